@@ -1,0 +1,1 @@
+"""`pipelogic.worker` is `ppl.worker` under a second name."""

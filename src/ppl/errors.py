@@ -1,0 +1,115 @@
+"""The one error type. Every layer raises it, and each surface renders it."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+Code = Literal[
+    "usage",
+    "not_logged_in",
+    "login_required",
+    "sealed",
+    "not_in_profile",
+    "forbidden",
+    "not_found",
+    "ambiguous",
+    "conflict",
+    "in_use",
+    "stale",
+    "too_large",
+    "invalid",
+    "type_mismatch",
+    "build_failed",
+    "deploy_failed",
+    "test_failed",
+    "confirmation_required",
+    "overloaded",
+    "rate_limited",
+    "component_error",
+    "internal",
+    "unavailable",
+    "timeout",
+]
+
+STATUS_CODES: dict[Code, int] = {
+    "usage": 400,
+    "not_logged_in": 401,
+    "login_required": 401,
+    "sealed": 403,
+    "not_in_profile": 403,
+    "forbidden": 403,
+    "not_found": 404,
+    "ambiguous": 409,
+    "conflict": 409,
+    "in_use": 409,
+    "stale": 409,
+    "too_large": 413,
+    "invalid": 422,
+    "type_mismatch": 422,
+    "build_failed": 422,
+    "deploy_failed": 422,
+    "test_failed": 422,
+    "confirmation_required": 428,
+    "overloaded": 429,
+    "rate_limited": 429,
+    "component_error": 500,
+    "internal": 500,
+    "unavailable": 503,
+    "timeout": 504,
+}
+
+
+class PplError(Exception):
+    """A failure that a caller can act on.
+
+    `message` is one sentence, `detail` the cause, `suggestion` the next step (a runnable command where
+    there is one), and `fields` maps each faulty argument or key to its problem.
+    """
+
+    def __init__(
+        self,
+        code: Code,
+        message: str,
+        *,
+        detail: str = "",
+        suggestion: str = "",
+        fields: Mapping[str, str] | None = None,
+        trace_id: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.detail = detail
+        self.suggestion = suggestion
+        self.fields = dict(fields or {})
+        self.trace_id = trace_id
+
+    @property
+    def status_code(self) -> int:
+        # A newer server may answer with a code that this release does not know.
+        return STATUS_CODES.get(self.code, 500)
+
+    def envelope(self) -> dict[str, Any]:
+        return {
+            "ok": False,
+            "error": {
+                "error": self.message,
+                "code": self.code,
+                "detail": self.detail,
+                "suggestion": self.suggestion,
+                "fields": self.fields,
+                "trace_id": self.trace_id,
+                "status_code": self.status_code,
+            },
+        }
+
+    @classmethod
+    def from_envelope(cls, envelope: Mapping[str, Any]) -> Self:
+        error = envelope["error"]
+        return cls(
+            error["code"],
+            error["error"],
+            detail=error["detail"],
+            suggestion=error["suggestion"],
+            fields=error["fields"],
+            trace_id=error["trace_id"],
+        )

@@ -1,0 +1,74 @@
+"""Where everything under `PPL_HOME` lives."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        if configured := os.environ.get("PPL_HOME"):
+            return cls(Path(configured).expanduser().absolute())
+        import platformdirs
+
+        return cls(platformdirs.user_data_path("ppl"))
+
+    @property
+    def login(self) -> Path:
+        return self.root / "login.json"
+
+    @property
+    def results(self) -> Path:
+        """Answers too long to print, kept whole for the client."""
+        return self.root / "results"
+
+    @property
+    def database(self) -> Path:
+        return self.root / "workspace.db"
+
+    @property
+    def secret_key(self) -> Path:
+        return self.root / "secret.key"
+
+    @property
+    def blobs(self) -> Path:
+        """Packages and files, each at `blobs/<sha256>`."""
+        return self.root / "blobs"
+
+    @property
+    def uploads(self) -> Path:
+        """Content that has arrived but that no record refers to yet."""
+        return self.root / "uploads"
+
+    @property
+    def node(self) -> Path:
+        """This machine's state as a node: sources, environments and caches. All of it can be rebuilt."""
+        return self.root / "node"
+
+    @property
+    def run(self) -> Path:
+        """Locks, and how to reach the running server and gateway."""
+        return self.root / "run"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Replace `path` in one step, with mode 0600, so that no reader and no crash finds half of it."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as staging:
+        draft = Path(staging, path.name)
+        draft.touch(0o600)
+        with draft.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)

@@ -1,0 +1,43 @@
+"""The stated limits. Each can be changed with its `PPL_MAX_*` variable."""
+
+import os
+from dataclasses import dataclass
+
+from ppl.errors import PplError
+
+KB, MB, GB = 2**10, 2**20, 2**30
+
+
+@dataclass(frozen=True)
+class Limit:
+    variable: str
+    default: int
+    unit: str
+    subject: str
+
+    @property
+    def value(self) -> int:
+        text = os.environ.get(self.variable, str(self.default))
+        if not (text.isascii() and text.isdigit()):
+            raise PplError("usage", f"{self.variable} must be a whole number of {self.unit}, not {text!r}.")
+        return int(text)
+
+    def check(self, amount: int, what: str) -> None:
+        """Refuse `amount` if it is past the limit. `what` starts the sentence: 'The package'."""
+        if amount > self.value:
+            raise PplError(
+                "too_large",
+                f"{what} is past the limit of {self.value:,} {self.unit}.",
+                detail=f"{self.variable} sets this limit.",
+                suggestion="ppl docs get reference/limits",
+            )
+
+
+PACKAGE = Limit("PPL_MAX_PACKAGE_BYTES", 512 * MB, "bytes", "A component or application folder")
+FILE = Limit("PPL_MAX_FILE_BYTES", 50 * GB, "bytes", "An uploaded file or folder")
+ENTRIES = Limit("PPL_MAX_FOLDER_ENTRIES", 200_000, "entries", "Files and folders in one packed folder")
+CALL_BODY = Limit("PPL_MAX_CALL_BYTES", 256 * MB, "bytes", "The body of a call, or one value in a graph")
+REQUEST = Limit("PPL_MAX_REQUEST_BYTES", 16 * MB, "bytes", "The JSON body of any other request")
+MANIFEST = Limit("PPL_MAX_MANIFEST_BYTES", 1 * MB, "bytes", "A YAML or JSON file, with aliases expanded")
+TYPE_NESTING = Limit("PPL_MAX_TYPE_NESTING", 64, "levels", "Nesting of a type")
+VERTICES = Limit("PPL_MAX_VERTICES", 1000, "vertices", "Vertices in one graph")

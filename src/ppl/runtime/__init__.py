@@ -1,0 +1,1 @@
+"""Runs graphs: the gateway, its dataflow engine, and the drivers that start workers."""

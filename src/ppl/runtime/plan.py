@@ -1,0 +1,87 @@
+"""What the control plane tells the gateway. A plan is complete: the gateway never reads the database."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class BoundFile(Struct, frozen=True, kw_only=True):
+    digest: str
+    name: str
+    is_folder: bool
+
+
+class Resources(Struct, frozen=True, kw_only=True):
+    cpu: float = 0
+    gpu: float = 0
+    memory: int = 0
+
+
+class WorkerPlan(Struct, kw_only=True):
+    digest: str
+    lock: str
+    # Names the cache folder, and is safe as one path segment.
+    cache: str
+    # By config key, where the worker finds the read-only path. None is an optional file left unbound.
+    files: dict[str, BoundFile | None] = {}
+    replicas: int = 1
+    streaming: bool = False
+    concurrency: int = 1
+    timeout: float = 300
+    queue: int = 1024
+    resources: Resources = Resources()
+
+
+class VertexPlan(Struct, kw_only=True):
+    name: str
+    # Exactly one of the two is set.
+    worker: WorkerPlan | None = None
+    builtin: str = ""
+    # The source port of each input, in order: "input", "input.NAME" or "VERTEX.N".
+    sources: list[str]
+    # Types as text, with variables bound as far as the graph binds them.
+    input_types: list[str]
+    output_types: list[str]
+    # Values in their JSON form, with defaults filled in and secrets resolved.
+    config: dict[str, Any] = {}
+    config_types: dict[str, str] = {}
+
+
+class OutputPlan(Struct, kw_only=True):
+    source: str
+    type: str
+
+
+class DeploymentPlan(Struct, kw_only=True):
+    id: str
+    # Sources come before the vertices that they feed.
+    vertices: list[VertexPlan]
+    # By port: "input" alone, or "input.NAME" for each key of the body. Outputs likewise.
+    inputs: dict[str, str]
+    outputs: dict[str, OutputPlan]
+    # Secret values, to be hidden in logs, errors and traces.
+    masked: list[str] = []
+    # Empty for the server's own machine.
+    ray_address: str = ""
+
+
+class EndpointRoute(Struct, kw_only=True):
+    """One backend on one runtime."""
+
+    id: str
+    deployment_id: str
+    # Each key that opens it, with the Unix time at which it stops doing so, if any.
+    keys: dict[str, float | None]
+
+
+class ApplicationRoute(Struct, kw_only=True):
+    key: str
+    # The packed folder of static files.
+    digest: str
+    # The endpoint id behind each `api/ROLE`.
+    roles: dict[str, str]
+
+
+class Routes(Struct, kw_only=True):
+    endpoints: list[EndpointRoute] = []
+    applications: list[ApplicationRoute] = []
