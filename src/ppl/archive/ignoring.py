@@ -1,0 +1,63 @@
+"""What is left out when a component or application folder is packed."""
+
+import codecs
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ppl.errors import PplError
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+# In this order, so that .pplignore can take back what .gitignore leaves out.
+_IGNORE_FILES = (".gitignore", ".pplignore")
+
+
+def never_packed(path: Path) -> bool:
+    return (
+        path.name in (".git", "__pycache__")
+        or path.name.startswith(".env")
+        or os.path.exists(os.path.join(path, "pyvenv.cfg"))
+    )
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The ignore files of a folder and those above it, innermost first, each with its folder's prefix."""
+
+    specs: tuple[tuple[str, "GitIgnoreSpec"], ...] = ()
+
+    def entering(self, folder: Path, prefix: str) -> "Rules":
+        lines = [line for name in _IGNORE_FILES for line in _lines(folder / name, prefix + name)]
+        if not lines:
+            return self
+        from pathspec import GitIgnoreSpec
+
+        try:
+            return Rules(((prefix, GitIgnoreSpec.from_lines(lines)), *self.specs))
+        except ValueError as error:
+            raise PplError(
+                "invalid", f"An ignore file in {prefix or './'} has a faulty pattern.", detail=str(error)
+            ) from None
+
+    def exclude(self, name: str, *, is_folder: bool) -> bool:
+        for prefix, spec in self.specs:
+            verdict = spec.check_file(name.removeprefix(prefix) + ("/" if is_folder else "")).include
+            if verdict is not None:
+                return verdict
+        return False
+
+
+def _lines(path: Path, name: str) -> list[str]:
+    if not path.is_file():
+        return []
+    content = path.read_bytes()
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if is_utf16 else "utf-8-sig").splitlines()
+    except UnicodeError as error:
+        raise PplError(
+            "invalid", f"{name} is not UTF-8 text.", detail=str(error), suggestion=f"Save {name} as UTF-8."
+        ) from None

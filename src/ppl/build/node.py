@@ -1,0 +1,189 @@
+"""What a machine keeps in order to run components: sources, environments, bound files and caches.
+
+Everything is made in a scratch folder and renamed into place, and is renamed away before it is removed. So a
+folder that exists is whole, whenever a process is killed.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+from ppl import limits
+from ppl.errors import PplError
+from ppl.progress import Progress, silent
+
+
+class NodeState:
+    def __init__(self, root: Path, fetch: Callable[[str], Path]) -> None:
+        """`fetch` gives the path of the blob with a digest."""
+        self.root = root.absolute()
+        self._fetch = fetch
+
+    @property
+    def package_cache(self) -> Path:
+        """Downloaded packages, which environments share by hard links."""
+        return Path(os.environ.get("PPL_PACKAGE_CACHE") or self.root / "packages").absolute()
+
+    def source(self, digest: str, archive: Path | None = None) -> Path:
+        """The component's folder. `archive` gives a package that cannot be fetched yet."""
+
+        def make(draft: Path) -> None:
+            from ppl.archive import unpack
+
+            unpack(archive or self._fetch(digest), draft, limits.PACKAGE)
+
+        return self._made("sources", digest, make)
+
+    def environment(self, digest: str, lock: str, progress: Progress = silent) -> Path:
+        """The virtual environment for `lock`. Wheels that the lock names by path come from `digest`."""
+
+        def make(draft: Path) -> None:
+            from ppl.build.environment import create_environment
+
+            with self.temporary() as scratch:
+                create_environment(draft, lock, self.source(digest), scratch, self.package_cache, progress)
+
+        return self._made("environments", _environment_key(lock), make)
+
+    def file(self, digest: str, name: str, is_folder: bool) -> Path:
+        """A read-only file or folder called `name`."""
+        # Names are users' text. The end is kept, since loaders go by the extension.
+        leaf = name.replace("/", "_").replace("\0", "_").encode()[-255:].decode(errors="ignore")
+        leaf = leaf if leaf.strip(".") else "file"
+
+        def make(draft: Path) -> None:
+            from ppl.archive import unpack
+
+            draft.mkdir()
+            blob = self._fetch(digest)
+            if is_folder:
+                unpack(blob, draft / leaf, limits.FILE)
+            else:
+                try:
+                    os.link(blob, draft / leaf)
+                except OSError:
+                    shutil.copyfile(blob, draft / leaf)
+            for path in draft.rglob("*"):
+                if path.is_file():
+                    path.chmod(path.stat().st_mode & 0o555)
+
+        return self._made("files", f"{digest}-{_hash(f'{is_folder} {leaf}')[:8]}", make) / leaf
+
+    def cache(self, name: str) -> Path:
+        """A writable folder that outlives deploys."""
+        return self._made("caches", name, Path.mkdir)
+
+    def scratch(self) -> Path:
+        """A new, empty folder. `discard` it when done; `collect` does so once this process is gone."""
+        return Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=self._area("scratch")))
+
+    @contextlib.contextmanager
+    def temporary(self) -> Iterator[Path]:
+        folder = self.scratch()
+        try:
+            yield folder
+        finally:
+            self.discard(folder)
+
+    def discard(self, scratch: Path) -> None:
+        shutil.rmtree(scratch, ignore_errors=True)
+        if scratch.exists():
+            # Component code may have taken the permissions off its folders.
+            with contextlib.suppress(OSError):
+                scratch.chmod(0o700)
+                for parent, names, _ in os.walk(scratch):
+                    for folder in (Path(parent, name) for name in names):
+                        if not folder.is_symlink():
+                            folder.chmod(0o700)
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def collect(
+        self, digests: Collection[str], locks: Collection[str], caches: Collection[str], older_than: float
+    ) -> int:
+        """Remove what is not named and was last asked for over `older_than` seconds ago. Gives the count."""
+        kept_digests, kept_caches = set(digests), set(caches)
+        kept_environments = {_environment_key(lock) for lock in locks}
+        is_kept: dict[str, Callable[[str], bool]] = {
+            "sources": kept_digests.__contains__,
+            "files": lambda name: name.rpartition("-")[0] in kept_digests,
+            "environments": kept_environments.__contains__,
+            "caches": kept_caches.__contains__,
+            "scratch": lambda name: _is_running(name.partition("-")[0]),
+        }
+        cutoff = time.time() - older_than
+        unused = [
+            path
+            for area, kept in is_kept.items()
+            for path in self._area(area).iterdir()
+            if not kept(path.name)
+        ]
+        return sum(self._remove(path, cutoff) for path in unused)
+
+    def _remove(self, path: Path, cutoff: float) -> bool:
+        try:
+            if path.stat().st_mtime > cutoff:
+                return False
+            with self.temporary() as trash:
+                moved = path.rename(trash / "removed")
+                if moved.stat().st_mtime > cutoff:  # Someone asked for it just before the move.
+                    with contextlib.suppress(OSError):
+                        moved.rename(path)
+                    return False
+        except FileNotFoundError:
+            return False
+        return True
+
+    def _made(self, area: str, key: str, make: Callable[[Path], None]) -> Path:
+        if "/" in key or key in ("", ".", ".."):
+            raise PplError("invalid", f"{key!r} cannot name a folder among a node's {area}.")
+        path = self.root / area / key
+        if _touch(path):
+            return path
+        # Locks are shared by hash so that their files need no collecting. Each area has its own, since an
+        # environment is made while asking for a source.
+        with (self._area("locks") / f"{area}-{_hash(key)[:2]}").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not _touch(path):
+                with self.temporary() as staging:
+                    make(staging / "draft")
+                    os.utime(staging / "draft")
+                    (staging / "draft").rename(self._area(area) / key)
+        return path
+
+    def _area(self, name: str) -> Path:
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self.root / name).mkdir(exist_ok=True)
+        return self.root / name
+
+
+def _touch(path: Path) -> bool:
+    """Mark `path` as just used, if it exists."""
+    try:
+        os.utime(path)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _environment_key(lock: str) -> str:
+    # An environment is tied to the interpreter that it links to.
+    return _hash(f"{sys.base_prefix} {sys.implementation.cache_tag}\n{lock}")[:32]
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _is_running(pid: str) -> bool:
+    try:
+        os.kill(int(pid), 0)
+    except (ValueError, ProcessLookupError, PermissionError):
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""The files that users write. Bytes go in and structs come out; nothing here does I/O."""
