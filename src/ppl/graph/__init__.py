@@ -1,0 +1,1 @@
+"""Backend graphs: edits, type inference, validation and diffs. No I/O."""

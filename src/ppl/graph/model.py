@@ -1,0 +1,116 @@
+"""A backend's graph as it is stored, and what checking it needs to know of each component version."""
+
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+INPUT, OUTPUT = "input", "output"
+
+
+class Override(Struct, frozen=True, kw_only=True):
+    """What differs on one runtime."""
+
+    parameters: dict[str, Any] = {}
+    replicas: int | None = None
+
+
+class Vertex(Struct, frozen=True, kw_only=True):
+    # Either both ids, or the name of a built-in without its `builtin:` prefix.
+    version_id: str = ""
+    component_id: str = ""
+    builtin: str = ""
+    # Values in JSON form. A secret parameter holds the secret's id.
+    parameters: dict[str, Any] = {}
+    # File ids by slot.
+    files: dict[str, str] = {}
+    replicas: int = 1
+    # By runtime id.
+    overrides: dict[str, Override] = {}
+
+    @property
+    def runs(self) -> str:
+        return f"builtin:{self.builtin}" if self.builtin else self.version_id
+
+
+class Edge(Struct, frozen=True):
+    """Ports are "input", "input.NAME", "VERTEX.N", "output" or "output.NAME". A bare VERTEX gains its ".0"."""
+
+    source: str
+    target: str
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "source", canonical_port(self.source))
+        force_setattr(self, "target", canonical_port(self.target))
+
+    def __str__(self) -> str:
+        return f"{short_port(self.source)} -> {short_port(self.target)}"
+
+
+class Graph(Struct, frozen=True, kw_only=True):
+    vertices: dict[str, Vertex] = {}
+    edges: list[Edge] = []
+
+
+class Parameter(Struct, frozen=True, kw_only=True):
+    type: str
+    # In JSON form. Unused when the parameter is required.
+    default: Any = None
+    required: bool = False
+    secret: bool = False
+
+
+class FileSlot(Struct, frozen=True, kw_only=True):
+    file_types: list[str] = []
+    optional: bool = False
+
+
+class Signature(Struct, frozen=True, kw_only=True):
+    # How messages name the version, such as "shout_text v3".
+    label: str
+    # Types as text.
+    input_types: list[str]
+    output_types: list[str]
+    parameters: dict[str, Parameter] = {}
+    file_slots: dict[str, FileSlot] = {}
+    streaming: bool = False
+    stateful: bool = False
+
+
+# By version id.
+Signatures = Mapping[str, Signature]
+
+
+def canonical_port(port: str) -> str:
+    return port if "." in port or port in (INPUT, OUTPUT) else f"{port}.0"
+
+
+def short_port(port: str) -> str:
+    """A port as people write it, without a vertex's ".0"."""
+    owner, key = split_port(port)
+    return owner if key == "0" and owner not in (INPUT, OUTPUT) else port
+
+
+def split_port(port: str) -> tuple[str, str]:
+    """The vertex, "input" or "output", and what follows the dot."""
+    owner, _, key = port.partition(".")
+    return owner, key
+
+
+def is_name(text: str) -> bool:
+    """Letters and digits of any script, `_` and `-`. A leading `-` would read as a flag."""
+    # Many scripts write their vowels as combining marks, which str.isalnum refuses.
+    allowed = all(char in "_-" or unicodedata.category(char)[0] in "LMN" for char in text)
+    return allowed and text[:1] not in ("", "-")
+
+
+def effective_parameters(vertex: Vertex, signature: Signature, runtime_id: str = "") -> dict[str, Any]:
+    """Defaults, then what the vertex sets, then what differs on the runtime."""
+    defaults = {name: spec.default for name, spec in signature.parameters.items() if not spec.required}
+    return defaults | vertex.parameters | vertex.overrides.get(runtime_id, Override()).parameters
+
+
+def effective_replicas(vertex: Vertex, runtime_id: str = "") -> int:
+    return vertex.overrides.get(runtime_id, Override()).replicas or vertex.replicas

@@ -1,0 +1,1 @@
+"""The type language: parsing, unification and value checks. No I/O."""

@@ -1,0 +1,139 @@
+"""Every atomic and named type."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from ppl.typelang.types import (
+    BYTES,
+    DOUBLE,
+    FLOAT,
+    UINT32,
+    UINT64,
+    Atom,
+    List,
+    Named,
+    Type,
+    Var,
+    record,
+    substitute,
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    description: str
+    # In JSON form, with Double standing in for a parameter.
+    example: Any
+    # None for an atomic type. A Maybe is its structure or null.
+    structure: Type | None = None
+    parameters: tuple[str, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return "atomic" if self.structure is None else "named"
+
+    @property
+    def type(self) -> Type:
+        if self.structure is None:
+            return Atom(self.name)
+        return Named(self.name, tuple(map(Var, self.parameters)))
+
+
+INTEGER_RANGES = {
+    "Int32": (-(2**31), 2**31 - 1),
+    "Int64": (-(2**63), 2**63 - 1),
+    "UInt32": (0, 2**32 - 1),
+    "UInt64": (0, 2**64 - 1),
+}
+LARGEST_FLOATS = {"Float": 3.4028235e38, "Double": 1.7976931348623157e308}
+
+IMAGE, TENSOR = Named("Image"), Named("Tensor")
+
+_T = Var("t")
+_PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+_CLASS = {"id": 3, "confidence": 0.92}
+_RECTANGLE = {"top_left": {"x": 10.0, "y": 20.0}, "bottom_right": {"x": 110.0, "y": 80.0}}
+
+_ENTRIES = (
+    Entry("Bool", "True or false.", True),
+    Entry("Char", "One Unicode code point.", "c"),
+    Entry("Int32", "A signed whole number of 32 bits.", -7),
+    Entry("Int64", "A signed whole number of 64 bits.", -7),
+    Entry("UInt32", "A whole number of 32 bits, zero or more.", 7),
+    Entry("UInt64", "A whole number of 64 bits, zero or more.", 7),
+    Entry("Float", "A finite number within the range of a 32-bit float.", 0.5),
+    Entry("Double", "A finite 64-bit floating-point number.", 0.5),
+    Entry("String", "Unicode text.", "hello"),
+    Entry("Bytes", "Binary data, written as base64 in JSON.", "aGVsbG8="),
+    Entry("Maybe", "A value, or nothing: None in Python and null in JSON.", None, _T, ("t",)),
+    Entry("Image", "An encoded picture, such as the content of a PNG or JPEG file.", _PIXEL, BYTES),
+    Entry(
+        "AudioFrame",
+        "A stretch of sound, with the samples of its channels interleaved.",
+        {"channels": 1, "sample_rate": 16000, "samples": [0.0, 0.25, -0.25]},
+        record({"channels": UINT32, "sample_rate": UINT32, "samples": List(FLOAT)}),
+    ),
+    Entry(
+        "Tensor",
+        "An array of any number of dimensions, with its data flat in row-major order.",
+        {"shape": [2, 2], "data": [1.0, 2.0, 3.0, 4.0]},
+        record({"shape": List(UINT64), "data": List(DOUBLE)}),
+    ),
+    Entry("Embedding", "A vector that stands for a text, picture or sound.", [0.25, -0.5], List(FLOAT)),
+    Entry(
+        "BoundingBox",
+        "A detected object: what it is and where it lies.",
+        {"class": _CLASS, "rectangle": _RECTANGLE},
+        record({"class": Named("DetectedClass"), "rectangle": Named("Rectangle", (DOUBLE,))}),
+    ),
+    Entry(
+        "DetectedClass",
+        "The index of a model's class, and the model's confidence in it.",
+        _CLASS,
+        record({"id": UINT64, "confidence": DOUBLE}),
+    ),
+    Entry("Point", "A position in a plane.", {"x": 10.0, "y": 20.0}, record({"x": _T, "y": _T}), ("t",)),
+    Entry(
+        "Rectangle",
+        "An upright rectangle, given by two corners.",
+        _RECTANGLE,
+        record({"top_left": Named("Point", (_T,)), "bottom_right": Named("Point", (_T,))}),
+        ("t",),
+    ),
+)
+CATALOGUE = {entry.name: entry for entry in _ENTRIES}
+
+_IMAGE_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+    "image/bmp": rb"BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0",
+    "image/tiff": rb"II[*+]\0|MM\0[*+]",
+    "image/avif": rb"....ftyp(?:....){0,8}avi[fs]",
+    "image/heic": rb"....ftyp(?:hei[cxms]|hev[cx]|mif1|msf1)",
+    "image/jp2": rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51",
+    "image/jxl": rb"\0\0\0\x0cJXL \r\n\x87\n|\xff\x0a",
+    "image/x-icon": rb"\0\0\x01\0[^\0]\0",
+    "image/x-portable-anymap": rb"P[1-6]\s+[#\d]",
+}
+
+
+def structure_of(named: Named) -> Type:
+    entry = CATALOGUE[named.name]
+    assert entry.structure is not None
+    return substitute(entry.structure, dict(zip(entry.parameters, named.arguments, strict=True)))
+
+
+def is_maybe(type_: Type) -> bool:
+    return isinstance(type_, Named) and type_.name == "Maybe"
+
+
+def image_media_type(data: bytes) -> str | None:
+    """The media type that the first bytes announce, or None if they are not a known picture format."""
+    for media_type, signature in _IMAGE_SIGNATURES.items():
+        if re.match(signature, data, re.DOTALL):
+            return media_type
+    return None
