@@ -1,0 +1,75 @@
+"""Where the gateway listens."""
+
+import contextlib
+import random
+import socket
+from pathlib import Path
+
+from msgspec import Struct
+
+from ppl.errors import PplError
+from ppl.home import Home, write_private
+
+# Below the range that the kernel lends to outgoing connections, so none takes the port during a restart.
+_PORTS = range(20_000, 32_000)
+
+
+class Address(Struct, frozen=True, kw_only=True):
+    host: str = "127.0.0.1"
+    # With 0, a port is chosen once and kept in the home.
+    port: int = 0
+    tls_cert: str = ""
+    tls_key: str = ""
+    # What callers type, where a proxy or a DNS name stands in front.
+    public_url: str = ""
+
+
+def base_url(home: Home, address: Address) -> str:
+    if address.public_url:
+        return address.public_url.rstrip("/")
+    host = socket.getfqdn() if address.host in ("0.0.0.0", "::") else address.host
+    scheme = "https" if address.tls_cert else "http"
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{_port(home, address)}"
+
+
+def listen(home: Home, address: Address) -> socket.socket:
+    port = _port(home, address)
+    try:
+        return _bind(address.host, port)
+    except OSError as error:
+        move = "give the gateway another port" if address.port else f"delete {_port_file(home)}"
+        raise PplError(
+            "unavailable",
+            f"The gateway cannot listen on port {port} of {address.host}.",
+            detail=str(error),
+            suggestion=f"Stop the program that holds the port, or {move}, which changes every backend's URL.",
+        ) from error
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host, port), family=family, backlog=2048)
+
+
+def _port_file(home: Home) -> Path:
+    return home.root / "gateway.port"
+
+
+def _port(home: Home, address: Address) -> int:
+    if address.port:
+        return address.port
+    kept = _port_file(home)
+    if not kept.exists():
+        from filelock import FileLock
+
+        with FileLock(home.run / "gateway.port.lock"):
+            if not kept.exists():
+                write_private(kept, b"%d\n" % _free_port(address.host))
+    return int(kept.read_bytes())
+
+
+def _free_port(host: str) -> int:
+    for port in random.SystemRandom().sample(_PORTS, 100):
+        with contextlib.suppress(OSError), _bind(host, port):
+            return port
+    raise PplError("unavailable", f"The gateway found no port to listen on at {host}.")

@@ -1,0 +1,84 @@
+"""Each deployment's log on disk: the gateway writes it, and anyone may read it with no gateway running."""
+
+import contextlib
+import time
+from pathlib import Path
+
+import msgspec
+
+from ppl.home import Home
+from ppl.limits import MB, Limit
+
+LOG = Limit("PPL_MAX_LOG_BYTES", 8 * MB, "bytes", "The log of one deployment, whose oldest lines go first")
+
+
+class LogLine(msgspec.Struct, frozen=True):
+    # Grows by one with each line of the deployment, across restarts of the gateway too.
+    seq: int
+    # Unix time.
+    time: float
+    vertex: str
+    text: str
+
+
+_decode = msgspec.json.Decoder(LogLine).decode
+_encode = msgspec.json.Encoder().encode_lines
+
+
+def _files(home: Home, deployment_id: str) -> tuple[Path, Path]:
+    """The newer half of the log, and the older."""
+    folder = home.logs / "deployments"
+    return folder / f"{deployment_id}.jsonl", folder / f"{deployment_id}.older.jsonl"
+
+
+def read_log(
+    home: Home, deployment_id: str, vertex: str | None = None, tail: int | None = None, after: int = 0
+) -> list[LogLine]:
+    """The last `tail` lines whose `seq` is above `after`, oldest first."""
+    found: list[LogLine] = []
+    oldest_seen = float("inf")
+    for path in _files(home, deployment_id):
+        try:
+            stored = path.read_bytes()
+        except FileNotFoundError:
+            continue
+        for text in reversed(stored.splitlines()):
+            try:
+                line = _decode(text)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                continue  # Half written, by a crash or a full disk.
+            if line.seq <= after or len(found) == tail:
+                return found[::-1]
+            # If the log was rotated between the two reads, the same lines come twice.
+            if line.seq < oldest_seen and vertex in (None, line.vertex):
+                found.append(line)
+            oldest_seen = min(oldest_seen, line.seq)
+    return found[::-1]
+
+
+def delete_log(home: Home, deployment_id: str) -> None:
+    for path in _files(home, deployment_id):
+        path.unlink(missing_ok=True)
+
+
+class LogWriter:
+    def __init__(self, home: Home, deployment_id: str) -> None:
+        self._newer, self._older = _files(home, deployment_id)
+        self._half = LOG.value // 2
+        self._seq = max((line.seq for line in read_log(home, deployment_id, tail=1)), default=0)
+        self._may_be_torn = self._newer.exists()
+
+    def write(self, vertex: str, texts: list[str]) -> None:
+        now = time.time()
+        lines = _encode([LogLine(self._seq + n, now, vertex, text) for n, text in enumerate(texts, 1)])
+        self._seq += len(texts)
+        start, self._may_be_torn = b"\n" * self._may_be_torn, True
+        # A full disk loses lines, but must not fail calls.
+        with contextlib.suppress(OSError):
+            if not self._newer.exists():
+                self._newer.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            elif self._newer.stat().st_size + len(lines) > self._half:
+                self._newer.replace(self._older)
+            with self._newer.open("ab") as stream:
+                stream.write(start + lines)
+            self._may_be_torn = False

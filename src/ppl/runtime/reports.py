@@ -1,0 +1,51 @@
+"""What the gateway tells the control plane."""
+
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+DeploymentState = Literal["deploying", "running", "tearing_down"]
+# Degraded: some replicas serve while the others restart.
+VertexStatus = Literal["starting", "running", "degraded", "restarting"]
+
+
+class GatewayInfo(Struct, frozen=True, kw_only=True):
+    pid: int
+    url: str
+    # Differs from one gateway process to the next. A new one has no deployments and no routes.
+    instance: str
+
+
+class VertexHealth(Struct, kw_only=True):
+    name: str
+    status: VertexStatus
+    # One entry for each live replica. A built-in vertex has none.
+    node_ids: list[str] = []
+    pids: list[int] = []
+    restarts: int = 0
+    calls: int = 0
+    errors: int = 0
+    # The median of the latest calls.
+    latency_ms: float = 0
+
+
+class DeploymentHealth(Struct, kw_only=True):
+    state: DeploymentState
+    vertices: list[VertexHealth]
+
+
+class TraceRow(Struct, kw_only=True):
+    """One run of one vertex. Values are shortened, for reading only."""
+
+    vertex: str
+    input: str
+    output: str
+    ms: float
+
+
+class CallResult(Struct, kw_only=True):
+    # JSON. For a streaming graph it is an array of the values.
+    output: Raw
+    # The type of `output` as a whole, so `[T]` for a stream of T.
+    output_type: str
+    trace: list[TraceRow] = []
