@@ -41,3 +41,4 @@ REQUEST = Limit("PPL_MAX_REQUEST_BYTES", 16 * MB, "bytes", "The JSON body of any
 MANIFEST = Limit("PPL_MAX_MANIFEST_BYTES", 1 * MB, "bytes", "A YAML or JSON file, with aliases expanded")
 TYPE_NESTING = Limit("PPL_MAX_TYPE_NESTING", 64, "levels", "Nesting of a type")
 VERTICES = Limit("PPL_MAX_VERTICES", 1000, "vertices", "Vertices in one graph")
+BACKUP = Limit("PPL_MAX_BACKUP_BYTES", 4096 * GB, "bytes", "A backup to restore")

@@ -1,0 +1,1 @@
+"""Who may do what: profiles, roles and seals. No I/O."""

@@ -1,0 +1,120 @@
+"""Static front ends that the gateway serves, with their roles routed to backends."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import UNSET, UnsetType
+
+from ppl import limits
+from ppl.access.profiles import Capability
+from ppl.access.seals import Seal
+from ppl.api.fields import Name, Positive, Sentence, flag, positional, wire
+from ppl.api.operation import In, Operation, Out
+from ppl.api.reads import getter, listing
+from ppl.api.requests import NAME_MATCH, Change, Request, Search
+from ppl.api.results import Page, Result, Trashed
+
+ApplicationName = Annotated[str, positional("Its name or id.", names="application")]
+Label = Annotated[Name | None, flag("A label for people.", metavar="TEXT")]
+
+
+class ApplicationRow(Result, kw_only=True):
+    id: str
+    name: str
+    display_name: str
+    status: Literal["draft", "deployed"]
+    team_id: str
+    release: int | None
+    created_at: datetime
+
+
+class Need(Result, kw_only=True):
+    backend: str
+    runtime: str
+    live: bool
+
+
+class Application(ApplicationRow, kw_only=True):
+    description: str
+    needs: dict[str, Need]
+    # Left out before the first deploy, and where it leads to something that the caller may not call.
+    url: str | UnsetType = UNSET
+
+
+class Create(Change, kw_only=True):
+    name: Annotated[Name, positional("The new application's name.")]
+    display_name: Label = None
+    description: Annotated[Sentence, flag("What it does.", metavar="TEXT")] = ""
+
+
+class DeployOptions(Change, kw_only=True):
+    application: Annotated[str, flag("Default: the name in application.json.", names="application")] = ""
+
+
+class DeployArguments(DeployOptions, kw_only=True):
+    dir: Annotated[str, positional("The folder with application.json.")] = "."
+
+
+class Deploy(DeployOptions, kw_only=True):
+    package: Annotated[str, wire("The uploaded folder.")]
+
+
+class Get(Request, kw_only=True):
+    application: ApplicationName
+
+
+class Delete(Change, kw_only=True):
+    application: ApplicationName
+
+
+class Rollback(Delete, kw_only=True):
+    to: Annotated[Positive | None, flag("A release's number (default: the one before).", metavar="N")] = None
+
+
+class Update(Delete, kw_only=True):
+    name: Annotated[Name | None, flag("A new name.")] = None
+    display_name: Label = None
+    description: Annotated[Sentence | None, flag("What it does.", metavar="TEXT")] = None
+
+
+def _change(verb: str, request: type[In], result: type[Out], summary: str, flags: str) -> Operation[In, Out]:
+    return Operation(
+        name=f"application {verb}",
+        summary=summary,
+        example=f"ppl application {verb} search {flags}",
+        kind="mutation",
+        capability=Capability.CHANGE_APPLICATION,
+        seal=Seal.BY_EFFECT,
+        proposable=True,
+        request=request,
+        result=result,
+    )
+
+
+CREATE = Operation(
+    name="application create",
+    summary="Make an empty application. A first deploy does this by itself.",
+    example="ppl application create search",
+    kind="mutation",
+    capability=Capability.CHANGE_APPLICATION,
+    request=Create,
+    result=Application,
+)
+DEPLOY = Operation(
+    name="application deploy",
+    summary="Serve a folder of web files, with api/ROLE routed to its backends.",
+    example="ppl application deploy site",
+    kind="mutation",
+    capability=Capability.CHANGE_APPLICATION,
+    seal=Seal.BY_EFFECT,
+    proposable=True,
+    arguments=DeployArguments,
+    request=Deploy,
+    result=Application,
+    upload=limits.PACKAGE,
+)
+ROLLBACK = _change("rollback", Rollback, Application, "Serve an earlier release again.", "--to 1")
+LIST = listing("application", Search, Page[ApplicationRow], "List applications.", matches=NAME_MATCH)
+GET = getter("application", Get, Application, "Show an application's URL and backends.", "search")
+UPDATE = _change("update", Update, Application, "Rename or describe an application.", "--name finder")
+DELETE = _change("delete", Delete, Trashed, "Stop serving an application and move it to the trash.", "--yes")

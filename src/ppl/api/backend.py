@@ -1,0 +1,243 @@
+"""Backends as records, and as files."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import UNSET, UnsetType
+
+from ppl import limits
+from ppl.access.profiles import Capability
+from ppl.access.seals import Seal
+from ppl.api.fields import Count, Json, Name, Seconds, Sentence, flag, positional, wire
+from ppl.api.operation import Operation
+from ppl.api.requests import SIMILAR_MATCH, Change, Request, Search
+from ppl.api.results import Content, Page, Result, Trashed
+
+BackendName = Annotated[str, positional("The backend's name or id.", names="backend")]
+RuntimeFlag = Annotated[str, flag("Default: the only live one, or local.", names="runtime")]
+RevisionFlag = Annotated[Count | None, flag("An earlier revision.", metavar="N")]
+IfRevision = Annotated[Count | None, flag("Fail unless the backend is at this revision.", metavar="N")]
+Timeout = Annotated[Seconds, flag("How long set-up may take.", metavar="SECONDS")]
+SETUP_SECONDS = 300.0
+
+
+class BackendRow(Result, kw_only=True):
+    id: str
+    name: str
+    display_name: str
+    status: Literal["draft", "deployed"]
+    team_id: str
+    revision: int
+    vertex_count: int
+    created_at: datetime
+
+
+class Override(Result, kw_only=True):
+    parameters: dict[str, Json]
+    replicas: int | None
+
+
+class VertexView(Result, kw_only=True):
+    name: str
+    # A component's name, or builtin:NAME.
+    component: str
+    version_id: str | None
+    version: int | None
+    input_types: list[str]
+    output_types: list[str]
+    parameters: dict[str, Json]
+    files: dict[str, str]
+    replicas: int
+    # By runtime name.
+    runtimes: dict[str, Override]
+
+
+class EdgeView(Result, kw_only=True):
+    source: str
+    target: str
+    type: str
+
+
+class GraphView(Result, kw_only=True):
+    # Sources come before the vertices that they feed.
+    vertices: list[VertexView]
+    edges: list[EdgeView]
+
+
+class LiveDeployment(Result, kw_only=True):
+    id: str
+    runtime: str
+    status: str
+    revision: int
+
+
+class Backend(BackendRow, kw_only=True):
+    description: str
+    input_type: str | None
+    output_type: str | None
+    vertices: list[VertexView]
+    edges: list[EdgeView]
+    deployments: list[LiveDeployment]
+
+
+class Create(Change, kw_only=True):
+    name: Annotated[Name, positional("The new backend's name.")]
+    display_name: Annotated[Name | None, flag("A label for people.", metavar="TEXT")] = None
+    description: Annotated[Sentence, flag("What it does.", metavar="TEXT")] = ""
+
+
+class Get(Request, kw_only=True):
+    backend: BackendName
+    revision: RevisionFlag = None
+
+
+class Update(Change, kw_only=True):
+    backend: BackendName
+    name: Annotated[Name | None, flag("A new name.")] = None
+    display_name: Annotated[Name | None, flag("A new label.", metavar="TEXT")] = None
+    description: Annotated[Sentence | None, flag("What it does.", metavar="TEXT")] = None
+
+
+class Fork(Change, kw_only=True):
+    backend: BackendName
+    name: Annotated[Name, positional("The copy's name.")]
+    revision: RevisionFlag = None
+
+
+class Delete(Change, kw_only=True):
+    backend: BackendName
+
+
+class Validate(Request, kw_only=True):
+    backend: BackendName
+    runtime: Annotated[str, flag("With this runtime's parameters and rules.", names="runtime")] = "local"
+
+
+class Valid(Result, kw_only=True):
+    id: str
+    revision: int
+    valid: bool
+    input_type: str | None
+    output_type: str | None
+
+
+class ApplyOptions(Change, kw_only=True):
+    deploy: Annotated[bool, flag("Deploy it too.")] = False
+    runtime: RuntimeFlag = ""
+    timeout: Timeout = SETUP_SECONDS
+    if_revision: IfRevision = None
+
+
+class ApplyArguments(ApplyOptions, kw_only=True):
+    file: Annotated[str, positional("The backend file.")]
+
+
+class Apply(ApplyOptions, kw_only=True):
+    content: Annotated[bytes, wire("The backend file, as saved.")]
+    packages: Annotated[dict[str, str], wire("The upload of each folder, by its path in the file.")] = {}
+
+
+class Applied(Result, kw_only=True):
+    id: str
+    name: str
+    revision: int
+    changed: bool
+    changes: list[str]
+    # The new version's id, by component name.
+    published: dict[str, str]
+    deployment_id: str | UnsetType = UNSET
+    status: str | UnsetType = UNSET
+    url: str | UnsetType = UNSET
+
+
+CREATE = Operation(
+    name="backend create",
+    summary="Make an empty backend.",
+    example="ppl backend create demo",
+    kind="mutation",
+    capability=Capability.CHANGE_BACKEND,
+    request=Create,
+    result=BackendRow,
+)
+APPLY = Operation(
+    name="backend apply",
+    summary="Publish the folders that changed, make the graph match a file, and deploy it if asked.",
+    example="ppl backend apply backend.yml --deploy",
+    kind="mutation",
+    capability=Capability.CHANGE_BACKEND,
+    seal=Seal.BY_EFFECT,
+    proposable=True,
+    arguments=ApplyArguments,
+    request=Apply,
+    result=Applied,
+    upload=limits.PACKAGE,
+    long=True,
+)
+EXPORT = Operation(
+    name="backend export",
+    summary="Give the graph as a file that apply reads.",
+    example="ppl backend export demo",
+    kind="record",
+    capability=Capability.READ,
+    request=Get,
+    result=Content,
+)
+LIST = Operation(
+    name="backend list",
+    summary="List backends.",
+    example="ppl backend list --limit 5",
+    kind="page",
+    capability=Capability.READ,
+    request=Search,
+    result=Page[BackendRow],
+    matches=SIMILAR_MATCH,
+)
+GET = Operation(
+    name="backend get",
+    summary="Show a backend's graph with its types, and where it runs.",
+    example="ppl backend get demo",
+    kind="record",
+    capability=Capability.READ,
+    request=Get,
+    result=Backend,
+)
+VALIDATE = Operation(
+    name="backend validate",
+    summary="Check that a graph can be deployed. If not, fail with every problem.",
+    example="ppl backend validate demo",
+    kind="record",
+    capability=Capability.READ,
+    request=Validate,
+    result=Valid,
+)
+UPDATE = Operation(
+    name="backend update",
+    summary="Rename or describe a backend.",
+    example="ppl backend update demo --name shouter",
+    kind="mutation",
+    capability=Capability.CHANGE_BACKEND,
+    seal=Seal.BY_EFFECT,
+    proposable=True,
+    request=Update,
+    result=BackendRow,
+)
+FORK = Operation(
+    name="backend fork",
+    summary="Copy a graph into a new backend.",
+    example="ppl backend fork demo experiment",
+    kind="mutation",
+    capability=Capability.CHANGE_BACKEND,
+    request=Fork,
+    result=BackendRow,
+)
+DELETE = Operation(
+    name="backend delete",
+    summary="Move a backend to the trash.",
+    example="ppl backend delete demo",
+    kind="mutation",
+    capability=Capability.DELETE_BACKEND,
+    seal=Seal.BY_EFFECT,
+    proposable=True,
+    request=Delete,
+    result=Trashed,
+)

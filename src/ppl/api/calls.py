@@ -1,0 +1,34 @@
+"""The input and result of a call, for `backend call` and `component run` alike."""
+
+from typing import Annotated
+
+from msgspec import UNSET, Raw, UnsetType
+
+from ppl.api.fields import Json, flag, spills
+from ppl.api.results import Result, Truncated
+
+DataFlag = Annotated[str | None, flag("The input as JSON, @FILE, or - for standard input.", metavar="JSON")]
+FileFlag = Annotated[str | None, flag("Send this file as a Bytes or Image input.", metavar="PATH")]
+
+
+class TraceRow(Result, kw_only=True):
+    vertex: str
+    input: str
+    output: str
+    ms: float
+
+
+class CallResult(Result, kw_only=True):
+    # An array where the graph can give several values.
+    output: Raw
+    output_type: str
+    trace: list[TraceRow] | UnsetType = UNSET
+
+
+class CallOutput(Result, kw_only=True):
+    output: Annotated[Json, spills()] = UNSET
+    output_type: str
+    trace: list[TraceRow] | UnsetType = UNSET
+    # Where `--output` saved it: a Bytes or Image result raw, anything else as JSON.
+    path: str | UnsetType = UNSET
+    truncated: Truncated | UnsetType = UNSET

@@ -1,0 +1,312 @@
+"""Components and their versions."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Raw, UnsetType
+
+from ppl import limits
+from ppl.access.profiles import Capability
+from ppl.access.seals import Seal
+from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag
+from ppl.api.fields import Json, Name, Sentence, flag, positional, spills, wire
+from ppl.api.operation import Operation
+from ppl.api.requests import SIMILAR_MATCH, Change, Limited, Request, Search
+from ppl.api.results import Download, Page, Result, Saved, Trashed, Truncated
+
+Status = Literal["prerelease", "released"]
+ComponentName = Annotated[str, positional("Its name or id.", names="component")]
+VersionFlag = Annotated[str, flag("A version's id, number or tag.", metavar="VERSION")]
+Folder = Annotated[str, positional("The component's folder.")]
+Package = Annotated[str, wire("The uploaded folder.")]
+
+
+class ComponentRow(Result, kw_only=True):
+    id: str
+    name: str
+    display_name: str
+    status: Status
+    signature: str
+    team_id: str
+    versions: int
+    created_at: datetime
+
+
+class VersionRow(Result, kw_only=True):
+    id: str
+    component_id: str
+    number: int
+    status: Status
+    digest: str
+    tags: list[str]
+    created_by: str
+    created_at: datetime
+
+
+class Parameter(Result, kw_only=True):
+    type: str
+    required: bool
+    default: Json = None
+    secret: bool = False
+    description: str = ""
+
+
+class FileSlot(Result, kw_only=True):
+    file_types: list[str]
+    config_key: str
+    optional: bool
+
+
+class TestReport(Result, kw_only=True):
+    passed: int
+    cases: list[str]
+
+
+class Published(VersionRow, kw_only=True):
+    name: str
+    signature: str
+    tests_passed: int
+
+
+class Replaced(Result, kw_only=True):
+    digest: str
+    created_by: str
+    created_at: datetime
+
+
+class Component(ComponentRow, kw_only=True):
+    """With the version that a bare name pins."""
+
+    description: str
+    version_id: str
+    input_types: list[str]
+    output_types: list[str]
+    parameters: dict[str, Parameter]
+    files: dict[str, FileSlot]
+    read_me: Annotated[str, spills()] | UnsetType = UNSET
+    truncated: Truncated | UnsetType = UNSET
+    # With `--version` the rest is added, and `id`, `status` and `created_at` are the version's.
+    component_id: str | UnsetType = UNSET
+    number: int | UnsetType = UNSET
+    digest: str | UnsetType = UNSET
+    tags: list[str] | UnsetType = UNSET
+    created_by: str | UnsetType = UNSET
+    manifest: dict[str, Json] | UnsetType = UNSET
+    dependencies: list[str] | UnsetType = UNSET
+    tests: TestReport | UnsetType = UNSET
+    # Earlier content that an overwrite replaced, oldest first.
+    history: list[Replaced] | UnsetType = UNSET
+
+
+class Init(Change, kw_only=True):
+    name: Annotated[Name, positional("The component's name, and its new folder's.")]
+    dir: Annotated[str, flag("Write it here instead.")] = ""
+
+
+class Initialised(Result, kw_only=True):
+    name: str
+    path: str
+    files: list[str]
+
+
+class Trial(Change, kw_only=True):
+    secret: Annotated[list[str], flag("Bind a secret parameter while it runs.", metavar="KEY=NAME")] = []
+
+
+class TestArguments(Trial, kw_only=True):
+    dir: Folder = "."
+
+
+class Test(Trial, kw_only=True):
+    package: Package
+
+
+class PublishOptions(Trial, kw_only=True):
+    overwrite: Annotated[str, flag("Replace this release's content (sealed).", metavar="VERSION")] = ""
+
+
+class PublishArguments(PublishOptions, kw_only=True):
+    dir: Folder = "."
+
+
+class Publish(PublishOptions, kw_only=True):
+    package: Package
+
+
+class RunOptions(Trial, kw_only=True):
+    param: Annotated[list[str], flag("Set a parameter.", metavar="KEY=VALUE")] = []
+    bind: Annotated[list[str], flag("Bind an uploaded file.", metavar="SLOT=FILE")] = []
+
+
+class RunArguments(RunOptions, kw_only=True):
+    dir: Folder = "."
+    data: DataFlag = None
+    file: FileFlag = None
+
+
+class Run(RunOptions, kw_only=True):
+    package: Package
+    data: Annotated[Raw, wire("The input; an array of them for several inputs.")] = Raw()
+    upload: Annotated[str, wire("An uploaded raw input, instead of data.")] = ""
+
+
+class Promote(Change, kw_only=True):
+    component: Annotated[str, positional("Default: this folder's component.", names="component")] = ""
+    version: VersionFlag = ""
+
+
+class ListComponents(Search, kw_only=True):
+    accepts: Annotated[str, flag("Only those with an input that fits.", metavar="TYPE")] = ""
+    produces: Annotated[str, flag("Only those with an output that fits.", metavar="TYPE")] = ""
+
+
+class Get(Request, kw_only=True):
+    component: ComponentName
+    version: VersionFlag = ""
+
+
+class Versions(Limited, kw_only=True):
+    component: ComponentName
+
+
+class PullArguments(Change, kw_only=True):
+    component: ComponentName
+    dir: Annotated[str, positional("A new or empty folder (default: its name).")] = ""
+    version: VersionFlag = ""
+
+
+class Update(Change, kw_only=True):
+    component: ComponentName
+    name: Annotated[Name | None, flag("A new name.")] = None
+    display_name: Annotated[Name | None, flag("A new label.", metavar="TEXT")] = None
+    description: Annotated[Sentence | None, flag("What it does.", metavar="TEXT")] = None
+
+
+class Delete(Change, kw_only=True):
+    component: ComponentName
+
+
+INIT = Operation(
+    name="component init",
+    summary="Write a working component folder.",
+    example="ppl component init shout",
+    kind="mutation",
+    capability=Capability.CHANGE_COMPONENT,
+    request=Init,
+    result=Initialised,
+    served=False,
+)
+RUN = Operation(
+    name="component run",
+    summary="Try a folder on one input, with no publish and no backend.",
+    example="""ppl component run shout --data '"hi"' --param suffix=?""",
+    kind="mutation",
+    capability=Capability.CHANGE_COMPONENT,
+    seal=Seal.BY_EFFECT,
+    arguments=RunArguments,
+    request=Run,
+    result=CallResult,
+    output=CallOutput,
+    upload=limits.PACKAGE,
+    long=True,
+)
+TEST = Operation(
+    name="component test",
+    summary="Run a folder's tests.yml in its real environment.",
+    example="ppl component test shout",
+    kind="mutation",
+    capability=Capability.CHANGE_COMPONENT,
+    seal=Seal.BY_EFFECT,
+    arguments=TestArguments,
+    request=Test,
+    result=TestReport,
+    upload=limits.PACKAGE,
+    long=True,
+)
+PUBLISH = Operation(
+    name="component publish",
+    summary="Build and test a folder, and store it as a prerelease.",
+    example="ppl component publish shout",
+    kind="mutation",
+    capability=Capability.CHANGE_COMPONENT,
+    seal=Seal.BY_EFFECT,
+    proposable=True,
+    arguments=PublishArguments,
+    request=Publish,
+    result=Published,
+    upload=limits.PACKAGE,
+    long=True,
+)
+PROMOTE = Operation(
+    name="component promote",
+    summary="Release the newest prerelease.",
+    example="ppl component promote shout_text",
+    kind="mutation",
+    capability=Capability.CHANGE_COMPONENT,
+    seal=Seal.ALWAYS,
+    proposable=True,
+    request=Promote,
+    result=Published,
+)
+LIST = Operation(
+    name="component list",
+    summary="List components, by name or by type.",
+    example="ppl component list --accepts Image --produces '[t]'",
+    kind="page",
+    capability=Capability.READ,
+    request=ListComponents,
+    result=Page[ComponentRow],
+    matches=SIMILAR_MATCH,
+)
+GET = Operation(
+    name="component get",
+    summary="Show a component's types, parameters and readme, or one whole version.",
+    example="ppl component get shout_text",
+    kind="record",
+    capability=Capability.READ,
+    request=Get,
+    result=Component,
+)
+VERSIONS = Operation(
+    name="component versions",
+    summary="List a component's versions, the newest last.",
+    example="ppl component versions shout_text",
+    kind="array",
+    capability=Capability.READ,
+    request=Versions,
+    result=list[VersionRow],
+)
+PULL = Operation(
+    name="component pull",
+    summary="Bring a version's source back for editing (default: the newest).",
+    example="ppl component pull shout_text shout",
+    kind="mutation",
+    capability=Capability.READ,
+    arguments=PullArguments,
+    request=Get,
+    result=Download,
+    output=Saved,
+    download=True,
+)
+UPDATE = Operation(
+    name="component update",
+    summary="Rename or describe a component.",
+    example="ppl component update shout_text --description 'Upper-cases text'",
+    kind="mutation",
+    capability=Capability.CHANGE_COMPONENT,
+    seal=Seal.BY_EFFECT,
+    proposable=True,
+    request=Update,
+    result=ComponentRow,
+)
+DELETE = Operation(
+    name="component delete",
+    summary="Move a component and its versions to the trash.",
+    example="ppl component delete shout_text --yes",
+    kind="mutation",
+    capability=Capability.DELETE_COMPONENT,
+    seal=Seal.BY_EFFECT,
+    proposable=True,
+    request=Delete,
+    result=Trashed,
+)

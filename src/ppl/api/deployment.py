@@ -1,0 +1,201 @@
+"""Running a backend, and the deployments that result."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Raw, UnsetType, field
+
+from ppl import limits
+from ppl.access.profiles import Capability
+from ppl.access.seals import Seal
+from ppl.api.backend import SETUP_SECONDS, BackendName, RevisionFlag, RuntimeFlag, Timeout
+from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag
+from ppl.api.fields import Count, Duration, flag, positional, wire
+from ppl.api.operation import In, Operation
+from ppl.api.requests import Change, Listing, Request
+from ppl.api.results import Link, Page, Result
+
+Status = Literal["deploying", "running", "failed", "tearing_down", "stopped"]
+
+
+class DeploymentRow(Result, kw_only=True):
+    id: str
+    # BACKEND@RUNTIME, which also names the live deployment there.
+    name: str
+    status: Status
+    backend_id: str
+    runtime_id: str
+    revision: int
+    created_at: datetime
+
+
+class Deployed(DeploymentRow, kw_only=True):
+    # Left out where the caller may not see it, and in a dry run.
+    url: str | UnsetType = UNSET
+
+
+class VertexHealth(Result, kw_only=True):
+    name: str
+    status: str
+    version_id: str | None
+    digest: str | None
+    node_ids: list[str]
+    pids: list[int]
+    restarts: int
+    calls: int
+    errors: int
+    latency_ms: float
+
+
+class Deployment(Deployed, kw_only=True):
+    created_by: str
+    error: str
+    vertices: list[VertexHealth]
+
+
+class OnRuntime(Change, kw_only=True):
+    backend: BackendName
+    runtime: RuntimeFlag = ""
+
+
+class Restart(OnRuntime, kw_only=True):
+    timeout: Timeout = SETUP_SECONDS
+
+
+class Deploy(Restart, kw_only=True):
+    revision: RevisionFlag = None
+    source: Annotated[str, flag("Deploy what runs on this runtime.", names="runtime", metavar="RUNTIME")] = (
+        field(default="", name="from")
+    )
+
+
+class Rollback(Restart, kw_only=True):
+    to: Annotated[str, flag("Default: the last one that ran.", names="deployment", metavar="DEPLOYMENT")] = ""
+
+
+class CallOptions(OnRuntime, kw_only=True):
+    trace: Annotated[bool, flag("Add each vertex's input, output and time.")] = False
+
+
+class CallArguments(CallOptions, kw_only=True):
+    data: DataFlag = None
+    file: FileFlag = None
+
+
+class Call(CallOptions, kw_only=True):
+    data: Annotated[Raw, wire("The input.")] = Raw()
+    upload: Annotated[str, wire("An uploaded raw input, instead of data.")] = ""
+
+
+class Forward(OnRuntime, kw_only=True):
+    rotate: Annotated[bool, flag("Replace the key in the URL.")] = False
+    grace: Annotated[Duration | None, flag("How long the old key still works: 90s, 30m, 1h, 7d.")] = None
+
+
+class LogOptions(Request, kw_only=True):
+    backend: BackendName
+    runtime: RuntimeFlag = ""
+    deployment: Annotated[str, flag("An earlier or failed deployment.", names="deployment")] = ""
+    vertex: Annotated[str, flag("Only this vertex.")] = ""
+    tail: Annotated[Count, flag("The last N lines, as far as 32 KB hold them.", metavar="N")] = 100
+
+
+class LogArguments(LogOptions, kw_only=True):
+    follow: Annotated[bool, flag("Keep printing new lines.", surface="human")] = False
+
+
+class Logs(LogOptions, kw_only=True):
+    after: Annotated[Count | None, wire("Only lines with a greater number.")] = None
+
+
+class LogLine(Result, kw_only=True):
+    number: int
+    time: datetime
+    vertex: str
+    text: str
+
+
+class ListDeployments(Listing, kw_only=True):
+    backend: Annotated[str, flag("Only this backend's.", names="backend")] = ""
+    runtime: Annotated[str, flag("Only those on this runtime.", names="runtime")] = ""
+    status: Annotated[Status | None, flag("Only those in this state.")] = None
+
+
+class Get(Request, kw_only=True):
+    deployment: Annotated[str, positional("Its id, or BACKEND@RUNTIME.", names="deployment")]
+
+
+def _rollout(verb: str, request: type[In], summary: str, flags: str = "") -> Operation[In, Deployed]:
+    return Operation(
+        name=f"backend {verb}",
+        summary=summary,
+        example=f"ppl backend {verb} demo {flags}".strip(),
+        kind="mutation",
+        capability=Capability.CHANGE_BACKEND,
+        seal=Seal.BY_EFFECT,
+        proposable=True,
+        request=request,
+        result=Deployed,
+        long=True,
+    )
+
+
+DEPLOY = _rollout("deploy", Deploy, "Start a revision, switch to it, and drain the old one.")
+REDEPLOY = _rollout("redeploy", Deploy, "The same as deploy.", "--runtime production --from staging")
+RESTART = _rollout("restart", Restart, "Start the running revision afresh, with current secrets.")
+ROLLBACK = _rollout("rollback", Rollback, "Go back to an earlier deployment.")
+UNDEPLOY = _rollout("undeploy", OnRuntime, "Stop a deployment. Its URL is kept for the next one.")
+CALL = Operation(
+    name="backend call",
+    summary="Send one input through a running graph.",
+    example="""ppl backend call demo --data '"hi"' --trace""",
+    kind="mutation",
+    capability=Capability.CALL_BACKEND,
+    seal=Seal.BY_EFFECT,
+    arguments=CallArguments,
+    request=Call,
+    result=CallResult,
+    output=CallOutput,
+    upload=limits.CALL_BODY,
+)
+FORWARD = Operation(
+    name="backend forward",
+    summary="Give the URL of a backend on a runtime.",
+    example="ppl backend forward demo",
+    kind="record",
+    capability=Capability.READ,
+    changes_with=("rotate", Capability.CHANGE_BACKEND),
+    seal=Seal.BY_EFFECT,
+    proposable=True,
+    request=Forward,
+    result=Link,
+)
+LOGS = Operation(
+    name="backend logs",
+    summary="Show what a deployment's components printed.",
+    example="ppl backend logs demo --vertex loud --tail 20",
+    kind="array",
+    capability=Capability.READ,
+    seal=Seal.BY_EFFECT,
+    arguments=LogArguments,
+    request=Logs,
+    result=list[LogLine],
+)
+LIST = Operation(
+    name="deployment list",
+    summary="List deployments, past and present.",
+    example="ppl deployment list --backend demo",
+    kind="page",
+    capability=Capability.READ,
+    request=ListDeployments,
+    result=Page[DeploymentRow],
+)
+GET = Operation(
+    name="deployment get",
+    summary="Show a deployment and the health of each vertex.",
+    example="ppl deployment get demo@local",
+    kind="record",
+    capability=Capability.READ,
+    request=Get,
+    result=Deployment,
+)

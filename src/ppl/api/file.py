@@ -1,0 +1,124 @@
+"""Files and folders that graphs bind."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import UNSET, UnsetType
+
+from ppl import limits
+from ppl.access.profiles import Capability
+from ppl.access.seals import Seal
+from ppl.api.fields import Name, flag, positional, spills, wire
+from ppl.api.operation import Operation
+from ppl.api.reads import getter, listing
+from ppl.api.requests import Change, Request, Search
+from ppl.api.results import Download, Page, Result, Saved, Trashed, Truncated
+
+FileName = Annotated[str, positional("Its name or id.", names="file")]
+
+
+class FileRow(Result, kw_only=True):
+    id: str
+    name: str
+    display_name: str
+    status: Literal["ready"]
+    type: str
+    bytes: int
+    team_id: str
+    created_at: datetime
+
+
+class StoredFile(FileRow, kw_only=True):
+    digest: str
+    is_folder: bool
+
+
+class File(StoredFile, kw_only=True):
+    used_by: list[str]
+    read_me: Annotated[str, spills()] | UnsetType = UNSET
+    truncated: Truncated | UnsetType = UNSET
+
+
+class UploadOptions(Change, kw_only=True):
+    type: Annotated[str, flag("onnx, weights, csv, json, text, image, binary and so on.")]
+    readme: Annotated[str, flag("What it holds, or @PATH of a file that says so.", metavar="TEXT")]
+
+
+class UploadArguments(UploadOptions, kw_only=True):
+    path: Annotated[str, positional("A file or a folder.")]
+    name: Annotated[Name | None, flag("Default: the last part of the path.")] = None
+
+
+class Upload(UploadOptions, kw_only=True):
+    upload: Annotated[str, wire("The uploaded content; a tar archive for a folder.")]
+    name: Annotated[Name, wire("Its name in the workspace.")]
+    filename: Annotated[Name | None, wire("Its name on disk (default: its name).")] = None
+    is_folder: Annotated[bool, wire("Whether the content is a packed folder.")] = False
+
+
+class Get(Request, kw_only=True):
+    file: FileName
+
+
+class DownloadArguments(Change, kw_only=True):
+    file: FileName
+    path: Annotated[str, positional("Where to put it (default: its name on disk).")] = ""
+    output: Annotated[str, flag("The same as PATH.", metavar="PATH")] = ""
+
+
+class Update(Change, kw_only=True):
+    file: FileName
+    name: Annotated[Name | None, flag("A new name.")] = None
+    display_name: Annotated[Name | None, flag("A new label.", metavar="TEXT")] = None
+    readme: Annotated[str | None, flag("A new readme, or @PATH.", metavar="TEXT")] = None
+
+
+class Delete(Change, kw_only=True):
+    file: FileName
+
+
+UPLOAD = Operation(
+    name="file upload",
+    summary="Store a file or a folder, once by its content.",
+    example="ppl file upload notes.txt --type text --readme 'One note a line'",
+    kind="mutation",
+    capability=Capability.CHANGE_FILE,
+    arguments=UploadArguments,
+    request=Upload,
+    result=StoredFile,
+    upload=limits.FILE,
+)
+DOWNLOAD = Operation(
+    name="file download",
+    summary="Save a stored file or folder here.",
+    example="ppl file download notes.txt copy.txt",
+    kind="mutation",
+    capability=Capability.READ,
+    arguments=DownloadArguments,
+    request=Get,
+    result=Download,
+    output=Saved,
+    download=True,
+)
+LIST = listing("file", Search, Page[FileRow], "List files.", matches="a substring of display_name or read_me")
+GET = getter("file", Get, File, "Show a file's record and readme.", "notes.txt")
+UPDATE = Operation(
+    name="file update",
+    summary="Rename or describe a file. Its content never changes.",
+    example="ppl file update notes.txt --readme @about.md",
+    kind="mutation",
+    capability=Capability.CHANGE_FILE,
+    seal=Seal.BY_EFFECT,
+    proposable=True,
+    request=Update,
+    result=StoredFile,
+)
+DELETE = Operation(
+    name="file delete",
+    summary="Move a file to the trash.",
+    example="ppl file delete notes.txt --yes",
+    kind="mutation",
+    capability=Capability.DELETE_FILE,
+    request=Delete,
+    result=Trashed,
+)

@@ -1,0 +1,114 @@
+"""Commands that teach: the manual, the types, schemas, and what an agent or a shell needs to use `ppl`."""
+
+from typing import Annotated, Literal
+
+from msgspec import UNSET, UnsetType
+
+from ppl.access.profiles import AgentProfile, Capability
+from ppl.api.fields import Json, flag, positional
+from ppl.api.operation import In, Kind, Operation, Out
+from ppl.api.reads import getter, listing
+from ppl.api.requests import Change, Listing, Request
+from ppl.api.results import Content, Page, Result
+
+
+class PageEntry(Result, kw_only=True):
+    path: str
+    title: str
+
+
+class ManualPage(PageEntry, kw_only=True):
+    content: str
+
+
+class SearchDocs(Request, kw_only=True):
+    text: Annotated[str, positional("Text in a page's path or title.")]
+
+
+class GetPage(Request, kw_only=True):
+    path: Annotated[str, positional("The page's path, as docs tree shows it.")]
+
+
+class TypeRow(Result, kw_only=True):
+    id: str
+    name: str
+    kind: Literal["atomic", "named"]
+    structure: str
+
+
+class TypeEntry(TypeRow, kw_only=True):
+    parameters: list[str]
+    description: str
+    example: Json
+
+
+class GetType(Request, kw_only=True):
+    type: Annotated[str, positional("The type's name.", names="type")]
+
+
+class GetSchema(Request, kw_only=True):
+    noun: Annotated[str, positional("A noun, a command, or a file such as component.yml.")] = ""
+    verb: Annotated[str, positional("One of its verbs.")] = ""
+
+
+class Install(Change, kw_only=True):
+    dir: Annotated[str, flag("The skills folder.")] = ".claude/skills"
+
+
+class Installed(Result, kw_only=True):
+    path: str
+
+
+class Mcp(Request, kw_only=True):
+    profile: Annotated[AgentProfile | None, flag("Default: the current agent profile, or general.")] = None
+
+
+class Completion(Request, kw_only=True):
+    shell: Annotated[Literal["bash", "zsh", "fish"], positional("The shell.")]
+
+
+class Demo(Request, kw_only=True):
+    keep: Annotated[bool, flag("Keep the throwaway home and the pictures.")] = False
+
+
+class DemoRun(Result, kw_only=True):
+    commands: int
+    path: str | UnsetType = UNSET
+
+
+def _public(
+    name: str, kind: Kind, request: type[In], result: type[Out], summary: str, sample: str = ""
+) -> Operation[In, Out]:
+    return Operation(
+        name=name,
+        summary=summary,
+        example=f"ppl {name} {sample}".strip(),
+        kind=kind,
+        capability=Capability.PUBLIC,
+        request=request,
+        result=result,
+        # A login to a shared server reads that server's manual.
+        served=name.startswith("docs "),
+    )
+
+
+DOCS_TREE = _public("docs tree", "array", Request, list[PageEntry], "List the manual's pages.")
+DOCS_SEARCH = _public("docs search", "array", SearchDocs, list[PageEntry], "Find a page.", "publish")
+DOCS_GET = _public("docs get", "record", GetPage, ManualPage, "Read a page.", "flows/quickstart")
+LIST_TYPES = listing("type", Listing, Page[TypeRow], "List the atomic and named types.")
+GET_TYPE = getter("type", GetType, TypeEntry, "Show a type's structure and an example.", "BoundingBox")
+SCHEMA = _public(
+    "schema",
+    "record",
+    GetSchema,
+    dict[str, Json],
+    "Give arguments and output as JSON Schema.",
+    "backend call",
+)
+SKILL = _public("skill", "record", Request, Content, "Give a short guide for an agent in this profile.")
+INSTALL_SKILL = _public("skill install", "mutation", Install, Installed, "Save that guide as ppl/SKILL.md.")
+MCP = _public(
+    "mcp", "record", Mcp, Result, "Serve these commands as MCP tools on stdio.", "--profile general"
+)
+COMPLETION = _public("completion", "record", Completion, Content, "Give a shell completion script.", "bash")
+DEMO = _public("demo", "mutation", Demo, DemoRun, "Run the whole story in a throwaway home.")

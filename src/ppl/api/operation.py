@@ -1,0 +1,71 @@
+"""How an operation is declared."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from ppl.access.profiles import Capability, Profile, holds
+from ppl.access.seals import Seal
+from ppl.api.requests import Request
+from ppl.limits import Limit
+
+In = TypeVar("In", bound=Request)
+Out = TypeVar("Out")
+
+Kind = Literal["record", "page", "array", "mutation"]
+
+OPERATIONS: dict[str, "Operation[Any, Any]"] = {}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Operation(Generic[In, Out]):
+    """Making one registers it."""
+
+    # "NOUN VERB", which is also its route: POST /v1/NOUN/VERB.
+    name: str
+    summary: str
+    example: str
+    kind: Kind
+    capability: Capability
+    request: type[In]
+    result: type[Out]
+    seal: Seal = Seal.NEVER
+    # Whether an agent may file it as a proposal where it is sealed.
+    proposable: bool = False
+    # A flag that turns this read into a change, and the capability that it then needs.
+    changes_with: tuple[str, Capability] | None = None
+    # What --query matches.
+    matches: str = ""
+    # What is typed after `ppl`, where that is not the name.
+    typed_as: str = ""
+    # The command's arguments and output, where a step on the client makes them differ from the wire's.
+    arguments: type[Request] | None = None
+    output: type[Any] | None = None
+    # False for a command that never reaches a server.
+    served: bool = True
+    # Content goes to POST /v1/NOUN/VERB/upload first, and the request names the id that comes back.
+    upload: Limit | None = None
+    # The same request, sent to POST /v1/NOUN/VERB/content, streams the bytes.
+    download: bool = False
+    # It reports progress, and may take minutes.
+    long: bool = False
+
+    def __post_init__(self) -> None:
+        if OPERATIONS.setdefault(self.name, self) is not self:
+            raise ValueError(f"{self.name} is declared twice")
+
+    @property
+    def command(self) -> str:
+        return self.typed_as or self.name
+
+    @property
+    def route(self) -> str:
+        return "/v1/" + self.name.replace(" ", "/")
+
+    def offered_to(self, profile: Profile) -> bool:
+        """Whether help, the skill and MCP show it."""
+        return holds(profile, self.capability) and (profile == "human" or self.seal is not Seal.ALWAYS)
+
+    def capability_for(self, request: In) -> Capability:
+        if self.changes_with and getattr(request, self.changes_with[0]):
+            return self.changes_with[1]
+        return self.capability

@@ -1,0 +1,163 @@
+"""Sealed commands that an agent files for a person to approve."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, UnsetType
+
+from ppl import limits
+from ppl.access.profiles import Capability
+from ppl.access.seals import Seal
+from ppl.api.administration import administration
+from ppl.api.backend import GraphView
+from ppl.api.fields import Json, Sentence, flag, positional, rest, spills, wire
+from ppl.api.operation import Operation
+from ppl.api.reads import getter, listing
+from ppl.api.requests import Change, Listing, Request
+from ppl.api.results import Link, Page, Result, Truncated
+
+Status = Literal["pending", "running", "approved", "failed", "rejected", "withdrawn", "stale"]
+ProposalId = Annotated[str, positional("The proposal's id.", names="proposal")]
+Reason = Annotated[Sentence, Meta(min_length=1), flag("Why, for the one who reads it.", metavar="TEXT")]
+
+
+class ProposalRow(Result, kw_only=True):
+    id: str
+    name: str
+    status: Status
+    team_id: str
+    user: str
+    profile: str
+    created_at: datetime
+
+
+class ProposalState(ProposalRow, kw_only=True):
+    # What approval will do, in order.
+    actions: list[str]
+    decided_by: str | None
+    decided_at: datetime | None
+    # Why it was rejected, failed or went stale.
+    outcome: str
+    review_url: str
+
+
+class Step(Result, kw_only=True):
+    operation: str
+    request: dict[str, Json]
+
+
+class Section(Result, kw_only=True):
+    """One part of what will change. A `diff` is in unified format; other lines are plain statements."""
+
+    title: str
+    kind: Literal["diff", "text"]
+    lines: list[str]
+
+
+class Proposal(ProposalState, kw_only=True):
+    reason: str
+    steps: list[Step]
+    affected_backends: list[str]
+    graph: GraphView | None
+    changes: Annotated[list[Section], spills()] | UnsetType = UNSET
+    truncated: Truncated | UnsetType = UNSET
+
+
+class CreateArguments(Change, kw_only=True):
+    reason: Reason
+    command: Annotated[list[str], rest("The sealed command.")]
+
+
+class Create(Change, kw_only=True):
+    reason: Reason
+    operation: Annotated[str, wire("NOUN VERB.")]
+    request: Annotated[dict[str, Json], wire("That operation's request.")]
+
+
+class ListProposals(Listing, kw_only=True):
+    status: Annotated[Status | None, flag("Only those in this state.")] = None
+
+
+class Get(Request, kw_only=True):
+    proposal: ProposalId
+
+
+class Wait(Get, kw_only=True):
+    timeout: Annotated[float, Meta(ge=0, le=86_400), flag("How long to wait.", metavar="SECONDS")] = 300
+
+
+class Decide(Change, kw_only=True):
+    proposal: ProposalId
+
+
+class Reject(Decide, kw_only=True):
+    reason: Reason
+
+
+class Review(Request, kw_only=True):
+    no_browser: Annotated[bool, flag("Only print the address.")] = False
+
+
+CREATE = Operation(
+    name="proposal create",
+    summary="File a sealed command for a person to approve.",
+    example="ppl proposal create --reason 'Tests pass' -- component promote shout_text",
+    kind="mutation",
+    capability=Capability.PROPOSE,
+    arguments=CreateArguments,
+    request=Create,
+    result=ProposalState,
+    upload=limits.PACKAGE,
+    long=True,
+)
+LIST = listing("proposal", ListProposals, Page[ProposalRow], "List proposals.")
+GET = getter("proposal", Get, Proposal, "Show what a proposal would change.", "prp_7k2m9xq4hd")
+WAIT = Operation(
+    name="proposal wait",
+    summary="Wait for the decision. Succeeds only if it was approved and ran.",
+    example="ppl proposal wait prp_7k2m9xq4hd --timeout 600",
+    kind="record",
+    capability=Capability.READ,
+    request=Wait,
+    result=ProposalState,
+    long=True,
+)
+WITHDRAW = Operation(
+    name="proposal withdraw",
+    summary="Take back a pending proposal.",
+    example="ppl proposal withdraw prp_7k2m9xq4hd",
+    kind="mutation",
+    capability=Capability.PROPOSE,
+    request=Decide,
+    result=ProposalState,
+)
+APPROVE = Operation(
+    name="proposal approve",
+    summary="Run exactly what a proposal shows, once.",
+    example="ppl proposal approve prp_7k2m9xq4hd",
+    kind="mutation",
+    capability=Capability.ADMINISTER,
+    seal=Seal.ALWAYS,
+    request=Decide,
+    result=ProposalState,
+    long=True,
+)
+REJECT = administration(
+    "proposal reject",
+    Reject,
+    ProposalState,
+    "Turn a proposal down.",
+    "prp_7k2m9xq4hd --reason 'Needs a test'",
+    proposable=False,
+)
+REVIEW = Operation(
+    name="proposal review",
+    typed_as="review",
+    summary="Open the web page for proposals, deployments and the audit trail.",
+    example="ppl review",
+    kind="record",
+    capability=Capability.READ,
+    seal=Seal.ALWAYS,
+    request=Review,
+    result=Link,
+)

@@ -1,0 +1,57 @@
+"""What results have in common."""
+
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+Row = TypeVar("Row")
+
+
+class Result(Struct, kw_only=True):
+    """The data of every mutation also holds `warnings`, and `dry_run` when it was one."""
+
+
+class Page(Struct, Generic[Row]):
+    count: int
+    items: list[Row]
+
+
+class Truncated(Result, kw_only=True):
+    bytes: int
+    preview: str
+    path: str
+
+
+class Named(Result, kw_only=True):
+    id: str
+    name: str
+
+
+class Trashed(Named, kw_only=True):
+    expires_at: datetime
+
+
+class Content(Result, kw_only=True):
+    content: str
+
+
+class Link(Result, kw_only=True):
+    url: str
+
+
+class Saved(Named, kw_only=True):
+    path: str
+
+
+class Download(Named, kw_only=True):
+    digest: str
+    bytes: int
+    # A folder's content is a tar archive.
+    is_folder: bool
+
+
+class Uploaded(Result, kw_only=True):
+    upload: str
+    digest: str
+    bytes: int

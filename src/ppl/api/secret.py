@@ -1,0 +1,88 @@
+"""Secrets. No operation gives a value back."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from ppl.api.administration import administration
+from ppl.api.fields import Name, flag, positional, wire
+from ppl.api.reads import getter, listing
+from ppl.api.requests import Change, Listing, Request
+from ppl.api.results import Named, Page, Result
+from ppl.api.runtime import AllowUnconfined
+
+SecretName = Annotated[str, positional("Its name or id.", names="secret")]
+Value = Annotated[str, Meta(min_length=1, max_length=65_536), wire("The secret itself.")]
+
+
+class SecretRow(Result, kw_only=True):
+    id: str
+    name: str
+    status: Literal["active"]
+    agents: bool
+    team_id: str
+    rotated_at: datetime
+    created_at: datetime
+
+
+class Secret(SecretRow, kw_only=True):
+    used_by: list[str]
+
+
+class Rotated(SecretRow, kw_only=True):
+    # The deployments, as BACKEND@RUNTIME, that keep the old value until they are restarted.
+    restart: list[str]
+
+
+class CreateArguments(Change, kw_only=True):
+    name: Annotated[Name, positional("The new secret's name.")]
+    agents: Annotated[bool, flag("Code that an agent starts may read it.")] = False
+    allow_unconfined: AllowUnconfined = False
+
+
+class Create(CreateArguments, kw_only=True):
+    value: Value
+
+
+class Get(Request, kw_only=True):
+    secret: SecretName
+
+
+class ChangeSecret(Change, kw_only=True):
+    secret: SecretName
+
+
+class Rotate(ChangeSecret, kw_only=True):
+    value: Value
+
+
+class Update(ChangeSecret, kw_only=True):
+    name: Annotated[Name | None, flag("A new name.")] = None
+    agents: Annotated[bool | None, flag("Code that an agent starts may read it.")] = None
+
+
+CREATE = administration(
+    "secret create",
+    Create,
+    SecretRow,
+    "Store a secret, read from standard input or a prompt.",
+    "api_key",
+    arguments=CreateArguments,
+    proposable=False,
+)
+ROTATE = administration(
+    "secret rotate",
+    Rotate,
+    Rotated,
+    "Replace a secret's value, and name the deployments to restart.",
+    "api_key",
+    arguments=ChangeSecret,
+    proposable=False,
+)
+LIST = listing("secret", Listing, Page[SecretRow], "List secrets, never their values.")
+GET = getter("secret", Get, Secret, "Show where a secret is used.", "api_key")
+UPDATE = administration(
+    "secret update", Update, SecretRow, "Rename a secret, or change who may use it.", "api_key --no-agents"
+)
+DELETE = administration("secret delete", ChangeSecret, Named, "Delete a secret for good.", "api_key")

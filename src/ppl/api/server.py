@@ -1,0 +1,126 @@
+"""The server itself."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from ppl import limits
+from ppl.access.profiles import Capability
+from ppl.access.seals import Seal
+from ppl.api.fields import flag, positional, wire
+from ppl.api.operation import Operation
+from ppl.api.requests import Change, Request
+from ppl.api.results import Result
+
+Port = Annotated[int, Meta(ge=0, le=65535)]
+
+
+class ServerStatus(Result, kw_only=True):
+    running: bool
+    pid: int | None
+    url: str | None
+    sandbox: Literal["full", "partial", "none"]
+    version: str
+    gateway_pid: int | None = None
+    # Whether the workspace has its first admin; null while the server is stopped.
+    claimed: bool | None = None
+
+
+class Run(Request, kw_only=True):
+    host: Annotated[str, flag("The address to listen on.")] = "127.0.0.1"
+    port: Annotated[Port | None, flag("The API's port (default: the last one used).")] = None
+    gateway_port: Annotated[Port | None, flag("The port of deployed endpoints.", metavar="PORT")] = None
+    gateway_url: Annotated[str, flag("The gateway's address as callers see it.", metavar="URL")] = ""
+    tls_cert: Annotated[str, flag("A PEM certificate chain, for both ports.", metavar="FILE")] = ""
+    tls_key: Annotated[str, flag("Its private key.", metavar="FILE")] = ""
+    allow_http: Annotated[bool, flag("Listen beyond loopback without TLS.")] = False
+    allow_unconfined: Annotated[bool, flag("Listen beyond loopback without a sandbox.")] = False
+
+
+class Stopped(Result, kw_only=True):
+    running: bool
+
+
+class BackupArguments(Change, kw_only=True):
+    file: Annotated[str, positional("The backup file.")]
+
+
+class Restore(Change, kw_only=True):
+    upload: Annotated[str, wire("The uploaded backup.")]
+
+
+class Backup(Result, kw_only=True):
+    records: int
+    blobs: int
+
+
+class SavedBackup(Backup, kw_only=True):
+    path: str
+    bytes: int
+
+
+START = Operation(
+    name="server start",
+    summary="Start the embedded server now, rather than on first need.",
+    example="ppl server start",
+    kind="mutation",
+    capability=Capability.PUBLIC,
+    request=Change,
+    result=ServerStatus,
+    served=False,
+)
+STATUS = Operation(
+    name="server status",
+    summary="Show whether the server runs, and where. Starts nothing.",
+    example="ppl server status",
+    kind="record",
+    capability=Capability.PUBLIC,
+    request=Request,
+    result=ServerStatus,
+)
+STOP = Operation(
+    name="server stop",
+    summary="Stop the server, the gateway and every worker. Deployments return at the next start.",
+    example="ppl server stop",
+    kind="mutation",
+    capability=Capability.ADMINISTER,
+    seal=Seal.BY_EFFECT,
+    request=Change,
+    result=Stopped,
+)
+RUN = Operation(
+    name="server run",
+    summary="Run the server in the foreground, for yourself or for a team.",
+    example="ppl server run --host 0.0.0.0 --port 7700 --tls-cert cert.pem --tls-key key.pem",
+    kind="mutation",
+    capability=Capability.ADMINISTER,
+    request=Run,
+    result=Stopped,
+    served=False,
+)
+BACKUP = Operation(
+    name="server backup",
+    summary="Write the whole workspace, secrets included, to one file while it runs.",
+    example="ppl server backup workspace.tar",
+    kind="mutation",
+    capability=Capability.ADMINISTER,
+    seal=Seal.ALWAYS,
+    arguments=BackupArguments,
+    request=Change,
+    result=Backup,
+    output=SavedBackup,
+    download=True,
+)
+RESTORE = Operation(
+    name="server restore",
+    summary="Fill an empty workspace from a backup, on either database.",
+    example="ppl server restore workspace.tar",
+    kind="mutation",
+    capability=Capability.ADMINISTER,
+    seal=Seal.ALWAYS,
+    arguments=BackupArguments,
+    request=Restore,
+    result=Backup,
+    upload=limits.BACKUP,
+    long=True,
+)

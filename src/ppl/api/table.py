@@ -1,0 +1,48 @@
+"""Every operation, in the order that help shows them."""
+
+from importlib import import_module
+
+from ppl.api.operation import OPERATIONS
+
+NOUNS = {
+    "component": "Typed Python functions and their versions",
+    "backend": "Graphs of components: edit, deploy, call",
+    "deployment": "What runs, and how it is doing",
+    "file": "Models and data that graphs bind",
+    "application": "Web front ends over backends",
+    "proposal": "Sealed commands, filed for a person",
+    "runtime": "Where deployments run",
+    "node": "The machines in runtimes",
+    "secret": "Values that only running code reads",
+    "type": "The types that edges carry",
+    "team": "Who owns things",
+    "user": "People and service users",
+    "token": "Credentials for agents",
+    "agent": "Hand over to an agent",
+    "audit": "Every change and refusal",
+    "trash": "Deleted in the last 30 days",
+    "server": "The server itself",
+    "docs": "The manual",
+}
+
+for _module in (
+    "session",
+    "component",
+    "backend",
+    "edits",
+    "deployment",
+    "file",
+    "application",
+    "proposal",
+    "runtime",
+    "secret",
+    "team",
+    "token",
+    "audit",
+    "trash",
+    "server",
+    "manual",
+):
+    import_module(f"ppl.api.{_module}")
+
+TABLE = OPERATIONS

@@ -1,0 +1,39 @@
+"""How a client on this machine finds the server of its home."""
+
+from pathlib import Path
+
+import msgspec
+
+from ppl.home import Home, write_private
+
+
+class ServerRecord(msgspec.Struct, kw_only=True):
+    """Written once the server answers, and removed when it ends. A crash leaves it behind."""
+
+    pid: int
+    url: str
+    version: str
+    # Whoever can read this file is on the machine: it lets them make the first admin, or stop the server.
+    machine_token: str
+    # The certificate to trust, when the server speaks TLS.
+    tls_cert: str = ""
+
+
+def lock_path(home: Home) -> Path:
+    """The server holds this file lock for as long as it lives."""
+    return home.run / "server.lock"
+
+
+def record_path(home: Home) -> Path:
+    return home.run / "server.json"
+
+
+def read_record(home: Home) -> ServerRecord | None:
+    try:
+        return msgspec.json.decode(record_path(home).read_bytes(), type=ServerRecord)
+    except FileNotFoundError:
+        return None
+
+
+def write_record(home: Home, record: ServerRecord) -> None:
+    write_private(record_path(home), msgspec.json.encode(record))
