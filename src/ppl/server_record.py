@@ -37,3 +37,14 @@ def read_record(home: Home) -> ServerRecord | None:
 
 def write_record(home: Home, record: ServerRecord) -> None:
     write_private(record_path(home), msgspec.json.encode(record))
+
+
+def own_urls(home: Home) -> list[str]:
+    """Every address that this home's server has had, the latest last. A login to any of them is embedded."""
+    path = home.run / "urls"
+    return path.read_text().split() if path.exists() else []
+
+
+def remember_url(home: Home, url: str) -> None:
+    earlier = [known for known in own_urls(home) if known != url]
+    write_private(home.run / "urls", "\n".join([*earlier, url]).encode())

@@ -11,6 +11,10 @@ DataFlag = Annotated[str | None, flag("The input as JSON, @FILE, or - for standa
 FileFlag = Annotated[str | None, flag("Send this file as a Bytes or Image input.", metavar="PATH")]
 
 
+def null() -> Raw:
+    return Raw(b"null")
+
+
 class TraceRow(Result, kw_only=True):
     vertex: str
     input: str

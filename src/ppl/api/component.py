@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from msgspec import UNSET, Raw, UnsetType
+from msgspec import UNSET, Raw, UnsetType, field
 
 from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
-from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag
+from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag, null
 from ppl.api.fields import Json, Name, Sentence, flag, positional, spills, wire
 from ppl.api.operation import Operation
 from ppl.api.requests import SIMILAR_MATCH, Change, Limited, Request, Search
@@ -146,7 +146,9 @@ class RunArguments(RunOptions, kw_only=True):
 
 class Run(RunOptions, kw_only=True):
     package: Package
-    data: Annotated[Raw, wire("The input; an array of them for several inputs.")] = Raw()
+    data: Annotated[Raw, wire("The input; an array of them for several inputs.")] = field(
+        default_factory=null
+    )
     upload: Annotated[str, wire("An uploaded raw input, instead of data.")] = ""
 
 

@@ -9,7 +9,7 @@ from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.backend import SETUP_SECONDS, BackendName, RevisionFlag, RuntimeFlag, Timeout
-from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag
+from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag, null
 from ppl.api.fields import Count, Duration, flag, positional, wire
 from ppl.api.operation import In, Operation
 from ppl.api.requests import Change, Listing, Request
@@ -83,7 +83,7 @@ class CallArguments(CallOptions, kw_only=True):
 
 
 class Call(CallOptions, kw_only=True):
-    data: Annotated[Raw, wire("The input.")] = Raw()
+    data: Annotated[Raw, wire("The input.")] = field(default_factory=null)
     upload: Annotated[str, wire("An uploaded raw input, instead of data.")] = ""
 
 
