@@ -36,7 +36,7 @@ class Vertex(Struct, frozen=True, kw_only=True):
 
 
 class Edge(Struct, frozen=True):
-    """Ports are "input", "input.NAME", "VERTEX.N", "output" or "output.NAME". A bare VERTEX gains its ".0"."""
+    """Ports are "input", "input.NAME", "VERTEX.N", "output" or "output.NAME". A bare VERTEX is port 0."""
 
     source: str
     target: str

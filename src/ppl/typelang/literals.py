@@ -116,7 +116,7 @@ def _read(tree: Any, type_: Type) -> Any:
 
 
 def _read_member(tree: Any, type_: Union) -> Any:
-    """Quotes choose text. Without them text is the last resort, and a whole number prefers an integer type."""
+    """Quotes choose text. Without them text comes last, and a whole number prefers an integer type."""
 
     def rank(member: Type) -> tuple[bool, bool]:
         is_real = any(name in str(member) for name in LARGEST_FLOATS)

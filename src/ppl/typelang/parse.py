@@ -68,7 +68,7 @@ def parse_type(text: str) -> Type:
         raise PplError(
             "invalid",
             f"{shown!r} is not a type: at column {fault.position + 1}, {fault.problem}.",
-            detail="Types look like String, [Double], (String, Int64), {x: Double}, Int64 | String or Maybe<t>.",
+            detail="Types look like [Double], (String, Int64), {x: Double}, Int64 | String or Maybe<t>.",
             suggestion="ppl type list",
         ) from None
 

@@ -147,7 +147,7 @@ class Unifier:
         return False
 
     def _unify_members(self, found: Type, expected: Type) -> bool:
-        """Pair equal members, then generic ones with the first that fits. Bare variables take what is left."""
+        """Pair equal members, then generic ones with the first that fits. Bare variables take the rest."""
         shared = set(members_of(found)) & set(members_of(expected))
         left, right = ([m for m in members_of(side) if m not in shared] for side in (found, expected))
         if not (found.is_generic or expected.is_generic):

@@ -1,0 +1,83 @@
+"""What differs between two graphs, as changes that a person can review."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from ppl.graph.edits import on_runtime
+from ppl.graph.model import Graph, Override, Vertex
+
+Subject = Literal["vertex", "version", "parameter", "file", "replicas", "edge"]
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    action: Literal["add", "remove", "change"]
+    subject: Subject
+    # A vertex, "VERTEX.KEY" or "SOURCE -> TARGET".
+    where: str
+    # In full, since a reviewer must see all that they approve. Parameters are JSON. Empty where absent.
+    old: str = ""
+    new: str = ""
+    runtime_id: str = ""
+
+    def __str__(self) -> str:
+        values = " -> ".join(value for value in (self.old, self.new) if value)
+        line = f"{self.action} {self.subject} {self.where}{on_runtime(self.runtime_id)}"
+        return f"{line}: {values}" if values else line
+
+
+def diff(old: Graph, new: Graph) -> list[Change]:
+    changes = [
+        Change(action="remove", subject="vertex", where=name, old=vertex.runs)
+        for name, vertex in old.vertices.items()
+        if name not in new.vertices
+    ]
+    for name, vertex in new.vertices.items():
+        before = old.vertices.get(name)
+        if before is None:
+            changes.append(Change(action="add", subject="vertex", where=name, new=vertex.runs))
+        else:
+            changes += _compare("version", {name: before.runs}, {name: vertex.runs})
+        changes += _settings(name, before or Vertex(), vertex)
+    return changes + list(_compare("edge", _edges(old), _edges(new)))
+
+
+def _settings(name: str, old: Vertex, new: Vertex) -> Iterator[Change]:
+    yield from _layer(name, old, new, "")
+    files = ({f"{name}.{slot}": file for slot, file in side.files.items()} for side in (old, new))
+    yield from _compare("file", next(files), next(files))
+    for runtime_id in old.overrides | new.overrides:
+        before, after = (side.overrides.get(runtime_id, Override()) for side in (old, new))
+        yield from _layer(name, before, after, runtime_id)
+
+
+def _layer(name: str, old: Vertex | Override, new: Vertex | Override, runtime_id: str) -> Iterator[Change]:
+    before, after = ({f"{name}.{k}": _json(v) for k, v in side.parameters.items()} for side in (old, new))
+    yield from _compare("parameter", before, after, runtime_id)
+    before, after = ({name: str(side.replicas)} if side.replicas else {} for side in (old, new))
+    yield from _compare("replicas", before, after, runtime_id)
+
+
+def _compare(
+    subject: Subject, old: Mapping[str, str], new: Mapping[str, str], runtime_id: str = ""
+) -> Iterator[Change]:
+    for where in {**old, **new}:
+        if old.get(where) != new.get(where):
+            yield Change(
+                action="add" if where not in old else "remove" if where not in new else "change",
+                subject=subject,
+                where=where,
+                old=old.get(where, ""),
+                new=new.get(where, ""),
+                runtime_id=runtime_id,
+            )
+
+
+def _edges(graph: Graph) -> dict[str, str]:
+    return dict.fromkeys(map(str, graph.edges), "")
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)

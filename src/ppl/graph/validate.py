@@ -1,0 +1,214 @@
+"""Every problem of a graph at once."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ppl.errors import PplError
+from ppl.graph.builtins import BUILTINS, PREFIX, TYPE_PARAMETERS, signature_of
+from ppl.graph.edits import on_runtime
+from ppl.graph.infer import TypedGraph, infer
+from ppl.graph.model import (
+    INPUT,
+    OUTPUT,
+    Graph,
+    Signature,
+    Signatures,
+    Vertex,
+    effective_parameters,
+    is_name,
+    short_port,
+    split_port,
+)
+from ppl.graph.problem import Problem, command, refusal, unknown
+from ppl.typelang.parse import parse_type
+from ppl.typelang.types import STRING
+from ppl.typelang.values import ValueMismatch, from_json
+
+
+def problems(graph: Graph, signatures: Signatures, backend: str, runtime_id: str = "") -> list[Problem]:
+    """The errors, then what is incomplete for a deploy on the runtime."""
+    try:
+        typed = infer(graph, signatures, backend)
+    except PplError as error:
+        return [
+            Problem(
+                where="graph",
+                code=error.code,
+                message=error.message,
+                detail=error.detail,
+                suggestion=error.suggestion,
+            )
+        ]
+    return _problems(graph, signatures, backend, runtime_id, typed)
+
+
+def deployable(graph: Graph, signatures: Signatures, backend: str, runtime_id: str = "") -> TypedGraph:
+    """The graph's types, or one `invalid` error that holds every problem."""
+    typed = infer(graph, signatures, backend)
+    if found := _problems(graph, signatures, backend, runtime_id, typed):
+        raise refusal(found, "invalid")
+    return typed
+
+
+def errors(graph: Graph, signatures: Signatures, backend: str) -> list[Problem]:
+    """What is wrong, leaving out what is merely incomplete."""
+    return [problem for problem in problems(graph, signatures, backend) if not problem.incomplete]
+
+
+def _problems(
+    graph: Graph, signatures: Signatures, backend: str, runtime_id: str, typed: TypedGraph
+) -> list[Problem]:
+    found = []
+    for name, vertex in graph.vertices.items():
+        found += _name_problems(name, backend)
+        if signature := signature_of(vertex, signatures):
+            found += _parameter_problems(name, vertex, signature, backend)
+            found += _file_and_replica_problems(name, vertex, signature, backend)
+            found += _unset(name, vertex, signature, backend, runtime_id)
+        else:
+            found.append(missing_signature(name, vertex, backend))
+    found += typed.problems
+    found += _unconnected(graph, typed, backend)
+    return sorted(found, key=lambda problem: problem.incomplete)
+
+
+def missing_signature(name: str, vertex: Vertex, backend: str) -> Problem:
+    if vertex.builtin:
+        message = unknown("ppl", "built-in", vertex.runs, [PREFIX + builtin for builtin in BUILTINS])
+        return Problem(
+            where=name, code="not_found", message=message, suggestion="ppl docs get reference/builtins"
+        )
+    return Problem(
+        where=name,
+        code="not_found",
+        message=f"The version {vertex.version_id} that {name} runs is not available.",
+        suggestion=command("change-version", backend, name, "VERSION"),
+    )
+
+
+def _name_problems(name: str, backend: str) -> Iterator[Problem]:
+    if not is_name(name) or name in (INPUT, OUTPUT):
+        yield Problem(
+            where=name,
+            message=f"{name!r} cannot name a vertex.",
+            detail="Use letters, digits, _ and - (not first). The names input and output are taken.",
+            suggestion=command("add-vertex", backend, "COMPONENT", "--name", "NAME"),
+        )
+
+
+def _parameter_problems(name: str, vertex: Vertex, signature: Signature, backend: str) -> Iterator[Problem]:
+    layers = {"": vertex.parameters} | {key: there.parameters for key, there in vertex.overrides.items()}
+    for runtime_id, parameters in layers.items():
+        flags = ["--runtime", runtime_id] if runtime_id else []
+        for key, value in parameters.items():
+            where = f"{name}.{key}{on_runtime(runtime_id)}"
+            last = "VALUE"
+            if key not in signature.parameters:
+                fault, last = unknown(signature.label, "parameter", key, signature.parameters), "--unset"
+            elif runtime_id and vertex.builtin and key != "value":
+                fault, last, flags = (
+                    f"{name}.{key} decides types, so it cannot differ by runtime.",
+                    "VALUE",
+                    [],
+                )
+            elif fault := _value_fault(vertex, signature, key, value):
+                fault = f"The value of {where} is wrong: {fault}."
+                last = "--unset" if vertex.builtin == "constant" and key == "value" else last
+            if fault:
+                suggestion = command("change-parameter", backend, name, key, last, *flags)
+                yield Problem(where=where, message=fault, suggestion=suggestion)
+
+
+def _value_fault(vertex: Vertex, signature: Signature, key: str, value: Any) -> str:
+    parameter = signature.parameters[key]
+    try:
+        from_json(STRING if parameter.secret else parse_type(parameter.type))(value)
+        if key == TYPE_PARAMETERS.get(vertex.builtin) and parse_type(value).is_generic:
+            return f"{value} holds a type variable"
+    except (ValueMismatch, PplError) as error:
+        return str(error).removesuffix(".")
+    if vertex.builtin == "pack" and len(set(value)) < len(value):
+        return "a field is repeated"
+    return ""
+
+
+def _file_and_replica_problems(
+    name: str, vertex: Vertex, signature: Signature, backend: str
+) -> Iterator[Problem]:
+    for slot in vertex.files:
+        if slot not in signature.file_slots:
+            yield Problem(
+                where=f"{name}.{slot}",
+                message=unknown(signature.label, "file slot", slot, signature.file_slots),
+                suggestion=command("add-file", backend, name, "--key", slot, "--unset"),
+            )
+    layers = {"": vertex.replicas} | {key: there.replicas for key, there in vertex.overrides.items()}
+    for runtime_id, replicas in layers.items():
+        if replicas is None or replicas == 1:
+            continue
+        if replicas < 1:
+            reason = "it needs at least one"
+        elif vertex.builtin:
+            reason = "a built-in has no process of its own"
+        elif signature.stateful:
+            reason = f"{signature.label} keeps state"
+        else:
+            continue
+        yield Problem(
+            where=name + on_runtime(runtime_id),
+            message=f"{name} cannot have {replicas} replicas: {reason}.",
+            suggestion=command(
+                "scale", backend, name, "1", *(["--runtime", runtime_id] if runtime_id else [])
+            ),
+        )
+
+
+def _unset(
+    name: str, vertex: Vertex, signature: Signature, backend: str, runtime_id: str
+) -> Iterator[Problem]:
+    values = effective_parameters(vertex, signature, runtime_id)
+    for key, parameter in signature.parameters.items():
+        if key not in values:
+            kind = "secret" if parameter.secret else "parameter"
+            yield Problem(
+                where=f"{name}.{key}",
+                incomplete=True,
+                message=f"The required {kind} {key} of {name} is not set.",
+                detail=f"Its type is {parameter.type}.",
+                suggestion=command(
+                    "change-parameter", backend, name, key, "SECRET" if parameter.secret else "VALUE"
+                ),
+            )
+    for key, slot in signature.file_slots.items():
+        if not slot.optional and key not in vertex.files:
+            yield Problem(
+                where=f"{name}.{key}",
+                incomplete=True,
+                message=f"The required file {key} of {name} is not bound.",
+                detail=f"It takes a file of type {' or '.join(slot.file_types)}." if slot.file_types else "",
+                suggestion=command("add-file", backend, name, "FILE", "--key", key),
+            )
+
+
+def _unconnected(graph: Graph, typed: TypedGraph, backend: str) -> Iterator[Problem]:
+    # An input whose edge is faulty has been reported already.
+    targets = {edge.target for edge in graph.edges}
+    for name, vertex in typed.vertices.items():
+        for index, type_ in enumerate(vertex.input_types):
+            if (port := f"{name}.{index}") not in targets:
+                yield Problem(
+                    where=port,
+                    incomplete=True,
+                    message=f"The input {port} is not connected.",
+                    detail=f"It takes {type_}.",
+                    suggestion=command(
+                        "connect", backend, "SOURCE" if typed.inputs else INPUT, short_port(port)
+                    ),
+                )
+    if not any(split_port(port)[0] == OUTPUT for port in targets):
+        yield Problem(
+            where=OUTPUT,
+            incomplete=True,
+            message="The graph's output is not connected.",
+            suggestion=command("connect", backend, next(reversed(typed.vertices), INPUT), OUTPUT),
+        )
