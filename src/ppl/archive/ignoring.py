@@ -1,12 +1,12 @@
 """What is left out when a component or application folder is packed."""
 
-import codecs
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ppl.errors import PplError
+from ppl.formats.text import decode
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -53,10 +53,8 @@ class Rules:
 def _lines(path: Path, name: str) -> list[str]:
     if not path.is_file():
         return []
-    content = path.read_bytes()
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return content.decode("utf-16" if is_utf16 else "utf-8-sig").splitlines()
+        return decode(path.read_bytes(), "strict").splitlines()
     except UnicodeError as error:
         raise PplError(
             "invalid", f"{name} is not UTF-8 text.", detail=str(error), suggestion=f"Save {name} as UTF-8."

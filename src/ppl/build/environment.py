@@ -6,23 +6,21 @@ from pathlib import Path
 from ppl import sandbox
 from ppl.build.packages import BASE_PYTHON, Uv
 from ppl.build.process import run_logged
-from ppl.progress import Progress
 
 
 def site_packages(environment: Path) -> Path:
     return environment / "lib" / f"python{sys.version_info.major}.{sys.version_info.minor}" / "site-packages"
 
 
-def create_environment(
-    folder: Path, lock: str, source: Path, scratch: Path, cache: Path, progress: Progress
-) -> None:
+def create_environment(folder: Path, lock: str, uv: Uv) -> None:
     """The environment holds no path to itself, so `folder` can be renamed afterwards."""
     _create_empty(folder)
     if not lock.strip():
         return
+    scratch, progress = uv.scratch, uv.progress
     progress("step", "Installing dependencies")
     (scratch / "lock.txt").write_text(lock, encoding="utf-8")
-    Uv(source, scratch, cache, progress).pip(
+    uv.pip(
         ["install", "--no-deps", "--require-hashes", "--python", folder, "-r", scratch / "lock.txt"],
         failure="The dependencies could not be installed.",
         write=[folder],

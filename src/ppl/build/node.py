@@ -31,24 +31,31 @@ class NodeState:
         """Downloaded packages, which environments share by hard links."""
         return Path(os.environ.get("PPL_PACKAGE_CACHE") or self.root / "packages").absolute()
 
-    def source(self, digest: str, archive: Path | None = None) -> Path:
-        """The component's folder. `archive` gives a package that cannot be fetched yet."""
+    def source(self, digest: str, *, unpacked: Path | None = None) -> Path:
+        """The component's folder. A build hands over the one that it has `unpacked` in a scratch folder."""
 
         def make(draft: Path) -> None:
             from ppl.archive import unpack
 
-            unpack(archive or self._fetch(digest), draft, limits.PACKAGE)
+            if unpacked:
+                unpacked.rename(draft)
+            else:
+                unpack(self._fetch(digest), draft, limits.PACKAGE)
 
         return self._made("sources", digest, make)
 
-    def environment(self, digest: str, lock: str, progress: Progress = silent) -> Path:
+    def environment(
+        self, digest: str, lock: str, progress: Progress = silent, *, unpacked: Path | None = None
+    ) -> Path:
         """The virtual environment for `lock`. Wheels that the lock names by path come from `digest`."""
 
         def make(draft: Path) -> None:
             from ppl.build.environment import create_environment
+            from ppl.build.packages import Uv
 
+            source = unpacked or self.source(digest)
             with self.temporary() as scratch:
-                create_environment(draft, lock, self.source(digest), scratch, self.package_cache, progress)
+                create_environment(draft, lock, Uv(source, scratch, self.package_cache, self.root, progress))
 
         return self._made("environments", _environment_key(lock), make)
 

@@ -35,6 +35,7 @@ class Uv:
     source: Path
     scratch: Path
     cache: Path
+    node_root: Path
     progress: Progress
 
     def pip(self, arguments: Sequence[str | Path], *, failure: str, write: Sequence[Path] = ()) -> None:
@@ -54,7 +55,7 @@ class Uv:
                 [*command, "--cache-dir", self.scratch / "packages"],
                 read=[program, self.source, *_local_indexes(settings)],
                 write=[self.scratch, *write],
-                hidden=[self.cache, self.source.parent.parent],
+                hidden=[self.cache, self.node_root],
             )
             result = self._run(private, variables)
         if result.returncode:

@@ -1,0 +1,96 @@
+"""Turns a packed folder into everything that a version needs. None of the component's code runs."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from ppl import limits
+from ppl.archive import unpack
+from ppl.build.entry_point import check_entry_point
+from ppl.build.imports import check_imports
+from ppl.build.locking import lock_requirements
+from ppl.build.node import NodeState
+from ppl.build.sources import read_modules
+from ppl.errors import PplError
+from ppl.formats.cases import parse_cases
+from ppl.formats.manifest import parse_manifest
+from ppl.formats.model import Case, Manifest
+from ppl.formats.requirements import parse_requirements
+from ppl.formats.text import decode
+from ppl.progress import Progress, silent
+
+# Files that look as if they count, with the name under which they would.
+_MISPLACED = {
+    "requirements.txt": "src/requirements.txt",
+    "tests.yaml": "tests.yml",
+    "src/tests.yml": "tests.yml",
+}
+
+
+class Build(Struct, kw_only=True):
+    manifest: Manifest
+    readme: str
+    lock: str
+    stateful: bool
+    cases: list[Case]
+    warnings: list[str]
+
+
+def build_component(
+    archive: Path, digest: str, node: NodeState, progress: Progress = silent, previous_lock: str = ""
+) -> Build:
+    """Check the package and make its source and environment ready on `node`.
+
+    `previous_lock` is any earlier lock of the component. It is kept if it was made for the same requirements.
+    """
+    with node.temporary() as staging:
+        source = staging / "source"
+        progress("step", "Checking the component")
+        unpack(archive, source, limits.PACKAGE)
+        manifest = _manifest(source)
+        cases = parse_cases(_read(source, "tests.yml"), manifest, source)
+        requirements = parse_requirements(
+            _read(source, "src/requirements.txt"), lambda path: (source / path).is_file()
+        )
+        readme = decode(_read(source, "README.md") or _read(source, "readme.md")).replace("\r\n", "\n")
+        modules = read_modules(source)
+        stateful = check_entry_point(modules, manifest)
+        warnings = manifest.warnings + [
+            f"{found} is not read; move it to {meant}."
+            for found, meant in _MISPLACED.items()
+            if (source / found).exists() and not (source / meant).exists()
+        ]
+        if stateful and manifest.concurrency > 1:
+            warnings.append(
+                "worker.concurrency changes nothing: a component with state takes one call at a time."
+            )
+        lock = lock_requirements(requirements, previous_lock, source, node, progress)
+        check_imports(modules, source, node.environment(digest, lock, progress, unpacked=source), node)
+        node.source(digest, unpacked=source)
+    # A database cannot hold the NUL character in text.
+    readme = readme.replace("\0", "\ufffd")
+    return Build(
+        manifest=manifest, readme=readme, lock=lock, stateful=stateful, cases=cases, warnings=warnings
+    )
+
+
+def _manifest(source: Path) -> Manifest:
+    if not (source / "component.yml").is_file():
+        is_misnamed = (source / "component.yaml").exists()
+        raise PplError(
+            "invalid",
+            "The folder has no component.yml.",
+            suggestion="mv component.yaml component.yml"
+            if is_misnamed
+            else "ppl docs get reference/component-yml",
+            fields={"component.yml": "missing, or left out by an ignore file"},
+        )
+    return parse_manifest(_read(source, "component.yml"))
+
+
+def _read(source: Path, name: str) -> bytes:
+    """Empty if there is no such file."""
+    if not (source / name).is_file():
+        return b""
+    limits.MANIFEST.check((source / name).stat().st_size, name)
+    return (source / name).read_bytes()

@@ -1,0 +1,148 @@
+"""Reads tests.yml."""
+
+import base64
+import posixpath
+from importlib.resources.abc import Traversable
+from typing import Any
+
+from ppl import limits
+from ppl.formats import quantities, schemas
+from ppl.formats.document import Node, nearest
+from ppl.formats.model import Case, Manifest
+from ppl.formats.yaml_reader import read_yaml
+from ppl.typelang.catalogue import structure_of
+from ppl.typelang.literals import Quoted, from_scalars
+from ppl.typelang.parse import parse_type
+from ppl.typelang.types import BYTES, List, Named, Record, Tuple, Type, Union
+
+FILE = "tests.yml"
+
+
+def parse_cases(content: bytes, manifest: Manifest, folder: Traversable) -> list[Case]:
+    """`folder` is the component's, for the files that cases name."""
+    root = read_yaml(content, FILE, "reference/tests-yml")
+    listed = Node(root.value, "tests", root.line, root.problems)
+    if isinstance(root.value, dict):
+        root.check_keys(schemas.CASE_FILE)
+        listed = root.one_of("tests", "cases")
+    reader = _CaseReader(manifest, folder)
+    cases = [
+        reader.case(node, number)
+        for number, node in enumerate(listed.items(), 1)
+        if node.check_keys(schemas.CASE)
+    ]
+    root.problems.check()
+    return cases
+
+
+class _CaseReader:
+    def __init__(self, manifest: Manifest, folder: Traversable) -> None:
+        self._manifest = manifest
+        self._folder = folder
+        self._inputs = [parse_type(text) for text in manifest.input_types]
+        outputs = [parse_type(text) for text in manifest.output_types]
+        output = outputs[0] if len(outputs) == 1 else Tuple(tuple(outputs))
+        self._output = List(output) if manifest.streaming else output
+        self._embedded = 0
+
+    def case(self, node: Node, number: int) -> Case:
+        expect = node.one_of("expect", "expected", "output")
+        error = node["error"]
+        if expect.is_written and error.is_written:
+            error.fail("a case expects a value or an error, not both")
+        return Case(
+            name=node["name"].text(f"case {number}"),
+            inputs=self._case_inputs(node.one_of("input", "inputs")),
+            parameters=self._parameters(node["parameters"]),
+            files=self._files(node["files"]),
+            has_expect=expect.is_written,
+            expect=self._value(expect, self._output) if expect.is_written else None,
+            tolerance=quantities.number(node["tolerance"]),
+            error=error.text() if error.is_written else None,
+        )
+
+    def _case_inputs(self, node: Node) -> list[Any]:
+        if not node.is_written:
+            node.fail("input is required")
+        elif len(self._inputs) == 1 and not (node.key.endswith("s") and isinstance(node.value, list)):
+            return [self._value(node, self._inputs[0])]
+        elif len(items := node.value_items()) == len(self._inputs):
+            return [self._value(item, type_) for item, type_ in zip(items, self._inputs, strict=True)]
+        else:
+            hint = "; for one list, write input" if len(self._inputs) == 1 else ""
+            node.fail(f"expected a list with one value for each of the {len(self._inputs)} input(s){hint}")
+        return []
+
+    def _parameters(self, node: Node) -> dict[str, Any]:
+        declared = self._manifest.parameters
+        values = {}
+        for name, entry in node.entries().items():
+            if name in declared:
+                values[name] = self._value(entry, parse_type(declared[name].type))
+            else:
+                entry.fail(f"unknown parameter; {nearest(name, list(declared))}")
+        for name, parameter in declared.items():
+            # A secret can come from the command line instead.
+            if parameter.required and not parameter.secret and name not in values:
+                node[name].fail("this parameter has no default, so the case must set it")
+        return values
+
+    def _files(self, node: Node) -> dict[str, str]:
+        slots = self._manifest.files
+        paths = {}
+        for name, entry in node.entries().items():
+            if name in slots:
+                paths[name] = self._slot_path(entry)
+            else:
+                entry.fail(f"unknown file slot; {nearest(name, list(slots))}")
+        for name, slot in slots.items():
+            if not slot.is_optional and name not in paths:
+                node[name].fail("this slot is not optional, so the case must name a file for it")
+        return paths
+
+    def _slot_path(self, node: Node) -> str:
+        return node.attempt(lambda: self._path(node.text())) or ""
+
+    def _value(self, node: Node, type_: Type) -> Any:
+        return node.attempt(lambda: from_scalars(self._with_files(node.tree(), type_), type_))
+
+    def _with_files(self, tree: Any, type_: Type) -> Any:
+        """The tree with each {file: PATH} that stands for bytes replaced by the file's content."""
+        match type_, tree:
+            case Named(), _:
+                return self._with_files(tree, structure_of(type_))
+            case List(item), list():
+                return [self._with_files(each, item) for each in tree]
+            case Tuple(items), list() if len(items) == len(tree):
+                return [self._with_files(each, item) for each, item in zip(tree, items, strict=True)]
+            case Record(fields), dict():
+                return tree | {
+                    name: self._with_files(tree[name], part) for name, part in fields if name in tree
+                }
+            case Union(members), _:
+                for member in members:
+                    tree = self._with_files(tree, member)
+            case _, {"file": str(path)} if type_ == BYTES and len(tree) == 1:
+                return self._content(path)
+            case _, str() if type_ == BYTES and "." in tree:  # Base64 has no dot.
+                return self._content(tree)
+        return tree
+
+    def _content(self, written: str) -> Quoted:
+        file = self._folder.joinpath(self._path(written))
+        if not file.is_file():
+            raise ValueError(f"{written} is a folder")
+        with file.open("rb") as stream:
+            content = stream.read(limits.CALL_BODY.value - self._embedded + 1)
+        self._embedded += len(content)
+        limits.CALL_BODY.check(self._embedded, f"The total of the files that {FILE} uses as values")
+        return Quoted(base64.b64encode(content).decode())
+
+    def _path(self, written: str) -> str:
+        path = posixpath.normpath(written.replace("\\", "/"))
+        if path.partition("/")[0] in ("", ".", ".."):
+            raise ValueError(f"{written!r} is not a path inside the component's folder")
+        found = self._folder.joinpath(path)
+        if len(path.encode()) > 255 or not (found.is_file() or found.is_dir()):
+            raise ValueError(f"the package has no file {path}; if it is there, an ignore file leaves it out")
+        return path

@@ -1,0 +1,173 @@
+"""Reads component.yml."""
+
+import re
+from typing import Any
+
+from ppl.formats import quantities, schemas
+from ppl.formats.document import Node, nearest
+from ppl.formats.model import FILE_TYPES, FileSlot, Manifest, Parameter, Resources, slug
+from ppl.formats.yaml_reader import read_yaml
+from ppl.typelang.literals import from_scalars
+from ppl.typelang.parse import parse_type
+from ppl.typelang.types import Type, field_text
+
+FILE = "component.yml"
+
+_DEFAULTS = Manifest(name="", display_name="", input_types=[], output_types=[])
+_LONGEST_NAME = 100
+_TAG = re.compile(r"\w[\w.+-]{0,63}")
+
+
+def parse_manifest(content: bytes) -> Manifest:
+    root = read_yaml(content, FILE, "reference/component-yml")
+    _refuse_unsupported(root)
+    if not root.check_keys(schemas.COMPONENT):
+        raise root.problems.error()
+    worker = root["worker"]
+    if worker.is_set:
+        worker.check_keys(schemas.WORKER)
+    parameters = {name: _parameter(name, node) for name, node in worker["config_schema"].entries().items()}
+    display_name = _display_name(root["name"])
+    manifest = Manifest(
+        name=slug(display_name),
+        display_name=display_name,
+        description=root["description"].text().strip(),
+        tags=list(dict.fromkeys(_tag(node) for node in root["tags"].items())),
+        input_types=_port_types(worker, "input"),
+        output_types=_port_types(worker, "output"),
+        parameters=parameters,
+        files=_file_slots(worker["file_schema"], taken=set(parameters)),
+        streaming=worker["streaming"].flag(),
+        resources=_resources(worker["resources"]),
+        concurrency=worker["concurrency"].count(_DEFAULTS.concurrency),
+        timeout=quantities.seconds(worker["timeout"], _DEFAULTS.timeout),
+        queue=worker["queue"].count(_DEFAULTS.queue),
+        kept={key: _unmarked(root[key].value) for key in schemas.KEPT + schemas.UNUSED if root[key].is_set},
+        warnings=[
+            f"{FILE}:{root[key].line}: {key} is kept, but changes nothing here."
+            for key in schemas.UNUSED
+            if root[key].is_written
+        ],
+    )
+    root.problems.check()
+    return manifest
+
+
+def _refuse_unsupported(root: Node) -> None:
+    language = root["language"].text("py")
+    if language.lower() not in schemas.COMPONENT["properties"]["language"]["enum"]:
+        root["language"].fail(f"language {language} is not supported; components are written in Python (py)")
+    for node in (root["depends_on"], root["worker"]["depends_on"]):
+        if node.is_written:
+            node.fail("depends_on is not supported; connect components in a backend instead")
+
+
+def _display_name(node: Node) -> str:
+    name = " ".join(node.text().split())
+    if node.is_set and not slug(name):
+        node.fail("the name needs at least one letter or digit")
+    elif len(name) > _LONGEST_NAME:
+        node.fail(f"the name is longer than {_LONGEST_NAME} characters")
+    elif re.search(r"[\x00-\x1f\x7f-\x9f]", name):
+        node.fail("the name holds a control character")
+    return name
+
+
+def _tag(node: Node) -> str:
+    tag = node.text()
+    if tag == "newest":
+        node.fail("newest always means the newest version, so it cannot be a tag")
+    elif not _TAG.fullmatch(tag):
+        node.fail("a tag is one word of up to 64 letters, digits and _ . + -")
+    return tag
+
+
+def _port_types(worker: Node, side: str) -> list[str]:
+    node = worker.one_of(f"{side}_type", f"{side}_types")
+    nodes = node.value_items() if node.key.endswith("s") else [node]
+    if isinstance(worker.value, dict) and not (node.is_set and nodes):
+        node.fail(f"give {side}_type, or {side}_types with at least one type")
+    return [str(_type(each)) for each in nodes if node.is_set]
+
+
+def _type(node: Node) -> Type | None:
+    return node.attempt(lambda: parse_type(_type_text(node.value)))
+
+
+def _type_text(tree: Any) -> str:
+    """YAML takes an unquoted [Double] or {x: Double} for its own, and splits (A, B) inside them at the comma."""
+    if isinstance(tree, list):
+        return f"[{', '.join(map(_type_text, tree))}]"
+    if isinstance(tree, dict):
+        fields = (
+            f"{field_text(name)}: {_type_text(part)}" if part != "" else name for name, part in tree.items()
+        )
+        return f"{{{', '.join(fields)}}}"
+    return str(tree)
+
+
+def _parameter(name: str, node: Node) -> Parameter:
+    _check_config_key(name, node)
+    if not isinstance(node.value, dict):
+        node.fail(f"expected its settings, as in {name}: {{type: String, default: text}}")
+    node.check_keys(schemas.PARAMETER)
+    type_ = _type(node["type"]) if node["type"].is_set else None
+    default, secret = node["default"], node["secret"].flag()
+    if secret and type_ and str(type_) not in ("String", "Maybe<String>"):
+        node["type"].fail("a secret is a String or a Maybe<String>")
+    value = (
+        default.attempt(lambda: from_scalars(default.tree(), type_)) if type_ and default.is_written else None
+    )
+    if secret and value:
+        default.fail("everyone who sees the component could read this; bind a secret instead")
+    return Parameter(
+        type=str(type_),
+        required=not default.is_written,
+        default=value,
+        description=node["description"].text().strip(),
+        secret=secret,
+    )
+
+
+def _file_slots(slots: Node, taken: set[str]) -> dict[str, FileSlot]:
+    found = {}
+    for name, node in slots.entries().items():
+        node.check_keys(schemas.FILE_SLOT)
+        key = node["config_key"].text(name)
+        _check_config_key(key, node["config_key"])
+        if key in taken:
+            node["config_key"].fail(f"config.{key} is already a parameter or another slot's path")
+        taken.add(key)
+        file_types = [word.strip() for item in node["file_type"].items() for word in item.text().split("|")]
+        for file_type in file_types or [""]:
+            if file_type not in FILE_TYPES:
+                node["file_type"].fail(
+                    f"unknown file type {file_type!r}; {nearest(file_type, list(FILE_TYPES))}"
+                )
+        found[name] = FileSlot(
+            file_types=list(dict.fromkeys(file_types)),
+            config_key=key,
+            is_optional=node["is_optional"].flag(),
+            description=node["description"].text().strip(),
+        )
+    return found
+
+
+def _check_config_key(name: str, node: Node) -> None:
+    if not name.isidentifier() or name.startswith("_"):
+        node.fail(f"code reads this as config.{name}, so it must be a Python name that starts with a letter")
+
+
+def _resources(node: Node) -> Resources:
+    node.check_keys(schemas.RESOURCES)
+    return Resources(
+        cpu=quantities.cores(node["cpu"]),
+        gpu=quantities.number(node["gpu"]),
+        memory=quantities.memory(node["memory"]),
+    )
+
+
+def _unmarked(tree: Any) -> Any:
+    if isinstance(tree, dict):
+        return {key: _unmarked(item) for key, item in tree.items()}
+    return [_unmarked(item) for item in tree] if isinstance(tree, list) else str(tree)

@@ -1,0 +1,124 @@
+"""What the files say once they are read. Quick to import, and stored as JSON."""
+
+import unicodedata
+from typing import Any
+
+from msgspec import Struct
+
+FILE_TYPES = (
+    *("onnx", "weights", "safetensors", "gguf", "tokenizer", "model", "checkpoint", "lora", "embeddings"),
+    *("csv", "tsv", "json", "jsonl", "yaml", "xml", "parquet", "numpy", "sqlite", "dataset", "config"),
+    *("pdf", "text", "markdown", "html", "image", "audio", "video", "font", "archive", "binary"),
+)
+
+
+def slug(display_name: str) -> str:
+    """The words of `display_name`, in any script, in lower case and joined by _. Empty if it has none."""
+    words = [""]
+    for character in unicodedata.normalize("NFC", unicodedata.normalize("NFKC", display_name).lower()):
+        # Marks are the vowels of many scripts, but on their own they only style an emoji.
+        if character.isalnum() or (words[-1] and unicodedata.category(character) in ("Mn", "Mc")):
+            words[-1] += character
+        elif words[-1]:
+            words.append("")
+    return "_".join(filter(None, words))
+
+
+class Parameter(Struct, frozen=True, kw_only=True):
+    type: str
+    required: bool = True
+    # In its JSON form. None is also the empty Maybe, so `required` says whether there is a default.
+    default: Any = None
+    description: str = ""
+    secret: bool = False
+
+
+class FileSlot(Struct, frozen=True, kw_only=True):
+    file_types: list[str]
+    config_key: str
+    is_optional: bool = False
+    description: str = ""
+
+
+class Resources(Struct, frozen=True, kw_only=True):
+    cpu: float = 0
+    gpu: float = 0
+    # In bytes.
+    memory: int = 0
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    name: str
+    display_name: str
+    description: str = ""
+    language: str = "py"
+    tags: list[str] = []
+    input_types: list[str]
+    output_types: list[str]
+    parameters: dict[str, Parameter] = {}
+    files: dict[str, FileSlot] = {}
+    streaming: bool = False
+    resources: Resources = Resources()
+    concurrency: int = 1
+    # In seconds.
+    timeout: float = 300
+    queue: int = 1024
+    # Keys that are kept and not interpreted, such as categories, with their scalars as text.
+    kept: dict[str, Any] = {}
+    warnings: list[str] = []
+
+
+class Case(Struct, frozen=True, kw_only=True):
+    """One case of tests.yml, with its values in their JSON form."""
+
+    name: str
+    # One value for each input.
+    inputs: list[Any]
+    # Only those that the case sets.
+    parameters: dict[str, Any] = {}
+    # By slot, a path relative to the component's folder.
+    files: dict[str, str] = {}
+    # With neither an expected value nor an error, the call only has to succeed.
+    has_expect: bool = False
+    # The value, or a list with one for each output. For a streaming component, a list of those.
+    expect: Any = None
+    tolerance: float = 0
+    error: str | None = None
+
+
+class Override(Struct, frozen=True, kw_only=True):
+    # Scalars are text here, with quoted ones marked: types are known only once the component is.
+    parameters: dict[str, Any] = {}
+    replicas: int | None = None
+
+
+class FileVertex(Struct, frozen=True, kw_only=True):
+    component: str
+    parameters: dict[str, Any] = {}
+    files: dict[str, str] = {}
+    replicas: int = 1
+    runtimes: dict[str, Override] = {}
+
+    @property
+    def is_folder(self) -> bool:
+        return self.component.startswith(".") or "/" in self.component
+
+
+class BackendFile(Struct, frozen=True, kw_only=True):
+    name: str
+    display_name: str = ""
+    description: str = ""
+    vertices: dict[str, FileVertex] = {}
+    # Source and target ports, as written.
+    edges: list[tuple[str, str]] = []
+
+
+class Need(Struct, frozen=True, kw_only=True):
+    backend: str
+    runtime: str = "local"
+
+
+class ApplicationFile(Struct, frozen=True, kw_only=True):
+    name: str
+    description: str = ""
+    needs: dict[str, Need] = {}

@@ -1,0 +1,162 @@
+"""The keys of each file, as JSON Schema. Editors read these, and the parsers take their known keys from them."""
+
+from typing import Any
+
+from ppl.formats.model import FILE_TYPES
+
+Schema = dict[str, Any]
+
+
+def _keys(properties: dict[str, Schema], *required: str) -> Schema:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(required),
+        "additionalProperties": False,
+    }
+
+
+def _of(kinds: str, description: str, **constraints: Any) -> Schema:
+    return {"type": kinds.split(), "description": description, **constraints}
+
+
+def _text(description: str) -> Schema:
+    # An editor takes 1.10 for a number, where ppl keeps it as text.
+    return _of("string number boolean", description)
+
+
+def _any(description: str) -> Schema:
+    return {"description": description}
+
+
+def _each(value: Schema, description: str) -> Schema:
+    return _of("object null", description, additionalProperties=value)
+
+
+def _count(description: str) -> Schema:
+    return _of("integer", description, minimum=1)
+
+
+_TYPE = _of("string array object", "A type, such as String, [Double] or {x: Double}.")
+KEPT = ("categories", "modalities", "neighbors", "alternatives")
+UNUSED = ("platform", "build_system", "install")
+
+PARAMETER = _keys(
+    {
+        "type": _TYPE,
+        "default": _any("Without a default, the parameter is required."),
+        "description": _text("What the parameter does."),
+        "secret": _of("boolean", "The value comes from a secret."),
+    },
+    "type",
+)
+FILE_SLOT = _keys(
+    {
+        "file_type": _of("string array", f"One or more, joined by |, of: {', '.join(FILE_TYPES)}."),
+        "config_key": _text("The attribute of config that holds the path. By default, the slot's name."),
+        "is_optional": _of("boolean", "The slot may stay unbound."),
+        "description": _text("What the file is for."),
+    },
+    "file_type",
+)
+RESOURCES = _keys(
+    {
+        "cpu": _of("number string", "Cores for each replica, such as 2 or 500m."),
+        "gpu": _of("number", "GPUs for each replica.", minimum=0),
+        "memory": _of("integer string", "Memory for each replica, such as 2Gi or 512MB."),
+    }
+)
+WORKER = _keys(
+    {
+        "input_type": _TYPE,
+        "input_types": _of("array", "One type for each input.", items=_TYPE, minItems=1),
+        "output_type": _TYPE,
+        "output_types": _of("array", "One type for each output.", items=_TYPE, minItems=1),
+        "config_schema": _each(PARAMETER, "Parameters, by name."),
+        "file_schema": _each(FILE_SLOT, "File slots, by name."),
+        "streaming": _of("boolean", "The function is a generator."),
+        "resources": RESOURCES,
+        "concurrency": _count("Calls that one replica takes at once."),
+        "timeout": _of("number string", "The longest a call may take: seconds, or such as 500ms or 5m."),
+        "queue": _count("Calls that may wait."),
+    }
+)
+COMPONENT = _keys(
+    {
+        "name": _text("The display name. Its words, in lower case and joined by _, are the name."),
+        "description": _text("What the component does."),
+        "language": {"enum": ["py", "python"]},
+        "tags": _of("array string", "Tags that move to this version when it is promoted."),
+        "worker": WORKER,
+        **dict.fromkeys(KEPT, _any("Kept with the version, and not interpreted.")),
+        **dict.fromkeys(UNUSED, _any("Accepted with a warning. It changes nothing.")),
+    },
+    "name",
+    "worker",
+)
+
+CASE = _keys(
+    {
+        "name": _text("Names the case in results."),
+        **dict.fromkeys(("input", "inputs"), _any("The input, or a list with one value for each input.")),
+        "parameters": _of("object null", "Values by parameter name."),
+        "files": _each(_text("A path in the component's folder."), "Files by slot name."),
+        **dict.fromkeys(("expect", "expected", "output"), _any("The value that must come out.")),
+        "tolerance": _of("number string", "How far a number may be from the expected one."),
+        "error": _text("Text that the failure must contain."),
+    }
+)
+_CASES = _of("array null", "The cases.", items=CASE)
+CASE_FILE = _keys({"tests": _CASES, "cases": _CASES})
+
+OVERRIDE = _keys(
+    {"parameters": _of("object null", "Values by parameter name."), "replicas": _count("Workers.")}
+)
+VERTEX = _keys(
+    {
+        "component": _text("./folder, a name, name@tag, a version id or builtin:NAME."),
+        **OVERRIDE["properties"],
+        "files": _each(_text("A file's name or id."), "Files by slot name."),
+        "runtimes": _each(OVERRIDE, "What differs on a runtime, by its name."),
+    },
+    "component",
+)
+BACKEND = _keys(
+    {
+        "name": _text("The backend to create or change."),
+        "display_name": _text("The label that people see."),
+        "description": _text("What the backend does."),
+        "vertices": _each({"anyOf": [VERTEX, VERTEX["properties"]["component"]]}, "Vertices, by name."),
+        "edges": _of(
+            "array string null", "Each as a -> b, or a chain a -> b -> c.", items={"type": "string"}
+        ),
+    },
+    "name",
+)
+
+NEED = _keys(
+    {
+        "backend": _of("string", "A backend's name or id."),
+        "runtime": _of("string", "Where it is deployed. By default, local."),
+    },
+    "backend",
+)
+APPLICATION = _keys(
+    {
+        "$schema": _of("string", "For editors."),
+        "name": _of("string", "The application to create or change."),
+        "description": _of("string", "What the application does."),
+        "needs": _each({"anyOf": [NEED, NEED["properties"]["backend"]]}, "The backend behind each api/ROLE."),
+    },
+    "name",
+)
+
+SCHEMAS: dict[str, Schema] = {
+    file: {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": file, **schema}
+    for file, schema in {
+        "component.yml": COMPONENT,
+        "tests.yml": {"anyOf": [_CASES, CASE_FILE]},
+        "backend.yml": BACKEND,
+        "application.json": APPLICATION,
+    }.items()
+}
