@@ -1,0 +1,95 @@
+"""Finds this home's own server, and starts it when it is needed."""
+
+import contextlib
+import os
+import socket
+import sys
+import time
+from urllib.parse import urlsplit
+
+import msgspec
+
+from ppl.client.login import locked
+from ppl.errors import PplError
+from ppl.home import Home
+from ppl.server_record import ServerRecord, read_record
+
+_START_SECONDS = 120
+
+
+def recorded(home: Home) -> ServerRecord | None:
+    """The record, unless its process is gone: a crashed server's port may be another program's by now."""
+    record = read_record(home)
+    try:
+        if record:
+            os.kill(record.pid, 0)
+    except (ProcessLookupError, PermissionError):
+        return None
+    return record
+
+
+def running(home: Home) -> ServerRecord | None:
+    if record := recorded(home):
+        address = urlsplit(record.url)
+        with contextlib.suppress(OSError), socket.create_connection((address.hostname, address.port), 10):
+            return record
+    return None
+
+
+def start(home: Home) -> ServerRecord:
+    """The running server, or a new one that outlives this process."""
+    deadline = time.monotonic() + _START_SECONDS
+    with locked(home, "start"):
+        while not (record := running(home)):
+            try:
+                return _launch(home, deadline)
+            except PplError as error:
+                # The lock belongs to a server that is still closing, or that `server run` is starting.
+                if error.code != "conflict" or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+    return record
+
+
+def server_command(*arguments: str) -> list[str]:
+    # -P keeps a folder called ppl in the working directory from standing in for the package.
+    return [sys.executable, "-P", "-m", "ppl.server", *arguments]
+
+
+def server_environment(home: Home) -> dict[str, str]:
+    kept = {key: value for key, value in os.environ.items() if key not in ("PPL_TOKEN", "PPL_AGENT")}
+    return kept | {"PPL_HOME": str(home.root)}
+
+
+def _launch(home: Home, deadline: float) -> ServerRecord:
+    import subprocess
+    import threading
+
+    home.logs.mkdir(mode=0o700, exist_ok=True)
+    path = home.logs / "server.log"
+    with path.open("a+b") as log:
+        start_of_output = log.tell()
+        process = subprocess.Popen(
+            server_command("--embedded"),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd="/",
+            env=server_environment(home),
+            start_new_session=True,
+        )
+        threading.Thread(target=process.wait, name="server reaper", daemon=True).start()
+        while process.returncode is None:
+            if record := running(home):
+                return record
+            if time.monotonic() > deadline:
+                process.terminate()
+                break
+            time.sleep(0.01)
+        log.seek(start_of_output)
+        said = log.read().decode(errors="replace").strip()
+    with contextlib.suppress(msgspec.DecodeError, KeyError, TypeError):
+        raise PplError.from_envelope(msgspec.json.decode(said.rpartition("\n")[2]))
+    raise PplError(
+        "unavailable", "The server did not start.", detail=said[-2000:], suggestion=f"Read its log: {path}"
+    )

@@ -1,0 +1,1 @@
+"""The command line as pure functions of the table: parsing, help, schemas and agent output. No I/O."""

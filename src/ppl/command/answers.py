@@ -1,0 +1,69 @@
+"""What an agent is told: one line of JSON, for a result and for an error alike."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from ppl.command.line import adding, command_line, without
+from ppl.command.parser import Invocation
+from ppl.errors import PplError
+from ppl.limits import KB
+
+# A longer readme or result goes to a file.
+INLINE_BYTES = 32 * KB
+SAME_WITH_YES = "Run the same command with --yes."
+# They say what happened to the keys that were asked for.
+_ALWAYS_KEPT = ("truncated", "warnings", "dry_run")
+
+
+def json_line(value: Any) -> bytes:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    # A path or an argument that is not UTF-8 may be quoted in an error.
+    return text.encode(errors="replace") + b"\n"
+
+
+def mutation(data: dict[str, Any], *, dry_run: bool = False) -> dict[str, Any]:
+    return {"ok": True, "data": {"warnings": []} | data | ({"dry_run": True} if dry_run else {})}
+
+
+def is_mutation(body: Any) -> bool:
+    return isinstance(body, dict) and body.get("ok") is True and "data" in body
+
+
+def data_of(body: Any) -> Any:
+    return body["data"] if is_mutation(body) else body
+
+
+def selected(invocation: Invocation, body: Any) -> Any:
+    """`body` with only the keys that `--fields` names."""
+    if not invocation.fields:
+        return body
+
+    def pick(record: dict[str, Any]) -> dict[str, Any]:
+        return {key: record[key] for key in (*invocation.fields, *_ALWAYS_KEPT) if key in record}
+
+    if is_mutation(body):
+        return body | {"data": pick(body["data"])}
+    if invocation.operation.kind == "page":
+        return body | {"items": [pick(row) for row in body["items"]]}
+    return [pick(row) for row in body] if isinstance(body, list) else pick(body)
+
+
+def is_long(value: Any) -> bool:
+    return len(value.encode() if isinstance(value, str) else json_line(value)[:-1]) > INLINE_BYTES
+
+
+def made_runnable(error: PplError, words: Sequence[str]) -> PplError:
+    """Put the real command line into a suggestion that the server could only give in outline."""
+    if error.suggestion == SAME_WITH_YES:
+        error.suggestion = command_line(adding(words, "--yes"))
+    elif error.suggestion.endswith(" -- COMMAND"):
+        proposed = without(
+            words,
+            switches=("--yes", "-y", "--json", "--dry-run"),
+            valued=("--agent", "--verbosity", "--fields", "--idempotency-key"),
+        )
+        error.suggestion = error.suggestion.removesuffix("COMMAND") + command_line(proposed).removeprefix(
+            "ppl "
+        )
+    return error

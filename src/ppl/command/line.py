@@ -1,0 +1,68 @@
+"""A command line as words, before anything is known about the command."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from itertools import pairwise
+
+from ppl.access.profiles import AGENT_PROFILES, AgentProfile
+from ppl.errors import PplError
+
+_FLAG = re.compile(r"--[A-Za-z][\w-]*(=.*)?", re.DOTALL)
+
+
+def is_flag(word: str) -> bool:
+    return _FLAG.fullmatch(word) is not None
+
+
+def before_dashes(words: Sequence[str]) -> Sequence[str]:
+    return words[: words.index("--")] if "--" in words else words
+
+
+def command_line(words: Sequence[str]) -> str:
+    return shlex.join(["ppl", *words])
+
+
+def without(words: Sequence[str], *, switches: Sequence[str] = (), valued: Sequence[str] = ()) -> list[str]:
+    head = before_dashes(words)
+    kept = [
+        word
+        for before, word in pairwise(["", *head])
+        if word not in switches and word.partition("=")[0] not in valued and before not in valued
+    ]
+    return [*kept, *words[len(head) :]]
+
+
+def adding(words: Sequence[str], *more: str) -> list[str]:
+    head = before_dashes(words)
+    return [*head, *more, *words[len(head) :]]
+
+
+def narrowing(words: Sequence[str], variable: str) -> AgentProfile | None:
+    """The profile that `--agent` asks for, or failing that `variable`, the value of PPL_AGENT."""
+    asked = variable or None
+    for word, following in pairwise([*before_dashes(words), ""]):
+        label, has_value, value = word.partition("=")
+        if label == "--agent":
+            asked = value if has_value else following
+    if asked == "human":
+        raise no_way_back()
+    if asked is None:
+        return None
+    for profile in AGENT_PROFILES:
+        if profile == asked:
+            return profile
+    raise PplError(
+        "usage",
+        f"There is no agent profile {asked[:60]!r}.",
+        suggestion="ppl --agent=general --help",
+        fields={"--agent": "expected one of " + ", ".join(AGENT_PROFILES)},
+    )
+
+
+def no_way_back() -> PplError:
+    return PplError(
+        "login_required",
+        "Only a login with the password leads to the human profile.",
+        suggestion="Ask a person to run: ppl login",
+    )

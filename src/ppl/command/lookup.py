@@ -1,0 +1,86 @@
+"""Finds the command that a line names, or the nearest one to what it names."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from ppl.access.profiles import Profile
+from ppl.api.table import NOUNS
+from ppl.command.arguments import AnyOperation
+from ppl.command.catalogue import COMMANDS, nearest, noun_of, offered, verb_of
+from ppl.command.line import before_dashes, command_line, is_flag
+from ppl.errors import PplError
+
+SHORT_FLAGS = {"-h": "--help", "-y": "--yes", "-o": "--output"}
+# Flags that may stand before the command's name, and whose value must not be taken for it.
+_VALUED_GLOBALS = ("--agent", "--team", "--verbosity", "--fields", "--idempotency-key")
+
+
+def find_command(words: Sequence[str], profile: Profile) -> tuple[str, AnyOperation | None, list[str]]:
+    """The noun, the operation if a whole command is named, and the other words."""
+    head = before_dashes(words)
+    places = _plain_places(head)
+    if places and head[places[0]] == "help":
+        places = places[1:]
+    names = [head[index] for index in places[:2]]
+    for length in (2, 1):
+        if len(names) >= length and (operation := COMMANDS.get(" ".join(names[:length]))):
+            others = [word for index, word in enumerate(words) if index not in places[:length]]
+            return noun_of(operation), operation, others
+    if names and (names[0] not in NOUNS or len(names) == 2):
+        raise _unknown_command(words, places, profile)
+    if not asks_help(words):
+        _refuse_stray_flags(head, names)
+    return "".join(names), None, []
+
+
+def asks_help(words: Sequence[str]) -> bool:
+    head = before_dashes(words)
+    return "--help" in head or "-h" in head or [head[place] for place in _plain_places(head)[:1]] == ["help"]
+
+
+def _plain_places(head: Sequence[str]) -> list[int]:
+    return [
+        place
+        for place, (before, word) in enumerate(pairwise(["", *head]))
+        if not is_flag(word) and word not in SHORT_FLAGS and before not in _VALUED_GLOBALS
+    ]
+
+
+def _refuse_stray_flags(head: Sequence[str], names: list[str]) -> None:
+    known = (*_VALUED_GLOBALS, "--json", "--yes")
+    if stray := [word.partition("=")[0] for word in head if is_flag(word) and not word.startswith(known)]:
+        raise PplError(
+            "usage",
+            f"There is no flag {stray[0]} without a command.",
+            suggestion=command_line([*names, "--help"]),
+            fields=dict.fromkeys(stray, "unknown flag"),
+        )
+
+
+def _unknown_command(words: Sequence[str], places: list[int], profile: Profile) -> PplError:
+    first = words[places[0]]
+    noun = first if first in NOUNS else ""
+    place = places[1] if noun else places[0]
+    known = [verb_of(operation) for operation in offered(profile, noun)]
+    if not noun:
+        known = [name for name in NOUNS if offered(profile, name)] + known
+    word = words[place]
+    # `ppl deploy` and `ppl deployment logs` name a real verb under the wrong noun.
+    elsewhere = [op.command for op in offered(profile) if noun_of(op) and verb_of(op) == word]
+    if len(places) > 1 and not noun and f"{words[places[1]]} {word}" in COMMANDS:
+        mended = [*words[:place], words[places[1]], word, *words[places[1] + 1 :]]
+    elif elsewhere and not noun and len(elsewhere) < 3:
+        mended = [*words[:place], *elsewhere[0].split(), *words[place + 1 :]]
+    elif guess := nearest(word, known):
+        mended = [*words[:place], *guess.split(), *words[place + 1 :]]
+    elif len(elsewhere) == 1:
+        mended = [*words[: places[0]], *elsewhere[0].split(), *words[place + 1 :]]
+    else:
+        mended = [*noun.split(), "--help"]
+    return PplError(
+        "usage",
+        f"There is no command {f'{noun} {word}'.strip()[:100]!r}.",
+        detail=f"{'Verbs' if noun else 'Commands'}: {', '.join(known)}.",
+        suggestion=command_line(mended),
+        fields={"verb" if noun else "command": f"unknown: {word[:100]}"},
+    )

@@ -1,0 +1,211 @@
+"""Turns the words after `ppl` into a command with checked values, naming every fault at once."""
+
+import re
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from ppl.access.profiles import Profile
+from ppl.access.seals import Seal
+from ppl.command.arguments import AnyOperation, Argument, Options, arguments_of, output_keys
+from ppl.command.catalogue import nearest
+from ppl.command.line import before_dashes, command_line, is_flag
+from ppl.command.lookup import SHORT_FLAGS, asks_help, find_command
+from ppl.errors import PplError
+
+_SHORT_FLAG = re.compile(r"-[A-Za-z][A-Za-z-]*")
+
+
+@dataclass(frozen=True)
+class Help:
+    """Of one command, of a noun, or with neither of `ppl` itself."""
+
+    noun: str = ""
+    operation: AnyOperation | None = None
+
+
+@dataclass(frozen=True)
+class Invocation:
+    operation: AnyOperation
+    # As typed, for suggestions.
+    words: Sequence[str]
+    # Only what was given, by its key in JSON.
+    values: dict[str, Any] = field(default_factory=dict)
+    options: Options = field(default_factory=Options)
+
+    @property
+    def arguments(self) -> Any:
+        """The values with their defaults, as the operation's own type."""
+        return msgspec.convert(self.values, self.operation.arguments or self.operation.request)
+
+    @property
+    def request(self) -> dict[str, Any]:
+        """The values that go to the server as they are."""
+        sent = self.operation.request.__struct_encode_fields__
+        return {key: value for key, value in self.values.items() if key in sent}
+
+    @property
+    def fields(self) -> list[str]:
+        return [name.strip() for name in self.options.fields.split(",") if name.strip()]
+
+
+def is_sealed_for(operation: AnyOperation, profile: Profile) -> bool:
+    return profile != "human" and operation.seal is Seal.ALWAYS
+
+
+def parse(words: Sequence[str], profile: Profile) -> Invocation | Help:
+    """An operation that is always sealed for `profile` comes back with no values, whatever was typed."""
+    noun, operation, others = find_command(words, profile)
+    if operation is None or asks_help(words):
+        return Help(noun, operation)
+    if is_sealed_for(operation, profile):
+        return Invocation(operation, words)
+    return _Reader(operation, profile, words).read(others)
+
+
+def parse_proposed(words: Sequence[str], profile: Profile) -> Invocation:
+    """The command after the `--` of `proposal create`, where a sealed one is read in full."""
+    words = words[1:] if words[0] == "ppl" else words
+    noun, operation, others = find_command(words, profile)
+    if operation is None:
+        raise PplError("usage", "The command after -- has no verb.", suggestion=f"ppl {noun} --help")
+    return _Reader(operation, profile, words).read(others)
+
+
+class _Reader:
+    def __init__(self, operation: AnyOperation, profile: Profile, words: Sequence[str]) -> None:
+        self._operation = operation
+        self._profile = profile
+        self._words = words
+        self._arguments = arguments_of(operation)
+        self._flags = {argument.label: argument for argument in self._arguments if argument.place == "flag"}
+        self._given: dict[str, tuple[Argument, Any]] = {}
+        self._faults: dict[str, str] = {}
+        self._respelt: dict[str, str] = {}
+
+    def read(self, words: Sequence[str]) -> Invocation:
+        pending = deque(before_dashes(words))
+        tail = list(words[len(pending) + 1 :])
+        plain = []
+        while pending:
+            word = pending.popleft()
+            if is_flag(word) or _SHORT_FLAG.fullmatch(word):
+                self._read_flag(SHORT_FLAGS.get(word, word), pending)
+            else:
+                plain.append(word)
+        self._read_positionals(plain, tail)
+        for argument in self._arguments:
+            if argument.required and argument.label not in self._given:
+                self._faults.setdefault(argument.label, f"missing: {argument.usage}")
+        given = self._given.values()
+        invocation = Invocation(
+            self._operation,
+            self._words,
+            {argument.name: value for argument, value in given if not argument.is_option},
+            Options(**{argument.name: value for argument, value in given if argument.is_option}),
+        )
+        self._check_fields(invocation.fields)
+        if self._faults:
+            raise self._refusal()
+        return invocation
+
+    def _read_flag(self, word: str, pending: deque[str]) -> None:
+        label, has_value, text = word.partition("=")
+        negated = self._flags.get(label.replace("--no-", "--", 1)) if label not in self._flags else None
+        argument = negated if negated and negated.is_negatable else self._flags.get(label)
+        if argument is None:
+            argument = self._unknown_flag(label)
+            if (
+                not has_value
+                and pending
+                and not is_flag(pending[0])
+                and not (argument and argument.is_switch)
+            ):
+                pending.popleft()
+        elif argument.is_switch:
+            if has_value:
+                self._faults[label] = "takes no value"
+            self._given[argument.label] = argument, argument is not negated
+        elif has_value or (pending and not is_flag(pending[0])):
+            self._take(argument, text if has_value else pending.popleft())
+        else:
+            self._faults[label] = f"needs a value: {argument.usage}"
+        # --json changes nothing for an agent, so there is no reason to refuse it.
+        if argument and not argument.is_option and not argument.offered_to(self._profile):
+            self._faults[label] = f"only for {'agent profiles' if self._profile == 'human' else 'people'}"
+
+    def _unknown_flag(self, label: str) -> Argument | None:
+        known = [name for name, flag in self._flags.items() if flag.offered_to(self._profile)]
+        guess = nearest(label.lstrip("-"), (name[2:] for name in known))
+        if guess is None:
+            self._faults[label[:100]] = "unknown flag"
+            return None
+        self._faults[label] = f"unknown flag; did you mean --{guess}?"
+        self._respelt[label] = f"--{guess}"
+        return self._flags[f"--{guess}"]
+
+    def _read_positionals(self, plain: list[str], tail: list[str]) -> None:
+        rest = next((argument for argument in self._arguments if argument.place == "rest"), None)
+        if rest is None:
+            plain += tail
+        elif tail:
+            self._given[rest.label] = rest, tail
+        positionals = [argument for argument in self._arguments if argument.place == "positional"]
+        for argument, text in zip(positionals, plain, strict=False):
+            self._take(argument, text)
+        if extra := plain[len(positionals) :]:
+            hint = "; the command goes after --" if rest else ""
+            self._faults["arguments"] = f"unexpected: {' '.join(extra)[:200]}{hint}"
+
+    def _take(self, argument: Argument, text: str) -> None:
+        try:
+            text.encode()
+            value = argument.read(text)
+        except ValueError as error:
+            self._faults[argument.label] = "not UTF-8 text" if isinstance(error, UnicodeError) else str(error)
+            return
+        _, earlier = self._given.get(argument.label, (argument, [] if argument.repeats else value))
+        if argument.repeats:
+            value = [*earlier, value]
+        elif earlier != value:
+            self._faults[argument.label] = "given twice"
+        self._given[argument.label] = argument, value
+
+    def _check_fields(self, names: list[str]) -> None:
+        valid = output_keys(self._operation)
+        if wrong := [name for name in names if name not in valid]:
+            self._faults["--fields"] = f"no field {', '.join(wrong)[:200]}; valid: {', '.join(valid)}"
+
+    def _refusal(self) -> PplError:
+        command = self._operation.command
+        mended = [*command.split(), "--help"]
+        if self._respelt and self._faults.keys() <= {*self._respelt, *self._respelt.values()}:
+            parts = [word.partition("=") for word in self._words]
+            mended = [self._respelt.get(label, label) + sign + value for label, sign, value in parts]
+        label, fault = next(iter(self._faults.items()))
+        others = f", and {len(self._faults) - 1} more" if len(self._faults) > 1 else ""
+        return PplError(
+            "usage",
+            f"Wrong arguments for ppl {command} ({label}: {fault}{others}).",
+            detail=f"Usage: {usage(self._operation)}",
+            suggestion=command_line(mended),
+            fields=self._faults,
+        )
+
+
+def usage(operation: AnyOperation) -> str:
+    arguments = arguments_of(operation)
+
+    def shown(place: str) -> list[str]:
+        return [
+            argument.usage if argument.required else f"[{argument.usage}]"
+            for argument in arguments
+            if argument.place == place and (argument.required or place != "flag")
+        ]
+
+    return " ".join(
+        ["ppl", operation.command, *shown("positional"), *shown("flag"), "[flags]", *shown("rest")]
+    )

@@ -1,0 +1,1 @@
+"""The manual that ships in the package."""
