@@ -16,8 +16,18 @@ from ppl.graph.edits import (
 )
 from ppl.graph.infer import infer
 from ppl.graph.log import apply_unchecked
-from ppl.graph.model import Edge, FileSlot, Graph, Override, Parameter, Signature, Signatures, Vertex
-from ppl.graph.problem import Problem, command, refusal, unknown
+from ppl.graph.model import (
+    Edge,
+    FileSlot,
+    Graph,
+    Override,
+    Parameter,
+    Signature,
+    Signatures,
+    Vertex,
+    layers_of,
+)
+from ppl.graph.problem import Problem, command, refusal, runtime_flag, unknown
 from ppl.graph.validate import errors, missing_signature
 from ppl.graph.wiring import disconnect_command
 
@@ -109,17 +119,41 @@ def _check_subject(graph: Graph, edit: GraphEdit, signatures: Signatures, backen
             )
         case DeleteVertex() | Scale():
             vertex_named(graph, edit.name, backend)
-        case ChangeVersion() if vertex_named(graph, edit.name, backend).builtin:
-            raise _invalid(edit.name, f"{edit.name} is a built-in, which has no versions.", backend)
+        case ChangeVersion():
+            _check_version(edit, vertex_named(graph, edit.name, backend), signatures, backend)
         case ChangeParameter():
             vertex = vertex_named(graph, edit.name, backend)
-            layer = vertex.overrides.get(edit.runtime_id, Override()) if edit.runtime_id else vertex
+            layer = layers_of(vertex).get(edit.runtime_id, Override())
             if not (edit.unset and edit.parameter in layer.parameters):
                 declared_parameter(edit.name, vertex, edit.parameter, signatures, backend)
         case AddFile():
             vertex = vertex_named(graph, edit.name, backend)
             if not (edit.file_id is None and edit.slot in vertex.files):
                 declared_slot(edit.name, vertex, edit.slot, signatures, backend)
+
+
+def _check_version(edit: ChangeVersion, vertex: Vertex, signatures: Signatures, backend: str) -> None:
+    if vertex.builtin:
+        raise _invalid(edit.name, f"{edit.name} is a built-in, which has no versions.", backend)
+    old, new = signatures.get(vertex.version_id), signatures.get(edit.version_id)
+    if old is None or new is None:
+        return
+    # A secret's id and a plain String look the same, so one would silently be read as the other.
+    flipped = [
+        Problem(
+            where=f"{edit.name}.{key}",
+            message=f"{key} is a secret in only one of {old.label} and {new.label}, so its value cannot stay.",
+            suggestion=command(
+                "change-parameter", backend, edit.name, key, "--unset", *runtime_flag(runtime_id)
+            ),
+        )
+        for runtime_id, layer in layers_of(vertex).items()
+        for key in layer.parameters
+        if key in old.parameters and key in new.parameters
+        if old.parameters[key].secret != new.parameters[key].secret
+    ]
+    if flipped:
+        raise refusal(flipped)
 
 
 def _at_edge(edge: Edge, graph: Graph, signatures: Signatures, backend: str) -> list[Problem]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from ppl.graph.edits import on_runtime
-from ppl.graph.model import Graph, Override, Vertex
+from ppl.graph.model import Graph, Override, Vertex, layers_of
 
 Subject = Literal["vertex", "version", "parameter", "file", "replicas", "edge"]
 
@@ -45,15 +45,14 @@ def diff(old: Graph, new: Graph) -> list[Change]:
 
 
 def _settings(name: str, old: Vertex, new: Vertex) -> Iterator[Change]:
-    yield from _layer(name, old, new, "")
-    files = ({f"{name}.{slot}": file for slot, file in side.files.items()} for side in (old, new))
-    yield from _compare("file", next(files), next(files))
-    for runtime_id in old.overrides | new.overrides:
-        before, after = (side.overrides.get(runtime_id, Override()) for side in (old, new))
+    for runtime_id in layers_of(old) | layers_of(new):
+        before, after = (layers_of(side).get(runtime_id, Override()) for side in (old, new))
         yield from _layer(name, before, after, runtime_id)
+    files = [{f"{name}.{slot}": file for slot, file in side.files.items()} for side in (old, new)]
+    yield from _compare("file", files[0], files[1])
 
 
-def _layer(name: str, old: Vertex | Override, new: Vertex | Override, runtime_id: str) -> Iterator[Change]:
+def _layer(name: str, old: Override, new: Override, runtime_id: str) -> Iterator[Change]:
     before, after = ({f"{name}.{k}": _json(v) for k, v in side.parameters.items()} for side in (old, new))
     yield from _compare("parameter", before, after, runtime_id)
     before, after = ({name: str(side.replicas)} if side.replicas else {} for side in (old, new))

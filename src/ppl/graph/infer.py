@@ -161,9 +161,9 @@ class _Inference:
             picks = left
 
     def _assume_outermost(self, picks: list[str]) -> None:
-        fields: defaultdict[Type, list[str]] = defaultdict(list)
+        fields: defaultdict[Type, dict[str, None]] = defaultdict(dict)
         for name in picks:
-            fields[self.unifier.head(self.inputs[name][0])].append(self._field(name) or "")
+            fields[self.unifier.head(self.inputs[name][0])][self._field(name) or ""] = None
         picked = {self.unifier.head(self.outputs[name][0]) for name in picks}
         for whole in [whole for whole in fields if whole not in picked] or list(fields):
             widths = list(map(_width, fields[whole]))

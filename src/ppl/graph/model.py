@@ -106,6 +106,11 @@ def is_name(text: str) -> bool:
     return allowed and text[:1] not in ("", "-")
 
 
+def layers_of(vertex: Vertex) -> dict[str, Override]:
+    """The vertex's own settings under "", then each override under its runtime's id."""
+    return {"": Override(parameters=vertex.parameters, replicas=vertex.replicas)} | vertex.overrides
+
+
 def effective_parameters(vertex: Vertex, signature: Signature, runtime_id: str = "") -> dict[str, Any]:
     """Defaults, then what the vertex sets, then what differs on the runtime."""
     defaults = {name: spec.default for name, spec in signature.parameters.items() if not spec.required}

@@ -43,6 +43,10 @@ def command(verb: str, *arguments: str) -> str:
     return shlex.join(["ppl", "backend", verb, *arguments])
 
 
+def runtime_flag(runtime_id: str) -> list[str]:
+    return ["--runtime", runtime_id] if runtime_id else []
+
+
 def unknown(owner: str, kind: str, name: str, known: Iterable[str]) -> str:
     """Such as "loud has no parameter 'sufix' (did you mean suffix?)."."""
     names = list(known)

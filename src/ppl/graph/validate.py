@@ -16,10 +16,11 @@ from ppl.graph.model import (
     Vertex,
     effective_parameters,
     is_name,
+    layers_of,
     short_port,
     split_port,
 )
-from ppl.graph.problem import Problem, command, refusal, unknown
+from ppl.graph.problem import Problem, command, refusal, runtime_flag, unknown
 from ppl.typelang.parse import parse_type
 from ppl.typelang.types import STRING
 from ppl.typelang.values import ValueMismatch, from_json
@@ -58,7 +59,7 @@ def errors(graph: Graph, signatures: Signatures, backend: str) -> list[Problem]:
 def _problems(
     graph: Graph, signatures: Signatures, backend: str, runtime_id: str, typed: TypedGraph
 ) -> list[Problem]:
-    found = []
+    found: list[Problem] = []
     for name, vertex in graph.vertices.items():
         found += _name_problems(name, backend)
         if signature := signature_of(vertex, signatures):
@@ -97,20 +98,14 @@ def _name_problems(name: str, backend: str) -> Iterator[Problem]:
 
 
 def _parameter_problems(name: str, vertex: Vertex, signature: Signature, backend: str) -> Iterator[Problem]:
-    layers = {"": vertex.parameters} | {key: there.parameters for key, there in vertex.overrides.items()}
-    for runtime_id, parameters in layers.items():
-        flags = ["--runtime", runtime_id] if runtime_id else []
-        for key, value in parameters.items():
+    for runtime_id, layer in layers_of(vertex).items():
+        for key, value in layer.parameters.items():
             where = f"{name}.{key}{on_runtime(runtime_id)}"
-            last = "VALUE"
+            last, flags = "VALUE", runtime_flag(runtime_id)
             if key not in signature.parameters:
                 fault, last = unknown(signature.label, "parameter", key, signature.parameters), "--unset"
             elif runtime_id and vertex.builtin and key != "value":
-                fault, last, flags = (
-                    f"{name}.{key} decides types, so it cannot differ by runtime.",
-                    "VALUE",
-                    [],
-                )
+                fault, flags = f"{name}.{key} decides types, so it cannot differ by runtime.", []
             elif fault := _value_fault(vertex, signature, key, value):
                 fault = f"The value of {where} is wrong: {fault}."
                 last = "--unset" if vertex.builtin == "constant" and key == "value" else last
@@ -140,11 +135,10 @@ def _file_and_replica_problems(
             yield Problem(
                 where=f"{name}.{slot}",
                 message=unknown(signature.label, "file slot", slot, signature.file_slots),
-                suggestion=command("add-file", backend, name, "--key", slot, "--unset"),
+                suggestion=command("remove-file", backend, name, "--key", slot),
             )
-    layers = {"": vertex.replicas} | {key: there.replicas for key, there in vertex.overrides.items()}
-    for runtime_id, replicas in layers.items():
-        if replicas is None or replicas == 1:
+    for runtime_id, layer in layers_of(vertex).items():
+        if (replicas := layer.replicas) is None or replicas == 1:
             continue
         if replicas < 1:
             reason = "it needs at least one"
@@ -157,9 +151,7 @@ def _file_and_replica_problems(
         yield Problem(
             where=name + on_runtime(runtime_id),
             message=f"{name} cannot have {replicas} replicas: {reason}.",
-            suggestion=command(
-                "scale", backend, name, "1", *(["--runtime", runtime_id] if runtime_id else [])
-            ),
+            suggestion=command("scale", backend, name, "1", *runtime_flag(runtime_id)),
         )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ppl.errors import PplError
 from ppl.typelang.catalogue import INTEGER_RANGES, LARGEST_FLOATS, is_maybe, structure_of
-from ppl.typelang.types import BOOL, BYTES, CHAR, STRING, Atom, List, Named, Record, Tuple, Type, Union, Var
+from ppl.typelang.types import BOOL, CHAR, STRING, Atom, List, Named, Record, Tuple, Type, Union, Var
 from ppl.typelang.values import ValueMismatch, convert_fields, convert_items, from_json, to_json, wrong_fields
 
 
@@ -18,7 +18,11 @@ class Quoted(str):
     """A scalar that was written in quotes, so that `"null"` is text and not an empty Maybe."""
 
 
-_NULLS = ("", "~", "null", "Null", "NULL", "None")
+class _Text(Quoted):
+    """A string in a literal. Unlike a quoted YAML scalar, it can be nothing but text."""
+
+
+_NULLS = ("", "~", "null", "Null", "NULL")
 _BOOLS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 _INTEGER = re.compile(r"[+-]?[0-9]{1,400}")
 _REAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
@@ -99,8 +103,12 @@ def _read(tree: Any, type_: Type) -> Any:
             return _read_member(tree, type_)
         case Var(), _:
             return _guess(tree)
+        case Atom("String" | "Char" | "Bytes"), str():
+            return str(tree)
+        case _, _Text():
+            raise ValueMismatch(type_, str(tree), "text in quotes")
         case Atom(), str():
-            return str(tree) if type_ in (STRING, CHAR, BYTES) else read_scalar(tree, type_)
+            return read_scalar(tree, type_)
         case List(item), list():
             return convert_items(repeat(partial(_read, type_=item)), tree)
         case Tuple(items), list() if len(items) == len(tree):
@@ -148,7 +156,7 @@ def _unquote(token: str) -> Quoted:
             # Respelt with double quotes, so that both kinds share JSON's escapes.
             swaps = {"\\'": "'", '"': '\\"'}
             token = '"' + re.sub(r'\\.|"', lambda found: swaps.get(found[0], found[0]), token[1:-1]) + '"'
-        return Quoted(json.loads(token, strict=False))
+        return _Text(json.loads(token, strict=False))
     except ValueError:
         raise ValueMismatch("quoted text", token, "it has an unknown backslash escape") from None
 

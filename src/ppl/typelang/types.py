@@ -20,10 +20,10 @@ class _Node:
 
     def __post_init__(self) -> None:
         parts = self.parts
-        brackets = 0 if isinstance(self, Union) else 1
+        is_bracketed = isinstance(self, Tuple | Record) or (bool(parts) and not isinstance(self, Union))
         self.__dict__.update(
             size=1 + sum(part.size for part in parts),
-            depth=max((part.depth + brackets for part in parts), default=0),
+            depth=is_bracketed + max((part.depth for part in parts), default=0),
             is_generic=isinstance(self, Var) or any(part.is_generic for part in parts),
         )
 

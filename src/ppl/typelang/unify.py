@@ -200,8 +200,8 @@ def _plain_variables() -> Iterator[Var]:
 
 def _same_form(left: Type, right: Type) -> bool:
     match left, right:
-        case (Atom(), Atom()) | (Named(), Named()):
-            return left.name == right.name
+        case (Atom(name), Atom(other)) | (Named(name), Named(other)):
+            return name == other
         case Record(), Record():
             return left.names == right.names
     return type(left) is type(right) and len(left.parts) == len(right.parts)

@@ -185,7 +185,8 @@ def _native(value: Any) -> Any:
     if isinstance(value, str):
         # str() would give the member's name for an Enum that mixes in str.
         return str.__str__(value)
-    for kind in (bool, int, float, list, tuple):
+    kinds: tuple[type, ...] = (bool, int, float, list, tuple)
+    for kind in kinds:
         if isinstance(value, kind):
             return kind(value)
     return dict(value) if isinstance(value, Mapping) else value

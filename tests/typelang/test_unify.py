@@ -1,0 +1,59 @@
+import pytest
+from hypothesis import given
+
+import strategies
+from ppl.typelang.parse import parse_type
+from ppl.typelang.unify import TypeMismatch, Unifier, fits
+
+
+@pytest.mark.parametrize(
+    ("found", "expected", "verdict"),
+    [
+        ("[Double]", "[t]", True),
+        ("t", "[t]", True),
+        ("(Int64, String)", "(t, t)", False),
+        ("Int32", "Int64", False),
+        ("Image", "Bytes", False),
+        ("Embedding", "[Float]", False),
+        ("String", "Maybe<String>", False),
+        ("Int64", "Int64 | String", False),
+        ("Int64 | String", "String | Int64", True),
+        ("Bool | Int64 | String", "String | t", True),
+        ("Bool | Int64", "t | u", True),
+        ("[Bool] | (Int64,)", "[t] | (u,)", True),
+        ("[Bool] | (Int64,)", "[t] | (t,)", False),
+        ("{a: Bool, b: Bool}", "{a: t}", False),
+        ("Point<Double>", "Rectangle<t>", False),
+    ],
+)
+def test_what_fits(found, expected, verdict):
+    assert fits(parse_type(found), parse_type(expected)) is verdict
+    assert fits(parse_type(expected), parse_type(found)) is verdict
+
+
+def test_a_mismatch_gives_the_place_and_binds_nothing():
+    unifier = Unifier()
+    found, expected = parse_type("(Bool, [{score: Float}])"), parse_type("(t, [{score: Double}])")
+    with pytest.raises(TypeMismatch) as raised:
+        unifier.unify(found, expected)
+    assert (raised.value.found, raised.value.expected) == (found, expected)
+    assert str(raised.value) == "At [1][].score, Float is not Double."
+    assert unifier.resolve(expected) == expected
+
+
+def test_a_type_cannot_contain_itself():
+    with pytest.raises(TypeMismatch, match="contain each other"):
+        Unifier().unify(parse_type("(t, [t])"), parse_type("(u, u)"))
+
+
+@strategies.seeded
+@given(strategies.types(variables=True), strategies.types(variables=True))
+def test_unified_types_are_equal(left, right):
+    assert fits(left, left)
+    unifier = Unifier()
+    try:
+        unifier.unify(left, right)
+    except TypeMismatch:
+        assert left != right
+    else:
+        assert unifier.resolve(left) == unifier.resolve(right)
