@@ -142,7 +142,7 @@ def _check_version(edit: ChangeVersion, vertex: Vertex, signatures: Signatures, 
     flipped = [
         Problem(
             where=f"{edit.name}.{key}",
-            message=f"{key} is a secret in only one of {old.label} and {new.label}, so its value cannot stay.",
+            message=f"{key} is a secret in only one of {old.label} and {new.label}, so it must be unset.",
             suggestion=command(
                 "change-parameter", backend, edit.name, key, "--unset", *runtime_flag(runtime_id)
             ),

@@ -10,6 +10,8 @@ from ppl.graph.problem import Problem, command, unknown
 from ppl.limits import VERTICES
 
 _INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
+# Finding the nearest name reads every name, so only the first few faults get one.
+_HINTS = 10
 
 
 @dataclass
@@ -36,7 +38,7 @@ def wire(graph: Graph, signatures: Signatures, backend: str) -> Wiring:
         faults = [
             fault
             for port, is_source in ((edge.source, True), (edge.target, False))
-            if (fault := _port_fault(port, is_source, graph, signatures))
+            if (fault := _port_fault(port, is_source, graph, signatures, len(wiring.problems) < _HINTS))
         ]
         wiring.problems += [
             Problem(where=str(edge), message=fault, suggestion=command("get", backend)) for fault in faults
@@ -61,7 +63,7 @@ def disconnect_command(edge: Edge, backend: str) -> str:
     return command("disconnect", backend, short_port(edge.source), short_port(edge.target))
 
 
-def _port_fault(port: str, is_source: bool, graph: Graph, signatures: Signatures) -> str:
+def _port_fault(port: str, is_source: bool, graph: Graph, signatures: Signatures, hint: bool) -> str:
     owner, key = split_port(port)
     if owner in (INPUT, OUTPUT):
         if (owner == INPUT) != is_source:
@@ -70,6 +72,8 @@ def _port_fault(port: str, is_source: bool, graph: Graph, signatures: Signatures
             return f"The name in {port!r} may hold only letters, digits, _ and -."
         return ""
     vertex = graph.vertices.get(owner)
+    if vertex is None and not hint:
+        return f"The graph has no vertex {owner!r}."
     if vertex is None:
         return unknown("The graph", "vertex", owner, [INPUT if is_source else OUTPUT, *graph.vertices])
     index = port_index(key)

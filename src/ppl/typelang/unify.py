@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain, count
+from operator import is_
 
 from ppl.limits import TYPE_NESTING, Limit
 from ppl.typelang.types import (
@@ -83,8 +84,10 @@ class Unifier:
                 self._check(depth, 0)
                 below = depth + (not isinstance(type_, Union))
                 parts = [self.resolve(part, below) for part in type_.parts]
+                # An unchanged type stays the same object, so that shared parts stay shared.
+                resolved = type_ if all(map(is_, parts, type_.parts)) else with_parts(type_, parts)
                 # The entry holds the type itself so that its id is not reused.
-                self._resolved[id(type_)] = type_, with_parts(type_, parts)
+                self._resolved[id(type_)] = type_, resolved
             type_ = self._resolved[id(type_)][1]
         self._check(depth + type_.depth, type_.size)
         return type_
