@@ -1,5 +1,6 @@
 """Turns a packed folder into everything that a version needs. None of the component's code runs."""
 
+import os
 from pathlib import Path
 
 from msgspec import Struct
@@ -50,7 +51,7 @@ def build_component(
         manifest = _manifest(source)
         cases = parse_cases(_read(source, "tests.yml"), manifest, source)
         requirements = parse_requirements(
-            _read(source, "src/requirements.txt"), lambda path: (source / path).is_file()
+            _read(source, "src/requirements.txt"), lambda path: os.path.isfile(source / path)
         )
         readme = decode(_read(source, "README.md") or _read(source, "readme.md")).replace("\r\n", "\n")
         modules = read_modules(source)

@@ -10,6 +10,8 @@ from ppl.formats.model import Manifest
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _RUN = ("ppl.worker.run", "pipelogic.worker.run")
+# Checking one takes a walk of its module.
+_MOST_CALLS = 10
 
 
 def check_entry_point(modules: list[Module], manifest: Manifest) -> bool:
@@ -24,7 +26,7 @@ def check_entry_point(modules: list[Module], manifest: Manifest) -> bool:
             fields={MAIN: "run(...) is never called"},
         )
     problems: dict[str, str] = {}
-    for module, call in calls:
+    for module, call in calls[:_MOST_CALLS]:
         if function := _function(module, call):
             found = _misfits(function, manifest, _has_state(call))
             problems |= {key: f"{module.path}:{function.lineno}: {problem}" for key, problem in found}
@@ -110,37 +112,55 @@ def _binds(node: ast.AST, name: str) -> bool:
 
 
 def _misfits(function: Function, manifest: Manifest, has_state: bool) -> Iterator[tuple[str, str]]:
-    arguments = function.args
+    inputs = len(manifest.input_types)
+    if problem := _argument_problem(function.args, inputs, has_state):
+        yield "worker.input_type" if inputs == 1 else "worker.input_types", problem
+    body = list(_own_nodes(function))
+    if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in body):
+        if not manifest.streaming:
+            yield "worker.streaming", "the function yields, so worker.streaming must be true"
+    elif manifest.streaming:
+        returned = [node.value for node in body if isinstance(node, ast.Return)]
+        results = [function.body] if isinstance(function, ast.Lambda) else returned
+        if not any(_may_be_generator(result, function.args) for result in results):
+            yield "worker.streaming", "worker.streaming is true, so the function must yield its values"
+
+
+def _argument_problem(arguments: ast.arguments, inputs: int, has_state: bool) -> str:
     positional = [argument.arg for argument in arguments.posonlyargs + arguments.args]
     required = positional[: len(positional) - len(arguments.defaults)]
     named = dict(zip((each.arg for each in arguments.kwonlyargs), arguments.kw_defaults, strict=True))
+    takes = f"the function takes ({', '.join(positional)})"
+    given = inputs + (has_state and "state" not in [*positional, *named])
     if has_state:
-        if "state" not in [*positional, *named] and not arguments.kwarg:
-            yield "initial_state", "with initial_state, the function also takes an argument called state"
-            return
-        positional, required = (
-            [name for name in names if name != "state"] for names in (positional, required)
-        )
+        if "state" in positional[:inputs]:
+            return f"{takes}, but state comes after the {inputs} input(s)"
+        required = [name for name in required if name != "state"]
         named.pop("state", None)
-    inputs = len(manifest.input_types)
-    key = "worker.input_type" if inputs == 1 else "worker.input_types"
-    if len(required) > inputs or (len(positional) < inputs and not arguments.vararg):
+    if len(required) > given or (len(positional) < given and not arguments.vararg):
         hint = "; for state, pass initial_state to run" if "state" in required else ""
-        yield key, f"the function takes ({', '.join(positional)}), but there are {inputs} input(s){hint}"
-    elif unfilled := [name for name, default in named.items() if default is None]:
-        yield key, f"nothing fills the argument {unfilled[0]}; give it a default, or read it from config"
-    if _is_generator(function) and not manifest.streaming:
-        yield "worker.streaming", "the function yields, so worker.streaming must be true"
-    elif manifest.streaming and not _is_generator(function):
-        yield "worker.streaming", "worker.streaming is true, so the function must yield its values"
+        return f"{takes}, but is given {inputs} input(s){' and state' * has_state}{hint}"
+    if unfilled := [name for name, default in named.items() if default is None]:
+        return f"nothing fills the argument {unfilled[0]}; give it a default, or read it from config"
+    return ""
 
 
-def _is_generator(function: Function) -> bool:
+def _may_be_generator(result: ast.expr | None, arguments: ast.arguments) -> bool:
+    match result:
+        # An input is plain data, and so is what its methods give.
+        case ast.Name(name) | ast.Call(ast.Attribute(ast.Name(name))):
+            return all(name != argument.arg for argument in arguments.args)
+        case (
+            None | ast.Constant() | ast.BinOp() | ast.JoinedStr() | ast.List() | ast.ListComp() | ast.Tuple()
+        ):
+            return False
+    return True
+
+
+def _own_nodes(function: Function) -> Iterator[ast.AST]:
+    """The function's body, without those of the functions inside it."""
     pending = list(ast.iter_child_nodes(function))
     while pending:
-        node = pending.pop()
-        if isinstance(node, ast.Yield | ast.YieldFrom):
-            return True
+        yield (node := pending.pop())
         if not isinstance(node, Function):
             pending.extend(ast.iter_child_nodes(node))
-    return False

@@ -28,7 +28,7 @@ def create_environment(folder: Path, lock: str, uv: Uv) -> None:
     progress("step", "Compiling bytecode")
     # The base interpreter with -I -S loads nothing from the packages, unlike uv's own compiler, which would
     # run their .pth files. Files that do not compile are ones that packages ship but never import.
-    compile_all = [BASE_PYTHON, "-I", "-S", "-W", "ignore", "-m", "compileall", "-qq", "-j", "0"]
+    compile_all = [str(BASE_PYTHON), "-I", "-S", "-W", "ignore", "-m", "compileall", "-qq", "-j", "0"]
     command = sandbox.confined([*compile_all, site_packages(folder)], write=[folder, scratch])
     run_logged(command, scratch, sandbox.environment(scratch=scratch, cache=scratch), progress)
 

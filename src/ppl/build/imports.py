@@ -82,7 +82,7 @@ def _unconditional(body: list[ast.stmt]) -> Iterator[ast.Import | ast.ImportFrom
         match node:
             case ast.Import() | ast.ImportFrom():
                 yield node
-            case ast.If() if ast.unparse(node.test) == "__name__ == '__main__'":
+            case ast.If(test=ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")])):
                 yield from _unconditional(node.body)
             case ast.Try() if not any(each.type is None or _catches(each.type) for each in node.handlers):
                 yield from _unconditional(node.body + node.orelse + node.finalbody)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ruamel.yaml import YAML, events
+from ruamel.yaml.tag import Tag
 
 from ppl import limits
 from ppl.formats import schemas
@@ -138,7 +139,7 @@ def _events(tree: Any) -> Iterator[events.Event]:
         yield events.SequenceEndEvent()
     else:
         is_quoted = isinstance(tree, Quoted) or not _LINE_BREAKS.isdisjoint(tree)
-        yield events.ScalarEvent(None, None, (True, True, True), tree, style='"' if is_quoted else None)
+        yield events.ScalarEvent(None, Tag(), (True, True, True), tree, style='"' if is_quoted else None)
 
 
 def _is_word(text: str) -> bool:

@@ -95,7 +95,7 @@ def _type(node: Node) -> Type | None:
 
 
 def _type_text(tree: Any) -> str:
-    """YAML takes an unquoted [Double] or {x: Double} for its own, and splits (A, B) inside them at the comma."""
+    """YAML takes an unquoted [Double] or {x: Double} for its own, and splits an (A, B) inside them."""
     if isinstance(tree, list):
         return f"[{', '.join(map(_type_text, tree))}]"
     if isinstance(tree, dict):

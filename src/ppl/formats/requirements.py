@@ -50,17 +50,17 @@ def parse_requirements(content: bytes, exists: Callable[[str], bool]) -> Require
 def _lines(content: bytes, problems: Problems) -> Iterator[tuple[int, str]]:
     # What cannot be decoded does no harm in a comment, and is refused anywhere else.
     text = decode(content)
-    joined = ""
-    for number, line in enumerate([*text.splitlines(), ""], 1):
-        joined += _COMMENT.sub("", line).strip()
-        if joined.endswith("\\"):
-            joined = joined[:-1]
-        elif "\0" in joined or "\ufffd" in joined:
+    pieces = []
+    for number, written in enumerate([*text.splitlines(), ""], 1):
+        line = _COMMENT.sub("", written).strip()
+        if "\0" in line or "\ufffd" in line:
             problems.add("", number, "save the file as UTF-8 text")
             return
-        elif joined:
-            yield number, joined
-            joined = ""
+        pieces.append(line.removesuffix("\\"))
+        if not line.endswith("\\"):
+            if joined := "".join(pieces).strip():
+                yield number, joined
+            pieces = []
 
 
 def _pin(line: str) -> str:

@@ -1,4 +1,4 @@
-"""The keys of each file, as JSON Schema. Editors read these, and the parsers take their known keys from them."""
+"""The keys of each file, as JSON Schema. Editors read these, and the parsers take their keys from them."""
 
 from typing import Any
 

@@ -1,0 +1,187 @@
+import os
+import subprocess
+
+import pytest
+
+from ppl import limits, sandbox
+from ppl.archive import pack
+from ppl.build.build import build_component
+from ppl.build.node import NodeState
+from ppl.errors import PplError
+from wheels import write_sdist, write_wheel
+
+MANIFEST = "name: x\nworker:\n  input_type: String\n  output_type: String\n"
+STREAMING = MANIFEST + "  streaming: true\n"
+RUN = "\nfrom ppl.worker import run\nrun(lambda text: text)\n"
+IMPORT = "from ppl.worker import run\n"
+
+needs_landlock = pytest.mark.skipif(sandbox.level() == "none", reason="The kernel lacks Landlock.")
+
+
+class Workshop:
+    def __init__(self, root):
+        self.root, self.folder, self.log = root, root / "component", []
+        self.node = self.new_node("node")
+
+    def new_node(self, name):
+        return NodeState(self.root / name, lambda digest: self.root / "package.tar")
+
+    def build(self, main=RUN, files=None, previous_lock=""):
+        for name, text in {"component.yml": MANIFEST, "src/main.py": main, **(files or {})}.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_text(text, encoding="utf-8")
+        with (self.root / "package.tar").open("wb") as stream:
+            self.digest = pack(self.folder, stream, limits.PACKAGE, ignore=True)
+        self.log.clear()
+        return build_component(
+            self.root / "package.tar",
+            self.digest,
+            self.node,
+            lambda *line: self.log.append(line),
+            previous_lock,
+        )
+
+    def failure(self, main=RUN, files=None):
+        with pytest.raises(PplError) as caught:
+            self.build(main, files)
+        assert caught.value.code == "build_failed"
+        assert not [*self.node.root.glob("sources/*"), *self.node.root.glob("scratch/*")]
+        return caught.value
+
+    def run(self, node, lock, code):
+        python = node.environment(self.digest, lock) / "bin/python"
+        return subprocess.run([python, "-c", code], check=True, stdout=-1, text=True).stdout.strip()
+
+
+@pytest.fixture
+def shop(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("UV_", "PIP_", "PPL_PACKAGE_CACHE")):
+            monkeypatch.delenv(name)
+    (tmp_path / "index").mkdir()
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "index"))
+    return Workshop(tmp_path)
+
+
+def test_a_plain_component_builds_without_uv_and_without_running(shop):
+    files = {"README.md": "\ufeffHi\r\n", "tests.yml": "- {input: a, expect: a}", "requirements.txt": "x==1"}
+    build = shop.build("raise SystemExit('ran')" + RUN, files)
+    assert (build.lock, build.readme, build.stateful, len(build.cases)) == ("", "Hi\n", False, 1)
+    assert build.warnings == ["requirements.txt is not read; move it to src/requirements.txt."]
+    assert shop.log == [("step", "Checking the component")]
+    assert shop.run(shop.node, "", "import importlib.util as u; print(u.find_spec('pytest'))") == "None"
+
+
+def test_a_lock_is_portable_and_is_kept_while_the_requirements_are(shop):
+    write_wheel(shop.root / "index", "inner", "2.0")
+    wheel = write_wheel(shop.folder / "src/my wheels", "outer", requires=["inner"])
+    files = {"src/requirements.txt": f"\ufeffmy wheels/{wheel.name}\r\n", "uv.toml": "not = [toml"}
+    lock = shop.build("import outer, inner" + RUN, files).lock
+    assert "inner==2.0" in lock and lock.count("--hash=sha256:") == 2 and str(shop.root) not in lock
+    other = shop.new_node("other")
+    assert shop.run(other, lock, "import inner; print(inner.VERSION)") == "2.0"
+    assert list(other.environment(shop.digest, lock).rglob("outer.*.pyc"))
+
+    assert shop.build("import outer" + RUN, files, lock).lock == lock
+    assert shop.log == [("step", "Checking the component")]
+
+    write_wheel(wheel.parent, "outer", requires=["inner"], files={"outer.py": "VERSION = 'new'"})
+    assert (
+        shop.run(shop.node, shop.build(RUN, files, lock).lock, "import outer; print(outer.VERSION)") == "new"
+    )
+
+
+def test_a_pin_that_does_not_exist_is_named(shop):
+    assert "absent" in shop.failure(files={"src/requirements.txt": "absent==1.0"}).detail
+
+
+def test_a_dependency_cannot_bring_in_a_path(shop):
+    outside = write_wheel(shop.root / "elsewhere", "inner")
+    wheel = write_wheel(shop.folder / "src", "outer", requires=[f"inner @ {outside.as_uri()}"])
+    assert "by URL or path" in shop.failure(files={"src/requirements.txt": wheel.name}).message
+
+
+@needs_landlock
+def test_package_code_runs_confined(shop):
+    shop.node.package_cache.mkdir(parents=True)
+    marker = shop.node.package_cache / "marker"
+    write = f"try: open({str(marker)!r}, 'w')\nexcept PermissionError: print('was refused')\n"
+    files = {"hook.pth": f"import sys; exec({write!r})\nextra\n", "extra/hooked.py": ""}
+    write_sdist(shop.root / "index", "plain", files=files, script=write)
+    assert "plain==1.0" in shop.build("import hooked" + RUN, {"src/requirements.txt": "plain==1.0"}).lock
+    assert not marker.exists()
+
+
+def test_a_build_script_that_hangs_is_ended(shop, monkeypatch):
+    monkeypatch.setenv("PPL_MAX_BUILD_SECONDS", "1")
+    sdist = write_sdist(shop.folder / "src", "slow", script="import time; time.sleep(60)")
+    assert "within 1 seconds" in shop.failure(files={"src/requirements.txt": sdist.name}).message
+
+
+def test_every_file_must_compile(shop):
+    error = shop.failure("def f(:" + RUN, {"src/unused/old.py": "\nreturn", "src/nul.py": "\0"})
+    assert set(error.fields) == {"src/main.py", "src/unused/old.py", "src/nul.py"}
+    assert error.fields["src/unused/old.py"] == "src/unused/old.py:2: 'return' outside function"
+
+
+def test_missing_imports_are_named_with_their_pins(shop):
+    main = "from PIL import Image\nimport pytest, ppl.server\nfrom own import part"
+    error = shop.failure(main + RUN, {"src/own/part.py": "import cv2\nfrom .gone import x"})
+    assert set(error.fields) == {"PIL", "pytest", "ppl.server", "cv2", "own.gone"}
+    assert "src/own/part.py:1: No module named 'cv2'" in error.detail
+    assert "pillow==" in shop.failure("import PIL.Image" + RUN).suggestion
+
+
+def test_imports_that_may_fail_or_not_run_are_left_alone(shop):
+    main = """
+import contextlib, os.path, pipelogic.worker
+from typing import TYPE_CHECKING
+try: import a
+except (OSError, ImportError): import b
+if TYPE_CHECKING: import c
+with contextlib.suppress(ImportError): import d
+def later(): import e
+"""
+    assert shop.build(main + RUN, {"src/test_main.py": "import pytest"}).manifest.name == "x"
+
+
+@pytest.mark.parametrize(
+    ("main", "manifest", "stateful"),
+    [
+        ("import ppl.worker\nasync def f(a, b=1, *, c=2): pass\nppl.worker.run(f)", MANIFEST, False),
+        (
+            "from pipelogic import worker as w\ndef f(a, state): pass\nw.run(f, initial_state=None)",
+            MANIFEST,
+            True,
+        ),
+        ("from ppl.worker import *\nrun(lambda a, total: a, 0)", MANIFEST, True),
+        ("from shared import go\nif __name__ == '__main__': go(str.upper)", MANIFEST, False),
+        (IMPORT + "@run\ndef f(a): pass", MANIFEST, False),
+        (IMPORT + "@wrap\ndef f(a, b): yield\nrun(f)", MANIFEST, False),
+        (IMPORT + "def f(*a):\n  def g(): yield\nrun(f)", MANIFEST, False),
+        (IMPORT + "def f(a): return words(a)\nrun(f)", STREAMING, False),
+    ],
+)
+def test_ways_to_call_run(shop, main, manifest, stateful):
+    files = {"component.yml": manifest, "src/shared.py": "from ppl.worker import run as go"}
+    assert shop.build(main, files).stateful == stateful
+
+
+@pytest.mark.parametrize(
+    ("main", "manifest", "problem"),
+    [
+        ("from asyncio import run\nrun(f)", MANIFEST, "never called"),
+        (IMPORT + "def f(a, b): pass\nrun(f)", MANIFEST, "src/main.py:2: the function takes (a, b)"),
+        (IMPORT + "run(lambda: 1)", MANIFEST, "takes ()"),
+        (IMPORT + "run(lambda a, *, b: 1)", MANIFEST, "argument b"),
+        (IMPORT + "run(lambda a, state: 1)", MANIFEST, "pass initial_state"),
+        (IMPORT + "run(lambda a: 1, initial_state=0)", MANIFEST, "and state"),
+        (IMPORT + "run(lambda state, a: 1, initial_state=0)", MANIFEST, "state comes after"),
+        (IMPORT + "def f(a): yield a\nrun(f)", MANIFEST, "must be true"),
+        (IMPORT + "def f(a): return a.split()\nrun(f)", STREAMING, "must yield"),
+    ],
+)
+def test_a_function_that_does_not_fit(shop, main, manifest, problem):
+    [found] = shop.failure(main, {"component.yml": manifest}).fields.values()
+    assert problem in found
