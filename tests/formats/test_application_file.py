@@ -30,3 +30,19 @@ def test_faults(text, keys):
     with pytest.raises(PplError) as caught:
         parse_application(text.encode())
     assert (caught.value.code, set(caught.value.fields)) == ("invalid", keys)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"name": "a",\n}', "comma"),
+        ('// mine\n{"name": "a"}', "no comments"),
+        ('```json\n{"name": "a"}\n```', "Markdown"),
+        ('{"name": "a\\nb"}', "line break"),
+        ("", "empty"),
+    ],
+)
+def test_the_cause_is_named(text, cause):
+    with pytest.raises(PplError) as caught:
+        parse_application(text.encode())
+    assert cause in caught.value.detail

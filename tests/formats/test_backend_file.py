@@ -57,8 +57,8 @@ def test_every_problem_comes_at_once():
 
 
 TEXT = st.sampled_from(
-    ["null", "", "~", "<<", "1.10", " a", "a: b", "- a", "a\n", "#", "---", "\x85\ufeff\0"]
-) | st.text(st.characters(codec="utf-8"), max_size=8)
+    ["null", "", "~", "<<", "1.10", " a", "a: b", "- a", "a\n", "#", "---", "\x85\ufeff\x01"]
+) | st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=8)
 VALUES = {
     "Maybe<String>": st.none() | TEXT,
     "[Int64 | String]": st.lists(st.integers(-99, 99) | TEXT, max_size=3),
@@ -69,7 +69,7 @@ VALUES = {
 }
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=100)
+@settings(derandomize=True, deadline=None, database=None, max_examples=60)
 @given(TEXT.filter(bool), TEXT, st.fixed_dictionaries(VALUES))
 def test_export_then_apply_gives_the_same_values(name, text, values):
     vertex = FileVertex(

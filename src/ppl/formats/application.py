@@ -8,6 +8,7 @@ from ppl import limits
 from ppl.formats import schemas
 from ppl.formats.document import Node, Problems, printable
 from ppl.formats.model import ApplicationFile, Need
+from ppl.formats.text import pasting_fault
 from ppl.typelang.literals import Quoted
 
 FILE = "application.json"
@@ -41,12 +42,23 @@ def _load(content: bytes, problems: Problems) -> Any:
     try:
         return json.loads(content, object_pairs_hook=mapping)
     except json.JSONDecodeError as error:
-        problems.add("", error.lineno, f"not JSON: {error.msg} at column {error.colno}")
+        problems.add("", error.lineno, pasting_fault(content, error.lineno) or _explain(error))
     except UnicodeError as error:
         problems.add("", 0, f"save the file as UTF-8: {error}")
     except (ValueError, RecursionError) as error:
         problems.add("", 0, f"cannot be read: {error}")
     raise problems.error()
+
+
+def _explain(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not (before or rest):
+        return "the file is empty"
+    if rest.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if before.endswith(",") and rest.startswith(("}", "]")):
+        return "JSON allows no comma after the last entry"
+    return f"not JSON: {error.msg} at column {error.colno}"
 
 
 def _need(role: str, node: Node) -> Need:
@@ -55,11 +67,11 @@ def _need(role: str, node: Node) -> Need:
     if isinstance(node.value, str):
         return Need(backend=_name(node))
     node.check_keys(schemas.NEED)
-    return Need(backend=_name(node["backend"]), runtime=node["runtime"].text("local"))
+    return Need(backend=_name(node["backend"]), runtime=node["runtime"].name() or "local")
 
 
 def _name(node: Node) -> str:
-    name = node.text().strip()
+    name = node.name().strip()
     if node.is_written and not name:
         node.fail("expected a name")
     return name

@@ -1,6 +1,7 @@
 """A parsed file, read key by key, that gathers every problem with its line before it fails."""
 
 import difflib
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from ppl.typelang.literals import Quoted
 T = TypeVar("T")
 
 _MOST_PROBLEMS = 100
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
 _EMPTY = ("", "~", "null", "Null", "NULL")
 
@@ -135,10 +137,18 @@ class Node:
 
     def text(self, default: str = "") -> str:
         if isinstance(self.value, str):
+            if "\0" in self.value:
+                self.fail("the text holds a NUL character")
             return str.__str__(self.value) or default
         if self.is_written:
             self.fail("expected text; put it in quotes")
         return default
+
+    def name(self) -> str:
+        name = self.text()
+        if _CONTROL.search(name):
+            self.fail("a name cannot hold a line break, a tab or another control character")
+        return name
 
     def flag(self) -> bool:
         word = self.text().lower()

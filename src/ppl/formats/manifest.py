@@ -63,13 +63,11 @@ def _refuse_unsupported(root: Node) -> None:
 
 
 def _display_name(node: Node) -> str:
-    name = " ".join(node.text().split())
+    name = " ".join(node.name().split())
     if node.is_set and not slug(name):
         node.fail("the name needs at least one letter or digit")
     elif len(name) > _LONGEST_NAME:
         node.fail(f"the name is longer than {_LONGEST_NAME} characters")
-    elif re.search(r"[\x00-\x1f\x7f-\x9f]", name):
-        node.fail("the name holds a control character")
     return name
 
 

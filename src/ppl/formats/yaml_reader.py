@@ -11,6 +11,7 @@ from ruamel.yaml.reader import ReaderError
 from ppl import limits
 from ppl.errors import PplError
 from ppl.formats.document import LinedDict, LinedList, Node, Problems
+from ppl.formats.text import pasting_fault
 from ppl.typelang.literals import Quoted
 
 # Room for the deepest type, below the keys that lead to it.
@@ -26,7 +27,8 @@ def read_yaml(content: bytes, file: str, manual_page: str) -> Node:
             value = _Composer(YAML(typ="base", pure=True).parse(content), problems).document()
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        problems.add("", mark.line + 1 if mark else 0, _explain(error))
+        line = mark.line + 1 if mark else 0
+        problems.add("", line, pasting_fault(content, line) or _explain(error))
     except ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         problems.add("", line, f"{error.reason}; save the file as UTF-8 text")
