@@ -53,7 +53,10 @@ class Gateway:
         deadline = time.monotonic() + _PATIENCE
         while time.monotonic() < deadline:
             with self._connection() as running:
-                if running and (running.record.address, running.record.version) == (self._address, __version__):
+                if running and (running.record.address, running.record.version) == (
+                    self._address,
+                    __version__,
+                ):
                     return running.info
             if running:
                 self.shutdown()
@@ -63,7 +66,9 @@ class Gateway:
                 break
             time.sleep(0.02)
         said = self._log.read_text("utf-8", "replace")[-2000:] if self._log.exists() else ""
-        raise PplError("unavailable", "The gateway did not start.", detail=said, suggestion="ppl server status")
+        raise PplError(
+            "unavailable", "The gateway did not start.", detail=said, suggestion="ppl server status"
+        )
 
     def shutdown(self) -> None:
         """Return once the gateway and every worker are gone."""
@@ -105,7 +110,9 @@ class Gateway:
         limits.CALL_BODY.check(len(body), "The call's body")
         answer = self._ask(commands.Call(deployment_id, body, raw, trace))
         called = msgspec.msgpack.decode(answer, type=commands.Called)
-        return CallResult(output=msgspec.Raw(called.output), output_type=called.output_type, trace=called.trace)
+        return CallResult(
+            output=msgspec.Raw(called.output), output_type=called.output_type, trace=called.trace
+        )
 
     def _ask(self, command: commands.Command, progress: Progress = silent) -> msgspec.Raw:
         with self._connection() as connection, contextlib.suppress(ConnectionError):

@@ -1,0 +1,174 @@
+"""One worker process as its supervisor sees it: a channel, an output pipe, and the lifeline to its keeper."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+
+from ppl import limits
+from ppl.runtime.drivers import Listener
+from ppl.worker import frames
+from ppl.worker.codec import Buffer, Malformed
+
+_SOCKET_BUFFER = 4 * limits.MB
+
+
+class WorkerProcess:
+    node_id = ""
+    # The keeper reports it, before the worker can send anything.
+    pid = 0
+
+    def __init__(
+        self,
+        keeper: list[str],
+        arguments: list[str],
+        variables: dict[str, str],
+        folder: Path,
+        listener: Listener,
+        clean_up: Callable[[], None],
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._listener = listener
+        self._clean_up = clean_up
+        self._reader = frames.FrameReader(limits.CALL_BODY.value + frames.OVERHEAD)
+        self._unsent: deque[Buffer] = deque()
+        self._reported = b""
+        self._fault = ""
+        self._is_open = True
+
+        self._channel, channel = socket.socketpair()
+        self._lifeline, lifeline = socket.socketpair()
+        with channel, lifeline:
+            for end in (self._channel, channel):
+                end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER)
+            shared = [lifeline.fileno(), channel.fileno()]
+            self._keeper = subprocess.Popen(
+                [*keeper, *map(str, shared), *arguments, str(channel.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=shared,
+                env=variables,
+                cwd=folder,
+                start_new_session=True,
+            )
+        assert self._keeper.stdout
+        self._output = self._keeper.stdout
+        self._watch(self._channel.fileno(), self._read_frames)
+        self._watch(self._output.fileno(), self._read_output)
+        self._watch(self._lifeline.fileno(), self._read_lifeline)
+
+    def send(self, kind: int, call: int, parts: Sequence[Buffer] = ()) -> None:
+        if not self._is_open:
+            return
+        was_waiting = bool(self._unsent)
+        self._unsent += frames.pieces(kind, call, parts)
+        if not was_waiting and not self._flush():
+            self._loop.add_writer(self._channel.fileno(), self._resume)
+
+    def stop(self) -> None:
+        if not self._is_open:
+            return
+        self._is_open = False
+        self._loop.remove_reader(self._channel.fileno())
+        self._loop.remove_writer(self._channel.fileno())
+        self._channel.close()
+        self._unsent.clear()
+        with contextlib.suppress(OSError):
+            self._lifeline.shutdown(socket.SHUT_WR)
+
+    def _watch(self, descriptor: int, read: Callable[[], object]) -> None:
+        os.set_blocking(descriptor, False)
+        self._loop.add_reader(descriptor, read)
+
+    def _flush(self) -> bool:
+        unsent = self._unsent
+        try:
+            while unsent:
+                sent = self._channel.sendmsg(islice(unsent, 64))
+                while unsent and sent >= len(unsent[0]):
+                    sent -= len(unsent.popleft())
+                if sent:
+                    unsent[0] = memoryview(unsent[0])[sent:]
+        except BlockingIOError:
+            return False
+        except OSError:
+            unsent.clear()  # The worker is gone, which reading will show.
+        return True
+
+    def _resume(self) -> None:
+        if self._flush():
+            self._loop.remove_writer(self._channel.fileno())
+
+    def _read_frames(self) -> bool:
+        """True if there may be more to read."""
+        if not self.pid:
+            self._read_report()
+        try:
+            received = self._reader.read(self._channel.recv, self._channel.recv_into)
+        except BlockingIOError:
+            return False
+        except (EOFError, OSError):
+            self.stop()
+            return False
+        except Malformed as error:
+            self._fault = f"broke the worker protocol ({error})"
+            self.stop()
+            return False
+        for frame in received:
+            self._listener.on_frame(frame)
+        return self._is_open
+
+    def _read_output(self) -> bool:
+        try:
+            data = os.read(self._output.fileno(), 2**16)
+        except BlockingIOError:
+            return False
+        if data:
+            self._listener.on_output(data)
+        else:
+            self._loop.remove_reader(self._output.fileno())
+        return bool(data)
+
+    def _read_report(self) -> bool:
+        """False once the keeper has exited."""
+        try:
+            data = self._lifeline.recv(64)
+        except BlockingIOError:
+            return True
+        self._reported += data
+        self.pid = int(self._reported.partition(b"\n")[0] or 0)
+        return bool(data)
+
+    def _read_lifeline(self) -> None:
+        if self._read_report():
+            return
+        self._loop.remove_reader(self._lifeline.fileno())
+        status = self._keeper.wait()
+        if len(reported := self._reported.split()) == 2:
+            status = int(reported[1])
+        elif self.pid:  # The keeper itself was killed.
+            with contextlib.suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
+        # Its last words may still be on their way. The count is bounded in case a stray child writes on.
+        for _ in range(256):
+            if not (self._is_open and self._read_frames()) | self._read_output():
+                break
+        self.stop()
+        self._loop.remove_reader(self._output.fileno())
+        self._output.close()
+        self._lifeline.close()
+        cleaned = self._loop.run_in_executor(None, self._clean_up)
+        cleaned.add_done_callback(lambda _: self._listener.on_exit(self._fault or _cause(status)))
+
+
+def _cause(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    return f"was ended by signal {-status} ({signal.strsignal(-status)})"

@@ -1,0 +1,58 @@
+"""Vertices that run inside the gateway."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ppl.errors import PplError
+from ppl.runtime.engine.masking import Masker
+from ppl.runtime.engine.stage import Job, Outcome, Row, Stage, read_value
+from ppl.runtime.plan import VertexPlan
+from ppl.worker.codec import encode
+
+
+class Evaluated(Stage):
+    """One value from one row: pack, pick, constant and convert."""
+
+    def __init__(self, plan: VertexPlan, evaluate: Callable[..., Any], mask: Masker) -> None:
+        super().__init__(plan)
+        self._evaluate = evaluate
+        self._mask = mask
+
+    def submit(self, job: Job) -> None:
+        started = time.perf_counter()
+        outcome: Outcome
+        try:
+            values = [read_value(part, source) for part, source in zip(job.inputs, self.sources, strict=True)]
+            outcome = [encode(self._evaluate(*values))]
+        # Any error, since a worker may have sent a value that is not of the type it promised.
+        except Exception as error:
+            detail = self._mask.shortened(str(error))
+            outcome = PplError("component_error", f"Vertex {self.name} cannot take its input.", detail=detail)
+        self.count(time.perf_counter() - started, isinstance(outcome, PplError))
+        job.deliver(outcome)
+
+
+class Flatten(Stage):
+    yields = True
+
+    def rows(self, inputs: Row) -> Iterator[Row]:
+        items = read_value(inputs[0], self.sources[0])
+        if not isinstance(items, list):
+            raise PplError("component_error", f"{self.sources[0]} gave vertex {self.name} no list.")
+        return ([encode(item)] for item in items)
+
+
+class Filter(Stage):
+    yields = True
+
+    def rows(self, inputs: Row) -> Iterator[Row]:
+        if read_value(inputs[1], self.sources[1]) is True:
+            yield inputs[:1]
+
+
+class Collect(Stage):
+    """Gathers every value of one call into a list."""
+
+
+STREAM_BUILTINS = {"flatten": Flatten, "filter": Filter, "collect": Collect}

@@ -1,0 +1,83 @@
+"""The graph's edge: a body becomes checked values, and values become a reply."""
+
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from ppl.errors import PplError
+from ppl.runtime.engine.masking import Masker
+from ppl.runtime.engine.stage import Row, read_value
+from ppl.runtime.plan import DeploymentPlan
+from ppl.typelang.shapes import is_binary
+from ppl.typelang.types import Type, record
+from ppl.typelang.values import ValueMismatch, from_json, from_python, to_json
+from ppl.worker.codec import encode
+
+_decode_json, _encode_json = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
+
+
+def _side(ports: Mapping[str, Type]) -> tuple[list[str] | None, Type]:
+    """The keys of the object, or None for one bare value, and the type of the whole."""
+    if len(ports) == 1 and "." not in (port := next(iter(ports))):
+        return None, ports[port]
+    fields = {port.partition(".")[2]: type_ for port, type_ in ports.items()}
+    return list(fields), record(fields)
+
+
+class Edge:
+    def __init__(self, plan: DeploymentPlan, types: Mapping[str, Type], mask: Masker) -> None:
+        self._mask = mask
+        self._sources = [output.source for output in plan.outputs.values()]
+        self._input_keys, self._input_type = _side({port: types[text] for port, text in plan.inputs.items()})
+        self._output_keys, self.output_type = _side(
+            {port: types[out.type] for port, out in plan.outputs.items()}
+        )
+        self.takes_raw = is_binary(self._input_type)
+        self.gives_raw = is_binary(self.output_type)
+        self._from_json, self._from_raw = from_json(self._input_type), from_python(self._input_type)
+        self._check, self._to_json = from_python(self.output_type), to_json(self.output_type)
+
+    def inputs(self, body: bytes, raw: bool) -> Row:
+        if self._input_keys == []:
+            return []
+        if raw and not self.takes_raw:
+            raise self._mismatch("Only Bytes and Image can be sent raw.", "Send the value as JSON.")
+        try:
+            value = self._from_raw(body) if raw else self._from_json(_parsed(body))
+        except ValueMismatch as mismatch:
+            raise self._mismatch(str(mismatch), f"Send a value of type {self._input_type}.") from None
+        if self._input_keys is None:
+            return [encode(value)]
+        return [encode(value[key]) for key in self._input_keys]
+
+    def value(self, row: Row) -> Any:
+        """The reply in its Python form. It is checked again, since the first check ran beside user code."""
+        values = list(map(read_value, row, self._sources))
+        try:
+            if self._output_keys is None:
+                return self._check(values[0])
+            return self._check(dict(zip(self._output_keys, values, strict=True)))
+        except ValueMismatch as mismatch:
+            message = f"{', '.join(self._sources)} gave the output a value of the wrong type."
+            raise PplError("component_error", message, detail=self._mask.shortened(str(mismatch))) from None
+
+    def json(self, row: Row) -> bytes:
+        return _encode_json(self._to_json(self.value(row)))
+
+    def _mismatch(self, detail: str, suggestion: str) -> PplError:
+        message = f"The body is not of the graph's input type, {self._input_type}."
+        return PplError("type_mismatch", message, detail=detail, suggestion=suggestion)
+
+
+def _parsed(body: bytes) -> Any:
+    try:
+        return _decode_json(body.removeprefix(BOM_UTF8))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise PplError(
+            "invalid",
+            "The body is not valid JSON.",
+            detail=str(error),
+            suggestion="""Send JSON in UTF-8. Text goes in double quotes: '"hello"'.""",
+        ) from None

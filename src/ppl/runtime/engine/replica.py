@@ -1,0 +1,210 @@
+"""The life of one worker process: its set-up, the jobs it holds, their timers, and its end."""
+
+import asyncio
+import time
+from collections import deque
+from typing import Protocol
+
+import msgspec
+
+from ppl.errors import Code, PplError
+from ppl.runtime.drivers import Worker
+from ppl.runtime.engine.masking import Lines, Masker
+from ppl.runtime.engine.stage import Job, Outcome, Row, ignore
+from ppl.runtime.plan import WorkerPlan
+from ppl.worker.codec import Malformed, decode
+from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, ITEM, MORE, READY, RESULT, Frame
+
+# How long a worker has to give up a call that timed out, before it is replaced.
+_GRACE = 0.5
+_LONGEST_SUMMARY, _LONGEST_DETAIL, _LONGEST_REPORT = 300, 4000, 2**18
+
+
+class Owner(Protocol):
+    name: str
+    ports: list[str]
+    plan: WorkerPlan
+    mask: Masker
+    state: bytes | None
+    suggestion: str
+
+    def log(self, lines: list[str]) -> None: ...
+    def count(self, seconds: float | None, failed: bool) -> None: ...
+    def offer(self, replica: "Replica") -> None: ...
+
+
+class Replica:
+    """A driver's listener. A worker runs its author's code, so no frame from it is taken on trust."""
+
+    worker: Worker
+
+    def __init__(self, owner: Owner) -> None:
+        self._owner = owner
+        self._loop = asyncio.get_running_loop()
+        self._lines = Lines(owner.mask, self._log)
+        self._last_lines: deque[str] = deque(maxlen=20)
+        self._jobs: dict[int, Job] = {}
+        self._numbers: dict[Job, int] = {}
+        self._last_number = 0
+        self._capacity = 0
+        self.is_stateful = False
+        self.has_succeeded = False
+        # Set when the set-up is over, either way. `failure` says why it failed, or later why it ended.
+        self.settled = asyncio.Event()
+        self.exited = asyncio.Event()
+        self.failure: PplError | None = None
+
+    @property
+    def is_serving(self) -> bool:
+        return self._capacity > 0
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._jobs) < self._capacity
+
+    @property
+    def last_output(self) -> str:
+        return "\n".join(self._last_lines)[-_LONGEST_DETAIL:]
+
+    def run(self, job: Job) -> None:
+        number = self._last_number = self._last_number + 1
+        self._jobs[number], self._numbers[job] = job, number
+        job.started, job.cancel, job.taken = time.perf_counter(), self._cancel, self._taken
+        self.worker.send(CALL, number, job.inputs)
+        job.inputs = ()
+        self._arm(job)
+
+    def stop(self, because: str, code: Code = "component_error") -> None:
+        """Calls that it still holds will fail with this."""
+        self._capacity = 0
+        self.failure = self.failure or self._error(code, because, self.last_output)
+        self.worker.stop()
+
+    def on_output(self, data: bytes) -> None:
+        self._lines.feed(data)
+
+    def on_frame(self, frame: Frame) -> None:
+        if self.failure:
+            return
+        kind, number, parts = frame
+        try:
+            if job := self._jobs.get(number):
+                self._on_answer(job, kind, parts)
+            elif number == 0 and not self.settled.is_set():
+                self._on_setup(kind, parts)
+            else:
+                raise Malformed("an answer to no call")
+        except (Malformed, msgspec.ValidationError) as error:
+            self.stop(f"broke the worker protocol ({self._owner.mask(str(error))})")
+
+    def on_exit(self, cause: str) -> None:
+        self._lines.close()
+        self._capacity = 0
+        during = "" if self.settled.is_set() else " during its set-up"
+        self.failure = self.failure or self._error("component_error", cause + during, self.last_output)
+        for job in list(self._numbers):
+            self._finish(job, self.failure)
+        self.settled.set()
+        self.exited.set()
+
+    def _on_setup(self, kind: int, parts: Row) -> None:
+        if kind == ERROR:
+            self.failure = self._reported(parts)
+            self.stop("failed")
+        elif kind == READY and len(parts) == 1 and len(parts[0]) == 1:
+            self.is_stateful = decode(parts[0]) is True
+            self._capacity = 1 if self.is_stateful else self._owner.plan.concurrency
+            self.settled.set()
+        else:
+            raise Malformed("a frame before it was ready")
+
+    def _on_answer(self, job: Job, kind: int, parts: Row) -> None:
+        streaming = self._owner.plan.streaming
+        if kind == RESULT and not streaming:
+            self._finish(job, self._outputs(parts))
+        elif kind == ITEM and streaming and job.untaken < CREDIT:
+            outputs = self._outputs(parts)
+            job.untaken += 1
+            if job.deliver is not ignore:
+                self._arm(job)
+                job.deliver(outputs)
+        elif kind == END and streaming:
+            self._finish(job, None)
+        elif kind == ERROR:
+            self._finish(job, None if job.deliver is ignore else self._reported(parts))
+        else:
+            raise Malformed("a frame out of turn")
+
+    def _outputs(self, parts: Row) -> Row:
+        if len(parts) != len(self._owner.ports) + self.is_stateful:
+            raise Malformed("the wrong number of values")
+        if not self.is_stateful:
+            return parts
+        self._owner.state = bytes(parts[-1])
+        return parts[:-1]
+
+    def _reported(self, parts: Row) -> PplError:
+        if len(parts) != 1 or len(parts[0]) > _LONGEST_REPORT:
+            raise Malformed("an unreadable error")
+        code, *texts = msgspec.convert(decode(parts[0]), tuple[str, str, str])
+        summary, detail = (
+            self._owner.mask.shortened(text).encode(errors="replace").decode() for text in texts
+        )
+        error = self._error(
+            "too_large" if code == "too_large" else "component_error",
+            summary[:_LONGEST_SUMMARY],
+            detail[-_LONGEST_DETAIL:],
+        )
+        self._owner.log([*error.detail.splitlines(), error.message])
+        return error
+
+    def _finish(self, job: Job, outcome: Outcome) -> None:
+        del self._jobs[self._numbers.pop(job)]
+        if job.timer:
+            job.timer.cancel()
+        job.cancel = job.taken = ignore
+        failed = isinstance(outcome, PplError)
+        self.has_succeeded |= not failed and job.deliver is not ignore
+        if job.started:
+            self._owner.count(time.perf_counter() - job.started, failed)
+        self._owner.offer(self)
+        job.deliver(outcome)
+
+    def _arm(self, job: Job) -> None:
+        """A generator that waits for its values to be taken is not the one that is slow."""
+        if job.timer:
+            job.timer.cancel()
+        if job.untaken < CREDIT or job.deliver is ignore:
+            job.timer = self._loop.call_later(self._owner.plan.timeout, self._time_out, job)
+
+    def _taken(self, job: Job) -> None:
+        job.untaken -= 1
+        self.worker.send(MORE, self._numbers[job])
+        if job.untaken == CREDIT - 1:
+            self._arm(job)
+
+    def _cancel(self, job: Job) -> None:
+        """A generator is closed. A function that has begun runs to its end, and nobody hears of it."""
+        job.deliver = job.cancel = job.taken = ignore
+        if self._owner.plan.streaming:
+            self.worker.send(CANCEL, self._numbers[job])
+            self._arm(job)
+
+    def _time_out(self, job: Job) -> None:
+        seconds = self._owner.plan.timeout
+        self._owner.count(seconds, failed=True)
+        deliver = job.deliver
+        job.deliver = job.cancel = job.taken = ignore
+        job.started = 0
+        job.timer = self._loop.call_later(_GRACE, self.stop, "was replaced, since a call to it was stuck")
+        self.worker.send(CANCEL, self._numbers[job])
+        summary = f"gave no answer within {seconds:g} s"
+        deliver(self._error("timeout", summary, "worker.timeout in component.yml sets this limit."))
+
+    def _error(self, code: Code, summary: str, detail: str) -> PplError:
+        message = f"Vertex {self._owner.name} {summary.rstrip('.')}."
+        return PplError(code, message, detail=detail, suggestion=self._owner.suggestion)
+
+    def _log(self, lines: list[str]) -> None:
+        self._last_lines += lines
+        self._owner.log(lines)

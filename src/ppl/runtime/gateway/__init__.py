@@ -1,0 +1,1 @@
+"""The process that owns the workers and answers their URLs. It never reads the database."""

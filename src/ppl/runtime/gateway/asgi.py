@@ -1,0 +1,70 @@
+"""The few ASGI moves that the gateway makes. It has no web framework, for the sake of speed and memory."""
+
+import asyncio
+import contextlib
+import logging
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from ppl.errors import PplError
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+Headers = Iterable[tuple[bytes, bytes]]
+
+JSON = b"application/json"
+
+
+async def respond(send: Send, status: int, media_type: bytes, body: bytes, headers: Headers = ()) -> None:
+    all_headers = [(b"content-type", media_type), (b"content-length", b"%d" % len(body)), *headers]
+    await send({"type": "http.response.start", "status": status, "headers": all_headers})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def refuse(scope: Message, send: Send, error: PplError) -> None:
+    """Answer a request, or the handshake of a WebSocket, with the error envelope."""
+
+    async def deny(message: Message) -> None:
+        await send({**message, "type": f"websocket.{message['type']}"})
+
+    headers = [(b"retry-after", b"1")] if error.code in ("overloaded", "unavailable") else []
+    body = msgspec.json.encode(error.envelope())
+    await respond(send if scope["type"] == "http" else deny, error.status_code, JSON, body, headers)
+
+
+def explained(error: Exception) -> PplError:
+    """A bug goes to the gateway's log, and the caller gets the id that finds it there."""
+    if isinstance(error, PplError):
+        return error
+    trace_id = secrets.token_hex(8)
+    logging.getLogger(__name__).error("trace_id=%s", trace_id, exc_info=error)
+    return PplError(
+        "internal",
+        "The gateway met a fault of its own.",
+        detail=type(error).__name__,
+        suggestion="Look for the trace_id in logs/gateway.log, in the server's PPL_HOME.",
+        trace_id=trace_id,
+    )
+
+
+@contextlib.asynccontextmanager
+async def until(hang_up: Awaitable[object]) -> AsyncIterator[None]:
+    """Interrupt the block with TimeoutError when the caller hangs up."""
+    async with asyncio.timeout(None) as limit:
+
+        async def watch() -> None:
+            with contextlib.suppress(OSError):
+                await hung_up
+            limit.reschedule(0)
+
+        hung_up = asyncio.ensure_future(hang_up)
+        watching = asyncio.create_task(watch())
+        try:
+            yield
+        finally:
+            watching.cancel()
+            hung_up.cancel()

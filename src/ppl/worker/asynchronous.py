@@ -1,0 +1,64 @@
+"""Serves an `async def` function or generator, with one task for each call."""
+
+import asyncio
+import inspect
+from collections.abc import Sequence
+from contextlib import aclosing
+from functools import partial
+
+from ppl.worker.channel import Channel
+from ppl.worker.codec import Buffer
+from ppl.worker.frames import CALL, CREDIT, END, ERROR, ITEM, MORE, RESULT
+from ppl.worker.function import Function
+
+
+def serve(function: Function, channel: Channel) -> None:
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    loop.add_reader(channel.descriptor, _Calls(function, channel).receive)
+    loop.run_forever()
+
+
+class _Calls:
+    def __init__(self, function: Function, channel: Channel) -> None:
+        self._function = function
+        self._channel = channel
+        self._running: dict[int, tuple[asyncio.Task[list[bytes]], asyncio.Semaphore]] = {}
+
+    def receive(self) -> None:
+        while self._channel.has_news():
+            kind, call, parts = self._channel.receive()
+            if kind == CALL:
+                credit = asyncio.Semaphore(CREDIT - 1)
+                task = asyncio.create_task(self._run(call, parts, credit))
+                task.add_done_callback(partial(self._finish, call))
+                self._running[call] = task, credit
+            elif call in self._running:
+                task, credit = self._running[call]
+                if kind == MORE:
+                    credit.release()
+                else:
+                    task.cancel()
+
+    async def _run(self, call: int, parts: Sequence[Buffer], credit: asyncio.Semaphore) -> list[bytes]:
+        function = self._function
+        returned = function.call(parts)
+        if inspect.isawaitable(returned):
+            returned = await returned
+        if not function.streaming:
+            return function.results(returned)
+        async with aclosing(function.values(returned)) as values:
+            async for value in values:
+                self._channel.send(ITEM, call, function.results(value))
+                await credit.acquire()
+        return []
+
+    def _finish(self, call: int, task: asyncio.Task[list[bytes]]) -> None:
+        # A callback, because a task that is cancelled before its first step never runs a line.
+        del self._running[call]
+        try:
+            parts = task.result()
+        except BaseException as error:
+            self._channel.send(ERROR, call, self._function.report(error))
+        else:
+            self._channel.send(END if self._function.streaming else RESULT, call, parts)

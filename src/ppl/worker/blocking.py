@@ -1,0 +1,89 @@
+"""Serves a plain function or generator: on the main thread, or on threads to take several calls at once."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import NoReturn
+
+from ppl.worker.channel import Channel
+from ppl.worker.codec import Buffer
+from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, ITEM, MORE, RESULT
+from ppl.worker.function import Function
+
+# Gives the kind of the next frame about the running call. If told not to wait, it may give None.
+Listen = Callable[[bool], int | None]
+
+
+def serve(function: Function, channel: Channel) -> NoReturn:
+    if function.concurrency > 1:
+        _serve_on_threads(function, channel)
+
+    def listen(wait: bool) -> int | None:
+        while wait or channel.has_news():
+            kind, about, _ = channel.receive()
+            if about == call:
+                return kind
+        return None
+
+    while True:
+        kind, call, parts = channel.receive()
+        if kind == CALL:
+            _answer(function, channel, call, parts, listen)
+
+
+def _serve_on_threads(function: Function, channel: Channel) -> NoReturn:
+    from queue import SimpleQueue
+    from threading import Thread
+
+    calls: SimpleQueue[tuple[int, Sequence[Buffer]]] = SimpleQueue()
+    inboxes: dict[int, SimpleQueue[int]] = {}
+
+    def answer_next() -> None:
+        call, parts = calls.get()
+        inbox = inboxes[call]
+        _answer(function, channel, call, parts, lambda wait: inbox.get() if wait or inbox.qsize() else None)
+        del inboxes[call]
+
+    def work() -> None:
+        try:
+            while True:
+                answer_next()
+        except SystemExit:
+            os._exit(1)  # On a thread, sys.exit() would end only that thread and leave its call unanswered.
+
+    threads = 0
+    while True:
+        kind, call, parts = channel.receive()
+        if kind == CALL:
+            inboxes[call] = SimpleQueue()
+            calls.put((call, parts))
+            if threads < min(len(inboxes), function.concurrency):
+                threads += 1
+                Thread(target=work, daemon=True).start()
+        elif (inbox := inboxes.get(call)) is not None:
+            inbox.put(kind)
+
+
+def _answer(function: Function, channel: Channel, call: int, parts: Sequence[Buffer], listen: Listen) -> None:
+    try:
+        if function.streaming:
+            _stream(function, channel, call, parts, listen)
+            channel.send(END, call)
+        else:
+            channel.send(RESULT, call, function.results(function.call(parts)))
+    except SystemExit:
+        raise
+    except BaseException as error:
+        channel.send(ERROR, call, function.report(error))
+
+
+def _stream(function: Function, channel: Channel, call: int, parts: Sequence[Buffer], listen: Listen) -> None:
+    credit = CREDIT
+    with closing(function.values(function.call(parts))) as values:
+        for value in values:
+            channel.send(ITEM, call, function.results(value))
+            credit -= 1
+            while (news := listen(credit == 0)) == MORE:
+                credit += 1
+            if news == CANCEL:
+                return

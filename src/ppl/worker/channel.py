@@ -1,0 +1,54 @@
+"""The worker's end of its socket."""
+
+import _thread
+import os
+import select
+import sys
+from collections import deque
+from collections.abc import Sequence
+
+from ppl.worker import frames
+from ppl.worker.codec import Buffer
+
+
+class Channel:
+    """Any thread may send; one receives. Both end the process once the other side has closed."""
+
+    def __init__(self, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        self.descriptor = descriptor
+        self._reader = frames.FrameReader(sys.maxsize)
+        self._received: deque[frames.Frame] = deque()
+        self._sending = _thread.allocate_lock()
+        self._poll = select.poll()
+        self._poll.register(descriptor, select.POLLIN)
+
+    def send(self, kind: int, call: int, parts: Sequence[Buffer] = ()) -> None:
+        with self._sending:
+            for piece in frames.pieces(kind, call, parts):
+                try:
+                    while (written := os.write(self.descriptor, piece)) < len(piece):
+                        piece = memoryview(piece)[written:]
+                except ConnectionError:
+                    raise Closed from None
+
+    def receive(self) -> frames.Frame:
+        try:
+            while not self._received:
+                self._received += self._reader.read(self._read, self._read_into)
+        except (EOFError, ConnectionError):
+            raise Closed from None
+        return self._received.popleft()
+
+    def has_news(self) -> bool:
+        return bool(self._received or self._poll.poll(0))
+
+    def _read(self, size: int) -> bytes:
+        return os.read(self.descriptor, size)
+
+    def _read_into(self, buffer: memoryview) -> int:
+        return os.readv(self.descriptor, [buffer])
+
+
+class Closed(SystemExit):
+    """The deployment is stopping. As an exit, it lets the component's `finally` and `atexit` code run."""

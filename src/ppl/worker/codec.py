@@ -1,0 +1,127 @@
+"""Values as bytes: a tag, then the content. Decoding makes plain data only and never runs code.
+
+JSON would not do, since it cannot tell bytes from text or a tuple from a list, and a union may hold both.
+"""
+
+import struct
+from typing import Any
+
+Buffer = bytes | bytearray | memoryview
+
+_COUNT, _INTEGER, _REAL = struct.Struct("<Q"), struct.Struct("<q"), struct.Struct("<d")
+_CONSTANTS = {None: b"N", True: b"T", False: b"F"}
+_CONSTANT_OF = {tag[0]: value for value, tag in _CONSTANTS.items()}
+_COLLECTIONS: dict[type, bytes] = {list: b"l", tuple: b"t", set: b"e"}
+_COLLECTION_OF = {tag[0]: kind for kind, tag in _COLLECTIONS.items()}
+_TEXT, _BYTES, _INT, _BIG_INT, _FLOAT, _DICT, _INTS, _FLOATS = b"sbiIdmqD"
+_SMALLEST, _LARGEST = -(2**63), 2**63 - 1
+_MAX_DEPTH = 256
+
+
+class Malformed(ValueError):
+    """Bytes that are not an encoded value or frame."""
+
+
+class Unencodable(TypeError):
+    """A value that is not plain data."""
+
+
+def encode(value: Any) -> bytes:
+    pieces: list[bytes] = []
+    _write(value, pieces, 0)
+    return b"".join(pieces)
+
+
+def decode(data: Buffer) -> Any:
+    try:
+        value, end = _read(memoryview(data), 0, 0)
+    except (IndexError, TypeError, OverflowError, UnicodeDecodeError, struct.error) as error:
+        raise Malformed(str(error)) from None
+    if end != len(data):
+        raise Malformed("the value does not fill its bytes exactly")
+    return value
+
+
+def encoded_list(count: int, items: Buffer) -> bytes:
+    """The list of `count` values that lie encoded one after another in `items`."""
+    return b"l" + _COUNT.pack(count) + items
+
+
+def _write(value: Any, pieces: list[bytes], depth: int) -> None:
+    kind = type(value)
+    if kind is str:
+        content = value.encode("utf-8", "surrogatepass")
+        pieces += (b"s" + _COUNT.pack(len(content)), content)
+    elif kind is int and _SMALLEST <= value <= _LARGEST:
+        pieces.append(b"i" + _INTEGER.pack(value))
+    elif kind is float:
+        pieces.append(b"d" + _REAL.pack(value))
+    elif kind is bytes:
+        pieces += (b"b" + _COUNT.pack(len(value)), value)
+    elif value is None or kind is bool:
+        pieces.append(_CONSTANTS[value])
+    elif depth >= _MAX_DEPTH:
+        raise Unencodable("a value that is nested too deeply, or holds itself")
+    elif kind is dict:
+        pieces.append(b"m" + _COUNT.pack(len(value)))
+        for key, item in value.items():
+            _write(key, pieces, depth + 1)
+            _write(item, pieces, depth + 1)
+    elif kind is list and len(value) > 8 and (numbers := _packed(value)):
+        pieces.append(numbers)
+    elif kind in _COLLECTIONS:
+        pieces.append(_COLLECTIONS[kind] + _COUNT.pack(len(value)))
+        for item in value:
+            _write(item, pieces, depth + 1)
+    elif kind is int:
+        content = value.to_bytes(value.bit_length() // 8 + 1, "little", signed=True)
+        pieces += (b"I" + _COUNT.pack(len(content)), content)
+    elif getattr(value, "shape", None) == ():  # A NumPy scalar.
+        _write(value.item(), pieces, depth + 1)
+    else:
+        raise Unencodable(f"a value of type {kind.__name__}")
+
+
+def _packed(items: list[Any]) -> bytes | None:
+    """A list of numbers of one kind, written with no Python-level loop."""
+    kinds = set(map(type, items))
+    if kinds == {float}:
+        return struct.pack(f"<cQ{len(items)}d", b"D", len(items), *items)
+    if kinds == {int} and min(items) >= _SMALLEST and max(items) <= _LARGEST:
+        return struct.pack(f"<cQ{len(items)}q", b"q", len(items), *items)
+    return None
+
+
+def _read(data: memoryview, at: int, depth: int) -> tuple[Any, int]:
+    tag = data[at]
+    if tag == _INT:
+        return _INTEGER.unpack_from(data, at + 1)[0], at + 9
+    if tag == _FLOAT:
+        return _REAL.unpack_from(data, at + 1)[0], at + 9
+    if tag in _CONSTANT_OF:
+        return _CONSTANT_OF[tag], at + 1
+    (count,) = _COUNT.unpack_from(data, at + 1)
+    at += 9
+    if count > len(data) - at or depth > _MAX_DEPTH:
+        raise Malformed("a value is longer than its bytes, or nested too deeply")
+    if tag == _TEXT:
+        return str(data[at : at + count], "utf-8", "surrogatepass"), at + count
+    if tag == _BYTES:
+        return bytes(data[at : at + count]), at + count
+    if tag == _DICT:
+        fields = {}
+        for _ in range(count):
+            key, at = _read(data, at, depth + 1)
+            fields[key], at = _read(data, at, depth + 1)
+        return fields, at
+    if tag in _COLLECTION_OF:
+        items = []
+        for _ in range(count):
+            item, at = _read(data, at, depth + 1)
+            items.append(item)
+        return _COLLECTION_OF[tag](items), at
+    if tag in (_INTS, _FLOATS):
+        return list(struct.unpack_from(f"<{count}{'q' if tag == _INTS else 'd'}", data, at)), at + 8 * count
+    if tag == _BIG_INT:
+        return int.from_bytes(data[at : at + count], "little", signed=True), at + count
+    raise Malformed(f"unknown tag {tag}")

@@ -1,0 +1,92 @@
+"""The frames that a worker and its supervisor exchange. docs/runtime.md gives their order."""
+
+import struct
+from collections.abc import Callable, Sequence
+
+from ppl.worker.codec import Buffer, Malformed
+
+VERSION = 1
+
+# To the worker.
+SETUP, CALL, MORE, CANCEL = 1, 2, 3, 4
+# From the worker.
+READY, RESULT, ITEM, END, ERROR = 5, 6, 7, 8, 9
+
+# A generator may be this many values ahead of whoever takes them.
+CREDIT = 8
+# How far a frame may pass the limit on values, to make room for tags and lengths.
+OVERHEAD = 2**17
+
+# The kind, the number of the call, and the parts, each of which is one encoded value.
+Frame = tuple[int, int, Sequence[Buffer]]
+
+_HEADER = struct.Struct("<BQHQ")
+_LENGTH = struct.Struct("<Q")
+_CHUNK = 2**16
+
+
+def pieces(kind: int, call: int, parts: Sequence[Buffer]) -> list[Buffer]:
+    """The bytes of a frame. Large parts are not copied."""
+    body: list[Buffer] = [b""]
+    size = 0
+    for part in parts:
+        body += (_LENGTH.pack(len(part)), part)
+        size += 8 + len(part)
+    body[0] = _HEADER.pack(kind, call, len(parts), size)
+    return [b"".join(body)] if size < _CHUNK else body
+
+
+class FrameReader:
+    """Cuts a stream of bytes into frames, and refuses one past `limit` before making room for it."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._unread = b""
+        # A frame whose body is still arriving, straight into a buffer of its size.
+        self._header = (0, 0, 0)
+        self._body: bytearray | None = None
+        self._filled = 0
+
+    def read(self, receive: Callable[[int], bytes], receive_into: Callable[[memoryview], int]) -> list[Frame]:
+        """Receive once, and give the frames that this completes. Raises EOFError at the end of the stream."""
+        if self._body is None:
+            if not (data := receive(_CHUNK)):
+                raise EOFError
+            return self._cut(self._unread + data)
+        if not (count := receive_into(memoryview(self._body)[self._filled :])):
+            raise EOFError
+        self._filled += count
+        if self._filled < len(self._body):
+            return []
+        body, self._body = memoryview(self._body), None
+        return [_frame(*self._header, body)]
+
+    def _cut(self, data: bytes) -> list[Frame]:
+        frames = []
+        at = 0
+        while len(data) - at >= _HEADER.size:
+            kind, call, count, size = _HEADER.unpack_from(data, at)
+            if size > self._limit:
+                raise Malformed(f"a frame of {size:,} bytes is past the limit")
+            at += _HEADER.size
+            body = data[at : at + size]
+            at += len(body)
+            if len(body) == size:
+                frames.append(_frame(kind, call, count, body))
+            else:
+                self._header, self._body, self._filled = (kind, call, count), bytearray(size), len(body)
+                self._body[: len(body)] = body
+        self._unread = data[at:]
+        return frames
+
+
+def _frame(kind: int, call: int, count: int, body: bytes | memoryview) -> Frame:
+    parts: list[Buffer] = []
+    at = 0
+    while len(parts) < count and at + 8 <= len(body):
+        start = at + 8
+        at = start + _LENGTH.unpack_from(body, at)[0]
+        parts.append(body[start:at])
+    if len(parts) != count or at != len(body):
+        raise Malformed("a frame's parts do not fill it exactly")
+    return kind, call, parts

@@ -1,0 +1,114 @@
+"""The component's function, with its arguments decoded and its results checked and encoded."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ppl.typelang.shapes import from_shape
+from ppl.typelang.values import ValueMismatch, from_python
+from ppl.worker.codec import Buffer, Unencodable, decode, encode
+from ppl.worker.faults import Misuse, report
+
+# Not counted, so that a body at the limit can be passed on.
+_TAG = len(encode(b""))
+
+
+class Function:
+    def __init__(self, process: Callable[..., Any], initial: tuple[Any, ...], setup: dict[str, Any]) -> None:
+        """`initial` holds the initial state, or nothing for a function with no state."""
+        if not callable(process):
+            raise Misuse(f"gave run() a {type(process).__name__}, not a function")
+        self._process = process
+        self._source: str = setup["source"]
+        self._limit: int = setup["limit"]
+        self._checks = [from_python(from_shape(shape)) for shape in setup["outputs"]]
+        self.streaming: bool = setup["streaming"]
+        self.is_stateful = bool(initial)
+        self.concurrency: int = 1 if initial else setup["concurrency"]
+        # Kept encoded, so a call that changes the state and then fails leaves no trace in it.
+        self._state = (setup["state"] or self._encoded_state(initial[0])) if initial else b""
+
+        bodies = (process, inspect.unwrap(process), type(process).__call__)
+        is_async_generator = any(map(inspect.isasyncgenfunction, bodies))
+        self.is_async = is_async_generator or any(map(inspect.iscoroutinefunction, bodies))
+        if not self.streaming and (is_async_generator or inspect.isgeneratorfunction(process)):
+            raise Misuse("is a generator", "Set worker.streaming: true in component.yml.")
+        self._state_by_name = self._check_signature(setup["inputs"])
+
+    def call(self, parts: Sequence[Buffer]) -> Any:
+        arguments = map(decode, parts)
+        if not self.is_stateful:
+            return self._process(*arguments)
+        if self._state_by_name:
+            return self._process(*arguments, state=decode(self._state))
+        return self._process(*arguments, decode(self._state))
+
+    def results(self, value: Any) -> list[bytes]:
+        """One part for each output, and then the new state if there is one."""
+        if not self.is_stateful:
+            return self._bounded(self._outputs(value))
+        if not isinstance(value, dict) or value.keys() != {"output", "state"}:
+            raise Misuse('has state, so it must return {"output": ..., "state": ...}')
+        parts = self._bounded([*self._outputs(value["output"]), self._encoded_state(value["state"])])
+        self._state = parts[-1]
+        return parts
+
+    def values(self, returned: Any) -> Any:
+        """The generator that a streaming function returned."""
+        if inspect.isgenerator(returned) or (self.is_async and inspect.isasyncgen(returned)):
+            return returned
+        raise Misuse(
+            f"is streaming, but returned a {type(returned).__name__}",
+            "With worker.streaming: true, the function yields its values.",
+        )
+
+    def report(self, error: BaseException) -> list[bytes]:
+        return [report(error, self._source)]
+
+    def _outputs(self, value: Any) -> list[bytes]:
+        count = len(self._checks)
+        if count > 1 and not (isinstance(value, tuple | list) and len(value) == count):
+            raise Misuse(f"has {count} outputs, so it must return a tuple of {count} values")
+        parts = []
+        for port, check in enumerate(self._checks):
+            try:
+                parts.append(encode(check(value[port] if count > 1 else value)))
+            except ValueMismatch as mismatch:
+                where = f" on output {port}" if count > 1 else ""
+                raise Misuse(f"returned a value of the wrong type{where}", str(mismatch)) from None
+        return parts
+
+    def _encoded_state(self, state: Any) -> bytes:
+        try:
+            return encode(state)
+        except Unencodable as error:
+            raise Misuse(
+                f"keeps {error} in its state",
+                "State is made of None, bool, int, float, str, bytes, list, tuple, set and dict.",
+            ) from None
+
+    def _bounded(self, parts: list[bytes]) -> list[bytes]:
+        if (size := sum(map(len, parts)) - _TAG * len(parts)) > self._limit:
+            detail = f"It takes {size:,} bytes, and PPL_MAX_CALL_BYTES allows {self._limit:,}."
+            raise Misuse("returned a result that is too large", detail, "too_large")
+        return parts
+
+    def _check_signature(self, inputs: int) -> bool:
+        """Fail the deploy rather than every call. True if the state is to be passed by name."""
+        try:
+            signature = inspect.signature(self._process, follow_wrapped=False)
+        except ValueError:  # Some built-in functions have none.
+            return False
+        by_name = self.is_stateful and "state" in signature.parameters
+        try:
+            if by_name:
+                signature.bind(*range(inputs), state=None)
+            else:
+                signature.bind(*range(inputs + self.is_stateful))
+        except TypeError as error:
+            wanted = f"{inputs} input{'s' * (inputs != 1)}{' and then state' * self.is_stateful}"
+            raise Misuse(
+                f"has a function that cannot take {wanted}",
+                f"Its parameters are ({', '.join(signature.parameters)}): {error}.",
+            ) from None
+        return by_name

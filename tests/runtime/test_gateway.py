@@ -1,0 +1,125 @@
+"""The gateway as a process: starting, finding and ending it."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import pytest
+
+from ppl.runtime.control import Address, Gateway
+from runtime.rig import Deployed, eventually, failure, is_alive, request
+
+STUBBORN = """
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    def process(n):
+        print(os.getpid(), os.getppid(), child.pid)
+        time.sleep(600)
+    run(process)
+"""
+
+
+def test_one_gateway_serves_a_home_and_its_url_outlives_it(own_rig):
+    gateway = own_rig.gateway
+    url = gateway.url("key")
+    assert (gateway.attach(), gateway.health()) == (None, {})
+    assert failure(gateway.call, "dep", b"1").code == "unavailable"
+    with ThreadPoolExecutor(6) as threads:
+        (first,) = set(threads.map(lambda _: Gateway(own_rig.home).ensure(), range(6)))
+    assert gateway.attach() == first and url == f"{first.url}/e/key"
+    gateway.shutdown()
+    assert gateway.attach() is None and not is_alive(first.pid)
+
+    port = urlsplit(url).port
+    with socket.create_server(("127.0.0.1", port)):
+        assert f"port {port}" in failure(gateway.ensure).message
+
+    starter = "from ppl.home import Home; from ppl.runtime.control import Gateway; "
+    starter += "Gateway(Home.from_environment()).ensure()"
+    subprocess.run(
+        [sys.executable, "-c", starter], env={**os.environ, "PPL_HOME": str(own_rig.home.root)}, check=True
+    )
+    assert gateway.attach().instance != first.instance
+    assert request(url, b"1").status == 404
+
+
+def test_urls_follow_the_address(own_rig):
+    def url(**address):
+        return Gateway(own_rig.home, Address(**address)).url("k", "application")
+
+    assert url(host="::1", port=8443, tls_cert="cert.pem") == "https://[::1]:8443/a/k/"
+    assert url(public_url="https://ppl.example/edge/") == "https://ppl.example/edge/a/k/"
+
+
+def test_the_control_channel_answers_nobody_without_the_secret(rig):
+    record = rig.home.run / "gateway.json"
+    assert record.stat().st_mode & 0o777 == 0o600
+    with socket.create_connection(("127.0.0.1", json.loads(record.read_text())["control_port"])) as channel:
+        channel.sendall(b"0" * 64)
+        assert channel.recv(100) == b""
+
+
+@pytest.mark.parametrize("end", ["shutdown", "kill"])
+def test_no_process_outlives_the_gateway(own_rig, end):
+    pid = own_rig.gateway.ensure().pid
+    graph = own_rig.deploy(own_rig.vertex(STUBBORN))
+    with ThreadPoolExecutor() as threads:
+        call = threads.submit(graph, 0)
+        family = [pid, *map(int, eventually(graph.log)[0].split())]
+        if end == "kill":
+            os.kill(pid, signal.SIGKILL)
+            eventually(lambda: not any(map(is_alive, family)))
+        else:
+            threads.submit(own_rig.gateway.stop, graph.id, 0)
+            own_rig.gateway.shutdown()
+        assert not any(map(is_alive, family))
+    assert call.exception().code == "unavailable"
+
+
+def test_a_start_carries_on_without_its_caller_and_a_second_joins_it(rig):
+    plan = rig.plan(rig.vertex("print('set-up')\ntime.sleep(0.2)\nrun(abs)"))
+
+    def leave(channel, text):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rig.gateway.start(plan, 60, leave)
+    assert list(rig.gateway.health()) == [plan.id]
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(rig.gateway.start, [plan] * 3, [60] * 3))
+    graph = Deployed(rig, plan.id)
+    assert (graph(-1), graph.log()) == (1, ["set-up"])
+
+
+def test_a_stop_ends_a_start_that_is_under_way(rig):
+    plan = rig.plan(rig.vertex("print(os.getpid())\ntime.sleep(600)"))
+    with ThreadPoolExecutor() as threads:
+        starting = threads.submit(rig.gateway.start, plan, 600)
+        (pid,) = eventually(Deployed(rig, plan.id).log)
+        assert rig.gateway.health()[plan.id].state == "deploying"
+        rig.gateway.stop(plan.id)
+    assert starting.exception().code == "deploy_failed"
+    assert not is_alive(int(pid))
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        "b'\\xff' * 64",
+        "b''.join(pieces(RESULT, 99, [b'N']))",
+        "b''.join(pieces(RESULT, 1, []))",
+        "b''.join(pieces(RESULT, 1, [b'N']))",
+        "b''.join(pieces(ERROR, 1, [b'N']))",
+    ],
+)
+def test_a_worker_that_breaks_the_protocol_harms_only_its_own_call(rig, sent):
+    code = f"""
+        from ppl.worker.frames import ERROR, RESULT, pieces
+        run(lambda n: os.write(int(sys.orig_argv[-1]), {sent}))
+    """
+    assert failure(rig.deploy(rig.vertex(code)), 0).code == "component_error"
