@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import io
+import os
 import secrets
 import socket
 import subprocess
@@ -19,7 +20,7 @@ from ppl import __version__, limits
 from ppl.errors import PplError
 from ppl.home import Home, write_private
 from ppl.progress import Progress, silent
-from ppl.runtime import commands
+from ppl.runtime import allocator, commands
 from ppl.runtime.address import Address, base_url, listen
 from ppl.runtime.plan import DeploymentPlan, Routes
 from ppl.runtime.reports import CallResult, DeploymentHealth, GatewayInfo
@@ -175,6 +176,7 @@ class Gateway:
             stdout=log,
             stderr=log,
             pass_fds=descriptors,
+            env=os.environ | allocator.VARIABLES,
             start_new_session=True,
         )
         threading.Thread(target=process.wait, name="gateway reaper", daemon=True).start()

@@ -11,6 +11,7 @@ import ppl
 from ppl import sandbox
 from ppl.build.node import NodeState
 from ppl.progress import Channel, Progress
+from ppl.runtime import allocator
 from ppl.runtime.drivers import Listener, Worker
 from ppl.runtime.drivers.process import WorkerProcess
 from ppl.runtime.plan import WorkerPlan
@@ -90,6 +91,7 @@ class LocalDriver:
         variables = sandbox.environment(scratch=work, cache=place.cache)
         return work, {
             **variables,
+            **allocator.VARIABLES,
             "PATH": f"{place.environment / 'bin'}:{variables['PATH']}",
             "PYTHONPATH": str(library),
             "PYTHONUNBUFFERED": "1",
