@@ -18,11 +18,11 @@ VERSION_HEADER = "Ppl-Version"
 
 
 class LoginArguments(Request, kw_only=True):
-    user: Annotated[str, flag("Who you are (default: the first admin).", metavar="NAME")] = ""
+    user: Annotated[str, flag("Default: the last user, or the first admin.", metavar="NAME")] = ""
     password_stdin: Annotated[bool, flag("Read the password from standard input.")] = False
     server: Annotated[str, flag("A shared server to use instead of the embedded one.", metavar="URL")] = ""
     allow_http: Annotated[bool, flag("Allow plain HTTP to a server on another machine.")] = False
-    recover: Annotated[bool, flag("Set a new password with the recovery code.")] = False
+    recover: Annotated[bool, flag("Give the recovery code, then a new password.")] = False
     once: Annotated[bool, flag("Run the command after -- as a person, and store nothing.")] = False
     command: Annotated[list[str], rest("With --once, the ppl command to run.")] = []
 

@@ -42,6 +42,8 @@ class Client:
     ) -> None:
         self.home = Home(Path(home).absolute()) if home else Home.from_environment()
         self.profile = profile
+        # Whether a call may start this home's own server.
+        self.starts_server = True
         self.uses_stored_login = server is None and token is None and "PPL_TOKEN" not in os.environ
         if server is None and token is None:
             self.login = current_login(self.home)
@@ -173,7 +175,9 @@ class Client:
     def _endpoint(self, *, is_retry: bool) -> Endpoint:
         if self.is_embedded:
             find = embedded.running if is_retry else embedded.recorded
-            record = find(self.home) or embedded.start(self.home)
+            record = find(self.home) or (embedded.start(self.home) if self.starts_server else None)
+            if record is None:
+                raise Undelivered("unavailable", "The server is not running.", suggestion="ppl server start")
             return Endpoint(record.url, record.tls_cert)
         if not self._allow_http:
             refuse_plain_http(self.login.server)

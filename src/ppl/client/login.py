@@ -1,13 +1,13 @@
 """The login that a home stores, and the variables that replace it."""
 
 import contextlib
+import fcntl
 import os
 from collections.abc import Iterator
 
 import msgspec
 
 from ppl.access.profiles import Profile, hinted_profile
-from ppl.errors import PplError
 from ppl.home import Home, write_private
 
 
@@ -31,12 +31,9 @@ def current_login(home: Home) -> Login:
 def stored_login(home: Home) -> Login:
     try:
         return msgspec.json.decode(home.login.read_bytes(), type=Login)
-    except FileNotFoundError:
+    except (OSError, ValueError):
+        # A login that cannot be read is no login, and must not stand in the way of making one.
         return Login()
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise PplError(
-            "not_logged_in", f"{home.login} is damaged.", detail=str(error), suggestion="ppl login"
-        ) from None
 
 
 def store_login(home: Home, login: Login) -> None:
@@ -46,8 +43,6 @@ def store_login(home: Home, login: Login) -> None:
 @contextlib.contextmanager
 def locked(home: Home, name: str) -> Iterator[None]:
     """Keeps other `ppl` processes of this home out."""
-    import fcntl
-
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     home.run.mkdir(mode=0o700, exist_ok=True)
     with (home.run / f"{name}.lock").open("ab") as lock:

@@ -1,0 +1,7 @@
+"""`python -m ppl`."""
+
+import sys
+
+from ppl.launcher import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The `ppl` command: local steps, prompts, and the two surfaces."""

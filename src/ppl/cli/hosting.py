@@ -1,0 +1,124 @@
+"""Starting, watching and stopping this home's server."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from ppl import __version__
+from ppl.access.seals import sealed
+from ppl.api import server
+from ppl.cli.context import Context
+from ppl.cli.preparing import prepare
+from ppl.cli.sending import send
+from ppl.cli.signin import machine_client
+from ppl.client import Client, embedded
+from ppl.client.transport import Unanswered, Undelivered
+from ppl.command.answers import mutation
+from ppl.command.parser import Invocation
+from ppl.errors import PplError
+from ppl.home import Home
+
+_STOP_SECONDS = 120
+
+
+def start(invocation: Invocation, context: Context) -> Any:
+    if invocation.arguments.dry_run:
+        return mutation(_status(context.client), dry_run=True)
+    return mutation(context.client.send(server.STATUS, {}))
+
+
+def status(invocation: Invocation, context: Context) -> Any:
+    return _status(context.client)
+
+
+def stop(invocation: Invocation, context: Context) -> Any:
+    client, dry_run = context.client, invocation.arguments.dry_run
+    if not client.is_embedded:
+        return send(server.STOP, invocation.request, context)
+    if not embedded.running(client.home) and _gateway_pid(client.home) is None:
+        context.require_capability(server.STOP)
+        return mutation({"running": False}, dry_run=dry_run)
+    # With only the gateway alive this starts the server, which alone can tell what is protected.
+    pid = embedded.start(client.home).pid
+    body = _with_any_login(context, lambda: send(server.STOP, invocation.request, context))
+    if not dry_run:
+        context.surface.progress("step", "Stopping")
+        _await_end(pid)
+    return body
+
+
+def run(invocation: Invocation, context: Context) -> Any:
+    settings: server.Run = invocation.arguments
+    if settings.allow_unconfined and context.profile != "human":
+        raise sealed("run components unconfined", proposable=False)
+    settings.tls_cert = settings.tls_cert and os.path.abspath(settings.tls_cert)
+    settings.tls_key = settings.tls_key and os.path.abspath(settings.tls_key)
+    command = embedded.server_command(msgspec.json.encode(settings).decode())
+    os.execve(command[0], command, embedded.server_environment(context.client.home))
+
+
+def restore(invocation: Invocation, context: Context) -> Any:
+    return _with_any_login(context, lambda: send(server.RESTORE, prepare(invocation, context), context))
+
+
+def _with_any_login(context: Context, action: Callable[[], Any]) -> Any:
+    """With no login that works, the server's own account may still ask. A given token never falls back."""
+    try:
+        return action()
+    except PplError as error:
+        if not (
+            error.code == "not_logged_in" and context.client.uses_stored_login and context.client.is_embedded
+        ):
+            raise
+    context.client = machine_client(context)
+    return action()
+
+
+def _status(client: Client) -> dict[str, Any]:
+    client.starts_server = False
+    try:
+        found: dict[str, Any] = client.send(server.STATUS, {})
+    except (Undelivered, Unanswered):
+        if not client.is_embedded:
+            raise
+        from ppl.sandbox import level
+
+        stopped = server.ServerStatus(
+            running=False,
+            pid=None,
+            url=None,
+            sandbox=level(),
+            version=__version__,
+            gateway_pid=_gateway_pid(client.home),
+        )
+        found = msgspec.to_builtins(stopped)
+    return found
+
+
+def _gateway_pid(home: Home) -> int | None:
+    from ppl.runtime.commands import RECORD_FILE
+
+    if not (home.run / RECORD_FILE).exists():
+        return None
+    from ppl.runtime.control import Gateway
+
+    gateway = Gateway(home).attach()
+    return gateway.pid if gateway else None
+
+
+def _await_end(pid: int) -> None:
+    import psutil
+
+    deadline = time.monotonic() + _STOP_SECONDS
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        while process.status() != psutil.STATUS_ZOMBIE:
+            if time.monotonic() > deadline:
+                raise PplError(
+                    "timeout", f"The server (pid {pid}) is still stopping.", suggestion="ppl server status"
+                )
+            time.sleep(0.01)

@@ -1,0 +1,1 @@
+"""The human surface. Rich is imported here and nowhere else."""

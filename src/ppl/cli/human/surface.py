@@ -1,0 +1,106 @@
+"""Answers on standard output; progress, questions and errors on standard error."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.status import Status
+from rich.text import Text
+
+from ppl.cli.context import Surface
+from ppl.cli.human.text import one_line, plain
+from ppl.cli.human.views import view
+from ppl.client.transfer import Meter, unmetered
+from ppl.command.answers import data_of
+from ppl.command.parser import Invocation
+from ppl.errors import PplError
+from ppl.progress import Channel
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+class HumanSurface(Surface):
+    is_human = True
+
+    def __init__(self) -> None:
+        self._out = _Console(markup=False, highlight=False, emoji=False)
+        self._err = _Console(markup=False, highlight=False, emoji=False, stderr=True)
+        self._spinner: Status | None = None
+        self._step = ""
+
+    def show(self, invocation: Invocation, body: Any) -> None:
+        with self._out:
+            for line in view(invocation, body, self._out.width if sys.stdout.isatty() else None):
+                self._out.print(line, soft_wrap=isinstance(line, Text))
+        data = data_of(body)
+        for warning in data.get("warnings", ()) if isinstance(data, dict) else ():
+            self._tell(Text.assemble(("! ", "yellow"), plain(warning)))
+
+    def fail(self, error: PplError) -> None:
+        self.settle()
+        self._tell(
+            Text.assemble(("✗ ", "bold red"), plain(error.message, "bold"), (f" ({error.code})", "dim"))
+        )
+        self._explain(error)
+        if error.suggestion:
+            lead = "  Try: " if error.suggestion.startswith("ppl ") else "  "
+            self._tell(Text.assemble((lead, "dim"), plain(error.suggestion, "cyan")))
+        if error.trace_id and error.code == "internal":
+            self._tell(one_line(f"  The server's log has it under {error.trace_id}.", "dim"))
+
+    def say(self, line: str) -> None:
+        self._out.print(plain(line, "bold" if line.startswith("$ ") else ""), soft_wrap=True)
+
+    def progress(self, channel: Channel, text: str) -> None:
+        is_asked_for = self.verbosity == "all" or (self.verbosity == "build" and channel == "build")
+        if channel == "step":
+            self._step = text
+        if is_asked_for or (channel == "step" and not sys.stderr.isatty()):
+            self._tell(plain(text, "dim"))
+        if sys.stderr.isatty():
+            shown = Text.assemble(
+                one_line(self._step), "  ", one_line(text if channel != "step" else "", "dim")
+            )
+            shown.truncate(self._err.width - 3, overflow="ellipsis")
+            self._spinner = self._spinner or self._err.status(shown)
+            self._spinner.update(shown)
+            self._spinner.start()
+
+    @contextlib.contextmanager
+    def transfer(self, label: str) -> Iterator[Meter]:
+        if not sys.stderr.isatty():
+            yield unmetered
+            return
+        from rich import progress
+
+        title = progress.TextColumn("{task.description}", markup=False)
+        columns = title, progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn()
+        with progress.Progress(*columns, console=self._err, transient=True) as bar:
+            task = bar.add_task(one_line(label).plain, total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+
+    def settle(self) -> None:
+        if self._spinner:
+            self._spinner.stop()
+            self._spinner = None
+
+    def confirm(self, question: PplError) -> bool:
+        self._tell(Text.assemble(("? ", "bold yellow"), plain(question.message, "bold")))
+        self._explain(question)
+        self._err.print("Go ahead? [y/N] ", end="")
+        return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
+
+    def _explain(self, error: PplError) -> None:
+        for key, problem in error.fields.items():
+            if len(error.fields) > 1 or problem not in error.message:
+                self._tell(Text.assemble("  ", one_line(key, "yellow"), ": ", plain(problem)))
+        if error.detail:
+            self._tell(plain("  " + error.detail.rstrip("\n").replace("\n", "\n  ")))
+
+    def _tell(self, line: Text) -> None:
+        self._err.print(line, soft_wrap=True)

@@ -1,0 +1,209 @@
+"""What each answer looks like to a person."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from rich.console import RenderableType
+from rich.filesize import decimal
+from rich.highlighter import JSONHighlighter
+from rich.text import Text
+
+from ppl.cli.human.graph import draw
+from ppl.cli.human.outcomes import outcome
+from ppl.cli.human.tables import record, table
+from ppl.cli.human.text import compact, harmless, one_line, plain
+from ppl.command.answers import data_of, is_mutation
+from ppl.command.parser import Invocation
+
+Lines = Iterator[RenderableType]
+# Takes the data, and the terminal's width if there is one.
+View = Callable[[Any, int | None], Lines]
+
+_DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
+_BASE64 = re.compile(
+    r'"(?=[A-Za-z0-9+/]{16})(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"(?!:)'
+)
+
+
+def view(invocation: Invocation, body: Any, width: int | None) -> Lines:
+    operation, data = invocation.operation, data_of(body)
+    special = None if invocation.fields else _VIEWS.get(operation.name)
+    if special and not (is_mutation(body) and data.get("dry_run")):
+        yield from special(data, width)
+    elif operation.kind in ("page", "array"):
+        yield from _list(invocation, body, width)
+    elif is_mutation(body) and not invocation.fields:
+        yield from _change(invocation, data)
+    else:
+        yield from record({key: value for key, value in data.items() if key != "warnings"}, width)
+
+
+def _list(invocation: Invocation, body: Any, width: int | None) -> Lines:
+    rows = body if isinstance(body, list) else body["items"]
+    if not rows:
+        yield Text("Nothing to show.", "dim")
+        return
+    yield from table(rows, width, as_asked=bool(invocation.fields))
+    if isinstance(body, dict) and body["count"] > len(rows):
+        yield Text(f"{len(rows)} of {body['count']}", "dim")
+
+
+def _change(invocation: Invocation, data: dict[str, Any]) -> Lines:
+    if data.get("dry_run"):
+        yield Text.assemble(
+            ("✓ ", "green"), "Every check passed. This was a dry run, so nothing was changed."
+        )
+        yield from (one_line(f"  {line}") for line in (*data.get("changes", ()), *data.get("actions", ())))
+        return
+    done, then = outcome(invocation, data)
+    yield Text.assemble(("✓ ", "green"), one_line(done))
+    details = [f"published {name} ({version})" for name, version in data.get("published", {}).items()]
+    details += [*data.get("changes", ()), *data.get("actions", ())]
+    details += [f"{name} keeps the old value until it is restarted" for name in data.get("restart", ())]
+    yield from (one_line(f"  {line}") for line in details)
+    if data.get("url") and data["url"] not in done:
+        yield Text.assemble("  ", one_line(data["url"], "underline"))
+    if "recovery_code" in data:
+        yield Text.assemble("\n  Recovery code: ", one_line(data["recovery_code"], "bold yellow"))
+        yield Text("  Keep it safe. It is shown only now, and ppl login --recover needs it.\n")
+    elif invocation.operation.name == "session login":
+        return
+    if then:
+        yield Text.assemble(("  Next: ", "dim"), one_line(then))
+
+
+def _except(data: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in data.items() if key not in keys}
+
+
+def _heading(title: str) -> Text:
+    return Text.assemble("\n", one_line(title, "bold"))
+
+
+def _backend(backend: dict[str, Any], width: int | None) -> Lines:
+    yield from record(_except(backend, "vertices", "edges", "vertex_count"), width)
+    yield Text()
+    yield from (
+        draw(backend) if backend["vertices"] or backend["edges"] else [Text("The graph is empty.", "dim")]
+    )
+
+
+def _documented(data: dict[str, Any], width: int | None) -> Lines:
+    shown = _except(data, "read_me", "manifest", "input_types", "output_types")
+    if "tests" in shown:
+        shown["tests"] = f"{data['tests']['passed']} passed"
+    if "parameters" in shown:
+        shown["parameters"] = {
+            name: each | {"default": None if each["required"] else compact(each["default"])}
+            for name, each in data["parameters"].items()
+        }
+    yield from record(shown, width)
+    if data.get("read_me"):
+        yield _heading("Readme")
+        yield plain(data["read_me"].rstrip("\n"))
+
+
+def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
+    yield from record(_except(proposal, "actions", "steps", "graph", "changes"), width)
+    yield _heading("On approval")
+    yield from (one_line(f"  {number}. {action}") for number, action in enumerate(proposal["actions"], 1))
+    for section in proposal.get("changes", ()):
+        yield _heading(section["title"])
+        styles = _DIFF_STYLES if section["kind"] == "diff" else {}
+        for line in section["lines"]:
+            yield plain(
+                f"  {line}", next((style for start, style in styles.items() if line.startswith(start)), "")
+            )
+    if proposal["graph"]:
+        yield _heading("The graph")
+        yield from draw(proposal["graph"])
+    yield Text()
+
+
+def _json(value: Any, width: int | None, *, has_binary: bool = False) -> Lines:
+    text = compact(value)
+    if width and len(text) > width:
+        text = json.dumps(value, ensure_ascii=False, indent=2)
+    if has_binary:
+        text = _BASE64.sub(lambda found: f'"<{decimal((len(found[0]) - 2) * 3 // 4)}>"', text)
+    # JSON escapes the C0 controls itself. These escapes keep it JSON for the others.
+    yield JSONHighlighter()(
+        Text(harmless(re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)))
+    )
+
+
+def _call(call: dict[str, Any], width: int | None) -> Lines:
+    if call.get("trace"):
+        yield from table(call["trace"], width)
+        yield Text()
+    if "truncated" in call:
+        saved = call["truncated"]
+        yield one_line(f"{call['output_type']} of {decimal(saved['bytes'])}, saved at {saved['path']}")
+    elif "path" in call:
+        yield one_line(f"Saved at {call['path']}")
+    else:
+        has_binary = re.search(r"\b(Bytes|Image)\b", call["output_type"]) is not None
+        yield from _json(call["output"], width, has_binary=has_binary)
+
+
+def _logs(lines: list[dict[str, Any]], width: int | None) -> Lines:
+    for line in lines:
+        time = datetime.fromisoformat(line["time"]).astimezone()
+        yield Text.assemble(
+            (f"{time:%H:%M:%S} ", "dim"), one_line(line["vertex"], "cyan"), " ", plain(line["text"])
+        )
+
+
+def _tree(pages: list[dict[str, str]], width: int | None) -> Lines:
+    margin = max((len(page["path"]) for page in pages), default=0) + 2
+    for folder, inside in groupby(pages, key=lambda page: page["path"].partition("/")[0]):
+        yield one_line(folder, "bold")
+        *others, last = inside
+        for branch, page in [*(("├─ ", page) for page in others), ("└─ ", last)]:
+            yield Text.assemble(
+                (branch, "dim"), one_line(page["path"].ljust(margin), "cyan"), one_line(page["title"])
+            )
+
+
+def _page(page: dict[str, str], width: int | None) -> Lines:
+    from rich.markdown import Markdown
+
+    yield Markdown(harmless(page["content"]), code_theme="ansi_dark", hyperlinks=False)
+
+
+def _only(key: str) -> View:
+    """Just this value, so that a script or a redirection can take it."""
+    return lambda data, width: iter([plain(data[key].removesuffix("\n"))])
+
+
+def _valid(result: dict[str, Any], width: int | None) -> Lines:
+    signature = f"{result['input_type']} -> {result['output_type']}"
+    yield Text.assemble(
+        ("✓ ", "green"), one_line(f"Revision {result['revision']} can be deployed: {signature}")
+    )
+
+
+_VIEWS: dict[str, View] = {
+    "session mode": _only("profile"),
+    "component get": _documented,
+    "component run": _call,
+    "backend get": _backend,
+    "backend export": _only("content"),
+    "backend validate": _valid,
+    "backend call": _call,
+    "backend forward": _only("url"),
+    "backend logs": _logs,
+    "file get": _documented,
+    "proposal get": _proposal,
+    "proposal review": _only("url"),
+    "token create": _only("token"),
+    "docs tree": _tree,
+    "docs get": _page,
+    "schema": _json,
+    "skill": _only("content"),
+    "completion": _only("content"),
+}

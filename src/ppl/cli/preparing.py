@@ -1,0 +1,211 @@
+"""The local steps that turn a command's arguments into its request: reading, packing and uploading."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ppl import limits
+from ppl.api import application, backend, component, deployment, file, proposal, secret, server, team
+from ppl.cli.context import Context
+from ppl.cli.reading import as_text, ask_hidden, read_file, read_line, read_named, read_stdin
+from ppl.command.arguments import AnyOperation
+from ppl.command.data import inline_data, is_inline, read_data
+from ppl.command.line import command_line
+from ppl.command.parser import Invocation, parse_proposed
+from ppl.errors import PplError
+
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Step:
+    invocation: Invocation
+    context: Context
+    # Whose upload route takes the content: the command's own, or that of the proposal that holds it.
+    carrier: AnyOperation
+
+    @property
+    def arguments(self) -> Any:
+        return self.invocation.arguments
+
+    def upload(self, path: Path) -> str:
+        with self.context.surface.transfer(f"Uploading {path.absolute().name}") as meter:
+            return self.context.client.upload(self.carrier.name, path, meter=meter)
+
+
+def prepare(invocation: Invocation, context: Context, carrier: AnyOperation | None = None) -> Fields:
+    request = invocation.request
+    step = _Step(invocation, context, carrier or invocation.operation)
+    for fill in _STEPS.get(invocation.operation, ()):
+        request |= fill(step)
+    return request
+
+
+def _folder(path: Path, manifest: str, suggestion: str) -> Path:
+    """Checked before packing, so that a wrong working directory is not sent whole."""
+    folder = path.parent if path.name == manifest and path.is_file() else path
+    if not folder.is_dir():
+        raise PplError("not_found", f"There is no folder {path}.", suggestion=suggestion)
+    if not (folder / manifest).exists():
+        raise PplError(
+            "invalid",
+            f"{folder.absolute()} has no {manifest}.",
+            suggestion=suggestion,
+            fields={manifest: "missing"},
+        )
+    return folder
+
+
+def _component_folder(path: Path) -> Path:
+    return _folder(path, "component.yml", "ppl docs get reference/component-yml")
+
+
+def _component_package(step: _Step) -> Fields:
+    path = Path(step.arguments.dir)
+    try:
+        folder = _component_folder(path)
+    except PplError as error:
+        inside = sorted(path.glob("*/component.yml")) if "dir" not in step.invocation.values else []
+        if inside:
+            error.suggestion = command_line([*step.invocation.words, str(inside[0].parent)])
+        raise
+    return {"package": step.upload(folder)}
+
+
+def _application_package(step: _Step) -> Fields:
+    folder = _folder(Path(step.arguments.dir), "application.json", "ppl schema application.json")
+    return {"package": step.upload(folder)}
+
+
+def _input(step: _Step) -> Fields:
+    data, path = step.arguments.data, step.arguments.file
+    if data is not None and path is not None:
+        raise PplError("usage", "Give --data or --file, not both.", fields={"--file": "not with --data"})
+    if path is not None:
+        if Path(path).is_dir():
+            raise PplError("invalid", f"{path} is a folder, and --file takes a file.")
+        return {"upload": step.upload(Path(path))}
+    if data is None:
+        return {}
+    if is_inline(data):
+        return {"data": inline_data(data, step.invocation.words)}
+    if data == "-":
+        return {"data": read_data(read_stdin(limits.CALL_BODY, step.context), "Standard input")}
+    return {"data": read_data(read_named(data[1:], limits.CALL_BODY, step.context), data[1:])}
+
+
+def _current_component(step: _Step) -> Fields:
+    if step.arguments.component or step.arguments.version:
+        return {}
+    from ppl.formats.manifest import FILE, parse_manifest
+
+    if not Path(FILE).exists():
+        raise PplError(
+            "usage",
+            f"Name a component, or run this in a folder with a {FILE}.",
+            suggestion="ppl component list",
+            fields={"component": "missing"},
+        )
+    return {"component": parse_manifest(read_file(Path(FILE), limits.MANIFEST)).name}
+
+
+def _backend_file(step: _Step) -> Fields:
+    from ppl.formats.backend_file import parse_backend_file
+
+    path = Path(step.arguments.file)
+    path = path / "backend.yml" if path.is_dir() else path
+    content = read_named(str(path), limits.MANIFEST, step.context)
+    folders, faults = {}, {}
+    for name, vertex in parse_backend_file(content, path.name).vertices.items():
+        try:
+            if vertex.is_folder:
+                folders[vertex.component] = _component_folder(path.parent / vertex.component)
+        except PplError as error:
+            faults[f"vertices.{name}.component"] = error.message
+    if faults:
+        raise PplError(
+            "invalid",
+            f"{path.name} names a folder that is not a component.",
+            detail="Folders are relative to the backend file.",
+            suggestion="ppl docs get reference/backend-file",
+            fields=faults,
+        )
+    return {"content": content, "packages": {text: step.upload(folder) for text, folder in folders.items()}}
+
+
+def _readme(step: _Step) -> Fields:
+    readme = step.arguments.readme or ""
+    if not readme.startswith("@"):
+        return {}
+    return {"readme": as_text(read_named(readme[1:], limits.MANIFEST, step.context), readme[1:])}
+
+
+def _stored_file(step: _Step) -> Fields:
+    path = Path(step.arguments.path)
+    filename = path.resolve().name if path.name in ("", "..") else path.name
+    return {
+        "upload": step.upload(path),
+        "name": step.arguments.name or filename,
+        "filename": filename,
+        "is_folder": path.is_dir(),
+    }
+
+
+def _backup(step: _Step) -> Fields:
+    return {"upload": step.upload(Path(step.arguments.file))}
+
+
+def _secret_value(step: _Step) -> Fields:
+    if step.context.may_ask:
+        return {"value": ask_hidden("secret value")}
+    value = as_text(read_stdin(limits.MANIFEST, step.context), "The secret").removesuffix("\n")
+    if not value:
+        raise PplError("usage", "Standard input holds no value for the secret.")
+    return {"value": value}
+
+
+def _password(step: _Step) -> Fields:
+    if step.invocation.values.get("service"):
+        return {}
+    if step.arguments.password_stdin:
+        return {"password": read_line("password")}
+    if not step.context.may_ask:
+        raise PplError(
+            "usage",
+            "There is no terminal to ask for the password on.",
+            suggestion=command_line([*step.invocation.words, "--password-stdin"]),
+        )
+    return {"password": ask_hidden("new password", twice=True)}
+
+
+def _proposed(step: _Step) -> Fields:
+    inner = parse_proposed(step.arguments.command, step.context.profile)
+    if not inner.operation.proposable:
+        is_open = inner.operation.offered_to("general")
+        raise PplError(
+            "usage",
+            f"{inner.operation.command} cannot be proposed.",
+            suggestion=command_line(inner.words) if is_open else "Ask a person to do this.",
+            fields={"command": "not a command that a proposal can hold"},
+        )
+    return {"operation": inner.operation.name, "request": prepare(inner, step.context, proposal.CREATE)}
+
+
+_STEPS: dict[AnyOperation, tuple[Callable[[_Step], Fields], ...]] = {
+    component.RUN: (_input, _component_package),
+    component.TEST: (_component_package,),
+    component.PUBLISH: (_component_package,),
+    component.PROMOTE: (_current_component,),
+    backend.APPLY: (_backend_file,),
+    deployment.CALL: (_input,),
+    file.UPLOAD: (_readme, _stored_file),
+    file.UPDATE: (_readme,),
+    application.DEPLOY: (_application_package,),
+    proposal.CREATE: (_proposed,),
+    secret.CREATE: (_secret_value,),
+    secret.ROTATE: (_secret_value,),
+    team.CREATE_USER: (_password,),
+    team.SET_PASSWORD: (_password,),
+    server.RESTORE: (_backup,),
+}

@@ -1,0 +1,66 @@
+"""What a command reads from files, standard input and the keyboard."""
+
+import codecs
+import sys
+from pathlib import Path
+
+from ppl import limits
+from ppl.cli.context import Context
+from ppl.errors import PplError
+
+
+def read_file(path: Path, limit: limits.Limit) -> bytes:
+    limit.check(path.stat().st_size, str(path))
+    with path.open("rb") as stream:
+        # A pipe has no size until it is read.
+        content = stream.read() if path.is_file() else stream.read(limit.value + 1)
+    limit.check(len(content), str(path))
+    return content
+
+
+def read_named(name: str, limit: limits.Limit, context: Context) -> bytes:
+    """The file that an argument names as `@NAME`."""
+    path = Path(name).expanduser()
+    if not context.has_stdin and path.exists() and not path.is_file():
+        raise PplError("usage", f"{name} is not a plain file.")
+    return read_file(path, limit)
+
+
+def read_stdin(limit: limits.Limit, context: Context) -> bytes:
+    if not context.has_stdin or (sys.stdin.isatty() and not context.may_ask):
+        raise PplError(
+            "usage", "Nothing is piped to standard input.", suggestion="Give the value itself, or @FILE."
+        )
+    content = sys.stdin.buffer.read(limit.value + 1)
+    limit.check(len(content), "Standard input")
+    return content
+
+
+def as_text(content: bytes, source: str) -> str:
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if is_utf16 else "utf-8-sig").replace("\r\n", "\n")
+    except UnicodeError:
+        raise PplError("invalid", f"{source} is not UTF-8 text.", suggestion="Save it as UTF-8.") from None
+
+
+def read_line(what: str) -> str:
+    """One line of standard input, which leaves the rest for the command."""
+    line = as_text(sys.stdin.buffer.readline(64 * limits.KB), "Standard input").removesuffix("\n")
+    if not line:
+        raise PplError("usage", f"Standard input holds no {what}.")
+    return line
+
+
+def ask_hidden(what: str, *, twice: bool = False) -> str:
+    from getpass import getpass
+
+    try:
+        typed = getpass(f"{what[0].upper()}{what[1:]}: ")
+        if typed and twice and getpass("The same again: ") != typed:
+            raise PplError("invalid", "The two did not match, so nothing was changed.")
+    except EOFError:
+        typed = ""
+    if not typed:
+        raise PplError("usage", f"No {what} was typed.")
+    return typed

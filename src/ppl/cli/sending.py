@@ -1,0 +1,30 @@
+"""Sends a request, and lets a person on a terminal confirm it or type the password again."""
+
+from typing import Any
+
+from ppl.cli import signin
+from ppl.cli.context import Context
+from ppl.command.arguments import AnyOperation
+from ppl.errors import PplError
+
+
+def send(operation: AnyOperation, request: dict[str, Any], context: Context) -> Any:
+    has_logged_in = False
+    while True:
+        try:
+            return context.client.send(operation, request, context.surface.progress)
+        except PplError as error:
+            context.surface.settle()
+            if not context.may_ask:
+                raise
+            if error.code == "login_required" and not has_logged_in:
+                signin.again(context, error.message)
+                has_logged_in = True
+            elif error.code == "confirmation_required" and not request.get("yes"):
+                if not context.surface.confirm(error):
+                    raise PplError(
+                        "confirmation_required", "Not confirmed, so nothing was changed."
+                    ) from None
+                request = request | {"yes": True}
+            else:
+                raise

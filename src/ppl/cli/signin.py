@@ -1,0 +1,138 @@
+"""A person's login: opening it, opening it again, and ending it."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ppl.access.seals import sealed
+from ppl.api import server, session
+from ppl.cli.context import Context, surface_for
+from ppl.cli.reading import ask_hidden, read_line
+from ppl.client import Client, embedded
+from ppl.client.login import Login, locked, store_login
+from ppl.command.answers import mutation
+from ppl.command.parser import Invocation
+from ppl.errors import PplError
+
+
+def login(invocation: Invocation, context: Context) -> Any:
+    if "PPL_TOKEN" in os.environ and not context.client.profile:
+        raise PplError(
+            "usage",
+            "PPL_TOKEN is set, so a stored login would never be used.",
+            suggestion="Unset PPL_TOKEN, or run one command with: ppl login --once -- COMMAND",
+        )
+    opened = _open(invocation, context)
+    _store(opened, context)
+    context.surface = surface_for("human", wants_json=invocation.options.json)
+    return mutation(opened)
+
+
+@contextlib.contextmanager
+def once(invocation: Invocation, context: Context) -> Iterator[Sequence[str]]:
+    """Makes `context` a person's for one command, which it gives."""
+    arguments = invocation.arguments
+    command = arguments.command[1:] if arguments.command[:1] == ["ppl"] else arguments.command
+    if not (arguments.once and command):
+        raise PplError(
+            "usage", "--once and a command after -- go together.", suggestion=session.LOGIN.example
+        )
+    opened = _open(invocation, context)
+    context.surface = surface_for("human", wants_json=invocation.options.json or "--json" in command)
+    if "recovery_code" in opened:
+        print(f"Recovery code, shown only now: {opened['recovery_code']}", file=sys.stderr)
+    context.client = Client(opened["server"], opened["token"], allow_http=True)
+    try:
+        yield command
+    finally:
+        # After `server stop`, this must not bring it back.
+        context.client.starts_server = False
+        end_token(context.client)
+
+
+def again(context: Context, reason: str) -> None:
+    """Reopen the commit window, which takes the password."""
+    client = context.client
+    user = client.call("whoami")["user"]
+    context.surface.say(reason)
+    opened = client.call("login", user=user, password=ask_hidden(f"password for {user}"))
+    client.login = Login(server=client.login.server, token=opened["token"])
+    if client.uses_stored_login:
+        _store(opened | {"server": client.login.server}, context)
+
+
+def logout(invocation: Invocation, context: Context) -> Any:
+    client = context.client
+    forgets = client.uses_stored_login and bool(client.login.token) and not invocation.arguments.dry_run
+    try:
+        body = client.send(session.LOGOUT, invocation.request)
+    except PplError as error:
+        # A login that is dead, or whose server is, must still be one that can be left.
+        if not (forgets and error.code in ("not_logged_in", "unavailable")):
+            raise
+        body = mutation({"user": "", "warnings": [f"The login is forgotten here, but: {error.message}"]})
+    if forgets:
+        with locked(client.home, "login"):
+            client.home.login.unlink(missing_ok=True)
+    return body
+
+
+def end_token(client: Client) -> None:
+    """A token that cannot be revoked now still expires."""
+    with contextlib.suppress(PplError):
+        client.call("logout")
+
+
+def machine_client(context: Context) -> Client:
+    """Speaks to this home's server as the account that it runs under."""
+    record = embedded.running(context.client.home) or embedded.start(context.client.home)
+    return Client(token=record.machine_token, profile=context.client.profile)
+
+
+def _open(invocation: Invocation, context: Context) -> dict[str, Any]:
+    arguments: session.LoginArguments = invocation.arguments
+    if context.client.profile:
+        raise sealed("log in", proposable=False)
+    if not (arguments.password_stdin or sys.stdin.isatty()):
+        raise PplError(
+            "login_required",
+            "A login needs a password, and there is no terminal to ask for it on.",
+            suggestion="A person runs ppl login on a terminal, or pipes the password to --password-stdin.",
+        )
+    known = context.client.login
+    address = arguments.server.rstrip("/") or known.server
+    is_accepted = address == known.server and context.client.uses_stored_login and bool(known.token)
+    client = Client(address, allow_http=arguments.allow_http or is_accepted)
+    if client.is_embedded:
+        client = machine_client(context)
+    status = client.send(server.STATUS, {})
+    user = arguments.user or (_current_user(context) if address == known.server else "")
+
+    request: dict[str, Any] = {"user": user, "once": arguments.once}
+    read = read_line if arguments.password_stdin else ask_hidden
+    if arguments.recover:
+        request["recovery_code"] = read("recovery code").strip()
+    if arguments.password_stdin:
+        request["password"] = read_line("password")
+    elif arguments.recover or (client.is_embedded and not status["claimed"]):
+        context.surface.say("Choose a password. Agents never need it; it is what lets you commit.")
+        request["password"] = ask_hidden("new password", twice=True)
+    else:
+        request["password"] = ask_hidden(f"password for {user}" if user else "password")
+    opened: dict[str, Any] = client.call("login", **request)
+    # Behind a proxy a server does not know the address that it was reached at.
+    return opened | {"server": embedded.start(client.home).url if client.is_embedded else address}
+
+
+def _current_user(context: Context) -> str:
+    with contextlib.suppress(PplError):
+        return str(context.client.call("whoami")["user"])
+    return ""
+
+
+def _store(opened: dict[str, Any], context: Context) -> None:
+    """Takes the token out of `opened`, so that it is never shown."""
+    with locked(context.client.home, "login"):
+        store_login(context.client.home, Login(server=opened["server"], token=opened.pop("token")))

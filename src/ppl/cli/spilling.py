@@ -1,0 +1,93 @@
+"""Saves a result or readme to a file: when it is too long to print, or when `--output` asks."""
+
+import base64
+import contextlib
+import hashlib
+import time
+from pathlib import Path
+from typing import Any
+
+from ppl.cli.context import Context
+from ppl.client.transfer import save
+from ppl.command.answers import data_of, is_long, json_line
+from ppl.command.arguments import output_keys, spilling_key
+from ppl.command.parser import Invocation
+from ppl.errors import PplError
+from ppl.home import Home, write_private
+
+_PREVIEW_CHARACTERS = 500
+_KEEP_SECONDS = 7 * 86_400
+_SUFFIXES = {b"\x89PNG": ".png", b"\xff\xd8\xff": ".jpg", b"GIF8": ".gif"}
+
+
+def spilled(invocation: Invocation, context: Context, body: Any) -> Any:
+    """`body` with `truncated` in place of what is too long."""
+    key, record = spilling_key(invocation.operation), data_of(body)
+    if key is None or key not in record or record.get("dry_run"):
+        return body
+    value, chosen = record[key], invocation.options.output
+    is_binary = key == "output" and record["output_type"] in ("Bytes", "Image") and isinstance(value, str)
+    is_shown = key in invocation.fields or not invocation.fields
+    if context.surface.is_human:
+        # People read a long readme or diff, but never base64.
+        leaves_out = is_shown and key == "output" and (is_binary or is_long(value))
+    else:
+        leaves_out = is_shown and is_long(value)
+    if not (leaves_out or chosen):
+        return body
+
+    content, suffix = _content(key, value, is_binary)
+    path = _store(content, suffix, chosen, context.client.home)
+    if chosen and "path" in output_keys(invocation.operation):
+        record["path"] = str(path)
+    if leaves_out:
+        del record[key]
+        preview = value if is_binary else content[: 4 * _PREVIEW_CHARACTERS].decode(errors="ignore")
+        record["truncated"] = {
+            "bytes": len(content),
+            "preview": preview[:_PREVIEW_CHARACTERS],
+            "path": str(path),
+        }
+    return body
+
+
+def _content(key: str, value: Any, is_binary: bool) -> tuple[bytes, str]:
+    if is_binary:
+        content = base64.b64decode(value)
+        return content, next(
+            (suffix for start, suffix in _SUFFIXES.items() if content.startswith(start)), ".bin"
+        )
+    if key == "read_me":
+        return value.encode(), ".md"
+    return json_line(value), ".json"
+
+
+def _store(content: bytes, suffix: str, chosen: str, home: Home) -> Path:
+    path = (
+        Path(chosen).absolute()
+        if chosen
+        else home.results / f"{hashlib.sha256(content).hexdigest()[:16]}{suffix}"
+    )
+    try:
+        if not chosen:
+            _forget_old(home)
+            write_private(path, content)
+        elif path.exists() and not path.is_file():
+            path.write_bytes(content)
+        else:
+            save([content], path.resolve())
+    except OSError as error:
+        raise PplError(
+            "unavailable",
+            f"The command ran, but its result cannot be saved at {path}.",
+            detail=str(error),
+            suggestion="Name a file that can be written with --output FILE.",
+        ) from None
+    return path
+
+
+def _forget_old(home: Home) -> None:
+    for path in home.results.glob("*"):
+        with contextlib.suppress(OSError):
+            if path.stat().st_mtime < time.time() - _KEEP_SECONDS:
+                path.unlink()

@@ -1,0 +1,31 @@
+"""Plain commands are one request and its answer, so the server can run them from their words alone."""
+
+from typing import Any
+
+from ppl.access.profiles import Capability
+from ppl.api import deployment, file
+from ppl.command.data import inline_data, is_inline
+from ppl.command.parser import Invocation
+
+
+def is_plain(invocation: Invocation) -> bool:
+    operation, values = invocation.operation, invocation.values
+    if invocation.options.output or invocation.options.verbosity != "quiet":
+        return False
+    if operation is deployment.CALL:
+        return "file" not in values and is_inline(values.get("data", ""))
+    if operation is file.UPDATE:
+        return not values.get("readme", "").startswith("@")
+    if operation is deployment.LOGS:
+        return True
+    # These touch the stored login, the server's process or the client's own manual.
+    is_local = operation.capability in (Capability.PUBLIC, Capability.SESSION, Capability.ADMINISTER)
+    is_local = is_local or (operation.changes_with or ("", None))[1] is Capability.SESSION
+    return operation.served and not (is_local or operation.arguments or operation.long)
+
+
+def plain_request(invocation: Invocation) -> dict[str, Any]:
+    request = invocation.request
+    if invocation.operation is deployment.CALL and "data" in request:
+        request["data"] = inline_data(request["data"], invocation.words)
+    return request
