@@ -63,6 +63,9 @@ def test_the_limit_holds_for_chunked_bodies_and_for_results(own_rig, monkeypatch
         request(url, bytes(501), OCTETS).json["error"]["error"]
         == "Vertex v returned a result that is too large."
     )
+    many = builtin("flatten", ["input"], ["[Int64]"], "Int64")
+    gathered = builtin("collect", ["flatten.0"], ["Int64"], "[Int64]")
+    assert "vertex collect" in failure(own_rig.deploy(many, gathered), [0] * 200).message
 
 
 def test_binary_values_go_raw_or_as_base64_with_the_same_result(rig):

@@ -2,11 +2,15 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPSConnection
 from urllib.parse import urlsplit
 
 import pytest
@@ -54,6 +58,28 @@ def test_urls_follow_the_address(own_rig):
 
     assert url(host="::1", port=8443, tls_cert="cert.pem") == "https://[::1]:8443/a/k/"
     assert url(public_url="https://ppl.example/edge/") == "https://ppl.example/edge/a/k/"
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="the certificate is made with openssl")
+def test_a_new_address_replaces_the_gateway_and_may_use_tls(own_rig, tmp_path):
+    cert, key = str(tmp_path / "cert.pem"), str(tmp_path / "key.pem")
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
+    plain = own_rig.gateway.ensure()
+    secure = Gateway(own_rig.home, Address(tls_cert=cert, tls_key=key)).ensure()
+    assert not is_alive(plain.pid) and secure.url == plain.url.replace("http", "https")
+    trusting = ssl.create_default_context(cafile=cert)
+    with closing(HTTPSConnection(urlsplit(secure.url).netloc, context=trusting)) as connection:
+        connection.request("POST", "/e/key", b"1")
+        assert connection.getresponse().status == 404
+
+
+def test_a_worker_whose_keeper_is_killed_ends_and_is_replaced(rig):
+    graph = rig.deploy(rig.vertex("run(lambda n: [os.getpid(), os.getppid()])", gives="[Int64]"))
+    worker, keeper = graph(0)
+    os.kill(keeper, signal.SIGKILL)
+    eventually(lambda: graph.health().restarts and not is_alive(worker))
+    assert graph(0)[0] != worker
 
 
 def test_the_control_channel_answers_nobody_without_the_secret(rig):

@@ -6,6 +6,7 @@ import select
 import sys
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 
 from ppl.worker import frames
 from ppl.worker.codec import Buffer
@@ -17,6 +18,7 @@ class Channel:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
         self.descriptor = descriptor
+        self._read = partial(os.read, descriptor)
         self._reader = frames.FrameReader(sys.maxsize)
         self._received: deque[frames.Frame] = deque()
         self._sending = _thread.allocate_lock()
@@ -42,9 +44,6 @@ class Channel:
 
     def has_news(self) -> bool:
         return bool(self._received or self._poll.poll(0))
-
-    def _read(self, size: int) -> bytes:
-        return os.read(self.descriptor, size)
 
     def _read_into(self, buffer: memoryview) -> int:
         return os.readv(self.descriptor, [buffer])

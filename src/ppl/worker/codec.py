@@ -16,6 +16,8 @@ _COLLECTION_OF = {tag[0]: kind for kind, tag in _COLLECTIONS.items()}
 _TEXT, _BYTES, _INT, _BIG_INT, _FLOAT, _DICT, _INTS, _FLOATS = b"sbiIdmqD"
 _SMALLEST, _LARGEST = -(2**63), 2**63 - 1
 _MAX_DEPTH = 256
+# Below this size, copying a slice is quicker than making a view of it.
+_WORTH_A_VIEW = 4096
 
 
 class Malformed(ValueError):
@@ -34,7 +36,7 @@ def encode(value: Any) -> bytes:
 
 def decode(data: Buffer) -> Any:
     try:
-        value, end = _read(memoryview(data), 0, 0)
+        value, end = _read(data if len(data) < _WORTH_A_VIEW else memoryview(data), 0, 0)
     except (IndexError, TypeError, OverflowError, UnicodeDecodeError, struct.error) as error:
         raise Malformed(str(error)) from None
     if end != len(data):
@@ -92,7 +94,7 @@ def _packed(items: list[Any]) -> bytes | None:
     return None
 
 
-def _read(data: memoryview, at: int, depth: int) -> tuple[Any, int]:
+def _read(data: Buffer, at: int, depth: int) -> tuple[Any, int]:
     tag = data[at]
     if tag == _INT:
         return _INTEGER.unpack_from(data, at + 1)[0], at + 9

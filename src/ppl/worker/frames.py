@@ -22,18 +22,22 @@ Frame = tuple[int, int, Sequence[Buffer]]
 
 _HEADER = struct.Struct("<BQHQ")
 _LENGTH = struct.Struct("<Q")
+# Most frames hold one small value, and are written and read in one step.
+_WITH_ONE_PART = struct.Struct("<BQHQQ")
 _CHUNK = 2**16
 
 
 def pieces(kind: int, call: int, parts: Sequence[Buffer]) -> list[Buffer]:
     """The bytes of a frame. Large parts are not copied."""
+    if len(parts) == 1 and (size := len(parts[0])) < _CHUNK:
+        return [_WITH_ONE_PART.pack(kind, call, 1, size + 8, size) + parts[0]]
     body: list[Buffer] = [b""]
     size = 0
     for part in parts:
         body += (_LENGTH.pack(len(part)), part)
         size += 8 + len(part)
     body[0] = _HEADER.pack(kind, call, len(parts), size)
-    return [b"".join(body)] if size < _CHUNK else body
+    return [b"".join(body)] if size < _CHUNK else [b"".join(body[:2]), *body[2:]]
 
 
 class FrameReader:
@@ -52,6 +56,14 @@ class FrameReader:
         if self._body is None:
             if not (data := receive(_CHUNK)):
                 raise EOFError
+            if not self._unread and len(data) > _WITH_ONE_PART.size:
+                kind, call, count, size, length = _WITH_ONE_PART.unpack_from(data)
+                if (
+                    count == 1
+                    and size - 8 == length == len(data) - _WITH_ONE_PART.size
+                    and size <= self._limit
+                ):
+                    return [(kind, call, [data[-length:]])]
             return self._cut(self._unread + data)
         if not (count := receive_into(memoryview(self._body)[self._filled :])):
             raise EOFError

@@ -8,7 +8,6 @@ import socket
 import subprocess
 from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import islice
 from pathlib import Path
 
 from ppl import limits
@@ -91,10 +90,9 @@ class WorkerProcess:
         unsent = self._unsent
         try:
             while unsent:
-                sent = self._channel.sendmsg(islice(unsent, 64))
-                while unsent and sent >= len(unsent[0]):
-                    sent -= len(unsent.popleft())
-                if sent:
+                if (sent := self._channel.send(unsent[0])) == len(unsent[0]):
+                    unsent.popleft()
+                else:
                     unsent[0] = memoryview(unsent[0])[sent:]
         except BlockingIOError:
             return False

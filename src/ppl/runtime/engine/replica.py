@@ -1,8 +1,9 @@
 """The life of one worker process: its set-up, the jobs it holds, their timers, and its end."""
 
 import asyncio
-import time
 from collections import deque
+from math import inf
+from time import perf_counter
 from typing import Protocol
 
 import msgspec
@@ -47,6 +48,8 @@ class Replica:
         self._numbers: dict[Job, int] = {}
         self._last_number = 0
         self._capacity = 0
+        # One timer for all jobs, since setting one for each call would take a good share of a short call.
+        self._timer: asyncio.TimerHandle | None = None
         self.is_stateful = False
         self.has_succeeded = False
         # Set when the set-up is over, either way. `failure` says why it failed, or later why it ended.
@@ -69,7 +72,7 @@ class Replica:
     def run(self, job: Job) -> None:
         number = self._last_number = self._last_number + 1
         self._jobs[number], self._numbers[job] = job, number
-        job.started, job.cancel, job.taken = time.perf_counter(), self._cancel, self._taken
+        job.started, job.cancel, job.taken = perf_counter(), self._cancel, self._taken
         self.worker.send(CALL, number, job.inputs)
         job.inputs = ()
         self._arm(job)
@@ -99,6 +102,8 @@ class Replica:
 
     def on_exit(self, cause: str) -> None:
         self._lines.close()
+        if self._timer:
+            self._timer.cancel()
         self._capacity = 0
         during = "" if self.settled.is_set() else " during its set-up"
         self.failure = self.failure or self._error("component_error", cause + during, self.last_output)
@@ -160,22 +165,35 @@ class Replica:
 
     def _finish(self, job: Job, outcome: Outcome) -> None:
         del self._jobs[self._numbers.pop(job)]
-        if job.timer:
-            job.timer.cancel()
         job.cancel = job.taken = ignore
         failed = isinstance(outcome, PplError)
         self.has_succeeded |= not failed and job.deliver is not ignore
         if job.started:
-            self._owner.count(time.perf_counter() - job.started, failed)
+            self._owner.count(perf_counter() - job.started, failed)
         self._owner.offer(self)
         job.deliver(outcome)
 
     def _arm(self, job: Job) -> None:
         """A generator that waits for its values to be taken is not the one that is slow."""
-        if job.timer:
-            job.timer.cancel()
-        if job.untaken < CREDIT or job.deliver is ignore:
-            job.timer = self._loop.call_later(self._owner.plan.timeout, self._time_out, job)
+        if job.untaken >= CREDIT and job.deliver is not ignore:
+            job.deadline = inf
+            return
+        job.deadline = perf_counter() + self._owner.plan.timeout
+        if not self._timer:
+            self._timer = self._loop.call_later(self._owner.plan.timeout, self._check_deadlines)
+
+    def _check_deadlines(self) -> None:
+        for job in list(self._numbers):
+            if job.deadline <= perf_counter():
+                self._time_out(job)
+        soonest = min((job.deadline for job in self._numbers), default=inf) - perf_counter()
+        self._timer = (
+            None if soonest == inf else self._loop.call_later(max(soonest, 0.001), self._check_deadlines)
+        )
+
+    def _stop_if_held(self, job: Job) -> None:
+        if job in self._numbers:
+            self.stop("was replaced, since a call to it was stuck")
 
     def _taken(self, job: Job) -> None:
         job.untaken -= 1
@@ -195,8 +213,8 @@ class Replica:
         self._owner.count(seconds, failed=True)
         deliver = job.deliver
         job.deliver = job.cancel = job.taken = ignore
-        job.started = 0
-        job.timer = self._loop.call_later(_GRACE, self.stop, "was replaced, since a call to it was stuck")
+        job.started, job.deadline = 0, inf
+        self._loop.call_later(_GRACE, self._stop_if_held, job)
         self.worker.send(CANCEL, self._numbers[job])
         summary = f"gave no answer within {seconds:g} s"
         deliver(self._error("timeout", summary, "worker.timeout in component.yml sets this limit."))

@@ -1,6 +1,5 @@
 """A vertex at run time, and one piece of work for it."""
 
-import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,14 +17,14 @@ Deliver = Callable[[Outcome], None]
 
 
 class Job:
-    __slots__ = ("cancel", "deliver", "inputs", "started", "taken", "timer", "untaken")
+    __slots__ = ("cancel", "deadline", "deliver", "inputs", "started", "taken", "untaken")
 
     def __init__(self, inputs: Row, deliver: Deliver) -> None:
         self.inputs = inputs
         self.deliver = deliver
         # When a worker got it. Zero while it is queued, and once it has timed out.
         self.started = 0.0
-        self.timer: asyncio.TimerHandle | None = None
+        self.deadline = 0.0
         self.untaken = 0
         # Whoever holds the job sets these. The caller calls them: it wants no more, or it took a value.
         self.cancel: Callable[[Job], None] = ignore
