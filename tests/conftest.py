@@ -1,4 +1,4 @@
-"""Fixtures for end-to-end tests. A server takes about a second to start, so share `workspace` where you can."""
+"""Fixtures for end-to-end tests. A server takes a second to start, so share `workspace` where you can."""
 
 import os
 

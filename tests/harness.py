@@ -122,7 +122,7 @@ class Actor:
         return {key: str(value) for key, value in merged.items() if value is not None}
 
     def post(self, operation, body=None, *, headers=None):
-        """Raw HTTP to /v1/NOUN/VERB, or to a path that starts with /. Gives the status and the parsed body."""
+        """Raw HTTP to /v1/NOUN/VERB, or to a path that starts with /. Gives the status and the body."""
         route = operation if operation.startswith("/") else "/v1/" + operation.replace(" ", "/")
         sent = {"Authorization": f"Bearer {self.token}"} | (headers or {})
         return post(self.workspace.url + route, {} if body is None else body, headers=sent)
@@ -243,8 +243,8 @@ class Workspace:
     def write_component(self, name, code, input="String", output="String", *, files=None, **manifest):
         """A component's folder, named `name`.
 
-        `code` is an expression of `value`, or code that defines `process`, or a whole main.py that calls `run`.
-        A list of types makes several ports. Keys of `worker` and top-level keys both go in `manifest`.
+        `code` is an expression of `value`, code that defines `process`, or a whole main.py.
+        A list of types makes several ports. `manifest` takes top-level keys and those of `worker`.
         """
         code = textwrap.dedent(code).strip()
         if "def " not in code and "\n" not in code:

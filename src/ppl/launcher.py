@@ -1,9 +1,88 @@
-"""The entry point."""
+"""The entry point. Imports are most of a CLI's time, so this hands plain agent calls to the running server.
 
+`ppl.server.shortcut` parses and renders them there. Whatever it declines goes to the full CLI.
+"""
+
+import _socket
+import os
 import sys
+
+from ppl import __version__
+
+ROUTE = "/shortcut"
+# The first byte of the server's reply. After UNFINISHED comes an answer that the full CLI must save.
+SUCCEEDED, FAILED, UNFINISHED, DECLINED = b"0", b"1", b"u", b"d"
+_LOST = UNFINISHED
 
 
 def main() -> int:
-    from ppl.cli.main import main
+    words = sys.argv[1:]
+    reply = _ask(words)
+    verdict, content = reply[:1], reply[1:]
+    if verdict not in (SUCCEEDED, FAILED):
+        from ppl.cli.main import main
 
-    return main(sys.argv[1:])
+        return main(words, content if verdict == UNFINISHED else None)
+    try:
+        while content:
+            content = content[os.write(1 if verdict == SUCCEEDED else 2, content) :]
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            return 1
+    # There is nothing to clean up, and a tidy exit would take a tenth of the time.
+    os._exit(int(verdict))
+
+
+def _ask(words: list[str]) -> bytes:
+    channel = _socket.socket()
+    try:
+        port, request = _request(words)
+        channel.connect((b"127.0.0.1", port))
+    except (OSError, LookupError, ValueError):
+        channel.close()
+        return DECLINED
+    try:
+        channel.sendall(request)
+        head, _, reply = b"".join(iter(lambda: channel.recv(65536), b"")).partition(b"\r\n\r\n")
+    except (OSError, KeyboardInterrupt):
+        return _LOST
+    finally:
+        channel.close()
+    if head.startswith(b"HTTP/1.1 4"):
+        return DECLINED
+    is_whole = b"\r\ncontent-length: %d\r\n" % len(reply) in head + b"\r\n"
+    return reply if is_whole and head.startswith(b"HTTP/1.1 200") else _LOST
+
+
+def _request(words: list[str]) -> tuple[int, bytes]:
+    """Raises where the call is not one for the shortcut."""
+    variables = os.environb
+    data = variables.get(b"XDG_DATA_HOME") or os.path.expanduser(b"~/.local/share")
+    home = os.path.expanduser(variables.get(b"PPL_HOME") or data + b"/ppl")
+    record = _read(home + b"/run/server.json")
+    url, token, profile = _value(record, b"url"), variables.get(b"PPL_TOKEN"), b""
+    servers = {url, variables.get(b"PPL_SERVER") or url}
+    if token is None:
+        login = _read(home + b"/login.json")
+        token, profile = _value(login, b"token"), _value(login, b"profile")
+        servers.add(_value(login, b"server"))
+    if len(servers) > 1 or not token.translate(None, b"_-").isalnum():
+        raise LookupError
+    if _value(record, b"version") != __version__.encode():
+        raise LookupError
+    # A crashed server's port may be another program's by now.
+    os.kill(int(_value(record, b"pid")), 0)
+    port = int(url.removeprefix(b"http://127.0.0.1:"))
+    body = b"\0".join([profile, variables.get(b"PPL_AGENT", b""), *(word.encode() for word in words)])
+    head = b"POST %s HTTP/1.1\r\nHost: 127.0.0.1:%d\r\nConnection: close\r\n" % (ROUTE.encode(), port)
+    return port, head + b"Authorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s" % (token, len(body), body)
+
+
+def _read(path: bytes) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
+
+
+def _value(document: bytes, key: bytes) -> bytes:
+    """From the flat, compact JSON that ppl itself writes."""
+    return document.split(b'"%s":' % key)[1].split(b",")[0].strip(b'"}')

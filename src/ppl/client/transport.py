@@ -77,9 +77,10 @@ class Endpoint:
 
     def _unreachable(self, error: Exception) -> Undelivered:
         is_untrusted = getattr(error, "reason", "") == "CERTIFICATE_VERIFY_FAILED"
+        problem = "has a certificate that is not trusted" if is_untrusted else "cannot be reached"
         return Undelivered(
             "unavailable",
-            f"The server at {self.url} {'has an untrusted certificate' if is_untrusted else 'cannot be reached'}.",
+            f"The server at {self.url} {problem}.",
             detail=str(error),
             suggestion="Set SSL_CERT_FILE to the certificate to trust."
             if is_untrusted
@@ -199,5 +200,5 @@ def refuse_plain_http(url: str) -> None:
     raise PplError(
         "usage",
         f"{url} is plain HTTP to another machine, which shows passwords and tokens to the network.",
-        suggestion="Use https://, or accept that with ppl login --allow-http (PPL_ALLOW_HTTP=1 for PPL_SERVER).",
+        suggestion="Use https://, or accept that with ppl login --allow-http or PPL_ALLOW_HTTP=1.",
     )

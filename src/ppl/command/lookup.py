@@ -82,5 +82,4 @@ def _unknown_command(words: Sequence[str], places: list[int], profile: Profile) 
         f"There is no command {f'{noun} {word}'.strip()[:100]!r}.",
         detail=f"{'Verbs' if noun else 'Commands'}: {', '.join(known)}.",
         suggestion=command_line(mended),
-        fields={"verb" if noun else "command": f"unknown: {word[:100]}"},
     )

@@ -17,7 +17,7 @@ def is_plain(invocation: Invocation) -> bool:
     if operation is file.UPDATE:
         return not values.get("readme", "").startswith("@")
     if operation is deployment.LOGS:
-        return True
+        return "follow" not in values
     # These touch the stored login, the server's process or the client's own manual.
     is_local = operation.capability in (Capability.PUBLIC, Capability.SESSION, Capability.ADMINISTER)
     is_local = is_local or (operation.changes_with or ("", None))[1] is Capability.SESSION

@@ -8,14 +8,15 @@ from ppl.command.catalogue import offered, verb_of
 _OPENING = """\
 ---
 name: ppl
-description: Build, test, deploy and call Python services with the ppl CLI. Use for ppl components, backends and proposals.
+description: Build, test, deploy and call Python services with ppl (components, backends, proposals).
 ---
 # ppl (profile: {profile})
 
 A component is a typed Python function. A backend is a graph of components, deployed behind a URL.
-Each command prints one JSON value: a record, `{{"count","items"}}` (20 rows; `--limit`, `--offset`, `--query`) or \
-`{{"ok":true,"data"}}`. A failure exits 1 with `{{"ok":false,"error"}}` on stderr: read `detail` and `fields`, then \
-follow `suggestion`. Names work wherever ids do. Reads take `--fields a,b`; changes take `--dry-run`.
+Each command prints one JSON value: a record, `{{"count","items"}}` or `{{"ok":true,"data"}}`.
+A failure exits 1 with `{{"ok":false,"error"}}` on stderr: read `detail` and `fields`, follow `suggestion`.
+Names work wherever ids do. Lists give 20 rows (`--limit`, `--offset`, `--query`).
+Reads take `--fields a,b`, and changes `--dry-run`.
 """
 
 _COMPONENT = """\
@@ -36,10 +37,11 @@ def process(text):
     return text.upper() + config.suffix
 run(process)
 ```
-Optional: `src/requirements.txt` with exact `==` pins, and `tests.yml` (`- {input: hi, expect: HI!}`), which publishing runs.
-Types: `Bool Int64 Double String Bytes Image Embedding`, `[T]`, `(A, B)`, `{key: T}`, `A | B`, `Maybe<T>`; `ppl type list` \
-has more. An edge needs the same type at both ends: nothing is coerced.
-Try a folder alone: `ppl component run shout --data '"hi"'`. Edit a published one: `ppl component pull NAME DIR`.
+Optional: `src/requirements.txt` (`==` pins), `tests.yml` (`- {input: hi, expect: HI!}`), run on publish.
+Types: `Bool Int64 Double String Bytes Image Embedding`, `[T]`, `(A, B)`, `{key: T}`, `A | B`, `Maybe<T>`.
+An edge needs the same type at both ends: nothing is coerced. `ppl type list` has more types.
+Try a folder alone: `ppl component run shout --data '"hi"'`.
+Edit a published one: `ppl component pull NAME DIR`.
 """
 
 _BACKEND = """\
@@ -55,24 +57,24 @@ edges: [input -> loud, loud -> output]   # also a -> b -> c; a second port is VE
 ppl backend apply backend.yml --deploy   # {applies}; gives data.url
 ppl backend call demo --data '"hi"'      # data.output. --data is JSON or @FILE; --file PATH sends bytes
 ```
-After any edit, run the same apply again. Wrong value: `backend call --trace` shows each vertex's input and output. \
-What code printed: `backend logs demo`. An existing backend as a file: `backend export demo`.
-Bind an uploaded file with `files: {{SLOT: NAME}}` on the vertex, and a secret by its name as the parameter's value.
+After any edit, run the same apply again. `backend export demo` gives an existing backend as such a file.
+To debug: `backend call ... --trace` shows each vertex's input and output, `backend logs demo` its prints.
+A vertex binds an uploaded file with `files: {{SLOT: NAME}}`, and a secret by its name as a parameter's value.
 """
 
 _APPLICATION = """\
 ## Serve a web page
-A folder with `index.html` and `application.json`: `{"name":"site","needs":{"ask":{"backend":"demo"}}}`. The page \
-POSTs JSON to `api/ask`. `ppl application deploy DIR` gives `data.url`.
+A folder with `index.html` and `application.json`: `{"name":"site","needs":{"ask":{"backend":"demo"}}}`.
+The page POSTs JSON to `api/ask`. `ppl application deploy DIR` gives `data.url`.
 """
 
 _PROPOSING = """\
 ## Sealed: a person commits
-Releasing a component, and deploying to a protected runtime, fail with `sealed`. Do not look for a way round. Propose \
-it, then tell the person the id:
+Releasing a component, and deploying to a protected runtime, fail with `sealed`. There is no way round.
+Propose it, then tell the person the id:
 ```sh
 ppl proposal create --reason 'Tests pass' -- component promote shout
-ppl proposal create --reason 'Good on staging' -- backend deploy demo --runtime production   # includes its promotions
+ppl proposal create --reason 'Works' -- backend deploy demo --runtime production   # releases what it needs
 ppl proposal wait ID --timeout 600       # exit 0 once it is approved and has run
 ```
 """

@@ -1,0 +1,124 @@
+"""The commands of one agent profile as MCP tools, run by the same pipeline as on a terminal."""
+
+import asyncio
+import json
+from typing import Any
+
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from ppl import __version__
+from ppl.access.profiles import AgentProfile
+from ppl.api import manual, server, session
+from ppl.cli.context import Context, Surface
+from ppl.cli.failures import explained
+from ppl.cli.pipeline import execute
+from ppl.client import Client
+from ppl.command.answers import json_line
+from ppl.command.arguments import AnyOperation, arguments_of
+from ppl.command.catalogue import COMMANDS, nearest
+from ppl.command.parser import Invocation, is_sealed_for, parse
+from ppl.command.schemas import arguments_schema
+from ppl.command.skill import skill_text
+from ppl.errors import PplError
+
+# They take over the process or the login, which belong to whoever started this server.
+_NOT_TOOLS = (
+    session.LOGIN,
+    session.LOGOUT,
+    session.MODE,
+    server.RUN,
+    manual.MCP,
+    manual.COMPLETION,
+    manual.DEMO,
+)
+_TOOLS = {
+    command.replace(" ", "_").replace("-", "_"): operation
+    for command, operation in COMMANDS.items()
+    if operation not in _NOT_TOOLS
+}
+
+
+def serve(profile: AgentProfile) -> None:
+    tools = [
+        _tool(name, operation, profile) for name, operation in _TOOLS.items() if operation.offered_to(profile)
+    ]
+
+    async def list_tools(_: object, __: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=tools)
+
+    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            body, failed = await asyncio.to_thread(_run, call.name, call.arguments or {}, profile), False
+        except Exception as error:
+            body, failed = explained(error).envelope(), True
+        return types.CallToolResult(
+            content=[types.TextContent(text=json_line(body)[:-1].decode())], is_error=failed
+        )
+
+    async def run() -> None:
+        app = Server(
+            "ppl",
+            version=__version__,
+            instructions="Each command `ppl NOUN VERB` is the tool NOUN_VERB.\n\n" + skill_text(profile),
+            on_list_tools=list_tools,
+            on_call_tool=call_tool,
+        )
+        async with stdio_server() as (incoming, outgoing):
+            await app.run(incoming, outgoing, app.create_initialization_options())
+
+    asyncio.run(run())
+
+
+def _tool(name: str, operation: AnyOperation, profile: AgentProfile) -> types.Tool:
+    changes = operation.kind == "mutation" or operation.changes_with is not None
+    return types.Tool(
+        name=name,
+        description=f"{operation.summary} Like: {operation.example}",
+        input_schema=arguments_schema(operation, profile),
+        annotations=types.ToolAnnotations(read_only_hint=not changes),
+    )
+
+
+def _run(name: str, given: dict[str, Any], profile: AgentProfile) -> Any:
+    if name not in _TOOLS:
+        guess = nearest(name, (known for known, operation in _TOOLS.items() if operation.offered_to(profile)))
+        raise PplError("usage", f"There is no tool {name[:100]!r}.", suggestion=guess or "List the tools.")
+    operation = _TOOLS[name]
+    invocation = parse(_words(operation, given, profile), profile)
+    assert isinstance(invocation, Invocation)
+    return execute(invocation, Context(Client(profile=profile), Surface(), has_stdin=False))
+
+
+def _words(operation: AnyOperation, given: dict[str, Any], profile: AgentProfile) -> list[str]:
+    """The command line that a tool's arguments stand for."""
+    known = arguments_schema(operation, profile)["properties"]
+    faults = {key: f"unknown; known: {', '.join(known)}" for key in given if key not in known}
+    flags: list[str] = []
+    plain: list[str] = []
+    skipped = ""
+    for argument in arguments_of(operation):
+        value = given.get(argument.name) if argument.name in known else None
+        texts = [_text(item) for item in (value if argument.repeats and isinstance(value, list) else [value])]
+        if value is None:
+            skipped = skipped or (argument.name if argument.place == "positional" else "")
+        elif argument.place != "flag":
+            plain += texts
+            if skipped:
+                faults[skipped] = f"missing, and {argument.name} needs it"
+        elif not argument.is_switch:
+            flags += [f"{argument.label}={text}" for text in texts]
+        elif not isinstance(value, bool):
+            faults[argument.name] = "expected true or false"
+        elif value or argument.is_negatable:
+            flags.append(argument.label if value else argument.label.replace("--", "--no-", 1))
+    if faults and not is_sealed_for(operation, profile):
+        raise PplError("usage", f"Wrong arguments for {operation.command}.", fields=faults)
+    if "command" in known or any(text.startswith("-") for text in plain):
+        return [*operation.command.split(), *flags, "--", *plain]
+    return [*operation.command.split(), *plain, *flags]
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,190 @@
+"""Local steps and both surfaces, against a real server."""
+
+import asyncio
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import PPL
+from ppl.docs import registry
+
+LOUD = "\x1b[31m[bold]Größe 🎉[/bold]"
+
+
+@pytest.fixture(scope="module")
+def agent(workspace):
+    """With two backends deployed: `demo` shouts, and `echo` gives its bytes back."""
+    agent = workspace.agent()
+    agent("component init shout")
+    workspace.write_component("same", "print('Größe 🎉') or value", "Bytes", "Bytes")
+    for name, folder in (("demo", "shout"), ("echo", "same")):
+        graph = f"name: {name}\nvertices:\n  v: ../{folder}\nedges: [input -> v -> output]\n"
+        workspace.write(f"graphs/{name}.yml", graph)
+        agent(f"backend apply graphs/{name}.yml --deploy")
+    return agent
+
+
+def test_data_from_anywhere(workspace, agent):
+    workspace.write("in.json", '"grüß"\r\n'.encode("utf-16"))
+    assert agent("backend call demo --data @in.json")["output"] == "GRÜSS!"
+    assert agent("backend call demo --data -", stdin='"hi"')["output"] == "HI!"
+    assert agent(agent.fails("backend call demo --data 'hi there'")["suggestion"])["output"] == "HI THERE!"
+    assert agent.fails("backend call demo --data @nowhere")["code"] == "not_found"
+
+
+def test_a_long_result_goes_to_a_file(workspace, agent):
+    assert "truncated" not in agent("backend", "call", "demo", "--data", json.dumps("x" * 32_000))
+    result = agent("backend", "call", "demo", "--data", json.dumps("x" * 40_000))
+    assert "output" not in result and result["truncated"]["preview"].startswith('"XXX')
+    assert json.loads(Path(result["truncated"]["path"]).read_text()) == "X" * 40_000 + "!"
+
+
+def test_bytes_are_saved_raw(workspace, agent):
+    content = workspace.write("in.bin", bytes(range(256))).read_bytes()
+    assert Path(agent("backend call echo --file in.bin --output out.bin")["path"]).read_bytes() == content
+    shown = workspace.person.text("backend call echo --file in.bin")
+    assert "AAEC" not in shown and Path(shown.split()[-1]).read_bytes() == content
+    for actor in (agent, workspace.person):
+        assert "Größe 🎉" in actor.text("backend logs echo", env={"LC_ALL": "C", "PYTHONIOENCODING": "ascii"})
+
+
+def test_users_text_stays_text(workspace, agent):
+    readme = f"{LOUD}\n" * 400
+    workspace.write("notes.txt", "note")
+    workspace.write("about.md", readme.replace("\n", "\r\n").encode("utf-8-sig"))
+    agent("file", "upload", "notes.txt", "--type", "text", "--readme", "@about.md")
+    env = {"COLUMNS": "20", "FORCE_COLOR": "1", "LC_ALL": "C"}
+    assert agent("file get notes.txt --fields read_me", env=env) == {"read_me": readme}
+    shown = workspace.person.text("file get notes.txt", env=env)
+    assert "\\x1b[31m[bold]Größe 🎉[/bold]" in shown and LOUD not in shown
+
+
+def test_downloads_never_overwrite_unasked(workspace, agent):
+    workspace.write("data/a/b.txt", "b")
+    workspace.write("one.txt", "stored")
+    agent("file upload data --type text --readme folder")
+    agent("file upload one.txt --type text --readme file")
+    assert Path(agent("file download data copy")["path"], "a/b.txt").read_text() == "b"
+    assert agent.fails("file download data copy --yes")["code"] == "conflict"
+    mine = workspace.write("one.txt", "mine")
+    error = agent.fails("file download one.txt")
+    assert mine.read_text() == "mine"
+    agent(error["suggestion"])
+    assert mine.read_text() == "stored"
+    assert Path(agent("component pull shout pulled")["path"], "tests.yml").exists()
+
+
+def test_an_agent_never_waits_for_input(agent):
+    for command in ("secret create key", "user create someone", "component delete shout", "login"):
+        with agent.start(command, stdin=subprocess.PIPE) as idle:
+            assert idle.wait(60) == 1
+    for command in ("secret create key", "backend call demo --data -"):
+        with agent.terminal(command) as screen:
+            assert screen.finish() == 1 and json.loads(screen.text)["ok"] is False
+    closed = subprocess.run(
+        ["sh", "-c", "ppl server status <&-"], env=agent.environment(), capture_output=True
+    )
+    assert json.loads(closed.stdout)["running"]
+
+
+def test_a_refusal_leads_to_a_proposal_and_its_approval(workspace, agent):
+    error = agent.fails("component promote --yes", cwd=workspace.folder / "shout")
+    assert error["suggestion"] == "ppl proposal create --reason TEXT -- component promote"
+    filed = agent(error["suggestion"].replace("TEXT", shlex.quote(LOUD)), cwd=workspace.folder / "shout")
+    with workspace.person.terminal("proposal", "approve", filed["id"]) as screen:
+        screen.expect("+def process(text):")
+        screen.answer("[y/N]", "y")
+        assert screen.finish() == 0
+    assert LOUD not in screen.text
+    assert agent("proposal", "wait", filed["id"])["status"] == "approved"
+
+
+def test_verbosity_streams_before_the_error(workspace, agent):
+    workspace.write_component("broken", "import not_there\ndef process(value): pass")
+    done = agent.run("component publish broken --verbosity build")
+    *log, last = done.stderr.splitlines()
+    assert log and json.loads(last)["error"]["code"] == "build_failed" and done.stdout == ""
+
+
+def test_what_a_person_sees(workspace, agent):
+    with workspace.person.terminal("deployment list") as screen:
+        assert screen.finish() == 0
+    assert all(row["id"] in screen.text for row in agent("deployment list")["items"])
+    assert max(map(len, re.sub(r"\x1b\[[0-9;]*m", "", screen.text).splitlines())) <= 80
+    assert "○ input\n│   String\n● v  shout v1" in workspace.person.text("backend get demo")
+    assert workspace.person.text("backend export demo") == agent("backend export demo")["content"]
+
+
+def test_following_logs(workspace, agent):
+    with workspace.person.terminal("backend logs echo --follow") as screen:
+        for _ in range(2):
+            agent("backend call echo --data '\"\"'")
+            screen.expect("Größe")
+        assert screen.process.poll() is None
+
+
+def test_bash_completes_names(workspace, agent):
+    script = (
+        'eval "$(ppl completion bash)"; COMP_WORDS=(ppl backend get de); COMP_CWORD=3; _ppl; echo $COMPREPLY'
+    )
+    assert subprocess.check_output(["bash", "-c", script], env=workspace.environment) == b"demo\n"
+
+
+def test_the_shortcut_gives_the_same_bytes(workspace, agent):
+    """The launcher runs with the full CLI made unimportable, so it cannot have fallen back."""
+    shortcut = "import sys; sys.modules['ppl.cli'] = None; from ppl.launcher import main; sys.exit(main())"
+    full = "import sys; from ppl.cli.main import main; sys.exit(main(sys.argv[1:]))"
+    for command in (
+        "component list --query SHOUT",
+        "component versions shout --fields id,number",
+        "backend get demo",
+        "backend call demo --data '\"größe\"'",
+        "backend create größe --dry-run --fields name",
+        "component get missing",
+        "backend undeploy nowhere",
+        "--agent=backend whoami",
+    ):
+        outcomes = []
+        for program in (shortcut, full):
+            words = [sys.executable, "-c", program, *shlex.split(command)]
+            done = subprocess.run(words, env=agent.environment(), capture_output=True)
+            outcomes.append((done.returncode, done.stdout, re.sub(rb'"trace_id":"[^"]+"', b"", done.stderr)))
+        assert outcomes[0] == outcomes[1], command
+
+
+def test_mcp(workspace, agent):
+    from mcp import Client, StdioServerParameters
+
+    async def talk():
+        parameters = StdioServerParameters(
+            command=PPL, args=["mcp", "--profile", "general"], env=agent.environment(), cwd=workspace.folder
+        )
+        async with Client(parameters) as client:
+
+            async def call(name, **arguments):
+                result = await client.call_tool(name, arguments)
+                body = json.loads(result.content[0].text)
+                return body["error"]["code"] if result.is_error else body
+
+            names = {tool.name for tool in (await client.list_tools()).tools}
+            assert "backend_add_vertex" in names and not names & {"component_promote", "login"}
+            assert await call("component_list", query="shout") == agent("component list --query shout")
+            assert (await call("backend_call", backend="demo", data='"hi"'))["data"]["output"] == "HI!"
+            assert await call("backend_call", backend="demo", data="-") == "usage"
+            assert await call("backend_get", backend="--help") == "not_found"
+            assert await call("whoami", agent="human") == "usage"
+            assert await call("component_promote", component="same") == "sealed"
+
+    asyncio.run(talk())
+
+
+def test_the_python_clients_example(workspace, agent):
+    code = registry.get("reference/python-client").content.split("```python\n")[1].split("```")[0]
+    program = [sys.executable, "-c", code.replace('"demo"', '"scripted"')]
+    said = subprocess.check_output(program, env=agent.environment(), cwd=workspace.folder, text=True)
+    assert said.endswith("HI!\nsealed\n")

@@ -1,0 +1,55 @@
+import textwrap
+from datetime import UTC, datetime, timedelta
+
+from ppl.cli.human.graph import draw
+from ppl.cli.human.tables import table
+
+
+def vertex(name, **settings):
+    plain = {"parameters": {}, "files": {}, "replicas": 1, "runtimes": {}}
+    return {"name": name, "component": f"{name}_c", "version": 1} | plain | settings
+
+
+def test_a_graph_that_fans_out_and_joins():
+    edges = [
+        ("input", "a", "String"),
+        ("input", "b", "String"),
+        ("a", "j", "Int64"),
+        ("b", "j.1", "[Double]"),
+    ]
+    graph = {
+        "vertices": [vertex("a", parameters={"n": "[x]"}), vertex("b", replicas=3), vertex("j")],
+        "edges": [
+            {"source": s, "target": t, "type": kind} for s, t, kind in [*edges, ("j", "output", "Bool")]
+        ],
+    }
+    assert "".join(f"{line.plain}\n" for line in draw(graph)) == textwrap.dedent("""\
+        ○ input
+        ├─╮
+        │ │   String → a
+        │ │   String → b
+        ● │ a  a_c v1  n="[x]"
+        │ │   Int64
+        │ ● b  b_c v1  ×3
+        │ │   [Double] → j.1
+        ├─╯
+        ● j  j_c v1
+        │   Bool
+        ○ output
+    """)
+
+
+def test_a_table_fits_and_keeps_ids_whole():
+    row = {
+        "id": "cmp_7k2m9xq4hd",
+        "name": "a_very_long_name_" * 3,
+        "display_name": "A Very Long Name",
+        "status": "prerelease",
+        "signature": "{name: String, scores: [Double]} -> [BoundingBox]",
+        "created_at": (datetime.now(UTC) - timedelta(hours=3)).isoformat(),
+    }
+    lines = [line.plain for line in table([row], 80)]
+    assert max(map(len, lines)) <= 80
+    assert lines[1].startswith("cmp_7k2m9xq4hd ") and lines[1].endswith("3h ago")
+    assert row["id"] in table([row], 20)[1].plain
+    assert row["name"] in table([row], None)[1].plain

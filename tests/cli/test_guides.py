@@ -1,0 +1,109 @@
+"""Help, the skill, schemas and the manual: all of them work with no login and no server."""
+
+import json
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+
+from ppl.access.profiles import AGENT_PROFILES
+from ppl.api.table import TABLE
+from ppl.command.catalogue import noun_of, offered, verb_of
+from ppl.command.help import help_text
+from ppl.command.openapi import openapi
+from ppl.command.parser import Help
+from ppl.command.schemas import arguments_schema, output_schema
+from ppl.command.skill import skill_text
+from ppl.docs import reference
+
+
+@pytest.mark.parametrize("profile", AGENT_PROFILES)
+def test_budgets(profile):
+    assert len(help_text(Help(), profile).encode()) <= 2.5 * 1024
+    assert len(skill_text(profile).encode()) <= 6 * 1024
+
+
+@pytest.mark.parametrize("profile", ["human", *AGENT_PROFILES])
+def test_help_lists_exactly_what_the_profile_may_run(profile):
+    for operation in filter(noun_of, TABLE.values()):
+        is_listed = f"\n  {verb_of(operation)} " in help_text(Help(noun_of(operation)), profile)
+        assert is_listed == operation.offered_to(profile), operation.name
+
+
+def test_agent_help_has_an_example_and_the_output():
+    for operation in offered("general"):
+        text = help_text(Help(operation=operation), "general")
+        assert operation.example in text and "Output schema:\n" in text
+        assert ("--query matches" in text) == bool(operation.matches)
+        assert "--query" not in help_text(Help(operation=operation), "human")
+
+
+def test_schemas_are_valid_and_every_route_is_described():
+    schemas = [
+        schema for op in TABLE.values() for schema in (output_schema(op), arguments_schema(op, "human"))
+    ]
+    jsonschema.Draft202012Validator.check_schema({"anyOf": schemas})
+    paths = openapi()["paths"]
+    assert {operation.route for operation in TABLE.values() if operation.served} < set(paths)
+    assert {"/v1/file/upload/upload", "/v1/file/download/content"} < set(paths)
+
+
+def test_the_reference_pages_are_current():
+    assert reference.main(["--check"]) == 0
+
+
+def test_none_of_it_starts_a_server(fresh):
+    person = fresh.person
+    assert {"path": "concepts/output", "title": "Output for people and for agents"} in person("docs tree")
+    assert [page["path"] for page in person("docs search PYTHON_client")] == ["reference/python-client"]
+    assert person.fails("docs get output")["suggestion"] == "ppl docs get concepts/output"
+    assert "##" not in person.text("docs get concepts/mcp")
+    assert "worker" in person("schema component.yml")["properties"]
+    assert "data" in person("schema backend call")["arguments"]["properties"]
+    path = person("--agent=backend skill install")["path"]
+    assert (fresh.folder / path).read_text() == skill_text("backend")
+    assert person("server status")["running"] is False
+    assert person("server stop")["running"] is False
+    assert person.fails("component list")["code"] == "not_logged_in"
+    assert not fresh.home.exists()
+
+
+def test_an_agent_call_loads_no_heavy_library(fresh):
+    probe = (
+        "import json, sys; from ppl.cli.main import main; main(['--agent=general', 'component', 'list']);"
+        "print(json.dumps(list(sys.modules)))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", probe], env=fresh.environment, capture_output=True, check=True
+    )
+    loaded = {name.partition(".")[0] for name in json.loads(done.stdout)}
+    assert not loaded & {
+        "starlette",
+        "uvicorn",
+        "sqlalchemy",
+        "rich",
+        "ruamel",
+        "lark",
+        "asyncio",
+        "psutil",
+        "mcp",
+    }
+
+
+def test_over_64_kib_piped_into_head(fresh):
+    script = (
+        "set -o pipefail; COLUMNS=80 ppl schema backend | head -c1; ppl --agent=general schema backend | true"
+    )
+    done = subprocess.run(["bash", "-c", script], env=fresh.environment, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"{", b"")
+
+
+def test_init(fresh):
+    made = fresh.person("component", "init", "Größe: 1", "--idempotency-key", "k")
+    assert made["name"] == "größe_1"
+    assert fresh.person("component", "init", "Größe: 1", "--idempotency-key", "k") == made
+    assert fresh.person.fails("component", "init", "Größe: 1")["code"] == "conflict"
+    assert fresh.person("component init other --dry-run")["dry_run"] is True
+    assert fresh.person.fails("--agent=backend component init other")["code"] == "not_in_profile"
+    assert [path.name for path in fresh.folder.iterdir()] == ["Größe: 1"]

@@ -1,0 +1,120 @@
+import json
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import PASSWORD, Workspace, eventually, is_alive
+
+
+def test_a_person_logs_in_hands_over_and_comes_back(fresh):
+    person, stored = fresh.person, fresh.home / "login.json"
+    assert person.fails("login")["code"] == "login_required"
+    assert not fresh.home.exists()
+    with person.terminal("login") as screen:
+        screen.answer("New password: ", PASSWORD)
+        screen.answer("again: ", PASSWORD)
+        assert screen.finish() == 0
+    assert "Recovery code" in screen.text and PASSWORD not in screen.text
+    assert stored.stat().st_mode & 0o777 == 0o600
+    assert set(json.loads(stored.read_text())) == {"server", "token", "profile"}
+    assert person.text("mode") == "human\n"
+
+    switched = json.loads(person.text("mode backend"))
+    assert switched["ok"] and switched["data"]["orientation"] and "token" not in switched["data"]
+    assert person.text("mode") == '{"profile":"backend"}\n'
+    assert (
+        person.fails("mode human")["code"] == person.fails("whoami --agent=human")["code"] == "login_required"
+    )
+    assert person.fails("--agent=general login --password-stdin", stdin=PASSWORD)["code"] == "sealed"
+
+    before = stored.read_bytes()
+    person.text("login --once --password-stdin -- secret create key --yes", stdin=f"{PASSWORD}\r\nvalue\n")
+    assert stored.read_bytes() == before
+    assert person("secret list")["count"] == 1
+
+    with person.terminal("login") as screen:
+        screen.answer("Password for admin: ", PASSWORD)
+        assert screen.finish() == 0
+    assert "Logged in as admin" in screen.text
+
+    # The first --agent call ends the commit window, so the password is asked for, then the confirmation.
+    assert person("--agent=general whoami")["profile"] == "general"
+    assert person.fails("team create search --yes")["code"] == "login_required"
+    with person.terminal("team create search") as screen:
+        screen.answer("Password for admin: ", PASSWORD)
+        screen.answer("[y/N]", "y")
+        assert screen.finish() == 0
+    assert person("team get search")["name"] == "search"
+
+    person("logout")
+    assert not stored.exists()
+    pid = fresh.record["pid"]
+    person("server stop")
+    assert not is_alive(pid)
+
+
+def test_thirty_parallel_calls_and_switches_from_a_stopped_server(fresh):
+    fresh.login()
+    fresh.person("server stop")
+    commands = ["mode general", "component list", "mode ci-cd", "server start", "backend list"] * 6
+    with ThreadPoolExecutor(len(commands)) as pool:
+        answers = list(pool.map(fresh.person, commands))
+    assert {answer["pid"] for answer in answers if "pid" in answer} == {fresh.record["pid"]}
+    assert json.loads((fresh.home / "login.json").read_text())["profile"] == fresh.person("whoami")["profile"]
+
+
+def test_a_commit_needs_a_yes(workspace):
+    error = workspace.person.fails("runtime create staging")
+    assert error["code"] == "confirmation_required" and error["suggestion"].endswith("create staging --yes")
+    with workspace.person.terminal("runtime create staging") as screen:
+        screen.answer("[y/N]", "")
+        assert screen.finish() == 1
+    assert workspace.person.fails("runtime get staging")["code"] == "not_found"
+
+
+def test_a_given_token_never_falls_back(workspace):
+    for token in ("", "ppl_general_wrong", "line\nbreak"):
+        assert workspace.person.fails("whoami", env={"PPL_TOKEN": token})["code"] == "not_logged_in"
+    assert workspace.person.fails("server stop", env={"PPL_TOKEN": "wrong"})["code"] == "not_logged_in"
+    token = workspace.person.text("token create --profile ci-cd --yes").removesuffix("\n")
+    assert json.loads(workspace.person.text("whoami", env={"PPL_TOKEN": token}))["profile"] == "ci-cd"
+
+
+def test_another_home_logs_in_by_address(workspace, tmp_path):
+    with Workspace(tmp_path) as other:
+        other.login("--server", workspace.url)
+        assert other.person("whoami")["user"] == "admin"
+        assert other.person("docs get concepts/mcp")["title"] == "MCP and the skill"
+        assert other.record is None
+
+
+def test_a_dead_server_and_a_wrong_address(fresh):
+    with socket.socket() as taken:
+        taken.bind(("127.0.0.1", 0))
+        env = {"PPL_SERVER": f"http://127.0.0.1:{taken.getsockname()[1]}", "PPL_TOKEN": "x"}
+        assert fresh.person.fails("component list", env=env)["code"] == "unavailable"
+    assert fresh.person.fails("login --password-stdin --server localhost:1", stdin="x")["code"] == "usage"
+
+
+def test_a_home_that_cannot_be_made(fresh):
+    home = fresh.write("file", "") / "home"
+    error = fresh.person.fails("server start", env={"PPL_HOME": home})
+    assert error["code"] != "internal" and str(home) in error["error"]
+
+
+def test_agent_run(workspace):
+    person = workspace.person
+    profile, token = person.text(
+        "agent run --yes --profile component -- sh -c 'ppl mode; echo $PPL_TOKEN'"
+    ).split()
+    assert profile == '{"profile":"component"}'
+    assert person.fails("whoami", env={"PPL_TOKEN": token})["code"] == "not_logged_in"
+
+    workspace.login()
+    script = "trap 'touch ended; exit 7' TERM; touch began; while :; do sleep 0.05; done"
+    with person.start("agent", "run", "--yes", "--profile", "general", "--", "sh", "-c", script) as running:
+        eventually((workspace.folder / "began").exists)
+        running.send_signal(signal.SIGTERM)
+        assert running.wait() == 1 and b"status 7" in running.stderr.read()
+    assert (workspace.folder / "ended").exists()
+    workspace.login()
