@@ -42,3 +42,4 @@ MANIFEST = Limit("PPL_MAX_MANIFEST_BYTES", 1 * MB, "bytes", "A YAML or JSON file
 TYPE_NESTING = Limit("PPL_MAX_TYPE_NESTING", 64, "levels", "Nesting of a type")
 VERTICES = Limit("PPL_MAX_VERTICES", 1000, "vertices", "Vertices in one graph")
 BACKUP = Limit("PPL_MAX_BACKUP_BYTES", 4096 * GB, "bytes", "A backup to restore")
+WORKERS = Limit("PPL_MAX_WORKERS", 1000, "workers", "Worker processes in one deployment")

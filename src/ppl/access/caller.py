@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ppl.access.profiles import Capability, Profile, holds, profiles_with
+from ppl.access.profiles import AgentProfile, Capability, Profile, holds, profiles_with
 from ppl.access.roles import Role, reaches
 from ppl.errors import PplError
 
@@ -16,7 +16,6 @@ class Caller:
     profile: Profile = "general"
     # A token made for one profile cannot take another.
     fixed_profile: bool = False
-    is_service: bool = False
     # The Unix time until which the typed password lets this login commit.
     commit_until: float = 0
     # By team id.
@@ -29,6 +28,20 @@ class Caller:
     @property
     def is_agent(self) -> bool:
         return self.profile != "human"
+
+    def agent_profile(self, wanted: Profile) -> AgentProfile:
+        """`wanted`, if this token may take it."""
+        if wanted == "human":
+            raise PplError(
+                "login_required", "Only the password leads to the human profile.", suggestion="ppl login"
+            )
+        if self.fixed_profile and wanted != self.profile:
+            raise PplError(
+                "forbidden",
+                f"This token is for the {self.profile} profile alone.",
+                suggestion=f"Ask a person for a token: ppl token create --profile {wanted}",
+            )
+        return wanted
 
     def has_role(self, team_id: str | None, needed: Role) -> bool:
         """A `team_id` of None stands for the workspace as a whole."""

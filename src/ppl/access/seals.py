@@ -30,6 +30,8 @@ class Effect:
     detail: str = ""
     # Looking at something protected changes nothing, so there is nothing to confirm.
     confirm: bool = True
+    # False where the effect comes before anything that a proposal could hold back.
+    proposable: bool = True
 
 
 def sealed(action: str, *, proposable: bool) -> PplError:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ppl.typelang.types import (
     BYTES,
@@ -31,7 +31,7 @@ class Entry:
     parameters: tuple[str, ...] = ()
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> Literal["atomic", "named"]:
         return "atomic" if self.structure is None else "named"
 
     @property

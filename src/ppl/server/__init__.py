@@ -1,0 +1,1 @@
+"""HTTP, authentication, and the one dispatcher that every way in goes through."""

@@ -1,0 +1,65 @@
+"""`python -m ppl.server --embedded`, or with the JSON of `server run`'s options."""
+
+import fcntl
+import os
+import signal
+import sys
+
+import msgspec
+
+from ppl.api.server import Run
+from ppl.errors import PplError
+from ppl.home import Home
+from ppl.server_record import lock_path
+
+_IDLE_SECONDS = 15 * 60
+
+
+def serve(argument: str) -> None:
+    home = Home.from_environment()
+    for folder in (home.root, home.run):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # The descriptor is never closed: the kernel lets go of the lock when the process ends, however it does.
+    lock = os.open(lock_path(home), os.O_CREAT | os.O_WRONLY, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise PplError(
+            "conflict", "A server already runs in this home.", suggestion="ppl server stop"
+        ) from None
+
+    from ppl.server.lifecycle import Server
+    from ppl.server.logs import start_logging
+
+    is_embedded = argument == "--embedded"
+    start_logging(home, to_stderr=not is_embedded)
+    if is_embedded:
+        server = Server(home, Run(), idle_seconds=float(os.environ.get("PPL_IDLE_SECONDS", _IDLE_SECONDS)))
+    else:
+        server = Server(home, msgspec.json.decode(argument, type=Run), idle_seconds=None)
+    # Uvicorn sends a signal again once it has stopped, which must not end the process before its workers.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: server.stop())
+    server.run()
+
+
+def main() -> int:
+    try:
+        serve(sys.argv[1])
+    except PplError as error:
+        failure = error
+    except OSError as error:
+        failure = PplError(
+            "unavailable",
+            "The server cannot use its home or a file that it was given.",
+            detail=str(error),
+            suggestion="ppl docs get troubleshooting/server",
+        )
+    else:
+        return 0
+    print(msgspec.json.encode(failure.envelope()).decode(), file=sys.stderr, flush=True)
+    return 1
+
+
+# Requests that still wait, for a person or a build, must not hold the exit up.
+os._exit(main())

@@ -1,0 +1,126 @@
+"""The HTTP routes, made from the table."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import AsyncIterator
+from difflib import get_close_matches
+from typing import Any
+
+import msgspec
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response, StreamingResponse
+from starlette.routing import BaseRoute, Route
+
+from ppl.api.operation import Operation
+from ppl.api.table import TABLE
+from ppl.errors import PplError
+from ppl.progress import Channel
+from ppl.server import shortcut
+from ppl.server.bridge import call_of, error_response, in_thread, json_response
+from ppl.server.dispatch import Call, Dispatcher
+
+_NDJSON = "application/x-ndjson"
+
+
+def create_app(dispatcher: Dispatcher) -> Starlette:
+    routes: list[BaseRoute] = [shortcut.route(dispatcher), Route("/v1/openapi.json", _openapi)]
+    for operation in TABLE.values():
+        if operation.served:
+            routes += _OperationRoutes(dispatcher, operation).routes()
+    app = Starlette(routes=routes, exception_handlers={PplError: _refused, HTTPException: _no_such_route})
+    app.router.redirect_slashes = False
+    return app
+
+
+class _OperationRoutes:
+    def __init__(self, dispatcher: Dispatcher, operation: Operation[Any, Any]) -> None:
+        self._dispatcher, self._operation = dispatcher, operation
+
+    def routes(self) -> list[Route]:
+        handlers = {"": self._answer}
+        if self._operation.upload:
+            handlers["/upload"] = self._upload
+        if self._operation.download:
+            handlers["/content"] = self._content
+        return [
+            Route(self._operation.route + end, handler, methods=["POST"]) for end, handler in handlers.items()
+        ]
+
+    async def _answer(self, request: Request) -> Response:
+        if _NDJSON in request.headers.get("accept", ""):
+            return await self._answer_with_progress(request)
+        return json_response(await in_thread(self._dispatcher.answer, call_of(request, self._operation)))
+
+    async def _answer_with_progress(self, request: Request) -> Response:
+        loop = asyncio.get_running_loop()
+        lines: asyncio.Queue[bytes | None] = asyncio.Queue()
+
+        def report(channel: Channel, text: str) -> None:
+            line = msgspec.json.encode({"progress": {"channel": channel, "text": text}})
+            with contextlib.suppress(RuntimeError):  # The loop has closed, and nobody is listening.
+                loop.call_soon_threadsafe(lines.put_nowait, line)
+
+        def answer(call: Call) -> bytes:
+            try:
+                return b'{"result":%b}' % self._dispatcher.answer(call)
+            except PplError as error:
+                return msgspec.json.encode(error.envelope())
+
+        last = in_thread(answer, call_of(request, self._operation, report))
+        last.add_done_callback(lambda _: lines.put_nowait(None))
+        # A response that has begun listens for a disconnect, and would take the request's body for itself.
+        first = await lines.get()
+
+        async def stream(line: bytes | None) -> AsyncIterator[bytes]:
+            while line is not None:
+                yield line + b"\n"
+                line = await lines.get()
+            yield last.result() + b"\n"
+
+        return StreamingResponse(stream(first), media_type=_NDJSON)
+
+    async def _upload(self, request: Request) -> Response:
+        uploaded = await in_thread(self._dispatcher.receive, call_of(request, self._operation))
+        return json_response(msgspec.json.encode(uploaded))
+
+    async def _content(self, request: Request) -> Response:
+        download = await in_thread(self._dispatcher.result, call_of(request, self._operation))
+        response = FileResponse(
+            self._dispatcher.workspace.blobs.path(download.digest), media_type="application/octet-stream"
+        )
+        response.chunk_size = 2**20
+        return response
+
+
+def _openapi(request: Request) -> Response:
+    return json_response(_description())
+
+
+@functools.cache
+def _description() -> bytes:
+    from ppl.command.openapi import openapi
+
+    return msgspec.json.encode(openapi())
+
+
+async def _refused(request: Request, error: Exception) -> Response:
+    assert isinstance(error, PplError)
+    return error_response(error)
+
+
+async def _no_such_route(request: Request, error: Exception) -> Response:
+    path = request.url.path
+    nearest = get_close_matches(
+        path[:100], [operation.route for operation in TABLE.values() if operation.served], n=1
+    )
+    return error_response(
+        PplError(
+            "not_found",
+            f"There is no route {request.method} {path[:200]}.",
+            detail="Operations are POST /v1/NOUN/VERB, and /v1/openapi.json describes them.",
+            suggestion=f"POST {nearest[0]}" if nearest else "GET /v1/openapi.json",
+        )
+    )

@@ -1,0 +1,62 @@
+"""Between the event loop, which speaks HTTP, and the threads in which services run."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from ppl.api.operation import Operation
+from ppl.api.session import PROFILE_HEADER
+from ppl.errors import PplError
+from ppl.progress import Progress, silent
+from ppl.server.dispatch import Call
+
+T = TypeVar("T")
+
+_BODY_PATIENCE_SECONDS = 120
+# Requests that wait, for a build or for a person, each hold a thread, so there must be plenty.
+_THREADS = ThreadPoolExecutor(max_workers=1000, thread_name_prefix="request")
+
+
+def in_thread(work: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
+    """The work goes on even if the client goes away, so that a change is never left half made."""
+    return asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)
+
+
+def call_of(request: Request, operation: Operation[Any, Any], progress: Progress = silent) -> Call:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return Call(
+        operation=operation,
+        token=token.strip() if scheme.lower() == "bearer" else "",
+        profile=request.headers.get(PROFILE_HEADER, ""),
+        body=_chunks(request, asyncio.get_running_loop()),
+        length=int(request.headers.get("content-length", 0)),
+        address=request.client.host if request.client else "",
+        progress=progress,
+    )
+
+
+def json_response(content: bytes, status_code: int = 200) -> Response:
+    return Response(content, status_code, media_type="application/json")
+
+
+def error_response(error: PplError) -> Response:
+    return json_response(msgspec.json.encode(error.envelope()), error.status_code)
+
+
+def _chunks(request: Request, loop: asyncio.AbstractEventLoop) -> Iterator[bytes]:
+    stream = request.stream()
+
+    async def next_chunk() -> bytes:
+        async with asyncio.timeout(_BODY_PATIENCE_SECONDS):
+            return await anext(stream, b"")
+
+    try:
+        while chunk := asyncio.run_coroutine_threadsafe(next_chunk(), loop).result():
+            yield chunk
+    except (ClientDisconnect, TimeoutError):
+        raise PplError("usage", "The request's body ended early.") from None

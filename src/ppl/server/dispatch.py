@@ -1,0 +1,225 @@
+"""The one way in: who is asking, may they, is it sealed, then the service, and the audit entry."""
+
+import contextlib
+import errno
+import logging
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from ppl import limits
+from ppl.access.caller import ANONYMOUS
+from ppl.api.decoding import decode
+from ppl.api.operation import Operation
+from ppl.api.requests import Change, Request
+from ppl.api.results import Uploaded
+from ppl.errors import PplError
+from ppl.progress import Progress, silent
+from ppl.server.authentication import authenticate
+from ppl.server.replays import Replayable
+from ppl.services import all as _all_services  # noqa: F401
+from ppl.services.context import Context, Work
+from ppl.services.workspace import Workspace
+from ppl.store.blobs import UPLOAD_ID
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    operation: Operation[Any, Any]
+    token: str = field(repr=False)
+    # Narrows this one call to an agent profile.
+    profile: str = ""
+    # Not read until the caller is admitted.
+    body: Iterable[bytes] = field(default=(), repr=False)
+    # The body's length, where the sender stated it.
+    length: int = 0
+    address: str = ""
+    progress: Progress = silent
+    trace_id: str = field(default_factory=lambda: secrets.token_hex(8))
+
+
+class Dispatcher:
+    """Every method raises only PplError."""
+
+    def __init__(self, workspace: Workspace, machine_token: str) -> None:
+        self.workspace = workspace
+        self._machine_token = machine_token
+
+    def answer(self, call: Call) -> bytes:
+        """Carry out the operation, and give its JSON as an agent sees it."""
+        with self._admitted(call) as ctx:
+            body = _read(call)
+            with _using_up_uploads(ctx, body):
+                request = _decode(ctx, body)
+                if not (isinstance(request, Change) and request.idempotency_key and not request.dry_run):
+                    return _encode(ctx, _carry_out(ctx, request))
+                return _once(ctx, request)
+
+    def result(self, call: Call) -> Any:
+        """The same, for a caller in this process, which wants the value."""
+        with self._admitted(call) as ctx:
+            return _carry_out(ctx, _decode(ctx, _read(call)))
+
+    def receive(self, call: Call) -> Uploaded:
+        """Take in content for a request that is to follow."""
+        with self._admitted(call) as ctx:
+            limit = call.operation.upload
+            assert limit is not None
+            if not (ctx.caller.is_admin or set(ctx.caller.roles.values()) - {"viewer"}):
+                ctx.caller.require_role(next(iter(ctx.caller.roles), None), "developer")
+            limit.check(call.length, "The upload")
+            upload = self.workspace.blobs.receive(ctx.caller.user_id, call.body, limit)
+            return Uploaded(upload=upload.id, digest=upload.digest, bytes=upload.path.stat().st_size)
+
+    @contextlib.contextmanager
+    def _admitted(self, call: Call) -> Iterator[Context]:
+        work = Work(trace_id=call.trace_id, address=call.address, progress=call.progress)
+        ctx = Context(self.workspace, ANONYMOUS, call.operation, work)
+        began, outcome = time.monotonic(), "ok"
+        try:
+            authenticate(ctx, call.token, call.profile, self._machine_token)
+            ctx.admit()
+            yield ctx
+        except Exception as cause:
+            error = _as_error(cause, call.trace_id)
+            outcome = error.code
+            _record_failure(ctx, error)
+            raise error from None
+        finally:
+            facts = {
+                "trace_id": call.trace_id,
+                "operation": call.operation.name,
+                "user": ctx.caller.user,
+                "profile": ctx.caller.profile,
+                "outcome": outcome,
+                "ms": round((time.monotonic() - began) * 1000, 1),
+            }
+            _log.info("request", extra={"facts": facts})
+
+
+def _read(call: Call) -> bytes:
+    takes_data = "data" in call.operation.request.__struct_fields__
+    limit, body = limits.CALL_BODY if takes_data else limits.REQUEST, bytearray()
+    limit.check(call.length, "The request")
+    for chunk in call.body:
+        body += chunk
+        limit.check(len(body), "The request")
+    return bytes(body)
+
+
+def _decode(ctx: Context, body: bytes) -> Request:
+    try:
+        request: Request = decode(ctx.operation, body)
+    except PplError:
+        ctx.require_capability()
+        raise
+    ctx.work.confirmed = request.yes
+    ctx.work.dry_run = isinstance(request, Change) and request.dry_run
+    return request
+
+
+def _carry_out(ctx: Context, request: Request, before_commit: Callable[[Any], None] | None = None) -> Any:
+    change = ctx.prepare(request)
+    if not ctx.changes:
+        with ctx.reading():
+            return change()
+    with ctx.workspace.database.writing() as db, ctx.using(db):
+        result = change()
+        db.flush()
+        if ctx.work.dry_run:
+            db.rollback()
+            return result
+        # Last, so that nobody is asked to confirm what would then be refused.
+        ctx.require_confirmation()
+        if before_commit:
+            before_commit(result)
+        for upload in ctx.work.kept:
+            ctx.workspace.blobs.keep(upload)
+    for action in ctx.work.afterwards:
+        action()
+    return result
+
+
+def _once(ctx: Context, request: Change) -> bytes:
+    replayable = Replayable(ctx, request)
+    with replayable.turn():
+        if (first := replayable.first_answer()) is not None:
+            return first
+        ctx.on_failure(lambda error: replayable.forget())
+        answer = _encode(
+            ctx, _carry_out(ctx, request, lambda result: replayable.remember(_encode(ctx, result)))
+        )
+        if ctx.work.afterwards:
+            with ctx.workspace.database.writing() as db, ctx.using(db):
+                replayable.remember(answer)
+        return answer
+
+
+def _encode(ctx: Context, result: Any) -> bytes:
+    # `mode` with no profile only reads.
+    if ctx.operation.kind != "mutation" or (ctx.operation.changes_with and not ctx.changes):
+        return msgspec.json.encode(result)
+    fields = msgspec.structs.asdict(result).items()
+    data = {name: value for name, value in fields if value is not msgspec.UNSET}
+    data["warnings"] = list(dict.fromkeys(ctx.work.warnings))
+    return msgspec.json.encode({"ok": True, "data": data | ({"dry_run": True} if ctx.work.dry_run else {})})
+
+
+@contextlib.contextmanager
+def _using_up_uploads(ctx: Context, body: bytes) -> Iterator[None]:
+    will_be_retried = False
+    try:
+        yield
+    except PplError as error:
+        will_be_retried = error.code in ("confirmation_required", "login_required")
+        raise
+    finally:
+        if ctx.operation.upload and not will_be_retried:
+            for match in UPLOAD_ID.finditer(body.decode("latin-1")):
+                ctx.workspace.blobs.discard(ctx.caller.user_id, match[0])
+
+
+def _as_error(cause: Exception, trace_id: str) -> PplError:
+    if isinstance(cause, PplError):
+        error = cause
+    elif isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+        error = PplError(
+            "unavailable",
+            "The server cannot write to its home.",
+            detail=cause.strerror or "",
+            suggestion="ppl docs get troubleshooting/server",
+        )
+    else:
+        _log.error("bug", exc_info=cause, extra={"facts": {"trace_id": trace_id}})
+        error = PplError(
+            "internal",
+            "The server met a fault of its own.",
+            detail=f"{type(cause).__name__}. The server's log has the traceback, under this trace_id.",
+            suggestion="ppl docs get troubleshooting/server",
+        )
+    error.trace_id = trace_id
+    return error
+
+
+def _record_failure(ctx: Context, error: PplError) -> None:
+    """Audit a failed change or any refusal. A stranger's is only logged, or anyone could fill the disk."""
+    is_refusal = error.status_code in (401, 403)
+    if not ctx.caller.user or not (is_refusal or (ctx.changes and not ctx.work.dry_run)):
+        return
+    if error.code == "rate_limited":
+        return
+    # What a component said may come from a protected deployment, and agents read the audit log.
+    detail = "" if error.code in ("component_error", "deploy_failed", "type_mismatch") else error.message
+    try:
+        with ctx.workspace.database.writing() as db, ctx.using(db):
+            db.add(ctx.audit_entry(error.code, detail))
+            for action in ctx.work.on_failure:
+                action(error)
+    except PplError:
+        _log.exception("a failure could not be audited", extra={"facts": {"trace_id": error.trace_id}})

@@ -1,0 +1,119 @@
+"""One server's life: start, keep reality in line with the rows, and stop."""
+
+import logging
+import os
+import secrets
+import threading
+import time
+
+import uvicorn
+
+from ppl import __version__, server_record
+from ppl.api.server import Run
+from ppl.errors import PplError
+from ppl.home import Home
+from ppl.runtime.control import Address
+from ppl.server import listening
+from ppl.server.activity import Activity
+from ppl.server.app import create_app
+from ppl.server.dispatch import Dispatcher
+from ppl.services.collection import collect
+from ppl.services.workspace import Workspace
+
+_log = logging.getLogger(__name__)
+
+_RECONCILE_SECONDS = 0.5
+_COLLECT_SECONDS = 3600
+# A start waits this long for deployments to come back, so that their URLs usually work once it returns.
+_REVIVAL_WAIT_SECONDS = 10
+
+
+class Server:
+    def __init__(self, home: Home, options: Run, *, idle_seconds: float | None) -> None:
+        """With `idle_seconds`, it exits once it has had no request for that long and serves nothing."""
+        listening.check(options)
+        self._home, self._options, self._idle_seconds = home, options, idle_seconds
+        self._listener, url = listening.listen(home, options)
+        gateway = Address(
+            host=options.host,
+            port=options.gateway_port or 0,
+            tls_cert=options.tls_cert,
+            tls_key=options.tls_key,
+            public_url=options.gateway_url,
+        )
+        database_url = os.environ.get("PPL_DATABASE_URL", "")
+        self._workspace = Workspace(home, database_url=database_url, url=url, gateway=gateway, stop=self.stop)
+        self._machine_token = secrets.token_hex(32)
+        self._app = Activity(create_app(Dispatcher(self._workspace, self._machine_token)))
+        config = uvicorn.Config(
+            self._app,
+            ssl_certfile=options.tls_cert or None,
+            ssl_keyfile=options.tls_key or None,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            # Or any local program could choose the address that its password guesses are counted against.
+            proxy_headers=False,
+            timeout_graceful_shutdown=3,
+        )
+        config.load()
+        self._http = uvicorn.Server(config)
+        self._stopping = threading.Event()
+
+    def run(self) -> None:
+        workspace = self._workspace
+        workspace.blobs.expire_uploads(0)
+        self._revive()
+        keeper = threading.Thread(target=self._keep, name="keeper", daemon=True)
+        keeper.start()
+        record = server_record.ServerRecord(
+            pid=os.getpid(),
+            url=workspace.url,
+            version=__version__,
+            machine_token=self._machine_token,
+            tls_cert=self._options.tls_cert,
+        )
+        try:
+            server_record.remember_url(self._home, workspace.url)
+            server_record.write_record(self._home, record)
+            _log.info("started", extra={"facts": {"url": workspace.url, "version": __version__}})
+            self._http.run([self._listener])
+        finally:
+            self._stopping.set()
+            keeper.join(10)
+            workspace.rollouts.close()
+            server_record.record_path(self._home).unlink(missing_ok=True)
+            workspace.database.close()
+            _log.info("stopped")
+
+    def stop(self) -> None:
+        self._http.should_exit = True
+
+    def _revive(self) -> None:
+        deadline = time.monotonic() + _REVIVAL_WAIT_SECONDS
+        try:
+            for task in self._workspace.rollouts.reconcile():
+                task.linger(max(deadline - time.monotonic(), 0))
+        except PplError:
+            _log.exception("deployments could not be brought back yet")
+
+    def _keep(self) -> None:
+        next_collection = time.monotonic()
+        while not self._stopping.wait(_RECONCILE_SECONDS):
+            try:
+                self._workspace.rollouts.reconcile()
+                if time.monotonic() >= next_collection:
+                    next_collection = time.monotonic() + _COLLECT_SECONDS
+                    collect(self._workspace)
+                if self._is_idle():
+                    self.stop()
+            except Exception:
+                _log.exception("upkeep failed")
+                self._stopping.wait(5)
+
+    def _is_idle(self) -> bool:
+        if self._idle_seconds is None or self._app.idle_seconds < self._idle_seconds:
+            return False
+        return not self._workspace.rollouts.serves_anything()

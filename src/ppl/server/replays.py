@@ -1,0 +1,84 @@
+"""Idempotency keys: a retry gets the first answer, and changes nothing again."""
+
+import contextlib
+import hashlib
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from ppl.api.requests import Change
+from ppl.errors import PplError
+from ppl.services.context import Context
+from ppl.store.blobs import UPLOAD_ID
+from ppl.store.oversight import Replay
+
+
+class _Turn:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+
+
+_turns: weakref.WeakValueDictionary[str, _Turn] = weakref.WeakValueDictionary()
+_turns_lock = threading.Lock()
+
+
+class Replayable:
+    def __init__(self, ctx: Context, request: Change) -> None:
+        self._ctx = ctx
+        # An agent's keys are apart from its user's, so it cannot ask for an answer that a person was given.
+        self._key = _hash(
+            msgspec.json.encode([ctx.caller.user_id, ctx.caller.profile, request.idempotency_key])
+        )
+        # A retry uploads its content again, under another nonce.
+        body = UPLOAD_ID.sub(r"\1", msgspec.json.encode(replace(request, yes=False)).decode())
+        self._fingerprint = ctx.workspace.vault.fingerprint(f"{ctx.operation.name} {body}".encode())
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """A retry that overtakes the first attempt waits for it."""
+        with _turns_lock:
+            turn = _turns.setdefault(self._key, _Turn())
+        with turn.lock:
+            yield
+
+    def first_answer(self) -> bytes | None:
+        ctx = self._ctx
+        with ctx.reading():
+            replay = ctx.db.get(Replay, self._key)
+        if replay is None:
+            return None
+        if replay.fingerprint != self._fingerprint:
+            raise PplError(
+                "conflict",
+                "This idempotency key was already used for another request.",
+                suggestion="Run the same command with a new --idempotency-key.",
+                fields={"idempotency_key": "already used"},
+            )
+        if replay.was_sealed and time.time() >= ctx.caller.commit_until:
+            raise PplError(
+                "login_required", "Type your password again to see this answer.", suggestion="ppl login"
+            )
+        return ctx.workspace.vault.decrypt(replay.encrypted_answer)
+
+    def remember(self, answer: bytes) -> None:
+        ctx = self._ctx
+        replay = Replay(
+            key=self._key,
+            fingerprint=self._fingerprint,
+            encrypted_answer=ctx.workspace.vault.encrypt(answer),
+            was_sealed=bool(ctx.work.effects),
+            created_at=time.time(),
+        )
+        ctx.db.merge(replay)
+
+    def forget(self) -> None:
+        if replay := self._ctx.db.get(Replay, self._key):
+            self._ctx.db.delete(replay)
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,1 @@
+"""The rules and transactions behind each operation. Services return values or raise; they never print."""

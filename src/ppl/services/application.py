@@ -1,0 +1,227 @@
+"""Applications: releases of static files, each with its roles routed to backends."""
+
+import time
+from collections.abc import Callable, Iterable
+
+from sqlalchemy import func, select
+
+from ppl import archive, limits
+from ppl.access.seals import Effect
+from ppl.api import application as api
+from ppl.api.requests import Search
+from ppl.api.results import Page, Trashed
+from ppl.errors import PplError
+from ppl.formats.application import FILE, parse_application
+from ppl.formats.model import ApplicationFile
+from ppl.services import endpoints, lookup, naming, uses
+from ppl.services.clock import moment
+from ppl.services.context import Context, serves, serves_slowly
+from ppl.services.deleting import move_to_trash
+from ppl.services.paging import page
+from ppl.services.views import extended
+from ppl.store.blobs import Upload
+from ppl.store.graphs import Application, Backend, Endpoint, Release, Runtime
+
+
+@serves(api.CREATE)
+def create(ctx: Context, request: api.Create) -> api.Application:
+    return _whole(ctx, _add(ctx, request.name, request.display_name, request.description))
+
+
+@serves_slowly(api.DEPLOY)
+def deploy(ctx: Context, request: api.Deploy) -> Callable[[], api.Application]:
+    upload = ctx.upload(request.package)
+    described = _read_folder(ctx, upload)
+
+    def release() -> api.Application:
+        if request.application:
+            application = lookup.owned(ctx, Application, request.application)
+        else:
+            existing = lookup.named_in_team(ctx, Application, described.name, lookup.working_team(ctx))
+            application = existing or _add(ctx, described.name, None, "")
+            lookup.about(ctx, application)
+        needed = {
+            role: endpoints.ensure(
+                ctx,
+                lookup.usable(ctx, Backend, need.backend, application.team_id),
+                lookup.find(ctx, Runtime, need.runtime),
+            )
+            for role, need in described.needs.items()
+        }
+        ctx.authorize(
+            *effects_of(ctx, application, f"deploy the application {application.name}", needed.values())
+        )
+        newest = ctx.db.scalar(select(func.max(Release.number)).filter_by(application_id=application.id)) or 0
+        added = Release(
+            application_id=application.id,
+            number=newest + 1,
+            digest=upload.digest,
+            roles={role: endpoint.id for role, endpoint in needed.items()},
+            created_at=time.time(),
+        )
+        ctx.db.add(added)
+        ctx.keep(upload)
+        application.description = described.description or application.description
+        serve(ctx, application, added)
+        return _whole(ctx, application)
+
+    return release
+
+
+@serves(api.ROLLBACK)
+def rollback(ctx: Context, request: api.Rollback) -> api.Application:
+    application = lookup.owned(ctx, Application, request.application)
+    ctx.authorize(*effects_of(ctx, application, f"roll back the application {application.name}"))
+    target = rollback_target(ctx, application, request.to)
+    action = f"roll the application {application.name} back to release {target.number}"
+    ctx.authorize(*effects_of(ctx, application, action, routed(ctx, target).values()))
+    current_release(ctx, application).rolled_back_from = True
+    serve(ctx, application, target)
+    return _whole(ctx, application)
+
+
+@serves(api.LIST)
+def list_applications(ctx: Context, request: Search) -> Page[api.ApplicationRow]:
+    return page(ctx, request, Application, _row)
+
+
+@serves(api.GET)
+def get(ctx: Context, request: api.Get) -> api.Application:
+    return _whole(ctx, lookup.find(ctx, Application, request.application))
+
+
+@serves(api.UPDATE)
+def update(ctx: Context, request: api.Update) -> api.Application:
+    application = lookup.owned(ctx, Application, request.application)
+    renaming = f" and rename it {request.name}" if request.name else ""
+    ctx.authorize(*effects_of(ctx, application, f"change the application {application.name}{renaming}"))
+    naming.update(ctx.db, application, request.name, request.display_name, request.description)
+    return _whole(ctx, application)
+
+
+@serves(api.DELETE)
+def delete(ctx: Context, request: api.Delete) -> Trashed:
+    application = lookup.owned(ctx, Application, request.application)
+    ctx.authorize(*effects_of(ctx, application, f"delete the application {application.name}"))
+    if application.release:
+        ctx.then(ctx.workspace.rollouts.publish_routes)
+    return move_to_trash(ctx, application, ask_with=_row(application))
+
+
+def effects_of(
+    ctx: Context, application: Application, action: str, coming: Iterable[Endpoint] = ()
+) -> list[Effect]:
+    """Sealed if it routes to a protected runtime now, or would with the `coming` endpoints."""
+    reached = [*_routed_now(ctx, application).values(), *coming]
+    protected = sorted({endpoint.name for endpoint in reached if endpoint.runtime.protected})
+    effect = Effect(f"{action}, which routes to {', '.join(protected)}", application.team_id)
+    return [effect] if protected else []
+
+
+def serve(ctx: Context, application: Application, release: Release) -> None:
+    coming = routed(ctx, release)
+    for role in release.roles:
+        if role not in coming or coming[role].backend.trashed_at:
+            raise PplError(
+                "conflict",
+                f"The backend or runtime behind the role {role} was deleted.",
+                suggestion="ppl trash list",
+            )
+        if endpoints.newest(ctx, coming[role].backend, coming[role].runtime, "running") is None:
+            ctx.warn(f"{coming[role].name} is not running, so api/{role} answers 404 until it is deployed.")
+    was_closed = any(each.runtime.closed_to_agents for each in _routed_now(ctx, application).values())
+    if not was_closed and any(each.runtime.closed_to_agents for each in coming.values()):
+        # Agents have seen the old key, and it would now open a protected deployment.
+        application.key = endpoints.new_key()
+        if application.release:
+            ctx.warn("The application has a new URL, since it now reaches what agents may not call.")
+    application.release = release.number
+    used = [used_id for each in coming.values() for used_id in (each.backend_id, each.runtime_id)]
+    uses.record(ctx.db, application.id, used)
+    uses.moved(ctx.db, application.id, f"The application {application.name} was deployed since.")
+    ctx.then(ctx.workspace.rollouts.publish_routes)
+
+
+def current_release(ctx: Context, application: Application) -> Release:
+    return ctx.db.get_one(Release, (application.id, application.release))
+
+
+def rollback_target(ctx: Context, application: Application, number: int | None) -> Release:
+    releases = select(Release).filter_by(application_id=application.id).order_by(Release.number.desc())
+    earlier = ~Release.rolled_back_from & (Release.number < (application.release or 0))
+    if target := ctx.db.scalar(
+        releases.where(earlier if number is None else Release.number == number).limit(1)
+    ):
+        return target
+    raise PplError(
+        "not_found",
+        f"{application.name} has no {'earlier release' if number is None else f'release {number}'}.",
+        suggestion=f"ppl application get {application.id}",
+    )
+
+
+def routed(ctx: Context, release: Release) -> dict[str, Endpoint]:
+    found = {
+        each.id: each
+        for each in ctx.db.scalars(select(Endpoint).where(Endpoint.id.in_(release.roles.values())))
+    }
+    return {role: found[endpoint_id] for role, endpoint_id in release.roles.items() if endpoint_id in found}
+
+
+def _routed_now(ctx: Context, application: Application) -> dict[str, Endpoint]:
+    return routed(ctx, current_release(ctx, application)) if application.release else {}
+
+
+def _read_folder(ctx: Context, upload: Upload) -> ApplicationFile:
+    names = {member.name for member in archive.check(upload.path, limits.PACKAGE)}
+    content = archive.read_member(upload.path, FILE, limits.MANIFEST)
+    if content is None:
+        raise PplError(
+            "invalid",
+            f"The folder has no {FILE}.",
+            suggestion="ppl docs get reference/application-json",
+            fields={FILE: "missing"},
+        )
+    if "index.html" not in names:
+        ctx.warn("The folder has no index.html, so the application's own URL answers 404.")
+    return parse_application(content)
+
+
+def _add(ctx: Context, name: str, display_name: str | None, description: str) -> Application:
+    application = Application(
+        name=name,
+        display_name=display_name,
+        description=description,
+        team_id=lookup.working_team(ctx),
+        key=endpoints.new_key(),
+    )
+    lookup.about(ctx, naming.add(ctx.db, application))
+    return application
+
+
+def _row(application: Application) -> api.ApplicationRow:
+    return api.ApplicationRow(
+        id=application.id,
+        name=application.name,
+        display_name=application.display_name,
+        status="deployed" if application.release else "draft",
+        team_id=application.team_id,
+        release=application.release,
+        created_at=moment(application.created_at),
+    )
+
+
+def _whole(ctx: Context, application: Application) -> api.Application:
+    reached = _routed_now(ctx, application)
+    needs = {
+        role: api.Need(
+            backend=each.backend.name,
+            runtime=each.runtime.name,
+            live=endpoints.newest(ctx, each.backend, each.runtime, "running") is not None,
+        )
+        for role, each in reached.items()
+    }
+    whole = extended(_row(application), api.Application, description=application.description, needs=needs)
+    if application.release and all(endpoints.may_reach(ctx, each) for each in reached.values()):
+        whole.url = ctx.workspace.gateway.url(application.key, "application")
+    return whole

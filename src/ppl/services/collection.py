@@ -1,0 +1,68 @@
+"""Removes what nothing needs any more."""
+
+import time
+from collections import Counter
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from ppl.runtime.logs import delete_log
+from ppl.services.clock import DAY
+from ppl.services.deleting import KEPT_SECONDS, purge
+from ppl.services.workspace import Workspace
+from ppl.store.assets import Content, File
+from ppl.store.graphs import Deployment, Release
+from ppl.store.oversight import Proposal, Replay, TrashEntry, Use
+
+# How many deployments of one backend on one runtime stay built, with their logs, for a rollback.
+KEPT_DEPLOYMENTS = 5
+_UNUSED_BUILD_SECONDS = 7 * DAY
+_UNCLAIMED_UPLOAD_SECONDS = 3600
+
+
+def collect(workspace: Workspace) -> None:
+    now = time.time()
+    with workspace.database.writing() as db:
+        for entry in db.scalars(select(TrashEntry).where(TrashEntry.created_at < now - KEPT_SECONDS)).all():
+            purge(db, entry)
+        db.execute(delete(Replay).where(Replay.created_at < now - DAY))
+        decided = select(Proposal.id).where(Proposal.status != "pending")
+        db.execute(delete(Use).where(Use.owner_id.in_(decided)))
+    # Only once the rows are gone for certain may their blobs go.
+    with workspace.database.writing() as db:
+        workspace.blobs.collect(wanted_blobs(db))
+    workspace.blobs.expire_uploads(_UNCLAIMED_UPLOAD_SECONDS)
+    with workspace.database.reading() as db:
+        _collect_builds(workspace, db)
+
+
+def wanted_blobs(db: Session) -> set[str]:
+    # A pending proposal lists the digests of its packages among what it uses.
+    proposed = select(Use.used_id).join(Proposal, Proposal.id == Use.owner_id)
+    queries = (select(Content.digest), select(File.digest), select(Release.digest), proposed)
+    return {digest for query in queries for digest in db.scalars(query)}
+
+
+def _collect_builds(workspace: Workspace, db: Session) -> None:
+    content_ids: set[str] = set()
+    file_ids: set[str] = set()
+    caches: set[str] = set()
+    seen: Counter[tuple[str, bool]] = Counter()
+    for deployment in db.scalars(select(Deployment).order_by(Deployment.seq.desc())):
+        # Failures are counted apart, so that a run of them pushes out nothing to roll back to.
+        seen[deployment.endpoint_id, deployment.has_run] += 1
+        if seen[deployment.endpoint_id, deployment.has_run] > KEPT_DEPLOYMENTS + 1:
+            delete_log(workspace.home, deployment.id)
+        elif deployment.status != "failed":
+            content_ids.update(deployment.pins.values())
+            file_ids.update(
+                key for vertex in deployment.graph.vertices.values() for key in vertex.files.values()
+            )
+            caches.update(deployment.caches)
+    builds = db.execute(select(Content.digest, Content.lock).where(Content.id.in_(content_ids))).all()
+    digests = {
+        *(digest for digest, _ in builds),
+        *db.scalars(select(File.digest).where(File.id.in_(file_ids))),
+        *db.scalars(select(Release.digest)),
+    }
+    workspace.node.collect(digests, {lock for _, lock in builds}, caches, _UNUSED_BUILD_SECONDS)

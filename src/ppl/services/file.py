@@ -1,0 +1,103 @@
+"""Files and folders, stored once by their content."""
+
+from collections.abc import Callable
+from difflib import get_close_matches
+
+from ppl import archive, limits
+from ppl.api import file as api
+from ppl.api.requests import Search
+from ppl.api.results import Download, Page, Trashed
+from ppl.errors import PplError
+from ppl.formats.model import FILE_TYPES
+from ppl.services import lookup, naming, uses
+from ppl.services.clock import moment
+from ppl.services.context import Context, serves, serves_slowly
+from ppl.services.deleting import move_to_trash
+from ppl.services.paging import page
+from ppl.services.views import extended
+from ppl.store.assets import File
+
+
+@serves_slowly(api.UPLOAD)
+def upload(ctx: Context, request: api.Upload) -> Callable[[], api.StoredFile]:
+    if request.type not in FILE_TYPES:
+        nearest = get_close_matches(request.type.lower(), FILE_TYPES, n=1) or ["binary"]
+        raise PplError(
+            "invalid",
+            f"{request.type!r} is not a file type.",
+            suggestion=f"Run the same command with --type {nearest[0]}",
+            fields={"type": f"one of {', '.join(FILE_TYPES)}"},
+        )
+    limits.MANIFEST.check(len(request.readme), "The readme")
+    content = ctx.upload(request.upload)
+    if request.is_folder:
+        archive.check(content.path, limits.FILE)
+
+    def store() -> api.StoredFile:
+        file = File(
+            name=request.name,
+            team_id=lookup.working_team(ctx),
+            description=request.readme,
+            filename=request.filename or request.name,
+            type=request.type,
+            digest=content.digest,
+            bytes=content.path.stat().st_size,
+            is_folder=request.is_folder,
+        )
+        lookup.about(ctx, naming.add(ctx.db, file))
+        ctx.keep(content)
+        return _stored(file)
+
+    return store
+
+
+@serves(api.DOWNLOAD)
+def download(ctx: Context, request: api.Get) -> Download:
+    file = lookup.find(ctx, File, request.file)
+    return Download(
+        id=file.id, name=file.filename, digest=file.digest, bytes=file.bytes, is_folder=file.is_folder
+    )
+
+
+@serves(api.LIST)
+def list_files(ctx: Context, request: Search) -> Page[api.FileRow]:
+    return page(ctx, request, File, _row)
+
+
+@serves(api.GET)
+def get(ctx: Context, request: api.Get) -> api.File:
+    file = lookup.find(ctx, File, request.file)
+    used_by = uses.described_dependants(ctx.db, ctx.caller, file.id)
+    return extended(_stored(file), api.File, used_by=used_by, read_me=file.description)
+
+
+@serves(api.UPDATE)
+def update(ctx: Context, request: api.Update) -> api.StoredFile:
+    file = lookup.owned(ctx, File, request.file)
+    ctx.authorize(*uses.effects_of_renaming(ctx.db, file, request.name, request.display_name))
+    limits.MANIFEST.check(len(request.readme or ""), "The readme")
+    naming.update(ctx.db, file, request.name, request.display_name, request.readme)
+    return _stored(file)
+
+
+@serves(api.DELETE)
+def delete(ctx: Context, request: api.Delete) -> Trashed:
+    file = lookup.owned(ctx, File, request.file)
+    return move_to_trash(ctx, file, ask_with=_row(file))
+
+
+def _row(file: File) -> api.FileRow:
+    return api.FileRow(
+        id=file.id,
+        name=file.name,
+        display_name=file.display_name,
+        status="ready",
+        type=file.type,
+        bytes=file.bytes,
+        team_id=file.team_id,
+        created_at=moment(file.created_at),
+    )
+
+
+def _stored(file: File) -> api.StoredFile:
+    return extended(_row(file), api.StoredFile, digest=file.digest, is_folder=file.is_folder)

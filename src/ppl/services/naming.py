@@ -1,0 +1,90 @@
+"""Giving records names that are usable, unique and searchable."""
+
+import re
+import shlex
+import unicodedata
+from typing import TypeVar
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from ppl.errors import PplError
+from ppl.store import search
+from ppl.store.assets import File
+from ppl.store.base import ID_PATTERN, Named
+from ppl.store.people import Owned
+
+N = TypeVar("N", bound=Named)
+
+
+def tidy(name: str) -> str:
+    # Keyboards and file systems differ in how they compose accents.
+    return unicodedata.normalize("NFC", name).strip()
+
+
+def add(db: Session, record: N) -> N:
+    record.name = _free(db, record, record.name)
+    record.display_name = record.display_name or record.name
+    db.add(record)
+    index(db, record)
+    return record
+
+
+def update(
+    db: Session,
+    record: Named,
+    name: str | None,
+    display_name: str | None = None,
+    description: str | None = None,
+) -> None:
+    """None leaves that part as it is. A label that only repeated the name follows it."""
+    if name is not None:
+        name = _free(db, record, name)
+        if record.display_name == record.name:
+            record.display_name = name
+        record.name = name
+    if display_name is not None:
+        record.display_name = display_name
+    if description is not None and isinstance(record, Owned):
+        record.description = description
+    index(db, record)
+
+
+def index(db: Session, record: Named) -> None:
+    if isinstance(record, File):
+        search.index(db, record, [record.display_name], [record.description])
+    else:
+        search.index(db, record, [record.name, record.display_name])
+
+
+def _free(db: Session, record: Named, name: str) -> str:
+    name = tidy(name)
+    if fault := _fault(name):
+        raise PplError(
+            "invalid",
+            f"The name {name!r} {fault}.",
+            suggestion="Choose another name.",
+            fields={"name": fault},
+        )
+    kind = type(record)
+    namesakes = select(kind.id).where(kind.name == name, kind.id != record.id)
+    if isinstance(record, Owned):
+        namesakes = namesakes.filter_by(team_id=record.team_id, trashed_at=None)
+    if taken := db.scalar(namesakes):
+        raise PplError(
+            "conflict",
+            f"There is already a {kind.noun} named {shlex.quote(name)}.",
+            suggestion=f"ppl {kind.noun} get {taken}",
+            fields={"name": "taken"},
+        )
+    return name
+
+
+def _fault(name: str) -> str:
+    if not name:
+        return "is empty"
+    if len(name) > 200:
+        return "is longer than 200 characters"
+    if any(unicodedata.category(character) == "Cc" for character in name):
+        return "holds a control character"
+    return "looks like an id" if re.fullmatch(ID_PATTERN, name) else ""

@@ -1,0 +1,151 @@
+"""Runtimes. They belong to the workspace, not to a team."""
+
+from sqlalchemy import func, select
+
+from ppl.access.seals import Effect
+from ppl.api import runtime as api
+from ppl.api.requests import Search
+from ppl.api.results import Named, Page
+from ppl.errors import PplError
+from ppl.services import confinement, lookup, naming, uses
+from ppl.services.clock import moment
+from ppl.services.context import Context, serves
+from ppl.services.paging import page
+from ppl.services.views import extended
+from ppl.services.workspace import LOCAL_RUNTIME
+from ppl.store import search
+from ppl.store.assets import Version
+from ppl.store.graphs import LIVE, Deployment, Endpoint, Runtime
+
+
+@serves(api.CREATE)
+def create(ctx: Context, request: api.Create) -> api.Runtime:
+    runtime = Runtime(
+        name=request.name,
+        display_name=request.display_name,
+        protected=request.protected,
+        open_to_agents=request.open_to_agents,
+        max_workers=request.max_workers or None,
+        ray=request.ray,
+    )
+    ctx.authorize(Effect(f"create the runtime {request.name}", None, detail=_terms(runtime)))
+    if request.protected:
+        confinement.require("protect a runtime", allow_unconfined=request.allow_unconfined)
+    lookup.about(ctx, naming.add(ctx.db, runtime))
+    _require_own_cluster(ctx, runtime)
+    return _whole(ctx, runtime)
+
+
+@serves(api.LIST)
+def list_runtimes(ctx: Context, request: Search) -> Page[api.RuntimeRow]:
+    return page(ctx, request, Runtime, lambda runtime: _row(ctx, runtime))
+
+
+@serves(api.GET)
+def get(ctx: Context, request: api.Get) -> api.Runtime:
+    return _whole(ctx, lookup.find(ctx, Runtime, request.runtime))
+
+
+@serves(api.UPDATE)
+def update(ctx: Context, request: api.Update) -> api.Runtime:
+    runtime = lookup.subject(ctx, Runtime, request.runtime)
+    before, was_protected, was_closed = _terms(runtime), runtime.protected, runtime.closed_to_agents
+    if request.protected is not None:
+        runtime.protected = request.protected
+    if request.open_to_agents is not None:
+        runtime.open_to_agents = request.open_to_agents
+    if request.max_workers is not None:
+        runtime.max_workers = request.max_workers or None
+    action = f"change the runtime {runtime.name}" + (f" and rename it {request.name}" if request.name else "")
+    ctx.authorize(Effect(action, None, detail=f"Now: {before}\nThen: {_terms(runtime)}"))
+    if request.name not in (None, runtime.name):
+        _require_not_local(runtime, "renamed")
+    naming.update(ctx.db, runtime, request.name, request.display_name)
+    if runtime.protected and not was_protected:
+        confinement.require("protect a runtime", allow_unconfined=request.allow_unconfined)
+        _require_only_releases(ctx, runtime)
+    if runtime.closed_to_agents and not was_closed:
+        for endpoint in ctx.db.scalars(select(Endpoint).filter_by(runtime_id=runtime.id)):
+            rotate = f"ppl backend forward {endpoint.backend_id} --runtime {runtime.id} --rotate"
+            ctx.warn(f"Agents may already know the URL of {endpoint.name}, or of its applications: {rotate}")
+    _require_own_cluster(ctx, runtime)
+    uses.moved(ctx.db, runtime.id, f"The runtime {runtime.name} was changed.")
+    return _whole(ctx, runtime)
+
+
+@serves(api.DELETE)
+def delete(ctx: Context, request: api.Delete) -> Named:
+    runtime = lookup.subject(ctx, Runtime, request.runtime)
+    ctx.authorize(Effect(f"delete the runtime {runtime.name}, with its URLs and past deployments", None))
+    _require_not_local(runtime, "deleted")
+    uses.require_unused(ctx.db, ctx.caller, runtime)
+    uses.moved(ctx.db, runtime.id, f"The runtime {runtime.name} was deleted.")
+    search.forget(ctx.db, runtime)
+    ctx.db.delete(runtime)
+    return Named(id=runtime.id, name=runtime.name)
+
+
+def load(ctx: Context, runtime: Runtime, *, but_endpoint: str = "") -> tuple[int, int]:
+    """How many deployments are live on it, and how many workers they have."""
+    totals = select(func.count(), func.coalesce(func.sum(Deployment.workers), 0)).join(Endpoint)
+    there = (Endpoint.runtime_id == runtime.id, Endpoint.id != but_endpoint, Deployment.status.in_(LIVE))
+    deployments, workers = ctx.db.execute(totals.where(*there)).one()
+    return deployments, int(workers)
+
+
+def _terms(runtime: Runtime) -> str:
+    access = "Agents may deploy there"
+    if runtime.protected:
+        access = f"Protected; agents may {'not ' * runtime.closed_to_agents}call it or read its logs"
+    where = f"the Ray cluster at {runtime.ray}" if runtime.ray else "the server's machine"
+    return f"{access}. It runs {runtime.max_workers or 'any number of'} workers on {where}."
+
+
+def _require_not_local(runtime: Runtime, change: str) -> None:
+    if runtime.name == LOCAL_RUNTIME:
+        message = f"The {LOCAL_RUNTIME} runtime is the default, so it cannot be {change}."
+        raise PplError("conflict", message, suggestion="ppl runtime create NAME")
+
+
+def _require_own_cluster(ctx: Context, runtime: Runtime) -> None:
+    others = select(Runtime).where(Runtime.ray == runtime.ray, Runtime.protected != runtime.protected)
+    if runtime.ray and (other := ctx.db.scalar(others)):
+        raise PplError(
+            "conflict",
+            "A protected runtime cannot share a Ray cluster with an unprotected one.",
+            detail=f"The runtime {other.name} uses {runtime.ray}, and code on a cluster can reach all of it.",
+            suggestion=f"ppl runtime get {other.id}",
+        )
+
+
+def _require_only_releases(ctx: Context, runtime: Runtime) -> None:
+    for deployment in uses.deployments_using(ctx.db, runtime.id):
+        if draft := ctx.db.scalar(
+            select(Version).where(Version.id.in_(deployment.pins), Version.status != "released")
+        ):
+            raise PplError(
+                "conflict",
+                f"{deployment.endpoint.name} runs {draft.label}, and a protected runtime runs only releases.",
+                suggestion=f"ppl component promote {draft.component_id} --version {draft.id}",
+            )
+
+
+def _row(ctx: Context, runtime: Runtime) -> api.RuntimeRow:
+    deployments, _ = load(ctx, runtime)
+    return api.RuntimeRow(
+        id=runtime.id,
+        name=runtime.name,
+        display_name=runtime.display_name,
+        status="active" if deployments else "idle",
+        driver="ray" if runtime.ray else "local",
+        protected=runtime.protected,
+        open_to_agents=runtime.open_to_agents,
+        deployments=deployments,
+        created_at=moment(runtime.created_at),
+    )
+
+
+def _whole(ctx: Context, runtime: Runtime) -> api.Runtime:
+    _, workers = load(ctx, runtime)
+    more = {"ray": runtime.ray, "workers": workers, "max_workers": runtime.max_workers}
+    return extended(_row(ctx, runtime), api.Runtime, **more)

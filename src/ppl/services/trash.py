@@ -1,0 +1,91 @@
+"""Looking into the trash, and taking things back out."""
+
+from sqlalchemy import select
+
+from ppl.access.profiles import Capability
+from ppl.access.seals import Effect
+from ppl.api import trash as api
+from ppl.api.requests import Change, Listing
+from ppl.api.results import Page
+from ppl.errors import PplError
+from ppl.services import application, collection, graphs, lookup
+from ppl.services.clock import moment
+from ppl.services.context import Context, serves
+from ppl.services.deleting import KEPT_SECONDS, purge, record_of
+from ppl.services.paging import page
+from ppl.store.assets import Component
+from ppl.store.graphs import Application, Backend
+from ppl.store.oversight import TrashEntry
+from ppl.store.people import Owned
+
+_MAY_DELETE = {
+    "application": Capability.CHANGE_APPLICATION,
+    "backend": Capability.DELETE_BACKEND,
+    "component": Capability.DELETE_COMPONENT,
+    "file": Capability.DELETE_FILE,
+}
+
+
+@serves(api.LIST)
+def list_trash(ctx: Context, request: Listing) -> Page[api.TrashRow]:
+    return page(ctx, request, TrashEntry, _row)
+
+
+@serves(api.GET)
+def get(ctx: Context, request: api.Get) -> api.TrashRow:
+    return _row(lookup.find(ctx, TrashEntry, request.item))
+
+
+@serves(api.RESTORE)
+def restore(ctx: Context, request: api.Restore) -> api.Restored:
+    entry = lookup.subject(ctx, TrashEntry, request.item)
+    record = record_of(ctx.db, entry)
+    ctx.capability = _MAY_DELETE[entry.kind]
+    ctx.authorize(*_effects_of_restoring(ctx, record))
+    ctx.caller.require_role(record.team_id, "developer")
+    if namesake := lookup.named_in_team(ctx, type(record), record.name, record.team_id):
+        raise PplError(
+            "conflict",
+            f"Another {record.noun} has taken the name {record.name}.",
+            suggestion=f"ppl {record.noun} update {namesake.id} --name NEW_NAME",
+        )
+    record.trashed_at = None
+    ctx.db.delete(entry)
+    if isinstance(record, Backend):
+        graphs.save(ctx, record, record.graph)
+    if isinstance(record, Application) and record.release:
+        application.serve(ctx, record, application.current_release(ctx, record))
+    return api.Restored(id=record.id, name=record.name, kind=record.noun)
+
+
+@serves(api.EMPTY)
+def empty(ctx: Context, request: Change) -> api.Emptied:
+    team_id = lookup.working_team(ctx)
+    entries = ctx.db.scalars(select(TrashEntry).filter_by(team_id=team_id)).all()
+    names = ", ".join(f"{entry.kind} {entry.name}" for entry in entries[:50])
+    ctx.authorize(Effect(f"delete for good what is in the trash ({len(entries)})", team_id, detail=names))
+    for entry in entries:
+        purge(ctx.db, entry)
+    ctx.then(lambda: collection.collect(ctx.workspace))
+    return api.Emptied(deleted=len(entries))
+
+
+def _effects_of_restoring(ctx: Context, record: Owned) -> list[Effect]:
+    if isinstance(record, Component) and record.release_count:
+        return [Effect(f"bring back the released component {record.name}", record.team_id)]
+    if isinstance(record, Application):
+        return application.effects_of(ctx, record, f"bring back the application {record.name}")
+    return []
+
+
+def _row(entry: TrashEntry) -> api.TrashRow:
+    return api.TrashRow(
+        id=entry.id,
+        name=entry.name,
+        kind=entry.kind,
+        status="trashed",
+        team_id=entry.team_id,
+        deleted_by=entry.deleted_by,
+        deleted_at=moment(entry.created_at),
+        expires_at=moment(entry.created_at + KEPT_SECONDS),
+    )

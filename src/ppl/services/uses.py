@@ -1,0 +1,102 @@
+"""What depends on what: it keeps used things from being deleted, and makes proposals stale."""
+
+import time
+from collections.abc import Collection
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from ppl.access.caller import Caller
+from ppl.access.seals import Effect
+from ppl.errors import PplError
+from ppl.store.base import Named
+from ppl.store.graphs import Application, Backend, Deployment
+from ppl.store.oversight import Proposal, Use
+from ppl.store.people import Owned
+
+Dependant = Backend | Deployment | Application
+
+
+def record(db: Session, owner_id: str, used_ids: Collection[str] = ()) -> None:
+    """Replace all that `owner_id` depends on."""
+    before = used_by(db, owner_id)
+    if dropped := before.difference(used_ids):
+        db.execute(delete(Use).where(Use.owner_id == owner_id, Use.used_id.in_(dropped)))
+    db.add_all(Use(owner_id=owner_id, used_id=used) for used in set(used_ids) - before)
+
+
+def used_by(db: Session, owner_id: str) -> set[str]:
+    return set(db.scalars(select(Use.used_id).where(Use.owner_id == owner_id)))
+
+
+def dependants(db: Session, used_id: str) -> list[Dependant]:
+    owners = select(Use.owner_id).where(Use.used_id == used_id)
+    return [
+        *db.scalars(select(Deployment).where(Deployment.id.in_(owners))),
+        *db.scalars(select(Application).where(Application.id.in_(owners))),
+        *db.scalars(select(Backend).where(Backend.id.in_(owners))),
+    ]
+
+
+def deployments_using(db: Session, used_id: str) -> list[Deployment]:
+    return [dependant for dependant in dependants(db, used_id) if isinstance(dependant, Deployment)]
+
+
+def is_used_where_protected(db: Session, used_id: str) -> bool:
+    return any(deployment.endpoint.runtime.protected for deployment in deployments_using(db, used_id))
+
+
+def effects_of_renaming(db: Session, used: Owned, name: str | None, display_name: str | None) -> list[Effect]:
+    """People find what runs in production by its name, so another thing must not be able to take it."""
+    is_renamed = name not in (None, used.name) or display_name not in (None, used.display_name)
+    if not (is_renamed and is_used_where_protected(db, used.id)):
+        return []
+    action = (
+        f"rename the {used.noun} {used.name}, which a protected deployment uses, to {name or display_name}"
+    )
+    return [Effect(action, used.team_id)]
+
+
+def described_dependants(db: Session, caller: Caller, used_id: str) -> list[str]:
+    return [described(dependant, caller) for dependant in dependants(db, used_id)]
+
+
+def described(dependant: Dependant, caller: Caller) -> str:
+    if not caller.has_role(_team_of(dependant), "viewer"):
+        return f"a {dependant.noun} of the team {_team_of(dependant)}"
+    name = dependant.endpoint.name if isinstance(dependant, Deployment) else dependant.name
+    return f"{dependant.noun} {name} ({dependant.id})"
+
+
+def require_unused(db: Session, caller: Caller, used: Named) -> None:
+    if not (found := dependants(db, used.id)):
+        return
+    first = found[0]
+    if not caller.has_role(_team_of(first), "viewer"):
+        suggestion = f"ppl team get {_team_of(first)}"
+    elif isinstance(first, Deployment):
+        suggestion = f"ppl backend undeploy {first.endpoint.backend_id} --runtime {first.endpoint.runtime_id}"
+    else:
+        suggestion = f"ppl {first.noun} get {first.id}"
+    raise PplError(
+        "in_use",
+        f"The {used.noun} {used.name} is in use.",
+        detail="Used by " + ", ".join(described(dependant, caller) for dependant in found) + ".",
+        suggestion=suggestion,
+    )
+
+
+def place(backend_id: str, runtime_id: str) -> str:
+    """Stands for whatever runs there, even before anything has."""
+    return f"{backend_id}@{runtime_id}"
+
+
+def moved(db: Session, used_id: str, reason: str) -> None:
+    """Make stale each pending proposal that was pinned to `used_id` as it stood."""
+    pinned = Proposal.id.in_(select(Use.owner_id).where(Use.used_id == used_id))
+    stale = update(Proposal).where(Proposal.status == "pending", pinned)
+    db.execute(stale.values(status="stale", outcome=reason, decided_at=time.time()))
+
+
+def _team_of(dependant: Dependant) -> str:
+    return dependant.endpoint.backend.team_id if isinstance(dependant, Deployment) else dependant.team_id

@@ -1,0 +1,44 @@
+"""The long-lived parts of a server, which every request shares."""
+
+from collections.abc import Callable
+
+from sqlalchemy import select
+
+from ppl.build.node import NodeState
+from ppl.home import Home
+from ppl.runtime.control import Address, Gateway
+from ppl.services import naming
+from ppl.services.rollouts import Rollouts
+from ppl.services.throttle import Throttle
+from ppl.store.blobs import Blobs
+from ppl.store.database import Database
+from ppl.store.graphs import Runtime
+from ppl.store.migrations import migrate
+from ppl.store.people import Team
+from ppl.store.vault import Vault
+
+LOCAL_RUNTIME = "local"
+
+
+class Workspace:
+    def __init__(
+        self, home: Home, *, database_url: str, url: str, gateway: Address, stop: Callable[[], None]
+    ) -> None:
+        self.home = home
+        self.url = url
+        self.stop = stop
+        self.database = Database(home.database, database_url)
+        self.blobs = Blobs(home)
+        self.vault = Vault(home)
+        self.node = NodeState(home.node, self.blobs.path)
+        self.gateway = Gateway(home, gateway)
+        self.rollouts = Rollouts(self.database, self.gateway, self.vault)
+        self.logins = Throttle()
+        migrate(self.database)
+        self._add_defaults()
+
+    def _add_defaults(self) -> None:
+        with self.database.writing() as db:
+            if db.scalar(select(Team.id).where(Team.is_default)) is None:
+                naming.add(db, Team(name="default", display_name="default", is_default=True))
+                naming.add(db, Runtime(name=LOCAL_RUNTIME, display_name=LOCAL_RUNTIME))

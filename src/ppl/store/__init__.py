@@ -1,0 +1,1 @@
+"""Tables, migrations and blobs. The only package that knows SQL dialects."""

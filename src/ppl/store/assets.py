@@ -1,0 +1,101 @@
+"""Tables of what graphs are made from: components, files and secrets."""
+
+from typing import Literal
+
+from sqlalchemy import ForeignKey, Index, Text, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from ppl.formats.model import Manifest
+from ppl.store.base import Json, Record, Table, unique_outside_trash
+from ppl.store.people import Owned
+
+
+class Component(Owned):
+    __tablename__ = "components"
+    __table_args__ = (
+        unique_outside_trash("components"),
+        # Counts what a caller may see without reading a row.
+        Index(None, "trashed_at", "team_id", "release_count"),
+    )
+    noun, prefix = "component", "cmp"
+
+    version_count: Mapped[int] = mapped_column(default=0)
+    release_count: Mapped[int] = mapped_column(default=0)
+    # The version that the bare name pins, and its types.
+    version_id: Mapped[str] = mapped_column(default="")
+    signature: Mapped[str] = mapped_column(default="")
+
+
+class Port(Table):
+    """The types of the version that a component's name pins, for searching by type."""
+
+    __tablename__ = "ports"
+
+    is_input: Mapped[bool] = mapped_column(primary_key=True)
+    # A long type is too long for an index, so its hash is the key.
+    type_hash: Mapped[str] = mapped_column(primary_key=True)
+    component_id: Mapped[str] = mapped_column(
+        ForeignKey("components.id", ondelete="CASCADE"), primary_key=True, index=True
+    )
+    type: Mapped[str]
+
+
+class Content(Record):
+    """One build of a version. It never changes: an overwrite adds another."""
+
+    __tablename__ = "contents"
+    noun, prefix = "content", "cnt"
+
+    component_id: Mapped[str] = mapped_column(ForeignKey("components.id", ondelete="CASCADE"), index=True)
+    version_id: Mapped[str] = mapped_column(index=True)
+    digest: Mapped[str]
+    manifest: Mapped[Manifest] = mapped_column(Json(Manifest))
+    stateful: Mapped[bool]
+    lock: Mapped[str] = mapped_column(deferred=True)
+    read_me: Mapped[str] = mapped_column(Json(str), deferred=True)
+    # The names of the cases that passed.
+    tests: Mapped[list[str]] = mapped_column(Json(list[str]))
+    created_by: Mapped[str]
+
+
+class Version(Record):
+    __tablename__ = "versions"
+    __table_args__ = (UniqueConstraint("component_id", "number"),)
+    noun, prefix = "version", "ver"
+
+    component_id: Mapped[str] = mapped_column(ForeignKey("components.id", ondelete="CASCADE"))
+    number: Mapped[int]
+    status: Mapped[Literal["prerelease", "released"]] = mapped_column(Text)
+    tags: Mapped[list[str]] = mapped_column(Json(list[str]), default=list)
+    content_id: Mapped[str] = mapped_column(ForeignKey("contents.id"), index=True)
+    created_by: Mapped[str]
+
+    component: Mapped[Component] = relationship(lazy="joined", innerjoin=True)
+    content: Mapped[Content] = relationship(lazy="joined", innerjoin=True)
+
+    @property
+    def label(self) -> str:
+        return f"{self.component.name} v{self.number}"
+
+
+class File(Owned):
+    __tablename__ = "files"
+    __table_args__ = (unique_outside_trash("files"),)
+    noun, prefix = "file", "fil"
+
+    # What a worker finds it called, since loaders go by the extension.
+    filename: Mapped[str]
+    type: Mapped[str]
+    digest: Mapped[str]
+    bytes: Mapped[int]
+    is_folder: Mapped[bool]
+
+
+class Secret(Owned):
+    __tablename__ = "secrets"
+    __table_args__ = (unique_outside_trash("secrets"),)
+    noun, prefix = "secret", "sec"
+
+    encrypted: Mapped[str]
+    agents: Mapped[bool]
+    rotated_at: Mapped[float]

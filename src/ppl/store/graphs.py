@@ -1,0 +1,126 @@
+"""Tables of backends, where they run, and the applications over them."""
+
+from typing import Any, Literal
+
+from sqlalchemy import ForeignKey, Index, Text, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from ppl.graph.edits import Edit
+from ppl.graph.model import Graph
+from ppl.store.base import Json, Named, Record, Table, unique_outside_trash
+from ppl.store.people import Owned
+
+DeploymentStatus = Literal["deploying", "running", "failed", "tearing_down", "stopped"]
+LIVE: tuple[DeploymentStatus, ...] = ("deploying", "running")
+
+
+class Backend(Owned):
+    __tablename__ = "backends"
+    __table_args__ = (unique_outside_trash("backends"), Index(None, "trashed_at", "team_id"))
+    noun, prefix = "backend", "bkd"
+
+    revision: Mapped[int] = mapped_column(default=0)
+    # The replay of the log, kept so that an edit need not read the log.
+    graph: Mapped[Graph] = mapped_column(Json(Graph), deferred=True)
+    vertex_count: Mapped[int] = mapped_column(default=0)
+
+
+class LogEntry(Table):
+    __tablename__ = "log_entries"
+
+    backend_id: Mapped[str] = mapped_column(ForeignKey("backends.id", ondelete="CASCADE"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    edit: Mapped[Edit] = mapped_column(Json(Edit), deferred=True)
+    operation: Mapped[str]
+    summary: Mapped[str]
+    user_name: Mapped[str]
+    profile: Mapped[str]
+    created_at: Mapped[float]
+
+
+class Runtime(Named):
+    __tablename__ = "runtimes"
+    __table_args__ = (UniqueConstraint("name"),)
+    noun, prefix = "runtime", "run"
+
+    protected: Mapped[bool] = mapped_column(default=False)
+    open_to_agents: Mapped[bool] = mapped_column(default=False)
+    max_workers: Mapped[int | None]
+    ray: Mapped[str | None]
+
+    @property
+    def closed_to_agents(self) -> bool:
+        return self.protected and not self.open_to_agents
+
+
+class Endpoint(Record):
+    """One backend on one runtime. It owns the URL, which so outlives each deployment."""
+
+    __tablename__ = "endpoints"
+    __table_args__ = (UniqueConstraint("backend_id", "runtime_id"),)
+    noun, prefix = "endpoint", "end"
+
+    backend_id: Mapped[str] = mapped_column(ForeignKey("backends.id", ondelete="CASCADE"))
+    runtime_id: Mapped[str] = mapped_column(ForeignKey("runtimes.id", ondelete="CASCADE"))
+    key: Mapped[str]
+    # Rotated keys, with the time at which each one's grace ends.
+    old_keys: Mapped[dict[str, float]] = mapped_column(Json(dict[str, float]), default=dict)
+
+    backend: Mapped[Backend] = relationship(lazy="joined", innerjoin=True)
+    runtime: Mapped[Runtime] = relationship(lazy="joined", innerjoin=True)
+
+    @property
+    def name(self) -> str:
+        return f"{self.backend.name}@{self.runtime.name}"
+
+
+class Deployment(Record):
+    __tablename__ = "deployments"
+    noun, prefix = "deployment", "dep"
+
+    endpoint_id: Mapped[str] = mapped_column(ForeignKey("endpoints.id", ondelete="CASCADE"), index=True)
+    status: Mapped[DeploymentStatus] = mapped_column(Text, index=True)
+    revision: Mapped[int]
+    graph: Mapped[Graph] = mapped_column(Json(Graph), deferred=True)
+    # The content of each version, by version id, so that a later overwrite changes nothing here.
+    pins: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]), deferred=True)
+    # What the gateway is told. It holds secrets, so it is encrypted, and dropped when the deployment ends.
+    encrypted_plan: Mapped[str | None] = mapped_column(deferred=True)
+    # The cache folders that it writes, which the collector must leave.
+    caches: Mapped[list[str]] = mapped_column(Json(list[str]), deferred=True)
+    workers: Mapped[int]
+    setup_timeout: Mapped[float]
+    has_run: Mapped[bool] = mapped_column(default=False)
+    # A rollback leaves the deployment that it replaces behind for good.
+    is_rollback: Mapped[bool] = mapped_column(default=False)
+    rolled_back_from: Mapped[bool] = mapped_column(default=False)
+    # The error envelope of why it failed, or of why it has not come back after a crash.
+    failure: Mapped[dict[str, Any] | None] = mapped_column(Json(dict[str, Any]))
+    proposal_id: Mapped[str | None]
+    created_by: Mapped[str]
+
+    endpoint: Mapped[Endpoint] = relationship(lazy="joined", innerjoin=True)
+
+
+class Application(Owned):
+    __tablename__ = "applications"
+    __table_args__ = (unique_outside_trash("applications"),)
+    noun, prefix = "application", "app"
+
+    key: Mapped[str]
+    # The number of the release being served.
+    release: Mapped[int | None]
+
+
+class Release(Table):
+    __tablename__ = "application_releases"
+
+    application_id: Mapped[str] = mapped_column(
+        ForeignKey("applications.id", ondelete="CASCADE"), primary_key=True
+    )
+    number: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[str]
+    # Endpoint ids by role.
+    roles: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]))
+    rolled_back_from: Mapped[bool] = mapped_column(default=False)
+    created_at: Mapped[float]

@@ -1,0 +1,34 @@
+"""Brings a database of any earlier release up to this one's schema."""
+
+from pathlib import Path
+
+from sqlalchemy import inspect, text
+
+from ppl.errors import PplError
+from ppl.store.database import Database
+
+_FOLDER = Path(__file__).parent
+# Each file in versions/ starts with its revision.
+REVISIONS = sorted(path.name.partition("_")[0] for path in (_FOLDER / "versions").glob("[0-9]*.py"))
+
+
+def migrate(database: Database) -> None:
+    with database.writing() as db:
+        connection = db.connection()
+        is_new = not inspect(connection).has_table("alembic_version")
+        current = None if is_new else connection.scalar(text("SELECT version_num FROM alembic_version"))
+        if current == REVISIONS[-1]:
+            return
+        if current is not None and current not in REVISIONS:
+            raise PplError(
+                "conflict",
+                "This workspace was last opened by a newer release of ppl.",
+                detail=f"Its storage format is {current}; this release reads up to {REVISIONS[-1]}.",
+                suggestion="Install the newer release.",
+            )
+        # Alembic is slow to import, and most starts have nothing to migrate.
+        from alembic import command, config
+
+        settings = config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+        command.upgrade(settings, "head")

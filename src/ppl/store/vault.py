@@ -1,0 +1,34 @@
+"""Encrypts what must not be readable from the database alone."""
+
+import hmac
+
+from cryptography.fernet import Fernet, InvalidToken
+
+from ppl.errors import PplError
+from ppl.home import Home, write_private
+
+
+class Vault:
+    def __init__(self, home: Home) -> None:
+        self._key_file = home.secret_key
+        if not self._key_file.exists():
+            write_private(self._key_file, Fernet.generate_key())
+        self._key = self._key_file.read_bytes()
+        self._cipher = Fernet(self._key)
+
+    def fingerprint(self, content: bytes) -> str:
+        """Keyed, so that a password in `content` cannot be guessed from it."""
+        return hmac.new(b"fingerprint " + self._key, content, "sha256").hexdigest()
+
+    def encrypt(self, plain: bytes) -> str:
+        return self._cipher.encrypt(plain).decode()
+
+    def decrypt(self, encrypted: str) -> bytes:
+        try:
+            return self._cipher.decrypt(encrypted)
+        except InvalidToken as error:
+            raise PplError(
+                "conflict",
+                f"{self._key_file.name} is not the key that this workspace's secrets were encrypted with.",
+                suggestion="Put the original key back in the server's home, or rotate each secret.",
+            ) from error
