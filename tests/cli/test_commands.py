@@ -146,7 +146,7 @@ def test_the_shortcut_gives_the_same_bytes(workspace, agent):
         "backend call demo --data '\"größe\"'",
         "backend create größe --dry-run --fields name",
         "component get missing",
-        "backend undeploy nowhere",
+        "component delete same",
         "--agent=backend whoami",
     ):
         outcomes = []

@@ -12,7 +12,6 @@ from ppl.cli.sending import send
 from ppl.cli.signin import end_token
 from ppl.client import Client, embedded
 from ppl.client.login import current_login, locked, store_login
-from ppl.command.answers import data_of
 from ppl.command.line import no_way_back
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
@@ -22,10 +21,8 @@ def mode(invocation: Invocation, context: Context) -> Any:
     client, arguments = context.client, invocation.arguments
     if arguments.profile == "human":
         raise no_way_back()
-    if arguments.profile is None:
-        return {"profile": data_of(client.send(session.MODE, invocation.request))["profile"]}
-    if not (client.uses_stored_login and client.login.token):
-        if client.login.token and client.login.profile == "human":
+    if not (arguments.profile and client.uses_stored_login and client.login.token):
+        if arguments.profile and client.login.token and client.login.profile == "human":
             raise PplError(
                 "usage",
                 "A switch replaces the token, and this one is not stored.",

@@ -69,16 +69,14 @@ def answer_schema(operation: AnyOperation, result: Any) -> Schema:
         return schema
     schema["properties"] |= {"warnings": {"type": "array", "items": _TEXT}, "dry_run": {"const": True}}
     schema["required"].append("warnings")
-    return record({"ok": {"const": True}, "data": schema})
+    envelope = record({"ok": {"const": True}, "data": schema})
+    # Without the argument that makes it a change, it only reads.
+    return {"anyOf": [envelope, schema_of(result, is_output=True)]} if operation.changes_with else envelope
 
 
 def output_schema(operation: AnyOperation) -> Schema:
     """What the command prints for an agent."""
-    result = operation.output or operation.result
-    schema = answer_schema(operation, result)
-    if operation.kind == "mutation" and operation.changes_with:
-        return {"anyOf": [schema, schema_of(result, is_output=True)]}
-    return schema
+    return answer_schema(operation, operation.output or operation.result)
 
 
 def arguments_schema(operation: AnyOperation, profile: Profile) -> Schema:
