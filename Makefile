@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install test lint lock
+.PHONY: install demo test lint docs lock bench soak
 
 install: .venv/installed
 
@@ -9,17 +9,31 @@ install: .venv/installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet $$(grep '^uv==' requirements.txt)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.txt -e .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
+demo: install
+	$(BIN)/ppl demo
+
 test: install
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadfile
 
 lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m ppl.docs.reference --check
 
-lock:
+docs: install
+	$(BIN)/python -m ppl.docs.reference
+
+lock: install
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --all-extras --group dev \
 		--custom-compile-command 'make lock' pyproject.toml -o requirements.txt
+
+bench: install
+	$(BIN)/python -m bench $(ARGS)
+
+soak: install
+	$(BIN)/python -m soak $(ARGS)

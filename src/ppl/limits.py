@@ -43,3 +43,8 @@ TYPE_NESTING = Limit("PPL_MAX_TYPE_NESTING", 64, "levels", "Nesting of a type")
 VERTICES = Limit("PPL_MAX_VERTICES", 1000, "vertices", "Vertices in one graph")
 BACKUP = Limit("PPL_MAX_BACKUP_BYTES", 4096 * GB, "bytes", "A backup to restore")
 WORKERS = Limit("PPL_MAX_WORKERS", 1000, "workers", "Worker processes in one deployment")
+LOG = Limit("PPL_MAX_LOG_BYTES", 8 * MB, "bytes", "The log of one deployment, whose oldest lines go first")
+TYPE_SIZE = Limit("PPL_MAX_TYPE_PARTS", 10_000, "parts", "Types written inside one type")
+BUILD_TIME = Limit("PPL_MAX_BUILD_SECONDS", 3600, "seconds", "One step of a build")
+# A syntax tree takes about a hundred times the memory of its text.
+SOURCE_FILE = Limit("PPL_MAX_SOURCE_BYTES", 8 * MB, "bytes", "One Python file of a component")

@@ -11,10 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ppl.errors import PplError
-from ppl.limits import KB, Limit
+from ppl.limits import BUILD_TIME, KB
 from ppl.progress import Progress
-
-BUILD_TIME = Limit("PPL_MAX_BUILD_SECONDS", 3600, "seconds", "One step of a build")
 
 _KEPT_LINES, _LONGEST_LINE = 60, 2 * KB
 

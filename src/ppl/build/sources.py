@@ -9,12 +9,9 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from ppl.errors import PplError
-from ppl.limits import MB, Limit
+from ppl.limits import SOURCE_FILE
 
 MAIN = "src/main.py"
-
-# A syntax tree takes about a hundred times the memory of its text.
-SOURCE_FILE = Limit("PPL_MAX_SOURCE_BYTES", 8 * MB, "bytes", "One Python file of a component")
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ppl.home import Home
-from ppl.limits import MB, Limit
-
-LOG = Limit("PPL_MAX_LOG_BYTES", 8 * MB, "bytes", "The log of one deployment, whose oldest lines go first")
+from ppl.limits import LOG
 
 
 class LogLine(msgspec.Struct, frozen=True):

@@ -7,10 +7,9 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ppl.errors import PplError
-from ppl.limits import TYPE_NESTING
+from ppl.limits import TYPE_NESTING, TYPE_SIZE
 from ppl.typelang.catalogue import CATALOGUE
 from ppl.typelang.types import Atom, List, Named, Tuple, Type, Var, record, union
-from ppl.typelang.unify import TYPE_SIZE
 
 if TYPE_CHECKING:
     from lark import Lark, Token

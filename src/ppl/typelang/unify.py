@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, count
 from operator import is_
 
-from ppl.limits import TYPE_NESTING, Limit
+from ppl.limits import TYPE_NESTING, TYPE_SIZE
 from ppl.typelang.types import (
     Atom,
     List,
@@ -21,8 +21,6 @@ from ppl.typelang.types import (
     variables,
     with_parts,
 )
-
-TYPE_SIZE = Limit("PPL_MAX_TYPE_PARTS", 10_000, "parts", "Types written inside one type")
 
 
 class TypeMismatch(Exception):
