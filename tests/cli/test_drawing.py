@@ -1,8 +1,15 @@
+import shlex
 import textwrap
 from datetime import UTC, datetime, timedelta
 
+from ppl.api.table import TABLE
+from ppl.cli.human.binary import without_base64
 from ppl.cli.human.graph import draw
+from ppl.cli.human.outcomes import outcome
 from ppl.cli.human.tables import table
+from ppl.command.arguments import output_keys
+from ppl.command.parser import parse
+from ppl.typelang.parse import parse_type
 
 
 def vertex(name, **settings):
@@ -53,3 +60,19 @@ def test_a_table_fits_and_keeps_ids_whole():
     assert lines[1].startswith("cmp_7k2m9xq4hd ") and lines[1].endswith("3h ago")
     assert row["id"] in table([row], 20)[1].plain
     assert row["name"] in table([row], None)[1].plain
+
+
+def test_only_binary_values_lose_their_base64():
+    kind = parse_type("{name: String, crops: [Maybe<Image>], either: (Int64 | Bytes,)}")
+    value = {"name": "AAECAw==", "crops": ["AAECAw==", None], "either": ["AAEC"]}
+    assert without_base64(value, kind) == value | {"crops": ["<4 bytes>", None], "either": ["<3 bytes>"]}
+
+
+def test_every_change_has_its_line():
+    shown_otherwise = ("session mode", "component run", "backend call", "server run")
+    for operation in TABLE.values():
+        if operation.kind == "mutation" and operation.name not in shown_otherwise:
+            invocation = parse(shlex.split(operation.example)[1:], "human")
+            done, then = outcome(invocation, dict.fromkeys(output_keys(operation), "x"))
+            assert done[0].isalnum() and "{" not in done + then
+            assert not then or parse(shlex.split(then)[1:], "human").operation

@@ -105,5 +105,6 @@ def test_init(fresh):
     assert fresh.person("component", "init", "Größe: 1", "--idempotency-key", "k") == made
     assert fresh.person.fails("component", "init", "Größe: 1")["code"] == "conflict"
     assert fresh.person("component init other --dry-run")["dry_run"] is True
-    assert fresh.person.fails("--agent=backend component init other")["code"] == "not_in_profile"
+    error = fresh.person.fails("--agent=backend component init other")
+    assert error["code"] == "not_in_profile" and error["suggestion"].startswith("ppl --agent=component ")
     assert [path.name for path in fresh.folder.iterdir()] == ["Größe: 1"]

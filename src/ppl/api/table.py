@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from ppl.api.operation import OPERATIONS
+from ppl.api.operation import OPERATIONS, Operation
 
 NOUNS = {
     "component": "Typed Python functions and their versions",
@@ -25,7 +25,7 @@ NOUNS = {
     "docs": "The manual",
 }
 
-for _module in (
+_MODULES = (
     "session",
     "component",
     "backend",
@@ -42,7 +42,12 @@ for _module in (
     "trash",
     "server",
     "manual",
-):
-    import_module(f"ppl.api.{_module}")
+)
 
-TABLE = OPERATIONS
+# The order of registration depends on which module a program imports first, so the order is taken afresh.
+TABLE = {
+    value.name: value
+    for module in _MODULES
+    for value in vars(import_module(f"ppl.api.{module}")).values()
+    if isinstance(value, Operation)
+} | OPERATIONS

@@ -17,7 +17,6 @@ from ppl.home import Home, write_private
 
 _PREVIEW_CHARACTERS = 500
 _KEEP_SECONDS = 7 * 86_400
-_SUFFIXES = {b"\x89PNG": ".png", b"\xff\xd8\xff": ".jpg", b"GIF8": ".gif"}
 
 
 def spilled(invocation: Invocation, context: Context, body: Any) -> Any:
@@ -53,10 +52,10 @@ def spilled(invocation: Invocation, context: Context, body: Any) -> Any:
 
 def _content(key: str, value: Any, is_binary: bool) -> tuple[bytes, str]:
     if is_binary:
+        from ppl.typelang.catalogue import image_media_type
+
         content = base64.b64decode(value)
-        return content, next(
-            (suffix for start, suffix in _SUFFIXES.items() if content.startswith(start)), ".bin"
-        )
+        return content, "." + (image_media_type(content) or "bin").rpartition("/")[2]
     if key == "read_me":
         return value.encode(), ".md"
     return json_line(value), ".json"

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import socket
 import sys
 import time
@@ -12,6 +13,7 @@ import msgspec
 from ppl.client.login import locked
 from ppl.errors import PplError
 from ppl.home import Home
+from ppl.limits import MB
 from ppl.server_record import ServerRecord, read_record
 
 _START_SECONDS = 120
@@ -90,6 +92,11 @@ def _launch(home: Home, deadline: float) -> ServerRecord:
         said = log.read().decode(errors="replace").strip()
     with contextlib.suppress(msgspec.DecodeError, KeyError, TypeError):
         raise PplError.from_envelope(msgspec.json.decode(said.rpartition("\n")[2]))
+    # A server on a full disk cannot even write down why it failed.
+    if shutil.disk_usage(home.root).free < MB:
+        raise PplError(
+            "unavailable", f"The disk that holds {home.root} is full.", suggestion="Free some space."
+        )
     raise PplError(
         "unavailable", "The server did not start.", detail=said[-2000:], suggestion=f"Read its log: {path}"
     )

@@ -57,6 +57,11 @@ def made_runnable(error: PplError, words: Sequence[str]) -> PplError:
     """Put the real command line into a suggestion that the server could only give in outline."""
     if error.suggestion == SAME_WITH_YES:
         error.suggestion = command_line(adding(words, "--yes"))
+    elif error.suggestion.startswith("ppl mode ") and (bare := without(words, valued=["--agent"])) != list(
+        words
+    ):
+        # A switch of the stored profile would not change what the flag asks for.
+        error.suggestion = command_line([f"--agent={error.suggestion.split()[2]}", *bare])
     elif error.suggestion.endswith(" -- COMMAND"):
         proposed = without(
             words,

@@ -35,5 +35,5 @@ def read_data(content: bytes, source: str) -> msgspec.Raw:
             f"{source} is not valid JSON.",
             detail=problem,
             suggestion="ppl docs get concepts/output",
-            fields={"--data": f"not valid JSON: {problem}"},
+            fields={"--data": "not valid JSON"},
         ) from None

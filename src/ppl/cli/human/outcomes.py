@@ -10,7 +10,10 @@ from ppl.command.parser import Invocation
 _OUTCOMES: dict[str, tuple[str, str]] = {
     "session login": ("Logged in as {user} at {server}.", "ppl docs get flows/quickstart"),
     "session logout": ("Logged out.", ""),
-    "component init": ("Wrote {name} in {path}.", "ppl component run {path} --data '\"hello\"'"),
+    "component init": (
+        "Wrote a working component in {path}/.",
+        "ppl component run {path} --data '\"hello\"'",
+    ),
     "component test": ("Tests passed: {passed}.", "ppl component publish {dir}"),
     "component publish": (
         "Published {name} v{number} ({id}, {status}): {signature}",

@@ -51,7 +51,7 @@ class HumanSurface(Surface):
             lead = "  Try: " if error.suggestion.startswith("ppl ") else "  "
             self._tell(Text.assemble((lead, "dim"), plain(error.suggestion, "cyan")))
         if error.trace_id and error.code == "internal":
-            self._tell(one_line(f"  The server's log has it under {error.trace_id}.", "dim"))
+            self._tell(one_line(f"  trace_id: {error.trace_id}", "dim"))
 
     def say(self, line: str) -> None:
         self._out.print(plain(line, "bold" if line.startswith("$ ") else ""), soft_wrap=True)

@@ -76,5 +76,5 @@ def cell(key: str, value: Any) -> Text:
         case list():
             return Text(", ").join(cell("", item) for item in value)
         case dict():
-            return one_line(", ".join(f"{name}={compact(item)}" for name, item in value.items()) or "-")
+            return one_line(", ".join(f"{name}: {cell('', item)}" for name, item in value.items()) or "-")
     return Text(str(value))

@@ -24,9 +24,6 @@ Lines = Iterator[RenderableType]
 View = Callable[[Any, int | None], Lines]
 
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
-_BASE64 = re.compile(
-    r'"(?=[A-Za-z0-9+/]{16})(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"(?!:)'
-)
 
 
 def view(invocation: Invocation, body: Any, width: int | None) -> Lines:
@@ -124,12 +121,10 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
     yield Text()
 
 
-def _json(value: Any, width: int | None, *, has_binary: bool = False) -> Lines:
+def _json(value: Any, width: int | None) -> Lines:
     text = compact(value)
     if width and len(text) > width:
         text = json.dumps(value, ensure_ascii=False, indent=2)
-    if has_binary:
-        text = _BASE64.sub(lambda found: f'"<{decimal((len(found[0]) - 2) * 3 // 4)}>"', text)
     # JSON escapes the C0 controls itself. These escapes keep it JSON for the others.
     yield JSONHighlighter()(
         Text(harmless(re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)))
@@ -145,9 +140,13 @@ def _call(call: dict[str, Any], width: int | None) -> Lines:
         yield one_line(f"{call['output_type']} of {decimal(saved['bytes'])}, saved at {saved['path']}")
     elif "path" in call:
         yield one_line(f"Saved at {call['path']}")
+    elif "Bytes" in call["output_type"] or "Image" in call["output_type"]:
+        from ppl.cli.human.binary import without_base64
+        from ppl.typelang.parse import parse_type
+
+        yield from _json(without_base64(call["output"], parse_type(call["output_type"])), width)
     else:
-        has_binary = re.search(r"\b(Bytes|Image)\b", call["output_type"]) is not None
-        yield from _json(call["output"], width, has_binary=has_binary)
+        yield from _json(call["output"], width)
 
 
 def _logs(lines: list[dict[str, Any]], width: int | None) -> Lines:
@@ -180,6 +179,10 @@ def _only(key: str) -> View:
     return lambda data, width: iter([plain(data[key].removesuffix("\n"))])
 
 
+def _type(entry: dict[str, Any], width: int | None) -> Lines:
+    yield from record(entry | {"example": compact(entry["example"])}, width)
+
+
 def _valid(result: dict[str, Any], width: int | None) -> Lines:
     signature = f"{result['input_type']} -> {result['output_type']}"
     yield Text.assemble(
@@ -201,6 +204,7 @@ _VIEWS: dict[str, View] = {
     "proposal get": _proposal,
     "proposal review": _only("url"),
     "token create": _only("token"),
+    "type get": _type,
     "docs tree": _tree,
     "docs get": _page,
     "schema": _json,
