@@ -18,7 +18,7 @@ from ppl.api.operation import Operation
 from ppl.api.table import TABLE
 from ppl.errors import PplError
 from ppl.progress import Channel
-from ppl.server import shortcut
+from ppl.server import review, shortcut
 from ppl.server.bridge import call_of, error_response, in_thread, json_response
 from ppl.server.dispatch import Call, Dispatcher
 
@@ -30,6 +30,7 @@ def create_app(dispatcher: Dispatcher) -> Starlette:
     for operation in TABLE.values():
         if operation.served:
             routes += _OperationRoutes(dispatcher, operation).routes()
+    routes += review.routes(dispatcher)
     app = Starlette(routes=routes, exception_handlers={PplError: _refused, HTTPException: _no_such_route})
     app.router.redirect_slashes = False
     return app

@@ -1,0 +1,62 @@
+"""Approving and rejecting, from a proposal's forms."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from starlette.responses import Response
+
+from ppl.api import proposal as api
+from ppl.api.session import LOGIN
+from ppl.errors import PplError
+from ppl.server.review import pages
+from ppl.server.review.sessions import Session
+from ppl.server.review.visit import Visit
+
+# An approval that takes longer is followed on the proposal's page, rather than left to a proxy's timeout.
+_PATIENCE_SECONDS = 2
+
+
+def decide(visit: Visit, session: Session, proposal_id: str) -> Response:
+    # Also shows that the session's own login has not been revoked.
+    if visit.ask(api.GET, proposal=proposal_id).status != "pending":
+        too_late = PplError("conflict", "This proposal was no longer pending, so nothing was changed.")
+        return pages.proposal(visit, proposal_id, too_late)
+    try:
+        _require_person(visit, session)
+        if visit.form["action"] == "approve":
+            _approve(visit, session, proposal_id)
+        else:
+            _reject(visit, session, proposal_id)
+    except PplError as error:
+        if error.status_code == 401:
+            visit.ticket = ""
+        return pages.proposal(visit, proposal_id, error)
+    return visit.redirect(visit.page)
+
+
+def _require_person(visit: Visit, session: Session) -> None:
+    if password := visit.form.get("password"):
+        visit.ticket = session.reopen(
+            visit.ask_with("", LOGIN, user=session.user, password=password, once=True)
+        )
+    elif not visit.ticket:
+        raise PplError("login_required", f"Type your password to {visit.form['action']} this proposal.")
+
+
+def _approve(visit: Visit, session: Session, proposal_id: str) -> None:
+    thread = ThreadPoolExecutor(1, "approval")
+    approval = thread.submit(
+        visit.ask_with, session.latest.token, api.APPROVE, proposal=proposal_id, yes=True
+    )
+    thread.shutdown(wait=False)
+    while not wait([approval], _PATIENCE_SECONDS).done:
+        # From here on a failure is kept with the proposal, so the page will show it.
+        if visit.ask(api.GET, proposal=proposal_id).status == "running":
+            return
+    approval.result()
+
+
+def _reject(visit: Visit, session: Session, proposal_id: str) -> None:
+    reason = visit.form.get("reason", "").replace("\r\n", "\n").strip()
+    if not reason:
+        raise PplError("invalid", "Give a reason, so that whoever asked knows what to change.")
+    visit.ask_with(session.latest.token, api.REJECT, proposal=proposal_id, reason=reason, yes=True)

@@ -1,0 +1,83 @@
+"""What each page asks the dispatcher for."""
+
+from dataclasses import dataclass
+
+from starlette.responses import Response
+
+from ppl.api import audit, deployment, runtime
+from ppl.api import proposal as api
+from ppl.errors import PplError
+from ppl.server.review import diffs, drawing
+from ppl.server.review.visit import Visit
+
+_PROPOSALS, _DEPLOYMENTS, _FAILURES, _ENTRIES = 25, 20, 5, 50
+
+
+@dataclass(frozen=True)
+class Paging:
+    number: int
+    size: int
+
+    @property
+    def window(self) -> dict[str, int]:
+        return {"limit": self.size, "offset": (self.number - 1) * self.size}
+
+
+def proposals(visit: Visit) -> Response:
+    paging = _paging(visit, _PROPOSALS)
+    pending = visit.ask(api.LIST, status="pending")
+    # No filter means "not pending", so ask for enough rows to fill the page once those are left out.
+    newest = visit.ask(api.LIST, limit=pending.count + paging.number * paging.size)
+    decided = [row for row in newest.items if row.status != "pending"]
+    return visit.render(
+        "proposals",
+        pending=pending.items,
+        decided=decided[paging.window["offset"] :][: paging.size],
+        count=newest.count - pending.count,
+        paging=paging,
+    )
+
+
+def proposal(visit: Visit, proposal_id: str, error: PplError | None = None) -> Response:
+    shown = visit.ask(api.GET, proposal=proposal_id)
+    return visit.render(
+        "proposal",
+        error.status_code if error else 200,
+        proposal=shown,
+        changes=[diffs.laid_out(section) for section in shown.changes or []],
+        drawing=drawing.draw(shown.graph) if shown.graph else None,
+        error=error,
+    )
+
+
+def deployments(visit: Visit) -> Response:
+    paging = _paging(visit, _DEPLOYMENTS)
+    running = visit.ask(deployment.LIST, status="running", **paging.window)
+    starting = visit.ask(deployment.LIST, status="deploying").items if paging.number == 1 else []
+    failed = visit.ask(deployment.LIST, status="failed", limit=_FAILURES).items
+    return visit.render(
+        "deployments",
+        live=[visit.ask(deployment.GET, deployment=row.id) for row in starting + running.items],
+        failed=[visit.ask(deployment.GET, deployment=row.id) for row in failed],
+        protected={row.id for row in visit.ask(runtime.LIST).items if row.protected},
+        count=running.count,
+        paging=paging,
+    )
+
+
+def audit_trail(visit: Visit) -> Response:
+    paging = _paging(visit, _ENTRIES)
+    filters = {name: visit.query.get(name, "").strip() for name in ("user", "outcome")}
+    entries = visit.ask(audit.LIST, **filters, **paging.window)
+    return visit.render("audit", entries=entries.items, count=entries.count, paging=paging, filters=filters)
+
+
+def audit_entry(visit: Visit, entry_id: str) -> Response:
+    return visit.render("audit_entry", entry=visit.ask(audit.GET, entry=entry_id))
+
+
+def _paging(visit: Visit, size: int) -> Paging:
+    text = visit.query.get("page", "1")
+    if not (text.isdecimal() and len(text) <= 7 and int(text) >= 1):
+        raise PplError("usage", "The page must be a number from 1 to 9999999.")
+    return Paging(int(text), size)

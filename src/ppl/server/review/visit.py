@@ -1,0 +1,56 @@
+"""One request to the review page: who makes it, their way to the dispatcher, and the answer's form."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from ppl.api.operation import Operation, Out
+from ppl.server.dispatch import Call, Dispatcher
+from ppl.server.review.guards import ROOT
+from ppl.server.review.sessions import Session
+from ppl.server.review.templating import TEMPLATES
+
+
+@dataclass(repr=False)
+class Visit:
+    dispatcher: Dispatcher
+    request: Request
+    form: dict[str, str] = field(default_factory=dict)
+    session: Session | None = None
+    # For the links and forms of the answer. Without one, deciding asks for the password.
+    ticket: str = ""
+
+    @property
+    def page(self) -> str:
+        """The path below /review."""
+        return str(self.request.path_params.get("page", "")).strip("/")
+
+    @property
+    def query(self) -> dict[str, str]:
+        return {key: value for key, value in self.request.query_params.items() if key != "ticket"}
+
+    def ask(self, operation: Operation[Any, Out], /, **fields: Any) -> Out:
+        return self.ask_with(self.session.token if self.session else "", operation, **fields)
+
+    def ask_with(self, token: str, operation: Operation[Any, Out], /, **fields: Any) -> Out:
+        address = self.request.client.host if self.request.client else ""
+        call = Call(operation=operation, token=token, body=[msgspec.json.encode(fields)], address=address)
+        result: Out = self.dispatcher.result(call)
+        return result
+
+    def link(self, page: str = "", query: dict[str, Any] | None = None) -> str:
+        """It names no host, so it holds behind a proxy and cannot lead to another site."""
+        given = {key: value for key, value in ((query or {}) | {"ticket": self.ticket}).items() if value}
+        return f"{ROOT}/{page}".rstrip("/") + (f"?{urlencode(given)}" if given else "")
+
+    def render(self, template: str, status_code: int = 200, /, **values: Any) -> Response:
+        return HTMLResponse(
+            TEMPLATES.get_template(f"{template}.html").render(values, visit=self), status_code
+        )
+
+    def redirect(self, page: str = "", query: dict[str, Any] | None = None) -> Response:
+        return RedirectResponse(self.link(page, query), 303)
