@@ -33,6 +33,11 @@ class Home:
         return self.root / "workspace.db"
 
     @property
+    def workspace_id(self) -> Path:
+        """Names the one database that this home's blobs and key belong with."""
+        return self.root / "workspace.id"
+
+    @property
     def secret_key(self) -> Path:
         return self.root / "secret.key"
 

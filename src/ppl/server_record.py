@@ -6,6 +6,8 @@ import msgspec
 
 from ppl.home import Home, write_private
 
+ALREADY_RUNS = "A server already runs in this home."
+
 
 class ServerRecord(msgspec.Struct, kw_only=True):
     """Written once the server answers, and removed when it ends. A crash leaves it behind."""

@@ -29,6 +29,7 @@ class ServerStatus(Result, kw_only=True):
 class Run(Request, kw_only=True):
     host: Annotated[str, flag("The address to listen on.")] = "127.0.0.1"
     port: Annotated[Port | None, flag("The API's port (default: the last one used).")] = None
+    public_url: Annotated[str, flag("The API's address as people see it.", metavar="URL")] = ""
     gateway_port: Annotated[Port | None, flag("The port of deployed endpoints.", metavar="PORT")] = None
     gateway_url: Annotated[str, flag("The gateway's address as callers see it.", metavar="URL")] = ""
     tls_cert: Annotated[str, flag("A PEM certificate chain, for both ports.", metavar="FILE")] = ""

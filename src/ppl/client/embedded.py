@@ -14,7 +14,7 @@ from ppl.client.login import locked
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.limits import MB
-from ppl.server_record import ServerRecord, read_record
+from ppl.server_record import ALREADY_RUNS, ServerRecord, read_record
 
 _START_SECONDS = 120
 
@@ -47,7 +47,7 @@ def start(home: Home) -> ServerRecord:
                 return _launch(home, deadline)
             except PplError as error:
                 # The lock belongs to a server that is still closing, or that `server run` is starting.
-                if error.code != "conflict" or time.monotonic() > deadline:
+                if error.message != ALREADY_RUNS or time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)
     return record

@@ -10,7 +10,7 @@ import msgspec
 from ppl.api.server import Run
 from ppl.errors import PplError
 from ppl.home import Home
-from ppl.server_record import lock_path
+from ppl.server_record import ALREADY_RUNS, lock_path
 
 _IDLE_SECONDS = 15 * 60
 
@@ -24,19 +24,22 @@ def serve(argument: str) -> None:
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise PplError(
-            "conflict", "A server already runs in this home.", suggestion="ppl server stop"
-        ) from None
+        raise PplError("conflict", ALREADY_RUNS, suggestion="ppl server stop") from None
 
+    from ppl.server import options
     from ppl.server.lifecycle import Server
     from ppl.server.logs import start_logging
 
     is_embedded = argument == "--embedded"
     start_logging(home, to_stderr=not is_embedded)
     if is_embedded:
-        server = Server(home, Run(), idle_seconds=float(os.environ.get("PPL_IDLE_SECONDS", _IDLE_SECONDS)))
+        idle_seconds = float(os.environ.get("PPL_IDLE_SECONDS", _IDLE_SECONDS))
+        server = Server(home, options.recalled(home), idle_seconds=idle_seconds)
     else:
-        server = Server(home, msgspec.json.decode(argument, type=Run), idle_seconds=None)
+        given = msgspec.json.decode(argument, type=Run)
+        options.check(given)
+        server = Server(home, given, idle_seconds=None)
+        options.remember(home, given)
     # Uvicorn sends a signal again once it has stopped, which must not end the process before its workers.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: server.stop())

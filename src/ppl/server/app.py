@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import functools
+import logging
+import secrets
 from collections.abc import AsyncIterator
 from difflib import get_close_matches
 from typing import Any
@@ -15,12 +17,16 @@ from starlette.responses import FileResponse, Response, StreamingResponse
 from starlette.routing import BaseRoute, Route
 
 from ppl.api.operation import Operation
+from ppl.api.server import BACKUP
 from ppl.api.table import TABLE
 from ppl.errors import PplError
 from ppl.progress import Channel
-from ppl.server import review, shortcut
+from ppl.server import monitoring, review, shortcut
+from ppl.server.backup_download import BackupResponse
 from ppl.server.bridge import call_of, error_response, in_thread, json_response
-from ppl.server.dispatch import Call, Dispatcher
+from ppl.server.dispatch import Call, Dispatcher, as_error
+
+_log = logging.getLogger(__name__)
 
 _NDJSON = "application/x-ndjson"
 
@@ -30,8 +36,9 @@ def create_app(dispatcher: Dispatcher) -> Starlette:
     for operation in TABLE.values():
         if operation.served:
             routes += _OperationRoutes(dispatcher, operation).routes()
-    routes += review.routes(dispatcher)
-    app = Starlette(routes=routes, exception_handlers={PplError: _refused, HTTPException: _no_such_route})
+    routes += review.routes(dispatcher) + monitoring.routes(dispatcher)
+    handlers: dict[Any, Any] = {PplError: _refused, HTTPException: _no_such_route, Exception: _crashed}
+    app = Starlette(routes=routes, exception_handlers=handlers)
     app.router.redirect_slashes = False
     return app
 
@@ -88,7 +95,10 @@ class _OperationRoutes:
         return json_response(msgspec.json.encode(uploaded))
 
     async def _content(self, request: Request) -> Response:
-        download = await in_thread(self._dispatcher.result, call_of(request, self._operation))
+        call = call_of(request, self._operation)
+        if self._operation is BACKUP:
+            return await in_thread(BackupResponse, self._dispatcher, call)
+        download = await in_thread(self._dispatcher.result, call)
         response = FileResponse(
             self._dispatcher.workspace.blobs.path(download.digest), media_type="application/octet-stream"
         )
@@ -109,7 +119,18 @@ def _description() -> bytes:
 
 async def _refused(request: Request, error: Exception) -> Response:
     assert isinstance(error, PplError)
-    return error_response(error)
+    return error_response(error if error.trace_id else _traced(error))
+
+
+async def _crashed(request: Request, cause: Exception) -> Response:
+    return error_response(as_error(cause, secrets.token_hex(8)))
+
+
+def _traced(error: PplError) -> PplError:
+    """For a failure that never reached the dispatcher."""
+    error.trace_id = secrets.token_hex(8)
+    _log.info("request", extra={"facts": {"trace_id": error.trace_id, "outcome": error.code}})
+    return error
 
 
 async def _no_such_route(request: Request, error: Exception) -> Response:
@@ -117,11 +138,12 @@ async def _no_such_route(request: Request, error: Exception) -> Response:
     nearest = get_close_matches(
         path[:100], [operation.route for operation in TABLE.values() if operation.served], n=1
     )
-    return error_response(
+    return await _refused(
+        request,
         PplError(
             "not_found",
             f"There is no route {request.method} {path[:200]}.",
             detail="Operations are POST /v1/NOUN/VERB, and /v1/openapi.json describes them.",
             suggestion=f"POST {nearest[0]}" if nearest else "GET /v1/openapi.json",
-        )
+        ),
     )

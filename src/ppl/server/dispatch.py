@@ -19,6 +19,7 @@ from ppl.api.requests import Change, Request
 from ppl.api.results import Uploaded
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
+from ppl.server import metrics
 from ppl.server.authentication import authenticate
 from ppl.server.replays import Replayable
 from ppl.services import all as _all_services  # noqa: F401
@@ -53,7 +54,7 @@ class Dispatcher:
 
     def answer(self, call: Call) -> bytes:
         """Carry out the operation, and give its JSON as an agent sees it."""
-        with self._admitted(call) as ctx:
+        with self.admitted(call) as ctx:
             body = _read(call)
             with _using_up_uploads(ctx, body):
                 request = _decode(ctx, body)
@@ -63,12 +64,19 @@ class Dispatcher:
 
     def result(self, call: Call) -> Any:
         """The same, for a caller in this process, which wants the value."""
-        with self._admitted(call) as ctx:
+        with self.admitted(call) as ctx:
             return _carry_out(ctx, _decode(ctx, _read(call)))
+
+    @contextlib.contextmanager
+    def carried_out(self, call: Call) -> Iterator[Context]:
+        """The same, for a caller with more to do, whose failure then counts as the request's."""
+        with self.admitted(call) as ctx:
+            _carry_out(ctx, _decode(ctx, _read(call)))
+            yield ctx
 
     def receive(self, call: Call) -> Uploaded:
         """Take in content for a request that is to follow."""
-        with self._admitted(call) as ctx:
+        with self.admitted(call) as ctx:
             limit = call.operation.upload
             assert limit is not None
             if not (ctx.caller.is_admin or set(ctx.caller.roles.values()) - {"viewer"}):
@@ -78,7 +86,7 @@ class Dispatcher:
             return Uploaded(upload=upload.id, digest=upload.digest, bytes=upload.path.stat().st_size)
 
     @contextlib.contextmanager
-    def _admitted(self, call: Call) -> Iterator[Context]:
+    def admitted(self, call: Call) -> Iterator[Context]:
         work = Work(trace_id=call.trace_id, address=call.address, progress=call.progress)
         ctx = Context(self.workspace, ANONYMOUS, call.operation, work)
         began, outcome = time.monotonic(), "ok"
@@ -87,18 +95,21 @@ class Dispatcher:
             ctx.admit()
             yield ctx
         except Exception as cause:
-            error = _as_error(cause, call.trace_id)
+            error = as_error(cause, call.trace_id)
             outcome = error.code
             _record_failure(ctx, error)
             raise error from None
         finally:
+            seconds = time.monotonic() - began
+            metrics.count_request(call.operation.name, outcome, seconds)
             facts = {
                 "trace_id": call.trace_id,
                 "operation": call.operation.name,
                 "user": ctx.caller.user,
                 "profile": ctx.caller.profile,
                 "outcome": outcome,
-                "ms": round((time.monotonic() - began) * 1000, 1),
+                "address": call.address,
+                "ms": round(seconds * 1000, 1),
             }
             _log.info("request", extra={"facts": facts})
 
@@ -185,7 +196,7 @@ def _using_up_uploads(ctx: Context, body: bytes) -> Iterator[None]:
                 ctx.workspace.blobs.discard(ctx.caller.user_id, match[0])
 
 
-def _as_error(cause: Exception, trace_id: str) -> PplError:
+def as_error(cause: Exception, trace_id: str) -> PplError:
     if isinstance(cause, PplError):
         error = cause
     elif isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):

@@ -12,7 +12,6 @@ from ppl import __version__, server_record
 from ppl.api.server import Run
 from ppl.errors import PplError
 from ppl.home import Home
-from ppl.runtime.control import Address
 from ppl.server import listening
 from ppl.server.activity import Activity
 from ppl.server.app import create_app
@@ -23,6 +22,7 @@ from ppl.services.workspace import Workspace
 _log = logging.getLogger(__name__)
 
 _RECONCILE_SECONDS = 0.5
+_RETRY_SECONDS = 3
 _COLLECT_SECONDS = 3600
 # A start waits this long for deployments to come back, so that their URLs usually work once it returns.
 _REVIVAL_WAIT_SECONDS = 10
@@ -31,18 +31,18 @@ _REVIVAL_WAIT_SECONDS = 10
 class Server:
     def __init__(self, home: Home, options: Run, *, idle_seconds: float | None) -> None:
         """With `idle_seconds`, it exits once it has had no request for that long and serves nothing."""
-        listening.check(options)
         self._home, self._options, self._idle_seconds = home, options, idle_seconds
-        self._listener, url = listening.listen(home, options)
-        gateway = Address(
-            host=options.host,
-            port=options.gateway_port or 0,
-            tls_cert=options.tls_cert,
-            tls_key=options.tls_key,
-            public_url=options.gateway_url,
+        self._listener = listening.listen(home, options)
+        port = self._listener.getsockname()[1]
+        self._local_url = listening.local_url(options, port)
+        self._workspace = Workspace(
+            home,
+            # It holds a password, which nothing that the server starts has a use for.
+            database_url=os.environ.pop("PPL_DATABASE_URL", ""),
+            url=listening.public_url(options, port),
+            gateway=listening.gateway_address(home, options),
+            stop=self.stop,
         )
-        database_url = os.environ.get("PPL_DATABASE_URL", "")
-        self._workspace = Workspace(home, database_url=database_url, url=url, gateway=gateway, stop=self.stop)
         self._machine_token = secrets.token_hex(32)
         self._app = Activity(create_app(Dispatcher(self._workspace, self._machine_token)))
         config = uvicorn.Config(
@@ -70,13 +70,13 @@ class Server:
         keeper.start()
         record = server_record.ServerRecord(
             pid=os.getpid(),
-            url=workspace.url,
+            url=self._local_url,
             version=__version__,
             machine_token=self._machine_token,
             tls_cert=self._options.tls_cert,
         )
         try:
-            server_record.remember_url(self._home, workspace.url)
+            server_record.remember_url(self._home, self._local_url)
             server_record.write_record(self._home, record)
             _log.info("started", extra={"facts": {"url": workspace.url, "version": __version__}})
             self._http.run([self._listener])
@@ -103,15 +103,20 @@ class Server:
         next_collection = time.monotonic()
         while not self._stopping.wait(_RECONCILE_SECONDS):
             try:
+                self._workspace.database.keep_ownership()
                 self._workspace.rollouts.reconcile()
                 if time.monotonic() >= next_collection:
                     next_collection = time.monotonic() + _COLLECT_SECONDS
                     collect(self._workspace)
                 if self._is_idle():
                     self.stop()
+            except PplError as error:
+                facts = {"outcome": error.code, "error": error.message, "detail": error.detail}
+                _log.error("upkeep failed", extra={"facts": facts})
+                self._stopping.wait(_RETRY_SECONDS)
             except Exception:
                 _log.exception("upkeep failed")
-                self._stopping.wait(5)
+                self._stopping.wait(_RETRY_SECONDS)
 
     def _is_idle(self) -> bool:
         if self._idle_seconds is None or self._app.idle_seconds < self._idle_seconds:

@@ -1,58 +1,74 @@
-"""Where the server listens, and what it takes to listen beyond loopback."""
+"""Where the server and its gateway listen, and the URLs that lead there."""
 
 import contextlib
-import ipaddress
 import socket
 from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from ppl.api.server import Run
 from ppl.errors import PplError
 from ppl.home import Home
+from ppl.runtime import address
+from ppl.runtime.control import Address, Gateway
 from ppl.server_record import own_urls
-from ppl.services import confinement
+
+# The addresses that stand for every interface, each with the loopback address that reaches it.
+_EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def check(options: Run) -> None:
-    if bool(options.tls_cert) != bool(options.tls_key):
-        raise PplError("usage", "--tls-cert and --tls-key go together.", suggestion="ppl server run --help")
-    if _is_loopback(options.host):
-        return
-    if not (options.tls_cert or options.allow_http):
-        raise PplError(
-            "usage",
-            "Beyond loopback, plain HTTP would show passwords and tokens to the network.",
-            suggestion="Give --tls-cert and --tls-key, or --allow-http behind a proxy that speaks TLS.",
-            fields={"host": "needs TLS or --allow-http"},
-        )
-    confinement.require("listen beyond loopback", allow_unconfined=options.allow_unconfined)
-
-
-def listen(home: Home, options: Run) -> tuple[socket.socket, str]:
-    """The socket and its URL. With no port given it is the last one, if that is still free."""
+def listen(home: Home, options: Run) -> socket.socket:
+    """With no port given it is the last one, if that is still free."""
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
 
     def bind(port: int) -> socket.socket:
         return socket.create_server((options.host, port), family=family, backlog=2048)
 
-    listener = None
     if options.port is None and (earlier := own_urls(home)):
         with contextlib.suppress(OSError):
-            listener = bind(urlsplit(earlier[-1]).port or 0)
+            return bind(urlsplit(earlier[-1]).port or 0)
     try:
-        listener = listener or bind(options.port or 0)
+        return bind(options.port or 0)
     except OSError as error:
         raise PplError(
             "unavailable",
-            f"The server cannot listen on port {options.port} of {options.host}.",
+            f"The server cannot listen on {f'port {options.port}' if options.port else 'any port'}"
+            f" of {options.host}.",
             detail=str(error),
-            suggestion="Choose another --host or --port.",
+            suggestion="Stop what holds the port, or give ppl server run another --host or --port.",
         ) from error
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
-    scheme = "https" if options.tls_cert else "http"
-    return listener, f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
 
 
-def _is_loopback(host: str) -> bool:
-    with contextlib.suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
+def local_url(options: Run, port: int) -> str:
+    """For programs on this machine."""
+    return _url(options, _EVERYWHERE.get(options.host, options.host), port)
+
+
+def public_url(options: Run, port: int) -> str:
+    """For people anywhere."""
+    if options.public_url:
+        return options.public_url.rstrip("/")
+    return _url(options, socket.getfqdn() if options.host in _EVERYWHERE else options.host, port)
+
+
+def gateway_address(home: Home, options: Run) -> Address:
+    wanted = Address(
+        host=options.host,
+        port=options.gateway_port or 0,
+        tls_cert=options.tls_cert,
+        tls_key=options.tls_key,
+        public_url=options.gateway_url,
+    )
+    if wanted.port and not Gateway(home).attach():
+        # The gateway starts with the first deploy, which is too late to learn that its port is taken.
+        address.listen(home, wanted).close()
+    if options.public_url and not options.gateway_url and options.host in _EVERYWHERE:
+        port = urlsplit(address.base_url(home, replace(wanted, host=_EVERYWHERE[options.host]))).port
+        return replace(
+            wanted, public_url=_url(options, urlsplit(options.public_url).hostname or "", port or 0)
+        )
+    return wanted
+
+
+def _url(options: Run, host: str, port: int) -> str:
+    return f"{'https' if options.tls_cert else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"

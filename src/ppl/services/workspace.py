@@ -11,9 +11,8 @@ from ppl.services import naming
 from ppl.services.rollouts import Rollouts
 from ppl.services.throttle import Throttle
 from ppl.store.blobs import Blobs
-from ppl.store.database import Database
 from ppl.store.graphs import Runtime
-from ppl.store.migrations import migrate
+from ppl.store.identity import open_database
 from ppl.store.people import Team
 from ppl.store.vault import Vault
 
@@ -27,14 +26,13 @@ class Workspace:
         self.home = home
         self.url = url
         self.stop = stop
-        self.database = Database(home.database, database_url)
+        self.database = open_database(home, database_url)
         self.blobs = Blobs(home)
         self.vault = Vault(home)
         self.node = NodeState(home.node, self.blobs.path)
         self.gateway = Gateway(home, gateway)
-        self.rollouts = Rollouts(self.database, self.gateway, self.vault)
+        self.rollouts = Rollouts(home, self.database, self.gateway, self.vault)
         self.logins = Throttle()
-        migrate(self.database)
         self._add_defaults()
 
     def _add_defaults(self) -> None:

@@ -22,6 +22,16 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{''.join(secrets.choice(_ID_ALPHABET) for _ in range(10))}"
 
 
+class Plain(TypeDecorator[str]):
+    """Text that reads back alike from both databases, though PostgreSQL cannot hold a NUL."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+
 class Json(TypeDecorator[T], Generic[T]):
     """A typed value kept as JSON text. Assign a new value to change it."""
 
@@ -53,7 +63,7 @@ class Table(DeclarativeBase):
             "fk": "%(table_name)s_refers_%(column_0_name)s",
         }
     )
-    type_annotation_map = {str: Text, float: Double, int: BigInteger}
+    type_annotation_map = {str: Plain, float: Double, int: BigInteger}
 
 
 class Record(Table):

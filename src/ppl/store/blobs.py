@@ -5,8 +5,10 @@ import hashlib
 import os
 import re
 import secrets
+import shutil
+import tempfile
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +32,11 @@ class Blobs:
         self._kept, self._arrived = home.blobs, home.uploads
         for folder in (self._kept, self._arrived):
             folder.mkdir(mode=0o700, exist_ok=True)
+        self._stagings: set[str] = set()
+
+    @staticmethod
+    def is_digest(text: str) -> bool:
+        return re.fullmatch("[0-9a-f]{64}", text) is not None
 
     def path(self, digest: str) -> Path:
         return self._kept / digest
@@ -69,16 +76,32 @@ class Blobs:
         (self._arrived / f"{user_id}.{upload_id}").unlink(missing_ok=True)
 
     def keep(self, upload: Upload) -> None:
+        self.keep_files({upload.digest: upload.path})
+
+    def keep_files(self, by_digest: Mapping[str, Path]) -> None:
         """Call this, and `collect`, inside a write transaction, so that they cannot cross."""
-        with contextlib.suppress(FileExistsError):
-            os.link(upload.path, self.path(upload.digest))
+        for digest, path in by_digest.items():
+            with contextlib.suppress(FileExistsError):
+                os.link(path, self.path(digest))
         folder = os.open(self._kept, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:
             os.close(folder)
 
+    @contextlib.contextmanager
+    def uncollected(self) -> Iterator[Path]:
+        """A scratch folder. While it is open, any view of the rows that was begun in it keeps its blobs."""
+        with tempfile.TemporaryDirectory(prefix="staging.", dir=self._arrived) as staging:
+            self._stagings.add(staging)
+            try:
+                yield Path(staging)
+            finally:
+                self._stagings.remove(staging)
+
     def collect(self, wanted: Collection[str]) -> None:
+        if self._stagings:
+            return
         for path in self._kept.iterdir():
             if path.name not in wanted:
                 path.unlink()
@@ -86,5 +109,9 @@ class Blobs:
     def expire_uploads(self, older_than: float) -> None:
         for path in self._arrived.iterdir():
             with contextlib.suppress(FileNotFoundError):
-                if time.time() - path.stat().st_mtime >= older_than:
+                if time.time() - path.stat().st_mtime < older_than or str(path) in self._stagings:
+                    continue
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
                     path.unlink()

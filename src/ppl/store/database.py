@@ -1,24 +1,22 @@
-"""Connections and transactions, on SQLite or PostgreSQL."""
+"""Transactions, on SQLite or PostgreSQL."""
 
 import contextlib
-import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy import exc, select
 from sqlalchemy.orm import Session
 
 from ppl.errors import PplError
+from ppl.store import postgres, sqlite
 
 
 class Database:
     def __init__(self, file: Path, url: str = "") -> None:
         """With no `url`, it is SQLite in `file`."""
-        self.engine = _postgres(url) if url else _sqlite(file)
-        self._snapshots = (
-            self.engine.execution_options(isolation_level="REPEATABLE READ") if url else self.engine
-        )
+        with _as_unavailable():
+            self._reader, self._writer = postgres.engines(url) if url else sqlite.engines(file)
         # One server owns a workspace, so its writers can take turns here. That makes every transaction
         # serial on both databases: what a service has checked stays true until it commits.
         self._turn = threading.Lock()
@@ -26,26 +24,38 @@ class Database:
     @contextlib.contextmanager
     def reading(self) -> Iterator[Session]:
         """One consistent view. It waits for no writer."""
-        with _as_unavailable(), Session(self._snapshots, expire_on_commit=False) as db:
+        with _as_unavailable(), Session(self._reader, expire_on_commit=False) as db:
             yield db
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[Session]:
         """Commits on leaving, unless the block raises or has rolled back."""
-        writer = self.engine.execution_options(writes=True)
-        with self._turn, _as_unavailable(), Session(writer, expire_on_commit=False) as db:
+        with self._turn, _as_unavailable(), Session(self._writer, expire_on_commit=False) as db:
             yield db
             db.commit()
 
+    def keep_ownership(self) -> None:
+        """PostgreSQL forgets its owner when it restarts. This takes it back without waiting for a write."""
+        if self._writer.dialect.name == "postgresql" and not self._turn.locked():
+            with self.writing() as db:
+                db.execute(select(1))
+
     def close(self) -> None:
-        self.engine.dispose()
+        self._reader.dispose()
+        self._writer.dispose()
+
+
+def is_sqlite(db: Session) -> bool:
+    return db.get_bind().dialect.name == "sqlite"
 
 
 @contextlib.contextmanager
 def _as_unavailable() -> Iterator[None]:
     try:
         yield
-    except (exc.OperationalError, exc.TimeoutError) as error:
+    except (exc.DBAPIError, exc.TimeoutError) as error:
+        if not _is_outage(error):
+            raise
         raise PplError(
             "unavailable",
             "The workspace's database cannot be used right now.",
@@ -54,26 +64,10 @@ def _as_unavailable() -> Iterator[None]:
         ) from error
 
 
-def _sqlite(file: Path) -> Engine:
-    file.touch(0o600)
-    engine = create_engine(URL.create("sqlite", database=str(file)), max_overflow=-1, hide_parameters=True)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        # The driver would otherwise begin a transaction only at the first write, and none for DDL.
-        connection.isolation_level = None
-        for pragma in ("busy_timeout=10000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
-            connection.execute(f"PRAGMA {pragma}")
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        connection.exec_driver_sql(
-            "BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN"
-        )
-
-    return engine
-
-
-def _postgres(url: str) -> Engine:
-    address = make_url(url).set(drivername="postgresql+psycopg")
-    return create_engine(address, pool_pre_ping=True, max_overflow=25, hide_parameters=True)
+def _is_outage(error: exc.DBAPIError | exc.TimeoutError) -> bool:
+    """As opposed to a fault in a statement, which is a bug."""
+    if isinstance(error, exc.OperationalError | exc.TimeoutError) or error.connection_invalidated:
+        return True
+    is_damaged_file = type(error) is exc.DatabaseError
+    is_read_only_or_denied = getattr(error.orig, "sqlstate", "") in ("25006", "42501")
+    return is_damaged_file or is_read_only_or_denied

@@ -81,6 +81,14 @@ def index_grams(db: Session, terms: Iterable[Term]) -> None:
         db.execute(insert(_GRAMS), rows)
 
 
+def reindex(db: Session) -> None:
+    """After the terms were replaced wholesale."""
+    if _is_sqlite(db):
+        db.execute(delete(_GRAMS))
+        for terms in db.scalars(select(Term).execution_options(yield_per=5000)).partitions():
+            index_grams(db, terms)
+
+
 def forget(db: Session, record: Record) -> None:
     own = (Term.kind == record.prefix, Term.record_seq == record.seq)
     if _is_sqlite(db):

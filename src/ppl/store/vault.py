@@ -1,6 +1,8 @@
 """Encrypts what must not be readable from the database alone."""
 
 import hmac
+from collections.abc import Callable
+from pathlib import Path
 
 from cryptography.fernet import Fernet, InvalidToken
 
@@ -14,7 +16,7 @@ class Vault:
         if not self._key_file.exists():
             write_private(self._key_file, Fernet.generate_key())
         self._key = self._key_file.read_bytes()
-        self._cipher = Fernet(self._key)
+        self._cipher = _cipher_of(self._key_file)
 
     def fingerprint(self, content: bytes) -> str:
         """Keyed, so that a password in `content` cannot be guessed from it."""
@@ -32,3 +34,25 @@ class Vault:
                 f"{self._key_file.name} is not the key that this workspace's secrets were encrypted with.",
                 suggestion="Put the original key back in the server's home, or rotate each secret.",
             ) from error
+
+    def taking_over(self, key_file: Path) -> Callable[[str], str]:
+        """Turns what another workspace's key encrypted into what this one's has."""
+        other = _cipher_of(key_file)
+
+        def reencrypt(encrypted: str) -> str:
+            try:
+                return self.encrypt(other.decrypt(encrypted))
+            except InvalidToken:
+                # It was unreadable there too, and must not stand in the way of all the rest.
+                return encrypted
+
+        return reencrypt
+
+
+def _cipher_of(key_file: Path) -> Fernet:
+    try:
+        return Fernet(key_file.read_bytes())
+    except ValueError:
+        raise PplError(
+            "invalid", f"{key_file} does not hold a key.", suggestion="ppl docs get concepts/shared-server"
+        ) from None

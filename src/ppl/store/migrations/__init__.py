@@ -12,6 +12,10 @@ _FOLDER = Path(__file__).parent
 REVISIONS = sorted(path.name.partition("_")[0] for path in (_FOLDER / "versions").glob("[0-9]*.py"))
 
 
+class NewerSchema(PplError):
+    pass
+
+
 def migrate(database: Database) -> None:
     with database.writing() as db:
         connection = db.connection()
@@ -20,7 +24,7 @@ def migrate(database: Database) -> None:
         if current == REVISIONS[-1]:
             return
         if current is not None and current not in REVISIONS:
-            raise PplError(
+            raise NewerSchema(
                 "conflict",
                 "This workspace was last opened by a newer release of ppl.",
                 detail=f"Its storage format is {current}; this release reads up to {REVISIONS[-1]}.",

@@ -27,7 +27,6 @@ _SEARCH_INDEXES = {
         END""",
     ],
     "postgresql": [
-        "CREATE EXTENSION IF NOT EXISTS pg_trgm",
         "CREATE INDEX search_substrings ON search_terms USING gin (text gin_trgm_ops)",
         "CREATE INDEX search_grams ON search_terms USING gin (words gin_trgm_ops)",
     ],
@@ -49,6 +48,9 @@ def _record(table: str) -> list[Any]:
 
 
 def upgrade() -> None:
+    op.create_table(
+        "workspace", _required("id", sa.Text), sa.PrimaryKeyConstraint("id", name="workspace_key")
+    )
     op.create_table(
         "audit_entries",
         *_record("audit_entries"),

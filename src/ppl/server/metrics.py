@@ -1,0 +1,73 @@
+"""What Prometheus reads. A label holds an id or one of ppl's own words, never a user's text."""
+
+from collections.abc import Iterable
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from sqlalchemy import func, select
+
+from ppl import __version__
+from ppl.services.context import Context
+from ppl.services.lookup import visible
+from ppl.store.graphs import LIVE, Backend, Deployment, Endpoint
+from ppl.store.oversight import Proposal
+
+_PROCESS = CollectorRegistry()
+ProcessCollector(registry=_PROCESS)
+_REQUESTS = Counter("ppl_requests", "Requests to the API.", ["operation", "outcome"], registry=_PROCESS)
+_DURATIONS = Histogram(
+    "ppl_request_duration_seconds",
+    "Time to answer a request to the API.",
+    ["operation"],
+    registry=_PROCESS,
+    buckets=(0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300),
+)
+
+
+def count_request(operation: str, outcome: str, seconds: float) -> None:
+    _REQUESTS.labels(operation, outcome).inc()
+    _DURATIONS.labels(operation).observe(seconds)
+
+
+def exposition(ctx: Context) -> bytes:
+    with ctx.reading():
+        return generate_latest(_PROCESS) + generate_latest(_WorkspaceState(ctx))
+
+
+class _WorkspaceState(Collector):
+    """As much of it as the caller could list."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+
+    def collect(self) -> Iterable[Metric]:
+        ctx = self._ctx
+        release = GaugeMetricFamily("ppl_build_info", "The server's release.", labels=["version"])
+        release.add_metric([__version__], 1)
+        pending = select(func.count()).where(Proposal.status == "pending", visible(ctx, Proposal))
+        yield release
+        yield GaugeMetricFamily("ppl_proposals_pending", "Proposals that wait.", ctx.db.scalar(pending))
+        yield from self._deployments()
+
+    def _deployments(self) -> Iterable[Metric]:
+        labels = ["backend_id", "runtime_id", "deployment_id"]
+        up = GaugeMetricFamily("ppl_deployment_up", "Whether every vertex is running.", labels=labels)
+        totals = {
+            name: CounterMetricFamily(f"ppl_vertex_{name}", f"The {name} of all its vertices.", labels=labels)
+            for name in ("calls", "errors", "restarts")
+        }
+        live = (
+            select(Endpoint.backend_id, Endpoint.runtime_id, Deployment.id)
+            .select_from(Deployment)
+            .join(Endpoint)
+            .join(Backend)
+            .where(Deployment.status.in_(LIVE), visible(self._ctx, Backend))
+        )
+        health = self._ctx.workspace.gateway.health()
+        for row in self._ctx.db.execute(live):
+            vertices = health[row.id].vertices if row.id in health else []
+            up.add_metric(row, row.id in health and all(each.status == "running" for each in vertices))
+            for name, total in totals.items():
+                total.add_metric(row, sum(getattr(each, name) for each in vertices))
+        return [up, *totals.values()]

@@ -1,0 +1,112 @@
+"""The whole workspace as one file, and back."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from ppl.access.seals import Effect
+from ppl.api import server as api
+from ppl.api.requests import Change
+from ppl.errors import PplError
+from ppl.services import confinement
+from ppl.services.clock import moment
+from ppl.services.collection import wanted_blobs
+from ppl.services.context import Context, serves
+from ppl.services.workspace import Workspace
+from ppl.store import backups
+from ppl.store.assets import Component, File, Secret
+from ppl.store.base import Record
+from ppl.store.blobs import Blobs
+from ppl.store.copying import count_records, replace_rows
+from ppl.store.database import Database
+from ppl.store.graphs import LIVE, Application, Backend, Deployment, Runtime
+from ppl.store.migrations import NewerSchema, migrate
+from ppl.store.oversight import Proposal
+from ppl.store.people import Team, User
+
+# How many of each a workspace has when nobody has used it yet.
+_WHEN_NEW: dict[type[Record], int] = {Team: 1, Runtime: 1, User: 1} | dict.fromkeys(
+    (Application, Backend, Component, File, Proposal, Secret), 0
+)
+
+
+@serves(api.BACKUP)
+def backup(ctx: Context, request: Change) -> api.Backup:
+    """Decides and audits. The content's route runs this too, and then sends `snapshot`."""
+    detail = "Whoever can read the file can read every secret, and every team's code."
+    ctx.authorize(Effect("copy the whole workspace, secrets included", None, "admin", detail))
+    present, lost = _blobs_of(ctx.db, ctx.workspace.blobs)
+    if lost:
+        ctx.warn(
+            f"The server's home has lost {len(lost)} blob(s), such as {lost[0]}, so the backup lacks them."
+        )
+    return api.Backup(records=count_records(ctx.db), blobs=len(present))
+
+
+@contextlib.contextmanager
+def snapshot(workspace: Workspace) -> Iterator[backups.Writer]:
+    """The workspace as it is now, however it changes while the backup is read."""
+    with workspace.blobs.uncollected() as staging:
+        with _staged(staging) as copy, copy.writing() as target, workspace.database.reading() as source:
+            replace_rows(source, target)
+            present, _ = _blobs_of(source, workspace.blobs)
+        yield backups.Writer(staging, workspace.home.secret_key, present)
+
+
+@serves(api.RESTORE)
+def restore(ctx: Context, request: api.Restore) -> api.Backup:
+    """One transaction, slow as it is: an empty workspace has no other work for it to hold up."""
+    action = "replace this workspace, with its users and logins, by a backup"
+    ctx.authorize(Effect(action, None, "admin"))
+    _require_empty(ctx.db)
+    file = ctx.upload(request.upload).path
+    header = backups.read_header(file)
+    detail = f"It was made at {moment(header.created_at)}. What was deployed then starts here."
+    ctx.authorize(Effect(action, None, "admin", detail))
+    if not request.dry_run:
+        ctx.require_confirmation()
+
+    workspace = ctx.workspace
+    with workspace.blobs.uncollected() as staging:
+        digests = backups.unpack(file, staging)
+        # The home keeps its own key, so that the commit is the only step that can be seen.
+        reencrypt = workspace.vault.taking_over(staging / backups.KEY)
+        try:
+            with _staged(staging) as copy, copy.reading() as source:
+                replace_rows(source, ctx.db, reencrypt)
+        except NewerSchema:
+            raise backups.too_new(header.release) from None
+        if not request.dry_run:
+            workspace.blobs.keep_files({digest: staging / digest for digest in digests})
+    if live := ctx.db.scalar(select(func.count()).where(Deployment.status.in_(LIVE))):
+        ctx.warn(f"{live} deployment(s) start again here, with the same keys: ppl deployment list")
+    ctx.warn(*confinement.warnings())
+    return api.Backup(records=count_records(ctx.db), blobs=len(digests))
+
+
+@contextlib.contextmanager
+def _staged(staging: Path) -> Iterator[Database]:
+    with contextlib.closing(Database(staging / backups.DATABASE)) as database:
+        migrate(database)
+        yield database
+
+
+def _blobs_of(db: Session, blobs: Blobs) -> tuple[dict[str, Path], list[str]]:
+    """The paths of those that the rows need, and the digests of any that are lost."""
+    wanted = {digest: blobs.path(digest) for digest in wanted_blobs(db) if Blobs.is_digest(digest)}
+    present = {digest: path for digest, path in wanted.items() if path.exists()}
+    return present, sorted(wanted.keys() - present.keys())
+
+
+def _require_empty(db: Session) -> None:
+    counts = {kind: db.scalar(select(func.count(kind.seq))) or 0 for kind in _WHEN_NEW}
+    if held := [f"{count} {kind.noun}(s)" for kind, count in counts.items() if count > _WHEN_NEW[kind]]:
+        raise PplError(
+            "conflict",
+            "A backup is restored only into a new workspace, and this one is in use.",
+            detail=f"It holds {', '.join(held)}, counting the trash.",
+            suggestion="Set PPL_HOME to a new folder, and run the same command.",
+        )

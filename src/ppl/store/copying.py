@@ -1,0 +1,60 @@
+"""Copies a workspace's rows from one database to another, of either kind."""
+
+from collections.abc import Callable
+
+from sqlalchemy import TableClause, column, delete, func, insert, select, table
+from sqlalchemy.orm import Session
+from sqlalchemy.schema import Table as Schema
+
+from ppl.store import search
+from ppl.store.base import Json, Table
+from ppl.store.database import is_sqlite
+from ppl.store.identity import Identity
+from ppl.store.oversight import Replay
+
+_BATCH = 500
+
+
+def count_records(db: Session) -> int:
+    """What has an id, apart from the audit log, which grows by the very act of backing up."""
+    counted = [each for each in _tables() if "seq" in each.columns and each.name != "audit_entries"]
+    return sum(db.scalar(select(func.count()).select_from(each)) or 0 for each in counted)
+
+
+def replace_rows(source: Session, target: Session, reencrypt: Callable[[str], str] = str) -> None:
+    """Give `target` the rows of `source` and no others. Both have this release's schema."""
+    target.execute(delete(Replay))
+    for schema in reversed(_tables()):
+        target.execute(delete(schema))
+    for schema in _tables():
+        stored = _as_stored(schema)
+        encrypted = [each.name for each in schema.columns if each.name.startswith("encrypted")]
+        for batch in source.execute(select(stored).execution_options(yield_per=_BATCH)).partitions():
+            rows = [row._asdict() for row in batch]
+            for row in rows:
+                row.update({name: reencrypt(row[name]) for name in encrypted if row[name]})
+            target.execute(insert(stored), rows)
+        if not is_sqlite(target):
+            _advance_sequence(target, schema)
+    search.reindex(target)
+
+
+def _tables() -> list[Schema]:
+    # A database keeps its own identity, and replays are a day's cache that only one key can read.
+    local = (Identity.__tablename__, Replay.__tablename__)
+    return [each for each in Table.metadata.sorted_tables if each.name not in local]
+
+
+def _as_stored(schema: Schema) -> TableClause:
+    """JSON stays the text that it is, so a copy never depends on how this release would parse it."""
+    columns = (
+        column(each.name, None if isinstance(each.type, Json) else each.type) for each in schema.columns
+    )
+    return table(schema.name, *columns)
+
+
+def _advance_sequence(db: Session, schema: Schema) -> None:
+    if (serial := schema.autoincrement_column) is not None:
+        sequence = func.pg_get_serial_sequence(schema.name, serial.name)
+        # Never backwards: a rollback would bring the old rows back, but not the old position.
+        db.execute(select(func.setval(sequence, func.greatest(func.max(serial), func.nextval(sequence)))))

@@ -1,0 +1,140 @@
+"""A team's database. No error from here holds the URL, since that holds a password."""
+
+import contextlib
+from importlib.util import find_spec
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, func, make_url, select, text
+
+from ppl.errors import PplError
+from ppl.store.trigrams import trigrams
+
+_MANUAL = "ppl docs get concepts/shared-server"
+_OWNER_LOCK = int.from_bytes(b"ppl")
+# The URL may replace these. Without them, a database that vanishes holds each request for many minutes.
+_CONNECTION = {
+    "application_name": "ppl",
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "25000",
+}
+_SESSION = """
+    SET pg_trgm.similarity_threshold = 0.3;
+    SET jit = off;
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3
+"""
+_MANY_SCRIPTS = "größe язык 図書 كتاب"
+
+
+def engines(url: str) -> tuple[Engine, Engine]:
+    """One for reading and one for writing, once the database is known to be fit."""
+    address = _address(url)
+    if find_spec("psycopg") is None:
+        raise PplError(
+            "unavailable",
+            "PPL_DATABASE_URL is set, but ppl was installed without its PostgreSQL driver.",
+            suggestion="Install ppl again with the extra: ppl-platform[postgres]",
+        )
+    reader = _engine(address, pool_size=10, max_overflow=15, isolation_level="REPEATABLE READ")
+    # Every write goes through the one connection that holds the lock, so none is made after it is lost.
+    writer = _engine(address, pool_size=1, max_overflow=0, isolation_level="READ COMMITTED")
+    event.listen(writer, "connect", _take_ownership)
+    with contextlib.ExitStack() as on_failure:
+        on_failure.callback(writer.dispose)
+        with _first_connection(writer) as connection:
+            _require_same_search(connection)
+            connection.commit()
+        on_failure.pop_all()
+    return reader, writer
+
+
+def _address(url: str) -> URL:
+    with contextlib.suppress(exc.ArgumentError, ValueError):
+        address = make_url(url.strip())
+        # An @ in the password would put the rest of it in the host, which errors show.
+        if address.get_backend_name() in ("postgresql", "postgres") and "@" not in (
+            f"{address.host}{address.database}{address.query.keys()}"
+        ):
+            options = {**_CONNECTION, **address.query, "client_encoding": "utf8"}
+            return address.set(drivername="postgresql+psycopg", query=options)
+    raise PplError(
+        "usage",
+        "PPL_DATABASE_URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE.",
+        detail="Write an @ in the password as %40. For SQLite, leave the variable unset.",
+        suggestion=_MANUAL,
+    )
+
+
+def _engine(address: URL, **pool: Any) -> Engine:
+    # A prepared statement would keep one plan for rare and for common search words.
+    engine = create_engine(
+        address, pool_pre_ping=True, hide_parameters=True, connect_args={"prepare_threshold": None}, **pool
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute(_SESSION)
+        connection.commit()
+
+    return engine
+
+
+def _take_ownership(connection: Any, _: object) -> None:
+    from psycopg.errors import LockNotAvailable
+
+    try:
+        # The session of a server that was just killed takes a moment to end.
+        connection.execute(f"SET LOCAL lock_timeout = '1s'; SELECT pg_advisory_lock({_OWNER_LOCK})")
+    except LockNotAvailable:
+        connection.close()
+        raise PplError(
+            "conflict",
+            "Another ppl server is using this database.",
+            detail="A workspace has one server. People and agents on other machines log in to it.",
+            suggestion="ppl login --server URL",
+        ) from None
+    connection.commit()
+
+
+def _first_connection(engine: Engine) -> Connection:
+    try:
+        return engine.connect()
+    except exc.DBAPIError as error:
+        raise PplError(
+            "unavailable",
+            "The server cannot connect to the database that PPL_DATABASE_URL names.",
+            detail=str(error.orig).strip(),
+            suggestion=_MANUAL,
+        ) from None
+
+
+def _require_same_search(connection: Connection) -> None:
+    """pg_trgm asks the database's locale what a letter is, and in the C locale only ASCII has any."""
+    encoding, locale = connection.execute(
+        text("SELECT getdatabaseencoding(), datctype FROM pg_database WHERE datname = current_database()")
+    ).one()
+    if encoding == "UTF8":
+        _require_extension(connection)
+        found = connection.scalar(select(func.cardinality(func.show_trgm(_MANY_SCRIPTS))))
+        if found == len(trigrams(_MANY_SCRIPTS)):
+            return
+    raise PplError(
+        "invalid",
+        "The database's encoding or locale would make --query miss names that are not ASCII.",
+        detail=f"Its encoding is {encoding} and its LC_CTYPE is {locale}; both must be UTF-8.",
+        suggestion="createdb --template template0 --encoding UTF8 --locale C.UTF-8 NAME",
+    )
+
+
+def _require_extension(connection: Connection) -> None:
+    try:
+        if not connection.scalar(text("SELECT to_regproc('show_trgm')")):
+            connection.execute(text("CREATE EXTENSION pg_trgm"))
+    except exc.DBAPIError as error:
+        raise PplError(
+            "unavailable",
+            "The database lacks the pg_trgm extension, and the server cannot add it.",
+            detail=str(error.orig).strip(),
+            suggestion="Install PostgreSQL's contrib modules, and as the owner run: CREATE EXTENSION pg_trgm",
+        ) from None
