@@ -1,0 +1,46 @@
+"""The environments under .bench/, and the programs that must be on PATH."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from uv import find_uv_bin
+
+ROOT = Path(__file__).resolve().parent.parent
+PPL = ROOT / ".bench" / "ppl"
+SERVED = ROOT / "bench" / "served"
+
+
+def ppl() -> Path:
+    """The Python of an environment that holds this tree, as a user would install it."""
+    with tempfile.TemporaryDirectory() as folder:
+        _uv("build", "--wheel", "--out-dir", folder, ROOT)
+        (wheel,) = Path(folder).glob("*.whl")
+        _install(PPL, wheel, "--reinstall-package", "ppl-platform", "-c", ROOT / "requirements.txt")
+    return PPL / "bin" / "python"
+
+
+def bentoml() -> Path:
+    environment = ROOT / ".bench" / "bentoml"
+    _install(environment, "-r", SERVED / "requirements.txt")
+    return environment / "bin" / "bentoml"
+
+
+def require(program: str, part: str) -> None:
+    if not shutil.which(program):
+        sys.exit(
+            f"The part `{part}` needs {program}, which is not on PATH. Install it, or name the other parts:"
+            " `make bench ARGS=--help` lists them."
+        )
+
+
+def _install(environment: Path, *arguments: str | Path) -> None:
+    _uv("venv", "--allow-existing", "--python", sys.executable, environment)
+    _uv("pip", "install", "--compile-bytecode", "--python", environment, *arguments)
+
+
+def _uv(*arguments: str | Path) -> None:
+    if subprocess.run([find_uv_bin(), "--quiet", *arguments]).returncode:
+        sys.exit("An environment under .bench/ could not be installed. Delete that folder and try again.")
