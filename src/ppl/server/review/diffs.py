@@ -45,10 +45,10 @@ def laid_out(section: Section) -> Change:
 
 def _numbered(lines: list[str]) -> list[Row]:
     rows = []
-    # A graph's diff has no hunks, and so no numbers.
+    # A graph's diff has no hunks, and so no numbers. Nor has it context: a line with no sign is a change.
     old = new = iter(range(0))
     for line in lines:
-        kind = _KINDS.get(line[:1], "same")
+        kind = _KINDS.get(line[:1], "same" if lines[0].startswith("@") else "changed")
         if kind == "hunk":
             if hunk := _HUNK.match(line):
                 old, new = itertools.count(int(hunk[1])), itertools.count(int(hunk[2]))

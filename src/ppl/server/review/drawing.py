@@ -13,7 +13,8 @@ from ppl.graph.model import INPUT, OUTPUT, Edge, Graph, Vertex, split_port
 _MOST_EDGES = 100
 _LONGEST_LABEL = 36
 # In pixels. The stylesheet sets the drawing's text in a fixed-width font of 12 px.
-_CHARACTER, _PADDING, _GAP, _ROW_GAP, _MARGIN = 7.3, 11, 16, 18, 4
+_CHARACTER, _PADDING, _GAP, _ROW_GAP, _MARGIN = 7.3, 11, 16, 24, 4
+_ARROW = 7
 _HEIGHTS = {"vertex": 46, "end": 26, "type": 20, "bend": 0}
 
 
@@ -72,7 +73,8 @@ def draw(graph: GraphView) -> Drawing | None:
         for upper, lower in itertools.pairwise(route):
             lower.above.append(upper)
         routes.append(route)
-    width, height = _place(rows)
+    # The first row of types is empty where no vertex takes the input.
+    width, height = _place([row for row in rows if row])
     shown = [box for row in rows for box in row if box.lines]
     return Drawing(width, height, shown, [_path(route) for route in routes])
 
@@ -122,12 +124,13 @@ def _path(route: list[Box]) -> str:
         # A bend has no height of its own, and the edge should still run straight through its row.
         top = upper.y + (upper.height or _HEIGHTS["type"]) / 2
         bottom = lower.y - (lower.height or _HEIGHTS["type"]) / 2
-        start, end, middle = _towards(upper, lower), _towards(lower, upper), (top + bottom) / 2
-        steps.append(f"{start:g} {top:g}C{start:g} {middle:g} {end:g} {middle:g} {end:g} {bottom:g}")
+        turned = bottom - _ARROW * (lower is route[-1])
+        start, end, middle = _towards(upper, lower), _towards(lower, upper), (top + turned) / 2
+        steps.append(f"{start} {top:g}C{start} {middle:g} {end} {middle:g} {end} {turned:g}V{bottom:g}")
     return "M" + "L".join(steps)
 
 
-def _towards(box: Box, other: Box) -> float:
+def _towards(box: Box, other: Box) -> int:
     """Where an edge meets `box`. Several edges then spread along its side."""
     reach = box.width / 2 - _PADDING - 2 if box.kind in ("vertex", "end") else 0
     return round(box.x + max(-reach, min(reach, (other.x - box.x) / 2)))

@@ -1,0 +1,115 @@
+"""A person uses the review page in Chromium."""
+
+import json
+
+import pytest
+
+from browser import chromium, open_page
+from harness import PASSWORD, PATIENCE
+
+BACKEND = "name: demo\nvertices: {loud: ./shout}\nedges: [input -> loud -> output]\n"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser, workspace):
+    """Fails the test if a page loads anything from elsewhere, breaks its own policy or opens a dialog."""
+    with open_page(browser) as page:
+        loaded, complaints = [], []
+        page.on("request", lambda request: loaded.append(request.url))
+        page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda line: "Policy" in line.text and complaints.append(line.text))
+        yield page
+    assert loaded and all(url.startswith(f"{workspace.url}/review") for url in loaded)
+    assert complaints == []
+
+
+def follow(page, selector):
+    with page.expect_navigation():
+        page.click(selector)
+
+
+def log_in(page, url):
+    page.goto(url)
+    page.get_by_label("Password").fill(PASSWORD)
+    follow(page, "button:text('Log in')")
+
+
+def propose_deploy(workspace, code):
+    workspace.write_component("shout", code)
+    workspace.write("demo.yml", BACKEND)
+    command = "backend apply demo.yml --deploy --runtime production"
+    return workspace.agent()(f"proposal create --reason 'It is ready.' -- {command}")
+
+
+def test_a_release_is_read_approved_and_watched_and_its_successor_fails(workspace, page):
+    runtime = {"name": "production", "protected": True, "allow_unconfined": True, "yes": True}
+    assert workspace.person.post("runtime create", runtime)[0] == 200
+    agent = workspace.agent()
+    proposal = propose_deploy(workspace, "value.upper()  # \u202e<b>quiet</b>")
+
+    with agent.start("proposal", "wait", proposal["id"]) as waiting:
+        try:
+            log_in(page, proposal["review_url"])
+            assert page.inner_text("h1") == "backend deploy demo@production"
+            assert page.inner_text("#reason") == "It is ready."
+            assert page.locator(".actions li").all_inner_texts() == proposal["actions"]
+            added = page.locator("details:has-text('src/main.py') .added td").all_text_contents()
+            assert "    return value.upper()  # U+202E<b>quiet</b>" in added
+            assert page.locator("summary:has-text('invisible characters')").count() == 1
+            assert page.locator("svg .vertex text").all_text_contents() == ["loud", "shout v1"]
+            assert page.locator("svg .type text").all_text_contents() == ["String", "String"]
+            follow(page, "#approve button")
+            page.wait_for_selector("text=Approved, and done")
+            assert json.loads(waiting.communicate(timeout=PATIENCE)[0])["status"] == "approved"
+        finally:
+            waiting.kill()
+
+    assert workspace.person.post("backend call", {"backend": "demo", "data": "hi"})[0] == 200
+    follow(page, "nav >> text=Deployments")
+    assert page.inner_text(".deployment .name") == "demo@production"
+    assert page.locator(".health td").all_inner_texts()[1:6] == ["running", "1", "1", "0", "0"]
+    endpoint = workspace.person.post("backend forward", {"backend": "demo"})[1]["url"]
+    assert endpoint.rpartition("/")[2] not in page.content()
+
+    # Slow enough that the approval is followed on the proposal's page.
+    propose_deploy(workspace, "import time\ntime.sleep(2.5)\n1 / 0\ndef process(value):\n    return value")
+    follow(page, "nav >> text=Proposals")
+    assert page.locator(".rows .status").all_inner_texts()[:2] == ["pending", "approved"]
+    follow(page, ".rows a")
+    assert "    return value" in page.locator(".added td").all_text_contents()
+    follow(page, "#approve button")
+    page.wait_for_selector("text=Approved, but it failed")
+    follow(page, "text=See the deployments")
+    assert page.locator(".deployment header .status").all_inner_texts() == ["running", "failed"]
+
+
+def test_markup_in_a_reason_is_text_and_a_reloaded_page_asks_for_the_password(page, propose, state_of):
+    reason = '<script>alert(1)</script><img src="/elsewhere"> & {{ 6 * 7 }}'
+    proposal = propose(reason)
+    page.set_viewport_size({"width": 360, "height": 700})
+    log_in(page, proposal["review_url"])
+    assert page.inner_text("#reason") == reason
+    assert page.locator("script, main img, [type=password]").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.evaluate("document.cookie") == ""
+
+    page.reload()
+    page.click("text=Reject with a reason")
+    page.fill("#reject textarea", "Not </textarea>\nyet.")
+    page.fill("#reject [type=password]", "a slip")
+    follow(page, "#reject button")
+    assert "password is wrong" in page.inner_text("[role=alert]")
+    page.fill("#reject [type=password]", PASSWORD)
+    follow(page, "#reject button")
+    assert page.inner_text("[role=status] b") == "Rejected"
+    assert state_of(proposal)["outcome"] == "Not </textarea>\nyet."
+
+    follow(page, "text=Log out")
+    page.goto(proposal["review_url"])
+    assert page.inner_text("h1") == "Log in"
