@@ -7,6 +7,7 @@ import signal
 import pytest
 import uvloop
 
+import ray_cluster
 from ppl import sandbox
 from ppl.home import Home
 from ppl.progress import silent
@@ -27,9 +28,9 @@ SETUP = {
 }
 
 
-@pytest.fixture(params=["local"])
+@pytest.fixture(params=["local", pytest.param("ray", marks=pytest.mark.ray)])
 def ray_address(request):
-    return ""
+    return ray_cluster.address() if request.param == "ray" else ""
 
 
 class Probe:

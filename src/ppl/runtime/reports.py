@@ -32,6 +32,7 @@ class VertexHealth(Struct, kw_only=True):
 class DeploymentHealth(Struct, kw_only=True):
     state: DeploymentState
     vertices: list[VertexHealth]
+    warnings: list[str] = []
 
 
 class TraceRow(Struct, kw_only=True):

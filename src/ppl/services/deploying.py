@@ -139,6 +139,8 @@ def _start(ctx: Context, launch: Launch, request: api.Restart, verb: str) -> api
         if not outcome.has_run:
             message = f"{outcome.endpoint.name} was undeployed before it was ready."
             raise PplError("deploy_failed", message, suggestion=f"ppl deployment get {outcome.id}")
+        if runtime.ray and (report := ctx.workspace.gateway.health().get(outcome.id)):
+            ctx.warn(*report.warnings)
         result.status, result.url = outcome.status, endpoints.url_if_reachable(ctx, outcome.endpoint)
 
     ctx.then(wait)

@@ -11,10 +11,11 @@ import msgspec
 from sqlalchemy import select
 
 from ppl.errors import PplError
+from ppl.home import Home
 from ppl.progress import Progress, silent
 from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan
-from ppl.services import transitions
+from ppl.services import clusters, transitions
 from ppl.services.routes import current_routes
 from ppl.services.tasks import Task, Tasks
 from ppl.store.database import Database
@@ -28,8 +29,8 @@ _REVIVAL_PAUSE_SECONDS = 10
 
 
 class Rollouts:
-    def __init__(self, database: Database, gateway: Gateway, vault: Vault) -> None:
-        self._database, self._gateway, self._vault = database, gateway, vault
+    def __init__(self, home: Home, database: Database, gateway: Gateway, vault: Vault) -> None:
+        self._home, self._database, self._gateway, self._vault = home, database, gateway, vault
         self._tasks = Tasks()
         self._trials: set[str] = set()
         self._next_revival: dict[str, float] = {}
@@ -136,7 +137,11 @@ class Rollouts:
             if deployment.status not in LIVE or not deployment.encrypted_plan:
                 return
             plan = msgspec.json.decode(self._vault.decrypt(deployment.encrypted_plan), type=DeploymentPlan)
+            runtime = deployment.endpoint.runtime
+            rivals = clusters.rivals_of(db, runtime, protected=runtime.protected)
         try:
+            if deployment.status == "deploying":
+                clusters.require_ready(self._home, plan, runtime, rivals)
             self._start_through_crashes(plan, deployment.setup_timeout, progress)
         except PplError as error:
             if self._is_closed:

@@ -1,5 +1,7 @@
 """Runtimes. They belong to the workspace, not to a team."""
 
+from collections.abc import Callable
+
 from sqlalchemy import func, select
 
 from ppl.access.seals import Effect
@@ -7,9 +9,10 @@ from ppl.api import runtime as api
 from ppl.api.requests import Search
 from ppl.api.results import Named, Page
 from ppl.errors import PplError
-from ppl.services import confinement, lookup, naming, uses
+from ppl.runtime.drivers.ray import address
+from ppl.services import clusters, confinement, lookup, naming, uses
 from ppl.services.clock import moment
-from ppl.services.context import Context, serves
+from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.paging import page
 from ppl.services.views import extended
 from ppl.services.workspace import LOCAL_RUNTIME
@@ -26,7 +29,7 @@ def create(ctx: Context, request: api.Create) -> api.Runtime:
         protected=request.protected,
         open_to_agents=request.open_to_agents,
         max_workers=request.max_workers or None,
-        ray=request.ray,
+        ray=request.ray and address.canonical(request.ray),
     )
     ctx.authorize(Effect(f"create the runtime {request.name}", None, detail=_terms(runtime)))
     if request.protected:
@@ -46,8 +49,13 @@ def get(ctx: Context, request: api.Get) -> api.Runtime:
     return _whole(ctx, lookup.find(ctx, Runtime, request.runtime))
 
 
-@serves(api.UPDATE)
-def update(ctx: Context, request: api.Update) -> api.Runtime:
+@serves_slowly(api.UPDATE)
+def update(ctx: Context, request: api.Update) -> Callable[[], api.Runtime]:
+    _require_no_neighbours(ctx, request)
+    return lambda: _update(ctx, request)
+
+
+def _update(ctx: Context, request: api.Update) -> api.Runtime:
     runtime = lookup.subject(ctx, Runtime, request.runtime)
     before, was_protected, was_closed = _terms(runtime), runtime.protected, runtime.closed_to_agents
     if request.protected is not None:
@@ -108,14 +116,19 @@ def _require_not_local(runtime: Runtime, change: str) -> None:
 
 
 def _require_own_cluster(ctx: Context, runtime: Runtime) -> None:
-    others = select(Runtime).where(Runtime.ray == runtime.ray, Runtime.protected != runtime.protected)
-    if runtime.ray and (other := ctx.db.scalar(others)):
-        raise PplError(
-            "conflict",
-            "A protected runtime cannot share a Ray cluster with an unprotected one.",
-            detail=f"The runtime {other.name} uses {runtime.ray}, and code on a cluster can reach all of it.",
-            suggestion=f"ppl runtime get {other.id}",
-        )
+    clusters.require_other_address(runtime, clusters.rivals_of(ctx.db, runtime, protected=runtime.protected))
+
+
+def _require_no_neighbours(ctx: Context, request: api.Update) -> None:
+    """A deploy asks the clusters whether they are one. That comes too late for what already runs."""
+    if request.protected is None or ctx.work.rehearsing:
+        return
+    with ctx.reading():
+        runtime = lookup.find(ctx, Runtime, request.runtime)
+        rivals = clusters.rivals_of(ctx.db, runtime, protected=request.protected)
+        is_in_use = any(load(ctx, each)[0] for each in (runtime, *rivals))
+    if rivals and is_in_use:
+        clusters.require_other_cluster(ctx.workspace.home, runtime, rivals)
 
 
 def _require_only_releases(ctx: Context, runtime: Runtime) -> None:

@@ -3,7 +3,7 @@
 Every method is called on the gateway's event loop, and must call back on it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from ppl.home import Home
@@ -36,6 +36,10 @@ class Worker(Protocol):
 
 
 class Driver(Protocol):
+    @property
+    def warnings(self) -> Collection[str]:
+        """What whoever deploys should know about other machines on which workers have started."""
+
     async def start(self, plan: WorkerPlan, setup: bytes, listener: Listener, progress: Progress) -> Worker:
         """Build what `plan` needs, start one worker, and send it SETUP with `setup` as the first part.
 
@@ -49,9 +53,10 @@ class Driver(Protocol):
 def driver_for(home: Home, ray_address: str) -> Driver:
     """A driver for one deployment."""
     from ppl.build.node import NodeState
-    from ppl.errors import PplError
     from ppl.runtime.drivers.local import LocalDriver
 
     if ray_address:
-        raise PplError("deploy_failed", "This release has no driver for Ray.")
+        from ppl.runtime.drivers.ray.driver import RayDriver
+
+        return RayDriver(home, ray_address)
     return LocalDriver(NodeState(home.node, home.blobs.joinpath), hidden=home.root)

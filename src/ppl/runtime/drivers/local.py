@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -32,6 +33,8 @@ class _Place:
 
 
 class LocalDriver:
+    warnings: Collection[str] = ()
+
     def __init__(self, node: NodeState, hidden: Path, node_id: str = "local") -> None:
         """`hidden` is the folder that holds the node's state, of which a worker sees only its own share."""
         self._node = node

@@ -90,7 +90,10 @@ class Deployment:
         self._drained.set()
 
     def health(self) -> DeploymentHealth:
-        return DeploymentHealth(state=self.state, vertices=[stage.health() for stage in self._wiring.stages])
+        vertices = [stage.health() for stage in self._wiring.stages]
+        return DeploymentHealth(
+            state=self.state, vertices=vertices, warnings=sorted(self._context.driver.warnings)
+        )
 
     async def call(self, inputs: Row, trace: Trace | None = None) -> Row:
         """The reply of a graph that does not reply with a stream."""

@@ -1,0 +1,109 @@
+"""What machines have, and whether a plan asks for more."""
+
+import contextlib
+import os
+import shlex
+import socket
+import subprocess
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import psutil
+from msgspec import Struct
+
+from ppl import limits
+from ppl.errors import PplError
+from ppl.runtime.plan import DeploymentPlan, Resources
+
+_KINDS = Resources.__struct_fields__
+
+
+class Machine(Struct, kw_only=True):
+    # What a driver reports as a worker's node.
+    id: str
+    name: str
+    address: str
+    is_alive: bool = True
+    resources: Resources
+    gpus: list[str] = []
+
+
+def this_machine() -> Machine:
+    gpus = _gpus()
+    resources = Resources(cpu=os.cpu_count() or 1, gpu=len(gpus), memory=psutil.virtual_memory().total)
+    return Machine(id="local", name=socket.gethostname(), address="127.0.0.1", resources=resources, gpus=gpus)
+
+
+def asks_for_resources(plan: DeploymentPlan) -> bool:
+    return any(need != Resources() for _, need, _ in _needs(plan))
+
+
+def require_room(plan: DeploymentPlan, machines: Sequence[Machine], runtime: str, *, reserved: bool) -> None:
+    """Each replica must fit on one machine. Where resources are `reserved`, all must fit at once too."""
+    offers = [machine.resources for machine in machines]
+    faults = dict(_oversized(plan, offers))
+    if reserved and not faults:
+        faults = dict(_overbooked(plan, offers))
+    if faults:
+        raise PplError(
+            "deploy_failed",
+            f"On {runtime}, {next(iter(faults.values()))} (worker.resources).",
+            detail="\n".join(
+                f"{each.name} ({each.address}) has {_text(each.resources)}." for each in machines
+            ),
+            suggestion=f"ppl node list --runtime {shlex.quote(runtime)}",
+            fields=faults,
+        )
+
+
+def _oversized(plan: DeploymentPlan, offers: list[Resources]) -> Iterator[tuple[str, str]]:
+    for name, need, _ in _needs(plan):
+        if not any(_copies(need, offer) for offer in offers):
+            lacking = {
+                kind: getattr(need, kind)
+                for kind in _KINDS
+                if all(getattr(need, kind) > getattr(offer, kind) for offer in offers)
+            }
+            yield (
+                name,
+                f"no node has the {_text(Resources(**lacking) if lacking else need)} that {name} needs",
+            )
+
+
+def _overbooked(plan: DeploymentPlan, offers: list[Resources]) -> Iterator[tuple[str, str]]:
+    for name, need, replicas in _needs(plan):
+        if (room := sum(_copies(need, offer) for offer in offers)) < replicas:
+            yield name, f"{name} has {replicas} replicas of {_text(need)} each, and the nodes hold {room}"
+    for kind in _KINDS:
+        wanted = round(sum(getattr(need, kind) * replicas for _, need, replicas in _needs(plan)), 4)
+        if wanted > (total := sum(getattr(offer, kind) for offer in offers)):
+            yield (
+                kind,
+                f"the graph needs {_amount(kind, wanted)} in all, and the nodes have {_amount(kind, total)}",
+            )
+
+
+def _needs(plan: DeploymentPlan) -> list[tuple[str, Resources, int]]:
+    return [(each.name, each.worker.resources, each.worker.replicas) for each in plan.vertices if each.worker]
+
+
+def _copies(need: Resources, offer: Resources) -> int:
+    pairs = zip(msgspec.structs.astuple(need), msgspec.structs.astuple(offer), strict=True)
+    return min((int(round(has / wants, 6)) for wants, has in pairs if wants), default=limits.WORKERS.value)
+
+
+def _text(resources: Resources) -> str:
+    return ", ".join(_amount(kind, getattr(resources, kind)) for kind in _KINDS if getattr(resources, kind))
+
+
+def _amount(kind: str, amount: float) -> str:
+    return f"memory: {amount / limits.MB:,.0f}Mi" if kind == "memory" else f"{kind}: {amount:g}"
+
+
+def _gpus() -> list[str]:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        return subprocess.run(
+            command, capture_output=True, text=True, check=True, timeout=10
+        ).stdout.splitlines()
+    return []

@@ -1,0 +1,105 @@
+"""What passes between the gateway, the bridge and a node. The bridge relays most of it unchanged."""
+
+import asyncio
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct, msgpack
+
+from ppl.progress import Channel
+from ppl.runtime.plan import WorkerPlan
+from ppl.worker.codec import Buffer
+
+# The reader's buffer. A larger message still passes.
+BUFFER = 2**22
+
+_LENGTH = struct.Struct("<Q")
+
+
+class Message(Struct, tag=True, array_like=True):
+    # Numbered by the gateway.
+    worker: int
+
+
+class Start(Message):
+    plan: WorkerPlan
+    setup: bytes
+
+
+class Stop(Message):
+    pass
+
+
+class ToWorker(Message):
+    kind: int
+    call: int
+    parts: list[memoryview]
+
+
+class Said(Message):
+    channel: Channel
+    text: str
+
+
+class Wanted(Message):
+    """The node asks the bridge for the next piece of a package or file."""
+
+    digest: str
+    offset: int
+
+
+class Started(Message):
+    node_id: str
+    warnings: list[str]
+
+
+class FromWorker(Message):
+    pid: int
+    kind: int
+    call: int
+    parts: list[memoryview]
+
+
+class Printed(Message):
+    data: bytes
+
+
+class Refused(Message):
+    """In place of `Started`, and last."""
+
+    envelope: dict[str, Any]
+
+
+class Exited(Message):
+    """Last."""
+
+    cause: str
+
+
+class Broken(Message):
+    """The bridge could not join the cluster, which concerns every worker."""
+
+    envelope: dict[str, Any]
+
+
+Order = Start | Stop | ToWorker
+Event = Said | Wanted | Started | FromWorker | Printed | Refused | Exited | Broken
+
+ORDERS = msgpack.Decoder(list[Order])
+EVENTS = msgpack.Decoder(list[Event])
+
+
+def views(parts: Sequence[Buffer]) -> list[memoryview]:
+    return [memoryview(part) for part in parts]
+
+
+def write(writer: asyncio.StreamWriter, batch: Sequence[Message]) -> None:
+    if not writer.is_closing():
+        body = msgpack.encode(batch)
+        writer.writelines((_LENGTH.pack(len(body)), body))
+
+
+async def read(reader: asyncio.StreamReader) -> bytes:
+    (length,) = _LENGTH.unpack(await reader.readexactly(_LENGTH.size))
+    return await reader.readexactly(length)

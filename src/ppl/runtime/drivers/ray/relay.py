@@ -1,0 +1,160 @@
+"""One worker as the bridge sees it: an actor that Ray places, and the messages to and from it."""
+
+import asyncio
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import ray
+from msgspec import msgpack
+from ray.exceptions import RayError
+
+from ppl import __version__
+from ppl.errors import PplError
+from ppl.runtime.drivers.ray import actor, launching, messages
+from ppl.runtime.plan import Resources
+
+_CHUNK = 8 * 2**20
+_PLACEMENT_SECONDS = 30
+_STOP_SECONDS = 5
+# Ray counts in ten-thousandths.
+_LEAST_SHARE = 0.0001
+
+ray.cloudpickle.register_pickle_by_value(actor)  # type: ignore[no-untyped-call]
+_ACTOR: Any = ray.remote(actor.Supervisor)
+
+
+class Relay:
+    """One call of each kind is open at a time. That keeps the order, and batches messages under load."""
+
+    def __init__(self, start: messages.Start, blobs: Path, gateway: asyncio.StreamWriter) -> None:
+        self._number, self._plan = start.worker, start.plan
+        self._blobs, self._gateway = blobs, gateway
+        self._orders: list[messages.Order] = [start]
+        self._has_orders = asyncio.Event()
+        self._has_orders.set()
+        self._is_stopping = asyncio.Event()
+        self._has_started = False
+        self._actor: Any = None
+        self._node = "its node"
+
+    def forward(self, order: messages.Order) -> None:
+        self._orders.append(order)
+        self._has_orders.set()
+        if isinstance(order, messages.Stop):
+            self._is_stopping.set()
+
+    async def run(self) -> None:
+        """Whatever happens, the gateway hears of the worker's end, once."""
+        placed = asyncio.create_task(self._place())
+        tasks = [
+            asyncio.create_task(each) for each in (self._receive(placed), self._send(placed), self._cut_off())
+        ]
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        last: messages.Event
+        try:
+            last = next(task for task in tasks if task in done).result()
+        except PplError as error:
+            last = messages.Refused(self._number, error.envelope())
+        except RayError as error:
+            print(f"An actor on {self._node} was lost: {error}", flush=True)
+            last = messages.Exited(self._number, f"was lost on {self._node} ({type(error).__name__})")
+        for task in (placed, *tasks):
+            task.cancel()
+        await asyncio.gather(placed, *tasks, return_exceptions=True)
+        messages.write(self._gateway, [last])
+        if self._actor:
+            await asyncio.to_thread(ray.kill, self._actor)
+
+    async def _place(self) -> None:
+        need = self._plan.resources
+        options = await asyncio.to_thread(_options, need)
+        try:
+            self._actor = _ACTOR.options(**options).remote()
+        except ValueError as error:
+            raise PplError("invalid", "Ray does not take its resources.", detail=str(error)) from None
+        try:
+            async with asyncio.timeout(None if need == Resources() else _PLACEMENT_SECONDS):
+                address, fault = await self._actor.open.remote(__version__)
+        except TimeoutError:
+            raise PplError(
+                "unavailable",
+                f"Ray found no node with its resources free within {_PLACEMENT_SECONDS} s.",
+                detail=f"It needs cpu: {need.cpu:g}, gpu: {need.gpu:g} and memory: {need.memory}."
+                " A deployment keeps its share until the one that replaces it is ready.",
+            ) from None
+        self._node = f"node {address}"
+        if fault:
+            raise PplError(
+                "unavailable",
+                f"Node {address} {fault}.",
+                detail=f"Install this where Ray runs there: pip install 'ppl-platform[ray]=={__version__}'",
+                suggestion=launching.MANUAL,
+            )
+
+    async def _send(self, placed: asyncio.Task[None]) -> messages.Event:
+        await placed
+        while True:
+            await self._has_orders.wait()
+            self._has_orders.clear()
+            orders, self._orders = self._orders, []
+            await self._actor.obey.remote(msgpack.encode(orders))
+
+    async def _receive(self, placed: asyncio.Task[None]) -> messages.Event:
+        await placed
+        while True:
+            events = messages.EVENTS.decode(await self._actor.take.remote())
+            relayed: list[messages.Event] = []
+            for event in events:
+                if isinstance(event, messages.Wanted):
+                    await self._actor.supply.remote(await asyncio.to_thread(self._chunk, event))
+                elif isinstance(event, messages.Exited | messages.Refused):
+                    messages.write(self._gateway, relayed)
+                    return event
+                else:
+                    self._has_started |= isinstance(event, messages.Started)
+                    relayed.append(event)
+            messages.write(self._gateway, relayed)
+            await self._gateway.drain()
+
+    async def _cut_off(self) -> messages.Event:
+        await self._is_stopping.wait()
+        if self._has_started:
+            await asyncio.sleep(_STOP_SECONDS)
+        return messages.Exited(self._number, "was stopped")
+
+    def _chunk(self, wanted: messages.Wanted) -> bytes:
+        """Empty at the end. A node gets only what its worker's plan names."""
+        if wanted.digest not in {
+            self._plan.digest,
+            *(file.digest for file in self._plan.files.values() if file),
+        }:
+            return b""
+        try:
+            with (self._blobs / wanted.digest).open("rb") as blob:
+                blob.seek(wanted.offset)
+                return blob.read(_CHUNK)
+        except OSError as error:
+            raise PplError(
+                "unavailable", "The server cannot read a package or file.", detail=str(error)
+            ) from None
+
+
+def _options(need: Resources) -> dict[str, Any]:
+    nodes = ray.nodes()  # type: ignore[no-untyped-call]
+    idle = [node["NodeID"] for node in nodes if node["Alive"] and not node["Resources"].get("CPU")]
+    limits = {name: value for name, value in os.environ.items() if name.startswith("PPL_MAX_")}
+    return {
+        "num_cpus": need.cpu and max(need.cpu, _LEAST_SHARE),
+        # A worker can share one GPU, but not parts of several.
+        "num_gpus": math.ceil(need.gpu) if need.gpu > 1 else need.gpu and max(need.gpu, _LEAST_SHARE),
+        # Ray places an actor that asks for nothing at random, whatever the strategy.
+        "memory": need.memory or 1,
+        "scheduling_strategy": "SPREAD",
+        "label_selector": {"ray.io/node-id": f"!in({','.join(idle)})"} if idle else None,
+        "max_concurrency": 3,
+        "enable_task_events": False,
+        # Ray would kill the keeper with its actor, before it had ended the worker's descendants.
+        "runtime_env": {"env_vars": limits | {"RAY_kill_child_processes_on_worker_exit": "0"}},
+    }
