@@ -59,7 +59,10 @@ def _as_unavailable() -> Iterator[None]:
         raise PplError(
             "unavailable",
             "The workspace's database cannot be used right now.",
-            detail=str(getattr(error, "orig", error)).strip(),
+            # SQLite calls it an I/O error when there is no room for the index of its log.
+            detail="database or disk is full"
+            if getattr(getattr(error, "orig", None), "sqlite_errorname", "") == "SQLITE_IOERR_SHMSIZE"
+            else str(getattr(error, "orig", error)).strip(),
             suggestion="ppl docs get troubleshooting/server",
         ) from error
 
