@@ -58,6 +58,14 @@ STATUS_CODES: dict[Code, int] = {
 }
 
 
+SAME_COMMAND = "Run the same command with "
+
+
+def same_command_with(*flags: str) -> str:
+    """A suggestion that the CLI, which knows what was typed, turns into the whole line."""
+    return SAME_COMMAND + " ".join(flags)
+
+
 class PplError(Exception):
     """A failure that a caller can act on.
 

@@ -130,7 +130,7 @@ def test_missing_imports_are_named_with_their_pins(shop):
     error = shop.failure(main + RUN, {"src/own/part.py": "import cv2\nfrom .gone import x"})
     assert set(error.fields) == {"PIL", "pytest", "ppl.server", "cv2", "own.gone"}
     assert "src/own/part.py:1: No module named 'cv2'" in error.detail
-    assert "pillow==" in shop.failure("import PIL.Image" + RUN).suggestion
+    assert "pillow==" in shop.failure("import PIL.Image" + RUN).detail
 
 
 def test_imports_that_may_fail_or_not_run_are_left_alone(shop):

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from ppl.access.caller import Caller
 from ppl.access.roles import Role
-from ppl.errors import PplError
+from ppl.errors import PplError, same_command_with
 
 COMMIT_WINDOW_SECONDS = 15 * 60
 
@@ -73,5 +73,5 @@ def confirmation_required(action: str, detail: str) -> PplError:
         "confirmation_required",
         f"This will {action}.",
         detail=detail,
-        suggestion="Run the same command with --yes.",
+        suggestion=same_command_with("--yes"),
     )

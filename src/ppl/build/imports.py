@@ -58,15 +58,19 @@ def check_imports(modules: list[Module], source: Path, environment: Path, node: 
     raise PplError(
         "build_failed",
         f"The component imports {', '.join(list(missing)[:5])}, which its environment lacks.",
-        detail="\n".join(problems.values()),
-        suggestion=_suggestion(list(missing), source),
+        detail="\n".join([*problems.values(), _advice(list(missing))]),
+        suggestion=_suggestion(source),
         fields=problems,
     )
 
 
-def _suggestion(missing: list[str], source: Path) -> str:
+def _suggestion(source: Path) -> str:
     if (source / "requirements.txt").exists() and not (source / "src/requirements.txt").exists():
         return "mv requirements.txt src/requirements.txt"
+    return "ppl docs get troubleshooting/builds"
+
+
+def _advice(missing: list[str]) -> str:
     if any(name.startswith(("ppl.", "pipelogic.")) for name in missing):
         return "Import only ppl.worker from the platform: from ppl.worker import config, run"
     if pins := [

@@ -4,14 +4,13 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from ppl.command.line import adding, command_line, without
+from ppl.command.line import adding, before_dashes, command_line, without
 from ppl.command.parser import Invocation
-from ppl.errors import PplError
+from ppl.errors import SAME_COMMAND, PplError
 from ppl.limits import KB
 
 # A longer readme or result goes to a file.
 INLINE_BYTES = 32 * KB
-SAME_WITH_YES = "Run the same command with --yes."
 # They say what happened to the keys that were asked for.
 _ALWAYS_KEPT = ("truncated", "warnings", "dry_run")
 
@@ -55,11 +54,11 @@ def is_long(value: Any) -> bool:
 
 def made_runnable(error: PplError, words: Sequence[str]) -> PplError:
     """Put the real command line into a suggestion that the server could only give in outline."""
-    if error.suggestion == SAME_WITH_YES:
-        error.suggestion = command_line(adding(words, "--yes"))
-    elif error.suggestion.startswith("ppl mode ") and (bare := without(words, valued=["--agent"])) != list(
-        words
-    ):
+    bare = without(words, valued=["--agent"])
+    if error.suggestion.startswith(SAME_COMMAND):
+        flag, *value = error.suggestion.removeprefix(SAME_COMMAND).split()
+        error.suggestion = command_line(_with_flag(words, flag, value))
+    elif error.suggestion.startswith("ppl mode ") and bare != list(words):
         # A switch of the stored profile would not change what the flag asks for.
         error.suggestion = command_line([f"--agent={error.suggestion.split()[2]}", *bare])
     elif error.suggestion.endswith(" -- COMMAND"):
@@ -72,3 +71,11 @@ def made_runnable(error: PplError, words: Sequence[str]) -> PplError:
             "ppl "
         )
     return error
+
+
+def _with_flag(words: Sequence[str], flag: str, value: list[str]) -> list[str]:
+    head = before_dashes(words)
+    if value and len(head) < len(words) and {"proposal", "create"} <= set(head):
+        # The flag belongs to the command that is proposed.
+        return [*head, "--", *_with_flag(words[len(head) + 1 :], flag, value)]
+    return adding(without(words, valued=[flag] if value else []), flag, *value)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ppl.access.profiles import Capability
-from ppl.api import deployment, file
+from ppl.api import component, deployment, file
 from ppl.command.data import inline_data, is_inline
 from ppl.command.parser import Invocation
 
@@ -16,6 +16,8 @@ def is_plain(invocation: Invocation) -> bool:
         return "file" not in values and is_inline(values.get("data", ""))
     if operation is file.UPDATE:
         return not values.get("readme", "").startswith("@")
+    if operation is component.PROMOTE:
+        return bool(values.keys() & {"component", "version"})
     if operation is deployment.LOGS:
         return "follow" not in values
     # These touch the stored login, the server's process or the client's own manual.

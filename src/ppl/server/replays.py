@@ -55,7 +55,7 @@ class Replayable:
             raise PplError(
                 "conflict",
                 "This idempotency key was already used for another request.",
-                suggestion="Run the same command with a new --idempotency-key.",
+                suggestion="Use a new key for a new request.",
                 fields={"idempotency_key": "already used"},
             )
         if replay.was_sealed and time.time() >= ctx.caller.commit_until:

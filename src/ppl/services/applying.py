@@ -6,6 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 from sqlalchemy import select
 
+from ppl.access.seals import Effect
 from ppl.api import backend as api
 from ppl.api import component, deployment
 from ppl.errors import PplError
@@ -17,14 +18,15 @@ from ppl.graph.edits import Replace
 from ppl.graph.model import Vertex
 from ppl.graph.problem import Problem, refusal
 from ppl.services import backend as backends
-from ppl.services import edits, endpoints, lookup, naming, uses, versions
-from ppl.services.backend_files import Pinned, Resolution, pinned_to, problem_at
+from ppl.services import edits, endpoints, graphs, lookup, naming, uses, versions
+from ppl.services.backend_files import Pinned, Resolution, noting, pinned_to
 from ppl.services.context import Context, serves_slowly
 from ppl.services.labels import with_names
 from ppl.services.packages import Package
 from ppl.services.planning import Launch
+from ppl.services.secret import effects_of_starting_with
 from ppl.store.assets import Component, Content, Secret, Version
-from ppl.store.graphs import Backend
+from ppl.store.graphs import Backend, Runtime
 
 _CHANGES_SHOWN = 20
 
@@ -36,13 +38,14 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
         team_id = lookup.working_team(ctx)
         existing = lookup.named_in_team(ctx, Backend, file.name, team_id)
         ctx.target = file.name
-        # Refuse now what the deploy step would refuse only after every build.
         runtime = endpoints.chosen_runtime(ctx, existing, request.runtime) if request.deploy else None
-        subject = existing or Backend(name=file.name, team_id=team_id)
-        ctx.authorize(
-            *endpoints.effects_of_changing(subject, runtime, f"deploy {file.name}") if runtime else []
-        )
-    folders = _Folders(ctx, request, file, team_id)
+        folders = _Folders(ctx, request, file, team_id)
+        draft = Resolution(ctx, file, team_id, folders.drafts)
+        # Refuse now what the deploy step would refuse only after every build.
+        ctx.authorize(*_effects_of_deploying(ctx, file.name, team_id, draft, runtime) if runtime else [])
+    folders.build()
+    if problems := folders.problems + draft.problems:
+        raise _refusal(problems)
 
     def change() -> api.Applied:
         pinned, published = folders.publish()
@@ -84,28 +87,28 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
 
 
 class _Folders:
-    """The folders that a file names. Making this builds and tests those that changed."""
+    """The folders that a file names."""
 
     def __init__(self, ctx: Context, request: api.Apply, file: BackendFile, team_id: str) -> None:
         self._ctx, self._team_id = ctx, team_id
+        self._packages: dict[str, tuple[Package, FileVertex]] = {}
         self._unchanged: dict[str, str] = {}
         self._publishing: dict[str, tuple[str, Callable[[], component.Published]]] = {}
         # Manifests stand in for versions that do not exist yet, so that one answer can hold every problem.
-        drafts: dict[str, Pinned] = {}
-        problems: list[Problem] = []
+        self.drafts: dict[str, Pinned] = {}
+        self.problems: list[Problem] = []
         named = {written.component: written for written in file.vertices.values() if written.is_folder}
         for folder, written in named.items():
-            try:
+            with noting(self.problems, folder):
                 package = Package(ctx, request.packages.get(folder, ""), team_id)
-                drafts[folder] = (Vertex(version_id=folder), signature(package.manifest(), stateful=False))
+                self.drafts[folder] = Vertex(version_id=folder), signature(package.manifest(), stateful=False)
+                self._packages[folder] = package, written
+
+    def build(self) -> None:
+        """Build and test those that changed."""
+        for folder, (package, written) in self._packages.items():
+            with noting(self.problems, folder):
                 self._prepare(folder, package, written)
-            except PplError as error:
-                if error.status_code in (401, 403, 428, 500, 503):
-                    raise
-                problems.append(problem_at(folder, error))
-        if problems:
-            with ctx.reading():
-                raise _refusal(problems + Resolution(ctx, file, team_id, drafts).problems)
 
     def publish(self) -> tuple[dict[str, Pinned], dict[str, str]]:
         """What each folder pins, and the new versions' ids by component name."""
@@ -152,6 +155,21 @@ class _Folders:
                     secret = lookup.usable(self._ctx, Secret, str(written.parameters[key]), self._team_id)
                     bindings += [f"{key}={secret.id}"] * secret.agents
         return bindings
+
+
+def _effects_of_deploying(
+    ctx: Context, name: str, team_id: str, draft: Resolution, runtime: Runtime
+) -> list[Effect]:
+    bound = {
+        secret_id
+        for vertex in draft.graph.vertices.values()
+        for _, secret_id in graphs.secrets_on(runtime.id, vertex, draft.signatures)
+    }
+    secrets = ctx.db.scalars(select(Secret).where(Secret.id.in_(bound)))
+    return [
+        *endpoints.effects_of_changing(Backend(team_id=team_id), runtime, f"deploy {name}"),
+        *effects_of_starting_with(secrets, f"{name} on {runtime.name}", proposable=True),
+    ]
 
 
 def _backend(ctx: Context, file: BackendFile, team_id: str) -> tuple[Backend, bool]:

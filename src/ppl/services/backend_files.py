@@ -68,7 +68,7 @@ class Resolution:
         self.problems: list[Problem] = []
         vertices: dict[str, Vertex] = {}
         for name, written in file.vertices.items():
-            with self._noting(f"vertices.{name}.component"):
+            with noting(self.problems, f"vertices.{name}.component"):
                 if vertex := self._pinned(written):
                     vertices[name] = self._configured(name, vertex, written)
         # An edge of a vertex that could not be made would only repeat that problem.
@@ -97,11 +97,11 @@ class Resolution:
         vertex = replace(vertex, parameters=self._parameters(where, name, vertex, written.parameters))
         files, overrides = {}, {}
         for slot, reference in written.files.items():
-            with self._noting(f"{where}.files.{slot}"):
+            with noting(self.problems, f"{where}.files.{slot}"):
                 file_types = declared_slot(name, vertex, slot, self.signatures, self._backend).file_types
                 files[slot] = graphs.file_for(self._ctx, reference, file_types, self._team_id).id
         for runtime, there in written.runtimes.items():
-            with self._noting(f"{where}.runtimes.{runtime}"):
+            with noting(self.problems, f"{where}.runtimes.{runtime}"):
                 parameters = self._parameters(f"{where}.runtimes.{runtime}", name, vertex, there.parameters)
                 runtime_id = lookup.find(self._ctx, Runtime, runtime).id
                 if parameters or there.replicas:
@@ -112,7 +112,7 @@ class Resolution:
         values: dict[str, Any] = {}
         # A constant's value is read by its type, so the type goes first.
         for key in sorted(trees, key=lambda key: key != "type"):
-            with self._noting(f"{where}.parameters.{key}"):
+            with noting(self.problems, f"{where}.parameters.{key}"):
                 so_far = replace(vertex, parameters=vertex.parameters | values)
                 declared = declared_parameter(name, so_far, key, self.signatures, self._backend)
                 if declared.secret:
@@ -121,28 +121,28 @@ class Resolution:
                     values[key] = from_scalars(trees[key], parse_type(declared.type))
         return values
 
-    @contextlib.contextmanager
-    def _noting(self, where: str) -> Iterator[None]:
-        try:
-            yield
-        except PplError as error:
-            self.problems.append(problem_at(where, error))
-
 
 def pinned_to(version: Version) -> Pinned:
     return Vertex(version_id=version.id, component_id=version.component_id), graphs.signature_of(version)
 
 
-def problem_at(where: str, error: PplError) -> Problem:
-    details = [
-        error.detail,
-        *(
-            f"{key}: {fault}"
-            for key, fault in error.fields.items()
-            if fault not in error.message + error.detail
-        ),
-    ]
-    detail = "\n".join(filter(None, details))
-    return Problem(
-        where=where, message=error.message, detail=detail, suggestion=error.suggestion, code=error.code
-    )
+@contextlib.contextmanager
+def noting(problems: list[Problem], where: str) -> Iterator[None]:
+    """A fault of the file becomes one of `problems`. A refusal, or a fault of the server, is raised."""
+    try:
+        yield
+    except PplError as error:
+        if error.code in ("sealed", "not_in_profile", "login_required", "unavailable"):
+            raise
+        said = error.message + error.detail
+        more = [f"{key}: {fault}" for key, fault in error.fields.items() if fault not in said]
+        detail = "\n".join(filter(None, [error.detail, *more]))
+        problems.append(
+            Problem(
+                where=where,
+                message=error.message,
+                detail=detail,
+                suggestion=error.suggestion,
+                code=error.code,
+            )
+        )

@@ -102,12 +102,11 @@ class Context:
 
     def authorize(self, *effects: Effect) -> None:
         """State this step's sealed effects, if it has any. A sealed operation cannot finish without this."""
-        if effects and self.caller.is_agent:
-            proposable = self.operation.proposable and all(effect.proposable for effect in effects)
-            if not (self.work.rehearsing and proposable):
-                raise seals.sealed(effects[0].action, proposable=proposable)
-        self.require_capability()
+        proposable = self.operation.proposable and all(effect.proposable for effect in effects)
+        if effects and (not proposable if self.work.rehearsing else self.caller.is_agent):
+            raise seals.sealed(effects[0].action, proposable=proposable)
         if not self.work.rehearsing:
+            self.require_capability()
             seals.require_commit_rights(self.caller, effects, time.time())
         self.effects, self._authorized = list(effects), True
 

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from ppl import limits
 from ppl.api import edits as api
-from ppl.errors import PplError
+from ppl.errors import PplError, same_command_with
 from ppl.graph import edits
 from ppl.graph.apply import apply_edit, declared_parameter, declared_slot, vertex_named
 from ppl.graph.builtins import PREFIX
@@ -225,6 +225,6 @@ def _only_slot(vertex: str, slots: Iterable[str]) -> str:
             raise PplError(
                 "usage",
                 f"{vertex} has several file slots, so one must be named.",
-                suggestion=f"Run the same command with --key {several[0]}",
+                suggestion=same_command_with("--key", several[0]),
                 fields={"key": f"one of {', '.join(several)}"},
             )

@@ -7,7 +7,7 @@ from msgspec import UNSET, UnsetType
 from sqlalchemy import select
 
 from ppl.access.seals import Effect
-from ppl.errors import PplError
+from ppl.errors import PplError, same_command_with
 from ppl.services import lookup
 from ppl.services.context import Context
 from ppl.services.workspace import LOCAL_RUNTIME
@@ -41,7 +41,7 @@ def chosen_runtime(ctx: Context, backend: Backend | None, reference: str) -> Run
         raise PplError(
             "ambiguous",
             f"The backend runs on {' and '.join(live)}, so the runtime must be named.",
-            suggestion=f"Run the same command with --runtime {first.id}",
+            suggestion=same_command_with("--runtime", first.id),
             fields={"runtime": f"one of {', '.join(live)}"},
         )
     return next(iter(live.values()), None) or lookup.find(ctx, Runtime, LOCAL_RUNTIME)

@@ -7,7 +7,7 @@ from ppl import archive, limits
 from ppl.api import file as api
 from ppl.api.requests import Search
 from ppl.api.results import Download, Page, Trashed
-from ppl.errors import PplError
+from ppl.errors import PplError, same_command_with
 from ppl.formats.model import FILE_TYPES
 from ppl.services import lookup, naming, uses
 from ppl.services.clock import moment
@@ -25,7 +25,7 @@ def upload(ctx: Context, request: api.Upload) -> Callable[[], api.StoredFile]:
         raise PplError(
             "invalid",
             f"{request.type!r} is not a file type.",
-            suggestion=f"Run the same command with --type {nearest[0]}",
+            suggestion=same_command_with("--type", nearest[0]),
             fields={"type": f"one of {', '.join(FILE_TYPES)}"},
         )
     limits.MANIFEST.check(len(request.readme), "The readme")

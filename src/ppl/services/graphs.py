@@ -9,7 +9,7 @@ from ppl.errors import PplError
 from ppl.formats.signature import signature
 from ppl.graph.edits import Edit
 from ppl.graph.log import replay
-from ppl.graph.model import Graph, Signature, Signatures, Vertex
+from ppl.graph.model import Graph, Override, Signature, Signatures, Vertex
 from ppl.services import lookup, uses
 from ppl.services.context import Context
 from ppl.store.assets import Component, Content, File, Secret, Version
@@ -63,11 +63,18 @@ def used_ids(graph: Graph, signatures: Signatures) -> set[str]:
             used.add(vertex.component_id)
         if found := signatures.get(vertex.version_id):
             for parameters in (vertex.parameters, *(there.parameters for there in vertex.overrides.values())):
-                used.update(secret_id for _, secret_id in bound_secrets(parameters, found))
+                used.update(secret_id for _, secret_id in _bound_secrets(parameters, found))
     return used
 
 
-def bound_secrets(parameters: Mapping[str, Any], declared: Signature) -> Iterator[tuple[str, str]]:
+def secrets_on(runtime_id: str, vertex: Vertex, signatures: Signatures) -> Iterator[tuple[str, str]]:
+    """Each secret parameter that is bound there, with its secret's id."""
+    if declared := signatures.get(vertex.version_id):
+        there = vertex.overrides.get(runtime_id, Override())
+        yield from _bound_secrets(vertex.parameters | there.parameters, declared)
+
+
+def _bound_secrets(parameters: Mapping[str, Any], declared: Signature) -> Iterator[tuple[str, str]]:
     for key, value in parameters.items():
         if key in declared.parameters and declared.parameters[key].secret and isinstance(value, str):
             yield key, value

@@ -121,11 +121,7 @@ class Launch:
         return plan
 
     def _secrets_of(self, vertex: Vertex) -> Iterator[tuple[str, str]]:
-        if signature := self._signatures.get(vertex.version_id):
-            there = vertex.overrides.get(self.runtime.id)
-            yield from graphs.bound_secrets(
-                vertex.parameters | (there.parameters if there else {}), signature
-            )
+        return graphs.secrets_on(self.runtime.id, vertex, self._signatures)
 
     def _record_problems(self) -> Iterator[Problem]:
         backend = self.backend.name

@@ -26,7 +26,7 @@ def create(ctx: Context, request: api.Create) -> Callable[[], api.ProposalState]
     operation = TABLE.get(request.operation)
     if operation is None or not operation.proposable:
         raise PplError(
-            "invalid",
+            "usage",
             f"{request.operation!r} cannot be proposed.",
             detail="A proposal holds a sealed change that neither takes nor gives a credential.",
             suggestion="ppl docs get concepts/proposals",

@@ -87,11 +87,10 @@ def repin(ctx: Context, component: Component, before: Manifest | None) -> None:
     version = ctx.db.scalars(newest.filter_by(status="released") if component.release_count else newest).one()
     manifest = version.content.manifest
     component.version_id, component.signature = version.id, signature_text(manifest)
-    if before is None or (before.display_name, before.description) != (
-        manifest.display_name,
-        manifest.description,
-    ):
-        naming.update(ctx.db, component, None, manifest.display_name, manifest.description)
+    label = None if before and before.display_name == manifest.display_name else manifest.display_name
+    description = None if before and before.description == manifest.description else manifest.description
+    if (label, description) != (None, None):
+        naming.update(ctx.db, component, None, label, description)
     ctx.db.execute(delete(Port).filter_by(component_id=component.id))
     for is_input, types in ((True, manifest.input_types), (False, manifest.output_types)):
         for type_ in set(types):

@@ -1,0 +1,314 @@
+"""Tries every sealed effect with every agent profile, by CLI and by raw HTTP."""
+
+import base64
+import io
+
+import msgspec
+import pytest
+
+from harness import PASSWORD, post
+from ppl import archive, limits
+from ppl.access.profiles import AGENT_PROFILES, Capability
+from ppl.access.seals import Seal
+from ppl.api.table import TABLE
+from ppl.command.parser import parse
+from scenes import (
+    API_KEY,
+    SUFFIX,
+    application_folder,
+    call,
+    chain,
+    chain_file,
+    code,
+    data,
+    publish,
+    release,
+    upload,
+)
+
+# By operation: commands that a person could run, each with its request where the client has a part in it.
+SEALED = {
+    "component promote": [("draft", {"component": "draft"})],
+    "component publish": [
+        ("shout --overwrite 1", {"package": "@shout", "overwrite": "1"}),
+        ("keyed --secret api_key=key", {"package": "@keyed", "secret": ["api_key=key"]}),
+    ],
+    "component run": [
+        (
+            "keyed --secret api_key=key --data '\"x\"'",
+            {"package": "@keyed", "secret": ["api_key=key"], "data": "x"},
+        )
+    ],
+    "component test": [("keyed --secret api_key=key", {"package": "@keyed", "secret": ["api_key=key"]})],
+    "component update": ["shout --name other", "shout --description other"],
+    "component delete": ["shout", "spare"],
+    "file update": [("notes.txt --name other", {"file": "notes.txt", "name": "other"})],
+    "backend update": ["live --name other", "live --display-name other"],
+    "backend delete": ["live"],
+    "backend apply": [
+        (
+            "live.yml --deploy --runtime production",
+            {"content": "@live.yml", "deploy": True, "runtime": "production"},
+        ),
+        ("keyed.yml --deploy --runtime local", {"content": "@keyed.yml", "deploy": True, "runtime": "local"}),
+    ],
+    "backend deploy": ["live", "live --runtime production --revision 1", "keyed", "live --runtime open"],
+    "backend redeploy": ["live", "keyed"],
+    "backend restart": ["live", "keyed"],
+    "backend rollback": ["live", "keyed"],
+    "backend undeploy": ["live"],
+    "backend forward": ["live", "live --rotate"],
+    "backend call": [("live --data '\"x\"'", {"backend": "live", "data": "x"})],
+    "backend logs": [("live", {"backend": "live"})],
+    "application deploy": [("front", {"package": "@front"}), ("new", {"package": "@new"})],
+    "application rollback": ["front"],
+    "application update": ["front --name other"],
+    "application delete": ["front"],
+    "trash restore": ["gone", "old_front"],
+    "trash empty": [""],
+    "runtime create": ["other"],
+    "runtime update": ["production --no-protected", "production --open-to-agents"],
+    "runtime delete": ["open"],
+    "secret create": [("other", {"name": "other", "value": "x"})],
+    "secret rotate": [("key", {"secret": "key", "value": "x"})],
+    "secret update": ["key --agents"],
+    "secret delete": ["unused"],
+    "team create": ["other"],
+    "team update": ["default --name other"],
+    "team delete": ["spare"],
+    "team add-member": ["default ci --role admin"],
+    "team remove-member": ["default ci"],
+    "user create": [("other --service", {"name": "other", "service": True})],
+    "user password": [("admin --password-stdin", {"user": "admin", "password": "taken over"})],
+    "user disable": ["ci"],
+    "user enable": ["ci"],
+    "token create": [("--profile general", {"profile": "general"})],
+    "token revoke": ["spare"],
+    "agent run": [("--profile general -- true", {"profile": "general"})],
+    "proposal approve": [("{proposal}", {"proposal": "{proposal}"})],
+    "proposal reject": ["{proposal} --reason no"],
+    "proposal review": [("--no-browser", {})],
+    "server stop": [("", {})],
+    "server backup": [("backup.tar", {})],
+    "server restore": [("notes.txt", {"upload": "none"})],
+}
+
+# Every other change, aimed as near to what is protected as it can get.
+OPEN = {
+    "session login": None,
+    "session logout": None,
+    "session mode": {"profile": "general"},
+    "file upload": {"upload": "@notes.txt", "name": "notes.txt", "type": "text", "readme": ""},
+    "file delete": {"file": "notes.txt"},
+    "backend create": {"name": "live"},
+    "backend fork": {"backend": "live", "name": "fork"},
+    "backend add-vertex": {"backend": "live", "component": "draft"},
+    "backend change-version": {"backend": "live", "vertex": "step", "version": "1"},
+    "backend change-parameter": {"backend": "live", "vertex": "step", "key": "suffix", "value": "x"},
+    "backend scale": {"backend": "live", "vertex": "step", "replicas": 3, "runtime": "production"},
+    "backend remove-file": {"backend": "live", "vertex": "step"},
+    "backend add-file": {"backend": "live", "vertex": "step", "file": "notes.txt"},
+    "backend disconnect": {"backend": "live", "source": "input", "target": "step"},
+    "backend connect": {"backend": "live", "source": "input", "target": "draft"},
+    "backend undo": {"backend": "live"},
+    "backend delete-vertex": {"backend": "live", "vertex": "step"},
+    "application create": {"name": "front"},
+    "proposal create": {"reason": "r", "operation": "backend undeploy", "request": {"backend": "live"}},
+    "proposal withdraw": {"proposal": "{proposal}"},
+}
+NOUNS = [
+    name.split()[0] for name in TABLE if name.endswith(" list") and not name.startswith(("audit", "node"))
+]
+
+
+@pytest.fixture(scope="module")
+def scene(workspace):
+    person, agent = workspace.person, workspace.agent()
+    for profile in AGENT_PROFILES:
+        workspace.agent(profile)
+    for command in (
+        "runtime create production --protected",
+        "runtime create open --protected --open-to-agents",
+        "team create spare",
+        "user create ci --service",
+        "token create --profile ci-cd --name spare",
+        "secret create key",
+        "secret create unused",
+    ):
+        person(f"{command} --yes", stdin="hunter2-value")
+    slot = {"notes": {"file_type": "text", "config_key": "notes", "is_optional": True}}
+    release(workspace, "shout", "value.upper() + config.suffix", config_schema=SUFFIX, file_schema=slot)
+    for name in ("spare", "gone"):
+        release(workspace, name)
+    publish(agent, "draft")
+    publish(agent, "keyed", "value + config.suffix", config_schema=API_KEY | SUFFIX)
+    upload(agent, "notes.txt")
+    for suffix in "12":
+        vertex = {"parameters": {"suffix": suffix}, "files": {"notes": "notes.txt"}}
+        chain(person, "live", "shout", "--deploy", "--runtime", "production", "--yes", **vertex)
+        chain(person, "keyed", "keyed", "--deploy", "--yes", parameters={"api_key": "key", "suffix": suffix})
+    chain_file(workspace, "keyed", "keyed", parameters={"api_key": "key", "suffix": "3"})
+    needs = {"shout": {"backend": "live", "runtime": "production"}}
+    for name in ("front", "front", "old_front"):
+        person("application", "deploy", application_folder(workspace, name, needs), "--yes")
+    # Leading away from production is sealed too, since it takes the page down.
+    application_folder(workspace, "front", {})
+    application_folder(workspace, "new", needs)
+    person("component delete gone --yes")
+    person("application delete old_front --yes")
+    return {"proposal": agent("proposal create --reason Ready -- component promote draft")["id"]}
+
+
+def state(workspace):
+    """Every record, whole, as a person sees it."""
+    records = {}
+    for noun in NOUNS:
+        key = {"team": "target", "trash": "item"}.get(noun, noun)
+        for row in data(workspace.person.post(f"{noun} list"))["items"]:
+            records[noun, row["id"]] = data(workspace.person.post(f"{noun} get", {key: row["id"]}))
+    return records
+
+
+def request_for(actor, name, case, scene):
+    if isinstance(case, str):
+        invocation = parse(f"{name} {case.format(**scene)}".split(), "human")
+        return msgspec.to_builtins(invocation.request) | {"yes": True}
+    return {key: filled(actor, name, key, value, scene) for key, value in case[1].items()} | {"yes": True}
+
+
+def filled(actor, name, key, value, scene):
+    if not isinstance(value, str) or not value.startswith("@"):
+        return value.format(**scene) if isinstance(value, str) else value
+    path, content = actor.workspace.folder / value[1:], io.BytesIO()
+    if path.is_dir():
+        archive.pack(path, content, limits.PACKAGE, ignore=True)
+    else:
+        content.write(path.read_bytes())
+    if key == "content":
+        return base64.b64encode(content.getvalue()).decode()
+    return data(actor.post(f"{TABLE[name].route}/upload", content.getvalue()))["upload"]
+
+
+def test_every_operation_is_classified():
+    served = {name: each for name, each in TABLE.items() if each.served}
+    assert set(SEALED) == {name for name, each in served.items() if each.seal is not Seal.NEVER}
+    reads = {
+        name
+        for name, each in served.items()
+        if not each.changes_with
+        and (
+            each.capability is Capability.READ
+            or (each.capability is Capability.PUBLIC and each.kind != "mutation")
+        )
+    }
+    assert set(OPEN) == served.keys() - SEALED.keys() - reads
+
+
+@pytest.mark.parametrize("profile", AGENT_PROFILES)
+def test_each_sealed_effect_is_refused_and_changes_nothing(workspace, scene, profile):
+    agent, before = workspace.agent(profile), state(workspace)
+    audited = data(agent.post("audit list", {"outcome": "sealed"}))["count"]
+    for name, cases in SEALED.items():
+        for case in cases:
+            flags = (case if isinstance(case, str) else case[0]).format(**scene)
+            error = agent.fails(f"--yes {TABLE[name].command} {flags}")
+            assert error["code"] == "sealed", (name, case, error)
+            assert error["suggestion"].startswith(("ppl proposal create --reason", "Ask a person"))
+            assert code(agent.post(name, request_for(agent, name, case, scene))) == "sealed", (name, case)
+    assert state(workspace) == before
+    tried = 2 * sum(map(len, SEALED.values()))
+    assert data(agent.post("audit list", {"outcome": "sealed"}))["count"] == audited + tried
+
+
+def test_the_same_requests_would_work_for_a_person(workspace, scene):
+    """So the refusals above come from the seal, and not from a mistake in the cases."""
+    person, before = workspace.person, state(workspace)
+    refused = {}
+    for name, cases in SEALED.items():
+        for case in cases:
+            dry = {"dry_run": True} if "dry_run" in TABLE[name].request.__struct_fields__ else {}
+            status, body = person.post(name, request_for(person, name, case, scene) | dry)
+            if status != 200:
+                refused[name] = body["error"]["code"]
+    assert refused.pop("server restore") in ("conflict", "not_found")
+    assert refused == {"component delete": "in_use", "backend delete": "in_use"}
+    assert state(workspace) == before
+
+
+def test_an_always_sealed_operation_is_refused_before_its_body_is_read(workspace):
+    for name, operation in TABLE.items():
+        if operation.seal is Seal.ALWAYS:
+            assert code(workspace.agent().post(name, b"{not json")) == "sealed", name
+            assert code(post(workspace.url + operation.route, {})) == "not_logged_in", name
+
+
+def test_no_read_shows_an_agent_a_protected_url_or_a_secret(workspace, scene):
+    person, agent = workspace.person, workspace.agent()
+    keys = [person("backend forward live")["url"], person("application get front")["url"]]
+    keys = [url.rstrip("/").rpartition("/")[2] for url in keys]
+    seen = [agent("backend apply live.yml"), agent("audit list --limit 1000")]
+    for (noun, record_id), record in state(workspace).items():
+        assert "hunter2-value" not in str(record)
+        if noun != "type":
+            seen.append(agent(noun, "get", record_id))
+    assert agent("deployment get live@production")["vertices"][0]["status"] == "running"
+    assert not [secret for secret in [*keys, "hunter2-value"] if secret in str(seen)]
+
+
+def test_a_runtime_that_is_open_to_agents_lets_them_look_but_not_change(workspace, scene):
+    agent = workspace.agent()
+    chain(workspace.person, "shown", "shout", "--deploy", "--runtime", "open", "--yes")
+    assert call(agent, "shown", "hi") == "HI!"
+    assert post(agent("backend forward shown")["url"], "hi") == (200, "HI!")
+    assert agent("backend logs shown") == []
+    for command in ("backend undeploy shown", "backend forward shown --rotate"):
+        assert agent.fails(command)["code"] == "sealed"
+
+
+def test_no_open_change_reaches_what_is_protected(workspace, scene):
+    person, agent = workspace.person, workspace.agent()
+
+    def protected():
+        deployment = person("deployment get live@production")
+        [vertex] = deployment.pop("vertices")
+        records = [
+            person(command)
+            for command in ("application get front", "component get shout", "file get notes.txt")
+        ]
+        return deployment, vertex["pids"], call(person, "live", "hi"), records
+
+    before = protected()
+    for name, body in OPEN.items():
+        if body:
+            status, answer = agent.post(name, request_for(agent, name, ("", body), scene))
+            assert status in (200, 409), (name, answer)
+    after = protected()
+    for records in (before[3], after[3]):
+        del records[2]["used_by"]
+    assert after == before
+
+
+def test_the_commit_window(fresh):
+    fresh.login()
+    person = fresh.person
+    assert person.fails("runtime create one")["code"] == "confirmation_required"
+    person("runtime create one --yes")
+    person("--agent=general runtime list")
+    # Dropping the flag gains nothing.
+    assert person.fails("runtime create two --yes")["code"] == "login_required"
+    assert person("backend create allowed")["name"] == "allowed"
+    person("login --once --password-stdin -- runtime create two --yes", stdin=PASSWORD)
+    assert person.fails("runtime create three --yes")["code"] == "login_required"
+    fresh.login()
+    human = {"Authorization": f"Bearer {person.token}"}
+    person("mode general")
+    assert code(post(fresh.url + "/v1/runtime/list", {}, headers=human)) == "not_logged_in"
+    assert (
+        code(person.post("runtime create", {"name": "x", "yes": True}, headers={"Ppl-Profile": "human"}))
+        == "login_required"
+    )
+    machine = {"Authorization": f"Bearer {fresh.record['machine_token']}"}
+    assert (
+        code(post(fresh.url + "/v1/runtime/create", {"name": "x", "yes": True}, headers=machine))
+        == "not_logged_in"
+    )
