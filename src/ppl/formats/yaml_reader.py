@@ -1,10 +1,13 @@
 """The one YAML reader. Scalars stay text until a declared type says what they mean."""
 
+import contextlib
+import re
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from ruamel.yaml import YAML, events
+from ruamel.yaml.cyaml import CParser
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
@@ -17,10 +20,22 @@ from ppl.typelang.literals import Quoted
 # Room for the deepest type, below the keys that lead to it.
 _KEY_LEVELS = 16
 _QUOTE = "put the value in quotes"
+# Where both parsers may accept a file and disagree: tabs, YAML 1.1's line breaks, and odd anchors.
+_READ_DIFFERENTLY = re.compile(rb"\t|\xc2\x85|\xe2\x80[\xa8\xa9]|[&*][\w-]++[:?%@`]")
 
 
 def read_yaml(content: bytes, file: str, manual_page: str) -> Node:
     limits.MANIFEST.check(len(content), file)
+    # The compiled parser is thirty times as fast. The pure one knows all of YAML 1.2, and explains faults.
+    if not _READ_DIFFERENTLY.search(content):
+        problems = Problems(file, manual_page)
+        with contextlib.suppress(YAMLError, UnicodeError):
+            value = _Composer(iter(CParser(content).get_event, None), problems).document()
+            return Node(value, "", 1, problems)
+    return read_in_python(content, file, manual_page)
+
+
+def read_in_python(content: bytes, file: str, manual_page: str) -> Node:
     problems = Problems(file, manual_page)
     try:
         with warnings.catch_warnings(action="ignore"):
