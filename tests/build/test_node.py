@@ -59,7 +59,7 @@ def test_a_killed_process_leaves_nothing_that_looks_finished(node):
     )
     assert subprocess.run([sys.executable, "-c", code, node.root]).returncode == -9
     assert node.file("plain", "m", False).read_text() == "weights"
-    assert node.collect(["plain"], [], [], older_than=0) == 1
+    assert node.collect(["plain"], [], [], older_than=3600) == 1
     assert not os.listdir(node.root / "scratch")
 
 
@@ -87,3 +87,16 @@ def test_collect_removes_only_what_is_unused_and_old(node):
     assert node.collect(["packed"], [""], ["kept"], older_than=0) == 2
     assert all(path.exists() for path in kept) and not any(path.exists() for path in unused)
     assert list((node.root / "scratch").iterdir()) == kept[-1:]
+
+
+def test_the_package_cache_is_emptied_once_its_unused_part_is_past_the_limit(node, tmp_path, monkeypatch):
+    monkeypatch.setenv(limits.PACKAGE_CACHE.variable, "100")
+    cache = node.root / "packages"
+    cache.mkdir(parents=True)
+    (cache / "used").write_bytes(bytes(1000))
+    (tmp_path / "installed").hardlink_to(cache / "used")
+    node.collect([], [], [], older_than=60)
+    assert (cache / "used").exists()
+    (cache / "unused").write_bytes(bytes(1000))
+    node.collect([], [], [], older_than=60)
+    assert not (cache / "unused").exists() and (tmp_path / "installed").read_bytes() == bytes(1000)

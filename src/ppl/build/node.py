@@ -16,6 +16,7 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from ppl import limits
+from ppl.build.cache import trim_cache
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
 
@@ -122,7 +123,6 @@ class NodeState:
             "files": lambda name: name.rpartition("-")[0] in kept_digests,
             "environments": kept_environments.__contains__,
             "caches": kept_caches.__contains__,
-            "scratch": lambda name: _is_running(name.partition("-")[0]),
         }
         cutoff = time.time() - older_than
         unused = [
@@ -131,7 +131,14 @@ class NodeState:
             for path in self._area(area).iterdir()
             if not kept(path.name)
         ]
-        return sum(self._remove(path, cutoff) for path in unused)
+        # What a killed process left can be a whole environment, and nobody will ask for it again.
+        abandoned = [path for path in self._area("scratch").iterdir() if not _is_owned(path)]
+        for path in abandoned:
+            self.discard(path)
+        removed = sum(self._remove(path, cutoff) for path in unused)
+        # A cache that PPL_PACKAGE_CACHE names may serve other programs too, so it is left alone.
+        trim_cache(self.root / "packages")
+        return len(abandoned) + removed
 
     def _remove(self, path: Path, cutoff: float) -> bool:
         try:
@@ -188,9 +195,9 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _is_running(pid: str) -> bool:
+def _is_owned(scratch: Path) -> bool:
     try:
-        os.kill(int(pid), 0)
+        os.kill(int(scratch.name.partition("-")[0]), 0)
     except (ValueError, ProcessLookupError, PermissionError):
         return False
     return True

@@ -54,6 +54,17 @@ def read_log(
     return found[::-1]
 
 
+def logged_before(home: Home, moment: float) -> set[str]:
+    """The ids of the deployments that have a log and have added nothing to it since `moment`."""
+    found = set()
+    for path in (home.logs / "deployments").glob("*.jsonl"):
+        deployment_id = path.name.partition(".")[0]
+        with contextlib.suppress(FileNotFoundError):
+            if _files(home, deployment_id)[0].stat().st_mtime < moment:
+                found.add(deployment_id)
+    return found
+
+
 def delete_log(home: Home, deployment_id: str) -> None:
     for path in _files(home, deployment_id):
         path.unlink(missing_ok=True)

@@ -6,7 +6,8 @@ from collections import Counter
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from ppl.runtime.logs import delete_log
+from ppl.home import Home
+from ppl.runtime.logs import delete_log, logged_before
 from ppl.services.clock import DAY
 from ppl.services.deleting import KEPT_SECONDS, purge
 from ppl.services.workspace import Workspace
@@ -34,6 +35,7 @@ def collect(workspace: Workspace) -> None:
     workspace.blobs.expire_uploads(_UNCLAIMED_UPLOAD_SECONDS)
     with workspace.database.reading() as db:
         _collect_builds(workspace, db)
+        _collect_ownerless_logs(workspace.home, set(db.scalars(select(Deployment.id))), now - DAY)
 
 
 def wanted_blobs(db: Session) -> set[str]:
@@ -66,3 +68,9 @@ def _collect_builds(workspace: Workspace, db: Session) -> None:
         *db.scalars(select(Release.digest)),
     }
     workspace.node.collect(digests, {lock for _, lock in builds}, caches, _UNUSED_BUILD_SECONDS)
+
+
+def _collect_ownerless_logs(home: Home, deployment_ids: set[str], cutoff: float) -> None:
+    """Those of purged backends and of trials that a crash cut short. A recent one may be a live trial's."""
+    for deployment_id in logged_before(home, cutoff) - deployment_ids:
+        delete_log(home, deployment_id)
