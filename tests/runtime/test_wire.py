@@ -57,7 +57,7 @@ def test_short_long_and_deep_values_are_malformed(data):
 
 @seeded
 @given(
-    st.lists(st.tuples(st.integers(0, 255), st.integers(0, 99), st.lists(st.binary()))), st.integers(1, 99)
+    st.lists(st.tuples(st.integers(0, 127), st.integers(0, 99), st.lists(st.binary()))), st.integers(1, 99)
 )
 def test_frames_are_the_same_however_the_stream_is_cut(frames, step):
     assert read_all(b"".join(piece for frame in frames for piece in pieces(*frame)), step) == frames

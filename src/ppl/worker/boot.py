@@ -16,7 +16,7 @@ from ppl.worker.function import Function
 
 
 def main() -> None:
-    channel = Channel(int(sys.argv[1]))
+    channel = Channel(memory=int(sys.argv[1]), descriptor=int(sys.argv[2]))
     # The supervisor's part holds what only the node knows: where the source and the bound files lie.
     _, _, (from_gateway, from_node) = channel.receive()
     setup, place = decode(from_gateway), decode(from_node)

@@ -8,18 +8,19 @@ from collections import deque
 from collections.abc import Sequence
 from functools import partial
 
-from ppl.worker import frames
+from ppl.worker import frames, slots
 from ppl.worker.codec import Buffer
 
 
 class Channel:
     """Any thread may send; one receives. Both end the process once the other side has closed."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, memory: int) -> None:
+        incoming, self._slot = slots.attach(memory)
         os.set_inheritable(descriptor, False)
         self.descriptor = descriptor
         self._read = partial(os.read, descriptor)
-        self._reader = frames.FrameReader(sys.maxsize)
+        self._reader = frames.FrameReader(sys.maxsize, incoming)
         self._received: deque[frames.Frame] = deque()
         self._sending = _thread.allocate_lock()
         self._poll = select.poll()
@@ -27,7 +28,7 @@ class Channel:
 
     def send(self, kind: int, call: int, parts: Sequence[Buffer] = ()) -> None:
         with self._sending:
-            for piece in frames.pieces(kind, call, parts):
+            for piece in frames.pieces(kind, call, parts, self._slot):
                 try:
                     while (written := os.write(self.descriptor, piece)) < len(piece):
                         piece = memoryview(piece)[written:]

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable, Sequence
 
 from ppl.worker.codec import Buffer, Malformed
+from ppl.worker.slots import NO_SLOT, Slot
 
 VERSION = 1
 
@@ -25,10 +26,12 @@ _LENGTH = struct.Struct("<Q")
 # Most frames hold one small value, and are written and read in one step.
 _WITH_ONE_PART = struct.Struct("<BQHQQ")
 _CHUNK = 2**16
+# Added to the kind when the body lies in the slot, and only the header is sent.
+IN_SLOT = 128
 
 
-def pieces(kind: int, call: int, parts: Sequence[Buffer]) -> list[Buffer]:
-    """The bytes of a frame. Large parts are not copied."""
+def pieces(kind: int, call: int, parts: Sequence[Buffer], slot: Slot = NO_SLOT) -> list[Buffer]:
+    """What to send for a frame. A large body goes into `slot` if it can, and otherwise is not copied."""
     if len(parts) == 1 and (size := len(parts[0])) < _CHUNK:
         return [_WITH_ONE_PART.pack(kind, call, 1, size + 8, size) + parts[0]]
     body: list[Buffer] = [b""]
@@ -36,6 +39,8 @@ def pieces(kind: int, call: int, parts: Sequence[Buffer]) -> list[Buffer]:
     for part in parts:
         body += (_LENGTH.pack(len(part)), part)
         size += 8 + len(part)
+    if size >= _CHUNK and slot.put(body, size):
+        return [_HEADER.pack(kind + IN_SLOT, call, len(parts), size)]
     body[0] = _HEADER.pack(kind, call, len(parts), size)
     return [b"".join(body)] if size < _CHUNK else [b"".join(body[:2]), *body[2:]]
 
@@ -43,8 +48,9 @@ def pieces(kind: int, call: int, parts: Sequence[Buffer]) -> list[Buffer]:
 class FrameReader:
     """Cuts a stream of bytes into frames, and refuses one past `limit` before making room for it."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, slot: Slot = NO_SLOT) -> None:
         self._limit = limit
+        self._slot = slot
         self._unread = b""
         # A frame whose body is still arriving, straight into a buffer of its size.
         self._header = (0, 0, 0)
@@ -76,11 +82,17 @@ class FrameReader:
     def _cut(self, data: bytes) -> list[Frame]:
         frames = []
         at = 0
+        slot = self._slot
         while len(data) - at >= _HEADER.size:
             kind, call, count, size = _HEADER.unpack_from(data, at)
             if size > self._limit:
                 raise Malformed(f"a frame of {size:,} bytes is past the limit")
             at += _HEADER.size
+            if kind >= IN_SLOT:
+                frames.append(_frame(kind - IN_SLOT, call, count, memoryview(slot.take(size))))
+                # It was full when `data` was sent, so a second claim is a lie that would cost a large copy.
+                slot = NO_SLOT
+                continue
             body = data[at : at + size]
             at += len(body)
             if len(body) == size:

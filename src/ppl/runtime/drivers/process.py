@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ppl import limits
 from ppl.runtime.drivers import Listener
-from ppl.worker import frames
+from ppl.worker import frames, slots
 from ppl.worker.codec import Buffer, Malformed
 
 _SOCKET_BUFFER = 4 * limits.MB
@@ -35,7 +35,6 @@ class WorkerProcess:
         self._loop = asyncio.get_running_loop()
         self._listener = listener
         self._clean_up = clean_up
-        self._reader = frames.FrameReader(limits.CALL_BODY.value + frames.OVERHEAD)
         self._unsent: deque[Buffer] = deque()
         self._reported = b""
         self._fault = ""
@@ -43,16 +42,18 @@ class WorkerProcess:
 
         self._channel, channel = socket.socketpair()
         self._lifeline, lifeline = socket.socketpair()
-        with channel, lifeline:
+        with channel, lifeline, slots.created() as memory:
+            self._slot, incoming = slots.attach(memory)
+            self._reader = frames.FrameReader(limits.CALL_BODY.value + frames.OVERHEAD, incoming)
             for end in (self._channel, channel):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER)
             shared = [lifeline.fileno(), channel.fileno()]
             self._keeper = subprocess.Popen(
-                [*keeper, *map(str, shared), *arguments, str(channel.fileno())],
+                [*keeper, *map(str, shared), *arguments, str(memory), str(channel.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=shared,
+                pass_fds=shared if memory == slots.NO_MEMORY else [*shared, memory],
                 env=variables,
                 cwd=folder,
                 start_new_session=True,
@@ -67,7 +68,7 @@ class WorkerProcess:
         if not self._is_open:
             return
         was_waiting = bool(self._unsent)
-        self._unsent += frames.pieces(kind, call, parts)
+        self._unsent += frames.pieces(kind, call, parts, self._slot)
         if not was_waiting and not self._flush():
             self._loop.add_writer(self._channel.fileno(), self._resume)
 
@@ -79,6 +80,8 @@ class WorkerProcess:
         self._loop.remove_writer(self._channel.fileno())
         self._channel.close()
         self._unsent.clear()
+        # Reference cycles keep this object for a while, and the shared memory should not wait for that.
+        self._slot, self._reader = slots.NO_SLOT, frames.FrameReader(0)
         with contextlib.suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
 

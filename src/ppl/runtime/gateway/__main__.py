@@ -85,7 +85,7 @@ def main() -> None:
     public, control, lock = descriptors = [int(argument) for argument in sys.argv[2:]]
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    # Each worker takes three descriptors, and each caller one.
+    # Each worker takes four descriptors, and each caller one.
     with contextlib.suppress(ValueError, OSError):
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 65_536), hard))
