@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from ppl.api.fields import Count, Name, flag
+from ppl.api.fields import Count, Name, Sentence, flag
 
 AGENT_PAGE = 20
 
@@ -31,7 +31,7 @@ class Listing(Limited, kw_only=True):
 
 
 class Search(Listing, kw_only=True):
-    query: Annotated[str, flag("Best matches first.", surface="agent", metavar="TEXT")] = ""
+    query: Annotated[Sentence, flag("Best matches first.", surface="agent", metavar="TEXT")] = ""
 
 
 NAME_MATCH = "a substring of name or display_name"

@@ -6,7 +6,7 @@ from typing import TypeVar
 from sqlalchemy import ColumnElement, select, true
 
 from ppl.access.roles import Role
-from ppl.errors import PplError
+from ppl.errors import PplError, same_command_with
 from ppl.services import naming
 from ppl.services.context import Context
 from ppl.store import search
@@ -25,7 +25,7 @@ def visible(ctx: Context, kind: type[Record]) -> ColumnElement[bool]:
     if issubclass(kind, Owned | TrashEntry | Proposal) and not ctx.caller.is_admin:
         seen = kind.team_id.in_(ctx.caller.roles)
         if kind is Component:
-            seen |= Component.release_count > 0
+            seen = (Component.release_count > 0) | seen
     return seen & kind.trashed_at.is_(None) if issubclass(kind, Owned) else seen
 
 
@@ -98,7 +98,7 @@ def working_team(ctx: Context, role: Role = "developer") -> str:
                 raise PplError(
                     "ambiguous",
                     "You are in several teams, and none was named.",
-                    suggestion=f"Run the same command with --team {theirs[0]}",
+                    suggestion=same_command_with("--team", theirs[0]),
                     fields={"team": f"one of {', '.join(theirs)}"},
                 )
             team_id = theirs[0]

@@ -15,6 +15,9 @@ from ppl.store.base import Record
 R = TypeVar("R", bound=Record)
 Row = TypeVar("Row")
 
+# A statement can bind only so many values.
+_LOADED_AT_ONCE = 1000
+
 
 def limit_of(ctx: Context, request: Limited) -> int | None:
     return AGENT_PAGE if request.limit is None and ctx.caller.is_agent else request.limit
@@ -37,13 +40,21 @@ def page(
         # Matching is the costly part, so one pass gives both the page and the count.
         best = wanted.add_columns(func.count().over()).order_by(matches.c.rank.desc(), kind.seq.desc())
         found = ctx.db.execute(best.limit(limit).offset(request.offset)).all()
-        records = [ctx.db.get_one(kind, seq) for seq, _ in found]
+        records = _in_order(ctx, kind, [seq for seq, _ in found])
         count = found[0][1] if found else ctx.db.scalar(counted)
     else:
         newest = wanted.with_only_columns(kind).order_by(kind.seq.desc())
         records = list(ctx.db.scalars(newest.limit(limit).offset(request.offset)))
         count = ctx.db.scalar(counted)
     return Page(count or 0, [row(record) for record in records])
+
+
+def _in_order(ctx: Context, kind: type[R], seqs: list[int]) -> list[R]:
+    by_seq = {}
+    for start in range(0, len(seqs), _LOADED_AT_ONCE):
+        some = select(kind).where(kind.seq.in_(seqs[start : start + _LOADED_AT_ONCE]))
+        by_seq.update({record.seq: record for record in ctx.db.scalars(some)})
+    return [by_seq[seq] for seq in seqs]
 
 
 def page_of(ctx: Context, request: Listing, rows: Sequence[Row]) -> Page[Row]:

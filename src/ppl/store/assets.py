@@ -2,21 +2,17 @@
 
 from typing import Literal
 
-from sqlalchemy import ForeignKey, Index, Text, UniqueConstraint
+from sqlalchemy import ForeignKey, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from ppl.formats.model import Manifest
-from ppl.store.base import Json, Record, Table, unique_outside_trash
+from ppl.store.base import Json, Record, Table, owned_indexes
 from ppl.store.people import Owned
 
 
 class Component(Owned):
     __tablename__ = "components"
-    __table_args__ = (
-        unique_outside_trash("components"),
-        # Counts what a caller may see without reading a row.
-        Index(None, "trashed_at", "team_id", "release_count"),
-    )
+    __table_args__ = owned_indexes("components", "release_count")
     noun, prefix = "component", "cmp"
 
     version_count: Mapped[int] = mapped_column(default=0)
@@ -80,7 +76,7 @@ class Version(Record):
 
 class File(Owned):
     __tablename__ = "files"
-    __table_args__ = (unique_outside_trash("files"),)
+    __table_args__ = owned_indexes("files")
     noun, prefix = "file", "fil"
 
     # What a worker finds it called, since loaders go by the extension.
@@ -93,7 +89,7 @@ class File(Owned):
 
 class Secret(Owned):
     __tablename__ = "secrets"
-    __table_args__ = (unique_outside_trash("secrets"),)
+    __table_args__ = owned_indexes("secrets")
     noun, prefix = "secret", "sec"
 
     encrypted: Mapped[str]

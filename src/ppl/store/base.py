@@ -88,8 +88,12 @@ class Named(Record):
     display_name: Mapped[str]
 
 
-def unique_outside_trash(table: str) -> Index:
-    kept = text("trashed_at IS NULL")
-    return Index(
-        f"{table}_unique_name", "name", "team_id", unique=True, sqlite_where=kept, postgresql_where=kept
+def owned_indexes(table: str, *deciding_visibility: str) -> tuple[Index, ...]:
+    kept: dict[str, Any] = dict.fromkeys(("sqlite_where", "postgresql_where"), text("trashed_at IS NULL"))
+    return (
+        Index(f"{table}_unique_name", "name", "team_id", unique=True, **kept),
+        # Counts what a caller may see, newest first, without reading a row.
+        Index(f"{table}_listed", "seq", "team_id", *deciding_visibility, "trashed_at", **kept),
+        # A display name may be too long for a B-tree of PostgreSQL's.
+        Index(f"{table}_by_display_name", "display_name", postgresql_using="hash"),
     )

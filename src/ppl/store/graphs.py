@@ -2,12 +2,12 @@
 
 from typing import Any, Literal
 
-from sqlalchemy import ForeignKey, Index, Text, UniqueConstraint
+from sqlalchemy import ForeignKey, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from ppl.graph.edits import Edit
 from ppl.graph.model import Graph
-from ppl.store.base import Json, Named, Record, Table, unique_outside_trash
+from ppl.store.base import Json, Named, Record, Table, owned_indexes
 from ppl.store.people import Owned
 
 DeploymentStatus = Literal["deploying", "running", "failed", "tearing_down", "stopped"]
@@ -16,7 +16,7 @@ LIVE: tuple[DeploymentStatus, ...] = ("deploying", "running")
 
 class Backend(Owned):
     __tablename__ = "backends"
-    __table_args__ = (unique_outside_trash("backends"), Index(None, "trashed_at", "team_id"))
+    __table_args__ = owned_indexes("backends")
     noun, prefix = "backend", "bkd"
 
     revision: Mapped[int] = mapped_column(default=0)
@@ -104,7 +104,7 @@ class Deployment(Record):
 
 class Application(Owned):
     __tablename__ = "applications"
-    __table_args__ = (unique_outside_trash("applications"),)
+    __table_args__ = owned_indexes("applications")
     noun, prefix = "application", "app"
 
     key: Mapped[str]

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from sqlalchemy import ForeignKey, Text
+from sqlalchemy import ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from ppl.store.base import Json, Named, Record, Table
@@ -56,6 +56,7 @@ class TrashEntry(Named):
     """Has the id of the record that was deleted."""
 
     __tablename__ = "trash"
+    __table_args__ = (Index(None, "name"),)
     noun, prefix = "trash", ""
 
     kind: Mapped[str]

@@ -13,7 +13,7 @@ _SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 _SEARCH_INDEXES = {
     "sqlite": [
         """CREATE TABLE search_grams (
-            kind TEXT, gram TEXT, term_id INTEGER, size INTEGER, PRIMARY KEY (kind, gram, term_id)
+            kind TEXT, gram TEXT, block INTEGER, bits BLOB, PRIMARY KEY (kind, gram, block)
         ) WITHOUT ROWID""",
         """CREATE VIRTUAL TABLE search_substrings USING fts5(
             text, content='search_terms', content_rowid='id', tokenize='trigram case_sensitive 1'
@@ -45,6 +45,13 @@ def _record(table: str) -> list[Any]:
         sa.PrimaryKeyConstraint("seq", name=f"{table}_key"),
         sa.UniqueConstraint("id", name=f"{table}_unique_id"),
     ]
+
+
+def _index_owned(table: str, *deciding_visibility: str) -> None:
+    kept: dict[str, Any] = dict.fromkeys(("sqlite_where", "postgresql_where"), sa.text("trashed_at IS NULL"))
+    op.create_index(f"{table}_unique_name", table, ["name", "team_id"], unique=True, **kept)
+    op.create_index(f"{table}_listed", table, ["seq", "team_id", *deciding_visibility, "trashed_at"], **kept)
+    op.create_index(f"{table}_by_display_name", table, ["display_name"], postgresql_using="hash")
 
 
 def upgrade() -> None:
@@ -135,14 +142,6 @@ def upgrade() -> None:
         _required("display_name", sa.Text),
         sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name="applications_refers_team_id"),
     )
-    op.create_index(
-        "applications_unique_name",
-        "applications",
-        ["name", "team_id"],
-        unique=True,
-        sqlite_where=sa.text("trashed_at IS NULL"),
-        postgresql_where=sa.text("trashed_at IS NULL"),
-    )
     op.create_table(
         "backends",
         *_record("backends"),
@@ -155,15 +154,6 @@ def upgrade() -> None:
         _required("name", sa.Text),
         _required("display_name", sa.Text),
         sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name="backends_refers_team_id"),
-    )
-    op.create_index("backends_by_trashed_at_team_id", "backends", ["trashed_at", "team_id"])
-    op.create_index(
-        "backends_unique_name",
-        "backends",
-        ["name", "team_id"],
-        unique=True,
-        sqlite_where=sa.text("trashed_at IS NULL"),
-        postgresql_where=sa.text("trashed_at IS NULL"),
     )
     op.create_table(
         "components",
@@ -179,19 +169,6 @@ def upgrade() -> None:
         _required("display_name", sa.Text),
         sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name="components_refers_team_id"),
     )
-    op.create_index(
-        "components_by_trashed_at_team_id_release_count",
-        "components",
-        ["trashed_at", "team_id", "release_count"],
-    )
-    op.create_index(
-        "components_unique_name",
-        "components",
-        ["name", "team_id"],
-        unique=True,
-        sqlite_where=sa.text("trashed_at IS NULL"),
-        postgresql_where=sa.text("trashed_at IS NULL"),
-    )
     op.create_table(
         "files",
         *_record("files"),
@@ -206,14 +183,6 @@ def upgrade() -> None:
         _required("name", sa.Text),
         _required("display_name", sa.Text),
         sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name="files_refers_team_id"),
-    )
-    op.create_index(
-        "files_unique_name",
-        "files",
-        ["name", "team_id"],
-        unique=True,
-        sqlite_where=sa.text("trashed_at IS NULL"),
-        postgresql_where=sa.text("trashed_at IS NULL"),
     )
     op.create_table(
         "memberships",
@@ -260,14 +229,6 @@ def upgrade() -> None:
         _required("name", sa.Text),
         _required("display_name", sa.Text),
         sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name="secrets_refers_team_id"),
-    )
-    op.create_index(
-        "secrets_unique_name",
-        "secrets",
-        ["name", "team_id"],
-        unique=True,
-        sqlite_where=sa.text("trashed_at IS NULL"),
-        postgresql_where=sa.text("trashed_at IS NULL"),
     )
     op.create_table(
         "tokens",
@@ -411,5 +372,9 @@ def upgrade() -> None:
         sa.UniqueConstraint("component_id", "number", name="versions_unique_component_id_number"),
     )
     op.create_index("versions_by_content_id", "versions", ["content_id"])
+    op.create_index("trash_by_name", "trash", ["name"])
+    for table in ("applications", "backends", "files", "secrets"):
+        _index_owned(table)
+    _index_owned("components", "release_count")
     for statement in _SEARCH_INDEXES[op.get_bind().dialect.name]:
         op.execute(statement)
