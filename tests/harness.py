@@ -200,6 +200,11 @@ class Workspace:
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("PPL_")}
         path = f"{Path(PPL).parent}{os.pathsep}{os.environ['PATH']}"
         self.environment = inherited | {"PPL_HOME": str(self.home), "PATH": path} | variables
+        self._database = contextlib.ExitStack()
+        if os.environ.get("PPL_TEST_ON_POSTGRES") == "1" and "PPL_DATABASE_URL" not in variables:
+            from databases import new_database
+
+            self.environment["PPL_DATABASE_URL"] = self._database.enter_context(new_database())
         self.person = Actor(self)
         self._agents = {}
 
@@ -207,7 +212,8 @@ class Workspace:
         return self
 
     def __exit__(self, *_):
-        self.close()
+        with self._database:
+            self.close()
 
     def login(self, *flags, password=PASSWORD):
         """Log the person in, which also reopens their commit window."""
