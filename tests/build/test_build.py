@@ -119,6 +119,13 @@ def test_a_build_script_that_hangs_is_ended(shop, monkeypatch):
     assert "within 1 seconds" in shop.failure(files={"src/requirements.txt": sdist.name}).message
 
 
+def test_a_full_disk_is_not_blamed_on_the_requirements(shop):
+    sdist = write_sdist(shop.folder / "src", "big", script="open('/dev/full', 'wb', 0).write(b'x')")
+    with pytest.raises(PplError) as caught:
+        shop.build(files={"src/requirements.txt": sdist.name})
+    assert caught.value.code == "unavailable" and "No space left" in caught.value.detail
+
+
 def test_every_file_must_compile(shop):
     error = shop.failure("def f(:" + RUN, {"src/unused/old.py": "\nreturn", "src/nul.py": "\0"})
     assert set(error.fields) == {"src/main.py", "src/unused/old.py", "src/nul.py"}

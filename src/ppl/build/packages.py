@@ -28,6 +28,8 @@ _FROM_PIP = {
 }
 _LOCATIONS = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
 _NEEDS_BUILD = re.compile(r"--no-build|no usable wheels|building (from )?source .*disabled", re.IGNORECASE)
+# Nothing is wrong with the component then, so the same request can succeed later.
+_DISK_FAULT = re.compile("No space left on device|quota exceeded|Read-only file system", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,13 @@ class Uv:
                 hidden=[self.cache, self.node_root],
             )
             result = self._run(private, variables)
+        if result.returncode and _DISK_FAULT.search(" ".join(result.stdout.split())):
+            raise PplError(
+                "unavailable",
+                "The dependencies could not be written to the disk.",
+                detail=result.stdout,
+                suggestion="ppl docs get troubleshooting/server",
+            )
         if result.returncode:
             raise PplError(
                 "build_failed",
