@@ -12,8 +12,9 @@ install: .venv/installed
 	$(BIN)/python -m compileall -q src
 	touch $@
 
+# An empty home keeps the story readable for someone whose own login is an agent's.
 demo: install
-	$(BIN)/ppl demo
+	env -u PPL_AGENT -u PPL_TOKEN -u PPL_SERVER PPL_HOME=.venv/no-home $(BIN)/ppl demo
 
 test: install
 	$(BIN)/pytest -n auto --dist loadfile

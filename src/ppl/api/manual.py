@@ -74,6 +74,7 @@ class Demo(Request, kw_only=True):
 class DemoRun(Result, kw_only=True):
     commands: int
     path: str | UnsetType = UNSET
+    transcript: list[str] | UnsetType = UNSET
 
 
 def _public(

@@ -65,7 +65,10 @@ def mcp(invocation: Invocation, context: Context) -> None:
 def demo(invocation: Invocation, context: Context) -> Any:
     from ppl.demo.story import run
 
-    return mutation(msgspec.to_builtins(run(invocation.arguments.keep, context.surface.say)))
+    if context.surface.is_human:
+        return mutation(msgspec.to_builtins(run(invocation.arguments.keep, context.surface.say)))
+    lines: list[str] = []
+    return mutation(msgspec.to_builtins(run(invocation.arguments.keep, lines.append)) | {"transcript": lines})
 
 
 def _agent_profile(context: Context) -> AgentProfile:

@@ -1,0 +1,12 @@
+name: posters
+description: Draws a photo in ink, above a strip of its main colours.
+vertices:
+  shrink: {component: ./shrink, parameters: {longest_side: 480}}
+  sketch: ./sketch
+  palette: ./palette
+  poster: ./poster
+edges:
+  - input -> shrink
+  - shrink -> sketch -> poster
+  - shrink -> palette -> poster.1
+  - poster -> output

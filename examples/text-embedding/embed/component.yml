@@ -1,0 +1,6 @@
+name: Embed Text
+description: Gives each text a unit vector of 384 numbers, with all-MiniLM-L6-v2. It reads the first 256 tokens.
+tags: [latest]
+worker:
+  input_type: [String]
+  output_type: [Embedding]

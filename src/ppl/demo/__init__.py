@@ -1,0 +1,1 @@
+"""`ppl demo`: the whole story, told by real commands."""
