@@ -54,7 +54,7 @@ class HumanSurface(Surface):
             self._tell(one_line(f"  trace_id: {error.trace_id}", "dim"))
 
     def say(self, line: str) -> None:
-        self._out.print(plain(line, "bold" if line.startswith("$ ") else ""), soft_wrap=True)
+        self._out.print(plain(line, {"$ ": "bold", "# ": "bold cyan"}.get(line[:2], "")), soft_wrap=True)
 
     def progress(self, channel: Channel, text: str) -> None:
         is_asked_for = self.verbosity == "all" or (self.verbosity == "build" and channel == "build")
