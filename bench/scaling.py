@@ -18,10 +18,12 @@ def measure(scratch: Path) -> Iterator[Row]:
     # Both workspaces hold this one.
     wanted = next(name for name in names[:_FEW] if name.count("_") == 2)
     middle = len(wanted) // 2
+    # Each query, with the name that must come first, or none for the newest that holds the query.
     queries = {
-        "a whole name": wanted,
-        "a name with a typo": wanted[:middle] + wanted[middle + 1 :],
-        "a common word": "invoices",
+        "a whole name": (wanted, wanted),
+        "a name with a typo": (wanted[:middle] + wanted[middle + 1 :], wanted),
+        "a common word": (wanted.split("_")[1], ""),
+        "two letters": (wanted[:2], ""),
     }
     with Workspace(scratch / "many") as many, Workspace(scratch / "few") as few:
         held = [(many, names), (few, names[:_FEW])]
@@ -29,8 +31,8 @@ def measure(scratch: Path) -> Iterator[Row]:
             workspace.login()
             seeding.add_components(workspace.home, own)
         yield _row("`component list`", [_newest(*each) for each in held], 1.5)
-        for kind, query in queries.items():
-            commands = [_search(*each, query, wanted if query != "invoices" else "") for each in held]
+        for kind, (query, best) in queries.items():
+            commands = [_search(*each, query, best) for each in held]
             count = json.loads(commands[0]())["count"]
             yield _row(f"`--query` with {kind} ({count:,} matches)", commands, 3)
 

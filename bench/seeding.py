@@ -17,6 +17,7 @@ from ppl.store.assets import Component
 from ppl.store.database import Database
 from ppl.store.graphs import Backend, LogEntry
 from ppl.store.people import Team
+from ppl.store.trigrams import normalised
 
 _VERBS = """align annotate anonymise blur caption classify clean cluster compress convert count crop decode
 dedupe denoise detect embed encode enrich estimate extract fetch filter forecast group hash index label match
@@ -61,7 +62,7 @@ def add_components(home: Path, names: list[str]) -> None:
             ]
             db.add_all(components)
             db.flush()
-            texts = {component.seq: search.normalised(component.name) for component in components}
+            texts = {component.seq: normalised(component.name) for component in components}
             terms = [
                 search.Term(kind=Component.prefix, record_seq=seq, text=text, words=text)
                 for seq, text in texts.items()
