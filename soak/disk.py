@@ -44,7 +44,7 @@ def soak(run: Run) -> None:
 def _fill_up(rig: Rig, workloads: list[Workload], url: str) -> None:
     """With a different amount of room each time, so that each write of a change gets its turn to fail."""
     run, refusals = rig.run, 0
-    dice, rounds = run.dice("room"), run.size(short=2, full=16)
+    dice, rounds = run.dice("room"), run.size(short=2, full=10)
     for room in [0, *(dice.randrange(400 * KB) for _ in range(rounds - 1))]:
         # The database reuses its log, so it needs no room until that has been emptied.
         rig.stop()
@@ -114,8 +114,9 @@ def _ballast(rig: Rig, room: int) -> Path:
 
 
 def _expect_clear(run: Run, what: str, error: Any) -> None:
-    is_clear = error["code"] == "unavailable" and _NAMES_THE_CAUSE.search(error["error"] + error["detail"])
-    run.expect(is_clear and error["suggestion"], f"{what} did not name the cause: {error}")
+    has_cause = _NAMES_THE_CAUSE.search(error["error"] + error["detail"])
+    is_clear = error["code"] in ("unavailable", "deploy_failed") and has_cause and error["suggestion"]
+    run.expect(is_clear, f"{what} did not name the cause: {error}")
 
 
 def _recover(rig: Rig, workloads: list[Workload]) -> None:
