@@ -1,5 +1,6 @@
 """The one error type. Every layer raises it, and each surface renders it."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -63,7 +64,7 @@ SAME_COMMAND = "Run the same command with "
 
 def same_command_with(*flags: str) -> str:
     """A suggestion that the CLI, which knows what was typed, turns into the whole line."""
-    return SAME_COMMAND + " ".join(flags)
+    return SAME_COMMAND + shlex.join(flags)
 
 
 class PplError(Exception):

@@ -179,6 +179,33 @@ def test_the_backend_profile_applies_but_publishes_no_folder(workspace, agent):
     assert wiring("backend", "apply", file)["published"] == {}
 
 
+def test_a_pulled_backend_applies_as_it_is_and_takes_an_edit(workspace, agent):
+    for _ in range(2):
+        publish(agent, "buggy", "value + '?'")
+    chain(agent, "mended", "buggy@1", "--deploy")
+    assert agent("backend pull mended")["folders"] == {"step": "buggy"}
+    assert agent("backend apply mended --deploy")["changed"] is False
+    workspace.write("printed.yml", agent.text("backend export mended"))
+    assert agent("backend apply printed.yml")["changed"] is False
+    main = workspace.folder / "mended/buggy/src/main.py"
+    main.write_text(main.read_text().replace("?", "!"))
+    agent("backend apply mended --deploy")
+    assert call(agent, "mended", "a") == "a!"
+    assert agent.fails("backend pull mended")["code"] == "conflict"
+
+
+def test_a_file_named_by_its_path_is_stored_when_it_changes(workspace, agent):
+    publish(agent, "table", "open(config.rows).read()", file_schema={"rows": {"file_type": "csv"}})
+    for content, changed in (("a,b", True), ("a,b", False), ("c,d", True)):
+        workspace.write("data/rows.csv", content)
+        assert (
+            chain(agent, "tabled", "table", "--deploy", files={"rows": "./data/rows.csv"})["changed"]
+            is changed
+        )
+        assert call(agent, "tabled", "") == content
+    assert agent("file list --query rows.csv")["count"] == 2
+
+
 def test_names(agent):
     assert agent("backend create 'Gru\u0308ße 🎉'")["name"] == "Grüße 🎉"
     assert agent("backend list --query GRÜSSE")["items"][0]["name"] == "Grüße 🎉"

@@ -95,6 +95,25 @@ def test_a_wrong_file_type(workspace, agent):
     assert follow(agent, "file upload notes.txt --type txt --readme Notes")["data"]["type"] == "text"
 
 
+def test_binding_a_file_that_was_never_uploaded_and_then_uploading_it_twice(workspace, agent):
+    workspace.write_component("rows", "open(config.rows).read()", file_schema={"rows": {"file_type": "csv"}})
+    workspace.write("rows.csv", "a,b")
+    trial = "component run rows --bind rows=rows.csv --data '\"\"'"
+    follow(agent, trial)
+    assert agent(trial)["output"] == "a,b"
+    workspace.write("rows.csv", "c,d")
+    assert follow(agent, "file upload rows.csv --type csv --readme Rows")["data"]["name"].startswith(
+        "rows.csv-"
+    )
+
+
+def test_a_raising_component_leads_to_its_source(workspace, agent):
+    publish(agent, "raising", "1 / 0")
+    chain(agent, "broken", "raising", "--deploy")
+    follow(agent, "backend call broken --data '\"a\"'")
+    assert "1 / 0" in (workspace.folder / "broken/raising/src/main.py").read_text()
+
+
 def test_no_runtime_among_several(workspace, agent):
     workspace.person("runtime create staging --yes")
     agent("backend", "apply", chain_file(workspace, "both", "shout"), "--deploy")

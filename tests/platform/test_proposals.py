@@ -136,6 +136,8 @@ def test_other_endings(agent, person):
     rejected, withdrawn, failed = (
         propose(agent, "backend deploy doomed --runtime production") for _ in range(3)
     )
+    rival = agent("proposal create --reason Again --dry-run -- component promote doomed")
+    assert [warning.split()[0] for warning in rival["warnings"]] == [rejected, withdrawn, failed]
     person(f"proposal reject {rejected} --reason 'Needs a test' --yes")
     agent(f"proposal withdraw {withdrawn}")
     assert agent.fails(f"proposal wait {rejected}")["detail"] == "Needs a test"

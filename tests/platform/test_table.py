@@ -77,6 +77,7 @@ backend validate demo
 backend update demo --description Demo
 backend fork demo copy
 backend export demo
+backend pull demo
 backend deploy demo
 backend apply backend.yml --deploy
 backend redeploy demo

@@ -11,7 +11,7 @@ from ppl.access.seals import Seal
 from ppl.api.fields import Count, Json, Name, Seconds, Sentence, flag, positional, wire
 from ppl.api.operation import Operation
 from ppl.api.requests import SIMILAR_MATCH, Change, Request, Search
-from ppl.api.results import Content, Page, Result, Trashed
+from ppl.api.results import Content, Page, Result, Saved, Trashed
 
 BackendName = Annotated[str, positional("The backend's name or id.", names="backend")]
 RuntimeFlag = Annotated[str, flag("Default: the only live one, or local.", names="runtime")]
@@ -91,6 +91,17 @@ class Get(Request, kw_only=True):
     revision: RevisionFlag = None
 
 
+class Pull(Change, kw_only=True):
+    backend: BackendName
+    dir: Annotated[str, positional("A new or empty folder (default: its name).")] = ""
+    revision: RevisionFlag = None
+
+
+class Pulled(Saved, kw_only=True):
+    # The folder of each vertex's source, below `path`.
+    folders: dict[str, str]
+
+
 class Update(Change, kw_only=True):
     backend: BackendName
     name: Annotated[Name | None, flag("A new name.")] = None
@@ -135,6 +146,7 @@ class ApplyArguments(ApplyOptions, kw_only=True):
 class Apply(ApplyOptions, kw_only=True):
     content: Annotated[bytes, wire("The backend file, as saved.")]
     packages: Annotated[dict[str, str], wire("The upload of each folder, by its path in the file.")] = {}
+    files: Annotated[dict[str, str], wire("The same for each file that it names by a path.")] = {}
 
 
 class Applied(Result, kw_only=True):
@@ -181,6 +193,16 @@ EXPORT = Operation(
     capability=Capability.READ,
     request=Get,
     result=Content,
+)
+PULL = Operation(
+    name="backend pull",
+    summary="Write backend.yml and its components' folders, ready to edit and apply.",
+    example="ppl backend pull demo",
+    kind="mutation",
+    capability=Capability.READ,
+    request=Pull,
+    result=Pulled,
+    served=False,
 )
 LIST = Operation(
     name="backend list",

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from ppl.access.seals import sealed
-from ppl.api import component, deployment, file, manual, proposal, server, session, token
-from ppl.cli import downloads, guides, handover, hosting, scaffold, signin, watching
+from ppl.api import backend, component, deployment, file, manual, proposal, server, session, token
+from ppl.cli import checkout, downloads, guides, handover, hosting, scaffold, signin, watching
 from ppl.cli.context import Context
 from ppl.cli.preparing import prepare
 from ppl.cli.sending import send
@@ -34,6 +34,7 @@ HANDLERS: dict[AnyOperation, Handler] = {
     token.RUN_AGENT: handover.run_agent,
     component.INIT: scaffold.init,
     component.PULL: downloads.pull,
+    backend.PULL: checkout.pull,
     file.DOWNLOAD: downloads.download,
     deployment.LOGS: watching.logs,
     proposal.APPROVE: watching.approve,

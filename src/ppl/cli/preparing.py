@@ -116,22 +116,30 @@ def _backend_file(step: _Step) -> Fields:
     path = Path(step.arguments.file)
     path = path / "backend.yml" if path.is_dir() else path
     content = read_named(str(path), limits.MANIFEST, step.context)
-    folders, faults = {}, {}
+    folders, files, faults = {}, {}, {}
     for name, vertex in parse_backend_file(content, path.name).vertices.items():
         try:
             if vertex.is_folder:
                 folders[vertex.component] = _component_folder(path.parent / vertex.component)
         except PplError as error:
             faults[f"vertices.{name}.component"] = error.message
+        for text in vertex.local_files:
+            files[text] = path.parent / text
+            if not files[text].is_file():
+                faults[f"vertices.{name}.files"] = f"{text} is not a file. A folder needs `ppl file upload`."
     if faults:
         raise PplError(
             "invalid",
-            f"{path.name} names a folder that is not a component.",
-            detail="Folders are relative to the backend file.",
+            f"{path.name} names a path that does not hold what it should.",
+            detail="Paths are relative to the backend file.",
             suggestion="ppl docs get reference/backend-file",
             fields=faults,
         )
-    return {"content": content, "packages": {text: step.upload(folder) for text, folder in folders.items()}}
+    return {
+        "content": content,
+        "packages": {text: step.upload(folder) for text, folder in folders.items()},
+        "files": {text: step.upload(found) for text, found in files.items()},
+    }
 
 
 def _readme(step: _Step) -> Fields:

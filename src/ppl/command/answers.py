@@ -1,6 +1,7 @@
 """What an agent is told: one line of JSON, for a result and for an error alike."""
 
 import json
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,7 +57,7 @@ def made_runnable(error: PplError, words: Sequence[str]) -> PplError:
     """Put the real command line into a suggestion that the server could only give in outline."""
     bare = without(words, valued=["--agent"])
     if error.suggestion.startswith(SAME_COMMAND):
-        flag, *value = error.suggestion.removeprefix(SAME_COMMAND).split()
+        flag, *value = shlex.split(error.suggestion.removeprefix(SAME_COMMAND))
         error.suggestion = command_line(_with_flag(words, flag, value))
     elif error.suggestion.startswith("ppl mode ") and bare != list(words):
         # A switch of the stored profile would not change what the flag asks for.

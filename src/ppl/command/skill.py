@@ -13,7 +13,7 @@ description: Build, test, deploy and call Python services with ppl (components, 
 # ppl (profile: {profile})
 
 A component is a typed Python function. A backend is a graph of components, deployed behind a URL.
-Each command prints one JSON value: a record, `{{"count","items"}}` or `{{"ok":true,"data"}}`.
+Each command prints one JSON value: a record, an array, `{{"count","items"}}` or `{{"ok":true,"data"}}`.
 A failure exits 1 with `{{"ok":false,"error"}}` on stderr: read `detail` and `fields`, follow `suggestion`.
 Names work wherever ids do. Lists give 20 rows (`--limit`, `--offset`, `--query`).
 Reads take `--fields a,b`, and changes `--dry-run`.
@@ -23,12 +23,14 @@ _COMPONENT = """\
 ## Write a component: one folder each
 ```yaml
 # shout/component.yml
-name: shout
+name: shout                 # stored as lower_case_words
 worker:
   input_type: String        # several: input_types: [A, B], one argument each
   output_type: String
   config_schema:            # optional; no default means required; secret: true for a secret
     suffix: {type: String, default: "!"}
+  # file_schema: {table: {file_type: csv}}   config.table is then the file's path
+  # streaming: true         process yields values; `backend call` gives them as an array
 ```
 ```python
 # shout/src/main.py (top-level code is the set-up; async def works)
@@ -57,9 +59,10 @@ edges: [input -> loud, loud -> output]   # also a -> b -> c; a second port is VE
 ppl backend apply backend.yml --deploy   # {applies}; gives data.url
 ppl backend call demo --data '"hi"'      # data.output. --data is JSON or @FILE; --file PATH sends bytes
 ```
-After any edit, run the same apply again. `backend export demo` gives an existing backend as such a file.
+After any edit, run the same apply again.
+To mend a backend whose source you lack: `ppl backend pull demo`, edit, `ppl backend apply demo --deploy`.
 To debug: `backend call ... --trace` shows each vertex's input and output, `backend logs demo` its prints.
-A vertex binds an uploaded file with `files: {{SLOT: NAME}}`, and a secret by its name as a parameter's value.
+A vertex takes `files: {{SLOT: ./data.csv}}` (or an uploaded file's name), and a secret's name as a parameter.
 """
 
 _APPLICATION = """\
@@ -74,7 +77,8 @@ Releasing a component, and deploying to a protected runtime, fail with `sealed`.
 Propose it, then tell the person the id:
 ```sh
 ppl proposal create --reason 'Tests pass' -- component promote shout
-ppl proposal create --reason 'Works' -- backend deploy demo --runtime production   # releases what it needs
+# or, in one proposal, a deploy together with every release that it needs:
+ppl proposal create --reason 'Works' -- backend deploy demo --runtime production
 ppl proposal wait ID --timeout 600       # exit 0 once it is approved and has run
 ```
 """

@@ -22,6 +22,9 @@ _LINE_BREAKS = frozenset("\n\r\x85\u2028\u2029")
 def parse_backend_file(content: bytes, file: str = "backend.yml") -> BackendFile:
     """Checks the file's form. Whether its ports and components exist is for the graph to say."""
     root = read_yaml(content, file, "reference/backend-file")
+    if isinstance(root.value, dict) and list(root.value) == ["content"]:
+        # An agent's `backend export`, saved as it was printed.
+        root = read_yaml(root["content"].text().encode(), file, "reference/backend-file")
     root.check_keys(schemas.BACKEND)
     vertices = root["vertices"].entries()
     limits.VERTICES.check(len(vertices), f"The graph in {file}")
@@ -64,23 +67,23 @@ def to_scalars(value: Any) -> Any:
 
 def _vertex(node: Node) -> FileVertex:
     if isinstance(node.value, str) and node.is_set:
-        return FileVertex(component=_component(node))
+        return FileVertex(component=_path_or_name(node))
     node.check_keys(schemas.VERTEX)
     files = node["files"].entries()
     for file in files.values():
         if not file.is_set:
-            file.fail("expected a file's name or id")
+            file.fail("expected a file's name, id or ./path")
     return FileVertex(
-        component=_component(node["component"]),
+        component=_path_or_name(node["component"]),
         parameters=_parameters(node),
-        files={slot: file.text() for slot, file in files.items()},
+        files={slot: _path_or_name(file) for slot, file in files.items()},
         replicas=node["replicas"].count(1),
         runtimes={name: _override(entry) for name, entry in node["runtimes"].entries().items()},
     )
 
 
-def _component(node: Node) -> str:
-    # A file written on Windows names its folders with backslashes.
+def _path_or_name(node: Node) -> str:
+    # A file written on Windows writes its paths with backslashes.
     return node.text().replace("\\", "/")
 
 

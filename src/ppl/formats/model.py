@@ -103,6 +103,11 @@ class FileVertex(Struct, frozen=True, kw_only=True):
     def is_folder(self) -> bool:
         return self.component.startswith(".") or "/" in self.component
 
+    @property
+    def local_files(self) -> list[str]:
+        """The `files` that are paths, and not names of uploaded ones."""
+        return [reference for reference in self.files.values() if reference.startswith(("./", "../"))]
+
 
 class BackendFile(Struct, frozen=True, kw_only=True):
     name: str

@@ -116,7 +116,7 @@ VERTEX = _keys(
     {
         "component": _text("./folder, a name, name@tag, a version id or builtin:NAME."),
         **OVERRIDE["properties"],
-        "files": _each(_text("A file's name or id."), "Files by slot name."),
+        "files": _each(_text("An uploaded file's name or id, or a ./path to upload."), "Files by slot name."),
         "runtimes": _each(OVERRIDE, "What differs on a runtime, by its name."),
     },
     "component",

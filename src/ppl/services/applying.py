@@ -1,31 +1,29 @@
 """`backend apply`: publishes, edits and deploys, as steps of one transaction."""
 
-import contextlib
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 from sqlalchemy import select
 
 from ppl.access.seals import Effect
 from ppl.api import backend as api
-from ppl.api import component, deployment
+from ppl.api import deployment
 from ppl.errors import PplError
 from ppl.formats.backend_file import parse_backend_file
-from ppl.formats.model import BackendFile, FileVertex
-from ppl.formats.signature import signature
+from ppl.formats.model import BackendFile
 from ppl.graph.diff import diff
 from ppl.graph.edits import Replace
-from ppl.graph.model import Vertex
 from ppl.graph.problem import Problem, refusal
 from ppl.services import backend as backends
-from ppl.services import edits, endpoints, graphs, lookup, naming, uses, versions
-from ppl.services.backend_files import Pinned, Resolution, noting, pinned_to
+from ppl.services import edits, endpoints, graphs, lookup, naming, uses
+from ppl.services.backend_files import Resolution
 from ppl.services.context import Context, serves_slowly
 from ppl.services.labels import with_names
-from ppl.services.packages import Package
 from ppl.services.planning import Launch
 from ppl.services.secret import effects_of_starting_with
-from ppl.store.assets import Component, Content, Secret, Version
+from ppl.services.sent_content import Folders, stored_file
+from ppl.store.assets import Secret
 from ppl.store.graphs import Backend, Runtime
 
 _CHANGES_SHOWN = 20
@@ -39,8 +37,8 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
         existing = lookup.named_in_team(ctx, Backend, file.name, team_id)
         ctx.target = file.name
         runtime = endpoints.chosen_runtime(ctx, existing, request.runtime) if request.deploy else None
-        folders = _Folders(ctx, request, file, team_id)
-        draft = Resolution(ctx, file, team_id, folders.drafts)
+        folders = Folders(ctx, request, file, team_id, existing)
+        draft = Resolution(ctx, file, team_id, folders.drafts, lambda path, _: path)
         # Refuse now what the deploy step would refuse only after every build.
         ctx.authorize(*_effects_of_deploying(ctx, file.name, team_id, draft, runtime) if runtime else [])
     folders.build()
@@ -49,7 +47,7 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
 
     def change() -> api.Applied:
         pinned, published = folders.publish()
-        resolution = Resolution(ctx, file, team_id, pinned)
+        resolution = Resolution(ctx, file, team_id, pinned, partial(stored_file, ctx, request, team_id))
         if resolution.problems:
             raise _refusal(resolution.problems)
         backend, is_new = _backend(ctx, file, team_id)
@@ -57,14 +55,8 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
         changes = with_names(ctx, [str(each)[:200] for each in diff(backend.graph, resolution.graph)])
         if changes:
             summary = f"apply a file ({len(changes)} change{'s' * (len(changes) > 1)})"
-            edits.append(
-                ctx,
-                backend,
-                Replace(graph=resolution.graph),
-                resolution.graph,
-                summary,
-                resolution.signatures,
-            )
+            graph = resolution.graph
+            edits.append(ctx, backend, Replace(graph=graph), graph, summary, resolution.signatures)
         hidden = len(changes) - _CHANGES_SHOWN
         applied = api.Applied(
             id=backend.id,
@@ -75,86 +67,10 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
             published=published,
         )
         if runtime:
-            _deploy(
-                ctx,
-                backend,
-                deployment.Deploy(backend=backend.id, runtime=runtime.id, timeout=request.timeout),
-                applied,
-            )
+            _deploy(ctx, backend, runtime, request.timeout, applied)
         return applied
 
     return change
-
-
-class _Folders:
-    """The folders that a file names."""
-
-    def __init__(self, ctx: Context, request: api.Apply, file: BackendFile, team_id: str) -> None:
-        self._ctx, self._team_id = ctx, team_id
-        self._packages: dict[str, tuple[Package, FileVertex]] = {}
-        self._unchanged: dict[str, str] = {}
-        self._publishing: dict[str, tuple[str, Callable[[], component.Published]]] = {}
-        # Manifests stand in for versions that do not exist yet, so that one answer can hold every problem.
-        self.drafts: dict[str, Pinned] = {}
-        self.problems: list[Problem] = []
-        named = {written.component: written for written in file.vertices.values() if written.is_folder}
-        for folder, written in named.items():
-            with noting(self.problems, folder):
-                package = Package(ctx, request.packages.get(folder, ""), team_id)
-                self.drafts[folder] = Vertex(version_id=folder), signature(package.manifest(), stateful=False)
-                self._packages[folder] = package, written
-
-    def build(self) -> None:
-        """Build and test those that changed."""
-        for folder, (package, written) in self._packages.items():
-            with noting(self.problems, folder):
-                self._prepare(folder, package, written)
-
-    def publish(self) -> tuple[dict[str, Pinned], dict[str, str]]:
-        """What each folder pins, and the new versions' ids by component name."""
-        version_ids, published = dict(self._unchanged), {}
-        by_digest: dict[str, component.Published] = {}
-        for folder, (digest, store) in self._publishing.items():
-            version = by_digest[digest] = by_digest.get(digest) or store()
-            version_ids[folder] = published[version.name] = version.id
-        pinned = {
-            folder: pinned_to(versions.require_by_id(self._ctx, key)) for folder, key in version_ids.items()
-        }
-        return pinned, published
-
-    def _prepare(self, folder: str, package: Package, written: FileVertex) -> None:
-        ctx, digest = self._ctx, package.upload.digest
-        same = (
-            select(Version.id)
-            .join(Version.content)
-            .join(Version.component)
-            .where(
-                Content.digest == digest,
-                Component.name == package.manifest().name,
-                Component.team_id == self._team_id,
-                Component.trashed_at.is_(None),
-            )
-        )
-        with ctx.reading():
-            # A release first, then the oldest, so that a later publish of the same content moves nothing.
-            known = ctx.db.scalar(same.order_by(Version.status.desc(), Version.number).limit(1))
-            secrets = [] if known else self._secrets_for_tests(package, written)
-        if known:
-            self._unchanged[folder] = known
-            return
-        ctx.work.progress("step", f"Publishing {folder}")
-        request = component.Publish(package=package.upload.id, team=self._team_id, secret=secrets)
-        self._publishing[folder] = (digest, ctx.step(component.PUBLISH, request))
-
-    def _secrets_for_tests(self, package: Package, written: FileVertex) -> list[str]:
-        """Those that the file binds and that are open to agents."""
-        bindings = []
-        for key, parameter in package.manifest().parameters.items():
-            if parameter.secret and key in written.parameters:
-                with contextlib.suppress(PplError):
-                    secret = lookup.usable(self._ctx, Secret, str(written.parameters[key]), self._team_id)
-                    bindings += [f"{key}={secret.id}"] * secret.agents
-        return bindings
 
 
 def _effects_of_deploying(
@@ -183,14 +99,14 @@ def _backend(ctx: Context, file: BackendFile, team_id: str) -> tuple[Backend, bo
     return backend, False
 
 
-def _deploy(ctx: Context, backend: Backend, request: deployment.Deploy, applied: api.Applied) -> None:
-    runtime = endpoints.chosen_runtime(ctx, backend, request.runtime)
+def _deploy(ctx: Context, backend: Backend, runtime: Runtime, timeout: float, applied: api.Applied) -> None:
     current = endpoints.newest(ctx, backend, runtime, "running")
     pins = Launch(ctx, backend, runtime, backend.revision, backend.graph).pins
     if current and current.pins == pins and not diff(current.graph, backend.graph):
         applied.deployment_id, applied.status = current.id, current.status
         applied.url = endpoints.url_if_reachable(ctx, current.endpoint)
         return
+    request = deployment.Deploy(backend=backend.id, runtime=runtime.id, timeout=timeout)
     deployed = ctx.step(deployment.DEPLOY, request)()
 
     def report() -> None:

@@ -1,7 +1,7 @@
 """Between a backend file, which has names and text, and a graph, which has ids and typed values."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -61,8 +61,15 @@ class Resolution:
     """The graph that a file describes, as far as it can be made, and every problem in the way."""
 
     def __init__(
-        self, ctx: Context, file: formats.BackendFile, team_id: str, folders: Mapping[str, Pinned]
+        self,
+        ctx: Context,
+        file: formats.BackendFile,
+        team_id: str,
+        folders: Mapping[str, Pinned],
+        local_file: Callable[[str, list[str]], str],
     ) -> None:
+        """`local_file` gives the id for a path, and the types that its slot takes."""
+        self._local_file = local_file
         self._ctx, self._backend, self._team_id, self._folders = ctx, file.name, team_id, folders
         self.signatures: dict[str, Signature] = {}
         self.problems: list[Problem] = []
@@ -99,7 +106,10 @@ class Resolution:
         for slot, reference in written.files.items():
             with noting(self.problems, f"{where}.files.{slot}"):
                 file_types = declared_slot(name, vertex, slot, self.signatures, self._backend).file_types
-                files[slot] = graphs.file_for(self._ctx, reference, file_types, self._team_id).id
+                if reference in written.local_files:
+                    files[slot] = self._local_file(reference, file_types)
+                else:
+                    files[slot] = graphs.file_for(self._ctx, reference, file_types, self._team_id).id
         for runtime, there in written.runtimes.items():
             with noting(self.problems, f"{where}.runtimes.{runtime}"):
                 parameters = self._parameters(f"{where}.runtimes.{runtime}", name, vertex, there.parameters)

@@ -38,8 +38,9 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
         try:
             answer = ctx.workspace.gateway.call(deployment_id, body, bool(request.upload), request.trace)
         except PplError as error:
-            if error.code == "component_error" and not error.suggestion.startswith("ppl "):
-                error.suggestion = f"ppl backend logs {backend.id} --runtime {runtime.id}"
+            if error.code == "component_error":
+                # The traceback is in the detail already, so what is missing is the source.
+                error.suggestion = f"ppl backend pull {backend.id}"
             raise
     result = CallResult(output=answer.output, output_type=answer.output_type)
     if request.trace:

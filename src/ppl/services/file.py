@@ -34,9 +34,12 @@ def upload(ctx: Context, request: api.Upload) -> Callable[[], api.StoredFile]:
         archive.check(content.path, limits.FILE)
 
     def store() -> api.StoredFile:
+        team_id = lookup.working_team(ctx)
+        if namesake := lookup.named_in_team(ctx, File, request.name, team_id):
+            raise _name_taken(namesake, content.digest)
         file = File(
             name=request.name,
-            team_id=lookup.working_team(ctx),
+            team_id=team_id,
             description=request.readme,
             filename=request.filename or request.name,
             type=request.type,
@@ -84,6 +87,21 @@ def update(ctx: Context, request: api.Update) -> api.StoredFile:
 def delete(ctx: Context, request: api.Delete) -> Trashed:
     file = lookup.owned(ctx, File, request.file)
     return move_to_trash(ctx, file, ask_with=_row(file))
+
+
+def _name_taken(namesake: File, digest: str) -> PplError:
+    is_same = namesake.digest == digest
+    return PplError(
+        "conflict",
+        f"There is already a file named {namesake.name}, with {'this' if is_same else 'other'} content.",
+        detail=""
+        if is_same
+        else "A file's content never changes. Store this one under a new name, and bind that.",
+        suggestion=f"ppl file get {namesake.id}"
+        if is_same
+        else same_command_with("--name", f"{namesake.name}-{digest[:8]}"),
+        fields={"name": "taken"},
+    )
 
 
 def _row(file: File) -> api.FileRow:

@@ -1,5 +1,6 @@
 """Joins a graph to the records that it names."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -94,8 +95,15 @@ def require_present(ctx: Context, used: set[str]) -> None:
 
 
 def file_for(ctx: Context, reference: str, file_types: list[str], team_id: str) -> File:
-    file = lookup.usable(ctx, File, reference, team_id)
-    if file_types and file.type not in file_types:
+    upload = ["ppl", "file", "upload", reference, "--type", file_types[0], "--readme", "TEXT"]
+    try:
+        file = lookup.usable(ctx, File, reference, team_id)
+    except PplError as error:
+        if error.code == "not_found" and not error.detail:
+            error.detail = "A file is uploaded first, and then named. In a backend file, ./PATH does both."
+            error.suggestion = shlex.join(upload)
+        raise
+    if file.type not in file_types:
         wanted = " or ".join(file_types)
         raise PplError(
             "type_mismatch",

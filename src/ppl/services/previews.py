@@ -33,8 +33,9 @@ class Previewer:
         self._ctx = ctx
         self._shown: set[tuple[str | None, str]] = set()
         self.preview = Preview()
-        # What must stay as it is for the proposal to stay pending.
-        self.pinned: set[str] = set()
+        # What it would replace, and what else it relies on. A change to either makes it stale.
+        self.replaced: set[str] = set()
+        self.needed: set[str] = set()
 
     def rehearse(self, step: Step, run: Callable[[], Any]) -> None:
         match step.request:
@@ -53,7 +54,7 @@ class Previewer:
     def _record(self, request: Any) -> None:
         for noun in ("application", "backend", "component", "file", "runtime", "secret"):
             if record_id := getattr(request, noun, ""):
-                self.pinned |= {record_id, publishing.releases_of(record_id)}
+                self.needed |= {record_id, publishing.releases_of(record_id)}
                 self._affects(record_id)
 
     def _release(self, version: Version, run: Callable[[], Any]) -> None:
@@ -65,7 +66,8 @@ class Previewer:
         against = f"against the release v{current.number}" if old else "the first release"
         run()
         self._contents(version.label, against, old, version.content)
-        self.pinned |= {subject.id, publishing.releases_of(subject.id)}
+        self.replaced.add(publishing.releases_of(subject.id))
+        self.needed.add(subject.id)
         self._affects(subject.id)
 
     def _rollout(self, request: deployment.OnRuntime, run: Callable[[], Any]) -> None:
@@ -76,12 +78,13 @@ class Previewer:
         )
         current = endpoints.newest(ctx, backend, runtime, "running")
         result = run()
-        self.pinned |= {uses.place(backend.id, runtime.id), backend.id, runtime.id}
+        self.replaced.add(uses.place(backend.id, runtime.id))
+        self.needed |= {backend.id, runtime.id}
         self._add_affected(backend.name)
         if not isinstance(request, deployment.Restart):
             return
         coming = ctx.db.scalars(select(Deployment).filter_by(id=result.id)).one()
-        self.pinned |= {*coming.pins, *uses.used_by(ctx.db, coming.id)}
+        self.needed |= {*coming.pins, *uses.used_by(ctx.db, coming.id)}
         self.preview.graph, _ = graph_views.typed_view(ctx, coming.graph, backend.name)
         against = (
             f"against revision {current.revision}, which runs there" if current else "nothing runs there now"
@@ -123,7 +126,8 @@ class Previewer:
         self.preview.changes += folder_diff(
             subject.name, self._path(old.digest) if old else None, self._path(new.digest)
         )
-        self.pinned |= {subject.id, *uses.used_by(ctx.db, subject.id)}
+        self.replaced.add(subject.id)
+        self.needed |= uses.used_by(ctx.db, subject.id)
         for endpoint in applications.routed(ctx, new).values():
             self._add_affected(endpoint.backend.name)
 

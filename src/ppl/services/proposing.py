@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
+from sqlalchemy import select
 
 from ppl.api import backend, deployment
 from ppl.api import proposal as api
@@ -18,7 +19,7 @@ from ppl.services import proposal as proposals
 from ppl.services.context import Context, Work, serves_slowly
 from ppl.services.pinning import pin
 from ppl.services.previews import Previewer
-from ppl.store.oversight import Proposal
+from ppl.store.oversight import Proposal, Use
 
 
 @serves_slowly(api.CREATE)
@@ -93,13 +94,28 @@ def _prepare(
             preview=msgspec.to_builtins(preview),
             outcome="",
         )
+        _warn_of_rivals(ctx, previewer.replaced)
         ctx.db.add(proposal)
-        uses.record(ctx.db, proposal.id, previewer.pinned | {upload.digest for upload in work.kept})
+        uses.record(
+            ctx.db,
+            proposal.id,
+            previewer.replaced | previewer.needed | {upload.digest for upload in work.kept},
+        )
         ctx.target, ctx.team_id = f"{proposal.name} ({proposal.id})", team_id
         ctx.warn(*work.warnings)
         return proposals.state(ctx, proposal)
 
     return file
+
+
+def _warn_of_rivals(ctx: Context, replaced: set[str]) -> None:
+    rivals = select(Proposal).where(Proposal.id.in_(select(Use.owner_id).where(Use.used_id.in_(replaced))))
+    for rival in ctx.db.scalars(
+        rivals.where(Proposal.status == "pending", lookup.visible(ctx, Proposal)).order_by(Proposal.seq)
+    ):
+        ctx.warn(
+            f"{rival.id} ({rival.name}) is pending on the same target; approving one makes the other stale."
+        )
 
 
 def _not_sealed(operation: Operation[Any, Any]) -> PplError:

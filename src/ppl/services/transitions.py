@@ -36,7 +36,7 @@ def failed(db: Session, deployment_id: str, error: PplError) -> None:
     deployment = _row(db, deployment_id)
     if deployment.status not in ("deploying", "running"):
         return
-    if not error.suggestion.startswith("ppl "):
+    if not error.suggestion or deployment.id in error.suggestion:
         error.suggestion = f"ppl backend logs {deployment.endpoint.backend_id} --deployment {deployment.id}"
     deployment.failure = error.envelope()
     if deployment.status == "deploying":

@@ -12,7 +12,7 @@ from ppl.api import component as api
 from ppl.api.backend import SETUP_SECONDS
 from ppl.api.calls import CallResult, null
 from ppl.build.build import Build
-from ppl.errors import PplError
+from ppl.errors import PplError, same_command_with
 from ppl.formats.comparison import compare
 from ppl.formats.model import Case
 from ppl.graph.problem import unknown
@@ -156,6 +156,10 @@ def _running(ctx: Context, plan: DeploymentPlan) -> Iterator[None]:
     try:
         with ctx.workspace.rollouts.trial(plan, SETUP_SECONDS, ctx.work.progress):
             yield
+    except PplError as error:
+        if plan.id in error.suggestion:  # A trial is no deployment that could be looked up.
+            error.suggestion = same_command_with("--verbosity", "all")
+        raise
     finally:
         for line in read_log(home, plan.id, tail=_PRINTED_LINES):
             ctx.work.progress("log", line.text)
@@ -231,7 +235,7 @@ def _require_settings(
         )
     for slot, each in manifest.files.items():
         if not each.is_optional and slot not in filled:
-            faults[slot] = f"bind it with --bind {slot}=FILE"
+            faults[slot] = f"bind it with --bind {slot}=UPLOADED_FILE, or in the case"
     if faults:
         raise PplError(
             "invalid",

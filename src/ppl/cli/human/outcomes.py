@@ -23,6 +23,7 @@ _OUTCOMES: dict[str, tuple[str, str]] = {
     "component pull": ("Saved {name} in {path}.", "ppl component publish {path}"),
     "backend create": ("Created backend {name} ({id}).", "ppl backend add-vertex {name} COMPONENT"),
     "backend fork": ("Copied {backend} to {name} ({id}).", "ppl backend get {name}"),
+    "backend pull": ("Saved {name} in {path}.", "ppl backend apply {path} --deploy"),
     "backend undeploy": ("Stopped {name}.", ""),
     "file upload": ("Stored {name} ({id}).", "ppl backend add-file BACKEND VERTEX {name}"),
     "file download": ("Saved {name} at {path}.", ""),

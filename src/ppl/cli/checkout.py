@@ -1,0 +1,67 @@
+"""`backend pull`: a backend as the file and folders that `apply` would make it from."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ppl.cli.context import Context
+from ppl.client import Client
+from ppl.client.client import destination_of
+from ppl.client.transfer import check_vacant
+from ppl.command.answers import mutation
+from ppl.command.parser import Invocation
+from ppl.formats.model import slug
+
+
+def pull(invocation: Invocation, context: Context) -> Any:
+    arguments, client = invocation.arguments, context.client
+    backend = client.call(
+        "backend get", backend=arguments.backend, revision=arguments.revision, team=arguments.team
+    )
+    path = destination_of(backend, arguments.dir)
+    check_vacant(path, is_folder=True, replace=False)
+    folders = _folders(client, backend)
+    if not arguments.dry_run:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as staging:
+            _write(client, backend, folders, Path(staging))
+            path.mkdir(exist_ok=True)
+            for entry in Path(staging).iterdir():
+                shutil.move(entry, path)
+    by_vertex = {
+        vertex["name"]: folders[vertex["version_id"]]
+        for vertex in backend["vertices"]
+        if vertex["version_id"] in folders
+    }
+    pulled = {"id": backend["id"], "name": backend["name"], "path": str(path), "folders": by_vertex}
+    return mutation(pulled, dry_run=arguments.dry_run)
+
+
+def _folders(client: Client, backend: dict[str, Any]) -> dict[str, str]:
+    """By version id. Another team's component stays an id, since applying its folder would publish a copy."""
+    folders: dict[str, str] = {}
+    for version_id in dict.fromkeys(filter(None, (vertex["version_id"] for vertex in backend["vertices"]))):
+        version = client.call("component get", component=version_id)
+        if version["team_id"] == backend["team_id"]:
+            name = slug(version["name"])
+            folders[version_id] = name if name and name not in folders.values() else f"{name}-{version_id}"
+    return folders
+
+
+def _write(client: Client, backend: dict[str, Any], folders: dict[str, str], into: Path) -> None:
+    from ppl.formats.backend_file import dump_backend_file, parse_backend_file
+
+    for version_id, folder in folders.items():
+        client.download("component pull", into / folder, component=version_id)
+    exported = client.call("backend export", backend=backend["id"], revision=backend["revision"])
+    file = parse_backend_file(exported["content"].encode())
+    vertices = {
+        name: replace(vertex, component=f"./{folders[vertex.component]}")
+        if vertex.component in folders
+        else vertex
+        for name, vertex in file.vertices.items()
+    }
+    (into / "backend.yml").write_text(dump_backend_file(replace(file, vertices=vertices)), encoding="utf-8")
