@@ -1,5 +1,5 @@
 name: posters
-description: Draws a photo in ink, above a strip of its main colours.
+description: Draws a photo in pencil, above a strip of its main colours.
 vertices:
   shrink: {component: ./shrink, parameters: {longest_side: 480}}
   sketch: ./sketch
