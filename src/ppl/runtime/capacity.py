@@ -49,7 +49,7 @@ def require_room(plan: DeploymentPlan, machines: Sequence[Machine], runtime: str
             "deploy_failed",
             f"On {runtime}, {next(iter(faults.values()))} (worker.resources).",
             detail="\n".join(
-                f"{each.name} ({each.address}) has {_text(each.resources)}." for each in machines
+                f"{each.name} ({each.address}) has {describe(each.resources)}." for each in machines
             ),
             suggestion=f"ppl node list --runtime {shlex.quote(runtime)}",
             fields=faults,
@@ -66,14 +66,14 @@ def _oversized(plan: DeploymentPlan, offers: list[Resources]) -> Iterator[tuple[
             }
             yield (
                 name,
-                f"no node has the {_text(Resources(**lacking) if lacking else need)} that {name} needs",
+                f"no node has the {describe(Resources(**lacking) if lacking else need)} that {name} needs",
             )
 
 
 def _overbooked(plan: DeploymentPlan, offers: list[Resources]) -> Iterator[tuple[str, str]]:
     for name, need, replicas in _needs(plan):
         if (room := sum(_copies(need, offer) for offer in offers)) < replicas:
-            yield name, f"{name} has {replicas} replicas of {_text(need)} each, and the nodes hold {room}"
+            yield name, f"{name} has {replicas} replicas of {describe(need)} each, and the nodes hold {room}"
     for kind in _KINDS:
         wanted = round(sum(getattr(need, kind) * replicas for _, need, replicas in _needs(plan)), 4)
         if wanted > (total := sum(getattr(offer, kind) for offer in offers)):
@@ -92,7 +92,7 @@ def _copies(need: Resources, offer: Resources) -> int:
     return min((int(round(has / wants, 6)) for wants, has in pairs if wants), default=limits.WORKERS.value)
 
 
-def _text(resources: Resources) -> str:
+def describe(resources: Resources) -> str:
     return ", ".join(_amount(kind, getattr(resources, kind)) for kind in _KINDS if getattr(resources, kind))
 
 

@@ -53,16 +53,19 @@ async def _serve(address: str, blobs: Path, channel: socket.socket) -> None:
             messages.write(writer, [])
             await asyncio.sleep(1)
 
+    def obey(batch: bytes) -> None:
+        for order in messages.ORDERS.decode(batch):
+            if isinstance(order, messages.Start):
+                relays[order.worker] = Relay(order, blobs, writer)
+                tasks.create_task(run(relays[order.worker], order.worker))
+            elif relay := relays.get(order.worker):
+                relay.forward(order)
+
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(beat())
         with contextlib.suppress(EOFError, OSError):
             while True:
-                for order in messages.ORDERS.decode(await messages.read(reader)):
-                    if isinstance(order, messages.Start):
-                        relays[order.worker] = Relay(order, blobs, writer)
-                        tasks.create_task(run(relays[order.worker], order.worker))
-                    elif relay := relays.get(order.worker):
-                        relay.forward(order)
+                obey(await messages.read(reader))
         os._exit(0)
 
 

@@ -6,12 +6,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-import ray
 from msgspec import msgpack
 from ray.exceptions import RayError
 
+import ray
 from ppl import __version__
 from ppl.errors import PplError
+from ppl.runtime.capacity import describe
 from ppl.runtime.drivers.ray import actor, launching, messages
 from ppl.runtime.plan import Resources
 
@@ -27,6 +28,8 @@ _ACTOR: Any = ray.remote(actor.Supervisor)
 
 class Relay:
     """One call of each kind is open at a time. That keeps the order, and batches messages under load."""
+
+    _placed = 0
 
     def __init__(self, start: messages.Start, blobs: Path, gateway: asyncio.StreamWriter) -> None:
         self._number, self._plan = start.worker, start.plan
@@ -74,16 +77,12 @@ class Relay:
             self._actor = _ACTOR.options(**options).remote()
         except ValueError as error:
             raise PplError("invalid", "Ray does not take its resources.", detail=str(error)) from None
+        opened = asyncio.ensure_future(self._actor.open.remote(__version__))
         try:
-            async with asyncio.timeout(None if need == Resources() else _PLACEMENT_SECONDS):
-                address, fault = await self._actor.open.remote(__version__)
-        except TimeoutError:
-            raise PplError(
-                "unavailable",
-                f"Ray found no node with its resources free within {_PLACEMENT_SECONDS} s.",
-                detail=f"It needs cpu: {need.cpu:g}, gpu: {need.gpu:g} and memory: {need.memory}."
-                " A deployment keeps its share until the one that replaces it is ready.",
-            ) from None
+            address, fault = await (opened if need == Resources() else self._unless_stuck(opened))
+        finally:
+            opened.cancel()
+        Relay._placed += 1
         self._node = f"node {address}"
         if fault:
             raise PplError(
@@ -93,30 +92,48 @@ class Relay:
                 suggestion=launching.MANUAL,
             )
 
+    async def _unless_stuck(self, opened: asyncio.Future[tuple[str, str]]) -> tuple[str, str]:
+        """Ray waits for ever for resources. While other actors still start, the nodes may only be slow."""
+        placed = None
+        while placed != Relay._placed:
+            placed = Relay._placed
+            if (await asyncio.wait([opened], timeout=_PLACEMENT_SECONDS))[0]:
+                return opened.result()
+        raise PplError(
+            "unavailable",
+            f"No node has had {describe(self._plan.resources)} free for {_PLACEMENT_SECONDS} s.",
+            detail="A deployment keeps its resources until the one that replaces it is ready.",
+        )
+
     async def _send(self, placed: asyncio.Task[None]) -> messages.Event:
         await placed
         while True:
             await self._has_orders.wait()
             self._has_orders.clear()
-            orders, self._orders = self._orders, []
-            await self._actor.obey.remote(msgpack.encode(orders))
+            obeyed = self._actor.obey.remote(msgpack.encode(self._orders))
+            self._orders.clear()
+            await obeyed
 
     async def _receive(self, placed: asyncio.Task[None]) -> messages.Event:
         await placed
-        while True:
-            events = messages.EVENTS.decode(await self._actor.take.remote())
-            relayed: list[messages.Event] = []
-            for event in events:
-                if isinstance(event, messages.Wanted):
-                    await self._actor.supply.remote(await asyncio.to_thread(self._chunk, event))
-                elif isinstance(event, messages.Exited | messages.Refused):
-                    messages.write(self._gateway, relayed)
-                    return event
-                else:
-                    self._has_started |= isinstance(event, messages.Started)
-                    relayed.append(event)
-            messages.write(self._gateway, relayed)
+        while not (last := await self._pass_on(await self._actor.take.remote())):
             await self._gateway.drain()
+        return last
+
+    async def _pass_on(self, batch: bytes) -> messages.Event | None:
+        """Gives the worker's last event, if it is among these."""
+        relayed: list[messages.Event] = []
+        last = None
+        for event in messages.EVENTS.decode(batch):
+            if isinstance(event, messages.Wanted):
+                await self._actor.supply.remote(await asyncio.to_thread(self._chunk, event))
+            elif isinstance(event, messages.Exited | messages.Refused):
+                last = event
+            else:
+                self._has_started |= isinstance(event, messages.Started)
+                relayed.append(event)
+        messages.write(self._gateway, relayed)
+        return last
 
     async def _cut_off(self) -> messages.Event:
         await self._is_stopping.wait()

@@ -1,0 +1,35 @@
+"""What a node refuses to build."""
+
+import pytest
+import uvloop
+
+import ray_cluster
+from ppl.errors import PplError
+from ppl.home import Home
+from ppl.progress import silent
+from ppl.runtime.drivers import driver_for
+from runtime.rig import worker_plan
+
+pytestmark = pytest.mark.ray
+
+
+def test_a_damaged_package_and_a_lock_that_cannot_be_installed(tmp_path):
+    home = Home(tmp_path)
+    driver = driver_for(home, ray_cluster.address())
+    damaged = worker_plan(home, "run(lambda damaged: 1)")
+    blob = home.blobs / damaged.digest
+    blob.write_bytes(blob.read_bytes().replace(b"damaged: 1", b"damaged: 2"))
+    unbuildable = worker_plan(home, "run(lambda value: 1)", lock="./absent-1.0-py3-none-any.whl\n")
+
+    async def scenario():
+        try:
+            for plan, cause in (
+                (damaged, "does not have that hash"),
+                (unbuildable, "could not be installed"),
+            ):
+                with pytest.raises(PplError, match=rf"On node 127\.0\.0\.[23]: .*{cause}"):
+                    await driver.start(plan, b"", None, silent)
+        finally:
+            await driver.close()
+
+    uvloop.run(scenario())
