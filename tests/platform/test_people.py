@@ -141,6 +141,7 @@ def test_changes_and_refusals_are_audited_and_logged(workspace):
 
 
 def test_recovery_guessing_and_the_end_of_the_window(fresh):
+    fresh.environment["PPL_DATABASE_URL"] = ""  # The test ages a login by editing the SQLite file.
     assert code(log_in(fresh, "intruder", PASSWORD)) == "forbidden"
     recovery = fresh.login()["recovery_code"]
     assert "recovery_code" not in fresh.login()

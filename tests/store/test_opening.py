@@ -17,6 +17,7 @@ from ppl.store.assets import File, Secret
 from ppl.store.database import Database
 from ppl.store.identity import open_database
 from ppl.store.people import Team, User
+from ppl.store.vault import Vault
 
 
 @pytest.fixture
@@ -139,3 +140,11 @@ def test_a_home_with_a_part_swapped_or_lost(home):
     home.workspace_id.unlink()
     (home.blobs / "kept").touch()
     assert "does not belong" in refusal(home)
+
+
+def test_a_key_made_in_a_shell(home):
+    home.secret_key.write_text("-_" * 21 + "A=\n")
+    assert Vault(home).decrypt(Vault(home).encrypt(b"value")) == b"value"
+    home.secret_key.write_text("hello")
+    with pytest.raises(PplError, match="does not hold a key"):
+        Vault(home)

@@ -51,7 +51,7 @@ class Vault:
 
 def _cipher_of(key_file: Path) -> Fernet:
     try:
-        return Fernet(key_file.read_bytes())
+        return Fernet(key_file.read_bytes().strip())
     except ValueError:
         raise PplError(
             "invalid", f"{key_file} does not hold a key.", suggestion="ppl docs get concepts/shared-server"
