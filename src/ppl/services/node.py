@@ -13,7 +13,7 @@ from ppl.services import clusters, lookup
 from ppl.services.context import Context, serves_slowly
 from ppl.services.paging import page_of
 from ppl.store.graphs import Runtime
-from ppl.store.search import normalised
+from ppl.store.trigrams import normalised
 
 LOCAL_NODE = "nod_local"
 
