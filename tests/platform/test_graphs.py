@@ -206,6 +206,15 @@ def test_a_file_named_by_its_path_is_stored_when_it_changes(workspace, agent):
     assert agent("file list --query rows.csv")["count"] == 2
 
 
+def test_the_same_apply_several_times_at_once_is_one_version_and_one_live_deployment(workspace, agent):
+    workspace.write_component("raced", "value")
+    file = chain_file(workspace, "raced", "./raced")
+    with ThreadPoolExecutor(3) as pool:
+        answers = list(pool.map(lambda _: agent("backend", "apply", file, "--deploy"), range(3)))
+    assert len({(each["revision"], each["deployment_id"]) for each in answers}) == 1
+    assert len(agent("component versions raced")) == 1
+
+
 def test_names(agent):
     assert agent("backend create 'Gru\u0308ße 🎉'")["name"] == "Grüße 🎉"
     assert agent("backend list --query GRÜSSE")["items"][0]["name"] == "Grüße 🎉"

@@ -121,6 +121,12 @@ def test_no_runtime_among_several(workspace, agent):
     assert follow(agent, "backend call both --data '\"a\"'")["data"]["output"] == "A"
 
 
+def test_no_suggestion_guesses_what_to_stop_or_undoes_a_stop(agent):
+    assert agent.fails("backend undeploy both")["suggestion"].endswith("--runtime RUNTIME")
+    agent("backend undeploy both --runtime staging")
+    assert follow(agent, "backend undeploy both --runtime staging")["items"][0]["status"] == "stopped"
+
+
 def test_the_wrong_profile(workspace):
     workspace.person("mode component")
     follow(workspace.person, "backend create late")

@@ -151,7 +151,7 @@ def test_other_endings(agent, person):
     ("command", "expected"),
     [
         ("component promote nothing", "not_found"),
-        ("backend deploy plain --runtime local", "invalid"),
+        ("backend deploy plain --runtime local", "usage"),
         ("backend call plain --runtime production", "usage"),
         ("token create --profile general", "usage"),
         ("backend forward plain --runtime production", "sealed"),

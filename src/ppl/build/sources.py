@@ -50,6 +50,7 @@ def read_modules(source: Path) -> list[Module]:
         raise PplError(
             "build_failed",
             f"The component has no {MAIN}.",
+            detail="Its main.py must be inside src/." if (source / "main.py").exists() else "",
             suggestion="ppl docs get reference/component-yml",
             fields={MAIN: "missing, or left out by an ignore file"},
         )

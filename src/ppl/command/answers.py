@@ -79,4 +79,5 @@ def _with_flag(words: Sequence[str], flag: str, value: list[str]) -> list[str]:
     if value and len(head) < len(words) and {"proposal", "create"} <= set(head):
         # The flag belongs to the command that is proposed.
         return [*head, "--", *_with_flag(words[len(head) + 1 :], flag, value)]
-    return adding(without(words, valued=[flag] if value else []), flag, *value)
+    # A flag whose value is KEY=VALUE repeats; any other replaces what was typed.
+    return adding(without(words, valued=[flag] if value and "=" not in value[0] else []), flag, *value)

@@ -198,9 +198,12 @@ def _unconnected(graph: Graph, typed: TypedGraph, backend: str) -> Iterator[Prob
                     ),
                 )
     if not any(split_port(port)[0] == OUTPUT for port in targets):
+        last = next(reversed(typed.vertices), None)
         yield Problem(
             where=OUTPUT,
             incomplete=True,
             message="The graph's output is not connected.",
-            suggestion=command("connect", backend, next(reversed(typed.vertices), INPUT), OUTPUT),
+            suggestion=command("connect", backend, last, OUTPUT)
+            if last
+            else command("add-vertex", backend, "COMPONENT"),
         )

@@ -223,7 +223,8 @@ def _record_failure(ctx: Context, error: PplError) -> None:
     is_refusal = error.status_code in (401, 403)
     if not ctx.caller.user or not (is_refusal or (ctx.changes and not ctx.work.dry_run)):
         return
-    if error.code == "rate_limited":
+    # A person who is asked to confirm has not been refused.
+    if error.code == "rate_limited" or (error.code == "confirmation_required" and not ctx.caller.is_agent):
         return
     # What a component said may come from a protected deployment, and agents read the audit log.
     detail = "" if error.code in ("component_error", "deploy_failed", "type_mismatch") else error.message

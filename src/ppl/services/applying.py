@@ -9,7 +9,7 @@ from sqlalchemy import select
 from ppl.access.seals import Effect
 from ppl.api import backend as api
 from ppl.api import deployment
-from ppl.errors import PplError
+from ppl.errors import SAME_COMMAND, PplError
 from ppl.formats.backend_file import parse_backend_file
 from ppl.formats.model import BackendFile
 from ppl.graph.diff import diff
@@ -41,6 +41,8 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
         draft = Resolution(ctx, file, team_id, folders.drafts, lambda path, _: path)
         # Refuse now what the deploy step would refuse only after every build.
         ctx.authorize(*_effects_of_deploying(ctx, file.name, team_id, draft, runtime) if runtime else [])
+    if request.runtime and not request.deploy:
+        ctx.warn("--runtime does nothing without --deploy.")
     folders.build()
     if problems := folders.problems + draft.problems:
         raise _refusal(problems)
@@ -117,11 +119,13 @@ def _deploy(ctx: Context, backend: Backend, runtime: Runtime, timeout: float, ap
 
 
 def _refusal(problems: list[Problem]) -> PplError:
-    # A graph's own suggestions are edit verbs, which the next apply would undo.
+    # Those suggestions are edits, which the next apply would undo, or flags that apply does not have.
     page = "ppl docs get reference/backend-file"
     return refusal(
         [
-            replace(each, suggestion=page) if each.suggestion.startswith("ppl backend ") else each
+            replace(each, suggestion=page)
+            if each.suggestion.startswith(("ppl backend ", SAME_COMMAND))
+            else each
             for each in problems
         ]
     )

@@ -9,7 +9,7 @@ from ppl.api import deployment as api
 from ppl.api.calls import CallResult, TraceRow, null
 from ppl.api.fields import seconds_in
 from ppl.api.results import Link
-from ppl.errors import PplError
+from ppl.errors import PplError, same_command_with
 from ppl.graph.apply import vertex_named
 from ppl.limits import KB
 from ppl.runtime.logs import read_log
@@ -41,6 +41,8 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
             if error.code == "component_error":
                 # The traceback is in the detail already, so what is missing is the source.
                 error.suggestion = f"ppl backend pull {backend.id}"
+            elif error.code == "type_mismatch" and body == b"null":
+                error.suggestion = same_command_with("--data", "JSON")
             raise
     result = CallResult(output=answer.output, output_type=answer.output_type)
     if request.trace:

@@ -10,6 +10,7 @@ from ppl.access.seals import Effect
 from ppl.api import component as api
 from ppl.api.results import Download, Page, Trashed
 from ppl.errors import PplError
+from ppl.formats.model import slug
 from ppl.services import lookup, naming, versions
 from ppl.services.clock import moment
 from ppl.services.context import Context, serves
@@ -79,13 +80,11 @@ def update(ctx: Context, request: api.Update) -> api.ComponentRow:
     changes = {"name": request.name, "label": request.display_name, "description": request.description}
     detail = "\n".join(f"New {part}: {text}" for part, text in changes.items() if text is not None)
     ctx.authorize(*_if_released(component, "change", detail))
-    if request.name and "@" in request.name:
-        raise PplError(
-            "invalid", "A component's name cannot hold @, which starts a tag.", fields={"name": "holds @"}
-        )
-    if request.name not in (None, component.name):
+    # The name must be one that a manifest can give, or no publish could reach the component again.
+    name = request.name and slug(request.name)
+    if name not in (None, component.name):
         ctx.warn("Publishing finds a component by the name in its component.yml, so change that too.")
-    naming.update(ctx.db, component, request.name, request.display_name, request.description)
+    naming.update(ctx.db, component, name, request.display_name or request.name, request.description)
     return _row(ctx, component)
 
 

@@ -46,7 +46,9 @@ def undeploy(ctx: Context, request: api.OnRuntime) -> api.Deployed:
         each for each in endpoints.live_deployments(ctx, backend) if each.endpoint.runtime_id == runtime.id
     ]
     if not live:
-        raise endpoints.not_deployed(backend, runtime)
+        error = endpoints.not_deployed(backend, runtime)
+        error.suggestion = f"ppl deployment list --backend {backend.id}"
+        raise error
     for deployment in live:
         deployment.status = "tearing_down"
     uses.moved(ctx.db, uses.place(backend.id, runtime.id), f"{live[0].endpoint.name} was undeployed.")

@@ -7,6 +7,8 @@ from msgspec import UNSET, UnsetType
 from sqlalchemy import select
 
 from ppl.access.seals import Effect
+from ppl.api.backend import Apply
+from ppl.api.deployment import Call, Deploy
 from ppl.errors import PplError, same_command_with
 from ppl.services import lookup
 from ppl.services.context import Context
@@ -30,21 +32,29 @@ def live_deployments(ctx: Context, backend: Backend) -> list[Deployment]:
 def chosen_runtime(ctx: Context, backend: Backend | None, reference: str) -> Runtime:
     if reference:
         return lookup.find(ctx, Runtime, reference)
-    live = (
-        {each.endpoint.runtime.name: each.endpoint.runtime for each in live_deployments(ctx, backend)}
-        if backend
-        else {}
-    )
+    deployments = live_deployments(ctx, backend) if backend else []
+    live = {each.endpoint.runtime.name: each.endpoint.runtime for each in deployments}
     if len(live) > 1:
-        # The suggestion is one that an agent can follow, if there is one.
-        first = min(live.values(), key=lambda runtime: runtime.protected)
+        unprotected = [name for name, runtime in live.items() if not runtime.protected]
         raise PplError(
             "ambiguous",
-            f"The backend runs on {' and '.join(live)}, so the runtime must be named.",
-            suggestion=same_command_with("--runtime", first.id),
+            f"The backend runs on several runtimes ({', '.join(live)}), so one must be named.",
+            suggestion=same_command_with(
+                "--runtime", unprotected[0] if unprotected and _may_guess(ctx) else "RUNTIME"
+            ),
             fields={"runtime": f"one of {', '.join(live)}"},
         )
     return next(iter(live.values()), None) or lookup.find(ctx, Runtime, LOCAL_RUNTIME)
+
+
+def _may_guess(ctx: Context) -> bool:
+    """A suggestion is followed unread, so it never picks what to stop, roll back or copy onto."""
+    request = ctx.request
+    return (
+        not ctx.changes
+        or isinstance(request, Call | Apply)
+        or (isinstance(request, Deploy) and not request.source)
+    )
 
 
 def find(ctx: Context, backend: Backend, runtime: Runtime) -> Endpoint | None:

@@ -1,6 +1,7 @@
 """Finding a record by id or name, among those that the caller may see."""
 
 import shlex
+from collections.abc import Sequence
 from typing import TypeVar
 
 from sqlalchemy import ColumnElement, select, true
@@ -8,6 +9,7 @@ from sqlalchemy import ColumnElement, select, true
 from ppl.access.roles import Role
 from ppl.errors import PplError, same_command_with
 from ppl.services import naming
+from ppl.services.clock import moment
 from ppl.services.context import Context
 from ppl.store import search
 from ppl.store.assets import Component
@@ -52,7 +54,7 @@ def find(ctx: Context, kind: type[N], reference: str, *, near: str = "") -> N:
     if not found:
         raise _not_found(ctx, kind, reference, scope)
     if len(found) > 1:
-        raise ambiguous(kind.noun, reference, [record.id for record in found])
+        raise _several(ctx, reference, found)
     return found[0]
 
 
@@ -127,6 +129,20 @@ def missing(noun: str, reference: str, *, detail: str = "", suggestion: str = ""
         detail=detail,
         suggestion=suggestion or f"ppl {noun} list",
     )
+
+
+def _several(ctx: Context, reference: str, found: Sequence[Named]) -> PplError:
+    newest = sorted(found, key=lambda record: -record.seq)
+    error = ambiguous(newest[0].noun, reference, [record.id for record in newest])
+    teams = dict(ctx.db.execute(select(Team.id, Team.name)).all())
+    owners = [teams.get(getattr(record, "team_id", "")) for record in newest]
+    error.detail = "\n".join(
+        f"{record.id} (team {team or 'none'}, since {moment(record.created_at):%Y-%m-%d %H:%M} UTC)"
+        for record, team in zip(newest[:20], owners, strict=False)
+    )
+    if len(set(owners)) == len(owners):
+        error.suggestion = same_command_with("--team", "TEAM")
+    return error
 
 
 def _not_found(ctx: Context, kind: type[Named], reference: str, scope: ColumnElement[bool]) -> PplError:

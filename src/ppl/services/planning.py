@@ -72,7 +72,11 @@ class Launch:
         """The graph's types, or one `invalid` error with every problem."""
         found = problems(self.graph, self._signatures, self.backend.name, self.runtime.id)
         if found := [*found, *self._record_problems()]:
-            raise refusal(found, "invalid")
+            error = refusal(found, "invalid")
+            if self.revision != self.backend.revision and error.suggestion.startswith("ppl backend "):
+                # An edit would change the newest revision, which is not the one at fault.
+                error.suggestion = command("operations", self.backend.name)
+            raise error
         graphs.require_present(self._ctx, self.used_ids)
         return infer(self.graph, self._signatures, self.backend.name)
 

@@ -155,7 +155,7 @@ def _decided(proposal: Proposal) -> PplError:
     is_stale = proposal.status == "stale"
     return PplError(
         "stale" if is_stale else "conflict",
-        f"The proposal's status is {proposal.status}.",
+        f"The proposal is no longer pending: its status is {proposal.status}.",
         detail=proposal.outcome + " It must be filed again, against what is there now." * is_stale,
         suggestion=f"ppl proposal get {proposal.id}",
         fields={"status": proposal.status},

@@ -120,7 +120,7 @@ def _warn_of_rivals(ctx: Context, replaced: set[str]) -> None:
 
 def _not_sealed(operation: Operation[Any, Any]) -> PplError:
     return PplError(
-        "invalid",
+        "usage",
         f"This {operation.command} is not sealed, so it needs no proposal.",
         suggestion="Run the command itself.",
     )

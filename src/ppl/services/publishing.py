@@ -44,7 +44,7 @@ def promote(ctx: Context, request: api.Promote) -> api.Published:
     component, content = version.component, version.content
     detail = (
         f"{versions.signature_text(content.manifest)}\n"
-        f"By {version.created_by}; tests passed: {len(content.tests)}; digest {content.digest[:12]}."
+        f"By {version.created_by}; {len(content.tests) or 'no'} test(s) passed; digest {content.digest[:12]}."
     )
     ctx.authorize(Effect(f"release {version.label} to every team", component.team_id, detail=detail))
     if version.status == "released":

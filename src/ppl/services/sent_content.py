@@ -18,7 +18,7 @@ from ppl.services import lookup, versions
 from ppl.services.backend_files import Pinned, noting, pinned_to
 from ppl.services.context import Context
 from ppl.services.packages import Package
-from ppl.store.assets import Component, Content, File, Secret, Version
+from ppl.store.assets import Content, File, Secret, Version
 from ppl.store.graphs import Backend
 
 
@@ -33,8 +33,7 @@ class Folders:
             {vertex.version_id for vertex in existing.graph.vertices.values()} if existing else set()
         )
         self._packages: dict[str, tuple[Package, FileVertex]] = {}
-        self._unchanged: dict[str, str] = {}
-        self._publishing: dict[str, tuple[str, Callable[[], component.Published]]] = {}
+        self._publishing: dict[str, Callable[[], component.Published]] = {}
         # Manifests stand in for versions that do not exist yet, so that one answer can hold every problem.
         self.drafts: dict[str, Pinned] = {}
         self.problems: list[Problem] = []
@@ -53,40 +52,36 @@ class Folders:
 
     def publish(self) -> tuple[dict[str, Pinned], dict[str, str]]:
         """What each folder pins, and the new versions' ids by component name."""
-        version_ids, published = dict(self._unchanged), {}
-        by_digest: dict[str, component.Published] = {}
-        for folder, (digest, store) in self._publishing.items():
-            version = by_digest[digest] = by_digest.get(digest) or store()
-            version_ids[folder] = published[version.name] = version.id
-        pinned = {
-            folder: pinned_to(versions.require_by_id(self._ctx, key)) for folder, key in version_ids.items()
-        }
+        pinned, published = {}, {}
+        for folder, (package, _) in self._packages.items():
+            # Asked again, since another folder or another request may have stored the same content by now.
+            version_id = self._version_with(package)
+            if version_id is None:
+                if folder not in self._publishing:
+                    raise PplError("conflict", f"The component in {folder} was deleted or changed meanwhile.")
+                version = self._publishing[folder]()
+                version_id = published[version.name] = version.id
+            pinned[folder] = pinned_to(versions.require_by_id(self._ctx, version_id))
         return pinned, published
 
     def _prepare(self, folder: str, package: Package, written: FileVertex) -> None:
-        ctx, digest = self._ctx, package.upload.digest
-        same = (
-            select(Version.id)
-            .join(Version.content)
-            .join(Version.component)
-            .where(
-                Content.digest == digest,
-                Component.name == package.manifest().name,
-                Component.team_id == self._team_id,
-                Component.trashed_at.is_(None),
-            )
-        )
+        ctx = self._ctx
         with ctx.reading():
-            # Of several with this content: a release, or else the one that the graph has, or the newest.
-            preferred = (Version.status.desc(), Version.id.in_(self._in_graph).desc(), Version.number.desc())
-            known = ctx.db.scalar(same.order_by(*preferred).limit(1))
-            secrets = [] if known else self._secrets_for_tests(package, written)
-        if known:
-            self._unchanged[folder] = known
-            return
+            if self._version_with(package):
+                return
+            secrets = self._secrets_for_tests(package, written)
         ctx.work.progress("step", f"Publishing {folder}")
         request = component.Publish(package=package.upload.id, team=self._team_id, secret=secrets)
-        self._publishing[folder] = (digest, ctx.step(component.PUBLISH, request))
+        self._publishing[folder] = ctx.step(component.PUBLISH, request)
+
+    def _version_with(self, package: Package) -> str | None:
+        """Of several with this content: a release, or else the one that the graph has, or the newest."""
+        same = select(Version.id).join(Version.content).where(Content.digest == package.upload.digest)
+        named = same.join(Version.component).filter_by(
+            name=package.manifest().name, team_id=self._team_id, trashed_at=None
+        )
+        preferred = (Version.status.desc(), Version.id.in_(self._in_graph).desc(), Version.number.desc())
+        return self._ctx.db.scalar(named.order_by(*preferred).limit(1))
 
     def _secrets_for_tests(self, package: Package, written: FileVertex) -> list[str]:
         """Those that the file binds and that are open to agents."""

@@ -43,8 +43,14 @@ def login(ctx: Context, request: api.Login) -> Callable[[], api.Session]:
             is_right = credentials.recovery_code_fits(user, request.recovery_code)
         else:
             is_right = credentials.password_fits(user, request.password)
-        if user is None or user.disabled or not is_right:
+        if user is None or not is_right:
             raise _wrong(request)
+    if user.disabled:
+        raise PplError(
+            "not_logged_in",
+            f"{user.name} is disabled.",
+            suggestion=f"Ask an admin to run: ppl user enable {user.id}",
+        )
     new_hash = credentials.hash_password(ctx, request.password) if request.recovery_code else None
 
     def open_login() -> api.Session:

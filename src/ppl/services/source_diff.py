@@ -26,7 +26,9 @@ def folder_diff(label: str, old: Path | None, new: Path) -> Iterator[Section]:
         old_lines, new_lines = _lines(was), _lines(now)
         if old_lines is None or new_lines is None:
             yield Section(
-                title=title, kind="text", lines=[f"Too large or not text: {_summary(was)} -> {_summary(now)}"]
+                title=title,
+                kind="text",
+                lines=[f"Not shown, being binary or over 1 MB: {_summary(was)} -> {_summary(now)}"],
             )
         else:
             yield Section(

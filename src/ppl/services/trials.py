@@ -14,7 +14,7 @@ from ppl.api.calls import CallResult, null
 from ppl.build.build import Build
 from ppl.errors import PplError, same_command_with
 from ppl.formats.comparison import compare
-from ppl.formats.model import Case
+from ppl.formats.model import Case, Manifest
 from ppl.graph.problem import unknown
 from ppl.runtime.logs import delete_log, read_log
 from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan
@@ -98,7 +98,7 @@ def run_cases(ctx: Context, package: Package, build: Build, secrets: Mapping[str
     if failures:
         raise PplError(
             "test_failed",
-            f"{len(failures)} of {len(build.cases)} cases in tests.yml failed.",
+            f"{len(failures)} of {len(build.cases)} case(s) in tests.yml failed.",
             detail="\n".join(f"{name}: {fault}" for name, fault in failures.items())[-8000:],
             suggestion="ppl docs get reference/tests-yml",
             fields={name: fault.partition("\n")[0] for name, fault in failures.items()},
@@ -180,7 +180,7 @@ def _plan(
     hidden = {key: secret.value_of(ctx, each) for key, each in secrets.items()}
     defaults = {key: each.default for key, each in manifest.parameters.items() if not each.required}
     config = defaults | dict(parameters) | hidden
-    _require_settings(build, config, secrets, {*files, *paths})
+    _require_settings(manifest, config, secrets, {*files, *paths})
     with ctx.reading():
         # Shared with prereleases there, so a model fetched for the tests is not fetched again to deploy.
         cache = planning.draft_cache(
@@ -218,30 +218,27 @@ def _edge(side: str, types: list[str]) -> dict[str, str]:
 
 
 def _require_settings(
-    build: Build, config: Mapping[str, Any], secrets: Mapping[str, Secret], filled: set[str]
+    manifest: Manifest, config: Mapping[str, Any], secrets: Mapping[str, Secret], filled: set[str]
 ) -> None:
-    manifest = build.manifest
-    declared = {key: each for key, each in manifest.parameters.items() if each.secret}
-    faults = {
-        key: unknown(manifest.name, "secret parameter", key, declared)
-        for key in secrets
-        if key not in declared
+    declared = [key for key, each in manifest.parameters.items() if each.secret]
+    if stray := [key for key in secrets if key not in declared]:
+        message = unknown(manifest.name, "secret parameter", stray[0], declared)
+        raise PplError("invalid", message, fields={"secret": message})
+    flags = {
+        key: ("--secret", f"{key}=NAME") if key in declared else ("--param", f"{key}=VALUE")
+        for key in manifest.parameters
+        if key not in config
     }
-    for key in manifest.parameters.keys() - config.keys():
-        faults[key] = (
-            f"set it with --secret {key}=NAME, or in the case"
-            if key in declared
-            else f"set it with --param {key}=VALUE"
-        )
     for slot, each in manifest.files.items():
         if not each.is_optional and slot not in filled:
-            faults[slot] = f"bind it with --bind {slot}=UPLOADED_FILE, or in the case"
-    if faults:
+            flags[slot] = ("--bind", f"{slot}=UPLOADED_FILE")
+    if flags:
         raise PplError(
             "invalid",
-            f"{manifest.name} cannot start until these are right: {', '.join(faults)}.",
-            suggestion="ppl docs get reference/tests-yml",
-            fields=faults,
+            f"{manifest.name} cannot start without {', '.join(flags)}.",
+            detail="A case in tests.yml can also set a parameter, a secret one too, to a value of its own.",
+            suggestion=same_command_with(*next(iter(flags.values()))),
+            fields={key: f"set it with {' '.join(flag)}" for key, flag in flags.items()},
         )
 
 

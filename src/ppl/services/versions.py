@@ -2,12 +2,14 @@
 
 import hashlib
 import re
+import shlex
 
 from sqlalchemy import ColumnElement, delete, select, true
 
 from ppl.api import component as api
 from ppl.errors import PplError
 from ppl.formats.model import Manifest
+from ppl.graph.builtins import BUILTINS, PREFIX
 from ppl.services import lookup, naming
 from ppl.services.clock import moment
 from ppl.services.context import Context
@@ -56,7 +58,7 @@ def by_id(ctx: Context, version_id: str) -> Version | None:
 def require_by_id(ctx: Context, version_id: str) -> Version:
     if version := by_id(ctx, version_id):
         return version
-    raise lookup.missing("version", version_id, suggestion="ppl component versions COMPONENT")
+    raise lookup.missing("version", version_id, suggestion="ppl component list")
 
 
 def for_graph(ctx: Context, reference: str, team_id: str, within: Component | None = None) -> Version:
@@ -67,7 +69,7 @@ def for_graph(ctx: Context, reference: str, team_id: str, within: Component | No
         if within and not tag:
             version = find(ctx, within, reference)
         else:
-            version = find(ctx, lookup.find(ctx, Component, name, near=team_id), tag)
+            version = find(ctx, _component_for(ctx, name, team_id), tag)
     if version.status != "released" and version.component.team_id != team_id:
         raise PplError(
             "forbidden",
@@ -75,6 +77,21 @@ def for_graph(ctx: Context, reference: str, team_id: str, within: Component | No
             suggestion=f"ppl component versions {version.component_id}",
         )
     return version
+
+
+def _component_for(ctx: Context, name: str, team_id: str) -> Component:
+    try:
+        return lookup.find(ctx, Component, name, near=team_id)
+    except PplError as error:
+        if error.code == "not_found" and name in BUILTINS:
+            error.detail, error.suggestion = (
+                f"Did you mean {PREFIX}{name}?",
+                "ppl docs get reference/builtins",
+            )
+        elif error.code == "not_found" and name.startswith((".", "/")):
+            error.detail = "A folder is published first, and then named."
+            error.suggestion = shlex.join(["ppl", "component", "publish", name])
+        raise
 
 
 def repin(ctx: Context, component: Component, before: Manifest | None) -> None:
