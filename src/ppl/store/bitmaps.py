@@ -4,7 +4,6 @@ A name shares a trigram or two with a large part of any workspace. Counting thos
 makes search slow, and adding bitmaps counts them for all terms at once.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -18,7 +17,8 @@ _BLOCK = 4096
 # One more bitmap for each number of trigrams has the terms of that size. No trigram holds this mark.
 _SIZE = "#"
 _GRAMS = table("search_grams", column("kind"), column("gram"), column("block"), column("bits"))
-_SET_BYTE = re.compile(b"[^\0]")
+# Turns each byte that has a bit into 1, which `find` reaches far sooner than a pattern would.
+_ANY_BIT = b"\0" + b"\1" * 255
 
 
 def mark(db: Session, terms: Iterable[tuple[str, int, str]], *, present: bool) -> None:
@@ -66,7 +66,8 @@ def _load(db: Session, kind: str, grams: set[str]) -> dict[str, int]:
     rows = select(_GRAMS.c.gram, _GRAMS.c.block, _GRAMS.c.bits).where(_GRAMS.c.kind == kind)
     whole = defaultdict[str, bytearray](bytearray)
     for wanted in (_GRAMS.c.gram.in_(grams), _GRAMS.c.gram.between(f"{_SIZE}0", f"{_SIZE}:")):
-        for gram, block, bits in db.execute(rows.where(wanted).order_by(_GRAMS.c.gram, _GRAMS.c.block)):
+        blocks = db.execute(rows.where(wanted).order_by(_GRAMS.c.gram, _GRAMS.c.block)).all()
+        for gram, block, bits in blocks:
             whole[gram] += bytes(block * _BLOCK // 8 - len(whole[gram])) + bits
     return {gram: int.from_bytes(bits, "little") for gram, bits in whole.items()}
 
@@ -91,10 +92,12 @@ def _equal_to(number: int, digits: list[int]) -> int:
 
 
 def _positions(bitmap: int) -> Iterator[int]:
-    for byte in _SET_BYTE.finditer(_as_bytes(bitmap)):
-        bits = byte[0][0]
+    content = _as_bytes(bitmap)
+    occupied, at = content.translate(_ANY_BIT), -1
+    while (at := occupied.find(1, at + 1)) >= 0:
+        bits = content[at]
         while bits:
-            yield byte.start() * 8 + bits.bit_length() - 1
+            yield at * 8 + bits.bit_length() - 1
             bits ^= 1 << bits.bit_length() - 1
 
 
