@@ -20,9 +20,7 @@ def main() -> int:
     reply = _ask(words)
     verdict, content = reply[:1], reply[1:]
     if verdict not in (SUCCEEDED, FAILED):
-        from ppl.cli.main import main
-
-        return main(words, content if verdict == UNFINISHED else None)
+        return _in_full(words, content if verdict == UNFINISHED else None)
     try:
         while content:
             content = content[os.write(1 if verdict == SUCCEEDED else 2, content) :]
@@ -31,6 +29,19 @@ def main() -> int:
             return 1
     # There is nothing to clean up, and a tidy exit would take a tenth of the time.
     os._exit(int(verdict))
+
+
+def _in_full(words: list[str], answer: bytes | None) -> int:
+    try:
+        from ppl.cli.main import main
+    except (Exception, KeyboardInterrupt) as error:
+        import json
+
+        from ppl.cli.failures import explained
+
+        print(json.dumps(explained(error).envelope(), separators=(",", ":")), file=sys.stderr)
+        return 1
+    return main(words, answer)
 
 
 def _ask(words: list[str]) -> bytes:

@@ -47,7 +47,11 @@ def test_a_long_result_goes_to_a_file(workspace, agent):
 def test_bytes_are_saved_raw(workspace, agent):
     content = workspace.write("in.bin", bytes(range(256))).read_bytes()
     assert Path(agent("backend call echo --file in.bin --output out.bin")["path"]).read_bytes() == content
-    shown = workspace.person.text("backend call echo --file in.bin")
+    content = workspace.write("big.bin", content * 200).read_bytes()
+    result = agent("backend call echo --file big.bin --output out.bin")
+    assert "path" not in result and result["truncated"]["preview"] == "<binary data>"
+    assert Path(result["truncated"]["path"]).read_bytes() == content
+    shown = workspace.person.text("backend call echo --file big.bin")
     assert "AAEC" not in shown and Path(shown.split()[-1]).read_bytes() == content
     for actor in (agent, workspace.person):
         assert "Größe 🎉" in actor.text("backend logs echo", env={"LC_ALL": "C", "PYTHONIOENCODING": "ascii"})
@@ -76,6 +80,8 @@ def test_downloads_never_overwrite_unasked(workspace, agent):
     assert mine.read_text() == "mine"
     agent(error["suggestion"])
     assert mine.read_text() == "stored"
+    agent("file update one.txt --name one")
+    assert agent("file download one again.txt")["name"] == "one"
     assert Path(agent("component pull shout pulled")["path"], "tests.yml").exists()
 
 
@@ -95,9 +101,12 @@ def test_an_agent_never_waits_for_input(agent):
 def test_a_refusal_leads_to_a_proposal_and_its_approval(workspace, agent):
     error = agent.fails("component promote --yes", cwd=workspace.folder / "shout")
     assert error["suggestion"] == "ppl proposal create --reason TEXT -- component promote"
+    assert agent("proposal create --reason r -- component promote ./shout --dry-run")["dry_run"]
+    assert agent("proposal list")["count"] == 0
     filed = agent(error["suggestion"].replace("TEXT", shlex.quote(LOUD)), cwd=workspace.folder / "shout")
     with workspace.person.terminal("proposal", "approve", filed["id"]) as screen:
         screen.expect("+def process(text):")
+        screen.expect("  1. ")
         screen.answer("[y/N]", "y")
         assert screen.finish() == 0
     assert LOUD not in screen.text
@@ -118,6 +127,42 @@ def test_what_a_person_sees(workspace, agent):
     assert max(map(len, re.sub(r"\x1b\[[0-9;]*m", "", screen.text).splitlines())) <= 80
     assert "○ input\n│   String\n● v  shout v1" in workspace.person.text("backend get demo")
     assert workspace.person.text("backend export demo") == agent("backend export demo")["content"]
+
+
+def test_people_get_names_and_whole_ids(workspace, agent):
+    person, backend = workspace.person, agent("backend get demo")
+    shown = person.text("backend get demo") + person.text("deployment list")
+    assert agent("team", "get", backend["team_id"])["name"] in shown and backend["team_id"] not in shown
+    assert shown.count(backend["id"]) == 1
+    with person.terminal("audit list") as screen:
+        assert screen.finish() == 0
+    assert max(map(len, re.sub(r"\x1b\[[0-9;]*m", "", screen.text).splitlines())) <= 80
+    for entry in agent("audit list")["items"]:
+        assert all(
+            word in screen.text for word in (entry["profile"], entry["trace_id"], *entry["target"].split())
+        )
+
+
+def test_a_person_sees_each_problem_once_and_in_order(workspace):
+    workspace.write("faulty/component.yml", "name: faulty\nworker:\n  input_type: Strng\ncolour: red\n")
+    shown = workspace.person.run("component promote faulty/").stderr
+    assert re.findall(r"component.yml:(\d)", shown) == ["2", "3", "4"]
+
+
+def test_a_misnamed_manifest_is_named(workspace, agent):
+    workspace.write("misnamed/component.yaml", "")
+    assert (
+        agent.fails("component test misnamed")["suggestion"]
+        == "mv misnamed/component.yaml misnamed/component.yml"
+    )
+
+
+def test_a_bug_on_import_has_the_one_shape(fresh):
+    program = (
+        "import sys; sys.modules['ppl.cli.main'] = None; from ppl.launcher import main; sys.exit(main())"
+    )
+    done = subprocess.run([sys.executable, "-c", program], env=fresh.environment, capture_output=True)
+    assert (done.returncode, json.loads(done.stderr)["error"]["code"]) == (1, "internal")
 
 
 def test_following_logs(workspace, agent):

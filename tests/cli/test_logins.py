@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -32,18 +33,23 @@ def test_a_person_logs_in_hands_over_and_comes_back(fresh):
     assert stored.read_bytes() == before
     assert person("secret list")["count"] == 1
 
+    agents = person.token
     with person.terminal("login") as screen:
         screen.answer("Password for admin: ", PASSWORD)
         assert screen.finish() == 0
+    assert person("whoami", env={"PPL_TOKEN": agents})["profile"] == "backend"
     assert "Logged in as admin" in screen.text
 
     # The first --agent call ends the commit window, so the password is asked for, then the confirmation.
     assert person("--agent=general whoami")["profile"] == "general"
     assert person.fails("team create search --yes")["code"] == "login_required"
+    replaced = person.token
     with person.terminal("team create search") as screen:
+        screen.answer("Password for admin: ", "mistyped")
         screen.answer("Password for admin: ", PASSWORD)
         screen.answer("[y/N]", "y")
         assert screen.finish() == 0
+    assert person.fails("whoami", env={"PPL_TOKEN": replaced})["code"] == "not_logged_in"
     assert person("team get search")["name"] == "search"
 
     person("logout")
@@ -69,7 +75,23 @@ def test_a_commit_needs_a_yes(workspace):
     with workspace.person.terminal("runtime create staging") as screen:
         screen.answer("[y/N]", "")
         assert screen.finish() == 1
+    with workspace.person.terminal("runtime create staging") as screen:
+        screen.expect("[y/N]")
+        screen.process.send_signal(signal.SIGINT)
+        assert screen.finish() == 1 and "\n✗ Not confirmed" in re.sub(r"\x1b\[[0-9;]*m", "", screen.text)
     assert workspace.person.fails("runtime get staging")["code"] == "not_found"
+
+
+def test_a_login_revokes_the_one_that_it_replaces(workspace):
+    replaced = workspace.person.token
+    workspace.login()
+    assert workspace.person.fails("whoami", env={"PPL_TOKEN": replaced})["code"] == "not_logged_in"
+
+
+def test_a_damaged_login_is_named(fresh):
+    stored = fresh.write("login.json", '{"token":')
+    error = fresh.person.fails("whoami", env={"PPL_HOME": fresh.folder})
+    assert error["code"] == "not_logged_in" and str(stored) in error["error"]
 
 
 def test_a_given_token_never_falls_back(workspace):
@@ -93,7 +115,8 @@ def test_a_dead_server_and_a_wrong_address(fresh):
         taken.bind(("127.0.0.1", 0))
         env = {"PPL_SERVER": f"http://127.0.0.1:{taken.getsockname()[1]}", "PPL_TOKEN": "x"}
         assert fresh.person.fails("component list", env=env)["code"] == "unavailable"
-    assert fresh.person.fails("login --password-stdin --server localhost:1", stdin="x")["code"] == "usage"
+    error = fresh.person.fails("login --server localhost:1")
+    assert error["code"] == "usage" and error["suggestion"].endswith("login --server http://localhost:1")
 
 
 def test_a_home_that_cannot_be_made(fresh):

@@ -44,6 +44,18 @@ def test_every_example_parses(operation):
         ("backend call d --data -1", {"backend": "d", "data": "-1"}),
         ("backend deploy d --from staging", {"backend": "d", "from": "staging"}),
         ("component run --param a=1 --param=b=2", {"param": ["a=1", "b=2"]}),
+        ("--limit 1 component list", {"limit": 1}),
+        ("component --limit 1 list", {"limit": 1}),
+        ("--dry-run backend --runtime list deploy d", {"dry_run": True, "runtime": "list", "backend": "d"}),
+        (
+            "proposal create --reason r -- backend restart d --dry-run --idempotency-key k -- --dry-run",
+            {
+                "reason": "r",
+                "dry_run": True,
+                "idempotency_key": "k",
+                "command": ["backend", "restart", "d", "--", "--dry-run"],
+            },
+        ),
         ("component get help", {"component": "help"}),
         ("runtime update r --no-protected", {"runtime": "r", "protected": False}),
         ("proposal create --reason '- ok' -- x --help", {"reason": "- ok", "command": ["x", "--help"]}),
@@ -128,6 +140,22 @@ def test_suggestions_hold_the_real_line():
         made_runnable(error, words).suggestion
         == "ppl proposal create --reason TEXT -- component delete 'a b'"
     )
+
+
+@pytest.mark.parametrize(
+    ("line", "given", "made"),
+    [
+        ("--team a backend get d", "", "ppl backend get --help"),
+        ("login", "ppl login --once -- COMMAND", "ppl login --once -- COMMAND"),
+        (
+            "--agent general proposal create --reason r --dry-run -- ppl backend restart d",
+            "Run the command itself.",
+            "ppl backend restart d --agent general --dry-run",
+        ),
+    ],
+)
+def test_every_error_suggests_something(line, given, made):
+    assert made_runnable(PplError("invalid", "", suggestion=given), shlex.split(line)).suggestion == made
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ppl.api import file
 from ppl.cli.context import Context
 from ppl.cli.sending import send
 from ppl.client.client import destination_of
@@ -37,10 +38,14 @@ def backup(invocation: Invocation, context: Context) -> Any:
 def _save(invocation: Invocation, context: Context, destination: str) -> Any:
     operation, arguments = invocation.operation, invocation.arguments
     record = data_of(send(operation, invocation.request, context))
+    name = record["name"]
+    if operation is file.DOWNLOAD:
+        # So far that is the name on disk, which no other command takes.
+        name = context.client.call("file get", file=record["id"], team=arguments.team)["name"]
     path = destination_of(record, destination)
     check_vacant(path, is_folder=record["is_folder"], replace=arguments.yes)
     if not arguments.dry_run:
-        with context.surface.transfer(f"Downloading {record['name']}") as meter:
+        with context.surface.transfer(f"Downloading {name}") as meter:
             context.client.fetch(operation, invocation.request, record, path, meter)
-    saved = {"id": record["id"], "name": record["name"], "path": str(path)}
+    saved = {"id": record["id"], "name": name, "path": str(path)}
     return mutation(saved | {"warnings": record.get("warnings", [])}, dry_run=arguments.dry_run)

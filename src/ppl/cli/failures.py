@@ -12,11 +12,20 @@ def explained(error: BaseException) -> PplError:
     if isinstance(error, PplError):
         return error
     if isinstance(error, KeyboardInterrupt):
-        return PplError("unavailable", "Interrupted.", detail="Work that the server had begun goes on there.")
+        return PplError(
+            "unavailable",
+            "Interrupted.",
+            detail="If the server had begun the work, it goes on there.",
+            suggestion="ppl audit list --limit 3",
+        )
     if isinstance(error, OSError) and error.strerror:
         message = f"{error.filename or 'A file'} cannot be used: {error.strerror.lower()}."
         if error.errno == errno.ENOENT:
-            return PplError("not_found", f"There is no file or folder {error.filename or 'here'}.")
+            return PplError(
+                "not_found",
+                f"There is no file or folder {error.filename or 'here'}.",
+                suggestion="Check the path. A relative one starts at the working folder.",
+            )
         if error.errno in _WRONG_PATH:
             return PplError("invalid", message)
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)

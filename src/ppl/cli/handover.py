@@ -45,7 +45,11 @@ def run_agent(invocation: Invocation, context: Context) -> Any:
 
     command = invocation.arguments.command
     if shutil.which(command[0]) is None:
-        raise PplError("not_found", f"There is no program {command[0]} to run.")
+        raise PplError(
+            "not_found",
+            f"There is no program {command[0]} to run.",
+            suggestion="Name a program on PATH or give its path. Shell syntax needs: -- sh -c 'LINE'",
+        )
     body = send(token.RUN_AGENT, invocation.request, context)
     if invocation.arguments.dry_run:
         return body

@@ -10,8 +10,10 @@ from ppl.api import session
 from ppl.cli import signin
 from ppl.cli.context import Context, Surface, surface_for
 from ppl.cli.failures import explained
+from ppl.cli.naming import with_names
 from ppl.cli.pipeline import execute, resume
 from ppl.client import Client
+from ppl.command.answers import with_help
 from ppl.command.help import help_text
 from ppl.command.line import before_dashes, narrowing, without
 from ppl.command.parser import Help, parse
@@ -34,7 +36,7 @@ def main(words: Sequence[str], answer: bytes | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Exception, KeyboardInterrupt) as error:
         with contextlib.suppress(OSError):
-            (context.surface if context else Surface()).fail(explained(error))
+            (context.surface if context else Surface()).fail(with_help(explained(error), words))
             sys.stderr.flush()
         return 1
     return 0
@@ -64,7 +66,7 @@ def _run(words: Sequence[str], context: Context, answer: bytes | None = None) ->
         return
     body = execute(invocation, context) if answer is None else resume(invocation, context, answer)
     if body is not None:
-        context.surface.show(invocation, body)
+        context.surface.show(invocation, with_names(invocation, context, body))
 
 
 def _prepare_streams() -> None:

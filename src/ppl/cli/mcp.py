@@ -15,7 +15,7 @@ from ppl.cli.context import Context, Surface
 from ppl.cli.failures import explained
 from ppl.cli.pipeline import execute
 from ppl.client import Client
-from ppl.command.answers import json_line
+from ppl.command.answers import json_line, with_help
 from ppl.command.arguments import AnyOperation, arguments_of
 from ppl.command.catalogue import COMMANDS, nearest
 from ppl.command.parser import Invocation, is_sealed_for, parse
@@ -52,7 +52,8 @@ def serve(profile: AgentProfile) -> None:
         try:
             body, failed = await asyncio.to_thread(_run, call.name, call.arguments or {}, profile), False
         except Exception as error:
-            body, failed = explained(error).envelope(), True
+            words = _TOOLS[call.name].command.split() if call.name in _TOOLS else []
+            body, failed = with_help(explained(error), words).envelope(), True
         return types.CallToolResult(
             content=[types.TextContent(text=json_line(body)[:-1].decode())], is_error=failed
         )

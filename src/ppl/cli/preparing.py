@@ -1,18 +1,21 @@
 """The local steps that turn a command's arguments into its request: reading, packing and uploading."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ppl import limits
+from ppl.access.seals import Seal
 from ppl.api import application, backend, component, deployment, file, proposal, secret, server, team
 from ppl.cli.context import Context
-from ppl.cli.reading import as_text, ask_hidden, read_file, read_line, read_named, read_stdin
+from ppl.cli.reading import as_text, ask_hidden, read_at, read_file, read_line, read_named, read_stdin
 from ppl.command.arguments import AnyOperation
 from ppl.command.data import inline_data, is_inline, read_data
 from ppl.command.line import command_line
 from ppl.command.parser import Invocation, parse_proposed
+from ppl.command.plain import promoted_folder
 from ppl.errors import PplError
 
 Fields = dict[str, Any]
@@ -48,6 +51,7 @@ def _folder(path: Path, manifest: str, suggestion: str) -> Path:
     if not folder.is_dir():
         raise PplError("not_found", f"There is no folder {path}.", suggestion=suggestion)
     if not (folder / manifest).exists():
+        _refuse_misnamed(folder / manifest)
         raise PplError(
             "invalid",
             f"{folder.absolute()} has no {manifest}.",
@@ -55,6 +59,18 @@ def _folder(path: Path, manifest: str, suggestion: str) -> Path:
             fields={manifest: "missing"},
         )
     return folder
+
+
+def _refuse_misnamed(wanted: Path) -> None:
+    spellings = (wanted.name, wanted.name.replace(".yml", ".yaml"), f"{wanted.name}.txt")
+    for found in sorted(wanted.parent.iterdir()):
+        if found.name.lower() in spellings and found != wanted:
+            raise PplError(
+                "invalid",
+                f"{found} must be named {wanted.name}.",
+                suggestion=shlex.join(["mv", str(found), str(wanted)]),
+                fields={wanted.name: "missing"},
+            )
 
 
 def _component_folder(path: Path) -> Path:
@@ -92,29 +108,40 @@ def _input(step: _Step) -> Fields:
         return {"data": inline_data(data, step.invocation.words)}
     if data == "-":
         return {"data": read_data(read_stdin(limits.CALL_BODY, step.context), "Standard input")}
-    return {"data": read_data(read_named(data[1:], limits.CALL_BODY, step.context), data[1:])}
+    return {"data": read_data(read_at(data, "--data", limits.CALL_BODY, step.context), data[1:])}
 
 
 def _current_component(step: _Step) -> Fields:
-    if step.arguments.component or step.arguments.version:
+    given = promoted_folder(step.invocation.values)
+    if given is None:
         return {}
     from ppl.formats.manifest import FILE, parse_manifest
 
-    if not Path(FILE).exists():
+    if not (step.arguments.component or Path(FILE).exists()):
         raise PplError(
             "usage",
             f"Name a component, or run this in a folder with a {FILE}.",
             suggestion="ppl component list",
             fields={"component": "missing"},
         )
-    return {"component": parse_manifest(read_file(Path(FILE), limits.MANIFEST)).name}
+    manifest = _component_folder(Path(given)) / FILE
+    return {"component": parse_manifest(read_file(manifest, limits.MANIFEST)).name}
 
 
 def _backend_file(step: _Step) -> Fields:
     from ppl.formats.backend_file import parse_backend_file
 
     path = Path(step.arguments.file)
-    path = path / "backend.yml" if path.is_dir() else path
+    if path.is_dir():
+        path /= "backend.yml"
+        if not path.exists():
+            _refuse_misnamed(path)
+            raise PplError(
+                "not_found",
+                f"{path.parent.absolute()} has no {path.name}.",
+                detail="Name the backend file, or a folder that holds one under this name.",
+                suggestion="ppl docs get reference/backend-file",
+            )
     content = read_named(str(path), limits.MANIFEST, step.context)
     folders, files, faults = {}, {}, {}
     for name, vertex in parse_backend_file(content, path.name).vertices.items():
@@ -146,7 +173,7 @@ def _readme(step: _Step) -> Fields:
     readme = step.arguments.readme or ""
     if not readme.startswith("@"):
         return {}
-    return {"readme": as_text(read_named(readme[1:], limits.MANIFEST, step.context), readme[1:])}
+    return {"readme": as_text(read_at(readme, "--readme", limits.MANIFEST, step.context), readme[1:])}
 
 
 def _stored_file(step: _Step) -> Fields:
@@ -169,7 +196,11 @@ def _secret_value(step: _Step) -> Fields:
         return {"value": ask_hidden("secret value")}
     value = as_text(read_stdin(limits.MANIFEST, step.context), "The secret").removesuffix("\n")
     if not value:
-        raise PplError("usage", "Standard input holds no value for the secret.")
+        raise PplError(
+            "usage",
+            "Standard input holds no value for the secret.",
+            suggestion=f'printf %s "$VALUE" | {command_line(step.invocation.words)}',
+        )
     return {"value": value}
 
 
@@ -190,12 +221,13 @@ def _password(step: _Step) -> Fields:
 def _proposed(step: _Step) -> Fields:
     inner = parse_proposed(step.arguments.command, step.context.profile)
     if not inner.operation.proposable:
-        is_open = inner.operation.offered_to("general")
+        line = command_line(inner.words)
+        suggestions = {Seal.NEVER: line, Seal.BY_EFFECT: f"Where it is sealed, ask a person to run: {line}"}
         raise PplError(
             "usage",
             f"{inner.operation.command} cannot be proposed.",
-            suggestion=command_line(inner.words) if is_open else "Ask a person to do this.",
-            fields={"command": "not a command that a proposal can hold"},
+            suggestion=suggestions.get(inner.operation.seal, "Ask a person to do this."),
+            fields={"command": "cannot be proposed"},
         )
     return {"operation": inner.operation.name, "request": prepare(inner, step.context, proposal.CREATE)}
 

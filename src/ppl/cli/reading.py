@@ -1,6 +1,7 @@
 """What a command reads from files, standard input and the keyboard."""
 
 import codecs
+import errno
 import sys
 from pathlib import Path
 
@@ -19,11 +20,26 @@ def read_file(path: Path, limit: limits.Limit) -> bytes:
 
 
 def read_named(name: str, limit: limits.Limit, context: Context) -> bytes:
-    """The file that an argument names as `@NAME`."""
+    """The file that an argument names."""
     path = Path(name).expanduser()
     if not context.has_stdin and path.exists() and not path.is_file():
         raise PplError("usage", f"{name} is not a plain file.")
     return read_file(path, limit)
+
+
+def read_at(argument: str, flag: str, limit: limits.Limit, context: Context) -> bytes:
+    """The file that a flag's value names as `@PATH`."""
+    try:
+        return read_named(argument[1:], limit, context)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENAMETOOLONG):
+            raise
+        raise PplError(
+            "not_found",
+            f"There is no file {argument[1:201]}.",
+            detail=f"A value of {flag} that starts with @ is the path of a file to read.",
+            suggestion=f"Check the path, or save the value in a file and give {flag} @FILE.",
+        ) from None
 
 
 def read_stdin(limit: limits.Limit, context: Context) -> bytes:
@@ -59,8 +75,9 @@ def ask_hidden(what: str, *, twice: bool = False) -> str:
         typed = getpass(f"{what[0].upper()}{what[1:]}: ")
         if typed and twice and getpass("The same again: ") != typed:
             raise PplError("invalid", "The two did not match, so nothing was changed.")
-    except EOFError:
+    except (EOFError, KeyboardInterrupt):
+        print(file=sys.stderr)
         typed = ""
     if not typed:
-        raise PplError("usage", f"No {what} was typed.")
+        raise PplError("usage", f"No {what} was typed.", suggestion="Run it again when you have it.")
     return typed

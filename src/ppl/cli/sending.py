@@ -8,7 +8,10 @@ from ppl.command.arguments import AnyOperation
 from ppl.errors import PplError
 
 
-def send(operation: AnyOperation, request: dict[str, Any], context: Context) -> Any:
+def send(
+    operation: AnyOperation, request: dict[str, Any], context: Context, question: PplError | None = None
+) -> Any:
+    """`question` is asked in place of the server's own, if that asks for a confirmation."""
     has_logged_in = False
     while True:
         try:
@@ -21,9 +24,11 @@ def send(operation: AnyOperation, request: dict[str, Any], context: Context) -> 
                 signin.again(context, error.message)
                 has_logged_in = True
             elif error.code == "confirmation_required" and not request.get("yes"):
-                if not context.surface.confirm(error):
+                if not context.surface.confirm(question or error):
                     raise PplError(
-                        "confirmation_required", "Not confirmed, so nothing was changed."
+                        "confirmation_required",
+                        "Not confirmed, so nothing was changed.",
+                        suggestion="To go ahead, run it again and answer y.",
                     ) from None
                 request = request | {"yes": True}
             else:

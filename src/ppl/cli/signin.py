@@ -11,10 +11,14 @@ from ppl.api import server, session
 from ppl.cli.context import Context, surface_for
 from ppl.cli.reading import ask_hidden, read_line
 from ppl.client import Client, embedded
-from ppl.client.login import Login, locked, store_login
+from ppl.client.login import Login, locked, store_login, stored_login
+from ppl.client.transport import with_scheme
 from ppl.command.answers import mutation
+from ppl.command.line import adding, command_line, without
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
+
+_PASSWORD_TRIES = 3
 
 
 def login(invocation: Invocation, context: Context) -> Any:
@@ -57,7 +61,15 @@ def again(context: Context, reason: str) -> None:
     client = context.client
     user = client.call("whoami")["user"]
     context.surface.say(reason)
-    opened = client.call("login", user=user, password=ask_hidden(f"password for {user}"))
+    for tries_left in reversed(range(_PASSWORD_TRIES)):
+        try:
+            password = ask_hidden(f"password for {user}")
+            opened = client.call("login", user=user, password=password, once=not client.uses_stored_login)
+            break
+        except PplError as error:
+            if error.code != "not_logged_in" or not tries_left:
+                raise
+            context.surface.say("That password is wrong. Try again.")
     client.login = Login(server=client.login.server, token=opened["token"])
     if client.uses_stored_login:
         _store(opened | {"server": client.login.server}, context)
@@ -95,6 +107,16 @@ def _open(invocation: Invocation, context: Context) -> dict[str, Any]:
     arguments: session.LoginArguments = invocation.arguments
     if context.client.profile:
         raise sealed("log in", proposable=False)
+    if arguments.server and "://" not in arguments.server:
+        mended = adding(
+            without(invocation.words, valued=["--server"]), "--server", with_scheme(arguments.server)
+        )
+        raise PplError(
+            "usage",
+            "A server's address starts with http:// or https://.",
+            suggestion=command_line(mended),
+            fields={"--server": "has no scheme"},
+        )
     if not (arguments.password_stdin or sys.stdin.isatty()):
         raise PplError(
             "login_required",
@@ -134,5 +156,12 @@ def _current_user(context: Context) -> str:
 
 def _store(opened: dict[str, Any], context: Context) -> None:
     """Takes the token out of `opened`, so that it is never shown."""
-    with locked(context.client.home, "login"):
-        store_login(context.client.home, Login(server=opened["server"], token=opened.pop("token")))
+    home = context.client.home
+    with locked(home, "login"):
+        replaced = stored_login(home)
+        store_login(home, Login(server=opened["server"], token=opened.pop("token")))
+    # Its commit window may still be open. An agent's token has none, and may be in use.
+    if replaced.token and replaced.profile == "human":
+        holder = Client(replaced.server, replaced.token, allow_http=True)
+        holder.starts_server = False
+        end_token(holder)

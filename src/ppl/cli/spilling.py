@@ -37,17 +37,22 @@ def spilled(invocation: Invocation, context: Context, body: Any) -> Any:
 
     content, suffix = _content(key, value, is_binary)
     path = _store(content, suffix, chosen, context.client.home)
-    if chosen and "path" in output_keys(invocation.operation):
-        record["path"] = str(path)
     if leaves_out:
         del record[key]
-        preview = value if is_binary else content[: 4 * _PREVIEW_CHARACTERS].decode(errors="ignore")
         record["truncated"] = {
             "bytes": len(content),
-            "preview": preview[:_PREVIEW_CHARACTERS],
+            "preview": _preview(content, suffix, is_binary),
             "path": str(path),
         }
+    elif "path" in output_keys(invocation.operation):
+        record["path"] = str(path)
     return body
+
+
+def _preview(content: bytes, suffix: str, is_binary: bool) -> str:
+    if is_binary:
+        return "<binary data>" if suffix == ".bin" else f"<{suffix[1:]} image>"
+    return content[: 4 * _PREVIEW_CHARACTERS].decode(errors="ignore")[:_PREVIEW_CHARACTERS]
 
 
 def _content(key: str, value: Any, is_binary: bool) -> tuple[bytes, str]:

@@ -7,8 +7,10 @@ from typing import Any
 
 from ppl.api import deployment, proposal
 from ppl.cli.context import Context
+from ppl.cli.naming import with_names
 from ppl.cli.sending import send
 from ppl.command.parser import Invocation
+from ppl.errors import PplError
 
 _POLL_SECONDS = 0.3
 _MOST_LINES = 10_000
@@ -37,10 +39,15 @@ def logs(invocation: Invocation, context: Context) -> Any:
 
 
 def approve(invocation: Invocation, context: Context) -> Any:
-    if context.may_ask and not invocation.arguments.yes:
-        shown = {key: value for key, value in invocation.request.items() if key in ("proposal", "team")}
-        context.surface.show(Invocation(proposal.GET, invocation.words), send(proposal.GET, shown, context))
-    return send(proposal.APPROVE, invocation.request, context)
+    if not context.may_ask or invocation.arguments.yes:
+        return send(proposal.APPROVE, invocation.request, context)
+    request = {key: value for key, value in invocation.request.items() if key in ("proposal", "team")}
+    getting, shown = Invocation(proposal.GET, invocation.words), send(proposal.GET, request, context)
+    context.surface.show(getting, with_names(getting, context, shown))
+    # The diff may have pushed the actions off the screen.
+    actions = "\n".join(f"{number}. {action}" for number, action in enumerate(shown["actions"], 1))
+    question = PplError("confirmation_required", f"Approving {shown['id']} will:", detail=actions)
+    return send(proposal.APPROVE, invocation.request, context, question)
 
 
 def review(invocation: Invocation, context: Context) -> Any:

@@ -13,7 +13,7 @@ from ppl.api.operation import Operation
 from ppl.api.session import PROFILE_HEADER
 from ppl.api.table import TABLE
 from ppl.client import embedded, transfer
-from ppl.client.login import Login, current_login, locked
+from ppl.client.login import Login, current_login, locked, stored_login
 from ppl.client.transfer import Meter, unmetered
 from ppl.client.transport import NDJSON, Answer, Endpoint, Unanswered, Undelivered, refuse_plain_http
 from ppl.errors import PplError
@@ -201,12 +201,17 @@ class Client:
         if not token and operation.capability is not Capability.PUBLIC:
             raise PplError(
                 "not_logged_in",
-                "PPL_TOKEN is set, but empty."
-                if os.environ.get("PPL_TOKEN") == ""
-                else "You are not logged in.",
+                self._why_no_token(),
                 detail="A person logs in, then hands over to an agent with ppl mode or ppl agent run.",
                 suggestion="ppl login" + (f" --server {self.login.server}" if not self.is_embedded else ""),
             )
+
+    def _why_no_token(self) -> str:
+        if os.environ.get("PPL_TOKEN") == "":
+            return "PPL_TOKEN is set, but empty."
+        if self.uses_stored_login and os.path.exists(self.home.login) and not stored_login(self.home).token:
+            return f"The stored login, {self.home.login}, is damaged or cannot be read."
+        return "You are not logged in."
 
     def _headers(self) -> dict[str, str]:
         headers = {"Authorization": f"Bearer {self.login.token}"} if self.login.token else {}

@@ -187,16 +187,28 @@ def address_of(url: str) -> SplitResult:
         if is_plain and address.scheme in ("http", "https") and address.hostname and address.port != 0:
             address.hostname.encode("idna")
             return address
-    raise PplError("usage", f"{url[:200]!r} is not a server's address, such as https://ppl.example.com:7700.")
+    raise PplError(
+        "usage",
+        f"{url[:200]!r} is not a server's address.",
+        suggestion="Write it as https://HOST:PORT, or as http://127.0.0.1:PORT for this machine.",
+    )
+
+
+def with_scheme(host: str) -> str:
+    """The address that someone who typed only HOST:PORT most likely means."""
+    return f"http://{host}" if _is_loopback(address_of(f"http://{host}")) else f"https://{host}"
+
+
+def _is_loopback(address: SplitResult) -> bool:
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(address.hostname or "").is_loopback
+    return address.hostname == "localhost"
 
 
 def refuse_plain_http(url: str) -> None:
     address = address_of(url)
-    if address.scheme == "https" or address.hostname == "localhost":
+    if address.scheme == "https" or _is_loopback(address):
         return
-    with contextlib.suppress(ValueError):
-        if ipaddress.ip_address(address.hostname or "").is_loopback:
-            return
     raise PplError(
         "usage",
         f"{url} is plain HTTP to another machine, which shows passwords and tokens to the network.",

@@ -1,11 +1,13 @@
 """What an agent is told: one line of JSON, for a result and for an error alike."""
 
+import contextlib
 import json
 import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from ppl.command.line import adding, before_dashes, command_line, without
+from ppl.command.line import adding, after_dashes, before_dashes, command_line, parted, without
+from ppl.command.lookup import find_command
 from ppl.command.parser import Invocation
 from ppl.errors import SAME_COMMAND, PplError
 from ppl.limits import KB
@@ -14,6 +16,9 @@ from ppl.limits import KB
 INLINE_BYTES = 32 * KB
 # They say what happened to the keys that were asked for.
 _ALWAYS_KEPT = ("truncated", "warnings", "dry_run")
+# The outlines that a server gives, which does not know what was typed.
+_PROPOSE = "ppl proposal create --reason TEXT -- COMMAND"
+_RUN_IT = "Run the command itself."
 
 
 def json_line(value: Any) -> bytes:
@@ -62,7 +67,10 @@ def made_runnable(error: PplError, words: Sequence[str]) -> PplError:
     elif error.suggestion.startswith("ppl mode ") and bare != list(words):
         # A switch of the stored profile would not change what the flag asks for.
         error.suggestion = command_line([f"--agent={error.suggestion.split()[2]}", *bare])
-    elif error.suggestion.endswith(" -- COMMAND"):
+    elif error.suggestion == _RUN_IT and (inner := after_dashes(words)):
+        flags, _ = parted(words, switches=["--dry-run"], valued=["--agent", "--team"])
+        error.suggestion = command_line(adding(inner[1:] if inner[0] == "ppl" else inner, *flags))
+    elif error.suggestion == _PROPOSE:
         proposed = without(
             words,
             switches=("--yes", "-y", "--json", "--dry-run"),
@@ -71,6 +79,17 @@ def made_runnable(error: PplError, words: Sequence[str]) -> PplError:
         error.suggestion = error.suggestion.removesuffix("COMMAND") + command_line(proposed).removeprefix(
             "ppl "
         )
+    return with_help(error, words)
+
+
+def with_help(error: PplError, words: Sequence[str]) -> PplError:
+    """No error is a dead end: one that suggests nothing points to its command's help."""
+    if not error.suggestion:
+        command = ""
+        with contextlib.suppress(PplError):
+            noun, operation, _ = find_command(words, "human")
+            command = operation.command if operation else noun
+        error.suggestion = command_line([*command.split(), "--help"])
     return error
 
 

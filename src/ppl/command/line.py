@@ -19,18 +19,29 @@ def before_dashes(words: Sequence[str]) -> Sequence[str]:
     return words[: words.index("--")] if "--" in words else words
 
 
+def after_dashes(words: Sequence[str]) -> Sequence[str]:
+    return words[len(before_dashes(words)) + 1 :]
+
+
 def command_line(words: Sequence[str]) -> str:
     return shlex.join(["ppl", *words])
 
 
 def without(words: Sequence[str], *, switches: Sequence[str] = (), valued: Sequence[str] = ()) -> list[str]:
+    return parted(words, switches=switches, valued=valued)[1]
+
+
+def parted(
+    words: Sequence[str], *, switches: Sequence[str] = (), valued: Sequence[str] = ()
+) -> tuple[list[str], list[str]]:
+    """These flags with their values, and the other words."""
     head = before_dashes(words)
-    kept = [
-        word
-        for before, word in pairwise(["", *head])
-        if word not in switches and word.partition("=")[0] not in valued and before not in valued
-    ]
-    return [*kept, *words[len(head) :]]
+    taken: list[str] = []
+    kept: list[str] = []
+    for before, word in pairwise(["", *head]):
+        is_value = before in valued and not is_flag(word)
+        (taken if is_value or word in switches or word.partition("=")[0] in valued else kept).append(word)
+    return taken, [*kept, *words[len(head) :]]
 
 
 def adding(words: Sequence[str], *more: str) -> list[str]:

@@ -1,26 +1,28 @@
 """Finds the command that a line names, or the nearest one to what it names."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from functools import cache
+from itertools import islice, pairwise
 
 from ppl.access.profiles import Profile
-from ppl.api.table import NOUNS
-from ppl.command.arguments import AnyOperation
+from ppl.api.table import NOUNS, TABLE
+from ppl.command.arguments import AnyOperation, arguments_of
 from ppl.command.catalogue import COMMANDS, nearest, noun_of, offered, verb_of
 from ppl.command.line import before_dashes, command_line, is_flag
 from ppl.errors import PplError
 
 SHORT_FLAGS = {"-h": "--help", "-y": "--yes", "-o": "--output"}
-# Flags that may stand before the command's name, and whose value must not be taken for it.
+# Flags that make sense with no command at all.
+_GLOBAL_SWITCHES = ("--json", "--yes", "--help")
 _VALUED_GLOBALS = ("--agent", "--team", "--verbosity", "--fields", "--idempotency-key")
 
 
 def find_command(words: Sequence[str], profile: Profile) -> tuple[str, AnyOperation | None, list[str]]:
     """The noun, the operation if a whole command is named, and the other words."""
     head = before_dashes(words)
-    places = _plain_places(head)
+    places = _plain_places(head, 2)
     if places and head[places[0]] == "help":
-        places = places[1:]
+        places = _plain_places(head, 3)[1:]
     names = [head[index] for index in places[:2]]
     for length in (2, 1):
         if len(names) >= length and (operation := COMMANDS.get(" ".join(names[:length]))):
@@ -35,19 +37,34 @@ def find_command(words: Sequence[str], profile: Profile) -> tuple[str, AnyOperat
 
 def asks_help(words: Sequence[str]) -> bool:
     head = before_dashes(words)
-    return "--help" in head or "-h" in head or [head[place] for place in _plain_places(head)[:1]] == ["help"]
+    return "--help" in head or "-h" in head or [head[place] for place in _plain_places(head, 1)] == ["help"]
 
 
-def _plain_places(head: Sequence[str]) -> list[int]:
-    return [
+def _plain_places(head: Sequence[str], most: int) -> list[int]:
+    """Where the first words stand that are neither a flag nor a flag's value."""
+    places = (
         place
         for place, (before, word) in enumerate(pairwise(["", *head]))
-        if not is_flag(word) and word not in SHORT_FLAGS and before not in _VALUED_GLOBALS
-    ]
+        if not is_flag(word) and word not in SHORT_FLAGS and not _takes_value(SHORT_FLAGS.get(before, before))
+    )
+    return list(islice(places, most))
+
+
+def _takes_value(word: str) -> bool:
+    # Reading every command's flags takes time, so the usual cases are settled first.
+    if not is_flag(word) or "=" in word or word in _GLOBAL_SWITCHES:
+        return False
+    return word in _VALUED_GLOBALS or word in _valued_flags()
+
+
+@cache
+def _valued_flags() -> frozenset[str]:
+    arguments = (argument for operation in TABLE.values() for argument in arguments_of(operation))
+    return frozenset(argument.label for argument in arguments if not argument.is_switch)
 
 
 def _refuse_stray_flags(head: Sequence[str], names: list[str]) -> None:
-    known = (*_VALUED_GLOBALS, "--json", "--yes")
+    known = (*_VALUED_GLOBALS, *_GLOBAL_SWITCHES)
     if stray := [word.partition("=")[0] for word in head if is_flag(word) and not word.startswith(known)]:
         raise PplError(
             "usage",

@@ -10,13 +10,17 @@ import msgspec
 
 from ppl.access.profiles import Profile
 from ppl.access.seals import Seal
+from ppl.api import proposal
 from ppl.command.arguments import AnyOperation, Argument, Options, arguments_of, output_keys
 from ppl.command.catalogue import nearest
-from ppl.command.line import before_dashes, command_line, is_flag
+from ppl.command.line import after_dashes, before_dashes, command_line, is_flag, parted
 from ppl.command.lookup import SHORT_FLAGS, asks_help, find_command
 from ppl.errors import PplError
 
 _SHORT_FLAG = re.compile(r"-[A-Za-z][A-Za-z-]*")
+_MISSING = "missing"
+# The key, among the faults, of words that no argument takes.
+_SURPLUS = "arguments"
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,14 @@ def parse(words: Sequence[str], profile: Profile) -> Invocation | Help:
         return Help(noun, operation)
     if is_sealed_for(operation, profile):
         return Invocation(operation, words)
+    if operation is proposal.CREATE:
+        # No proposal can hold these, so wherever they stand they are about filing it.
+        flags, command = parted(
+            after_dashes(others),
+            switches=["--dry-run"],
+            valued=["--idempotency-key", "--fields", "--verbosity"],
+        )
+        others = [*before_dashes(others), *flags, "--", *command]
     return _Reader(operation, profile, words).read(others)
 
 
@@ -88,7 +100,7 @@ class _Reader:
 
     def read(self, words: Sequence[str]) -> Invocation:
         pending = deque(before_dashes(words))
-        tail = list(words[len(pending) + 1 :])
+        tail = list(after_dashes(words))
         plain = []
         while pending:
             word = pending.popleft()
@@ -99,7 +111,7 @@ class _Reader:
         self._read_positionals(plain, tail)
         for argument in self._arguments:
             if argument.required and argument.label not in self._given:
-                self._faults.setdefault(argument.label, f"missing: {argument.usage}")
+                self._faults.setdefault(argument.label, _MISSING)
         given = self._given.values()
         invocation = Invocation(
             self._operation,
@@ -132,7 +144,7 @@ class _Reader:
         elif has_value or (pending and not is_flag(pending[0])):
             self._take(argument, text if has_value else pending.popleft())
         else:
-            self._faults[label] = f"needs a value: {argument.usage}"
+            self._faults[label] = f"no {argument.metavar} follows it"
         # --json changes nothing for an agent, so there is no reason to refuse it.
         if argument and not argument.is_option and not argument.offered_to(self._profile):
             self._faults[label] = f"only for {'agent profiles' if self._profile == 'human' else 'people'}"
@@ -158,7 +170,7 @@ class _Reader:
             self._take(argument, text)
         if extra := plain[len(positionals) :]:
             hint = "; the command goes after --" if rest else ""
-            self._faults["arguments"] = f"unexpected: {' '.join(extra)[:200]}{hint}"
+            self._faults[_SURPLUS] = f"has no place for {' '.join(extra)[:200]!r}{hint}"
 
     def _take(self, argument: Argument, text: str) -> None:
         try:
@@ -185,15 +197,23 @@ class _Reader:
         if self._respelt and self._faults.keys() <= {*self._respelt, *self._respelt.values()}:
             parts = [word.partition("=") for word in self._words]
             mended = [self._respelt.get(label, label) + sign + value for label, sign, value in parts]
-        label, fault = next(iter(self._faults.items()))
-        others = f", and {len(self._faults) - 1} more" if len(self._faults) > 1 else ""
         return PplError(
             "usage",
-            f"Wrong arguments for ppl {command} ({label}: {fault}{others}).",
+            f"ppl {command} {self._complaint()}",
             detail=f"Usage: {usage(self._operation)}",
             suggestion=command_line(mended),
             fields=self._faults,
         )
+
+    def _complaint(self) -> str:
+        if set(self._faults.values()) == {_MISSING}:
+            *others, last = (argument.usage for argument in self._arguments if argument.label in self._faults)
+            return f"needs {', '.join(others)} and {last}." if others else f"needs {last}."
+        (label, fault), *more = self._faults.items()
+        if more:
+            return f"has {len(self._faults)} faulty arguments: {', '.join(self._faults)}."
+        ending = "" if fault.endswith("?") else "."
+        return (fault if label == _SURPLUS else f"cannot use {label}: {fault}") + ending
 
 
 def usage(operation: AnyOperation) -> str:

@@ -17,13 +17,21 @@ def is_plain(invocation: Invocation) -> bool:
     if operation is file.UPDATE:
         return not values.get("readme", "").startswith("@")
     if operation is component.PROMOTE:
-        return bool(values.keys() & {"component", "version"})
+        return promoted_folder(values) is None
     if operation is deployment.LOGS:
         return "follow" not in values
     # These touch the stored login, the server's process or the client's own manual.
     is_local = operation.capability in (Capability.PUBLIC, Capability.SESSION, Capability.ADMINISTER)
     is_local = is_local or (operation.changes_with or ("", None))[1] is Capability.SESSION
     return operation.served and not (is_local or operation.arguments or operation.long)
+
+
+def promoted_folder(values: dict[str, Any]) -> str | None:
+    """The folder whose component `promote` means, unless it was given a name or an id."""
+    given: str = values.get("component", "")
+    if not given:
+        return None if values.get("version") else "."
+    return given if given in (".", "..") or "/" in given else None
 
 
 def plain_request(invocation: Invocation) -> dict[str, Any]:

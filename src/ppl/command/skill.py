@@ -110,7 +110,7 @@ def _commands(profile: AgentProfile) -> str:
     lines = [f"- {noun}: {', '.join(map(_brief, verbs[noun]))}" for noun in verbs if noun not in read_only]
     return "\n".join(
         [
-            "## Commands: ppl NOUN VERB [its name] ...",
+            "## Commands: ppl NOUN VERB [its name, or the folder DIR] ...",
             *lines,
             f"- {', '.join(read_only)}: list, get NAME",
             "",
@@ -124,4 +124,8 @@ def _brief(operation: AnyOperation) -> str:
     """The verb with what it requires, but for the noun's own record, which always comes first."""
     needed = [argument for argument in arguments_of(operation) if argument.required]
     own = operation.command.split()[0]
-    return " ".join([verb_of(operation), *(argument.usage for argument in needed if argument.name != own)])
+    words = [argument.usage for argument in needed if argument.name != own]
+    places = [argument.name for argument in arguments_of(operation) if argument.place == "positional"]
+    if places[:1] == ["dir"] and "DIR" not in words:
+        words.insert(0, "DIR")
+    return " ".join([verb_of(operation), *words])

@@ -32,10 +32,13 @@ class Problems:
     file: str
     manual_page: str
     found: dict[str, str] = field(default_factory=dict)
+    lines: dict[str, int] = field(default_factory=dict)
 
     def add(self, key: str, line: int, problem: str) -> None:
         place = f"{self.file}:{line}" if line else self.file
-        self.found.setdefault(printable(key or self.file, 200), printable(f"{place}: {problem}", 1000))
+        key = printable(key or self.file, 200)
+        self.found.setdefault(key, printable(f"{place}: {problem}", 1000))
+        self.lines.setdefault(key, line)
         if len(self.found) >= _MOST_PROBLEMS:
             raise self.error()
 
@@ -45,14 +48,13 @@ class Problems:
 
     def error(self) -> PplError:
         count = len(self.found)
+        found = dict(sorted(self.found.items(), key=lambda item: self.lines.get(item[0], 0)))
         return PplError(
             "invalid",
             f"{self.file} has {'a problem' if count == 1 else f'{count} problems'}.",
-            detail="\n".join(
-                text if key == self.file else f"{text} ({key})" for key, text in self.found.items()
-            ),
+            detail="\n".join(text if key == self.file else f"{text} ({key})" for key, text in found.items()),
             suggestion=f"ppl docs get {self.manual_page}",
-            fields=self.found,
+            fields=found,
         )
 
 

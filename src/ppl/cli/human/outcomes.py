@@ -1,4 +1,4 @@
-"""One line for what a change did, and the natural next step."""
+"""One line for what a change did or why a list is empty, and the natural next step."""
 
 import os
 import shlex
@@ -49,6 +49,16 @@ _OUTCOMES: dict[str, tuple[str, str]] = {
     "skill install": ("Wrote {path}.", ""),
     "demo": ("That was {commands} real commands.", "ppl login"),
 }
+_FIRST_STEPS: dict[str, tuple[str, str]] = {
+    "component list": ("No components yet.", "ppl component init NAME"),
+    "backend list": ("No backends yet.", "ppl docs get flows/quickstart"),
+    "deployment list": ("Nothing has been deployed yet.", "ppl backend deploy BACKEND"),
+    "file list": ("No files yet.", "ppl file upload PATH --type TYPE --readme TEXT"),
+    "application list": ("No applications yet.", "ppl docs get flows/application"),
+    "proposal list": ("No agent has filed a proposal yet.", "ppl docs get concepts/proposals"),
+    "secret list": ("No secrets yet.", "ppl secret create NAME"),
+    "trash list": ("The trash is empty.", ""),
+}
 
 
 def outcome(invocation: Invocation, data: dict[str, Any]) -> tuple[str, str]:
@@ -58,9 +68,26 @@ def outcome(invocation: Invocation, data: dict[str, Any]) -> tuple[str, str]:
     if "path" in data:
         values["path"] = _near(data["path"])
     done, then = _OUTCOMES.get(invocation.operation.name) or _by_shape(noun, verb, data)
+    if then.startswith(("ppl backend call", "ppl backend deploy")) and values.get("runtime"):
+        then += " --runtime {runtime}"
     return done.format_map(values), then.format_map(
         {key: shlex.quote(str(item)) for key, item in values.items()}
     )
+
+
+def emptiness(invocation: Invocation, count: int) -> tuple[str, str]:
+    """Why a list of `count` matches has no rows, and the natural next step."""
+    if count:
+        offset = invocation.values.get("offset", 0)
+        return (
+            f"--offset {offset} is past the end: there {'is' if count == 1 else 'are'} {count}."
+            if offset >= count
+            else f"0 of {count}",
+            "",
+        )
+    if invocation.values.keys() - {"team", "limit", "offset", "yes"}:
+        return "Nothing matches.", ""
+    return _FIRST_STEPS.get(invocation.operation.name, ("Nothing to show.", ""))
 
 
 def _by_shape(noun: str, verb: str, data: dict[str, Any]) -> tuple[str, str]:

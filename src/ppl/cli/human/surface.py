@@ -19,6 +19,22 @@ from ppl.errors import PplError
 from ppl.progress import Channel
 
 
+def _unsaid(error: PplError) -> dict[str, str]:
+    """The faulty fields that neither the message nor the detail has already told of."""
+    if set(error.fields.values()) == {"missing"}:
+        return {}
+    if len(error.fields) == 1:
+        [problem] = error.fields.values()
+        # A few words, such as "taken", only tag the message for programs.
+        if problem in error.message or len(problem.split()) <= 3:
+            return {}
+    return {
+        key: problem
+        for key, problem in error.fields.items()
+        if not (key in error.detail and problem in error.detail)
+    }
+
+
 class _Console(Console):
     def on_broken_pipe(self) -> None:
         raise BrokenPipeError
@@ -32,6 +48,7 @@ class HumanSurface(Surface):
         self._err = _Console(markup=False, highlight=False, emoji=False, stderr=True)
         self._spinner: Status | None = None
         self._step = ""
+        self._steps_told: set[str] = set()
 
     def show(self, invocation: Invocation, body: Any) -> None:
         with self._out:
@@ -60,7 +77,11 @@ class HumanSurface(Surface):
         is_asked_for = self.verbosity == "all" or (self.verbosity == "build" and channel == "build")
         if channel == "step":
             self._step = text
-        if is_asked_for or (channel == "step" and not sys.stderr.isatty()):
+        # Each test case starts the component anew, which is news only once.
+        is_news = channel == "step" and text not in self._steps_told
+        if is_news:
+            self._steps_told.add(text)
+        if is_asked_for or (is_news and not sys.stderr.isatty()):
             self._tell(plain(text, "dim"))
         if sys.stderr.isatty():
             shown = Text.assemble(
@@ -92,13 +113,17 @@ class HumanSurface(Surface):
     def confirm(self, question: PplError) -> bool:
         self._tell(Text.assemble(("? ", "bold yellow"), plain(question.message, "bold")))
         self._explain(question)
-        self._err.print("Go ahead? [y/N] ", end="")
-        return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
+        answer = b""
+        with contextlib.suppress(KeyboardInterrupt):
+            self._err.print("Go ahead? [y/N] ", end="")
+            answer = sys.stdin.buffer.readline()
+        if not answer.endswith(b"\n"):
+            self._err.print()
+        return answer.strip().lower() in (b"y", b"yes")
 
     def _explain(self, error: PplError) -> None:
-        for key, problem in error.fields.items():
-            if len(error.fields) > 1 or problem not in error.message:
-                self._tell(Text.assemble("  ", one_line(key, "yellow"), ": ", plain(problem)))
+        for key, problem in _unsaid(error).items():
+            self._tell(Text.assemble("  ", one_line(key, "yellow"), ": ", plain(problem)))
         if error.detail:
             self._tell(plain("  " + error.detail.rstrip("\n").replace("\n", "\n  ")))
 

@@ -1,5 +1,6 @@
 """Rows as a table that fits the terminal and never cuts an id."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,9 +15,8 @@ _GAP = 2
 _NARROWEST = 16
 # Given up in this order when the terminal is narrow; `get` and --fields still show them.
 _DISPENSABLE = (
-    *("digest", "component_id", "backend_id", "runtime_id", "team_id", "user_id", "runtime_ids", "node_ids"),
-    *("version_id", "display_name", "trace_id", "rotated_at", "deleted_by", "open_to_agents", "pids"),
-    *("versions", "created_by", "profile"),
+    *("digest", "component_id", "team", "user_id", "runtimes", "node_ids", "version_id", "display_name"),
+    *("rotated_at", "deleted_by", "open_to_agents", "pids", "versions", "created_by", "profile"),
 )
 # The only columns that may wrap.
 _PROSE = (
@@ -25,7 +25,6 @@ _PROSE = (
     "signature",
     "summary",
     "structure",
-    "target",
     "description",
     "input",
     "output",
@@ -58,16 +57,14 @@ def table(rows: Sequence[Row], width: int | None, *, as_asked: bool = False, ind
 def _tells(key: str, rows: Sequence[Row]) -> bool:
     if key == "display_name":
         return any(row[key] != row.get("name") for row in rows)
-    if key in ("team_id", "component_id"):
+    if key == "component_id":
         return len({row[key] for row in rows}) > 1
     return key != "digest" and any(row.get(key) not in (None, "", []) for row in rows)
 
 
 def _lines(cells: Sequence[Text], widths: Sequence[int], indent: int) -> list[Text]:
     folded = [
-        [text]
-        if text.cell_len <= width
-        else [Text(part, text.style) for part in chop_cells(text.plain, width)]
+        [text] if text.cell_len <= width else _folded(text, width)
         for text, width in zip(cells, widths, strict=True)
     ]
     lines = []
@@ -79,6 +76,12 @@ def _lines(cells: Sequence[Text], widths: Sequence[int], indent: int) -> list[Te
         line.rstrip()
         lines.append(line)
     return lines
+
+
+def _folded(text: Text, width: int) -> list[Text]:
+    """Between words where it can be, so that an id among them stays whole."""
+    lines = textwrap.wrap(text.plain, width, break_long_words=False, break_on_hyphens=False)
+    return [Text(part, text.style) for line in lines for part in chop_cells(line, width)]
 
 
 def record(values: Row, width: int | None) -> list[Text]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from itertools import groupby
@@ -13,7 +14,7 @@ from rich.highlighter import JSONHighlighter
 from rich.text import Text
 
 from ppl.cli.human.graph import draw
-from ppl.cli.human.outcomes import outcome
+from ppl.cli.human.outcomes import emptiness, outcome
 from ppl.cli.human.tables import record, table
 from ppl.cli.human.text import compact, harmless, one_line, plain
 from ppl.command.answers import data_of, is_mutation
@@ -29,7 +30,9 @@ _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "
 def view(invocation: Invocation, body: Any, width: int | None) -> Lines:
     operation, data = invocation.operation, data_of(body)
     special = None if invocation.fields else _VIEWS.get(operation.name)
-    if special and not (is_mutation(body) and data.get("dry_run")):
+    if is_mutation(body) and data.get("dry_run") and not invocation.fields:
+        yield from _rehearsal(invocation, data, width)
+    elif special:
         yield from special(data, width)
     elif operation.kind in ("page", "array"):
         yield from _list(invocation, body, width)
@@ -42,20 +45,47 @@ def view(invocation: Invocation, body: Any, width: int | None) -> Lines:
 def _list(invocation: Invocation, body: Any, width: int | None) -> Lines:
     rows = body if isinstance(body, list) else body["items"]
     if not rows:
-        yield Text("Nothing to show.", "dim")
+        reason, then = emptiness(invocation, 0 if isinstance(body, list) else body["count"])
+        yield Text(reason, "dim")
+        yield from _next(then)
         return
-    yield from table(rows, width, as_asked=bool(invocation.fields))
+    if invocation.operation.name == "audit list" and not invocation.fields:
+        yield from _audit(rows, width)
+    else:
+        yield from table(rows, width, as_asked=bool(invocation.fields))
     if isinstance(body, dict) and body["count"] > len(rows):
         yield Text(f"{len(rows)} of {body['count']}", "dim")
 
 
-def _change(invocation: Invocation, data: dict[str, Any]) -> Lines:
-    if data.get("dry_run"):
-        yield Text.assemble(
-            ("✓ ", "green"), "Every check passed. This was a dry run, so nothing was changed."
-        )
-        yield from (one_line(f"  {line}") for line in (*data.get("changes", ()), *data.get("actions", ())))
+def _audit(entries: list[dict[str, Any]], width: int | None) -> Lines:
+    """No column can be spared, so where they do not fit, what was done goes on a line of its own."""
+    keys = ("created_at", "user", "profile", "outcome", "trace_id")
+    rows = [{key: entry[key] for key in keys} for entry in entries]
+    deeds = [f"{entry['operation']} {entry['target']}".strip() for entry in entries]
+    whole = table([row | {"what": deed} for row, deed in zip(rows, deeds, strict=True)], None)
+    if width is None or all(line.cell_len <= width for line in whole):
+        yield from whole
         return
+    header, *lines = table(rows, None)
+    yield header
+    for line, deed in zip(lines, deeds, strict=True):
+        yield line
+        parts = textwrap.wrap(deed, max(width - 2, 1), break_long_words=False, break_on_hyphens=False)
+        yield from (one_line(f"  {part}", "bold") for part in parts)
+
+
+def _rehearsal(invocation: Invocation, data: dict[str, Any], width: int | None) -> Lines:
+    yield Text.assemble(("✓ ", "green"), "Every check passed. This was a dry run, so nothing was changed.")
+    # A real run makes ids, times and keys of its own.
+    fleeting = [key for key in data if key.endswith(("_id", "_at", "url", "token"))]
+    result = record(_except(data, *fleeting, "id", "dry_run", "warnings", "changes", "actions"), width)
+    result += map(one_line, (*data.get("changes", ()), *data.get("actions", ())))
+    if result:
+        yield Text(f"ppl {invocation.operation.command} would give:", "dim")
+        yield from (Text("  ") + line for line in result)
+
+
+def _change(invocation: Invocation, data: dict[str, Any]) -> Lines:
     done, then = outcome(invocation, data)
     yield Text.assemble(("✓ ", "green"), one_line(done))
     details = [f"published {name} ({version})" for name, version in data.get("published", {}).items()]
@@ -69,6 +99,10 @@ def _change(invocation: Invocation, data: dict[str, Any]) -> Lines:
         yield Text("  Keep it safe. It is shown only now, and ppl login --recover needs it.\n")
     elif invocation.operation.name == "session login":
         return
+    yield from _next(then)
+
+
+def _next(then: str) -> Lines:
     if then:
         yield Text.assemble(("  Next: ", "dim"), one_line(then))
 
@@ -108,6 +142,9 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
     yield from record(_except(proposal, "actions", "steps", "graph", "changes"), width)
     yield _heading("On approval")
     yield from (one_line(f"  {number}. {action}") for number, action in enumerate(proposal["actions"], 1))
+    if proposal["graph"]:
+        yield _heading("The graph")
+        yield from draw(proposal["graph"])
     for section in proposal.get("changes", ()):
         yield _heading(section["title"])
         styles = _DIFF_STYLES if section["kind"] == "diff" else {}
@@ -115,9 +152,6 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
             yield plain(
                 f"  {line}", next((style for start, style in styles.items() if line.startswith(start)), "")
             )
-    if proposal["graph"]:
-        yield _heading("The graph")
-        yield from draw(proposal["graph"])
     yield Text()
 
 
@@ -150,6 +184,8 @@ def _call(call: dict[str, Any], width: int | None) -> Lines:
 
 
 def _logs(lines: list[dict[str, Any]], width: int | None) -> Lines:
+    if not lines:
+        yield Text("No lines. What a component prints appears here.", "dim")
     for line in lines:
         time = datetime.fromisoformat(line["time"]).astimezone()
         yield Text.assemble(
