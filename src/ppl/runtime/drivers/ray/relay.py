@@ -88,7 +88,7 @@ class Relay:
             raise PplError(
                 "unavailable",
                 f"Node {address} {fault}.",
-                detail=f"Install this where Ray runs there: pip install 'ppl-platform[ray]=={__version__}'",
+                detail=f"Install ppl {__version__} with its `ray` extra, in the environment that runs Ray there.",
                 suggestion=launching.MANUAL,
             )
 
