@@ -4,8 +4,8 @@ import os
 import time
 from pathlib import Path
 
-from ppl.services.clock import DAY
 from ppl.services.collection import KEPT_DEPLOYMENTS
+from ppl.services.common.clock import DAY
 from soak.rig import Rig, ask, rigged
 from soak.run import Run
 

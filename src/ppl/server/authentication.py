@@ -11,8 +11,8 @@ from ppl.access.caller import ANONYMOUS
 from ppl.access.profiles import AGENT_PROFILES, Capability, Profile
 from ppl.api import server, session
 from ppl.errors import PplError
-from ppl.services import credentials
 from ppl.services.context import Context
+from ppl.services.people import credentials
 from ppl.store.people import Token, User
 
 

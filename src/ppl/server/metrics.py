@@ -8,8 +8,8 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
 from ppl import __version__
+from ppl.services.common.lookup import visible
 from ppl.services.context import Context
-from ppl.services.lookup import visible
 from ppl.store.graphs import LIVE, Backend, Deployment, Endpoint
 from ppl.store.oversight import Proposal
 

@@ -11,7 +11,7 @@ import msgspec
 from ppl.api.server import Run
 from ppl.errors import PplError
 from ppl.home import Home, write_private
-from ppl.services import confinement
+from ppl.services.common import confinement
 
 _FILE = "server-options.json"
 

@@ -5,5 +5,5 @@ from importlib import import_module
 
 from ppl import services
 
-for _module in pkgutil.iter_modules(services.__path__):
-    import_module(f"{services.__name__}.{_module.name}")
+for _module in pkgutil.walk_packages(services.__path__, f"{services.__name__}."):
+    import_module(_module.name)

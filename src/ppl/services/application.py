@@ -13,12 +13,13 @@ from ppl.api.results import Page, Trashed
 from ppl.errors import PplError
 from ppl.formats.application import FILE, parse_application
 from ppl.formats.model import ApplicationFile
-from ppl.services import endpoints, lookup, naming, uses
-from ppl.services.clock import moment
+from ppl.services.common import lookup, naming, uses
+from ppl.services.common.clock import moment
+from ppl.services.common.deleting import move_to_trash
+from ppl.services.common.paging import page
+from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
-from ppl.services.deleting import move_to_trash
-from ppl.services.paging import page
-from ppl.services.views import extended
+from ppl.services.deployments import endpoints
 from ppl.store.blobs import Upload
 from ppl.store.graphs import Application, Backend, Endpoint, Release, Runtime
 

@@ -4,11 +4,11 @@ from sqlalchemy import ColumnElement, select, true
 
 from ppl.api import audit as api
 from ppl.api.results import Page
-from ppl.services import lookup
-from ppl.services.clock import moment
+from ppl.services.common import lookup
+from ppl.services.common.clock import moment
+from ppl.services.common.paging import page
+from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
-from ppl.services.paging import page
-from ppl.services.views import extended
 from ppl.store.oversight import AuditEntry
 from ppl.store.people import Team, User
 

@@ -11,9 +11,9 @@ from ppl.access.seals import Effect
 from ppl.api import server as api
 from ppl.api.requests import Change
 from ppl.errors import PplError
-from ppl.services import confinement
-from ppl.services.clock import moment
 from ppl.services.collection import wanted_blobs
+from ppl.services.common import confinement
+from ppl.services.common.clock import moment
 from ppl.services.context import Context, serves
 from ppl.services.workspace import Workspace
 from ppl.store import backups

@@ -8,8 +8,8 @@ from sqlalchemy.orm import Session
 
 from ppl.home import Home
 from ppl.runtime.logs import delete_log, logged_before
-from ppl.services.clock import DAY
-from ppl.services.deleting import KEPT_SECONDS, purge
+from ppl.services.common.clock import DAY
+from ppl.services.common.deleting import KEPT_SECONDS, purge
 from ppl.services.workspace import Workspace
 from ppl.store.assets import Content, File
 from ppl.store.graphs import Deployment, Release

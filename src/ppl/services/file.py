@@ -9,12 +9,12 @@ from ppl.api.requests import Search
 from ppl.api.results import Download, Page, Trashed
 from ppl.errors import PplError, same_command_with
 from ppl.formats.model import FILE_TYPES
-from ppl.services import lookup, naming, uses
-from ppl.services.clock import moment
+from ppl.services.common import lookup, naming, uses
+from ppl.services.common.clock import moment
+from ppl.services.common.deleting import move_to_trash
+from ppl.services.common.paging import page
+from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
-from ppl.services.deleting import move_to_trash
-from ppl.services.paging import page
-from ppl.services.views import extended
 from ppl.store.assets import File
 
 

@@ -6,10 +6,10 @@ from ppl.api import manual as api
 from ppl.api.requests import Listing, Request
 from ppl.api.results import Page
 from ppl.docs import registry
-from ppl.services import lookup
+from ppl.services.common import lookup
+from ppl.services.common.paging import page_of
+from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
-from ppl.services.paging import page_of
-from ppl.services.views import extended
 from ppl.typelang.catalogue import CATALOGUE, Entry
 
 

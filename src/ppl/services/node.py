@@ -9,9 +9,10 @@ from ppl.api import runtime as api
 from ppl.api.results import Page
 from ppl.errors import PplError
 from ppl.runtime.capacity import Machine, this_machine
-from ppl.services import clusters, lookup
+from ppl.services.common import lookup
+from ppl.services.common.paging import page_of
 from ppl.services.context import Context, serves_slowly
-from ppl.services.paging import page_of
+from ppl.services.deployments import clusters
 from ppl.store.graphs import Runtime
 from ppl.store.trigrams import normalised
 

@@ -10,11 +10,12 @@ from ppl.api.requests import Search
 from ppl.api.results import Named, Page
 from ppl.errors import PplError
 from ppl.runtime.drivers.ray import address
-from ppl.services import clusters, confinement, lookup, naming, uses
-from ppl.services.clock import moment
+from ppl.services.common import confinement, lookup, naming, uses
+from ppl.services.common.clock import moment
+from ppl.services.common.paging import page
+from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
-from ppl.services.paging import page
-from ppl.services.views import extended
+from ppl.services.deployments import clusters
 from ppl.services.workspace import LOCAL_RUNTIME
 from ppl.store import search
 from ppl.store.assets import Version

@@ -7,11 +7,11 @@ from ppl.access.seals import Effect
 from ppl.api import secret as api
 from ppl.api.requests import Listing
 from ppl.api.results import Named, Page
-from ppl.services import confinement, lookup, naming, uses
-from ppl.services.clock import moment
+from ppl.services.common import confinement, lookup, naming, uses
+from ppl.services.common.clock import moment
+from ppl.services.common.paging import page
+from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
-from ppl.services.paging import page
-from ppl.services.views import extended
 from ppl.store import search
 from ppl.store.assets import Secret
 

@@ -8,11 +8,13 @@ from ppl.api import trash as api
 from ppl.api.requests import Change, Listing
 from ppl.api.results import Page
 from ppl.errors import PplError
-from ppl.services import application, collection, graphs, lookup
-from ppl.services.clock import moment
+from ppl.services import application, collection
+from ppl.services.backends import graphs
+from ppl.services.common import lookup
+from ppl.services.common.clock import moment
+from ppl.services.common.deleting import KEPT_SECONDS, purge, record_of
+from ppl.services.common.paging import page
 from ppl.services.context import Context, serves
-from ppl.services.deleting import KEPT_SECONDS, purge, record_of
-from ppl.services.paging import page
 from ppl.store.assets import Component
 from ppl.store.graphs import Application, Backend
 from ppl.store.oversight import TrashEntry

@@ -7,9 +7,9 @@ from sqlalchemy import select
 from ppl.build.node import NodeState
 from ppl.home import Home
 from ppl.runtime.control import Address, Gateway
-from ppl.services import naming
-from ppl.services.rollouts import Rollouts
-from ppl.services.throttle import Throttle
+from ppl.services.common import naming
+from ppl.services.deployments.rollouts import Rollouts
+from ppl.services.people.throttle import Throttle
 from ppl.store.blobs import Blobs
 from ppl.store.graphs import Runtime
 from ppl.store.identity import open_database

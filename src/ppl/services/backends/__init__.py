@@ -1,0 +1,1 @@
+"""Backends: their records, their edits, and their files."""

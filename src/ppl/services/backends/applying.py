@@ -1,0 +1,133 @@
+"""`backend apply`: publishes, edits and deploys, as steps of one transaction."""
+
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+from sqlalchemy import select
+
+from ppl.access.seals import Effect
+from ppl.api import backend as api
+from ppl.api import deployment
+from ppl.errors import SAME_COMMAND, PplError
+from ppl.formats.backend_file import parse_backend_file
+from ppl.formats.model import BackendFile
+from ppl.graph.diff import diff
+from ppl.graph.edits import Replace
+from ppl.graph.problem import Problem, refusal
+from ppl.services.backends import backend as backends
+from ppl.services.backends import edits, graphs
+from ppl.services.backends.backend_files import Resolution
+from ppl.services.backends.sent_content import Folders, stored_file
+from ppl.services.common import lookup, naming, uses
+from ppl.services.common.labels import with_names
+from ppl.services.context import Context, serves_slowly
+from ppl.services.deployments import endpoints
+from ppl.services.deployments.planning import Launch
+from ppl.services.secret import effects_of_starting_with
+from ppl.store.assets import Secret
+from ppl.store.graphs import Backend, Runtime
+
+_CHANGES_SHOWN = 20
+
+
+@serves_slowly(api.APPLY)
+def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
+    file = parse_backend_file(request.content)
+    with ctx.reading():
+        team_id = lookup.working_team(ctx)
+        existing = lookup.named_in_team(ctx, Backend, file.name, team_id)
+        ctx.target = file.name
+        runtime = endpoints.chosen_runtime(ctx, existing, request.runtime) if request.deploy else None
+        folders = Folders(ctx, request, file, team_id, existing)
+        draft = Resolution(ctx, file, team_id, folders.drafts, lambda path, _: path)
+        # Refuse now what the deploy step would refuse only after every build.
+        ctx.authorize(*_effects_of_deploying(ctx, file.name, team_id, draft, runtime) if runtime else [])
+    if request.runtime and not request.deploy:
+        ctx.warn("--runtime does nothing without --deploy.")
+    folders.build()
+    if problems := folders.problems + draft.problems:
+        raise _refusal(problems)
+
+    def change() -> api.Applied:
+        pinned, published = folders.publish()
+        resolution = Resolution(ctx, file, team_id, pinned, partial(stored_file, ctx, request, team_id))
+        if resolution.problems:
+            raise _refusal(resolution.problems)
+        backend, is_new = _backend(ctx, file, team_id)
+        edits.require_revision(backend, request.if_revision)
+        changes = with_names(ctx, [str(each)[:200] for each in diff(backend.graph, resolution.graph)])
+        if changes:
+            summary = f"apply a file ({len(changes)} change{'s' * (len(changes) > 1)})"
+            graph = resolution.graph
+            edits.append(ctx, backend, Replace(graph=graph), graph, summary, resolution.signatures)
+        hidden = len(changes) - _CHANGES_SHOWN
+        applied = api.Applied(
+            id=backend.id,
+            name=backend.name,
+            revision=backend.revision,
+            changed=is_new or bool(changes),
+            changes=changes[:_CHANGES_SHOWN] + [f"and {hidden} more"] * (hidden > 0),
+            published=published,
+        )
+        if runtime:
+            _deploy(ctx, backend, runtime, request.timeout, applied)
+        return applied
+
+    return change
+
+
+def _effects_of_deploying(
+    ctx: Context, name: str, team_id: str, draft: Resolution, runtime: Runtime
+) -> list[Effect]:
+    bound = {
+        secret_id
+        for vertex in draft.graph.vertices.values()
+        for _, secret_id in graphs.secrets_on(runtime.id, vertex, draft.signatures)
+    }
+    secrets = ctx.db.scalars(select(Secret).where(Secret.id.in_(bound)))
+    return [
+        *endpoints.effects_of_changing(Backend(team_id=team_id), runtime, f"deploy {name}"),
+        *effects_of_starting_with(secrets, f"{name} on {runtime.name}", proposable=True),
+    ]
+
+
+def _backend(ctx: Context, file: BackendFile, team_id: str) -> tuple[Backend, bool]:
+    backend = lookup.named_in_team(ctx, Backend, file.name, team_id)
+    if backend is None:
+        ctx.authorize()
+        return backends.add(ctx, team_id, file.name, file.display_name, file.description), True
+    lookup.about(ctx, backend)
+    ctx.authorize(*uses.effects_of_renaming(ctx.db, backend, None, file.display_name or None))
+    naming.update(ctx.db, backend, None, file.display_name or None, file.description or None)
+    return backend, False
+
+
+def _deploy(ctx: Context, backend: Backend, runtime: Runtime, timeout: float, applied: api.Applied) -> None:
+    current = endpoints.newest(ctx, backend, runtime, "running")
+    pins = Launch(ctx, backend, runtime, backend.revision, backend.graph).pins
+    if current and current.pins == pins and not diff(current.graph, backend.graph):
+        applied.deployment_id, applied.status = current.id, current.status
+        applied.url = endpoints.url_if_reachable(ctx, current.endpoint)
+        return
+    request = deployment.Deploy(backend=backend.id, runtime=runtime.id, timeout=timeout)
+    deployed = ctx.step(deployment.DEPLOY, request)()
+
+    def report() -> None:
+        applied.deployment_id, applied.status, applied.url = deployed.id, deployed.status, deployed.url
+
+    report()
+    ctx.then(report)
+
+
+def _refusal(problems: list[Problem]) -> PplError:
+    # Those suggestions are edits, which the next apply would undo, or flags that apply does not have.
+    page = "ppl docs get reference/backend-file"
+    return refusal(
+        [
+            replace(each, suggestion=page)
+            if each.suggestion.startswith(("ppl backend ", SAME_COMMAND))
+            else each
+            for each in problems
+        ]
+    )

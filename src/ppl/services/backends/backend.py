@@ -1,0 +1,108 @@
+"""Backends as records."""
+
+from ppl.access.seals import Effect
+from ppl.api import backend as api
+from ppl.api.requests import Search
+from ppl.api.results import Page, Trashed
+from ppl.graph.edits import Replace
+from ppl.graph.model import Graph
+from ppl.services.backends import edits, graph_views, graphs
+from ppl.services.common import lookup, naming, uses
+from ppl.services.common.clock import moment
+from ppl.services.common.deleting import move_to_trash
+from ppl.services.common.paging import page
+from ppl.services.common.views import extended
+from ppl.services.context import Context, serves
+from ppl.services.deployments import endpoints, planning
+from ppl.store.graphs import Backend, Runtime
+
+
+@serves(api.CREATE)
+def create(ctx: Context, request: api.Create) -> api.BackendRow:
+    return _row(
+        ctx, add(ctx, lookup.working_team(ctx), request.name, request.display_name, request.description)
+    )
+
+
+@serves(api.LIST)
+def list_backends(ctx: Context, request: Search) -> Page[api.BackendRow]:
+    return page(ctx, request, Backend, lambda backend: _row(ctx, backend), similar=True)
+
+
+@serves(api.GET)
+def get(ctx: Context, request: api.Get) -> api.Backend:
+    backend = lookup.find(ctx, Backend, request.backend)
+    view, typed = graph_views.typed_view(
+        ctx, graphs.at_revision(ctx, backend, request.revision), backend.name
+    )
+    live = [
+        api.LiveDeployment(
+            id=each.id, runtime=each.endpoint.runtime.name, status=each.status, revision=each.revision
+        )
+        for each in endpoints.live_deployments(ctx, backend)
+    ]
+    return extended(
+        _row(ctx, backend),
+        api.Backend,
+        revision=backend.revision if request.revision is None else request.revision,
+        vertex_count=len(view.vertices),
+        description=backend.description,
+        vertices=view.vertices,
+        edges=view.edges,
+        deployments=live,
+        **graph_views.edge_types(typed),
+    )
+
+
+@serves(api.VALIDATE)
+def validate(ctx: Context, request: api.Validate) -> api.Valid:
+    backend, runtime = lookup.find(ctx, Backend, request.backend), lookup.find(ctx, Runtime, request.runtime)
+    typed = planning.Launch(ctx, backend, runtime, backend.revision, backend.graph).check()
+    return api.Valid(id=backend.id, revision=backend.revision, valid=True, **graph_views.edge_types(typed))
+
+
+@serves(api.UPDATE)
+def update(ctx: Context, request: api.Update) -> api.BackendRow:
+    backend = lookup.owned(ctx, Backend, request.backend)
+    ctx.authorize(*uses.effects_of_renaming(ctx.db, backend, request.name, request.display_name))
+    naming.update(ctx.db, backend, request.name, request.display_name, request.description)
+    return _row(ctx, backend)
+
+
+@serves(api.FORK)
+def fork(ctx: Context, request: api.Fork) -> api.BackendRow:
+    # The copy stays in the team, whose prereleases, files and secrets it names.
+    original = lookup.owned(ctx, Backend, request.backend)
+    graph = graphs.at_revision(ctx, original, request.revision)
+    copy = add(ctx, original.team_id, request.name, None, original.description)
+    edits.append(ctx, copy, Replace(graph=graph), graph, f"fork {original.name}")
+    return _row(ctx, copy)
+
+
+@serves(api.DELETE)
+def delete(ctx: Context, request: api.Delete) -> Trashed:
+    backend = lookup.owned(ctx, Backend, request.backend)
+    effect = Effect(f"delete {backend.name}, which runs on a protected runtime", backend.team_id)
+    ctx.authorize(*[effect] if uses.is_used_where_protected(ctx.db, backend.id) else [])
+    return move_to_trash(ctx, backend, ask_with=None)
+
+
+def add(ctx: Context, team_id: str, name: str, display_name: str | None, description: str) -> Backend:
+    backend = Backend(
+        name=name, display_name=display_name, description=description, team_id=team_id, graph=Graph()
+    )
+    lookup.about(ctx, naming.add(ctx.db, backend))
+    return backend
+
+
+def _row(ctx: Context, backend: Backend) -> api.BackendRow:
+    return api.BackendRow(
+        id=backend.id,
+        name=backend.name,
+        display_name=backend.display_name,
+        status="deployed" if endpoints.live_deployments(ctx, backend) else "draft",
+        team_id=backend.team_id,
+        revision=backend.revision,
+        vertex_count=backend.vertex_count,
+        created_at=moment(backend.created_at),
+    )

@@ -1,0 +1,160 @@
+"""Between a backend file, which has names and text, and a graph, which has ids and typed values."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from ppl.api import backend as api
+from ppl.api.results import Content
+from ppl.errors import PplError
+from ppl.formats import model as formats
+from ppl.formats.backend_file import dump_backend_file, to_scalars
+from ppl.graph import builtins
+from ppl.graph.apply import declared_parameter, declared_slot
+from ppl.graph.model import Edge, Graph, Override, Signature, Vertex, short_port, split_port
+from ppl.graph.problem import Problem
+from ppl.graph.validate import errors
+from ppl.services.backends import graph_views, graphs
+from ppl.services.common import lookup
+from ppl.services.components import versions
+from ppl.services.context import Context, serves
+from ppl.store.assets import Version
+from ppl.store.graphs import Backend, Runtime
+from ppl.typelang.literals import from_scalars
+from ppl.typelang.parse import parse_type
+
+# What a folder in the file stands for.
+Pinned = tuple[Vertex, Signature]
+
+
+@serves(api.EXPORT)
+def export(ctx: Context, request: api.Get) -> Content:
+    backend = lookup.find(ctx, Backend, request.backend)
+    graph, runtimes = graphs.at_revision(ctx, backend, request.revision), graph_views.runtime_names(ctx)
+    vertices = {
+        name: formats.FileVertex(
+            component=vertex.runs,
+            parameters=to_scalars(vertex.parameters),
+            files=vertex.files,
+            replicas=vertex.replicas,
+            runtimes={
+                runtimes[key]: formats.Override(
+                    parameters=to_scalars(there.parameters), replicas=there.replicas
+                )
+                for key, there in vertex.overrides.items()
+                if key in runtimes
+            },
+        )
+        for name, vertex in graph.vertices.items()
+    }
+    file = formats.BackendFile(
+        name=backend.name,
+        display_name="" if backend.display_name == backend.name else backend.display_name,
+        description=backend.description,
+        vertices=vertices,
+        edges=[(short_port(edge.source), short_port(edge.target)) for edge in graph.edges],
+    )
+    return Content(content=dump_backend_file(file))
+
+
+class Resolution:
+    """The graph that a file describes, as far as it can be made, and every problem in the way."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        file: formats.BackendFile,
+        team_id: str,
+        folders: Mapping[str, Pinned],
+        local_file: Callable[[str, list[str]], str],
+    ) -> None:
+        """`local_file` gives the id for a path, and the types that its slot takes."""
+        self._local_file = local_file
+        self._ctx, self._backend, self._team_id, self._folders = ctx, file.name, team_id, folders
+        self.signatures: dict[str, Signature] = {}
+        self.problems: list[Problem] = []
+        vertices: dict[str, Vertex] = {}
+        for name, written in file.vertices.items():
+            with noting(self.problems, f"vertices.{name}.component"):
+                if vertex := self._pinned(written):
+                    vertices[name] = self._configured(name, vertex, written)
+        # An edge of a vertex that could not be made would only repeat that problem.
+        left_out = file.vertices.keys() - vertices.keys()
+        edges = [
+            Edge(*ports) for ports in file.edges if left_out.isdisjoint(split_port(port)[0] for port in ports)
+        ]
+        self.graph = Graph(vertices=vertices, edges=list(dict.fromkeys(edges)))
+        self.problems += errors(self.graph, self.signatures, self._backend)
+
+    def _pinned(self, written: formats.FileVertex) -> Vertex | None:
+        if written.component.startswith(builtins.PREFIX):
+            return Vertex(builtin=written.component.removeprefix(builtins.PREFIX) or builtins.PREFIX)
+        if not written.is_folder:
+            version = versions.for_graph(self._ctx, written.component, self._team_id)
+            vertex, signature = pinned_to(version)
+        elif written.component in self._folders:
+            vertex, signature = self._folders[written.component]
+        else:
+            return None
+        self.signatures[vertex.version_id] = signature
+        return vertex
+
+    def _configured(self, name: str, vertex: Vertex, written: formats.FileVertex) -> Vertex:
+        where = f"vertices.{name}"
+        vertex = replace(vertex, parameters=self._parameters(where, name, vertex, written.parameters))
+        files, overrides = {}, {}
+        for slot, reference in written.files.items():
+            with noting(self.problems, f"{where}.files.{slot}"):
+                file_types = declared_slot(name, vertex, slot, self.signatures, self._backend).file_types
+                if reference in written.local_files:
+                    files[slot] = self._local_file(reference, file_types)
+                else:
+                    files[slot] = graphs.file_for(self._ctx, reference, file_types, self._team_id).id
+        for runtime, there in written.runtimes.items():
+            with noting(self.problems, f"{where}.runtimes.{runtime}"):
+                parameters = self._parameters(f"{where}.runtimes.{runtime}", name, vertex, there.parameters)
+                runtime_id = lookup.find(self._ctx, Runtime, runtime).id
+                if parameters or there.replicas:
+                    overrides[runtime_id] = Override(parameters=parameters, replicas=there.replicas)
+        return replace(vertex, files=files, replicas=written.replicas, overrides=overrides)
+
+    def _parameters(self, where: str, name: str, vertex: Vertex, trees: Mapping[str, Any]) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        # A constant's value is read by its type, so the type goes first.
+        for key in sorted(trees, key=lambda key: key != "type"):
+            with noting(self.problems, f"{where}.parameters.{key}"):
+                so_far = replace(vertex, parameters=vertex.parameters | values)
+                declared = declared_parameter(name, so_far, key, self.signatures, self._backend)
+                if declared.secret:
+                    values[key] = graphs.secret_for(self._ctx, str(trees[key]), self._team_id).id
+                else:
+                    values[key] = from_scalars(trees[key], parse_type(declared.type))
+        return values
+
+
+def pinned_to(version: Version) -> Pinned:
+    return Vertex(version_id=version.id, component_id=version.component_id), graphs.signature_of(version)
+
+
+@contextlib.contextmanager
+def noting(problems: list[Problem], where: str) -> Iterator[None]:
+    """A fault of the file becomes one of `problems`. A refusal, or a fault of the server, is raised."""
+    try:
+        yield
+    except PplError as error:
+        if error.code in ("sealed", "not_in_profile", "login_required", "unavailable"):
+            raise
+        said = error.message + error.detail
+        more = [f"{key}: {fault}" for key, fault in error.fields.items() if fault not in said]
+        detail = "\n".join(filter(None, [error.detail, *more]))
+        problems.append(
+            Problem(
+                where=where,
+                message=error.message,
+                detail=detail,
+                suggestion=error.suggestion,
+                code=error.code,
+            )
+        )

@@ -1,0 +1,129 @@
+"""Joins a graph to the records that it names."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from sqlalchemy import select
+
+from ppl.errors import PplError
+from ppl.formats.signature import signature
+from ppl.graph.edits import Edit
+from ppl.graph.log import replay
+from ppl.graph.model import Graph, Override, Signature, Signatures, Vertex
+from ppl.services.common import lookup, uses
+from ppl.services.context import Context
+from ppl.store.assets import Component, Content, File, Secret, Version
+from ppl.store.graphs import Backend, LogEntry
+
+
+def versions_in(ctx: Context, vertices: Iterable[Vertex]) -> dict[str, Version]:
+    ids = {vertex.version_id for vertex in vertices}
+    return {version.id: version for version in ctx.db.scalars(select(Version).where(Version.id.in_(ids)))}
+
+
+def signature_of(version: Version, content: Content | None = None) -> Signature:
+    content = content or version.content
+    return signature(content.manifest, stateful=content.stateful, label=version.label)
+
+
+def signatures_for(ctx: Context, vertices: Iterable[Vertex]) -> dict[str, Signature]:
+    return {version_id: signature_of(version) for version_id, version in versions_in(ctx, vertices).items()}
+
+
+def log_of(ctx: Context, backend: Backend, revision: int) -> list[Edit]:
+    entries = select(LogEntry.edit).where(LogEntry.backend_id == backend.id, LogEntry.number <= revision)
+    return list(ctx.db.scalars(entries.order_by(LogEntry.number)))
+
+
+def at_revision(ctx: Context, backend: Backend, revision: int | None) -> Graph:
+    if revision is None or revision == backend.revision:
+        return backend.graph
+    if revision > backend.revision:
+        raise PplError(
+            "not_found",
+            f"{backend.name} has no revision {revision}; its newest is {backend.revision}.",
+            suggestion=f"ppl backend operations {backend.id}",
+        )
+    return replay(log_of(ctx, backend, revision))
+
+
+def save(ctx: Context, backend: Backend, graph: Graph, signatures: Signatures | None = None) -> None:
+    """Make `graph` the backend's own. What it names can then not be deleted."""
+    used = used_ids(graph, signatures or signatures_for(ctx, graph.vertices.values()))
+    require_present(ctx, used)
+    backend.graph, backend.vertex_count = graph, len(graph.vertices)
+    uses.record(ctx.db, backend.id, used)
+
+
+def used_ids(graph: Graph, signatures: Signatures) -> set[str]:
+    used: set[str] = set()
+    for vertex in graph.vertices.values():
+        used.update(vertex.files.values())
+        if vertex.version_id:
+            used.add(vertex.component_id)
+        if found := signatures.get(vertex.version_id):
+            for parameters in (vertex.parameters, *(there.parameters for there in vertex.overrides.values())):
+                used.update(secret_id for _, secret_id in _bound_secrets(parameters, found))
+    return used
+
+
+def secrets_on(runtime_id: str, vertex: Vertex, signatures: Signatures) -> Iterator[tuple[str, str]]:
+    """Each secret parameter that is bound there, with its secret's id."""
+    if declared := signatures.get(vertex.version_id):
+        there = vertex.overrides.get(runtime_id, Override())
+        yield from _bound_secrets(vertex.parameters | there.parameters, declared)
+
+
+def _bound_secrets(parameters: Mapping[str, Any], declared: Signature) -> Iterator[tuple[str, str]]:
+    for key, value in parameters.items():
+        if key in declared.parameters and declared.parameters[key].secret and isinstance(value, str):
+            yield key, value
+
+
+def require_present(ctx: Context, used: set[str]) -> None:
+    """An undo, an old revision or a restored backend can name what has gone to the trash since."""
+    for kind in (Component, File):
+        if trashed := ctx.db.execute(
+            select(kind.id, kind.name).where(kind.id.in_(used), kind.trashed_at > 0)
+        ).first():
+            raise PplError(
+                "conflict",
+                f"The graph needs the {kind.noun} {trashed.name}, which is in the trash.",
+                suggestion=f"ppl trash restore {trashed.id}",
+            )
+
+
+def file_for(ctx: Context, reference: str, file_types: list[str], team_id: str) -> File:
+    upload = ["ppl", "file", "upload", reference, "--type", file_types[0], "--readme", "TEXT"]
+    try:
+        file = lookup.usable(ctx, File, reference, team_id)
+    except PplError as error:
+        if error.code == "not_found" and not error.detail:
+            error.detail = "A file is uploaded first, and then named. In a backend file, ./PATH does both."
+            error.suggestion = shlex.join(upload)
+        raise
+    if file.type not in file_types:
+        wanted = " or ".join(file_types)
+        raise PplError(
+            "type_mismatch",
+            f"The file {file.name} is of type {file.type}, and the slot takes {wanted}.",
+            suggestion=f"ppl file upload PATH --type {file_types[0]} --readme TEXT",
+            fields={"file": f"expected {wanted}"},
+        )
+    return file
+
+
+def secret_for(ctx: Context, reference: str, team_id: str) -> Secret:
+    try:
+        return lookup.usable(ctx, Secret, reference.strip('"'), team_id)
+    except PplError as error:
+        if error.code != "not_found":
+            raise
+        # What was typed may be the secret's value, so it is not repeated.
+        raise PplError(
+            "not_found",
+            "A secret parameter takes the name or id of one of the team's secrets, and this is neither.",
+            detail="A person makes one with `ppl secret create NAME`.",
+            suggestion="ppl secret list",
+        ) from None

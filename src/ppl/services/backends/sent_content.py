@@ -1,0 +1,117 @@
+"""The folders and files that a backend file names on the client's disk, and that came with it."""
+
+import contextlib
+import posixpath
+from collections.abc import Callable
+
+from sqlalchemy import select
+
+from ppl.api import backend as api
+from ppl.api import component
+from ppl.api import file as files
+from ppl.errors import PplError
+from ppl.formats.model import BackendFile, FileVertex
+from ppl.formats.signature import signature
+from ppl.graph.model import Vertex
+from ppl.graph.problem import Problem
+from ppl.services.backends.backend_files import Pinned, noting, pinned_to
+from ppl.services.common import lookup
+from ppl.services.components import versions
+from ppl.services.components.packages import Package
+from ppl.services.context import Context
+from ppl.store.assets import Content, File, Secret, Version
+from ppl.store.graphs import Backend
+
+
+class Folders:
+    """The folders that a file names."""
+
+    def __init__(
+        self, ctx: Context, request: api.Apply, file: BackendFile, team_id: str, existing: Backend | None
+    ) -> None:
+        self._ctx, self._team_id = ctx, team_id
+        self._in_graph = (
+            {vertex.version_id for vertex in existing.graph.vertices.values()} if existing else set()
+        )
+        self._packages: dict[str, tuple[Package, FileVertex]] = {}
+        self._publishing: dict[str, Callable[[], component.Published]] = {}
+        # Manifests stand in for versions that do not exist yet, so that one answer can hold every problem.
+        self.drafts: dict[str, Pinned] = {}
+        self.problems: list[Problem] = []
+        named = {written.component: written for written in file.vertices.values() if written.is_folder}
+        for folder, written in named.items():
+            with noting(self.problems, folder):
+                package = Package(ctx, request.packages.get(folder, ""), team_id)
+                self.drafts[folder] = Vertex(version_id=folder), signature(package.manifest(), stateful=False)
+                self._packages[folder] = package, written
+
+    def build(self) -> None:
+        """Build and test those that changed."""
+        for folder, (package, written) in self._packages.items():
+            with noting(self.problems, folder):
+                self._prepare(folder, package, written)
+
+    def publish(self) -> tuple[dict[str, Pinned], dict[str, str]]:
+        """What each folder pins, and the new versions' ids by component name."""
+        pinned, published = {}, {}
+        for folder, (package, _) in self._packages.items():
+            # Asked again, since another folder or another request may have stored the same content by now.
+            version_id = self._version_with(package)
+            if version_id is None:
+                if folder not in self._publishing:
+                    raise PplError("conflict", f"The component in {folder} was deleted or changed meanwhile.")
+                version = self._publishing[folder]()
+                version_id = published[version.name] = version.id
+            pinned[folder] = pinned_to(versions.require_by_id(self._ctx, version_id))
+        return pinned, published
+
+    def _prepare(self, folder: str, package: Package, written: FileVertex) -> None:
+        ctx = self._ctx
+        with ctx.reading():
+            if self._version_with(package):
+                return
+            secrets = self._secrets_for_tests(package, written)
+        ctx.work.progress("step", f"Publishing {folder}")
+        request = component.Publish(package=package.upload.id, team=self._team_id, secret=secrets)
+        self._publishing[folder] = ctx.step(component.PUBLISH, request)
+
+    def _version_with(self, package: Package) -> str | None:
+        """Of several with this content: a release, or else the one that the graph has, or the newest."""
+        same = select(Version.id).join(Version.content).where(Content.digest == package.upload.digest)
+        named = same.join(Version.component).filter_by(
+            name=package.manifest().name, team_id=self._team_id, trashed_at=None
+        )
+        preferred = (Version.status.desc(), Version.id.in_(self._in_graph).desc(), Version.number.desc())
+        return self._ctx.db.scalar(named.order_by(*preferred).limit(1))
+
+    def _secrets_for_tests(self, package: Package, written: FileVertex) -> list[str]:
+        """Those that the file binds and that are open to agents."""
+        bindings = []
+        for key, parameter in package.manifest().parameters.items():
+            if parameter.secret and key in written.parameters:
+                with contextlib.suppress(PplError):
+                    secret = lookup.usable(self._ctx, Secret, str(written.parameters[key]), self._team_id)
+                    bindings += [f"{key}={secret.id}"] * secret.agents
+        return bindings
+
+
+def stored_file(ctx: Context, request: api.Apply, team_id: str, path: str, file_types: list[str]) -> str:
+    """The id of the team's file with this content, which is made if there is none."""
+    upload, filename = ctx.upload(request.files.get(path, "")), posixpath.basename(path)
+    same = select(File.id).filter_by(
+        digest=upload.digest, filename=filename, team_id=team_id, trashed_at=None
+    )
+    if known := ctx.db.scalar(same.where(File.type.in_(file_types)).order_by(File.seq).limit(1)):
+        return known
+    # A file's content never changes, so new content needs a name of its own.
+    is_taken = lookup.named_in_team(ctx, File, filename, team_id) is not None
+    name = f"{filename}-{upload.digest[:8]}" if is_taken else filename
+    new = files.Upload(
+        upload=upload.id,
+        name=name,
+        filename=filename,
+        type=file_types[0],
+        readme=f"From {path}",
+        team=team_id,
+    )
+    return ctx.step(files.UPLOAD, new)().id

@@ -1,0 +1,1 @@
+"""What every service uses: finding, naming, paging and deleting records."""

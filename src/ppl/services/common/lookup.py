@@ -1,0 +1,162 @@
+"""Finding a record by id or name, among those that the caller may see."""
+
+import shlex
+from collections.abc import Sequence
+from typing import TypeVar
+
+from sqlalchemy import ColumnElement, select, true
+
+from ppl.access.roles import Role
+from ppl.errors import PplError, same_command_with
+from ppl.services.common import naming
+from ppl.services.common.clock import moment
+from ppl.services.context import Context
+from ppl.store import search
+from ppl.store.assets import Component
+from ppl.store.base import Named, Record
+from ppl.store.oversight import Proposal, TrashEntry
+from ppl.store.people import Owned, Team
+
+N = TypeVar("N", bound=Named)
+W = TypeVar("W", bound=Owned)
+
+
+def visible(ctx: Context, kind: type[Record]) -> ColumnElement[bool]:
+    """A team's records are its own. Only a released component is seen by everyone."""
+    seen: ColumnElement[bool] = true()
+    if issubclass(kind, Owned | TrashEntry | Proposal) and not ctx.caller.is_admin:
+        seen = kind.team_id.in_(ctx.caller.roles)
+        if kind is Component:
+            seen = (Component.release_count > 0) | seen
+    return seen & kind.trashed_at.is_(None) if issubclass(kind, Owned) else seen
+
+
+def in_scope(ctx: Context, kind: type[Record]) -> ColumnElement[bool]:
+    """What is visible, narrowed by `--team`."""
+    if ctx.request.team and issubclass(kind, Owned | TrashEntry | Proposal):
+        return visible(ctx, kind) & (kind.team_id == find(ctx, Team, ctx.request.team).id)
+    return visible(ctx, kind)
+
+
+def find(ctx: Context, kind: type[N], reference: str, *, near: str = "") -> N:
+    """`near` is the team that will use the record. Its own wins over another team's of the same name."""
+    scope = visible(ctx, kind) if near else in_scope(ctx, kind)
+    reference = naming.tidy(reference)
+    found = (
+        ctx.db.scalars(select(kind).where(kind.id == reference).where(scope)).all()
+        or ctx.db.scalars(select(kind).where(kind.name == reference).where(scope)).all()
+        or ctx.db.scalars(select(kind).where(kind.display_name == reference).where(scope)).all()
+    )
+    preferred = (
+        {near} if near else set(ctx.caller.roles) if ctx.changes and not ctx.caller.is_admin else set()
+    )
+    found = [record for record in found if getattr(record, "team_id", None) in preferred] or found
+    if not found:
+        raise _not_found(ctx, kind, reference, scope)
+    if len(found) > 1:
+        raise _several(ctx, reference, found)
+    return found[0]
+
+
+def subject(ctx: Context, kind: type[N], reference: str) -> N:
+    """The record that the request is about, as its audit entry will say."""
+    record = find(ctx, kind, reference)
+    about(ctx, record)
+    return record
+
+
+def owned(ctx: Context, kind: type[W], reference: str, role: Role = "developer") -> W:
+    """The record that the request is about, in a team where the caller has `role`."""
+    record = subject(ctx, kind, reference)
+    ctx.caller.require_role(record.team_id, role)
+    return record
+
+
+def usable(ctx: Context, kind: type[W], reference: str, team_id: str) -> W:
+    """A record for one team to use, which it must own."""
+    record = find(ctx, kind, reference, near=team_id)
+    if record.team_id != team_id:
+        raise PplError(
+            "forbidden",
+            f"The {kind.noun} {record.name} belongs to another team.",
+            suggestion=f"ppl {kind.noun} list --team {team_id}",
+        )
+    return record
+
+
+def about(ctx: Context, record: Named) -> None:
+    ctx.target, ctx.team_id = f"{record.name} ({record.id})", getattr(record, "team_id", None)
+
+
+def working_team(ctx: Context, role: Role = "developer") -> str:
+    """The id of the team that gets a new record: `--team`, the default team, or the caller's only one."""
+    if ctx.request.team:
+        team_id = find(ctx, Team, ctx.request.team).id
+    else:
+        team_id = ctx.db.scalars(select(Team.id).where(Team.is_default)).one()
+        theirs = [team for team in ctx.caller.roles if ctx.caller.has_role(team, role)]
+        if theirs and not ctx.caller.has_role(team_id, role):
+            if len(theirs) > 1:
+                raise PplError(
+                    "ambiguous",
+                    "You are in several teams, and none was named.",
+                    suggestion=same_command_with("--team", theirs[0]),
+                    fields={"team": f"one of {', '.join(theirs)}"},
+                )
+            team_id = theirs[0]
+    ctx.team_id = team_id
+    ctx.caller.require_role(team_id, role)
+    return team_id
+
+
+def named_in_team(ctx: Context, kind: type[W], name: str, team_id: str) -> W | None:
+    return ctx.db.scalar(select(kind).filter_by(name=naming.tidy(name), team_id=team_id, trashed_at=None))
+
+
+def ambiguous(noun: str, reference: str, ids: list[str]) -> PplError:
+    return PplError(
+        "ambiguous",
+        f"The name {shlex.quote(reference)} fits {len(ids)} records, so an id is needed.",
+        detail=", ".join(ids[:20]),
+        suggestion=f"ppl {noun} get {ids[0]}",
+    )
+
+
+def missing(noun: str, reference: str, *, detail: str = "", suggestion: str = "") -> PplError:
+    return PplError(
+        "not_found",
+        f"There is no {noun} {shlex.quote(reference[:200])}.",
+        detail=detail,
+        suggestion=suggestion or f"ppl {noun} list",
+    )
+
+
+def _several(ctx: Context, reference: str, found: Sequence[Named]) -> PplError:
+    newest = sorted(found, key=lambda record: -record.seq)
+    error = ambiguous(newest[0].noun, reference, [record.id for record in newest])
+    teams = dict(ctx.db.execute(select(Team.id, Team.name)).all())
+    owners = [teams.get(getattr(record, "team_id", "")) for record in newest]
+    error.detail = "\n".join(
+        f"{record.id} (team {team or 'none'}, since {moment(record.created_at):%Y-%m-%d %H:%M} UTC)"
+        for record, team in zip(newest[:20], owners, strict=False)
+    )
+    if len(set(owners)) == len(owners):
+        error.suggestion = same_command_with("--team", "TEAM")
+    return error
+
+
+def _not_found(ctx: Context, kind: type[Named], reference: str, scope: ColumnElement[bool]) -> PplError:
+    named = (TrashEntry.id == reference) | (TrashEntry.name == reference)
+    deleted = select(TrashEntry.id).where(named, TrashEntry.kind == kind.noun, visible(ctx, TrashEntry))
+    if trashed := ctx.db.scalar(deleted.order_by(TrashEntry.seq.desc())):
+        return missing(
+            kind.noun, reference, detail="It is in the trash.", suggestion=f"ppl trash restore {trashed}"
+        )
+    matches = search.ranked(ctx.db, kind, reference[:200], similar=True)
+    nearest = select(kind).join(matches, matches.c.seq == kind.seq).where(scope)
+    if reference and (close := ctx.db.scalar(nearest.order_by(matches.c.rank.desc()).limit(1))):
+        suggestion = f"ppl {kind.noun} get {close.id}"
+        return missing(kind.noun, reference, detail=f"Did you mean {close.name}?", suggestion=suggestion)
+    return missing(
+        "trashed record" if kind is TrashEntry else kind.noun, reference, suggestion=f"ppl {kind.noun} list"
+    )

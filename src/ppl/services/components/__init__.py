@@ -1,0 +1,1 @@
+"""Components, their versions, and trial runs of a folder."""

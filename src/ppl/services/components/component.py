@@ -1,0 +1,152 @@
+"""Reading, renaming and deleting components."""
+
+import textwrap
+from typing import Any
+
+import msgspec
+from sqlalchemy import ColumnElement, func, select
+
+from ppl.access.seals import Effect
+from ppl.api import component as api
+from ppl.api.results import Download, Page, Trashed
+from ppl.errors import PplError
+from ppl.formats.model import slug
+from ppl.services.common import lookup, naming
+from ppl.services.common.clock import moment
+from ppl.services.common.deleting import move_to_trash
+from ppl.services.common.paging import limit_of, page
+from ppl.services.common.views import extended
+from ppl.services.components import versions
+from ppl.services.context import Context, serves
+from ppl.store.assets import Component, Content, Port, Version
+from ppl.typelang.parse import parse_type
+from ppl.typelang.unify import fits
+
+_ROW_SIGNATURE = 80
+
+
+@serves(api.LIST)
+def list_components(ctx: Context, request: api.ListComponents) -> Page[api.ComponentRow]:
+    wanted = {"accepts": request.accepts, "produces": request.produces}
+    conditions = [_with_port(ctx, flag, text) for flag, text in wanted.items() if text]
+    return page(ctx, request, Component, lambda component: _row(ctx, component), *conditions, similar=True)
+
+
+@serves(api.GET)
+def get(ctx: Context, request: api.Get) -> api.Component:
+    version = _version(ctx, request, default="")
+    component, manifest = version.component, version.content.manifest
+    is_one_version = request.version or request.component == version.id
+    return extended(
+        _row(ctx, component),
+        api.Component,
+        signature=versions.signature_text(manifest),
+        description=component.description,
+        version_id=version.id,
+        input_types=manifest.input_types,
+        output_types=manifest.output_types,
+        parameters={
+            name: msgspec.convert(parameter, api.Parameter, from_attributes=True)
+            for name, parameter in manifest.parameters.items()
+        },
+        files={
+            name: api.FileSlot(
+                file_types=slot.file_types, config_key=slot.config_key, optional=slot.is_optional
+            )
+            for name, slot in manifest.files.items()
+        },
+        read_me=version.content.read_me,
+        **_whole_version(ctx, version) if is_one_version else {},
+    )
+
+
+@serves(api.VERSIONS)
+def list_versions(ctx: Context, request: api.Versions) -> list[api.VersionRow]:
+    component = lookup.find(ctx, Component, request.component)
+    newest = select(Version).where(versions.of(ctx, component)).order_by(Version.number.desc())
+    return [versions.row(version) for version in ctx.db.scalars(newest.limit(limit_of(ctx, request)))][::-1]
+
+
+@serves(api.PULL)
+def pull(ctx: Context, request: api.Get) -> Download:
+    version = _version(ctx, request, default="newest")
+    digest = version.content.digest
+    size = ctx.workspace.blobs.path(digest).stat().st_size
+    return Download(id=version.id, name=version.component.name, digest=digest, bytes=size, is_folder=True)
+
+
+@serves(api.UPDATE)
+def update(ctx: Context, request: api.Update) -> api.ComponentRow:
+    component = lookup.owned(ctx, Component, request.component)
+    changes = {"name": request.name, "label": request.display_name, "description": request.description}
+    detail = "\n".join(f"New {part}: {text}" for part, text in changes.items() if text is not None)
+    ctx.authorize(*_if_released(component, "change", detail))
+    # The name must be one that a manifest can give, or no publish could reach the component again.
+    name = request.name and slug(request.name)
+    if name not in (None, component.name):
+        ctx.warn("Publishing finds a component by the name in its component.yml, so change that too.")
+    naming.update(ctx.db, component, name, request.display_name or request.name, request.description)
+    return _row(ctx, component)
+
+
+@serves(api.DELETE)
+def delete(ctx: Context, request: api.Delete) -> Trashed:
+    component = lookup.owned(ctx, Component, request.component)
+    ctx.authorize(
+        *_if_released(component, "delete", f"Its {component.version_count} version(s) go to the trash.")
+    )
+    return move_to_trash(ctx, component, ask_with=_row(ctx, component))
+
+
+def _if_released(component: Component, verb: str, detail: str) -> list[Effect]:
+    effect = Effect(f"{verb} the released component {component.name}", component.team_id, detail=detail)
+    return [effect] if component.release_count else []
+
+
+def _version(ctx: Context, request: api.Get, *, default: str) -> Version:
+    if not request.version and (version := versions.by_id(ctx, request.component)):
+        return version
+    name, _, tag = request.component.partition("@")
+    return versions.find(ctx, lookup.find(ctx, Component, name), request.version or tag or default)
+
+
+def _with_port(ctx: Context, flag: str, text: str) -> ColumnElement[bool]:
+    try:
+        wanted = parse_type(text)
+    except PplError as error:
+        error.fields = {flag: error.message}
+        raise
+    side = Port.is_input == (flag == "accepts")
+    distinct = ctx.db.execute(
+        select(Port.type_hash, func.min(Port.type)).where(side).group_by(Port.type_hash)
+    )
+    fitting = [type_hash for type_hash, type_ in distinct if fits(wanted, parse_type(type_))]
+    return Component.id.in_(select(Port.component_id).where(side, Port.type_hash.in_(fitting)))
+
+
+def _whole_version(ctx: Context, version: Version) -> dict[str, Any]:
+    content = version.content
+    earlier = select(Content).where(Content.version_id == version.id, Content.id != content.id)
+    return msgspec.structs.asdict(versions.row(version)) | {
+        "manifest": msgspec.to_builtins(content.manifest),
+        "dependencies": versions.dependencies(content.lock),
+        "tests": api.TestReport(passed=len(content.tests), cases=content.tests),
+        "history": [
+            api.Replaced(digest=old.digest, created_by=old.created_by, created_at=moment(old.created_at))
+            for old in ctx.db.scalars(earlier.order_by(Content.seq))
+        ],
+    }
+
+
+def _row(ctx: Context, component: Component) -> api.ComponentRow:
+    is_member = ctx.caller.has_role(component.team_id, "viewer")
+    return api.ComponentRow(
+        id=component.id,
+        name=component.name,
+        display_name=component.display_name,
+        status="released" if component.release_count else "prerelease",
+        signature=textwrap.shorten(component.signature, _ROW_SIGNATURE, placeholder=" ..."),
+        team_id=component.team_id,
+        versions=component.version_count if is_member else component.release_count,
+        created_at=moment(component.created_at),
+    )

@@ -1,0 +1,187 @@
+"""Making versions, and releasing them."""
+
+import re
+from collections.abc import Callable
+
+from sqlalchemy import func, select
+
+from ppl.access.seals import Effect
+from ppl.api import component as api
+from ppl.build.build import Build
+from ppl.errors import PplError
+from ppl.services.common import lookup, naming, uses
+from ppl.services.components import trials, versions
+from ppl.services.components.packages import Package
+from ppl.services.context import Context, serves, serves_slowly
+from ppl.store.assets import Component, Content, Version
+from ppl.store.base import ID_PATTERN, new_id
+
+
+@serves_slowly(api.PUBLISH)
+def publish(ctx: Context, request: api.Publish) -> Callable[[], api.Published]:
+    with ctx.reading():
+        replaced = overwritten(ctx, request) if request.overwrite else None
+        team_id = replaced.component.team_id if replaced else lookup.working_team(ctx)
+        secrets = trials.named_secrets(ctx, request.secret, team_id)
+        ctx.authorize(*_effects_of_overwriting(replaced), *trials.effects_of(secrets))
+    package = Package(ctx, request.package, team_id)
+    if replaced:
+        _require_replaceable(replaced, package)
+    build = package.build()
+    passed = trials.run_cases(ctx, package, build, secrets)
+
+    def store() -> api.Published:
+        ctx.keep(package.upload)
+        if replaced:
+            return _overwrite(ctx, versions.require_by_id(ctx, replaced.id), package, build, passed)
+        return _add_version(ctx, package, build, passed)
+
+    return store
+
+
+@serves(api.PROMOTE)
+def promote(ctx: Context, request: api.Promote) -> api.Published:
+    version = promoted(ctx, request)
+    component, content = version.component, version.content
+    detail = (
+        f"{versions.signature_text(content.manifest)}\n"
+        f"By {version.created_by}; {len(content.tests) or 'no'} test(s) passed; digest {content.digest[:12]}."
+    )
+    ctx.authorize(Effect(f"release {version.label} to every team", component.team_id, detail=detail))
+    if version.status == "released":
+        raise PplError(
+            "conflict",
+            f"{version.label} is already released.",
+            suggestion=f"ppl component versions {component.id}",
+        )
+    before = versions.pinned_manifest(ctx, component)
+    for other in ctx.db.scalars(select(Version).filter_by(component_id=component.id, status="released")):
+        other.tags = [tag for tag in other.tags if tag not in content.manifest.tags]
+    version.status, version.tags = "released", content.manifest.tags
+    component.release_count += 1
+    versions.repin(ctx, component, before)
+    uses.moved(ctx.db, releases_of(component.id), f"{version.label} was released.")
+    return versions.published(version)
+
+
+def releases_of(component_id: str) -> str:
+    """What a proposal that would change a component's releases is pinned to."""
+    return f"{component_id}/releases"
+
+
+def promoted(ctx: Context, request: api.Promote) -> Version:
+    if not (request.component or request.version):
+        raise PplError(
+            "usage",
+            "Name the component to promote, or run this in its folder.",
+            suggestion="ppl component list",
+            fields={"component": "required"},
+        )
+    if not request.component or (not request.version and versions.by_id(ctx, request.component)):
+        version = versions.require_by_id(ctx, request.version or request.component)
+        lookup.owned(ctx, Component, version.component_id)
+        return version
+    component = lookup.owned(ctx, Component, request.component)
+    return versions.find(ctx, component, request.version) if request.version else _waiting(ctx, component)
+
+
+def overwritten(ctx: Context, request: api.Publish) -> Version:
+    if re.fullmatch(ID_PATTERN, request.overwrite):
+        version = versions.require_by_id(ctx, request.overwrite)
+        lookup.owned(ctx, Component, version.component_id)
+        return version
+    name = Package(ctx, request.package, "").manifest().name
+    return versions.find(ctx, lookup.owned(ctx, Component, name), request.overwrite)
+
+
+def _waiting(ctx: Context, component: Component) -> Version:
+    own = Version.component_id == component.id
+    released = ctx.db.scalar(select(func.max(Version.number)).where(own, Version.status == "released")) or 0
+    waiting = ctx.db.scalars(
+        select(Version).where(own, Version.number > released).order_by(Version.number)
+    ).all()
+    if not waiting:
+        raise PplError(
+            "conflict",
+            f"{component.name} has no prerelease newer than its release.",
+            suggestion=f"ppl component versions {component.id}",
+        )
+    newest_by_user = {version.created_by: version for version in waiting}
+    if len(newest_by_user) > 1:
+        raise PplError(
+            "ambiguous",
+            f"Several users have prereleases of {component.name} waiting, so the version must be named.",
+            detail=", ".join(f"{user}: {version.id}" for user, version in newest_by_user.items()),
+            suggestion=f"ppl component promote {component.id} --version {waiting[-1].id}",
+        )
+    return waiting[-1]
+
+
+def _effects_of_overwriting(version: Version | None) -> list[Effect]:
+    if version is None:
+        return []
+    detail = (
+        "Graphs that pin it get the new content at their next deploy. The old content stays in its history."
+    )
+    return [Effect(f"replace the content of {version.label}", version.component.team_id, detail=detail)]
+
+
+def _require_replaceable(version: Version, package: Package) -> None:
+    if version.status != "released":
+        message = f"{version.label} is a prerelease, and only a release can be overwritten."
+        raise PplError("conflict", message, suggestion="Run the same command without --overwrite.")
+    if (name := package.manifest().name) != version.component.name:
+        raise PplError(
+            "invalid",
+            f"The folder holds {name}, which cannot replace {version.label}.",
+            suggestion=f"ppl component pull {version.component_id} --version {version.id}",
+            fields={"name": f"expected {version.component.name}"},
+        )
+
+
+def _add_version(ctx: Context, package: Package, build: Build, passed: list[str]) -> api.Published:
+    component = lookup.named_in_team(ctx, Component, build.manifest.name, package.team_id) or naming.add(
+        ctx.db, Component(name=build.manifest.name, team_id=package.team_id)
+    )
+    lookup.about(ctx, component)
+    before = versions.pinned_manifest(ctx, component)
+    component.version_count += 1
+    version_id = new_id(Version.prefix)
+    version = Version(
+        id=version_id,
+        component=component,
+        number=component.version_count,
+        status="prerelease",
+        content=_content(ctx, component, version_id, package, build, passed),
+        created_by=ctx.caller.user,
+    )
+    ctx.db.add(version)
+    versions.repin(ctx, component, before)
+    return versions.published(version)
+
+
+def _overwrite(
+    ctx: Context, version: Version, package: Package, build: Build, passed: list[str]
+) -> api.Published:
+    before = versions.pinned_manifest(ctx, version.component)
+    version.content = _content(ctx, version.component, version.id, package, build, passed)
+    versions.repin(ctx, version.component, before)
+    for moved in (version.id, releases_of(version.component_id)):
+        uses.moved(ctx.db, moved, f"{version.label} was overwritten.")
+    return versions.published(version)
+
+
+def _content(
+    ctx: Context, component: Component, version_id: str, package: Package, build: Build, passed: list[str]
+) -> Content:
+    return Content(
+        component_id=component.id,
+        version_id=version_id,
+        digest=package.upload.digest,
+        manifest=build.manifest,
+        stateful=build.stateful,
+        lock=build.lock,
+        read_me=build.readme,
+        tests=passed,
+        created_by=ctx.caller.user,
+    )

@@ -1,0 +1,258 @@
+"""Running a folder's code with no version and no backend: `component run`, and its tests."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from ppl.access.seals import Effect
+from ppl.api import component as api
+from ppl.api.backend import SETUP_SECONDS
+from ppl.api.calls import CallResult, null
+from ppl.build.build import Build
+from ppl.errors import PplError, same_command_with
+from ppl.formats.comparison import compare
+from ppl.formats.model import Case, Manifest
+from ppl.graph.problem import unknown
+from ppl.runtime.logs import delete_log, read_log
+from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan
+from ppl.services import secret
+from ppl.services.backends import graphs
+from ppl.services.common import lookup
+from ppl.services.components.packages import Package
+from ppl.services.context import Context, serves_slowly
+from ppl.services.deployments import planning
+from ppl.services.workspace import LOCAL_RUNTIME
+from ppl.store.assets import File, Secret
+from ppl.store.base import new_id
+from ppl.store.graphs import Runtime
+from ppl.typelang.literals import parse_literal
+from ppl.typelang.parse import parse_type
+
+_PRINTED_LINES = 20
+
+
+@serves_slowly(api.TEST)
+def test(ctx: Context, request: api.Test) -> Callable[[], api.TestReport]:
+    package, secrets = _authorized(ctx, request)
+    build = package.build()
+    if not build.cases:
+        ctx.warn("The folder has no cases in tests.yml, so only its build was checked.")
+    passed = run_cases(ctx, package, build, secrets)
+    return lambda: api.TestReport(passed=len(passed), cases=passed)
+
+
+@serves_slowly(api.RUN)
+def run(ctx: Context, request: api.Run) -> Callable[[], CallResult]:
+    package, secrets = _authorized(ctx, request)
+    build = package.build()
+    manifest = build.manifest
+    parameters = {
+        key: parse_literal(text, parse_type(manifest.parameters[key].type))
+        for key, text in _pairs("param", request.param, manifest.parameters).items()
+    }
+    with ctx.reading():
+        files = {
+            slot: graphs.file_for(ctx, name, manifest.files[slot].file_types, package.team_id)
+            for slot, name in _pairs("bind", request.bind, manifest.files).items()
+        }
+    plan = _plan(ctx, package, build, parameters, secrets, files, {})
+    if ctx.work.dry_run:
+        return lambda: CallResult(output=null(), output_type=", ".join(manifest.output_types))
+    body = ctx.upload(request.upload).path.read_bytes() if request.upload else bytes(request.data)
+    with _running(ctx, plan):
+        output = _call(ctx, plan, build, body, raw=bool(request.upload))
+    types = manifest.output_types
+    output_type = types[0] if len(types) == 1 else f"({', '.join(types)})"
+    return lambda: CallResult(
+        output=output, output_type=f"[{output_type}]" if manifest.streaming else output_type
+    )
+
+
+def named_secrets(ctx: Context, bindings: list[str], team_id: str) -> dict[str, Secret]:
+    return {
+        key: lookup.usable(ctx, Secret, name, team_id) for key, name in _pairs("secret", bindings).items()
+    }
+
+
+def effects_of(secrets: Mapping[str, Secret]) -> list[Effect]:
+    return secret.effects_of_starting_with(secrets.values(), "this folder's code", proposable=False)
+
+
+def run_cases(ctx: Context, package: Package, build: Build, secrets: Mapping[str, Secret]) -> list[str]:
+    """The names of the cases, if all pass. Neighbours with the same settings share one worker."""
+    failures: dict[str, str] = {}
+    for (parameters, paths), cases in itertools.groupby(
+        build.cases, lambda case: (case.parameters, case.files)
+    ):
+        try:
+            plan = _plan(ctx, package, build, parameters, secrets, {}, paths)
+            with _running(ctx, plan):
+                for case in cases:
+                    ctx.work.progress("step", f"Testing {case.name}")
+                    if fault := _fault(ctx, plan, build, case):
+                        failures[case.name] = fault
+        except PplError as error:
+            if error.code == "deploy_failed":
+                error.code = "test_failed"
+            raise
+    if failures:
+        raise PplError(
+            "test_failed",
+            f"{len(failures)} of {len(build.cases)} case(s) in tests.yml failed.",
+            detail="\n".join(f"{name}: {fault}" for name, fault in failures.items())[-8000:],
+            suggestion="ppl docs get reference/tests-yml",
+            fields={name: fault.partition("\n")[0] for name, fault in failures.items()},
+        )
+    return [case.name for case in build.cases]
+
+
+def _authorized(ctx: Context, request: api.Test | api.Run) -> tuple[Package, dict[str, Secret]]:
+    with ctx.reading():
+        team_id = lookup.working_team(ctx)
+        secrets = named_secrets(ctx, request.secret, team_id)
+        ctx.authorize(*effects_of(secrets))
+    return Package(ctx, request.package, team_id), secrets
+
+
+def _fault(ctx: Context, plan: DeploymentPlan, build: Build, case: Case) -> str | None:
+    body = msgspec.json.encode(case.inputs[0] if len(case.inputs) == 1 else case.inputs)
+    try:
+        output = msgspec.json.decode(_call(ctx, plan, build, body))
+    except PplError as error:
+        if error.code == "unavailable":
+            raise
+        said = f"{error.message}\n{error.detail}"
+        return None if case.error is not None and case.error in said else said
+    if case.error is not None:
+        return f"expected an error that says {case.error!r}, but the call succeeded"
+    return compare(case.expect, output, case.tolerance) if case.has_expect else None
+
+
+def _call(ctx: Context, plan: DeploymentPlan, build: Build, body: bytes, *, raw: bool = False) -> msgspec.Raw:
+    """Several inputs or outputs are arrays here, where a graph's edge has objects."""
+    if len(plan.inputs) > 1:
+        values = None if raw else msgspec.json.decode(body)
+        if not isinstance(values, list) or len(values) != len(plan.inputs):
+            expected = f"an array of {len(plan.inputs)} values, one for each input"
+            raise PplError("type_mismatch", f"The data must be {expected}.", fields={"data": expected})
+        body = msgspec.json.encode({str(port): value for port, value in enumerate(values)})
+    output = ctx.workspace.gateway.call(plan.id, body, raw).output
+    if len(plan.outputs) == 1:
+        return output
+    replies = msgspec.json.decode(output)
+    arrays = [
+        [reply[str(port)] for port in range(len(plan.outputs))]
+        for reply in (replies if build.manifest.streaming else [replies])
+    ]
+    return msgspec.Raw(msgspec.json.encode(arrays if build.manifest.streaming else arrays[0]))
+
+
+@contextlib.contextmanager
+def _running(ctx: Context, plan: DeploymentPlan) -> Iterator[None]:
+    if plan.masked and any(not effect.proposable for effect in ctx.effects):
+        # The code is about to read a sealed secret, which no rollback takes back.
+        ctx.require_confirmation()
+    home = ctx.workspace.home
+    try:
+        with ctx.workspace.rollouts.trial(plan, SETUP_SECONDS, ctx.work.progress):
+            yield
+    except PplError as error:
+        if plan.id in error.suggestion:  # A trial is no deployment that could be looked up.
+            error.suggestion = same_command_with("--verbosity", "all")
+        raise
+    finally:
+        for line in read_log(home, plan.id, tail=_PRINTED_LINES):
+            ctx.work.progress("log", line.text)
+        delete_log(home, plan.id)
+
+
+def _plan(
+    ctx: Context,
+    package: Package,
+    build: Build,
+    parameters: Mapping[str, Any],
+    secrets: Mapping[str, Secret],
+    files: Mapping[str, File],
+    paths: Mapping[str, str],
+) -> DeploymentPlan:
+    """`paths` fill file slots from the component's own folder."""
+    manifest, digest = build.manifest, package.upload.digest
+    hidden = {key: secret.value_of(ctx, each) for key, each in secrets.items()}
+    defaults = {key: each.default for key, each in manifest.parameters.items() if not each.required}
+    config = defaults | dict(parameters) | hidden
+    _require_settings(manifest, config, secrets, {*files, *paths})
+    with ctx.reading():
+        # Shared with prereleases there, so a model fetched for the tests is not fetched again to deploy.
+        cache = planning.draft_cache(
+            lookup.find(ctx, Runtime, LOCAL_RUNTIME).id, package.team_id, manifest.name
+        )
+    worker = planning.worker_plan(manifest, digest, build.lock, cache, files)
+    types = {key: each.type for key, each in manifest.parameters.items()}
+    for slot, path in paths.items():
+        key = manifest.files[slot].config_key
+        del worker.files[key]
+        config[key], types[key] = str(ctx.workspace.node.source(digest) / path), "String"
+    inputs = _edge("input", manifest.input_types)
+    vertex = VertexPlan(
+        name=manifest.name,
+        worker=worker,
+        sources=list(inputs),
+        input_types=manifest.input_types,
+        output_types=manifest.output_types,
+        config=config,
+        config_types=types,
+    )
+    outputs = {
+        name: OutputPlan(source=f"{vertex.name}.{port}", type=type_)
+        for port, (name, type_) in enumerate(_edge("output", manifest.output_types).items())
+    }
+    return DeploymentPlan(
+        id=new_id("try"), vertices=[vertex], inputs=inputs, outputs=outputs, masked=list(hidden.values())
+    )
+
+
+def _edge(side: str, types: list[str]) -> dict[str, str]:
+    return (
+        {side: types[0]} if len(types) == 1 else {f"{side}.{port}": type_ for port, type_ in enumerate(types)}
+    )
+
+
+def _require_settings(
+    manifest: Manifest, config: Mapping[str, Any], secrets: Mapping[str, Secret], filled: set[str]
+) -> None:
+    declared = [key for key, each in manifest.parameters.items() if each.secret]
+    if stray := [key for key in secrets if key not in declared]:
+        message = unknown(manifest.name, "secret parameter", stray[0], declared)
+        raise PplError("invalid", message, fields={"secret": message})
+    flags = {
+        key: ("--secret", f"{key}=NAME") if key in declared else ("--param", f"{key}=VALUE")
+        for key in manifest.parameters
+        if key not in config
+    }
+    for slot, each in manifest.files.items():
+        if not each.is_optional and slot not in filled:
+            flags[slot] = ("--bind", f"{slot}=UPLOADED_FILE")
+    if flags:
+        raise PplError(
+            "invalid",
+            f"{manifest.name} cannot start without {', '.join(flags)}.",
+            detail="A case in tests.yml can also set a parameter, a secret one too, to a value of its own.",
+            suggestion=same_command_with(*next(iter(flags.values()))),
+            fields={key: f"set it with {' '.join(flag)}" for key, flag in flags.items()},
+        )
+
+
+def _pairs(flag: str, texts: list[str], known: Mapping[str, Any] | None = None) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise PplError("usage", f"--{flag} takes KEY=VALUE.", fields={flag: "no = in it"})
+        if known is not None and key not in known:
+            message = unknown("The component", "file slot" if flag == "bind" else "parameter", key, known)
+            raise PplError("invalid", message, fields={flag: message})
+        pairs[key] = value
+    return pairs

@@ -1,0 +1,153 @@
+"""Which version a reference means, and how versions are shown."""
+
+import hashlib
+import re
+import shlex
+
+from sqlalchemy import ColumnElement, delete, select, true
+
+from ppl.api import component as api
+from ppl.errors import PplError
+from ppl.formats.model import Manifest
+from ppl.graph.builtins import BUILTINS, PREFIX
+from ppl.services.common import lookup, naming
+from ppl.services.common.clock import moment
+from ppl.services.common.views import extended
+from ppl.services.context import Context
+from ppl.store.assets import Component, Port, Version
+
+
+def of(ctx: Context, component: Component) -> ColumnElement[bool]:
+    """The component's versions that the caller may see."""
+    is_member = ctx.caller.has_role(component.team_id, "viewer")
+    return (Version.component_id == component.id) & (true() if is_member else Version.status == "released")
+
+
+def find(ctx: Context, component: Component, reference: str) -> Version:
+    """By id, number or tag. `newest` takes a prerelease too, and no reference is what the bare name pins."""
+    found = select(Version).where(of(ctx, component)).order_by(Version.number.desc())
+    # Tags come first, since one can look like a number.
+    for release in ctx.db.scalars(found.filter_by(status="released")) if reference else ():
+        if reference in release.tags:
+            return release
+    if number := re.fullmatch(r"v?([0-9]{1,9})", reference):
+        found = found.where(Version.number == int(number[1]))
+    elif reference != "newest":
+        found = found.where(Version.id == (reference or component.version_id))
+    if version := ctx.db.scalar(found.limit(1)):
+        return version
+    raise lookup.missing(
+        f"version of {component.name} called",
+        reference,
+        detail="A tag is set when its version is promoted; `newest` takes a prerelease too.",
+        suggestion=f"ppl component versions {component.id}",
+    )
+
+
+def by_id(ctx: Context, version_id: str) -> Version | None:
+    version = ctx.db.scalar(select(Version).filter_by(id=version_id))
+    if version is None or version.component.trashed_at:
+        return None
+    return (
+        version
+        if version.status == "released" or ctx.caller.has_role(version.component.team_id, "viewer")
+        else None
+    )
+
+
+def require_by_id(ctx: Context, version_id: str) -> Version:
+    if version := by_id(ctx, version_id):
+        return version
+    raise lookup.missing("version", version_id, suggestion="ppl component list")
+
+
+def for_graph(ctx: Context, reference: str, team_id: str, within: Component | None = None) -> Version:
+    """COMPONENT, COMPONENT@TAG or a version id, for a graph of that team. With `within`, a bare tag too."""
+    version = by_id(ctx, reference)
+    if version is None:
+        name, _, tag = reference.partition("@")
+        if within and not tag:
+            version = find(ctx, within, reference)
+        else:
+            version = find(ctx, _component_for(ctx, name, team_id), tag)
+    if version.status != "released" and version.component.team_id != team_id:
+        raise PplError(
+            "forbidden",
+            f"{version.label} is a prerelease, which only its own team's backends can use.",
+            suggestion=f"ppl component versions {version.component_id}",
+        )
+    return version
+
+
+def _component_for(ctx: Context, name: str, team_id: str) -> Component:
+    try:
+        return lookup.find(ctx, Component, name, near=team_id)
+    except PplError as error:
+        if error.code == "not_found" and name in BUILTINS:
+            error.detail, error.suggestion = (
+                f"Did you mean {PREFIX}{name}?",
+                "ppl docs get reference/builtins",
+            )
+        elif error.code == "not_found" and name.startswith((".", "/")):
+            error.detail = "A folder is published first, and then named."
+            error.suggestion = shlex.join(["ppl", "component", "publish", name])
+        raise
+
+
+def repin(ctx: Context, component: Component, before: Manifest | None) -> None:
+    """Point the bare name at the newest release, or with none at the newest prerelease.
+
+    The label and description follow that version's manifest only where it changed them, so that what
+    `component update` set is not undone by the next publish.
+    """
+    newest = select(Version).filter_by(component_id=component.id).order_by(Version.number.desc()).limit(1)
+    version = ctx.db.scalars(newest.filter_by(status="released") if component.release_count else newest).one()
+    manifest = version.content.manifest
+    component.version_id, component.signature = version.id, signature_text(manifest)
+    label = None if before and before.display_name == manifest.display_name else manifest.display_name
+    description = None if before and before.description == manifest.description else manifest.description
+    if (label, description) != (None, None):
+        naming.update(ctx.db, component, None, label, description)
+    ctx.db.execute(delete(Port).filter_by(component_id=component.id))
+    for is_input, types in ((True, manifest.input_types), (False, manifest.output_types)):
+        for type_ in set(types):
+            type_hash = hashlib.sha256(type_.encode()).hexdigest()[:32]
+            ctx.db.add(Port(component_id=component.id, is_input=is_input, type=type_, type_hash=type_hash))
+
+
+def pinned_manifest(ctx: Context, component: Component) -> Manifest | None:
+    version = ctx.db.scalar(select(Version).filter_by(id=component.version_id))
+    return version.content.manifest if version else None
+
+
+def signature_text(manifest: Manifest) -> str:
+    outputs = ", ".join(manifest.output_types)
+    return f"{', '.join(manifest.input_types)} -> {'stream of ' * manifest.streaming}{outputs}"
+
+
+def row(version: Version) -> api.VersionRow:
+    return api.VersionRow(
+        id=version.id,
+        component_id=version.component_id,
+        number=version.number,
+        status=version.status,
+        digest=version.content.digest,
+        tags=version.tags,
+        created_by=version.created_by,
+        created_at=moment(version.created_at),
+    )
+
+
+def published(version: Version) -> api.Published:
+    return extended(
+        row(version),
+        api.Published,
+        name=version.component.name,
+        signature=signature_text(version.content.manifest),
+        tests_passed=len(version.content.tests),
+    )
+
+
+def dependencies(lock: str) -> list[str]:
+    """The pins of a lock, without their hashes."""
+    return [line.removesuffix("\\").strip() for line in lock.splitlines() if line[:1] not in ("", "#", " ")]

@@ -1,0 +1,114 @@
+"""Reaching a running graph: calls, logs and its URL."""
+
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from ppl.api import deployment as api
+from ppl.api.calls import CallResult, TraceRow, null
+from ppl.api.fields import seconds_in
+from ppl.api.results import Link
+from ppl.errors import PplError, same_command_with
+from ppl.graph.apply import vertex_named
+from ppl.limits import KB
+from ppl.runtime.logs import read_log
+from ppl.services.common import lookup
+from ppl.services.common.clock import moment
+from ppl.services.context import Context, serves, serves_slowly
+from ppl.services.deployments import deployment as deployments
+from ppl.services.deployments import endpoints
+from ppl.store.graphs import Backend
+
+_AGENT_LOG_BYTES = 32 * KB
+
+
+@serves_slowly(api.CALL)
+def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
+    with ctx.reading():
+        backend = lookup.owned(ctx, Backend, request.backend)
+        runtime = endpoints.chosen_runtime(ctx, backend, request.runtime)
+        ctx.authorize(*endpoints.effects_of_reaching(backend, runtime, "call"))
+        endpoint_id = endpoints.running(ctx, backend, runtime).endpoint_id
+    body = ctx.upload(request.upload).path.read_bytes() if request.upload else bytes(request.data)
+    if ctx.work.dry_run:
+        return lambda: CallResult(output=null(), output_type="")
+    with ctx.workspace.rollouts.serving(endpoint_id) as deployment_id:
+        if deployment_id is None:
+            raise endpoints.not_deployed(backend, runtime)
+        try:
+            answer = ctx.workspace.gateway.call(deployment_id, body, bool(request.upload), request.trace)
+        except PplError as error:
+            if error.code == "component_error":
+                # The traceback is in the detail already, so what is missing is the source.
+                error.suggestion = f"ppl backend pull {backend.id}"
+            elif error.code == "type_mismatch" and body == b"null":
+                error.suggestion = same_command_with("--data", "JSON")
+            raise
+    result = CallResult(output=answer.output, output_type=answer.output_type)
+    if request.trace:
+        result.trace = msgspec.convert(answer.trace, list[TraceRow], from_attributes=True)
+    return lambda: result
+
+
+@serves(api.FORWARD)
+def forward(ctx: Context, request: api.Forward) -> Link:
+    backend = lookup.owned(ctx, Backend, request.backend)
+    runtime = endpoints.chosen_runtime(ctx, backend, request.runtime)
+    if request.rotate:
+        detail = f"The present URL stops working {f'in {request.grace}' if request.grace else 'at once'}."
+        ctx.authorize(
+            *endpoints.effects_of_changing(backend, runtime, f"replace the URL of {backend.name}", detail)
+        )
+    else:
+        ctx.authorize(*endpoints.effects_of_reaching(backend, runtime, "get the URL of"))
+    if request.grace and not request.rotate:
+        raise PplError("usage", "--grace goes with --rotate.", fields={"grace": "needs --rotate"})
+    endpoint = endpoints.find(ctx, backend, runtime)
+    if endpoint is None:
+        raise endpoints.not_deployed(backend, runtime)
+    if request.rotate:
+        # A rotation also bounds the grace of earlier ones, so one with none shuts every old key out.
+        now = time.time()
+        until = now + (seconds_in(request.grace) if request.grace else 0)
+        ends = {key: min(end, until) for key, end in (endpoint.old_keys | {endpoint.key: until}).items()}
+        endpoint.old_keys = {key: end for key, end in ends.items() if end > now}
+        endpoint.key = endpoints.new_key()
+        ctx.then(ctx.workspace.rollouts.publish_routes)
+    return Link(url=ctx.workspace.gateway.url(endpoint.key))
+
+
+@serves(api.LOGS)
+def logs(ctx: Context, request: api.Logs) -> list[api.LogLine]:
+    backend = lookup.subject(ctx, Backend, request.backend)
+    if request.deployment:
+        deployment = deployments.find(ctx, request.deployment)
+        backend, runtime = deployment.endpoint.backend, deployment.endpoint.runtime
+    else:
+        runtime = endpoints.chosen_runtime(ctx, backend, request.runtime)
+    ctx.authorize(*endpoints.effects_of_reaching(backend, runtime, "read the logs of"))
+    if not request.deployment:
+        found = endpoints.newest(ctx, backend, runtime, "running") or endpoints.newest(ctx, backend, runtime)
+        if found is None:
+            raise endpoints.not_deployed(backend, runtime)
+        deployment = found
+    if request.vertex:
+        vertex_named(deployment.graph, request.vertex, backend.name)
+    tail = request.tail if request.after is None else None
+    lines = [
+        api.LogLine(number=line.seq, time=moment(line.time), vertex=line.vertex, text=line.text)
+        for line in read_log(
+            ctx.workspace.home, deployment.id, request.vertex or None, tail, request.after or 0
+        )
+    ]
+    return _tail_within(lines, _AGENT_LOG_BYTES) if ctx.caller.is_agent else lines
+
+
+def _tail_within(lines: list[api.LogLine], room: int) -> list[api.LogLine]:
+    room -= len("[]\n")
+    for kept, line in enumerate(reversed(lines)):
+        room -= len(msgspec.json.encode(line)) + len(",")
+        if room < 0:
+            # JSON can take six bytes for a character.
+            return lines[len(lines) - kept :] or [msgspec.structs.replace(line, text=line.text[-4 * KB :])]
+    return lines

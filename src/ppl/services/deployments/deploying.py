@@ -1,0 +1,215 @@
+"""Storing the intent to start or stop a graph, and waiting for reality to follow."""
+
+import msgspec
+from sqlalchemy import select
+
+from ppl import limits
+from ppl.api import deployment as api
+from ppl.errors import PplError
+from ppl.graph.diff import diff
+from ppl.graph.model import Graph
+from ppl.services import runtime as runtimes
+from ppl.services.backends import graphs
+from ppl.services.common import confinement, lookup, uses
+from ppl.services.common.labels import with_names
+from ppl.services.common.views import extended
+from ppl.services.context import Context, serves
+from ppl.services.deployments import deployment as deployments
+from ppl.services.deployments import endpoints
+from ppl.services.deployments.planning import Launch
+from ppl.store.graphs import Backend, Deployment, Endpoint, Runtime
+
+
+@serves(api.DEPLOY)
+@serves(api.REDEPLOY)
+def deploy(ctx: Context, request: api.Deploy) -> api.Deployed:
+    backend, runtime = _place(ctx, request, "deploy")
+    return _start(ctx, launch_of(ctx, backend, runtime, request), request, "deploy")
+
+
+@serves(api.RESTART)
+def restart(ctx: Context, request: api.Restart) -> api.Deployed:
+    backend, runtime = _place(ctx, request, "restart")
+    return _start(ctx, _again(ctx, endpoints.running(ctx, backend, runtime), runtime), request, "restart")
+
+
+@serves(api.ROLLBACK)
+def rollback(ctx: Context, request: api.Rollback) -> api.Deployed:
+    backend, runtime = _place(ctx, request, "roll back")
+    target = rollback_target(ctx, backend, runtime, request.to)
+    return _start(ctx, _again(ctx, target, runtime), request, "roll back to")
+
+
+@serves(api.UNDEPLOY)
+def undeploy(ctx: Context, request: api.OnRuntime) -> api.Deployed:
+    backend, runtime = _place(ctx, request, "stop")
+    ctx.authorize(*ctx.effects)
+    live = [
+        each for each in endpoints.live_deployments(ctx, backend) if each.endpoint.runtime_id == runtime.id
+    ]
+    if not live:
+        error = endpoints.not_deployed(backend, runtime)
+        error.suggestion = f"ppl deployment list --backend {backend.id}"
+        raise error
+    for deployment in live:
+        deployment.status = "tearing_down"
+    uses.moved(ctx.db, uses.place(backend.id, runtime.id), f"{live[0].endpoint.name} was undeployed.")
+    result = extended(deployments.row(live[0]), api.Deployed)
+
+    def wait() -> None:
+        for deployment in live:
+            ctx.workspace.rollouts.tear_down(deployment.id).wait()
+        result.status = _reread(ctx, live[0]).status
+
+    ctx.then(wait)
+    return result
+
+
+def launch_of(ctx: Context, backend: Backend, runtime: Runtime, request: api.Deploy) -> Launch:
+    if not request.source:
+        revision = backend.revision if request.revision is None else request.revision
+        return Launch(ctx, backend, runtime, revision, graphs.at_revision(ctx, backend, revision))
+    if request.revision is not None:
+        raise PplError(
+            "usage", "Give --revision or --from, not both.", fields={"from": "not with --revision"}
+        )
+    return _again(ctx, source_of(ctx, backend, request.source), runtime)
+
+
+def source_of(ctx: Context, backend: Backend, reference: str) -> Deployment:
+    """What runs on a runtime. A proposal names the deployment itself, which may have ended since."""
+    named = (
+        select(Deployment).join(Endpoint).where(Deployment.id == reference, Endpoint.backend_id == backend.id)
+    )
+    return ctx.db.scalar(named) or endpoints.running(ctx, backend, lookup.find(ctx, Runtime, reference))
+
+
+def rollback_target(ctx: Context, backend: Backend, runtime: Runtime, reference: str) -> Deployment:
+    there = (Endpoint.backend_id == backend.id, Endpoint.runtime_id == runtime.id, Deployment.has_run)
+    earlier = select(Deployment).join(Endpoint).where(*there).order_by(Deployment.seq.desc())
+    listing = f"ppl deployment list --backend {backend.id} --runtime {runtime.id}"
+    if reference:
+        if target := ctx.db.scalar(earlier.where(Deployment.id == reference)):
+            return target
+        raise lookup.missing(
+            f"deployment that ran as {backend.name}@{runtime.name} called", reference, suggestion=listing
+        )
+    # A restart, or an earlier rollback, ran the same thing as its neighbour, and is no step back.
+    passed_over = []
+    for candidate in ctx.db.scalars(earlier):
+        ran = (candidate.revision, candidate.pins)
+        if candidate.status == "running" or candidate.rolled_back_from:
+            passed_over.append(ran)
+        elif ran not in passed_over:
+            return candidate
+    raise PplError(
+        "not_found",
+        f"{backend.name} has no earlier deployment on {runtime.name} to go back to.",
+        suggestion=listing,
+    )
+
+
+def _place(ctx: Context, request: api.OnRuntime, verb: str) -> tuple[Backend, Runtime]:
+    backend = lookup.owned(ctx, Backend, request.backend)
+    runtime = endpoints.chosen_runtime(ctx, backend, request.runtime)
+    ctx.target = f"{backend.name}@{runtime.name} ({backend.id})"
+    # Only if there are any: a graph's secrets may yet make it sealed, which wins over the profile.
+    if effects := endpoints.effects_of_changing(backend, runtime, f"{verb} {backend.name}"):
+        ctx.authorize(*effects)
+    return backend, runtime
+
+
+def _again(ctx: Context, earlier: Deployment, runtime: Runtime) -> Launch:
+    return Launch(ctx, earlier.endpoint.backend, runtime, earlier.revision, earlier.graph, earlier.pins)
+
+
+def _start(ctx: Context, launch: Launch, request: api.Restart, verb: str) -> api.Deployed:
+    backend, runtime = launch.backend, launch.runtime
+    current = endpoints.newest(ctx, backend, runtime, "running")
+    action = f"{verb} revision {launch.revision} of {backend.name}"
+    detail = _changes(ctx, current, launch) if runtime.protected else ""
+    ctx.authorize(
+        *endpoints.effects_of_changing(backend, runtime, action, detail), *launch.effects_of_secrets()
+    )
+    deployment = _joined(ctx, launch) or _add(ctx, launch, request)
+    ctx.warn(*confinement.warnings())
+    result = extended(deployments.row(deployment), api.Deployed)
+
+    def wait() -> None:
+        ctx.workspace.rollouts.bring_up(deployment.id, ctx.work.progress).wait()
+        outcome = _reread(ctx, deployment)
+        if outcome.failure and not outcome.has_run:
+            raise PplError.from_envelope(outcome.failure)
+        if not outcome.has_run:
+            message = f"{outcome.endpoint.name} was undeployed before it was ready."
+            raise PplError("deploy_failed", message, suggestion=f"ppl deployment get {outcome.id}")
+        if runtime.ray and (report := ctx.workspace.gateway.health().get(outcome.id)):
+            ctx.warn(*report.warnings)
+        result.status, result.url = outcome.status, endpoints.url_if_reachable(ctx, outcome.endpoint)
+
+    ctx.then(wait)
+    return result
+
+
+def _joined(ctx: Context, launch: Launch) -> Deployment | None:
+    """The same deploy, already under way. Another one under way is a conflict."""
+    starting = endpoints.newest(ctx, launch.backend, launch.runtime, "deploying")
+    if starting is None or (
+        (starting.revision, starting.pins) == (launch.revision, launch.pins) and not ctx.work.proposal_id
+    ):
+        return starting
+    raise PplError(
+        "conflict",
+        f"Revision {starting.revision} is still being deployed as {starting.endpoint.name}.",
+        suggestion=f"ppl deployment get {starting.id}",
+    )
+
+
+def _add(ctx: Context, launch: Launch, request: api.Restart) -> Deployment:
+    deployment = Deployment(
+        endpoint=endpoints.ensure(ctx, launch.backend, launch.runtime),
+        status="deploying",
+        revision=launch.revision,
+        graph=launch.graph,
+        pins=launch.pins,
+        workers=launch.workers,
+        setup_timeout=request.timeout,
+        is_rollback=isinstance(request, api.Rollback),
+        proposal_id=ctx.work.proposal_id,
+        created_by=ctx.caller.user,
+    )
+    plan = launch.plan(deployment.id)
+    _require_room(ctx, launch, deployment.endpoint)
+    deployment.encrypted_plan = ctx.workspace.vault.encrypt(msgspec.json.encode(plan))
+    deployment.caches = sorted({vertex.worker.cache for vertex in plan.vertices if vertex.worker})
+    ctx.db.add(deployment)
+    ctx.db.flush()
+    uses.record(ctx.db, deployment.id, launch.used_ids)
+    return deployment
+
+
+def _require_room(ctx: Context, launch: Launch, endpoint: Endpoint) -> None:
+    limits.WORKERS.check(launch.workers, "The graph")
+    runtime = launch.runtime
+    # What it replaces does not count, or a full runtime could never be redeployed.
+    _, others = runtimes.load(ctx, runtime, but_endpoint=endpoint.id)
+    if runtime.max_workers is not None and others + launch.workers > runtime.max_workers:
+        raise PplError(
+            "deploy_failed",
+            f"The graph needs {launch.workers} workers, and {runtime.name} has room for"
+            f" {max(runtime.max_workers - others, 0)} (max_workers is {runtime.max_workers}).",
+            suggestion=f"ppl deployment list --runtime {runtime.id} --status running",
+        )
+
+
+def _changes(ctx: Context, current: Deployment | None, launch: Launch) -> str:
+    lines = with_names(
+        ctx, [str(change) for change in diff(current.graph if current else Graph(), launch.graph)]
+    )
+    heading = f"It replaces revision {current.revision}." if current else "Nothing runs there now."
+    return "\n".join([heading, *lines])
+
+
+def _reread(ctx: Context, deployment: Deployment) -> Deployment:
+    with ctx.reading():
+        return ctx.db.get_one(Deployment, deployment.seq)

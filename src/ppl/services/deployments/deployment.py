@@ -1,0 +1,102 @@
+"""Reading deployments and their health."""
+
+from sqlalchemy import ColumnElement, select
+
+from ppl.api import deployment as api
+from ppl.api.results import Page
+from ppl.errors import PplError
+from ppl.runtime.reports import VertexHealth
+from ppl.services.common import lookup
+from ppl.services.common.clock import moment
+from ppl.services.common.paging import page
+from ppl.services.common.views import extended
+from ppl.services.context import Context, serves
+from ppl.services.deployments import endpoints
+from ppl.services.node import node_id
+from ppl.store.assets import Content
+from ppl.store.graphs import Backend, Deployment, Endpoint, Runtime
+
+
+@serves(api.LIST)
+def list_deployments(ctx: Context, request: api.ListDeployments) -> Page[api.DeploymentRow]:
+    narrowed = []
+    if request.backend:
+        narrowed.append(Endpoint.backend_id == lookup.find(ctx, Backend, request.backend).id)
+    if request.runtime:
+        narrowed.append(Endpoint.runtime_id == lookup.find(ctx, Runtime, request.runtime).id)
+    in_state = [Deployment.status == request.status] if request.status else []
+    return page(ctx, request, Deployment, row, _visible(ctx, *narrowed), *in_state)
+
+
+@serves(api.GET)
+def get(ctx: Context, request: api.Get) -> api.Deployment:
+    deployment = find(ctx, request.deployment)
+    report = ctx.workspace.gateway.health().get(deployment.id)
+    reported = {vertex.name: vertex for vertex in report.vertices} if report else {}
+    pinned = select(Content.version_id, Content.digest).where(Content.id.in_(deployment.pins.values()))
+    digests = dict(ctx.db.execute(pinned).all())
+    absent = {"deploying": "starting", "running": "restarting"}.get(deployment.status, "stopped")
+    vertices = []
+    for name, vertex in deployment.graph.vertices.items():
+        health = reported.get(name) or VertexHealth(name=name, status="starting")
+        vertices.append(
+            extended(
+                health,
+                api.VertexHealth,
+                status=health.status if name in reported else absent,
+                node_ids=[node_id(node) for node in health.node_ids],
+                version_id=vertex.version_id or None,
+                digest=digests.get(vertex.version_id),
+            )
+        )
+    whole = extended(
+        row(deployment),
+        api.Deployment,
+        created_by=deployment.created_by,
+        error=failure_text(deployment),
+        vertices=vertices,
+    )
+    if deployment.status == "running":
+        whole.url = endpoints.url_if_reachable(ctx, deployment.endpoint)
+    return whole
+
+
+def find(ctx: Context, reference: str) -> Deployment:
+    found = ctx.db.scalar(select(Deployment).where(Deployment.id == reference, _visible(ctx)))
+    if found is None and not reference.startswith(f"{Deployment.prefix}_"):
+        backend_name, at, runtime_name = reference.rpartition("@")
+        backend = lookup.find(ctx, Backend, backend_name if at else reference)
+        runtime = endpoints.chosen_runtime(ctx, backend, runtime_name if at else "")
+        found = endpoints.newest(ctx, backend, runtime, "running") or endpoints.newest(ctx, backend, runtime)
+    if found is None:
+        raise lookup.missing("deployment", reference)
+    return found
+
+
+def failure_text(deployment: Deployment) -> str:
+    """What anyone in the team may know of a failure. What the code itself said belongs to its logs."""
+    if deployment.failure is None:
+        return ""
+    if deployment.endpoint.runtime.closed_to_agents:
+        logs = f"ppl backend logs {deployment.endpoint.backend_id} --deployment {deployment.id}"
+        return f"It did not start. A person can see why: {logs}"
+    error = PplError.from_envelope(deployment.failure)
+    return f"{error.message}\n{error.detail}".strip()
+
+
+def row(deployment: Deployment) -> api.DeploymentRow:
+    return api.DeploymentRow(
+        id=deployment.id,
+        name=deployment.endpoint.name,
+        status=deployment.status,
+        backend_id=deployment.endpoint.backend_id,
+        runtime_id=deployment.endpoint.runtime_id,
+        revision=deployment.revision,
+        created_at=moment(deployment.created_at),
+    )
+
+
+def _visible(ctx: Context, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    return Deployment.endpoint_id.in_(
+        select(Endpoint.id).join(Backend).where(lookup.in_scope(ctx, Backend), *conditions)
+    )

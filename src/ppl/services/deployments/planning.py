@@ -1,0 +1,179 @@
+"""Checks a graph for one runtime, and resolves it to the plan that the gateway runs."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+
+import msgspec
+from sqlalchemy import select
+
+from ppl.access.seals import Effect
+from ppl.formats.model import Manifest
+from ppl.graph import builtins
+from ppl.graph.infer import TypedGraph, infer
+from ppl.graph.model import Graph, Vertex, effective_parameters, effective_replicas
+from ppl.graph.problem import Problem, command, refusal
+from ppl.graph.validate import problems
+from ppl.runtime.plan import BoundFile, DeploymentPlan, OutputPlan, Resources, VertexPlan, WorkerPlan
+from ppl.services import secret
+from ppl.services.backends import graphs
+from ppl.services.context import Context
+from ppl.store.assets import Content, File, Secret, Version
+from ppl.store.graphs import Backend, Runtime
+
+
+class Launch:
+    """One revision of a backend, about to start on a runtime."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        backend: Backend,
+        runtime: Runtime,
+        revision: int,
+        graph: Graph,
+        pins: Mapping[str, str] | None = None,
+    ) -> None:
+        """`pins` gives the contents of an earlier deployment. Without it each version has its present one."""
+        self._ctx = ctx
+        self.backend, self.runtime, self.revision, self.graph = backend, runtime, revision, graph
+        self.versions = graphs.versions_in(ctx, graph.vertices.values())
+        self.pins = {key: (pins or {}).get(key, version.content_id) for key, version in self.versions.items()}
+        contents = ctx.db.scalars(select(Content).where(Content.id.in_(self.pins.values())))
+        self._contents = {content.version_id: content for content in contents}
+        self._signatures = {
+            key: graphs.signature_of(version, self._contents[key]) for key, version in self.versions.items()
+        }
+        secret_ids = {
+            secret_id for vertex in graph.vertices.values() for _, secret_id in self._secrets_of(vertex)
+        }
+        file_ids = {file_id for vertex in graph.vertices.values() for file_id in vertex.files.values()}
+        secrets = select(Secret).where(Secret.id.in_(secret_ids), Secret.team_id == backend.team_id)
+        self.secrets = {each.id: each for each in ctx.db.scalars(secrets)}
+        self._files = {each.id: each for each in ctx.db.scalars(select(File).where(File.id.in_(file_ids)))}
+
+    @property
+    def prereleases(self) -> list[Version]:
+        return [version for version in self.versions.values() if version.status != "released"]
+
+    @property
+    def workers(self) -> int:
+        running = (vertex for vertex in self.graph.vertices.values() if not vertex.builtin)
+        return sum(effective_replicas(vertex, self.runtime.id) for vertex in running)
+
+    @property
+    def used_ids(self) -> set[str]:
+        components = {version.component_id for version in self.versions.values()}
+        return {self.backend.id, self.runtime.id, *components, *self._files, *self.secrets}
+
+    def effects_of_secrets(self) -> list[Effect]:
+        code = f"{self.backend.name} on {self.runtime.name}"
+        return secret.effects_of_starting_with(self.secrets.values(), code, proposable=True)
+
+    def check(self) -> TypedGraph:
+        """The graph's types, or one `invalid` error with every problem."""
+        found = problems(self.graph, self._signatures, self.backend.name, self.runtime.id)
+        if found := [*found, *self._record_problems()]:
+            error = refusal(found, "invalid")
+            if self.revision != self.backend.revision and error.suggestion.startswith("ppl backend "):
+                # An edit would change the newest revision, which is not the one at fault.
+                error.suggestion = command("operations", self.backend.name)
+            raise error
+        graphs.require_present(self._ctx, self.used_ids)
+        return infer(self.graph, self._signatures, self.backend.name)
+
+    def plan(self, deployment_id: str) -> DeploymentPlan:
+        typed = self.check()
+        values = {key: secret.value_of(self._ctx, each) for key, each in self.secrets.items()}
+        return DeploymentPlan(
+            id=deployment_id,
+            vertices=[self._vertex_plan(name, typed, values) for name in typed.order],
+            inputs={port: str(type_) for port, type_ in typed.inputs.items()},
+            outputs={
+                port: OutputPlan(source=typed.output_sources[port], type=str(type_))
+                for port, type_ in typed.outputs.items()
+            },
+            masked=list(values.values()),
+            ray_address=self.runtime.ray or "",
+        )
+
+    def _vertex_plan(self, name: str, typed: TypedGraph, secret_values: Mapping[str, str]) -> VertexPlan:
+        vertex, ports = self.graph.vertices[name], typed.vertices[name]
+        signature = builtins.signature_of(vertex, self._signatures)
+        assert signature is not None
+        config = effective_parameters(vertex, signature, self.runtime.id)
+        config |= {key: secret_values[secret_id] for key, secret_id in self._secrets_of(vertex)}
+        return VertexPlan(
+            name=name,
+            worker=None if vertex.builtin else self._worker_plan(vertex),
+            builtin=vertex.builtin,
+            sources=[source for source in ports.sources if source],
+            input_types=[str(type_) for type_ in ports.input_types],
+            output_types=[str(type_) for type_ in ports.output_types],
+            config=config,
+            config_types={key: parameter.type for key, parameter in signature.parameters.items()},
+        )
+
+    def _worker_plan(self, vertex: Vertex) -> WorkerPlan:
+        version, content = self.versions[vertex.version_id], self._contents[vertex.version_id]
+        if version.status == "released":
+            # Each team has its own, since whoever deploys a component chooses what it is told to cache.
+            cache = f"release-{self.runtime.id}-{self.backend.team_id}-{version.component_id}"
+        else:
+            cache = draft_cache(self.runtime.id, self.backend.team_id, version.component.name)
+        files = {slot: self._files[file_id] for slot, file_id in vertex.files.items()}
+        plan = worker_plan(content.manifest, content.digest, content.lock, cache, files)
+        plan.replicas = effective_replicas(vertex, self.runtime.id)
+        return plan
+
+    def _secrets_of(self, vertex: Vertex) -> Iterator[tuple[str, str]]:
+        return graphs.secrets_on(self.runtime.id, vertex, self._signatures)
+
+    def _record_problems(self) -> Iterator[Problem]:
+        backend = self.backend.name
+        for name, vertex in self.graph.vertices.items():
+            for key, secret_id in self._secrets_of(vertex):
+                if secret_id not in self.secrets:
+                    suggestion = command("change-parameter", backend, name, key, "SECRET")
+                    message = f"{name}.{key} is not bound to one of the team's secrets."
+                    yield Problem(where=f"{name}.{key}", message=message, suggestion=suggestion)
+            signature = self._signatures.get(vertex.version_id)
+            for slot, declared in signature.file_slots.items() if signature else ():
+                file = self._files.get(vertex.files.get(slot, ""))
+                if slot in vertex.files and (file is None or file.type not in declared.file_types):
+                    suggestion = command("add-file", backend, name, "FILE", "--key", slot)
+                    message = (
+                        f"The file bound to {name}.{slot} is gone, or not of a type that the slot takes."
+                    )
+                    yield Problem(where=f"{name}.{slot}", message=message, suggestion=suggestion)
+            version = self.versions.get(vertex.version_id)
+            if version and version.status != "released" and self.runtime.protected:
+                yield Problem(
+                    where=name,
+                    message=f"{version.label} is a prerelease, and {self.runtime.name} runs only releases.",
+                    suggestion=f"ppl component promote {version.component_id} --version {version.id}",
+                )
+
+
+def worker_plan(
+    manifest: Manifest, digest: str, lock: str, cache: str, files: Mapping[str, File]
+) -> WorkerPlan:
+    bound = {
+        slot: BoundFile(digest=file.digest, name=file.filename, is_folder=file.is_folder)
+        for slot, file in files.items()
+    }
+    return WorkerPlan(
+        digest=digest,
+        lock=lock,
+        cache=cache,
+        files={declared.config_key: bound.get(slot) for slot, declared in manifest.files.items()},
+        streaming=manifest.streaming,
+        concurrency=manifest.concurrency,
+        timeout=manifest.timeout,
+        queue=manifest.queue,
+        resources=msgspec.convert(manifest.resources, Resources, from_attributes=True),
+    )
+
+
+def draft_cache(runtime_id: str, team_id: str, component_name: str) -> str:
+    """By name, since a folder is tried before its component has an id."""
+    return f"draft-{runtime_id}-{team_id}-{hashlib.sha256(component_name.encode()).hexdigest()[:16]}"

@@ -1,0 +1,1 @@
+"""Logins, users, teams and tokens."""

@@ -1,0 +1,106 @@
+"""Tokens that people hand to agents."""
+
+import time
+
+from sqlalchemy import ColumnElement, select, true
+
+from ppl.api import token as api
+from ppl.api.fields import seconds_in
+from ppl.api.requests import Listing
+from ppl.api.results import Page
+from ppl.errors import PplError
+from ppl.services.common import lookup, naming
+from ppl.services.common.clock import moment, moment_if_any
+from ppl.services.common.paging import page
+from ppl.services.common.views import extended
+from ppl.services.context import Context, serves
+from ppl.services.people import credentials
+from ppl.services.people.user import effect_on
+from ppl.store.people import Token, User
+
+
+@serves(api.CREATE)
+def create(ctx: Context, request: api.Create) -> api.Issued:
+    user = lookup.find(ctx, User, request.user or ctx.caller.user_id)
+    action = f"issue a {request.profile} token that acts for {user.name} for {request.ttl}"
+    ctx.authorize(effect_on(ctx, user, action))
+    if user.id != ctx.caller.user_id and not user.is_service:
+        raise PplError(
+            "forbidden",
+            "A token acts for you or for a service user, never for another person.",
+            suggestion="ppl user create NAME --service",
+        )
+    if user.disabled:
+        raise PplError("conflict", f"{user.name} is disabled.", suggestion=f"ppl user enable {user.id}")
+    name = naming.tidy(request.name or "")
+    if taken := [token for token in _named(ctx, name) if credentials.is_active(token)]:
+        raise PplError(
+            "conflict",
+            f"There is already a token named {name}.",
+            suggestion=f"ppl token revoke {taken[0].id}",
+        )
+    expires_at = time.time() + seconds_in(request.ttl)
+    token, value = credentials.issue(
+        ctx.db, user, request.profile, request.profile, name=name, fixed_profile=True, expires_at=expires_at
+    )
+    lookup.about(ctx, token)
+    return extended(_row(token), api.Issued, token=value)
+
+
+@serves(api.RUN_AGENT)
+def run_agent(ctx: Context, request: api.Create) -> api.Issued:
+    # The program can read this home's login, which must by then be of no use to it.
+    credentials.current_token(ctx).commit_until = 0
+    return create(ctx, request)
+
+
+@serves(api.LIST)
+def list_tokens(ctx: Context, request: Listing) -> Page[api.TokenRow]:
+    return page(ctx, request, Token, _row, _visible(ctx))
+
+
+@serves(api.GET)
+def get(ctx: Context, request: api.Get) -> api.TokenRow:
+    return _row(find(ctx, request.token))
+
+
+@serves(api.REVOKE)
+def revoke(ctx: Context, request: api.Revoke) -> api.TokenRow:
+    token = find(ctx, request.token)
+    lookup.about(ctx, token)
+    ctx.authorize(effect_on(ctx, token.user, f"revoke the token {token.name} of {token.user.name}"))
+    token.revoked = True
+    return _row(token)
+
+
+def find(ctx: Context, reference: str) -> Token:
+    """A name is free again once its token has ended, so it means the active one, or else the newest."""
+    found = _named(ctx, naming.tidy(reference))
+    if not found:
+        # Someone may have pasted the token itself, which must not be repeated into a log.
+        raise lookup.missing("token", reference[:16])
+    active = [token for token in found if credentials.is_active(token)]
+    if len(active) > 1:
+        raise lookup.ambiguous("token", reference, [token.id for token in active])
+    return (active or found)[0]
+
+
+def _named(ctx: Context, reference: str) -> list[Token]:
+    found = select(Token).where((Token.id == reference) | (Token.name == reference), _visible(ctx))
+    return list(ctx.db.scalars(found.order_by(Token.seq.desc())))
+
+
+def _visible(ctx: Context) -> ColumnElement[bool]:
+    return true() if ctx.caller.is_admin else Token.user_id == ctx.caller.user_id
+
+
+def _row(token: Token) -> api.TokenRow:
+    return api.TokenRow(
+        id=token.id,
+        name=token.name,
+        status="active" if credentials.is_active(token) else "revoked" if token.revoked else "expired",
+        profile=token.profile,
+        user=token.user.name,
+        expires_at=moment_if_any(token.expires_at),
+        created_at=moment(token.created_at),
+    )

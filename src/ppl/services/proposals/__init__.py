@@ -1,0 +1,1 @@
+"""Filing, showing and deciding proposals."""
