@@ -32,6 +32,10 @@ def main() -> int:
 
 
 def _in_full(words: list[str], answer: bytes | None) -> int:
+    import gc
+
+    # What imports make lasts to the end, so looking for garbage in it, now or at exit, is time lost.
+    gc.disable()
     try:
         from ppl.cli.main import main
     except (Exception, KeyboardInterrupt) as error:
@@ -41,6 +45,8 @@ def _in_full(words: list[str], answer: bytes | None) -> int:
 
         print(json.dumps(explained(error).envelope(), separators=(",", ":")), file=sys.stderr)
         return 1
+    gc.freeze()
+    gc.enable()
     return main(words, answer)
 
 

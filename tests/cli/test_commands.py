@@ -11,6 +11,12 @@ from pathlib import Path
 import pytest
 
 from harness import PPL
+from ppl.api import deployment, file, proposal
+from ppl.cli import preparing
+from ppl.cli.pipeline import HANDLERS
+from ppl.command.arguments import Options
+from ppl.command.parser import Invocation
+from ppl.command.plain import is_plain
 from ppl.docs import registry
 
 LOUD = "\x1b[31m[bold]Größe 🎉[/bold]"
@@ -192,6 +198,9 @@ def test_the_shortcut_gives_the_same_bytes(workspace, agent):
         "backend create größe --dry-run --fields name",
         "component get missing",
         "component delete same",
+        "component promote same",
+        "secret create key",
+        "backend deploy demo --dry-run --fields name,status",
         "--agent=backend whoami",
     ):
         outcomes = []
@@ -200,6 +209,16 @@ def test_the_shortcut_gives_the_same_bytes(workspace, agent):
             done = subprocess.run(words, env=agent.environment(), capture_output=True)
             outcomes.append((done.returncode, done.stdout, re.sub(rb'"trace_id":"[^"]+"', b"", done.stderr)))
         assert outcomes[0] == outcomes[1], command
+
+
+def test_no_command_with_a_local_part_takes_the_shortcut():
+    for operation in {*HANDLERS, *preparing._STEPS} - {
+        deployment.CALL,
+        deployment.LOGS,
+        file.UPDATE,
+        proposal.REVIEW,
+    }:
+        assert not is_plain(Invocation(operation, [], {}, Options())), operation.name
 
 
 def test_mcp(workspace, agent):

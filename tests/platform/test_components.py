@@ -4,6 +4,7 @@ import tarfile
 
 import pytest
 
+from ppl.client import Client
 from scenes import SUFFIX, call, chain, data, publish, release
 from wheels import write_wheel
 
@@ -110,9 +111,9 @@ def test_45_records_and_25_versions(workspace, agent):
     ]
     assert agent("backend list --query many --limit 0") == {"count": 45, "items": []}
     assert len(workspace.person("backend list")["items"]) >= 45
-    workspace.write_component("often", "value")
+    folder, client = workspace.write_component("often", "value"), Client(workspace.url, agent.token)
     for _ in range(25):
-        agent("component publish often")
+        client.call("component publish", package=client.upload("component publish", folder))
     assert [version["number"] for version in agent("component versions often")] == list(range(6, 26))
     assert len(agent("component versions often --limit 30")) == 25
 

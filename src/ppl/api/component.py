@@ -153,7 +153,9 @@ class Run(RunOptions, kw_only=True):
 
 
 class Promote(Change, kw_only=True):
-    component: Annotated[str, positional("Default: this folder's component.", names="component")] = ""
+    component: Annotated[
+        str, positional("Its name, id or ./folder (default: this folder).", names="component")
+    ] = ""
     version: VersionFlag = ""
 
 

@@ -3,9 +3,12 @@
 from typing import Any
 
 from ppl.access.profiles import Capability
-from ppl.api import component, deployment, file
+from ppl.api import component, deployment, file, proposal, server, session
 from ppl.command.data import inline_data, is_inline
 from ppl.command.parser import Invocation
+
+# The client stays with these: for the server's process to end, or for a person.
+_WAITING = (server.STOP, proposal.APPROVE, proposal.WAIT)
 
 
 def is_plain(invocation: Invocation) -> bool:
@@ -20,10 +23,9 @@ def is_plain(invocation: Invocation) -> bool:
         return promoted_folder(values) is None
     if operation is deployment.LOGS:
         return "follow" not in values
-    # These touch the stored login, the server's process or the client's own manual.
-    is_local = operation.capability in (Capability.PUBLIC, Capability.SESSION, Capability.ADMINISTER)
-    is_local = is_local or (operation.changes_with or ("", None))[1] is Capability.SESSION
-    return operation.served and not (is_local or operation.arguments or operation.long)
+    # These touch the stored login or the client's own manual.
+    is_local = operation.capability in (Capability.PUBLIC, Capability.SESSION) or operation is session.MODE
+    return operation.served and not (is_local or operation.arguments or operation in _WAITING)
 
 
 def promoted_folder(values: dict[str, Any]) -> str | None:

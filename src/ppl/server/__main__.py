@@ -1,6 +1,7 @@
 """`python -m ppl.server --embedded`, or with the JSON of `server run`'s options."""
 
 import fcntl
+import gc
 import os
 import signal
 import sys
@@ -26,10 +27,14 @@ def serve(argument: str) -> None:
     except BlockingIOError:
         raise PplError("conflict", ALREADY_RUNS, suggestion="ppl server stop") from None
 
+    # What imports make lasts to the end, so looking for garbage in it is time lost.
+    gc.disable()
     from ppl.server import options
     from ppl.server.lifecycle import Server
     from ppl.server.logs import start_logging
 
+    gc.freeze()
+    gc.enable()
     is_embedded = argument == "--embedded"
     start_logging(home, to_stderr=not is_embedded)
     if is_embedded:

@@ -31,8 +31,7 @@ def route(dispatcher: Dispatcher) -> Route:
         if not 0 < int(request.headers.get("content-length", 0)) <= _LONGEST:
             return Response(DECLINED)
         try:
-            invocation, profile = _read(await request.body(), request.headers.get("authorization", ""))
-            body = msgspec.json.encode(plain_request(invocation))
+            invocation, profile, body = _read(await request.body(), request.headers.get("authorization", ""))
         except (PplError, ValueError):
             return Response(DECLINED)
         call = replace(
@@ -43,17 +42,19 @@ def route(dispatcher: Dispatcher) -> Route:
     return Route(ROUTE, shortcut, methods=["POST"])
 
 
-def _read(content: bytes, authorization: str) -> tuple[Invocation, AgentProfile | None]:
+def _read(content: bytes, authorization: str) -> tuple[Invocation, AgentProfile | None, bytes]:
     """The content is the stored profile, PPL_AGENT and the words. Raises for what the full CLI must do."""
     stored, variable, *words = content.decode().split("\0")
     narrowed = narrowing(words, variable)
     own: Profile = msgspec.convert(stored or hinted_profile(authorization.removeprefix("Bearer ")), Profile)
     invocation = parse(words, narrowed or own)
-    if isinstance(invocation, Help) or is_sealed_for(invocation.operation, narrowed or own):
+    if isinstance(invocation, Help):
         raise ValueError
+    if is_sealed_for(invocation.operation, narrowed or own):
+        return invocation, narrowed, b"{}"
     if not is_plain(invocation) or ((narrowed or own) == "human" and not invocation.options.json):
         raise ValueError
-    return invocation, narrowed
+    return invocation, narrowed, msgspec.json.encode(plain_request(invocation))
 
 
 def _answer(dispatcher: Dispatcher, call: Call, invocation: Invocation) -> bytes:

@@ -34,6 +34,9 @@ def create(ctx: Context, request: api.Create) -> Callable[[], api.ProposalState]
             fields={"operation": "cannot be proposed"},
         )
     proposed = decode(operation, msgspec.json.encode(request.request))
+    if proposed.dry_run:
+        fault = "goes on the proposal, not on the command in it"
+        raise PplError("usage", f"dry_run {fault}.", fields={"request.dry_run": fault})
     proposed = replace(proposed, team=proposed.team or request.team)
     if not isinstance(proposed, backend.Apply):
         return _prepare(ctx, request.reason, operation, proposed)

@@ -88,7 +88,7 @@ class Relay:
             raise PplError(
                 "unavailable",
                 f"Node {address} {fault}.",
-                detail=f"Install ppl {__version__} with its `ray` extra, in the environment that runs Ray there.",
+                detail=f"Install ppl {__version__} with its `ray` extra where Ray runs there.",
                 suggestion=launching.MANUAL,
             )
 
