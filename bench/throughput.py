@@ -53,7 +53,11 @@ def measure(scratch: Path) -> Iterator[Row]:
 
 
 def _rate(scratch: Path, payload: Payload, who: str, url: str, connections: int) -> float:
-    """BentoML fails a request now and then, so a peer's round is taken again. ppl gets no second try."""
+    """A peer's round that has a failed request is taken again. ppl gets no second try.
+
+    BentoML's inner services close a connection after 5 idle seconds, about the pause between its turns,
+    and a request that meets such a close fails.
+    """
     for _ in range(0 if who == "ppl" else 2):
         try:
             return _load(scratch, payload, who, url, connections)
