@@ -288,6 +288,19 @@ def test_no_open_change_reaches_what_is_protected(workspace, scene):
     assert after == before
 
 
+def test_a_yes_at_the_prompt_covers_only_what_it_showed(workspace):
+    agent = workspace.agent()
+    publish(agent, "raced", "'read by the person'")
+    with workspace.person.terminal("component promote raced") as screen:
+        screen.expect("raced v1")
+        publish(agent, "raced", "'slipped in'")
+        screen.answer("[y/N]", "y")
+        screen.expect("raced v2")
+        screen.answer("[y/N]", "n")
+        assert screen.finish() == 1
+    assert agent("component get raced")["status"] == "prerelease"
+
+
 def test_the_commit_window(fresh):
     fresh.login()
     person = fresh.person

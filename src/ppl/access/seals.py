@@ -1,5 +1,6 @@
 """Agents prepare, people commit: the rules for an effect that is sealed."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -60,12 +61,15 @@ def require_commit_rights(caller: Caller, effects: Sequence[Effect], now: float)
         )
 
 
-def require_confirmation(effects: Sequence[Effect]) -> None:
-    if asked := [effect for effect in effects if effect.confirm]:
-        raise confirmation_required(
-            " and ".join(effect.action for effect in asked),
-            "\n".join(effect.detail for effect in asked if effect.detail),
-        )
+def question_about(effects: Sequence[Effect]) -> PplError | None:
+    asked = [effect for effect in effects if effect.confirm]
+    details = "\n".join(effect.detail for effect in asked if effect.detail)
+    return confirmation_required(" and ".join(effect.action for effect in asked), details) if asked else None
+
+
+def fingerprint(question: PplError) -> str:
+    """A yes at a prompt is for what the prompt showed. An agent may have changed things while it was read."""
+    return hashlib.sha256(f"{question.message}\n{question.detail}".encode()).hexdigest()
 
 
 def confirmation_required(action: str, detail: str) -> PplError:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from ppl.api.fields import Count, Name, Sentence, flag
+from ppl.api.fields import Count, Name, Sentence, flag, wire
 
 AGENT_PAGE = 20
 
@@ -13,6 +13,10 @@ AGENT_PAGE = 20
 class Request(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     team: Annotated[str, flag("The team to work in.", names="team")] = ""
     yes: Annotated[bool, flag("Go ahead without asking.")] = False
+    confirming: Annotated[
+        str,
+        wire("A yes to one question only: the SHA-256, in hex, of its error, a line break and its detail."),
+    ] = ""
 
 
 class Change(Request, kw_only=True):

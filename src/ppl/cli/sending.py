@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ppl.access.seals import fingerprint
 from ppl.cli import signin
 from ppl.cli.context import Context
 from ppl.command.arguments import AnyOperation
@@ -11,7 +12,7 @@ from ppl.errors import PplError
 def send(
     operation: AnyOperation, request: dict[str, Any], context: Context, question: PplError | None = None
 ) -> Any:
-    """`question` is asked in place of the server's own, if that asks for a confirmation."""
+    """`question` is asked in place of the server's own, for a request that cannot come to mean more."""
     has_logged_in = False
     while True:
         try:
@@ -24,12 +25,14 @@ def send(
                 signin.again(context, error.message)
                 has_logged_in = True
             elif error.code == "confirmation_required" and not request.get("yes"):
+                if "confirming" in request:
+                    context.surface.say("Something changed while you were reading, so nothing was done.")
                 if not context.surface.confirm(question or error):
                     raise PplError(
                         "confirmation_required",
                         "Not confirmed, so nothing was changed.",
                         suggestion="To go ahead, run it again and answer y.",
                     ) from None
-                request = request | {"yes": True}
+                request = request | ({"yes": True} if question else {"confirming": fingerprint(error)})
             else:
                 raise

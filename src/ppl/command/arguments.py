@@ -120,6 +120,8 @@ def _declared(struct: type[msgspec.Struct]) -> list[Argument]:
     for field in msgspec.structs.fields(struct):
         marked = kinds.type_info(field.type)
         assert isinstance(marked, kinds.Metadata) and marked.extra and marked.extra_json_schema
+        if marked.extra["place"] == "wire":
+            continue
         kind = marked.type.types[0] if isinstance(marked.type, kinds.UnionType) else marked.type
         found.append(
             Argument(

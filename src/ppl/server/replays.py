@@ -34,7 +34,7 @@ class Replayable:
             msgspec.json.encode([ctx.caller.user_id, ctx.caller.profile, request.idempotency_key])
         )
         # A retry uploads its content again, under another nonce.
-        body = UPLOAD_ID.sub(r"\1", msgspec.json.encode(replace(request, yes=False)).decode())
+        body = UPLOAD_ID.sub(r"\1", msgspec.json.encode(replace(request, yes=False, confirming="")).decode())
         self._fingerprint = ctx.workspace.vault.fingerprint(f"{ctx.operation.name} {body}".encode())
 
     @contextlib.contextmanager

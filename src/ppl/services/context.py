@@ -115,10 +115,9 @@ class Context:
         self._question = seals.confirmation_required(action, detail)
 
     def require_confirmation(self) -> None:
-        if not self.work.confirmed:
-            seals.require_confirmation(self.work.effects)
-            if self._question:
-                raise self._question
+        question = seals.question_about(self.work.effects) or self._question
+        if question and not self.work.confirmed and self.request.confirming != seals.fingerprint(question):
+            raise question
 
     def prepare(self, request: Request) -> Callable[[], Any]:
         """Do the slow work, and give the rest to be called inside the transaction."""

@@ -66,7 +66,7 @@ class Launch:
         return {self.backend.id, self.runtime.id, *components, *self._files, *self.secrets}
 
     def effects_of_secrets(self) -> list[Effect]:
-        code = f"{self.backend.name} on {self.runtime.name}"
+        code = f"revision {self.revision} of {self.backend.name} on {self.runtime.name}"
         return secret.effects_of_starting_with(self.secrets.values(), code, proposable=True)
 
     def check(self) -> TypedGraph:

@@ -34,7 +34,7 @@ class Step(NamedTuple):
 
 def pin(ctx: Context, operation: Operation[Any, Any], request: Change) -> list[Step]:
     """`ctx` is the proposed operation's own, so that names resolve as they would for it."""
-    request = replace(request, yes=False, dry_run=False, idempotency_key=None)
+    request = replace(request, yes=False, confirming="", dry_run=False, idempotency_key=None)
     match request:
         case component.Promote():
             return [_promotion(publishing.promoted(ctx, request))]
