@@ -1,12 +1,21 @@
 """Fixtures for end-to-end tests. A server takes a second to start, so share `workspace` where you can."""
 
 import os
+import signal
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
 from harness import Workspace  # noqa: E402 (after its assertions are set to explain themselves)
+
+# A shell starts a background job with SIGINT ignored, and every command under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests also wait: for downloads, time limits and drains."""
+    return min(os.cpu_count() + 1, 12)
 
 
 @pytest.fixture(scope="session")
