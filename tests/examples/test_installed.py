@@ -11,6 +11,8 @@ from PIL import Image
 
 from examples.demo_runs import assert_whole_story, demo
 
+pytestmark = pytest.mark.packaging
+
 CHECKOUT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
 
