@@ -59,11 +59,13 @@ STATUS_CODES: dict[Code, int] = {
 }
 
 
+# Suggestions in outline. The CLI, which knows what was typed, turns each into a whole line.
 SAME_COMMAND = "Run the same command with "
+PROPOSE_IT = "ppl proposal create --reason TEXT -- COMMAND"
+RUN_IT = "Run the command itself."
 
 
 def same_command_with(*flags: str) -> str:
-    """A suggestion that the CLI, which knows what was typed, turns into the whole line."""
     return SAME_COMMAND + shlex.join(flags)
 
 

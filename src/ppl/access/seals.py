@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from ppl.access.caller import Caller
 from ppl.access.roles import Role
-from ppl.errors import PplError, same_command_with
+from ppl.errors import PROPOSE_IT, PplError, same_command_with
 
 COMMIT_WINDOW_SECONDS = 15 * 60
 
@@ -40,9 +40,7 @@ def sealed(action: str, *, proposable: bool) -> PplError:
         "sealed",
         f"Only a person may {action}.",
         detail="Agents prepare and propose; a person commits. Nothing was changed.",
-        suggestion=(
-            "ppl proposal create --reason TEXT -- COMMAND" if proposable else "Ask a person to do this."
-        ),
+        suggestion=PROPOSE_IT if proposable else "Ask a person to do this.",
     )
 
 

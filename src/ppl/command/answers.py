@@ -9,7 +9,7 @@ from typing import Any
 from ppl.command.line import adding, after_dashes, before_dashes, command_line, parted, without
 from ppl.command.lookup import find_command
 from ppl.command.parser import Invocation
-from ppl.errors import SAME_COMMAND, PplError
+from ppl.errors import PROPOSE_IT, RUN_IT, SAME_COMMAND, PplError
 from ppl.limits import KB
 
 # A longer readme or result goes to a file.
@@ -17,8 +17,6 @@ INLINE_BYTES = 32 * KB
 # They say what happened to the keys that were asked for.
 _ALWAYS_KEPT = ("truncated", "warnings", "dry_run")
 # The outlines that a server gives, which does not know what was typed.
-_PROPOSE = "ppl proposal create --reason TEXT -- COMMAND"
-_RUN_IT = "Run the command itself."
 
 
 def json_line(value: Any) -> bytes:
@@ -67,18 +65,16 @@ def made_runnable(error: PplError, words: Sequence[str]) -> PplError:
     elif error.suggestion.startswith("ppl mode ") and bare != list(words):
         # A switch of the stored profile would not change what the flag asks for.
         error.suggestion = command_line([f"--agent={error.suggestion.split()[2]}", *bare])
-    elif error.suggestion == _RUN_IT and (inner := after_dashes(words)):
+    elif error.suggestion == RUN_IT and (inner := after_dashes(words)):
         flags, _ = parted(words, switches=["--dry-run"], valued=["--agent", "--team"])
         error.suggestion = command_line(adding(inner[1:] if inner[0] == "ppl" else inner, *flags))
-    elif error.suggestion == _PROPOSE:
+    elif error.suggestion == PROPOSE_IT:
         proposed = without(
             words,
             switches=("--yes", "-y", "--json", "--dry-run"),
             valued=("--agent", "--verbosity", "--fields", "--idempotency-key"),
         )
-        error.suggestion = error.suggestion.removesuffix("COMMAND") + command_line(proposed).removeprefix(
-            "ppl "
-        )
+        error.suggestion = PROPOSE_IT.replace("COMMAND", shlex.join(proposed))
     return with_help(error, words)
 
 

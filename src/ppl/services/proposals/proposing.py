@@ -13,7 +13,7 @@ from ppl.api.decoding import decode
 from ppl.api.operation import Operation
 from ppl.api.requests import Change
 from ppl.api.table import TABLE
-from ppl.errors import PplError
+from ppl.errors import RUN_IT, PplError
 from ppl.services.common import lookup, uses
 from ppl.services.context import Context, Work, serves_slowly
 from ppl.services.proposals import proposal as proposals
@@ -125,5 +125,5 @@ def _not_sealed(operation: Operation[Any, Any]) -> PplError:
     return PplError(
         "usage",
         f"This {operation.command} is not sealed, so it needs no proposal.",
-        suggestion="Run the command itself.",
+        suggestion=RUN_IT,
     )
