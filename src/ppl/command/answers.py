@@ -16,7 +16,6 @@ from ppl.limits import KB
 INLINE_BYTES = 32 * KB
 # They say what happened to the keys that were asked for.
 _ALWAYS_KEPT = ("truncated", "warnings", "dry_run")
-# The outlines that a server gives, which does not know what was typed.
 
 
 def json_line(value: Any) -> bytes:
