@@ -1,6 +1,6 @@
 """Every problem of a graph at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ppl.errors import PplError
@@ -28,10 +28,27 @@ from ppl.typelang.values import ValueMismatch, from_json
 
 def problems(graph: Graph, signatures: Signatures, backend: str, runtime_id: str = "") -> list[Problem]:
     """The errors, then what is incomplete for a deploy on the runtime."""
+    return _checked(graph, signatures, backend, runtime_id)[1]
+
+
+def deployable(
+    graph: Graph, signatures: Signatures, backend: str, runtime_id: str = "", also: Iterable[Problem] = ()
+) -> TypedGraph:
+    """The graph's types, or one `invalid` error that holds every problem, those in `also` too."""
+    typed, found = _checked(graph, signatures, backend, runtime_id)
+    found += also
+    if typed is None or found:
+        raise refusal(found, "invalid")
+    return typed
+
+
+def _checked(
+    graph: Graph, signatures: Signatures, backend: str, runtime_id: str
+) -> tuple[TypedGraph | None, list[Problem]]:
     try:
         typed = infer(graph, signatures, backend)
     except PplError as error:
-        return [
+        return None, [
             Problem(
                 where="graph",
                 code=error.code,
@@ -40,15 +57,7 @@ def problems(graph: Graph, signatures: Signatures, backend: str, runtime_id: str
                 suggestion=error.suggestion,
             )
         ]
-    return _problems(graph, signatures, backend, runtime_id, typed)
-
-
-def deployable(graph: Graph, signatures: Signatures, backend: str, runtime_id: str = "") -> TypedGraph:
-    """The graph's types, or one `invalid` error that holds every problem."""
-    typed = infer(graph, signatures, backend)
-    if found := _problems(graph, signatures, backend, runtime_id, typed):
-        raise refusal(found, "invalid")
-    return typed
+    return typed, _problems(graph, signatures, backend, runtime_id, typed)
 
 
 def errors(graph: Graph, signatures: Signatures, backend: str) -> list[Problem]:

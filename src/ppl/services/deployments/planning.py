@@ -7,12 +7,13 @@ import msgspec
 from sqlalchemy import select
 
 from ppl.access.seals import Effect
+from ppl.errors import PplError
 from ppl.formats.model import Manifest
 from ppl.graph import builtins
-from ppl.graph.infer import TypedGraph, infer
+from ppl.graph.infer import TypedGraph
 from ppl.graph.model import Graph, Vertex, effective_parameters, effective_replicas
-from ppl.graph.problem import Problem, command, refusal
-from ppl.graph.validate import problems
+from ppl.graph.problem import Problem, command
+from ppl.graph.validate import deployable
 from ppl.runtime.plan import BoundFile, DeploymentPlan, OutputPlan, Resources, VertexPlan, WorkerPlan
 from ppl.services import secret
 from ppl.services.backends import graphs
@@ -71,15 +72,16 @@ class Launch:
 
     def check(self) -> TypedGraph:
         """The graph's types, or one `invalid` error with every problem."""
-        found = problems(self.graph, self._signatures, self.backend.name, self.runtime.id)
-        if found := [*found, *self._record_problems()]:
-            error = refusal(found, "invalid")
+        name = self.backend.name
+        try:
+            typed = deployable(self.graph, self._signatures, name, self.runtime.id, self._record_problems())
+        except PplError as error:
             if self.revision != self.backend.revision and error.suggestion.startswith("ppl backend "):
                 # An edit would change the newest revision, which is not the one at fault.
-                error.suggestion = command("operations", self.backend.name)
-            raise error
+                error.suggestion = command("operations", name)
+            raise
         graphs.require_present(self._ctx, self.used_ids)
-        return infer(self.graph, self._signatures, self.backend.name)
+        return typed
 
     def plan(self, deployment_id: str) -> DeploymentPlan:
         typed = self.check()
