@@ -14,8 +14,8 @@ from ppl.graph.log import apply_unchecked
 from ppl.home import Home
 from ppl.store import search
 from ppl.store.assets import Component
+from ppl.store.backends import Backend, LogEntry
 from ppl.store.database import Database
-from ppl.store.graphs import Backend, LogEntry
 from ppl.store.people import Team
 from ppl.store.trigrams import normalised
 

@@ -1,8 +1,9 @@
 """The one error type. Every layer raises it, and each surface renders it."""
 
-import shlex
 from collections.abc import Mapping
 from typing import Any, Literal, Self
+
+from ppl import suggestions
 
 Code = Literal[
     "usage",
@@ -59,16 +60,6 @@ STATUS_CODES: dict[Code, int] = {
 }
 
 
-# Suggestions in outline. The CLI, which knows what was typed, turns each into a whole line.
-SAME_COMMAND = "Run the same command with "
-PROPOSE_IT = "ppl proposal create --reason TEXT -- COMMAND"
-RUN_IT = "Run the command itself."
-
-
-def same_command_with(*flags: str) -> str:
-    return SAME_COMMAND + shlex.join(flags)
-
-
 class PplError(Exception):
     """A failure that a caller can act on.
 
@@ -106,7 +97,7 @@ class PplError(Exception):
                 "error": self.message,
                 "code": self.code,
                 "detail": self.detail,
-                "suggestion": self.suggestion,
+                "suggestion": str(self.suggestion),
                 "fields": self.fields,
                 "trace_id": self.trace_id,
                 "status_code": self.status_code,
@@ -120,7 +111,7 @@ class PplError(Exception):
             error["code"],
             error["error"],
             detail=error["detail"],
-            suggestion=error["suggestion"],
+            suggestion=suggestions.parse(error["suggestion"]),
             fields=error["fields"],
             trace_id=error["trace_id"],
         )

@@ -5,9 +5,10 @@ import socket
 import pytest
 
 from ppl.errors import PplError
+from ppl.formats.model import Resources
 from ppl.runtime.capacity import Machine, require_room
 from ppl.runtime.drivers.ray.address import are_same, canonical
-from ppl.runtime.plan import DeploymentPlan, Resources, VertexPlan, WorkerPlan
+from ppl.runtime.plan import DeploymentPlan, VertexPlan, WorkerPlan
 
 
 @pytest.mark.parametrize(

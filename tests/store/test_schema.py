@@ -11,7 +11,7 @@ from ppl.errors import PplError
 from ppl.services import all as _every_table  # noqa: F401
 from ppl.store.assets import Component
 from ppl.store.base import Table
-from ppl.store.graphs import Runtime
+from ppl.store.deployments import Runtime
 from ppl.store.migrations import REVISIONS, migrate
 from ppl.store.people import Team
 

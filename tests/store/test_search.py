@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sqlalchemy import select
 
 from ppl.store import search
-from ppl.store.graphs import Runtime
+from ppl.store.deployments import Runtime
 from ppl.store.people import Team
 
 NAMES = [

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ppl.access.profiles import AgentProfile, Capability, Profile, holds, profiles_with
 from ppl.access.roles import Role, reaches
 from ppl.errors import PplError
+from ppl.suggestions import InProfile
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +68,7 @@ class Caller:
             suggestion=(
                 f"Ask a person for a token: ppl token create --profile {profiles[0]}"
                 if self.fixed_profile
-                else f"ppl mode {profiles[0]}"
+                else InProfile(profiles[0])
             ),
         )
 

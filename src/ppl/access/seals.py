@@ -7,7 +7,11 @@ from enum import Enum, auto
 
 from ppl.access.caller import Caller
 from ppl.access.roles import Role
-from ppl.errors import PROPOSE_IT, PplError, same_command_with
+from ppl.errors import PplError
+from ppl.suggestions import (
+    AS_PROPOSAL,
+    WithFlag,
+)
 
 COMMIT_WINDOW_SECONDS = 15 * 60
 
@@ -40,7 +44,7 @@ def sealed(action: str, *, proposable: bool) -> PplError:
         "sealed",
         f"Only a person may {action}.",
         detail="Agents prepare and propose; a person commits. Nothing was changed.",
-        suggestion=PROPOSE_IT if proposable else "Ask a person to do this.",
+        suggestion=AS_PROPOSAL if proposable else "Ask a person to do this.",
     )
 
 
@@ -75,5 +79,5 @@ def confirmation_required(action: str, detail: str) -> PplError:
         "confirmation_required",
         f"This will {action}.",
         detail=detail,
-        suggestion=same_command_with("--yes"),
+        suggestion=WithFlag("--yes"),
     )

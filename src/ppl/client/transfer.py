@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import IO
 
 from ppl import limits
-from ppl.errors import PplError, same_command_with
+from ppl.errors import PplError
+from ppl.suggestions import (
+    WithFlag,
+)
 
 # Told the bytes done and the bytes in all, where that is known.
 Meter = Callable[[int, int | None], None]
@@ -61,7 +64,7 @@ def check_vacant(destination: Path, *, is_folder: bool, replace: bool) -> None:
             "conflict",
             f"{destination} already exists.",
             detail="Name another path, or replace it with --yes.",
-            suggestion=same_command_with("--yes"),
+            suggestion=WithFlag("--yes"),
         )
 
 

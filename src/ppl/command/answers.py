@@ -9,8 +9,14 @@ from typing import Any
 from ppl.command.line import adding, after_dashes, before_dashes, command_line, parted, without
 from ppl.command.lookup import find_command
 from ppl.command.parser import Invocation
-from ppl.errors import PROPOSE_IT, RUN_IT, SAME_COMMAND, PplError
+from ppl.errors import PplError
 from ppl.limits import KB
+from ppl.suggestions import (
+    AsProposal,
+    InProfile,
+    Unproposed,
+    WithFlag,
+)
 
 # A longer readme or result goes to a file.
 INLINE_BYTES = 32 * KB
@@ -58,22 +64,22 @@ def is_long(value: Any) -> bool:
 def made_runnable(error: PplError, words: Sequence[str]) -> PplError:
     """Put the real command line into a suggestion that the server could only give in outline."""
     bare = without(words, valued=["--agent"])
-    if error.suggestion.startswith(SAME_COMMAND):
-        flag, *value = shlex.split(error.suggestion.removeprefix(SAME_COMMAND))
-        error.suggestion = command_line(_with_flag(words, flag, value))
-    elif error.suggestion.startswith("ppl mode ") and bare != list(words):
-        # A switch of the stored profile would not change what the flag asks for.
-        error.suggestion = command_line([f"--agent={error.suggestion.split()[2]}", *bare])
-    elif error.suggestion == RUN_IT and (inner := after_dashes(words)):
-        flags, _ = parted(words, switches=["--dry-run"], valued=["--agent", "--team"])
-        error.suggestion = command_line(adding(inner[1:] if inner[0] == "ppl" else inner, *flags))
-    elif error.suggestion == PROPOSE_IT:
-        proposed = without(
-            words,
-            switches=("--yes", "-y", "--json", "--dry-run"),
-            valued=("--agent", "--verbosity", "--fields", "--idempotency-key"),
-        )
-        error.suggestion = PROPOSE_IT.replace("COMMAND", shlex.join(proposed))
+    match error.suggestion:
+        case WithFlag(flag=flag, values=values):
+            error.suggestion = command_line(_with_flag(words, flag, values))
+        case InProfile(subject=profile) if bare != list(words):
+            # A switch of the stored profile would not change what the flag asks for.
+            error.suggestion = command_line([f"--agent={profile}", *bare])
+        case Unproposed() if inner := after_dashes(words):
+            flags, _ = parted(words, switches=["--dry-run"], valued=["--agent", "--team"])
+            error.suggestion = command_line(adding(inner[1:] if inner[0] == "ppl" else inner, *flags))
+        case AsProposal():
+            proposed = without(
+                words,
+                switches=("--yes", "-y", "--json", "--dry-run"),
+                valued=("--agent", "--verbosity", "--fields", "--idempotency-key"),
+            )
+            error.suggestion = AsProposal.lead + shlex.join(proposed)
     return with_help(error, words)
 
 

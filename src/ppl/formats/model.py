@@ -47,7 +47,21 @@ class Resources(Struct, frozen=True, kw_only=True):
     memory: int = 0
 
 
-class Manifest(Struct, frozen=True, kw_only=True):
+class WorkerSettings(Struct, frozen=True, kw_only=True):
+    """How a component asks to be run. Its manifest states them, and its plan carries them to the gateway."""
+
+    streaming: bool = False
+    resources: Resources = Resources()
+    concurrency: int = 1
+    # In seconds.
+    timeout: float = 300
+    queue: int = 1024
+
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in WorkerSettings.__struct_fields__}
+
+
+class Manifest(WorkerSettings, frozen=True, kw_only=True):
     name: str
     display_name: str
     description: str = ""
@@ -57,12 +71,6 @@ class Manifest(Struct, frozen=True, kw_only=True):
     output_types: list[str]
     parameters: dict[str, Parameter] = {}
     files: dict[str, FileSlot] = {}
-    streaming: bool = False
-    resources: Resources = Resources()
-    concurrency: int = 1
-    # In seconds.
-    timeout: float = 300
-    queue: int = 1024
     # Keys that are kept and not interpreted, such as categories, with their scalars as text.
     kept: dict[str, Any] = {}
     warnings: list[str] = []

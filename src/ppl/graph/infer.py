@@ -3,9 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ppl.graph.bridge import mismatch_problem
 from ppl.graph.builtins import packed_fields, pickable, signature_of
 from ppl.graph.conversions import converter
+from ppl.graph.mismatch import mismatch_problem
 from ppl.graph.model import INPUT, Edge, Graph, Signatures, split_port
 from ppl.graph.problem import Problem, unknown
 from ppl.graph.wiring import port_index, wire

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from msgspec import Struct
 
 from ppl.errors import Code, PplError
+from ppl.suggestions import GraphCommand
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -40,7 +41,7 @@ def refusal(problems: Sequence[Problem], code: Code | None = None) -> PplError:
 
 def command(verb: str, *arguments: str) -> str:
     """A `ppl backend` command line that a shell reads back as these arguments."""
-    return shlex.join(["ppl", "backend", verb, *arguments])
+    return GraphCommand(shlex.join(["ppl", "backend", verb, *arguments]))
 
 
 def runtime_flag(runtime_id: str) -> list[str]:

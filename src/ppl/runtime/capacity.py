@@ -13,7 +13,8 @@ from msgspec import Struct
 
 from ppl import limits
 from ppl.errors import PplError
-from ppl.runtime.plan import DeploymentPlan, Resources
+from ppl.formats.model import Resources
+from ppl.runtime.plan import DeploymentPlan
 
 _KINDS = Resources.__struct_fields__
 

@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from ppl.formats.model import WorkerSettings
+
 
 class BoundFile(Struct, frozen=True, kw_only=True):
     digest: str
@@ -11,13 +13,7 @@ class BoundFile(Struct, frozen=True, kw_only=True):
     is_folder: bool
 
 
-class Resources(Struct, frozen=True, kw_only=True):
-    cpu: float = 0
-    gpu: float = 0
-    memory: int = 0
-
-
-class WorkerPlan(Struct, kw_only=True):
+class WorkerPlan(WorkerSettings, frozen=True, kw_only=True):
     digest: str
     lock: str
     # Names the cache folder, and is safe as one path segment.
@@ -25,11 +21,6 @@ class WorkerPlan(Struct, kw_only=True):
     # By config key, where the worker finds the read-only path. None is an optional file left unbound.
     files: dict[str, BoundFile | None] = {}
     replicas: int = 1
-    streaming: bool = False
-    concurrency: int = 1
-    timeout: float = 300
-    queue: int = 1024
-    resources: Resources = Resources()
 
 
 class VertexPlan(Struct, kw_only=True):

@@ -23,8 +23,8 @@ from ppl.errors import PplError
 from ppl.progress import Channel
 from ppl.server import monitoring, review, shortcut
 from ppl.server.backup_download import BackupResponse
-from ppl.server.bridge import call_of, error_response, in_thread, json_response
-from ppl.server.dispatch import Call, Dispatcher, as_error
+from ppl.server.dispatch import Dispatcher, Incoming, as_error
+from ppl.server.request_threads import error_response, in_thread, incoming_of, json_response
 
 _log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class _OperationRoutes:
     async def _answer(self, request: Request) -> Response:
         if _NDJSON in request.headers.get("accept", ""):
             return await self._answer_with_progress(request)
-        return json_response(await in_thread(self._dispatcher.answer, call_of(request, self._operation)))
+        return json_response(await in_thread(self._dispatcher.answer, incoming_of(request, self._operation)))
 
     async def _answer_with_progress(self, request: Request) -> Response:
         loop = asyncio.get_running_loop()
@@ -71,13 +71,13 @@ class _OperationRoutes:
             with contextlib.suppress(RuntimeError):  # The loop has closed, and nobody is listening.
                 loop.call_soon_threadsafe(lines.put_nowait, line)
 
-        def answer(call: Call) -> bytes:
+        def answer(incoming: Incoming) -> bytes:
             try:
-                return b'{"result":%b}' % self._dispatcher.answer(call)
+                return b'{"result":%b}' % self._dispatcher.answer(incoming)
             except PplError as error:
                 return msgspec.json.encode(error.envelope())
 
-        last = in_thread(answer, call_of(request, self._operation, report))
+        last = in_thread(answer, incoming_of(request, self._operation, report))
         last.add_done_callback(lambda _: lines.put_nowait(None))
         # A response that has begun listens for a disconnect, and would take the request's body for itself.
         first = await lines.get()
@@ -91,14 +91,14 @@ class _OperationRoutes:
         return StreamingResponse(stream(first), media_type=_NDJSON)
 
     async def _upload(self, request: Request) -> Response:
-        uploaded = await in_thread(self._dispatcher.receive, call_of(request, self._operation))
+        uploaded = await in_thread(self._dispatcher.receive, incoming_of(request, self._operation))
         return json_response(msgspec.json.encode(uploaded))
 
     async def _content(self, request: Request) -> Response:
-        call = call_of(request, self._operation)
+        incoming = incoming_of(request, self._operation)
         if self._operation is BACKUP:
-            return await in_thread(BackupResponse, self._dispatcher, call)
-        download = await in_thread(self._dispatcher.result, call)
+            return await in_thread(BackupResponse, self._dispatcher, incoming)
+        download = await in_thread(self._dispatcher.result, incoming)
         response = FileResponse(
             self._dispatcher.workspace.blobs.path(download.digest), media_type="application/octet-stream"
         )

@@ -7,16 +7,16 @@ from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from ppl.errors import PplError
-from ppl.server.bridge import in_thread
-from ppl.server.dispatch import Call, Dispatcher
+from ppl.server.dispatch import Dispatcher, Incoming
+from ppl.server.request_threads import in_thread
 from ppl.services.backup import snapshot
 
 
 class BackupResponse(StreamingResponse):
-    def __init__(self, dispatcher: Dispatcher, call: Call) -> None:
+    def __init__(self, dispatcher: Dispatcher, incoming: Incoming) -> None:
         """Blocks while the rows are copied, so a failure there is still an ordinary error."""
         self._cleanup = contextlib.ExitStack()
-        with dispatcher.carried_out(call) as ctx:
+        with dispatcher.carried_out(incoming) as ctx:
             if ctx.work.dry_run:
                 raise PplError("usage", "A dry run has no content.", fields={"dry_run": "not with content"})
             self._backup = self._cleanup.enter_context(snapshot(dispatcher.workspace))

@@ -21,7 +21,7 @@ from ppl.errors import PplError
 from ppl.progress import Progress, silent
 from ppl.server import metrics
 from ppl.server.authentication import authenticate
-from ppl.server.replays import Replayable
+from ppl.server.idempotency import IdempotentRequest
 from ppl.services import all as _all_services  # noqa: F401
 from ppl.services.context import Context, Work
 from ppl.services.workspace import Workspace
@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Call:
+class Incoming:
     operation: Operation[Any, Any]
     token: str = field(repr=False)
     # Narrows this one call to an agent profile.
@@ -52,73 +52,73 @@ class Dispatcher:
         self.workspace = workspace
         self._machine_token = machine_token
 
-    def answer(self, call: Call) -> bytes:
+    def answer(self, incoming: Incoming) -> bytes:
         """Carry out the operation, and give its JSON as an agent sees it."""
-        with self.admitted(call) as ctx:
-            body = _read(call)
+        with self.admitted(incoming) as ctx:
+            body = _read(incoming)
             with _using_up_uploads(ctx, body):
                 request = _decode(ctx, body)
                 if not (isinstance(request, Change) and request.idempotency_key and not request.dry_run):
                     return _encode(ctx, _carry_out(ctx, request))
                 return _once(ctx, request)
 
-    def result(self, call: Call) -> Any:
+    def result(self, incoming: Incoming) -> Any:
         """The same, for a caller in this process, which wants the value."""
-        with self.admitted(call) as ctx:
-            return _carry_out(ctx, _decode(ctx, _read(call)))
+        with self.admitted(incoming) as ctx:
+            return _carry_out(ctx, _decode(ctx, _read(incoming)))
 
     @contextlib.contextmanager
-    def carried_out(self, call: Call) -> Iterator[Context]:
+    def carried_out(self, incoming: Incoming) -> Iterator[Context]:
         """The same, for a caller with more to do, whose failure then counts as the request's."""
-        with self.admitted(call) as ctx:
-            _carry_out(ctx, _decode(ctx, _read(call)))
+        with self.admitted(incoming) as ctx:
+            _carry_out(ctx, _decode(ctx, _read(incoming)))
             yield ctx
 
-    def receive(self, call: Call) -> Uploaded:
+    def receive(self, incoming: Incoming) -> Uploaded:
         """Take in content for a request that is to follow."""
-        with self.admitted(call) as ctx:
-            limit = call.operation.upload
+        with self.admitted(incoming) as ctx:
+            limit = incoming.operation.upload
             assert limit is not None
             if not (ctx.caller.is_admin or set(ctx.caller.roles.values()) - {"viewer"}):
                 ctx.caller.require_role(next(iter(ctx.caller.roles), None), "developer")
-            limit.check(call.length, "The upload")
-            upload = self.workspace.blobs.receive(ctx.caller.user_id, call.body, limit)
+            limit.check(incoming.length, "The upload")
+            upload = self.workspace.blobs.receive(ctx.caller.user_id, incoming.body, limit)
             return Uploaded(upload=upload.id, digest=upload.digest, bytes=upload.path.stat().st_size)
 
     @contextlib.contextmanager
-    def admitted(self, call: Call) -> Iterator[Context]:
-        work = Work(trace_id=call.trace_id, address=call.address, progress=call.progress)
-        ctx = Context(self.workspace, ANONYMOUS, call.operation, work)
+    def admitted(self, incoming: Incoming) -> Iterator[Context]:
+        work = Work(trace_id=incoming.trace_id, address=incoming.address, progress=incoming.progress)
+        ctx = Context(self.workspace, ANONYMOUS, incoming.operation, work)
         began, outcome = time.monotonic(), "ok"
         try:
-            authenticate(ctx, call.token, call.profile, self._machine_token)
+            authenticate(ctx, incoming.token, incoming.profile, self._machine_token)
             ctx.admit()
             yield ctx
         except Exception as cause:
-            error = as_error(cause, call.trace_id)
+            error = as_error(cause, incoming.trace_id)
             outcome = error.code
             _record_failure(ctx, error)
             raise error from None
         finally:
             seconds = time.monotonic() - began
-            metrics.count_request(call.operation.name, outcome, seconds)
+            metrics.count_request(incoming.operation.name, outcome, seconds)
             facts = {
-                "trace_id": call.trace_id,
-                "operation": call.operation.name,
+                "trace_id": incoming.trace_id,
+                "operation": incoming.operation.name,
                 "user": ctx.caller.user,
                 "profile": ctx.caller.profile,
                 "outcome": outcome,
-                "address": call.address,
+                "address": incoming.address,
                 "ms": round(seconds * 1000, 1),
             }
             _log.info("request", extra={"facts": facts})
 
 
-def _read(call: Call) -> bytes:
-    takes_data = "data" in call.operation.request.__struct_fields__
+def _read(incoming: Incoming) -> bytes:
+    takes_data = "data" in incoming.operation.request.__struct_fields__
     limit, body = limits.CALL_BODY if takes_data else limits.REQUEST, bytearray()
-    limit.check(call.length, "The request")
-    for chunk in call.body:
+    limit.check(incoming.length, "The request")
+    for chunk in incoming.body:
         body += chunk
         limit.check(len(body), "The request")
     return bytes(body)
@@ -158,17 +158,17 @@ def _carry_out(ctx: Context, request: Request, before_commit: Callable[[Any], No
 
 
 def _once(ctx: Context, request: Change) -> bytes:
-    replayable = Replayable(ctx, request)
-    with replayable.turn():
-        if (first := replayable.first_answer()) is not None:
+    idempotent = IdempotentRequest(ctx, request)
+    with idempotent.turn():
+        if (first := idempotent.first_answer()) is not None:
             return first
-        ctx.on_failure(lambda error: replayable.forget())
+        ctx.on_failure(lambda error: idempotent.forget())
         answer = _encode(
-            ctx, _carry_out(ctx, request, lambda result: replayable.remember(_encode(ctx, result)))
+            ctx, _carry_out(ctx, request, lambda result: idempotent.remember(_encode(ctx, result)))
         )
         if ctx.work.afterwards:
             with ctx.workspace.database.writing() as db, ctx.using(db):
-                replayable.remember(answer)
+                idempotent.remember(answer)
         return answer
 
 

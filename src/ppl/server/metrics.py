@@ -10,7 +10,8 @@ from sqlalchemy import func, select
 from ppl import __version__
 from ppl.services.common.lookup import visible
 from ppl.services.context import Context
-from ppl.store.graphs import LIVE, Backend, Deployment, Endpoint
+from ppl.store.backends import Backend
+from ppl.store.deployments import LIVE, Deployment, Endpoint
 from ppl.store.oversight import Proposal
 
 _PROCESS = CollectorRegistry()

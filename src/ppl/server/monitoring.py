@@ -10,8 +10,8 @@ from starlette.routing import Route
 from ppl.api.session import WHOAMI
 from ppl.errors import PplError
 from ppl.server import metrics
-from ppl.server.bridge import call_of, in_thread, json_response
-from ppl.server.dispatch import Call, Dispatcher
+from ppl.server.dispatch import Dispatcher, Incoming
+from ppl.server.request_threads import in_thread, incoming_of, json_response
 from ppl.store.identity import Identity
 
 
@@ -25,8 +25,8 @@ def routes(dispatcher: Dispatcher) -> list[Route]:
             return json_response(msgspec.json.encode({"ok": False}), 503)
         return json_response(msgspec.json.encode({"ok": True}))
 
-    def measure(call: Call) -> Response:
-        with dispatcher.admitted(call) as ctx:
+    def measure(incoming: Incoming) -> Response:
+        with dispatcher.admitted(incoming) as ctx:
             return Response(metrics.exposition(ctx), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def health(request: Request) -> Response:
@@ -34,6 +34,6 @@ def routes(dispatcher: Dispatcher) -> list[Route]:
 
     async def scrape(request: Request) -> Response:
         # Any login or token may read, and `whoami` is the operation that asks no more than that.
-        return await in_thread(measure, call_of(request, WHOAMI))
+        return await in_thread(measure, incoming_of(request, WHOAMI))
 
     return [Route("/healthz", health), Route("/metrics", scrape)]

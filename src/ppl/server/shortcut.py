@@ -19,8 +19,8 @@ from ppl.command.parser import Help, Invocation, is_sealed_for, parse
 from ppl.command.plain import is_plain, plain_request
 from ppl.errors import PplError
 from ppl.launcher import DECLINED, FAILED, ROUTE, SUCCEEDED, UNFINISHED
-from ppl.server.bridge import call_of, in_thread
-from ppl.server.dispatch import Call, Dispatcher
+from ppl.server.dispatch import Dispatcher, Incoming
+from ppl.server.request_threads import in_thread, incoming_of
 
 # The words are parsed before anyone is authenticated.
 _LONGEST = 64 * limits.KB
@@ -34,10 +34,10 @@ def route(dispatcher: Dispatcher) -> Route:
             invocation, profile, body = _read(await request.body(), request.headers.get("authorization", ""))
         except (PplError, ValueError):
             return Response(DECLINED)
-        call = replace(
-            call_of(request, invocation.operation), profile=profile or "", body=[body], length=len(body)
+        incoming = replace(
+            incoming_of(request, invocation.operation), profile=profile or "", body=[body], length=len(body)
         )
-        return Response(await in_thread(_answer, dispatcher, call, invocation))
+        return Response(await in_thread(_answer, dispatcher, incoming, invocation))
 
     return Route(ROUTE, shortcut, methods=["POST"])
 
@@ -57,9 +57,9 @@ def _read(content: bytes, authorization: str) -> tuple[Invocation, AgentProfile 
     return invocation, narrowed, msgspec.json.encode(plain_request(invocation))
 
 
-def _answer(dispatcher: Dispatcher, call: Call, invocation: Invocation) -> bytes:
+def _answer(dispatcher: Dispatcher, incoming: Incoming, invocation: Invocation) -> bytes:
     try:
-        answer = dispatcher.answer(call)
+        answer = dispatcher.answer(incoming)
     except PplError as error:
         # Nothing has run, and the full CLI may find that `ppl mode` has just stored a new token.
         if error.code == "not_logged_in":

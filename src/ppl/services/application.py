@@ -20,8 +20,10 @@ from ppl.services.common.paging import page
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import endpoints
+from ppl.store.applications import Application, Release
+from ppl.store.backends import Backend
 from ppl.store.blobs import Upload
-from ppl.store.graphs import Application, Backend, Endpoint, Release, Runtime
+from ppl.store.deployments import Endpoint, Runtime
 
 
 @serves(api.CREATE)

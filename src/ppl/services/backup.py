@@ -17,12 +17,14 @@ from ppl.services.common.clock import moment
 from ppl.services.context import Context, serves
 from ppl.services.workspace import Workspace
 from ppl.store import backups
+from ppl.store.applications import Application
 from ppl.store.assets import Component, File, Secret
+from ppl.store.backends import Backend
 from ppl.store.base import Record
 from ppl.store.blobs import Blobs
 from ppl.store.copying import count_records, replace_rows
 from ppl.store.database import Database
-from ppl.store.graphs import LIVE, Application, Backend, Deployment, Runtime
+from ppl.store.deployments import LIVE, Deployment, Runtime
 from ppl.store.migrations import NewerSchema, migrate
 from ppl.store.oversight import Proposal
 from ppl.store.people import Team, User

@@ -11,9 +11,10 @@ from ppl.runtime.logs import delete_log, logged_before
 from ppl.services.common.clock import DAY
 from ppl.services.common.deleting import KEPT_SECONDS, purge
 from ppl.services.workspace import Workspace
+from ppl.store.applications import Release
 from ppl.store.assets import Content, File
-from ppl.store.graphs import Deployment, Release
-from ppl.store.oversight import Proposal, Replay, TrashEntry, Use
+from ppl.store.deployments import Deployment
+from ppl.store.oversight import KeptAnswer, Proposal, TrashEntry, Use
 
 # How many deployments of one backend on one runtime stay built, with their logs, for a rollback.
 KEPT_DEPLOYMENTS = 5
@@ -26,7 +27,7 @@ def collect(workspace: Workspace) -> None:
     with workspace.database.writing() as db:
         for entry in db.scalars(select(TrashEntry).where(TrashEntry.created_at < now - KEPT_SECONDS)).all():
             purge(db, entry)
-        db.execute(delete(Replay).where(Replay.created_at < now - DAY))
+        db.execute(delete(KeptAnswer).where(KeptAnswer.created_at < now - DAY))
         decided = select(Proposal.id).where(Proposal.status != "pending")
         db.execute(delete(Use).where(Use.owner_id.in_(decided)))
     # Only once the rows are gone for certain may their blobs go.
@@ -56,7 +57,7 @@ def _collect_builds(workspace: Workspace, db: Session) -> None:
         if seen[deployment.endpoint_id, deployment.has_run] > KEPT_DEPLOYMENTS + 1:
             delete_log(workspace.home, deployment.id)
         elif deployment.status != "failed":
-            content_ids.update(deployment.pins.values())
+            content_ids.update(deployment.content_ids.values())
             file_ids.update(
                 key for vertex in deployment.graph.vertices.values() for key in vertex.files.values()
             )

@@ -7,7 +7,7 @@ from ppl import archive, limits
 from ppl.api import file as api
 from ppl.api.requests import Search
 from ppl.api.results import Download, Page, Trashed
-from ppl.errors import PplError, same_command_with
+from ppl.errors import PplError
 from ppl.formats.model import FILE_TYPES
 from ppl.services.common import lookup, naming, uses
 from ppl.services.common.clock import moment
@@ -16,6 +16,9 @@ from ppl.services.common.paging import page
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.store.assets import File
+from ppl.suggestions import (
+    WithFlag,
+)
 
 
 @serves_slowly(api.UPLOAD)
@@ -25,7 +28,7 @@ def upload(ctx: Context, request: api.Upload) -> Callable[[], api.StoredFile]:
         raise PplError(
             "invalid",
             f"{request.type!r} is not a file type.",
-            suggestion=same_command_with("--type", nearest[0]),
+            suggestion=WithFlag("--type", nearest[0]),
             fields={"type": f"one of {', '.join(FILE_TYPES)}"},
         )
     limits.MANIFEST.check(len(request.readme), "The readme")
@@ -99,7 +102,7 @@ def _name_taken(namesake: File, digest: str) -> PplError:
         else "A file's content never changes. Store this one under a new name, and bind that.",
         suggestion=f"ppl file get {namesake.id}"
         if is_same
-        else same_command_with("--name", f"{namesake.name}-{digest[:8]}"),
+        else WithFlag("--name", f"{namesake.name}-{digest[:8]}"),
         fields={"name": "taken"},
     )
 

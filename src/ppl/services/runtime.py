@@ -19,7 +19,7 @@ from ppl.services.deployments import clusters
 from ppl.services.workspace import LOCAL_RUNTIME
 from ppl.store import search
 from ppl.store.assets import Version
-from ppl.store.graphs import LIVE, Deployment, Endpoint, Runtime
+from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
 
 
 @serves(api.CREATE)
@@ -135,7 +135,7 @@ def _require_no_neighbours(ctx: Context, request: api.Update) -> None:
 def _require_only_releases(ctx: Context, runtime: Runtime) -> None:
     for deployment in uses.deployments_using(ctx.db, runtime.id):
         if draft := ctx.db.scalar(
-            select(Version).where(Version.id.in_(deployment.pins), Version.status != "released")
+            select(Version).where(Version.id.in_(deployment.content_ids), Version.status != "released")
         ):
             raise PplError(
                 "conflict",

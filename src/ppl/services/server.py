@@ -9,7 +9,7 @@ from ppl.access.seals import Effect
 from ppl.api import server as api
 from ppl.api.requests import Change, Request
 from ppl.services.context import Context, serves
-from ppl.store.graphs import LIVE, Deployment
+from ppl.store.deployments import LIVE, Deployment
 from ppl.store.people import User
 
 

@@ -15,8 +15,9 @@ from ppl.services.common.clock import moment
 from ppl.services.common.deleting import KEPT_SECONDS, purge, record_of
 from ppl.services.common.paging import page
 from ppl.services.context import Context, serves
+from ppl.store.applications import Application
 from ppl.store.assets import Component
-from ppl.store.graphs import Application, Backend
+from ppl.store.backends import Backend
 from ppl.store.oversight import TrashEntry
 from ppl.store.people import Owned
 

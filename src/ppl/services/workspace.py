@@ -11,7 +11,7 @@ from ppl.services.common import naming
 from ppl.services.deployments.rollouts import Rollouts
 from ppl.services.people.throttle import Throttle
 from ppl.store.blobs import Blobs
-from ppl.store.graphs import Runtime
+from ppl.store.deployments import Runtime
 from ppl.store.identity import open_database
 from ppl.store.people import Team
 from ppl.store.vault import Vault

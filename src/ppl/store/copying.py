@@ -10,7 +10,7 @@ from ppl.store import search
 from ppl.store.base import Json, Table
 from ppl.store.database import is_sqlite
 from ppl.store.identity import Identity
-from ppl.store.oversight import Replay
+from ppl.store.oversight import KeptAnswer
 
 _BATCH = 500
 
@@ -23,7 +23,7 @@ def count_records(db: Session) -> int:
 
 def replace_rows(source: Session, target: Session, reencrypt: Callable[[str], str] = str) -> None:
     """Give `target` the rows of `source` and no others. Both have this release's schema."""
-    target.execute(delete(Replay))
+    target.execute(delete(KeptAnswer))
     for schema in reversed(_tables()):
         target.execute(delete(schema))
     for schema in _tables():
@@ -40,8 +40,8 @@ def replace_rows(source: Session, target: Session, reencrypt: Callable[[str], st
 
 
 def _tables() -> list[Schema]:
-    # A database keeps its own identity, and replays are a day's cache that only one key can read.
-    local = (Identity.__tablename__, Replay.__tablename__)
+    # A database keeps its own identity, and kept answers are a day's cache that only one key can read.
+    local = (Identity.__tablename__, KeptAnswer.__tablename__)
     return [each for each in Table.metadata.sorted_tables if each.name not in local]
 
 

@@ -7,10 +7,11 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from ppl.errors import PplError
 from ppl.home import Home, write_private
+from ppl.store.applications import Release
 from ppl.store.assets import Content, File, Secret
 from ppl.store.base import Table, new_id
 from ppl.store.database import Database
-from ppl.store.graphs import Deployment, Release
+from ppl.store.deployments import Deployment
 from ppl.store.migrations import migrate
 from ppl.store.people import User
 

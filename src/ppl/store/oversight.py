@@ -73,7 +73,7 @@ class Use(Table):
     used_id: Mapped[str] = mapped_column(primary_key=True, index=True)
 
 
-class Replay(Table):
+class KeptAnswer(Table):
     """The first answer to a request that had an idempotency key."""
 
     __tablename__ = "replays"

@@ -9,8 +9,8 @@ from starlette.responses import FileResponse, Response
 
 from ppl.api import session as api
 from ppl.errors import PplError
-from ppl.server.bridge import in_thread
 from ppl.server.dispatch import Dispatcher
+from ppl.server.request_threads import in_thread
 from ppl.server.review import deciding, guards, pages
 from ppl.server.review.sessions import Session, Sessions, new_secret
 from ppl.server.review.visit import Visit

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from ppl.api.operation import Operation, Out
-from ppl.server.dispatch import Call, Dispatcher
+from ppl.server.dispatch import Dispatcher, Incoming
 from ppl.server.review.guards import ROOT
 from ppl.server.review.sessions import Session
 from ppl.server.review.templating import TEMPLATES
@@ -38,8 +38,10 @@ class Visit:
 
     def ask_with(self, token: str, operation: Operation[Any, Out], /, **fields: Any) -> Out:
         address = self.request.client.host if self.request.client else ""
-        call = Call(operation=operation, token=token, body=[msgspec.json.encode(fields)], address=address)
-        result: Out = self.dispatcher.result(call)
+        incoming = Incoming(
+            operation=operation, token=token, body=[msgspec.json.encode(fields)], address=address
+        )
+        result: Out = self.dispatcher.result(incoming)
         return result
 
     def link(self, page: str = "", query: dict[str, Any] | None = None) -> str:

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from ppl.access.seals import Effect
 from ppl.api import backend as api
 from ppl.api import deployment
-from ppl.errors import SAME_COMMAND, PplError
+from ppl.errors import PplError
 from ppl.formats.backend_file import parse_backend_file
 from ppl.formats.model import BackendFile
 from ppl.graph.diff import diff
@@ -26,7 +26,12 @@ from ppl.services.deployments import endpoints
 from ppl.services.deployments.planning import Launch
 from ppl.services.secret import effects_of_starting_with
 from ppl.store.assets import Secret
-from ppl.store.graphs import Backend, Runtime
+from ppl.store.backends import Backend
+from ppl.store.deployments import Runtime
+from ppl.suggestions import (
+    GraphCommand,
+    WithFlag,
+)
 
 _CHANGES_SHOWN = 20
 
@@ -105,8 +110,8 @@ def _backend(ctx: Context, file: BackendFile, team_id: str) -> tuple[Backend, bo
 
 def _deploy(ctx: Context, backend: Backend, runtime: Runtime, timeout: float, applied: api.Applied) -> None:
     current = endpoints.newest(ctx, backend, runtime, "running")
-    pins = Launch(ctx, backend, runtime, backend.revision, backend.graph).pins
-    if current and current.pins == pins and not diff(current.graph, backend.graph):
+    content_ids = Launch(ctx, backend, runtime, backend.revision, backend.graph).content_ids
+    if current and current.content_ids == content_ids and not diff(current.graph, backend.graph):
         applied.deployment_id, applied.status = current.id, current.status
         applied.url = endpoints.url_if_reachable(ctx, current.endpoint)
         return
@@ -125,9 +130,7 @@ def _refusal(problems: list[Problem]) -> PplError:
     page = "ppl docs get reference/backend-file"
     return refusal(
         [
-            replace(each, suggestion=page)
-            if each.suggestion.startswith(("ppl backend ", SAME_COMMAND))
-            else each
+            replace(each, suggestion=page) if isinstance(each.suggestion, GraphCommand | WithFlag) else each
             for each in problems
         ]
     )

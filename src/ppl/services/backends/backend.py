@@ -14,7 +14,8 @@ from ppl.services.common.paging import page
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
 from ppl.services.deployments import endpoints, planning
-from ppl.store.graphs import Backend, Runtime
+from ppl.store.backends import Backend
+from ppl.store.deployments import Runtime
 
 
 @serves(api.CREATE)

@@ -21,7 +21,8 @@ from ppl.services.common import lookup
 from ppl.services.components import versions
 from ppl.services.context import Context, serves
 from ppl.store.assets import Version
-from ppl.store.graphs import Backend, Runtime
+from ppl.store.backends import Backend
+from ppl.store.deployments import Runtime
 from ppl.typelang.literals import from_scalars
 from ppl.typelang.parse import parse_type
 

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from ppl import limits
 from ppl.api import edits as api
-from ppl.errors import PplError, same_command_with
+from ppl.errors import PplError
 from ppl.graph import edits
 from ppl.graph.apply import apply_edit, declared_parameter, declared_slot, vertex_named
 from ppl.graph.builtins import PREFIX
@@ -21,7 +21,11 @@ from ppl.services.common.paging import limit_of
 from ppl.services.components import versions
 from ppl.services.context import Context, serves
 from ppl.store.assets import Component
-from ppl.store.graphs import Backend, LogEntry, Runtime
+from ppl.store.backends import Backend, LogEntry
+from ppl.store.deployments import Runtime
+from ppl.suggestions import (
+    WithFlag,
+)
 from ppl.typelang.literals import parse_literal
 from ppl.typelang.parse import parse_type
 
@@ -227,6 +231,6 @@ def _only_slot(vertex: str, slots: Iterable[str]) -> str:
             raise PplError(
                 "usage",
                 f"{vertex} has several file slots, so one must be named.",
-                suggestion=same_command_with("--key", several[0]),
+                suggestion=WithFlag("--key", several[0]),
                 fields={"key": f"one of {', '.join(several)}"},
             )

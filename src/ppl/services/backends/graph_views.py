@@ -9,7 +9,7 @@ from ppl.graph.infer import TypedGraph, infer
 from ppl.graph.model import INPUT, OUTPUT, Graph, short_port, split_port
 from ppl.services.backends import graphs
 from ppl.services.context import Context
-from ppl.store.graphs import Runtime
+from ppl.store.deployments import Runtime
 from ppl.typelang.types import Type
 
 

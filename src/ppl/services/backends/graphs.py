@@ -14,7 +14,7 @@ from ppl.graph.model import Graph, Override, Signature, Signatures, Vertex
 from ppl.services.common import lookup, uses
 from ppl.services.context import Context
 from ppl.store.assets import Component, Content, File, Secret, Version
-from ppl.store.graphs import Backend, LogEntry
+from ppl.store.backends import Backend, LogEntry
 
 
 def versions_in(ctx: Context, vertices: Iterable[Vertex]) -> dict[str, Version]:

@@ -20,7 +20,7 @@ from ppl.services.components import versions
 from ppl.services.components.packages import Package
 from ppl.services.context import Context
 from ppl.store.assets import Content, File, Secret, Version
-from ppl.store.graphs import Backend
+from ppl.store.backends import Backend
 
 
 class Folders:

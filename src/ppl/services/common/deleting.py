@@ -11,8 +11,9 @@ from ppl.services.common import uses
 from ppl.services.common.clock import DAY, moment
 from ppl.services.context import Context
 from ppl.store import search
+from ppl.store.applications import Application
 from ppl.store.assets import Component, File
-from ppl.store.graphs import Application, Backend
+from ppl.store.backends import Backend
 from ppl.store.oversight import TrashEntry
 from ppl.store.people import Owned
 

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from ppl.services.context import Context
 from ppl.store.assets import File, Secret, Version
 from ppl.store.base import ID_PATTERN
-from ppl.store.graphs import Runtime
+from ppl.store.deployments import Runtime
 
 
 def with_names(ctx: Context, lines: list[str]) -> list[str]:

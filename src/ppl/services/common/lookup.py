@@ -7,7 +7,7 @@ from typing import TypeVar
 from sqlalchemy import ColumnElement, select, true
 
 from ppl.access.roles import Role
-from ppl.errors import PplError, same_command_with
+from ppl.errors import PplError
 from ppl.services.common import naming
 from ppl.services.common.clock import moment
 from ppl.services.context import Context
@@ -16,6 +16,9 @@ from ppl.store.assets import Component
 from ppl.store.base import Named, Record
 from ppl.store.oversight import Proposal, TrashEntry
 from ppl.store.people import Owned, Team
+from ppl.suggestions import (
+    WithFlag,
+)
 
 N = TypeVar("N", bound=Named)
 W = TypeVar("W", bound=Owned)
@@ -100,7 +103,7 @@ def working_team(ctx: Context, role: Role = "developer") -> str:
                 raise PplError(
                     "ambiguous",
                     "You are in several teams, and none was named.",
-                    suggestion=same_command_with("--team", theirs[0]),
+                    suggestion=WithFlag("--team", theirs[0]),
                     fields={"team": f"one of {', '.join(theirs)}"},
                 )
             team_id = theirs[0]
@@ -141,7 +144,7 @@ def _several(ctx: Context, reference: str, found: Sequence[Named]) -> PplError:
         for record, team in zip(newest[:20], owners, strict=False)
     )
     if len(set(owners)) == len(owners):
-        error.suggestion = same_command_with("--team", "TEAM")
+        error.suggestion = WithFlag("--team", "TEAM")
     return error
 
 

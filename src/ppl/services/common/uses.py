@@ -9,8 +9,10 @@ from sqlalchemy.orm import Session
 from ppl.access.caller import Caller
 from ppl.access.seals import Effect
 from ppl.errors import PplError
+from ppl.store.applications import Application
+from ppl.store.backends import Backend
 from ppl.store.base import Named
-from ppl.store.graphs import Application, Backend, Deployment
+from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, Use
 from ppl.store.people import Owned
 

@@ -12,7 +12,7 @@ from ppl.api import component as api
 from ppl.api.backend import SETUP_SECONDS
 from ppl.api.calls import CallResult, null
 from ppl.build.build import Build
-from ppl.errors import PplError, same_command_with
+from ppl.errors import PplError
 from ppl.formats.comparison import compare
 from ppl.formats.model import Case, Manifest
 from ppl.graph.problem import unknown
@@ -27,7 +27,11 @@ from ppl.services.deployments import planning
 from ppl.services.workspace import LOCAL_RUNTIME
 from ppl.store.assets import File, Secret
 from ppl.store.base import new_id
-from ppl.store.graphs import Runtime
+from ppl.store.deployments import Runtime
+from ppl.suggestions import (
+    SeeDeployment,
+    WithFlag,
+)
 from ppl.typelang.literals import parse_literal
 from ppl.typelang.parse import parse_type
 
@@ -160,8 +164,8 @@ def _running(ctx: Context, plan: DeploymentPlan) -> Iterator[None]:
         with ctx.workspace.rollouts.trial(plan, SETUP_SECONDS, ctx.work.progress):
             yield
     except PplError as error:
-        if plan.id in error.suggestion:  # A trial is no deployment that could be looked up.
-            error.suggestion = same_command_with("--verbosity", "all")
+        if isinstance(error.suggestion, SeeDeployment):  # A trial is no deployment that could be looked up.
+            error.suggestion = WithFlag("--verbosity", "all")
         raise
     finally:
         for line in read_log(home, plan.id, tail=_PRINTED_LINES):
@@ -240,7 +244,7 @@ def _require_settings(
             "invalid",
             f"{manifest.name} cannot start without {', '.join(flags)}.",
             detail="A case in tests.yml can also set a parameter, a secret one too, to a value of its own.",
-            suggestion=same_command_with(*next(iter(flags.values()))),
+            suggestion=WithFlag(*next(iter(flags.values()))),
             fields={key: f"set it with {' '.join(flag)}" for key, flag in flags.items()},
         )
 

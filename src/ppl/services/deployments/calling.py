@@ -9,7 +9,7 @@ from ppl.api import deployment as api
 from ppl.api.calls import CallResult, TraceRow, null
 from ppl.api.fields import seconds_in
 from ppl.api.results import Link
-from ppl.errors import PplError, same_command_with
+from ppl.errors import PplError
 from ppl.graph.apply import vertex_named
 from ppl.limits import KB
 from ppl.runtime.logs import read_log
@@ -18,7 +18,10 @@ from ppl.services.common.clock import moment
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments import endpoints
-from ppl.store.graphs import Backend
+from ppl.store.backends import Backend
+from ppl.suggestions import (
+    WithFlag,
+)
 
 _AGENT_LOG_BYTES = 32 * KB
 
@@ -43,7 +46,7 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
                 # The traceback is in the detail already, so what is missing is the source.
                 error.suggestion = f"ppl backend pull {backend.id}"
             elif error.code == "type_mismatch" and body == b"null":
-                error.suggestion = same_command_with("--data", "JSON")
+                error.suggestion = WithFlag("--data", "JSON")
             raise
     result = CallResult(output=answer.output, output_type=answer.output_type)
     if request.trace:

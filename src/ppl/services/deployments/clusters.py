@@ -12,7 +12,7 @@ from ppl.runtime import capacity
 from ppl.runtime.drivers.ray.address import are_same
 from ppl.runtime.drivers.ray.survey import Cluster, survey
 from ppl.runtime.plan import DeploymentPlan
-from ppl.store.graphs import Runtime
+from ppl.store.deployments import Runtime
 
 _AT_ONCE = 8
 

@@ -17,7 +17,8 @@ from ppl.services.context import Context, serves
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments import endpoints
 from ppl.services.deployments.planning import Launch
-from ppl.store.graphs import Backend, Deployment, Endpoint, Runtime
+from ppl.store.backends import Backend
+from ppl.store.deployments import Deployment, Endpoint, Runtime
 
 
 @serves(api.DEPLOY)
@@ -97,7 +98,7 @@ def rollback_target(ctx: Context, backend: Backend, runtime: Runtime, reference:
     # A restart, or an earlier rollback, ran the same thing as its neighbour, and is no step back.
     passed_over = []
     for candidate in ctx.db.scalars(earlier):
-        ran = (candidate.revision, candidate.pins)
+        ran = (candidate.revision, candidate.content_ids)
         if candidate.status == "running" or candidate.rolled_back_from:
             passed_over.append(ran)
         elif ran not in passed_over:
@@ -120,7 +121,9 @@ def _place(ctx: Context, request: api.OnRuntime, verb: str) -> tuple[Backend, Ru
 
 
 def _again(ctx: Context, earlier: Deployment, runtime: Runtime) -> Launch:
-    return Launch(ctx, earlier.endpoint.backend, runtime, earlier.revision, earlier.graph, earlier.pins)
+    return Launch(
+        ctx, earlier.endpoint.backend, runtime, earlier.revision, earlier.graph, earlier.content_ids
+    )
 
 
 def _start(ctx: Context, launch: Launch, request: api.Restart, verb: str) -> api.Deployed:
@@ -155,7 +158,8 @@ def _joined(ctx: Context, launch: Launch) -> Deployment | None:
     """The same deploy, already under way. Another one under way is a conflict."""
     starting = endpoints.newest(ctx, launch.backend, launch.runtime, "deploying")
     if starting is None or (
-        (starting.revision, starting.pins) == (launch.revision, launch.pins) and not ctx.work.proposal_id
+        (starting.revision, starting.content_ids) == (launch.revision, launch.content_ids)
+        and not ctx.work.proposal_id
     ):
         return starting
     raise PplError(
@@ -171,7 +175,7 @@ def _add(ctx: Context, launch: Launch, request: api.Restart) -> Deployment:
         status="deploying",
         revision=launch.revision,
         graph=launch.graph,
-        pins=launch.pins,
+        content_ids=launch.content_ids,
         workers=launch.workers,
         setup_timeout=request.timeout,
         is_rollback=isinstance(request, api.Rollback),

@@ -14,7 +14,8 @@ from ppl.services.context import Context, serves
 from ppl.services.deployments import endpoints
 from ppl.services.node import node_id
 from ppl.store.assets import Content
-from ppl.store.graphs import Backend, Deployment, Endpoint, Runtime
+from ppl.store.backends import Backend
+from ppl.store.deployments import Deployment, Endpoint, Runtime
 
 
 @serves(api.LIST)
@@ -33,7 +34,7 @@ def get(ctx: Context, request: api.Get) -> api.Deployment:
     deployment = find(ctx, request.deployment)
     report = ctx.workspace.gateway.health().get(deployment.id)
     reported = {vertex.name: vertex for vertex in report.vertices} if report else {}
-    pinned = select(Content.version_id, Content.digest).where(Content.id.in_(deployment.pins.values()))
+    pinned = select(Content.version_id, Content.digest).where(Content.id.in_(deployment.content_ids.values()))
     digests = dict(ctx.db.execute(pinned).all())
     absent = {"deploying": "starting", "running": "restarting"}.get(deployment.status, "stopped")
     vertices = []

@@ -9,11 +9,15 @@ from sqlalchemy import select
 from ppl.access.seals import Effect
 from ppl.api.backend import Apply
 from ppl.api.deployment import Call, Deploy
-from ppl.errors import PplError, same_command_with
+from ppl.errors import PplError
 from ppl.services.common import lookup
 from ppl.services.context import Context
 from ppl.services.workspace import LOCAL_RUNTIME
-from ppl.store.graphs import LIVE, Backend, Deployment, DeploymentStatus, Endpoint, Runtime
+from ppl.store.backends import Backend
+from ppl.store.deployments import LIVE, Deployment, DeploymentStatus, Endpoint, Runtime
+from ppl.suggestions import (
+    WithFlag,
+)
 
 
 def new_key() -> str:
@@ -39,7 +43,7 @@ def chosen_runtime(ctx: Context, backend: Backend | None, reference: str) -> Run
         raise PplError(
             "ambiguous",
             f"The backend runs on several runtimes ({', '.join(live)}), so one must be named.",
-            suggestion=same_command_with(
+            suggestion=WithFlag(
                 "--runtime", unprotected[0] if unprotected and _may_guess(ctx) else "RUNTIME"
             ),
             fields={"runtime": f"one of {', '.join(live)}"},

@@ -14,12 +14,14 @@ from ppl.graph.infer import TypedGraph
 from ppl.graph.model import Graph, Vertex, effective_parameters, effective_replicas
 from ppl.graph.problem import Problem, command
 from ppl.graph.validate import deployable
-from ppl.runtime.plan import BoundFile, DeploymentPlan, OutputPlan, Resources, VertexPlan, WorkerPlan
+from ppl.runtime.plan import BoundFile, DeploymentPlan, OutputPlan, VertexPlan, WorkerPlan
 from ppl.services import secret
 from ppl.services.backends import graphs
 from ppl.services.context import Context
 from ppl.store.assets import Content, File, Secret, Version
-from ppl.store.graphs import Backend, Runtime
+from ppl.store.backends import Backend
+from ppl.store.deployments import Runtime
+from ppl.suggestions import GraphCommand
 
 
 class Launch:
@@ -32,14 +34,16 @@ class Launch:
         runtime: Runtime,
         revision: int,
         graph: Graph,
-        pins: Mapping[str, str] | None = None,
+        content_ids: Mapping[str, str] | None = None,
     ) -> None:
-        """`pins` gives the contents of an earlier deployment. Without it each version has its present one."""
+        """`content_ids` are those of an earlier deployment. By default each version has its present one."""
         self._ctx = ctx
         self.backend, self.runtime, self.revision, self.graph = backend, runtime, revision, graph
         self.versions = graphs.versions_in(ctx, graph.vertices.values())
-        self.pins = {key: (pins or {}).get(key, version.content_id) for key, version in self.versions.items()}
-        contents = ctx.db.scalars(select(Content).where(Content.id.in_(self.pins.values())))
+        self.content_ids = {
+            key: (content_ids or {}).get(key, version.content_id) for key, version in self.versions.items()
+        }
+        contents = ctx.db.scalars(select(Content).where(Content.id.in_(self.content_ids.values())))
         self._contents = {content.version_id: content for content in contents}
         self._signatures = {
             key: graphs.signature_of(version, self._contents[key]) for key, version in self.versions.items()
@@ -76,7 +80,7 @@ class Launch:
         try:
             typed = deployable(self.graph, self._signatures, name, self.runtime.id, self._record_problems())
         except PplError as error:
-            if self.revision != self.backend.revision and error.suggestion.startswith("ppl backend "):
+            if self.revision != self.backend.revision and isinstance(error.suggestion, GraphCommand):
                 # An edit would change the newest revision, which is not the one at fault.
                 error.suggestion = command("operations", name)
             raise
@@ -124,8 +128,7 @@ class Launch:
             cache = draft_cache(self.runtime.id, self.backend.team_id, version.component.name)
         files = {slot: self._files[file_id] for slot, file_id in vertex.files.items()}
         plan = worker_plan(content.manifest, content.digest, content.lock, cache, files)
-        plan.replicas = effective_replicas(vertex, self.runtime.id)
-        return plan
+        return msgspec.structs.replace(plan, replicas=effective_replicas(vertex, self.runtime.id))
 
     def _secrets_of(self, vertex: Vertex) -> Iterator[tuple[str, str]]:
         return graphs.secrets_on(self.runtime.id, vertex, self._signatures)
@@ -168,11 +171,7 @@ def worker_plan(
         lock=lock,
         cache=cache,
         files={declared.config_key: bound.get(slot) for slot, declared in manifest.files.items()},
-        streaming=manifest.streaming,
-        concurrency=manifest.concurrency,
-        timeout=manifest.timeout,
-        queue=manifest.queue,
-        resources=msgspec.convert(manifest.resources, Resources, from_attributes=True),
+        **manifest.settings(),
     )
 
 

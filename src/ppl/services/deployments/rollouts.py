@@ -18,8 +18,9 @@ from ppl.runtime.plan import DeploymentPlan
 from ppl.services.deployments import clusters, transitions
 from ppl.services.deployments.routes import current_routes
 from ppl.services.deployments.tasks import Task, Tasks
+from ppl.store.applications import Application
 from ppl.store.database import Database
-from ppl.store.graphs import LIVE, Application, Deployment, Endpoint
+from ppl.store.deployments import LIVE, Deployment, Endpoint
 from ppl.store.vault import Vault
 
 # A deploy waits this long for the old deployment to drain, and then leaves it to finish by itself.

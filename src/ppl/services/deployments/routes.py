@@ -4,7 +4,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ppl.runtime.plan import ApplicationRoute, EndpointRoute, Routes
-from ppl.store.graphs import Application, Deployment, Release
+from ppl.store.applications import Application, Release
+from ppl.store.deployments import Deployment
 
 
 def current_routes(db: Session) -> Routes:

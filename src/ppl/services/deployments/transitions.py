@@ -7,8 +7,9 @@ from sqlalchemy.orm import Session
 
 from ppl.errors import PplError
 from ppl.services.common import uses
-from ppl.store.graphs import Deployment
+from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, ProposalStatus
+from ppl.suggestions import SeeDeployment
 
 
 def started(db: Session, deployment_id: str) -> list[str]:
@@ -36,7 +37,7 @@ def failed(db: Session, deployment_id: str, error: PplError) -> None:
     deployment = _row(db, deployment_id)
     if deployment.status not in ("deploying", "running"):
         return
-    if not error.suggestion or deployment.id in error.suggestion:
+    if not error.suggestion or isinstance(error.suggestion, SeeDeployment):
         error.suggestion = f"ppl backend logs {deployment.endpoint.backend_id} --deployment {deployment.id}"
     deployment.failure = error.envelope()
     if deployment.status == "deploying":

@@ -14,8 +14,9 @@ from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
 from ppl.services.people.user import require_an_admin
 from ppl.store import search
+from ppl.store.applications import Application
 from ppl.store.assets import Component, File, Secret
-from ppl.store.graphs import Application, Backend
+from ppl.store.backends import Backend
 from ppl.store.people import Membership, Team, User
 
 

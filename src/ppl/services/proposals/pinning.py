@@ -15,9 +15,11 @@ from ppl.services.components import publishing
 from ppl.services.context import Context
 from ppl.services.deployments import deploying, endpoints
 from ppl.services.people import token
+from ppl.store.applications import Application
 from ppl.store.assets import Component, File, Secret, Version
+from ppl.store.backends import Backend
 from ppl.store.base import Named
-from ppl.store.graphs import Application, Backend, Runtime
+from ppl.store.deployments import Runtime
 from ppl.store.oversight import TrashEntry
 from ppl.store.people import Team, User
 

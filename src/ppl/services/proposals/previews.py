@@ -21,8 +21,10 @@ from ppl.services.context import Context
 from ppl.services.deployments import endpoints
 from ppl.services.proposals.pinning import Step
 from ppl.services.proposals.source_diff import folder_diff, line_diff
+from ppl.store.applications import Application, Release
 from ppl.store.assets import Content, Version
-from ppl.store.graphs import Application, Backend, Deployment, Release, Runtime
+from ppl.store.backends import Backend
+from ppl.store.deployments import Deployment, Runtime
 
 
 class Preview(Struct, kw_only=True):
@@ -87,7 +89,7 @@ class Previewer:
         if not isinstance(request, deployment.Restart):
             return
         coming = ctx.db.scalars(select(Deployment).filter_by(id=result.id)).one()
-        self.needed |= {*coming.pins, *uses.used_by(ctx.db, coming.id)}
+        self.needed |= {*coming.content_ids, *uses.used_by(ctx.db, coming.id)}
         self.preview.graph, _ = graph_views.typed_view(ctx, coming.graph, backend.name)
         against = (
             f"against revision {current.revision}, which runs there" if current else "nothing runs there now"
@@ -105,9 +107,9 @@ class Previewer:
             if vertex.builtin:
                 continue
             before = current.graph.vertices.get(name) if current else None
-            old = self._content(current.pins.get(before.version_id)) if current and before else None
+            old = self._content(current.content_ids.get(before.version_id)) if current and before else None
             new, version = (
-                self._content(coming.pins[vertex.version_id]),
+                self._content(coming.content_ids[vertex.version_id]),
                 versions.by_id(ctx, vertex.version_id),
             )
             if new and version and old is not new:

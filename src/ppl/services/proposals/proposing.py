@@ -13,13 +13,16 @@ from ppl.api.decoding import decode
 from ppl.api.operation import Operation
 from ppl.api.requests import Change
 from ppl.api.table import TABLE
-from ppl.errors import RUN_IT, PplError
+from ppl.errors import PplError
 from ppl.services.common import lookup, uses
 from ppl.services.context import Context, Work, serves_slowly
 from ppl.services.proposals import proposal as proposals
 from ppl.services.proposals.pinning import pin
 from ppl.services.proposals.previews import Previewer
 from ppl.store.oversight import Proposal, Use
+from ppl.suggestions import (
+    UNPROPOSED,
+)
 
 
 @serves_slowly(api.CREATE)
@@ -125,5 +128,5 @@ def _not_sealed(operation: Operation[Any, Any]) -> PplError:
     return PplError(
         "usage",
         f"This {operation.command} is not sealed, so it needs no proposal.",
-        suggestion=RUN_IT,
+        suggestion=UNPROPOSED,
     )

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import msgspec
 
 from ppl.errors import PplError
+from ppl.formats.model import Resources
 from ppl.runtime.capacity import Machine
 from ppl.runtime.drivers.ray.address import host_and_port
 from ppl.runtime.drivers.ray.launching import unreachable
 from ppl.runtime.drivers.ray.survey import Cluster
-from ppl.runtime.plan import Resources
 
 _T = TypeVar("_T")
 _CONNECT_SECONDS, _ANSWER_SECONDS = 1.5, 5

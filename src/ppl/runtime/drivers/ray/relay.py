@@ -12,9 +12,9 @@ from ray.exceptions import RayError
 import ray
 from ppl import __version__
 from ppl.errors import PplError
+from ppl.formats.model import Resources
 from ppl.runtime.capacity import describe
 from ppl.runtime.drivers.ray import actor, launching, messages
-from ppl.runtime.plan import Resources
 
 _CHUNK = 8 * 2**20
 _PLACEMENT_SECONDS = 30

@@ -14,7 +14,7 @@ from ppl.api.requests import Change
 from ppl.errors import PplError
 from ppl.services.context import Context
 from ppl.store.blobs import UPLOAD_ID
-from ppl.store.oversight import Replay
+from ppl.store.oversight import KeptAnswer
 
 
 class _Turn:
@@ -26,7 +26,7 @@ _turns: weakref.WeakValueDictionary[str, _Turn] = weakref.WeakValueDictionary()
 _turns_lock = threading.Lock()
 
 
-class Replayable:
+class IdempotentRequest:
     def __init__(self, ctx: Context, request: Change) -> None:
         self._ctx = ctx
         # An agent's keys are apart from its user's, so it cannot ask for an answer that a person was given.
@@ -48,36 +48,36 @@ class Replayable:
     def first_answer(self) -> bytes | None:
         ctx = self._ctx
         with ctx.reading():
-            replay = ctx.db.get(Replay, self._key)
-        if replay is None:
+            kept = ctx.db.get(KeptAnswer, self._key)
+        if kept is None:
             return None
-        if replay.fingerprint != self._fingerprint:
+        if kept.fingerprint != self._fingerprint:
             raise PplError(
                 "conflict",
                 "This idempotency key was already used for another request.",
                 suggestion="Use a new key for a new request.",
                 fields={"idempotency_key": "already used"},
             )
-        if replay.was_sealed and time.time() >= ctx.caller.commit_until:
+        if kept.was_sealed and time.time() >= ctx.caller.commit_until:
             raise PplError(
                 "login_required", "Type your password again to see this answer.", suggestion="ppl login"
             )
-        return ctx.workspace.vault.decrypt(replay.encrypted_answer)
+        return ctx.workspace.vault.decrypt(kept.encrypted_answer)
 
     def remember(self, answer: bytes) -> None:
         ctx = self._ctx
-        replay = Replay(
+        kept = KeptAnswer(
             key=self._key,
             fingerprint=self._fingerprint,
             encrypted_answer=ctx.workspace.vault.encrypt(answer),
             was_sealed=bool(ctx.work.effects),
             created_at=time.time(),
         )
-        ctx.db.merge(replay)
+        ctx.db.merge(kept)
 
     def forget(self) -> None:
-        if replay := self._ctx.db.get(Replay, self._key):
-            self._ctx.db.delete(replay)
+        if kept := self._ctx.db.get(KeptAnswer, self._key):
+            self._ctx.db.delete(kept)
 
 
 def _hash(content: bytes) -> str:

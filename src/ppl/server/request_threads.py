@@ -13,7 +13,7 @@ from ppl.api.operation import Operation
 from ppl.api.session import PROFILE_HEADER
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
-from ppl.server.dispatch import Call
+from ppl.server.dispatch import Incoming
 
 T = TypeVar("T")
 
@@ -27,9 +27,9 @@ def in_thread(work: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
     return asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)
 
 
-def call_of(request: Request, operation: Operation[Any, Any], progress: Progress = silent) -> Call:
+def incoming_of(request: Request, operation: Operation[Any, Any], progress: Progress = silent) -> Incoming:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    return Call(
+    return Incoming(
         operation=operation,
         token=token.strip() if scheme.lower() == "bearer" else "",
         profile=request.headers.get(PROFILE_HEADER, ""),

@@ -1,41 +1,16 @@
-"""Tables of backends, where they run, and the applications over them."""
+"""Tables of runtimes, and of what is deployed on them."""
 
 from typing import Any, Literal
 
 from sqlalchemy import ForeignKey, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from ppl.graph.edits import Edit
 from ppl.graph.model import Graph
-from ppl.store.base import Json, Named, Record, Table, owned_indexes
-from ppl.store.people import Owned
+from ppl.store.backends import Backend
+from ppl.store.base import Json, Named, Record
 
 DeploymentStatus = Literal["deploying", "running", "failed", "tearing_down", "stopped"]
 LIVE: tuple[DeploymentStatus, ...] = ("deploying", "running")
-
-
-class Backend(Owned):
-    __tablename__ = "backends"
-    __table_args__ = owned_indexes("backends")
-    noun, prefix = "backend", "bkd"
-
-    revision: Mapped[int] = mapped_column(default=0)
-    # The replay of the log, kept so that an edit need not read the log.
-    graph: Mapped[Graph] = mapped_column(Json(Graph), deferred=True)
-    vertex_count: Mapped[int] = mapped_column(default=0)
-
-
-class LogEntry(Table):
-    __tablename__ = "log_entries"
-
-    backend_id: Mapped[str] = mapped_column(ForeignKey("backends.id", ondelete="CASCADE"), primary_key=True)
-    number: Mapped[int] = mapped_column(primary_key=True)
-    edit: Mapped[Edit] = mapped_column(Json(Edit), deferred=True)
-    operation: Mapped[str]
-    summary: Mapped[str]
-    user_name: Mapped[str]
-    profile: Mapped[str]
-    created_at: Mapped[float]
 
 
 class Runtime(Named):
@@ -83,7 +58,7 @@ class Deployment(Record):
     revision: Mapped[int]
     graph: Mapped[Graph] = mapped_column(Json(Graph), deferred=True)
     # The content of each version, by version id, so that a later overwrite changes nothing here.
-    pins: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]), deferred=True)
+    content_ids: Mapped[dict[str, str]] = mapped_column("pins", Json(dict[str, str]), deferred=True)
     # What the gateway is told. It holds secrets, so it is encrypted, and dropped when the deployment ends.
     encrypted_plan: Mapped[str | None] = mapped_column(deferred=True)
     # The cache folders that it writes, which the collector must leave.
@@ -100,27 +75,3 @@ class Deployment(Record):
     created_by: Mapped[str]
 
     endpoint: Mapped[Endpoint] = relationship(lazy="joined", innerjoin=True)
-
-
-class Application(Owned):
-    __tablename__ = "applications"
-    __table_args__ = owned_indexes("applications")
-    noun, prefix = "application", "app"
-
-    key: Mapped[str]
-    # The number of the release being served.
-    release: Mapped[int | None]
-
-
-class Release(Table):
-    __tablename__ = "application_releases"
-
-    application_id: Mapped[str] = mapped_column(
-        ForeignKey("applications.id", ondelete="CASCADE"), primary_key=True
-    )
-    number: Mapped[int] = mapped_column(primary_key=True)
-    digest: Mapped[str]
-    # Endpoint ids by role.
-    roles: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]))
-    rolled_back_from: Mapped[bool] = mapped_column(default=False)
-    created_at: Mapped[float]
