@@ -35,7 +35,7 @@ def base_url(home: Home, address: Address) -> str:
 def listen(home: Home, address: Address) -> socket.socket:
     port = _port(home, address)
     try:
-        return _bind(address.host, port)
+        return bind(address.host, port)
     except OSError as error:
         move = "give the gateway another port" if address.port else f"delete {_port_file(home)}"
         raise PplError(
@@ -46,9 +46,10 @@ def listen(home: Home, address: Address) -> socket.socket:
         ) from error
 
 
-def _bind(host: str, port: int) -> socket.socket:
+def bind(host: str, port: int) -> socket.socket:
+    """Opens the gateway's port or the API's. The host `::` takes IPv4 callers too."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    return socket.create_server((host, port), family=family, backlog=2048)
+    return socket.create_server((host, port), family=family, backlog=2048, dualstack_ipv6=host == "::")
 
 
 def _port_file(home: Home) -> Path:
@@ -70,6 +71,6 @@ def _port(home: Home, address: Address) -> int:
 
 def _free_port(host: str) -> int:
     for port in random.SystemRandom().sample(_PORTS, 100):
-        with contextlib.suppress(OSError), _bind(host, port):
+        with contextlib.suppress(OSError), bind(host, port):
             return port
     raise PplError("unavailable", f"The gateway found no port to listen on at {host}.")

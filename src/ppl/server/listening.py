@@ -18,17 +18,12 @@ _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def listen(home: Home, options: Run) -> socket.socket:
-    """With no port given it is the last one, if that is still free."""
-    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
-
-    def bind(port: int) -> socket.socket:
-        return socket.create_server((options.host, port), family=family, backlog=2048)
-
+    """Opens the API's port. If none is given, it takes the port of the last run while that is free."""
     if options.port is None and (earlier := own_urls(home)):
         with contextlib.suppress(OSError):
-            return bind(urlsplit(earlier[-1]).port or 0)
+            return address.bind(options.host, urlsplit(earlier[-1]).port or 0)
     try:
-        return bind(options.port or 0)
+        return address.bind(options.host, options.port or 0)
     except OSError as error:
         raise PplError(
             "unavailable",
