@@ -12,6 +12,7 @@ from ppl import __version__, server_record
 from ppl.api.server import Run
 from ppl.errors import PplError
 from ppl.home import Home
+from ppl.runtime.http import HttpProtocol, raise_descriptor_limit
 from ppl.server import listening
 from ppl.server.activity import Activity
 from ppl.server.app import create_app
@@ -49,12 +50,13 @@ class Server:
             self._app,
             ssl_certfile=options.tls_cert or None,
             ssl_keyfile=options.tls_key or None,
+            http=HttpProtocol,
             ws="none",
             lifespan="off",
             log_config=None,
             access_log=False,
             server_header=False,
-            # Or any local program could choose the address that its password guesses are counted against.
+            # With these trusted, a local program could dodge the limit on password guesses by address.
             proxy_headers=False,
             timeout_graceful_shutdown=3,
         )
@@ -63,6 +65,7 @@ class Server:
         self._stopping = threading.Event()
 
     def run(self) -> None:
+        raise_descriptor_limit()
         workspace = self._workspace
         workspace.blobs.expire_uploads(0)
         self._revive()
