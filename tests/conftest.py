@@ -1,7 +1,8 @@
-"""Fixtures for end-to-end tests. A server takes a second to start, so share `workspace` where you can."""
+"""A server takes a second to start, so share `workspace`, and mark tests of rules as `in_process`."""
 
 import os
 import signal
+import sys
 
 import pytest
 
@@ -11,6 +12,9 @@ from harness import Workspace  # noqa: E402 (after its assertions are set to exp
 
 # A shell starts a background job with SIGINT ignored, and every command under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Where this is set, each of the many processes would compile every edited source file again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 
 def pytest_xdist_auto_num_workers():
@@ -26,16 +30,23 @@ def package_cache(tmp_path_factory):
     return os.environ.get("PPL_PACKAGE_CACHE", str(shared))
 
 
+def _new_workspace(request, root, package_cache):
+    kind = Workspace
+    if request.node.get_closest_marker("in_process"):
+        from in_process import InProcessWorkspace as kind
+    return kind(root, PPL_PACKAGE_CACHE=package_cache)
+
+
 @pytest.fixture(scope="module")
-def workspace(tmp_path_factory, package_cache):
+def workspace(request, tmp_path_factory, package_cache):
     """A running server with the person logged in, shared by the tests of one module."""
-    with Workspace(tmp_path_factory.mktemp("workspace"), PPL_PACKAGE_CACHE=package_cache) as workspace:
+    with _new_workspace(request, tmp_path_factory.mktemp("workspace"), package_cache) as workspace:
         workspace.login()
         yield workspace
 
 
 @pytest.fixture
-def fresh(tmp_path_factory, package_cache):
-    """An empty home: no server, no login."""
-    with Workspace(tmp_path_factory.mktemp("fresh"), PPL_PACKAGE_CACHE=package_cache) as workspace:
+def fresh(request, tmp_path_factory, package_cache):
+    """An empty home: no login, and no server yet unless the test is `in_process`."""
+    with _new_workspace(request, tmp_path_factory.mktemp("fresh"), package_cache) as workspace:
         yield workspace

@@ -30,6 +30,8 @@ PPL = str(Path(sys.executable).with_name("ppl"))
 PASSWORD = "correct horse battery"
 ERROR_KEYS = {"error", "code", "detail", "suggestion", "fields", "trace_id", "status_code"}
 PATIENCE = 180
+_ON_POSTGRES = os.environ.get("PPL_TEST_ON_POSTGRES") == "1"
+_NOT_INHERITED = ("PPL_", "PYTEST_CURRENT_TEST")
 
 
 def words_of(command):
@@ -42,7 +44,7 @@ def eventually(check, seconds=30):
     deadline = time.monotonic() + seconds
     while not (value := check()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(0.02)
     return value
 
 
@@ -193,19 +195,21 @@ class Terminal:
 class Workspace:
     """A home and a working folder under `root`. As a context manager it leaves no process behind."""
 
+    actor = Actor
+
     def __init__(self, root, **variables):
         self.home = Path(root, "home")
         self.folder = Path(root, "work")
         self.folder.mkdir(parents=True)
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith("PPL_")}
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
         path = f"{Path(PPL).parent}{os.pathsep}{os.environ['PATH']}"
         self.environment = inherited | {"PPL_HOME": str(self.home), "PATH": path} | variables
         self._database = contextlib.ExitStack()
-        if os.environ.get("PPL_TEST_ON_POSTGRES") == "1" and "PPL_DATABASE_URL" not in variables:
+        if _ON_POSTGRES and "PPL_DATABASE_URL" not in variables:
             from databases import new_database
 
             self.environment["PPL_DATABASE_URL"] = self._database.enter_context(new_database())
-        self.person = Actor(self)
+        self.person = self.actor(self)
         self._agents = {}
 
     def __enter__(self):
@@ -224,7 +228,7 @@ class Workspace:
         if profile not in self._agents:
             status, body = self.person.post("token create", {"profile": profile, "yes": True})
             assert status == 200, body
-            self._agents[profile] = Actor(self, body["data"]["token"])
+            self._agents[profile] = self.actor(self, body["data"]["token"])
         return self._agents[profile]
 
     @property
@@ -280,7 +284,7 @@ class Workspace:
 
     def processes(self):
         """The server, the gateway and their descendants, found by the pids that this home records."""
-        pids = [self.record["pid"]] if self.record else []
+        pids = [self.record["pid"]] if self.record and self.record["pid"] != os.getpid() else []
         if (self.home / "run").exists():
             from ppl.home import Home
             from ppl.runtime.control import Gateway

@@ -13,6 +13,8 @@ from browser import chromium, open_page
 from harness import eventually, post
 from ppl import sandbox
 
+pytestmark = pytest.mark.downloads
+
 SENTENCES = ["The cat sleeps on the sofa.", "A kitten is napping on the couch.", "Interest rates rose again."]
 
 

@@ -26,6 +26,8 @@ from scenes import (
     upload,
 )
 
+pytestmark = pytest.mark.in_process
+
 # By operation: commands that a person could run, each with its request where the client has a part in it.
 SEALED = {
     "component promote": [("draft", {"component": "draft"})],

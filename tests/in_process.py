@@ -1,0 +1,90 @@
+"""The harness without a process for each command or for the server. It is for tests of rules.
+
+    pytestmark = pytest.mark.in_process    # the fixtures `workspace` and `fresh` now give these
+
+The CLI's `main` runs in the test's thread, and the real server in another thread. Components still run in
+real workers. `Actor.start` and `Actor.terminal` still start the real `ppl`, which talks to that server.
+
+The server shares the test's pid and environment variables. So a test needs `harness.Workspace` if it stops
+or kills the server, reads its log, or has `ppl` run another program.
+"""
+
+import contextlib
+import io
+import os
+import subprocess
+import sys
+import threading
+from unittest import mock
+
+from harness import Actor, Workspace, eventually, words_of
+from ppl.api.server import Run
+from ppl.cli.main import main
+from ppl.home import Home
+from ppl.server.lifecycle import Server
+
+
+class InProcessActor(Actor):
+    def run(self, *command, stdin=b"", cwd=None, env=None):
+        # The streams, variables and working folder are the whole process's, so only one thread may use them.
+        if threading.current_thread() is not threading.main_thread():
+            return super().run(*command, stdin=stdin, cwd=cwd, env=env)
+        words = words_of(command)
+        given = io.BytesIO(stdin.encode() if isinstance(stdin, str) else stdin)
+        stdin, stdout, stderr = (io.TextIOWrapper(stream) for stream in (given, io.BytesIO(), io.BytesIO()))
+        with (
+            _variables(self.environment(env)),
+            contextlib.chdir(cwd or self.workspace.folder),
+            mock.patch.multiple(sys, stdin=stdin, stdout=stdout, stderr=stderr),
+        ):
+            status = main(words)
+        return subprocess.CompletedProcess(["ppl", *words], status, _written(stdout), _written(stderr))
+
+
+class InProcessWorkspace(Workspace):
+    """Its server runs for as long as the `with` block."""
+
+    actor = InProcessActor
+
+    def __enter__(self):
+        home = Home(self.home)
+        for folder in (home.root, home.run):
+            folder.mkdir(mode=0o700)
+        with contextlib.ExitStack() as stack:
+            stack.push(super().__exit__)
+            stack.enter_context(_variables(os.environ | self.environment))
+            server = Server(home, Run(), idle_seconds=None)
+            # The server has taken the database's address, and no command needs it.
+            self.environment.pop("PPL_DATABASE_URL", None)
+            thread = threading.Thread(target=server.run, name="server", daemon=True)
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(server.stop)
+            eventually(lambda: self.record)
+            self._running = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._running.close()
+
+
+@contextlib.contextmanager
+def _variables(wanted):
+    """Touches only those that differ, since the server's threads are reading the others."""
+    before = dict(os.environ)
+    _change_variables(before, wanted)
+    try:
+        yield
+    finally:
+        _change_variables(wanted, before)
+
+
+def _change_variables(old, new):
+    for name in old.keys() - new.keys():
+        os.environ.pop(name, None)
+    os.environ.update(new.items() - old.items())
+
+
+def _written(stream):
+    stream.flush()
+    return stream.buffer.getvalue().decode()
