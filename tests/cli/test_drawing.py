@@ -7,6 +7,7 @@ from ppl.cli.human.binary import without_base64
 from ppl.cli.human.graph import draw
 from ppl.cli.human.outcomes import outcome
 from ppl.cli.human.tables import table
+from ppl.cli.human.views import view
 from ppl.command.arguments import output_keys
 from ppl.command.parser import parse
 from ppl.typelang.parse import parse_type
@@ -76,3 +77,11 @@ def test_every_change_has_its_line():
             done, then = outcome(invocation, dict.fromkeys(output_keys(operation), "x"))
             assert done[0].isalnum() and "{" not in done + then
             assert not then or parse(shlex.split(then)[1:], "human").operation
+
+
+def test_people_see_sizes():
+    vertex = {"name": "v", "memory": 52_400_000, "calls": 2000}
+    lines = view(parse(["deployment", "get", "d"], "human"), {"id": "d", "vertices": [vertex]}, None)
+    assert list(lines)[-1].plain.split() == ["v", "52.4", "MB", "2000"]
+    lines = view(parse(["file", "list"], "human"), {"count": 1, "items": [{"bytes": 1500}]}, None)
+    assert [line.plain for line in lines] == ["SIZE", "1.5 kB"]

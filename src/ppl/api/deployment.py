@@ -10,7 +10,7 @@ from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.backend import SETUP_SECONDS, BackendName, RevisionFlag, RuntimeFlag, Timeout
 from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag, null
-from ppl.api.fields import Count, Duration, flag, positional, wire
+from ppl.api.fields import Count, Duration, Size, flag, positional, wire
 from ppl.api.operation import In, Operation
 from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Link, Page, Result
@@ -45,6 +45,8 @@ class VertexHealth(Result, kw_only=True):
     calls: int
     errors: int
     latency_ms: float
+    # In use now, by all of its workers together.
+    memory: Size = 0
 
 
 class Deployment(Deployed, kw_only=True):

@@ -66,6 +66,8 @@ Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Sentence = Annotated[str, Meta(max_length=10_000)]
 Duration = Annotated[str, Meta(pattern=r"^[0-9]{1,6}[smhd]$")]
 Json = Any
+# In a result: a number of bytes, which people see as a size such as 1.2 GB.
+Size = Annotated[int, Meta(extra={"size": True})]
 
 
 def seconds_in(duration: Duration) -> int:

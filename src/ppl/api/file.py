@@ -8,7 +8,7 @@ from msgspec import UNSET, UnsetType
 from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
-from ppl.api.fields import Name, flag, positional, spills, wire
+from ppl.api.fields import Name, Size, flag, positional, spills, wire
 from ppl.api.operation import Operation
 from ppl.api.reads import getter, listing
 from ppl.api.requests import Change, Request, Search
@@ -23,7 +23,7 @@ class FileRow(Result, kw_only=True):
     display_name: str
     status: Literal["ready"]
     type: str
-    bytes: int
+    bytes: Size
     team_id: str
     created_at: datetime
 

@@ -5,6 +5,8 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
+from ppl.api.fields import Size
+
 Row = TypeVar("Row")
 
 
@@ -18,7 +20,7 @@ class Page(Struct, Generic[Row]):
 
 
 class Truncated(Result, kw_only=True):
-    bytes: int
+    bytes: Size
     preview: str
     path: str
 

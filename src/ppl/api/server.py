@@ -7,7 +7,7 @@ from msgspec import Meta
 from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
-from ppl.api.fields import flag, positional, wire
+from ppl.api.fields import Size, flag, positional, wire
 from ppl.api.operation import Operation
 from ppl.api.requests import Change, Request
 from ppl.api.results import Result
@@ -57,7 +57,7 @@ class Backup(Result, kw_only=True):
 
 class SavedBackup(Backup, kw_only=True):
     path: str
-    bytes: int
+    bytes: Size
 
 
 START = Operation(

@@ -5,6 +5,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
+from msgspec import inspect as kinds
 from rich.filesize import decimal
 from rich.text import Text
 
@@ -50,6 +51,24 @@ def age(timestamp: str) -> str:
     return "just now"
 
 
+def with_sizes(value: Any, kind: kinds.Type) -> Any:
+    """`value`, with each number that its type declares as a `Size` written out as one."""
+    match kind, value:
+        case kinds.Metadata(extra={"size": True}), int():
+            return decimal(value)
+        case ((kinds.Metadata(type=inner) | kinds.UnionType(types=[inner, *_])), _):
+            return with_sizes(value, inner)
+        case kinds.ListType(item_type=inner), list():
+            return [with_sizes(item, inner) for item in value]
+        case kinds.StructType(fields=fields), dict():
+            return value | {
+                field.name: with_sizes(value[field.name], field.type)
+                for field in fields
+                if field.name in value
+            }
+    return value
+
+
 def label(key: str) -> str:
     return {"vertex_count": "vertices", "member_count": "members", "bytes": "size", "read_me": "readme"}.get(
         key, key.removesuffix("_at").replace("_", " ")
@@ -69,7 +88,7 @@ def cell(key: str, value: Any) -> Text:
             return Text(age(value))
         case str():
             return one_line(value, "cyan" if key == "id" else "bold" if key == "name" else "")
-        case int() if key in ("bytes", "memory"):
+        case int() if key == "memory":
             return Text(decimal(value))
         case float():
             return Text(f"{round(value, 2):g}")

@@ -8,15 +8,15 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
+from msgspec.inspect import type_info
 from rich.console import RenderableType
-from rich.filesize import decimal
 from rich.highlighter import JSONHighlighter
 from rich.text import Text
 
 from ppl.cli.human.graph import draw
 from ppl.cli.human.outcomes import emptiness, outcome
 from ppl.cli.human.tables import record, table
-from ppl.cli.human.text import compact, harmless, one_line, plain
+from ppl.cli.human.text import compact, harmless, one_line, plain, with_sizes
 from ppl.command.answers import data_of, is_mutation
 from ppl.command.parser import Invocation
 
@@ -28,14 +28,15 @@ _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "
 
 
 def view(invocation: Invocation, body: Any, width: int | None) -> Lines:
-    operation, data = invocation.operation, data_of(body)
+    operation = invocation.operation
+    data = with_sizes(data_of(body), type_info(operation.output or operation.result))
     special = None if invocation.fields else _VIEWS.get(operation.name)
     if is_mutation(body) and data.get("dry_run") and not invocation.fields:
         yield from _rehearsal(invocation, data, width)
     elif special:
         yield from special(data, width)
     elif operation.kind in ("page", "array"):
-        yield from _list(invocation, body, width)
+        yield from _list(invocation, data, width)
     elif is_mutation(body) and not invocation.fields:
         yield from _change(invocation, data)
     else:
@@ -171,7 +172,7 @@ def _call(call: dict[str, Any], width: int | None) -> Lines:
         yield Text()
     if "truncated" in call:
         saved = call["truncated"]
-        yield one_line(f"{call['output_type']} of {decimal(saved['bytes'])}, saved at {saved['path']}")
+        yield one_line(f"{call['output_type']} of {saved['bytes']}, saved at {saved['path']}")
     elif "path" in call:
         yield one_line(f"Saved at {call['path']}")
     elif "Bytes" in call["output_type"] or "Image" in call["output_type"]:
