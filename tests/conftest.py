@@ -30,23 +30,34 @@ def package_cache(tmp_path_factory):
     return os.environ.get("PPL_PACKAGE_CACHE", str(shared))
 
 
-def _new_workspace(request, root, package_cache):
+def _workspace_maker(request, tmp_path_factory, package_cache):
     kind = Workspace
     if request.node.get_closest_marker("in_process"):
+        # The server is slow to import, and many test files never need it.
         from in_process import InProcessWorkspace as kind
-    return kind(root, PPL_PACKAGE_CACHE=package_cache)
+
+    def make(**variables):
+        return kind(tmp_path_factory.mktemp("workspace"), PPL_PACKAGE_CACHE=package_cache, **variables)
+
+    return make
 
 
 @pytest.fixture(scope="module")
 def workspace(request, tmp_path_factory, package_cache):
     """A running server with the person logged in, shared by the tests of one module."""
-    with _new_workspace(request, tmp_path_factory.mktemp("workspace"), package_cache) as workspace:
+    with _workspace_maker(request, tmp_path_factory, package_cache)() as workspace:
         workspace.login()
         yield workspace
 
 
 @pytest.fixture
-def fresh(request, tmp_path_factory, package_cache):
+def new_workspace(request, tmp_path_factory, package_cache):
+    """Makes empty homes with variables of their own: `with new_workspace(PPL_SANDBOX="none") as one:`."""
+    return _workspace_maker(request, tmp_path_factory, package_cache)
+
+
+@pytest.fixture
+def fresh(new_workspace):
     """An empty home: no login, and no server yet unless the test is `in_process`."""
-    with _new_workspace(request, tmp_path_factory.mktemp("fresh"), package_cache) as workspace:
+    with new_workspace() as workspace:
         yield workspace

@@ -195,7 +195,7 @@ class Terminal:
 class Workspace:
     """A home and a working folder under `root`. As a context manager it leaves no process behind."""
 
-    actor = Actor
+    actor_type = Actor
 
     def __init__(self, root, **variables):
         self.home = Path(root, "home")
@@ -209,7 +209,7 @@ class Workspace:
             from databases import new_database
 
             self.environment["PPL_DATABASE_URL"] = self._database.enter_context(new_database())
-        self.person = self.actor(self)
+        self.person = self.holder_of(None)
         self._agents = {}
 
     def __enter__(self):
@@ -223,12 +223,16 @@ class Workspace:
         """Log the person in, which also reopens their commit window."""
         return self.person("login", "--password-stdin", *flags, stdin=password + "\n")
 
+    def holder_of(self, token):
+        """An actor with this token. With None, it uses the stored login."""
+        return self.actor_type(self, token)
+
     def agent(self, profile="general"):
         """An agent with a token of its own, so that the person's commit window stays open."""
         if profile not in self._agents:
             status, body = self.person.post("token create", {"profile": profile, "yes": True})
             assert status == 200, body
-            self._agents[profile] = self.actor(self, body["data"]["token"])
+            self._agents[profile] = self.holder_of(body["data"]["token"])
         return self._agents[profile]
 
     @property

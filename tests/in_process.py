@@ -6,22 +6,26 @@ The CLI's `main` runs in the test's thread, and the real server in another threa
 real workers. `Actor.start` and `Actor.terminal` still start the real `ppl`, which talks to that server.
 
 The server shares the test's pid and environment variables. So a test needs `harness.Workspace` if it stops
-or kills the server, reads its log, or has `ppl` run another program.
+or kills the server, checks how a password is hashed, or has `ppl` run another program.
 """
 
 import contextlib
 import io
+import logging
 import os
 import subprocess
 import sys
 import threading
 from unittest import mock
 
+import argon2
+
 from harness import Actor, Workspace, eventually, words_of
 from ppl.api.server import Run
 from ppl.cli.main import main
 from ppl.home import Home
 from ppl.server.lifecycle import Server
+from ppl.server.logs import start_logging
 
 
 class InProcessActor(Actor):
@@ -44,7 +48,7 @@ class InProcessActor(Actor):
 class InProcessWorkspace(Workspace):
     """Its server runs for as long as the `with` block."""
 
-    actor = InProcessActor
+    actor_type = InProcessActor
 
     def __enter__(self):
         home = Home(self.home)
@@ -53,6 +57,8 @@ class InProcessWorkspace(Workspace):
         with contextlib.ExitStack() as stack:
             stack.push(super().__exit__)
             stack.enter_context(_variables(os.environ | self.environment))
+            stack.enter_context(_logging_to(home))
+            stack.enter_context(_cheap_password_hashes())
             server = Server(home, Run(), idle_seconds=None)
             # The server has taken the database's address, and no command needs it.
             self.environment.pop("PPL_DATABASE_URL", None)
@@ -66,6 +72,26 @@ class InProcessWorkspace(Workspace):
 
     def __exit__(self, *_):
         self._running.close()
+
+
+@contextlib.contextmanager
+def _logging_to(home):
+    """The server's log, beside pytest's own handlers. `start_logging` adds nothing where there are some."""
+    with mock.patch.object(logging.root, "handlers", []):
+        start_logging(home, to_stderr=False)
+        (handler,) = logging.root.handlers
+    logging.root.addHandler(handler)
+    with contextlib.closing(handler):
+        try:
+            yield
+        finally:
+            logging.root.removeHandler(handler)
+
+
+def _cheap_password_hashes():
+    """A real hash is slow on purpose. A hash names its own cost, so checking one becomes quick as well."""
+    cheapest = argon2.PasswordHasher.from_parameters(argon2.profiles.CHEAPEST)
+    return mock.patch.object(argon2.PasswordHasher, "hash", cheapest.hash)
 
 
 @contextlib.contextmanager

@@ -8,6 +8,8 @@ from ppl.client import Client
 from scenes import SUFFIX, call, chain, data, publish, release
 from wheels import write_wheel
 
+pytestmark = pytest.mark.in_process
+
 
 @pytest.fixture
 def agent(workspace):

@@ -5,6 +5,8 @@ import pytest
 
 from scenes import SUFFIX, call, chain, chain_file, code, data, publish, upload
 
+pytestmark = pytest.mark.in_process
+
 
 @pytest.fixture(scope="module")
 def agent(workspace):

@@ -7,6 +7,8 @@ import pytest
 
 from scenes import call, chain, chain_file, publish
 
+pytestmark = pytest.mark.in_process
+
 
 @pytest.fixture(scope="module")
 def agent(workspace):

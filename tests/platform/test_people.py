@@ -2,8 +2,10 @@ import sqlite3
 
 import pytest
 
-from harness import PASSWORD, Actor, post
+from harness import PASSWORD, post
 from scenes import chain, code, data, publish, upload
+
+pytestmark = pytest.mark.in_process
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +20,7 @@ def people(workspace):
         ("outsider", "developer", "ads"),
     ]:
         admin(f"user create {name} --role {role} --team {team} --password-stdin --yes", stdin=PASSWORD)
-        logins[name] = Actor(workspace, log_in(workspace, name, PASSWORD)[1]["data"]["token"])
+        logins[name] = workspace.holder_of(log_in(workspace, name, PASSWORD)[1]["data"]["token"])
     return logins
 
 
@@ -27,7 +29,7 @@ def log_in(workspace, user, password, **more):
 
 
 def agent_of(person):
-    return Actor(person.workspace, person("token create --profile general --yes")["token"])
+    return person.workspace.holder_of(person("token create --profile general --yes")["token"])
 
 
 def test_a_teams_records_are_its_own_until_a_release(people):
@@ -90,7 +92,7 @@ def test_tokens_and_service_users(workspace, people):
     admin = workspace.person
     admin("user create ci --service --role maintainer --yes")
     printed = admin.text("token create --profile ci-cd --user ci --name nightly --yes")
-    ci = Actor(workspace, printed.removesuffix("\n"))
+    ci = workspace.holder_of(printed.removesuffix("\n"))
     assert ci("whoami --fields user,profile") == {"user": "ci", "profile": "ci-cd"}
     for command in ("mode general", "--agent=general whoami"):
         assert ci.fails(command)["code"] == "forbidden"
@@ -101,14 +103,14 @@ def test_tokens_and_service_users(workspace, people):
     assert printed.strip() not in str(admin("token list"))
     admin("token revoke nightly --yes")
     assert ci.fails("whoami")["code"] == "not_logged_in"
-    expired = Actor(workspace, admin("token create --profile general --ttl 0s --yes")["token"])
+    expired = workspace.holder_of(admin("token create --profile general --ttl 0s --yes")["token"])
     assert expired.fails("whoami")["code"] == "not_logged_in"
 
 
 def test_a_disabled_user_and_the_last_admin(workspace, people):
     admin = workspace.person
     admin("user create leaver --password-stdin --yes", stdin=PASSWORD)
-    agent = agent_of(Actor(workspace, data(log_in(workspace, "leaver", PASSWORD))["token"]))
+    agent = agent_of(workspace.holder_of(data(log_in(workspace, "leaver", PASSWORD))["token"]))
     admin("user disable leaver --yes")
     assert agent.fails("whoami")["code"] == code(log_in(workspace, "leaver", PASSWORD)) == "not_logged_in"
     for command in (
@@ -121,7 +123,7 @@ def test_a_disabled_user_and_the_last_admin(workspace, people):
 
 def test_an_agent_cannot_replay_a_persons_answer(workspace):
     request = {"profile": "general", "idempotency_key": "known", "yes": True}
-    person = Actor(workspace, data(log_in(workspace, "admin", PASSWORD))["token"])
+    person = workspace.holder_of(data(log_in(workspace, "admin", PASSWORD))["token"])
     assert data(person.post("token create", request)) == data(person.post("token create", request))
     assert code(workspace.agent().post("token create", request)) == "sealed"
     person("--agent=general whoami")
@@ -140,8 +142,14 @@ def test_changes_and_refusals_are_audited_and_logged(workspace):
     assert error["trace_id"] in (workspace.home / "logs/server.log").read_text()
 
 
+@pytest.fixture
+def fresh(new_workspace):
+    """Always on SQLite, because the test ages a login by editing that file."""
+    with new_workspace(PPL_DATABASE_URL="") as fresh:
+        yield fresh
+
+
 def test_recovery_guessing_and_the_end_of_the_window(fresh):
-    fresh.environment["PPL_DATABASE_URL"] = ""  # The test ages a login by editing the SQLite file.
     assert code(log_in(fresh, "intruder", PASSWORD)) == "forbidden"
     recovery = fresh.login()["recovery_code"]
     assert "recovery_code" not in fresh.login()

@@ -6,6 +6,8 @@ from harness import post
 from scenes import SUFFIX, application_folder, call, chain, chain_file, publish, release
 from wheels import write_wheel
 
+pytestmark = pytest.mark.in_process
+
 
 @pytest.fixture(scope="module")
 def agent(workspace):

@@ -7,12 +7,14 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from harness import Actor
+from harness import Workspace
 from ppl.access.profiles import AGENT_PROFILES
 from ppl.access.seals import Seal
 from ppl.api.table import TABLE
 from ppl.command.schemas import output_schema
 from scenes import SUFFIX, application_folder, code, data
+
+pytestmark = pytest.mark.in_process
 
 SNAPSHOT = Path(__file__).with_name("output_keys.json")
 
@@ -143,6 +145,13 @@ def test_the_walk_leaves_no_command_out():
     assert walked | ELSEWHERE == {each.command for each in TABLE.values() if each.offered_to("general")}
 
 
+@pytest.fixture
+def fresh(tmp_path, package_cache):
+    """With real processes, so that each of these commands runs through the real `ppl` at least once."""
+    with Workspace(tmp_path, PPL_PACKAGE_CACHE=package_cache) as fresh:
+        yield fresh
+
+
 def test_every_output_matches_its_schema_and_the_stored_keys(fresh):
     fresh.login()
     person, agent = fresh.person, fresh.agent()
@@ -162,7 +171,7 @@ def test_every_output_matches_its_schema_and_the_stored_keys(fresh):
     ids, seen = {"approved": approved}, {}
     for line in WALK.strip().splitlines():
         operation = operation_of(line)
-        actor = Actor(fresh, fresh.agent("backend").token) if line == "logout" else agent
+        actor = fresh.agent("backend") if line == "logout" else agent
         output = json.loads(actor.text(line.format(**ids)))
         jsonschema.validate(output, output_schema(operation))
         seen[operation.command] = sorted(set(keys_in(output, output_schema(operation))))

@@ -7,6 +7,8 @@ import pytest
 from browser import chromium, open_page
 from harness import PASSWORD, PATIENCE
 
+pytestmark = pytest.mark.in_process
+
 BACKEND = "name: demo\nvertices: {loud: ./shout}\nedges: [input -> loud -> output]\n"
 
 

@@ -14,6 +14,8 @@ import pytest
 from harness import PASSWORD, PATIENCE, post
 from ppl.home import Home
 
+pytestmark = pytest.mark.in_process
+
 
 @dataclass
 class Answer:

@@ -60,6 +60,7 @@ def test_the_same_records_and_graphs(source, home_on, route):
 
 
 @needs_postgres
+@pytest.mark.in_process
 def test_a_workspace_restored_into_postgres_goes_on(source, home_on):
     target = home_on("postgresql")
     target.login(password="another password")
@@ -86,6 +87,7 @@ def rewritten(file, change):
     return result.getvalue()
 
 
+@pytest.mark.in_process
 def test_a_damaged_or_newer_backup_changes_nothing(source, home_on, tmp_path):
     def newer_format(members):
         members["backup.json"] = b'{"format": 2, "release": "9.0"}'

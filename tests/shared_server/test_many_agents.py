@@ -11,6 +11,7 @@ from ppl.client import Client, PplError
 TEAMS, AGENTS, EDITS = 5, 50, 2
 
 
+@pytest.mark.in_process
 @pytest.mark.parametrize("kind", BOTH)
 def test_no_edit_is_lost_and_no_prerelease_shows_to_another_team(home_on, kind):
     workspace = home_on(kind)

@@ -1,0 +1,54 @@
+"""The server and the gateway as processes: killed, stopped and left idle."""
+
+import os
+import signal
+
+from harness import eventually, is_alive, post
+from scenes import call, chain, publish
+
+
+def test_service_goes_on_through_each_crash_and_a_stop_leaves_no_process(fresh):
+    fresh.login()
+    agent = fresh.agent()
+    code = """
+        import signal, subprocess
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        subprocess.Popen(["sleep", "600"], start_new_session=True)
+        def process(value):
+            return value
+    """
+    publish(agent, "stubborn", code)
+    url = chain(agent, "lasting", "stubborn", "--deploy")["url"]
+    pids = agent("deployment get lasting")["vertices"][0]["pids"]
+    os.kill(fresh.record["pid"], signal.SIGKILL)
+    assert post(url, "a") == (200, "a")
+    eventually(lambda: not fresh.record)
+    assert agent("deployment get lasting")["vertices"][0]["pids"] == pids
+
+    _, *under_gateway = fresh.processes()
+    os.kill(agent("server status")["gateway_pid"], signal.SIGKILL)
+    eventually(lambda: not any(is_alive(process.pid) for process in under_gateway))
+    assert call(agent, "lasting", "b") == "b"
+    assert post(url, "b") == (200, "b")
+
+    processes = fresh.processes()
+    agent("server stop")
+    assert not [process for process in processes if is_alive(process.pid)]
+    agent("server start")
+    assert eventually(lambda: post(url, "c") == (200, "c"))
+    assert [row["status"] for row in agent("deployment list --backend lasting")["items"]] == ["running"]
+
+
+def test_with_no_sandbox_everything_says_so_and_an_idle_server_exits(fresh):
+    fresh.environment |= {"PPL_SANDBOX": "none", "PPL_IDLE_SECONDS": "1"}
+    fresh.login()
+    person = fresh.person
+    for command in ("runtime create production --protected --yes", "secret create key --yes"):
+        assert "--allow-unconfined" in person.fails(command, stdin="value")["error"]
+        person(f"{command} --allow-unconfined", stdin="value")
+    assert person("server status")["sandbox"] == "none"
+    publish(person, "shout")
+    assert "unconfined" in chain(person, "bare", "shout", "--deploy")["warnings"][0]
+    processes = fresh.processes()
+    person("backend undeploy bare")
+    eventually(lambda: not any(is_alive(process.pid) for process in processes))
