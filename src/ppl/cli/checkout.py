@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ppl.cli.context import Context
+from ppl.api.backend import PULL
+from ppl.cli.handling import Cli, handles
 from ppl.client import Client
 from ppl.client.client import destination_of
 from ppl.client.transfer import check_vacant
@@ -16,8 +17,9 @@ from ppl.command.parser import Invocation
 from ppl.formats.model import slug
 
 
-def pull(invocation: Invocation, context: Context) -> Any:
-    arguments, client = invocation.arguments, context.client
+@handles(PULL)
+def pull(invocation: Invocation, cli: Cli) -> Any:
+    arguments, client = invocation.arguments, cli.client
     backend = client.call(
         "backend get", backend=arguments.backend, revision=arguments.revision, team=arguments.team
     )

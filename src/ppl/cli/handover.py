@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ppl.api import session, token
-from ppl.cli.context import Context
+from ppl.cli.handling import Cli, handles
 from ppl.cli.sending import send
 from ppl.cli.signin import end_token
 from ppl.client import Client, embedded
@@ -17,8 +17,9 @@ from ppl.command.parser import Invocation
 from ppl.errors import PplError
 
 
-def mode(invocation: Invocation, context: Context) -> Any:
-    client, arguments = context.client, invocation.arguments
+@handles(session.MODE)
+def mode(invocation: Invocation, cli: Cli) -> Any:
+    client, arguments = cli.client, invocation.arguments
     if arguments.profile == "human":
         raise no_way_back()
     if not (arguments.profile and client.uses_stored_login and client.login.token):
@@ -40,7 +41,8 @@ def mode(invocation: Invocation, context: Context) -> Any:
     return body
 
 
-def run_agent(invocation: Invocation, context: Context) -> Any:
+@handles(token.RUN_AGENT)
+def run_agent(invocation: Invocation, cli: Cli) -> Any:
     import shutil
 
     command = invocation.arguments.command
@@ -50,10 +52,10 @@ def run_agent(invocation: Invocation, context: Context) -> Any:
             f"There is no program {command[0]} to run.",
             suggestion="Name a program on PATH or give its path. Shell syntax needs: -- sh -c 'LINE'",
         )
-    body = send(token.RUN_AGENT, invocation.request, context)
+    body = send(token.RUN_AGENT, invocation.request, cli)
     if invocation.arguments.dry_run:
         return body
-    client = context.client
+    client = cli.client
     server = embedded.start(client.home).url if client.is_embedded else client.login.server
     agent = Client(server, body["data"]["token"], allow_http=True)
     environment = {key: value for key, value in os.environ.items() if key != "PPL_AGENT"}

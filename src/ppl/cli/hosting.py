@@ -11,7 +11,7 @@ import msgspec
 from ppl import __version__
 from ppl.access.seals import sealed
 from ppl.api import server
-from ppl.cli.context import Context
+from ppl.cli.handling import Cli, handles
 from ppl.cli.preparing import prepare
 from ppl.cli.sending import send
 from ppl.cli.signin import machine_client
@@ -25,56 +25,59 @@ from ppl.home import Home
 _STOP_SECONDS = 120
 
 
-def start(invocation: Invocation, context: Context) -> Any:
+@handles(server.START)
+def start(invocation: Invocation, cli: Cli) -> Any:
     if invocation.arguments.dry_run:
-        return mutation(_status(context.client), dry_run=True)
-    return mutation(context.client.send(server.STATUS, {}))
+        return mutation(_status(cli.client), dry_run=True)
+    return mutation(cli.client.send(server.STATUS, {}))
 
 
-def status(invocation: Invocation, context: Context) -> Any:
-    return _status(context.client)
+@handles(server.STATUS)
+def status(invocation: Invocation, cli: Cli) -> Any:
+    return _status(cli.client)
 
 
-def stop(invocation: Invocation, context: Context) -> Any:
-    client, dry_run = context.client, invocation.arguments.dry_run
+@handles(server.STOP)
+def stop(invocation: Invocation, cli: Cli) -> Any:
+    client, dry_run = cli.client, invocation.arguments.dry_run
     if not client.is_embedded:
-        return send(server.STOP, invocation.request, context)
+        return send(server.STOP, invocation.request, cli)
     if not embedded.running(client.home) and _gateway_pid(client.home) is None:
-        context.require_capability(server.STOP)
+        cli.require_capability(server.STOP)
         return mutation({"running": False}, dry_run=dry_run)
     # With only the gateway alive this starts the server, which alone can tell what is protected.
     pid = embedded.start(client.home).pid
-    body = _with_any_login(context, lambda: send(server.STOP, invocation.request, context))
+    body = _with_any_login(cli, lambda: send(server.STOP, invocation.request, cli))
     if not dry_run:
-        context.surface.progress("step", "Stopping")
+        cli.surface.progress("step", "Stopping")
         _await_end(pid)
     return body
 
 
-def run(invocation: Invocation, context: Context) -> Any:
+@handles(server.RUN)
+def run(invocation: Invocation, cli: Cli) -> Any:
     settings: server.Run = invocation.arguments
-    if settings.allow_unconfined and context.profile != "human":
+    if settings.allow_unconfined and cli.profile != "human":
         raise sealed("run components unconfined", proposable=False)
     settings.tls_cert = settings.tls_cert and os.path.abspath(settings.tls_cert)
     settings.tls_key = settings.tls_key and os.path.abspath(settings.tls_key)
     command = embedded.server_command(msgspec.json.encode(settings).decode())
-    os.execve(command[0], command, embedded.server_environment(context.client.home))
+    os.execve(command[0], command, embedded.server_environment(cli.client.home))
 
 
-def restore(invocation: Invocation, context: Context) -> Any:
-    return _with_any_login(context, lambda: send(server.RESTORE, prepare(invocation, context), context))
+@handles(server.RESTORE)
+def restore(invocation: Invocation, cli: Cli) -> Any:
+    return _with_any_login(cli, lambda: send(server.RESTORE, prepare(invocation, cli), cli))
 
 
-def _with_any_login(context: Context, action: Callable[[], Any]) -> Any:
+def _with_any_login(cli: Cli, action: Callable[[], Any]) -> Any:
     """With no login that works, the server's own account may still ask. A given token never falls back."""
     try:
         return action()
     except PplError as error:
-        if not (
-            error.code == "not_logged_in" and context.client.uses_stored_login and context.client.is_embedded
-        ):
+        if not (error.code == "not_logged_in" and cli.client.uses_stored_login and cli.client.is_embedded):
             raise
-    context.client = machine_client(context)
+    cli.client = machine_client(cli)
     return action()
 
 

@@ -4,19 +4,22 @@ import contextlib
 import os
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 from ppl import __version__
-from ppl.api import session
+from ppl.api import manual, session
 from ppl.cli import signin
-from ppl.cli.context import Context, Surface, surface_for
 from ppl.cli.failures import explained
+from ppl.cli.handling import Cli, handles, surface_for
 from ppl.cli.naming import with_names
 from ppl.cli.pipeline import execute, resume
+from ppl.cli.surface import Surface
 from ppl.client import Client
 from ppl.command.answers import with_help
 from ppl.command.help import help_text
 from ppl.command.line import before_dashes, narrowing, without
-from ppl.command.parser import Help, parse
+from ppl.command.parser import Help, Invocation, parse
+from ppl.errors import PplError
 
 
 def main(words: Sequence[str], answer: bytes | None = None) -> int:
@@ -26,47 +29,59 @@ def main(words: Sequence[str], answer: bytes | None = None) -> int:
         from ppl.cli.completing import complete
 
         return complete(words[1:])
-    context = None
+    cli = None
     try:
-        context = _context(words)
-        _run(words, context, answer)
+        cli = _cli_for(words)
+        _run(words, cli, answer)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has all that it wants. Python would otherwise complain as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Exception, KeyboardInterrupt) as error:
         with contextlib.suppress(OSError):
-            (context.surface if context else Surface()).fail(with_help(explained(error), words))
+            (cli.surface if cli else Surface()).fail(with_help(explained(error), words))
             sys.stderr.flush()
         return 1
     return 0
 
 
-def _context(words: Sequence[str]) -> Context:
+def _cli_for(words: Sequence[str]) -> Cli:
     profile = narrowing(words, os.environ.get("PPL_AGENT", ""))
     client = Client(profile=profile)
     # A switch answers on the surface that it leads to, and so do its failures.
     plain = without(before_dashes(words), switches=("--yes", "-y"))
     wants_json = "--json" in plain or (plain[:1] == ["mode"] and len(plain) > 1)
-    return Context(client, surface_for(profile or client.login.profile, wants_json=wants_json))
+    return Cli(client, surface_for(profile or client.login.profile, wants_json=wants_json))
 
 
-def _run(words: Sequence[str], context: Context, answer: bytes | None = None) -> None:
+def _run(words: Sequence[str], cli: Cli, answer: bytes | None = None) -> None:
     if without(words, switches=["--json"], valued=["--agent"]) in (["--version"], ["version"]):
-        print(f"ppl {__version__}" if context.surface.is_human else f'{{"version":"{__version__}"}}')
+        print(f"ppl {__version__}" if cli.surface.is_human else f'{{"version":"{__version__}"}}')
         return
-    invocation = parse(words, context.profile)
+    invocation = parse(words, cli.profile)
     if isinstance(invocation, Help):
-        sys.stdout.write(help_text(invocation, context.profile))
+        sys.stdout.write(help_text(invocation, cli.profile))
         return
-    context.surface.verbosity = invocation.options.verbosity
+    cli.surface.verbosity = invocation.options.verbosity
     if invocation.operation is session.LOGIN and {"once", "command"} & invocation.values.keys():
-        with signin.once(invocation, context) as command:
-            _run(command, context)
+        with signin.once(invocation, cli) as command:
+            _run(command, cli)
         return
-    body = execute(invocation, context) if answer is None else resume(invocation, context, answer)
+    body = execute(invocation, cli) if answer is None else resume(invocation, cli, answer)
     if body is not None:
-        context.surface.show(invocation, with_names(invocation, context, body))
+        cli.surface.show(invocation, with_names(invocation, cli, body))
+
+
+@handles(manual.MCP)
+def _serve_mcp(invocation: Invocation, cli: Cli) -> None:
+    """This handler lives here because MCP runs the pipeline, which imports all other handlers."""
+    if find_spec("mcp") is None:
+        raise PplError(
+            "unavailable", "MCP needs the mcp extra.", suggestion="pip install 'ppl-platform[mcp]'"
+        )
+    from ppl.cli.mcp import serve
+
+    serve(invocation.arguments.profile or cli.agent_profile)
 
 
 def _prepare_streams() -> None:

@@ -11,9 +11,10 @@ from mcp.server.stdio import stdio_server
 from ppl import __version__
 from ppl.access.profiles import AgentProfile
 from ppl.api import manual, server, session
-from ppl.cli.context import Context, Surface
 from ppl.cli.failures import explained
+from ppl.cli.handling import Cli
 from ppl.cli.pipeline import execute
+from ppl.cli.surface import Surface
 from ppl.client import Client
 from ppl.command.answers import json_line, with_help
 from ppl.command.arguments import AnyOperation, arguments_of
@@ -89,7 +90,7 @@ def _run(name: str, given: dict[str, Any], profile: AgentProfile) -> Any:
     operation = _TOOLS[name]
     invocation = parse(_words(operation, given, profile), profile)
     assert isinstance(invocation, Invocation)
-    return execute(invocation, Context(Client(profile=profile), Surface(), has_stdin=False))
+    return execute(invocation, Cli(Client(profile=profile), Surface(), has_stdin=False))
 
 
 def _words(operation: AnyOperation, given: dict[str, Any], profile: AgentProfile) -> list[str]:

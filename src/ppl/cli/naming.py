@@ -3,7 +3,7 @@
 import contextlib
 from typing import Any
 
-from ppl.cli.context import Context
+from ppl.cli.handling import Cli
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
 
@@ -11,21 +11,21 @@ from ppl.errors import PplError
 _IN_THE_NAME = ("backend_id", "runtime_id")
 
 
-def with_names(invocation: Invocation, context: Context, body: Any) -> Any:
+def with_names(invocation: Invocation, cli: Cli, body: Any) -> Any:
     kind = invocation.operation.kind
-    if not context.surface.is_human or invocation.fields or not invocation.operation.served:
+    if not cli.surface.is_human or invocation.fields or not invocation.operation.served:
         return body
     if kind == "record":
-        return _named([body], context, shows_team=True)[0]
+        return _named([body], cli, shows_team=True)[0]
     if kind == "page":
         teams = {row.get("team_id") for row in body["items"]}
-        return body | {"items": _named(body["items"], context, shows_team=len(teams) > 1)}
+        return body | {"items": _named(body["items"], cli, shows_team=len(teams) > 1)}
     return body
 
 
-def _named(rows: list[dict[str, Any]], context: Context, *, shows_team: bool) -> list[dict[str, Any]]:
-    teams = _names("team", context) if shows_team and any(row.get("team_id") for row in rows) else {}
-    runtimes = _names("runtime", context) if any(row.get("runtime_ids") for row in rows) else {}
+def _named(rows: list[dict[str, Any]], cli: Cli, *, shows_team: bool) -> list[dict[str, Any]]:
+    teams = _names("team", cli) if shows_team and any(row.get("team_id") for row in rows) else {}
+    runtimes = _names("runtime", cli) if any(row.get("runtime_ids") for row in rows) else {}
 
     def named(key: str, value: Any) -> tuple[str, Any]:
         if key == "team_id":
@@ -37,8 +37,8 @@ def _named(rows: list[dict[str, Any]], context: Context, *, shows_team: bool) ->
     return [dict(named(*item) for item in row.items() if item[0] not in _IN_THE_NAME) for row in rows]
 
 
-def _names(noun: str, context: Context) -> dict[str, str]:
+def _names(noun: str, cli: Cli) -> dict[str, str]:
     """By id. The answer is already here, so failing to name its parts must not lose it."""
     with contextlib.suppress(PplError):
-        return {row["id"]: row["name"] for row in context.client.call(f"{noun} list")["items"]}
+        return {row["id"]: row["name"] for row in cli.client.call(f"{noun} list")["items"]}
     return {}

@@ -9,7 +9,7 @@ from typing import Any
 from ppl import limits
 from ppl.access.seals import Seal
 from ppl.api import application, backend, component, deployment, file, proposal, secret, server, team
-from ppl.cli.context import Context
+from ppl.cli.handling import Cli
 from ppl.cli.reading import as_text, ask_hidden, read_at, read_file, read_line, read_named, read_stdin
 from ppl.command.arguments import AnyOperation
 from ppl.command.data import inline_data, is_inline, read_data
@@ -24,7 +24,7 @@ Fields = dict[str, Any]
 @dataclass(frozen=True)
 class _Step:
     invocation: Invocation
-    context: Context
+    cli: Cli
     # Whose upload route takes the content: the command's own, or that of the proposal that holds it.
     carrier: AnyOperation
 
@@ -33,13 +33,13 @@ class _Step:
         return self.invocation.arguments
 
     def upload(self, path: Path) -> str:
-        with self.context.surface.transfer(f"Uploading {path.absolute().name}") as meter:
-            return self.context.client.upload(self.carrier.name, path, meter=meter)
+        with self.cli.surface.transfer(f"Uploading {path.absolute().name}") as meter:
+            return self.cli.client.upload(self.carrier.name, path, meter=meter)
 
 
-def prepare(invocation: Invocation, context: Context, carrier: AnyOperation | None = None) -> Fields:
+def prepare(invocation: Invocation, cli: Cli, carrier: AnyOperation | None = None) -> Fields:
     request = invocation.request
-    step = _Step(invocation, context, carrier or invocation.operation)
+    step = _Step(invocation, cli, carrier or invocation.operation)
     for fill in _STEPS.get(invocation.operation, ()):
         request |= fill(step)
     return request
@@ -107,8 +107,8 @@ def _input(step: _Step) -> Fields:
     if is_inline(data):
         return {"data": inline_data(data, step.invocation.words)}
     if data == "-":
-        return {"data": read_data(read_stdin(limits.CALL_BODY, step.context), "Standard input")}
-    return {"data": read_data(read_at(data, "--data", limits.CALL_BODY, step.context), data[1:])}
+        return {"data": read_data(read_stdin(limits.CALL_BODY, step.cli), "Standard input")}
+    return {"data": read_data(read_at(data, "--data", limits.CALL_BODY, step.cli), data[1:])}
 
 
 def _current_component(step: _Step) -> Fields:
@@ -142,7 +142,7 @@ def _backend_file(step: _Step) -> Fields:
                 detail="Name the backend file, or a folder that holds one under this name.",
                 suggestion="ppl docs get reference/backend-file",
             )
-    content = read_named(str(path), limits.MANIFEST, step.context)
+    content = read_named(str(path), limits.MANIFEST, step.cli)
     folders, files, faults = {}, {}, {}
     for name, vertex in parse_backend_file(content, path.name).vertices.items():
         try:
@@ -173,7 +173,7 @@ def _readme(step: _Step) -> Fields:
     readme = step.arguments.readme or ""
     if not readme.startswith("@"):
         return {}
-    return {"readme": as_text(read_at(readme, "--readme", limits.MANIFEST, step.context), readme[1:])}
+    return {"readme": as_text(read_at(readme, "--readme", limits.MANIFEST, step.cli), readme[1:])}
 
 
 def _stored_file(step: _Step) -> Fields:
@@ -192,9 +192,9 @@ def _backup(step: _Step) -> Fields:
 
 
 def _secret_value(step: _Step) -> Fields:
-    if step.context.may_ask:
+    if step.cli.may_ask:
         return {"value": ask_hidden("secret value")}
-    value = as_text(read_stdin(limits.MANIFEST, step.context), "The secret").removesuffix("\n")
+    value = as_text(read_stdin(limits.MANIFEST, step.cli), "The secret").removesuffix("\n")
     if not value:
         raise PplError(
             "usage",
@@ -209,7 +209,7 @@ def _password(step: _Step) -> Fields:
         return {}
     if step.arguments.password_stdin:
         return {"password": read_line("password")}
-    if not step.context.may_ask:
+    if not step.cli.may_ask:
         raise PplError(
             "usage",
             "There is no terminal to ask for the password on.",
@@ -219,7 +219,7 @@ def _password(step: _Step) -> Fields:
 
 
 def _proposed(step: _Step) -> Fields:
-    inner = parse_proposed(step.arguments.command, step.context.profile)
+    inner = parse_proposed(step.arguments.command, step.cli.profile)
     if not inner.operation.proposable:
         line = command_line(inner.words)
         suggestions = {Seal.NEVER: line, Seal.BY_EFFECT: f"Where it is sealed, ask a person to run: {line}"}
@@ -229,7 +229,7 @@ def _proposed(step: _Step) -> Fields:
             suggestion=suggestions.get(inner.operation.seal, "Ask a person to do this."),
             fields={"command": "cannot be proposed"},
         )
-    return {"operation": inner.operation.name, "request": prepare(inner, step.context, proposal.CREATE)}
+    return {"operation": inner.operation.name, "request": prepare(inner, step.cli, proposal.CREATE)}
 
 
 _STEPS: dict[AnyOperation, tuple[Callable[[_Step], Fields], ...]] = {

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from ppl import limits
-from ppl.cli.context import Context
+from ppl.cli.handling import Cli
 from ppl.errors import PplError
 
 
@@ -19,18 +19,18 @@ def read_file(path: Path, limit: limits.Limit) -> bytes:
     return content
 
 
-def read_named(name: str, limit: limits.Limit, context: Context) -> bytes:
+def read_named(name: str, limit: limits.Limit, cli: Cli) -> bytes:
     """The file that an argument names."""
     path = Path(name).expanduser()
-    if not context.has_stdin and path.exists() and not path.is_file():
+    if not cli.has_stdin and path.exists() and not path.is_file():
         raise PplError("usage", f"{name} is not a plain file.")
     return read_file(path, limit)
 
 
-def read_at(argument: str, flag: str, limit: limits.Limit, context: Context) -> bytes:
+def read_at(argument: str, flag: str, limit: limits.Limit, cli: Cli) -> bytes:
     """The file that a flag's value names as `@PATH`."""
     try:
-        return read_named(argument[1:], limit, context)
+        return read_named(argument[1:], limit, cli)
     except OSError as error:
         if error.errno not in (errno.ENOENT, errno.ENAMETOOLONG):
             raise
@@ -42,8 +42,8 @@ def read_at(argument: str, flag: str, limit: limits.Limit, context: Context) -> 
         ) from None
 
 
-def read_stdin(limit: limits.Limit, context: Context) -> bytes:
-    if not context.has_stdin or (sys.stdin.isatty() and not context.may_ask):
+def read_stdin(limit: limits.Limit, cli: Cli) -> bytes:
+    if not cli.has_stdin or (sys.stdin.isatty() and not cli.may_ask):
         raise PplError(
             "usage", "Nothing is piped to standard input.", suggestion="Give the value itself, or @FILE."
         )

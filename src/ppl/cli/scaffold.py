@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ppl.cli.context import Context
+from ppl.api import component
+from ppl.cli.handling import Cli, handles
 from ppl.command.answers import mutation
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
@@ -65,7 +66,8 @@ _FILES = {
 }
 
 
-def init(invocation: Invocation, context: Context) -> Any:
+@handles(component.INIT)
+def init(invocation: Invocation, cli: Cli) -> Any:
     arguments = invocation.arguments
     folder = Path(arguments.dir or arguments.name).absolute()
     label = " ".join((arguments.name if arguments.dir else folder.resolve().name).split())

@@ -4,30 +4,28 @@ from typing import Any
 
 from ppl.access.seals import fingerprint
 from ppl.cli import signin
-from ppl.cli.context import Context
+from ppl.cli.handling import Cli
 from ppl.command.arguments import AnyOperation
 from ppl.errors import PplError
 
 
-def send(
-    operation: AnyOperation, request: dict[str, Any], context: Context, question: PplError | None = None
-) -> Any:
+def send(operation: AnyOperation, request: dict[str, Any], cli: Cli, question: PplError | None = None) -> Any:
     """`question` is asked in place of the server's own, for a request that cannot come to mean more."""
     has_logged_in = False
     while True:
         try:
-            return context.client.send(operation, request, context.surface.progress)
+            return cli.client.send(operation, request, cli.surface.progress)
         except PplError as error:
-            context.surface.settle()
-            if not context.may_ask:
+            cli.surface.settle()
+            if not cli.may_ask:
                 raise
             if error.code == "login_required" and not has_logged_in:
-                signin.again(context, error.message)
+                signin.again(cli, error.message)
                 has_logged_in = True
             elif error.code == "confirmation_required" and not request.get("yes"):
                 if "confirming" in request:
-                    context.surface.say("Something changed while you were reading, so nothing was done.")
-                if not context.surface.confirm(question or error):
+                    cli.surface.say("Something changed while you were reading, so nothing was done.")
+                if not cli.surface.confirm(question or error):
                     raise PplError(
                         "confirmation_required",
                         "Not confirmed, so nothing was changed.",

@@ -8,7 +8,7 @@ from typing import Any
 
 from ppl.access.seals import sealed
 from ppl.api import server, session
-from ppl.cli.context import Context, surface_for
+from ppl.cli.handling import Cli, handles, surface_for
 from ppl.cli.reading import ask_hidden, read_line
 from ppl.client import Client, embedded
 from ppl.client.login import Login, locked, store_login, stored_login
@@ -21,46 +21,47 @@ from ppl.errors import PplError
 _PASSWORD_TRIES = 3
 
 
-def login(invocation: Invocation, context: Context) -> Any:
-    if "PPL_TOKEN" in os.environ and not context.client.profile:
+@handles(session.LOGIN)
+def login(invocation: Invocation, cli: Cli) -> Any:
+    if "PPL_TOKEN" in os.environ and not cli.client.profile:
         raise PplError(
             "usage",
             "PPL_TOKEN is set, so a stored login would never be used.",
             suggestion="Unset PPL_TOKEN, or run one command with: ppl login --once -- COMMAND",
         )
-    opened = _open(invocation, context)
-    _store(opened, context)
-    context.surface = surface_for("human", wants_json=invocation.options.json)
+    opened = _open(invocation, cli)
+    _store(opened, cli)
+    cli.surface = surface_for("human", wants_json=invocation.options.json)
     return mutation(opened)
 
 
 @contextlib.contextmanager
-def once(invocation: Invocation, context: Context) -> Iterator[Sequence[str]]:
-    """Makes `context` a person's for one command, which it gives."""
+def once(invocation: Invocation, cli: Cli) -> Iterator[Sequence[str]]:
+    """Makes `cli` a person's for one command, which it gives."""
     arguments = invocation.arguments
     command = arguments.command[1:] if arguments.command[:1] == ["ppl"] else arguments.command
     if not (arguments.once and command):
         raise PplError(
             "usage", "--once and a command after -- go together.", suggestion=session.LOGIN.example
         )
-    opened = _open(invocation, context)
-    context.surface = surface_for("human", wants_json=invocation.options.json or "--json" in command)
+    opened = _open(invocation, cli)
+    cli.surface = surface_for("human", wants_json=invocation.options.json or "--json" in command)
     if "recovery_code" in opened:
         print(f"Recovery code, shown only now: {opened['recovery_code']}", file=sys.stderr)
-    context.client = Client(opened["server"], opened["token"], allow_http=True)
+    cli.client = Client(opened["server"], opened["token"], allow_http=True)
     try:
         yield command
     finally:
         # After `server stop`, this must not bring it back.
-        context.client.starts_server = False
-        end_token(context.client)
+        cli.client.starts_server = False
+        end_token(cli.client)
 
 
-def again(context: Context, reason: str) -> None:
+def again(cli: Cli, reason: str) -> None:
     """Reopen the commit window, which takes the password."""
-    client = context.client
+    client = cli.client
     user = client.call("whoami")["user"]
-    context.surface.say(reason)
+    cli.surface.say(reason)
     for tries_left in reversed(range(_PASSWORD_TRIES)):
         try:
             password = ask_hidden(f"password for {user}")
@@ -69,14 +70,15 @@ def again(context: Context, reason: str) -> None:
         except PplError as error:
             if error.code != "not_logged_in" or not tries_left:
                 raise
-            context.surface.say("That password is wrong. Try again.")
+            cli.surface.say("That password is wrong. Try again.")
     client.login = Login(server=client.login.server, token=opened["token"])
     if client.uses_stored_login:
-        _store(opened | {"server": client.login.server}, context)
+        _store(opened | {"server": client.login.server}, cli)
 
 
-def logout(invocation: Invocation, context: Context) -> Any:
-    client = context.client
+@handles(session.LOGOUT)
+def logout(invocation: Invocation, cli: Cli) -> Any:
+    client = cli.client
     forgets = client.uses_stored_login and bool(client.login.token) and not invocation.arguments.dry_run
     try:
         body = client.send(session.LOGOUT, invocation.request)
@@ -97,15 +99,15 @@ def end_token(client: Client) -> None:
         client.call("logout")
 
 
-def machine_client(context: Context) -> Client:
+def machine_client(cli: Cli) -> Client:
     """Speaks to this home's server as the account that it runs under."""
-    record = embedded.running(context.client.home) or embedded.start(context.client.home)
-    return Client(token=record.machine_token, profile=context.client.profile)
+    record = embedded.running(cli.client.home) or embedded.start(cli.client.home)
+    return Client(token=record.machine_token, profile=cli.client.profile)
 
 
-def _open(invocation: Invocation, context: Context) -> dict[str, Any]:
+def _open(invocation: Invocation, cli: Cli) -> dict[str, Any]:
     arguments: session.LoginArguments = invocation.arguments
-    if context.client.profile:
+    if cli.client.profile:
         raise sealed("log in", proposable=False)
     if arguments.server and "://" not in arguments.server:
         mended = adding(
@@ -123,14 +125,14 @@ def _open(invocation: Invocation, context: Context) -> dict[str, Any]:
             "A login needs a password, and there is no terminal to ask for it on.",
             suggestion="A person runs ppl login on a terminal, or pipes the password to --password-stdin.",
         )
-    known = context.client.login
+    known = cli.client.login
     address = arguments.server.rstrip("/") or known.server
-    is_accepted = address == known.server and context.client.uses_stored_login and bool(known.token)
+    is_accepted = address == known.server and cli.client.uses_stored_login and bool(known.token)
     client = Client(address, allow_http=arguments.allow_http or is_accepted)
     if client.is_embedded:
-        client = machine_client(context)
+        client = machine_client(cli)
     status = client.send(server.STATUS, {})
-    user = arguments.user or (_current_user(context) if address == known.server else "")
+    user = arguments.user or (_current_user(cli) if address == known.server else "")
 
     request: dict[str, Any] = {"user": user, "once": arguments.once}
     read = read_line if arguments.password_stdin else ask_hidden
@@ -139,7 +141,7 @@ def _open(invocation: Invocation, context: Context) -> dict[str, Any]:
     if arguments.password_stdin:
         request["password"] = read_line("password")
     elif arguments.recover or (client.is_embedded and not status["claimed"]):
-        context.surface.say("Choose a password. Agents never need it; it is what lets you commit.")
+        cli.surface.say("Choose a password. Agents never need it; it is what lets you commit.")
         request["password"] = ask_hidden("new password", twice=True)
     else:
         request["password"] = ask_hidden(f"password for {user}" if user else "password")
@@ -148,15 +150,15 @@ def _open(invocation: Invocation, context: Context) -> dict[str, Any]:
     return opened | {"server": embedded.start(client.home).url if client.is_embedded else address}
 
 
-def _current_user(context: Context) -> str:
+def _current_user(cli: Cli) -> str:
     with contextlib.suppress(PplError):
-        return str(context.client.call("whoami")["user"])
+        return str(cli.client.call("whoami")["user"])
     return ""
 
 
-def _store(opened: dict[str, Any], context: Context) -> None:
+def _store(opened: dict[str, Any], cli: Cli) -> None:
     """Takes the token out of `opened`, so that it is never shown."""
-    home = context.client.home
+    home = cli.client.home
     with locked(home, "login"):
         replaced = stored_login(home)
         store_login(home, Login(server=opened["server"], token=opened.pop("token")))

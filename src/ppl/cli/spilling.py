@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ppl.cli.context import Context
+from ppl.cli.handling import Cli
 from ppl.client.transfer import save
 from ppl.command.answers import data_of, is_long, json_line
 from ppl.command.arguments import output_keys, spilling_key
@@ -19,7 +19,7 @@ _PREVIEW_CHARACTERS = 500
 _KEEP_SECONDS = 7 * 86_400
 
 
-def spilled(invocation: Invocation, context: Context, body: Any) -> Any:
+def spilled(invocation: Invocation, cli: Cli, body: Any) -> Any:
     """`body` with `truncated` in place of what is too long."""
     key, record = spilling_key(invocation.operation), data_of(body)
     if key is None or key not in record or record.get("dry_run"):
@@ -27,7 +27,7 @@ def spilled(invocation: Invocation, context: Context, body: Any) -> Any:
     value, chosen = record[key], invocation.options.output
     is_binary = key == "output" and record["output_type"] in ("Bytes", "Image") and isinstance(value, str)
     is_shown = key in invocation.fields or not invocation.fields
-    if context.surface.is_human:
+    if cli.surface.is_human:
         # People read a long readme or diff, but never base64.
         leaves_out = is_shown and key == "output" and (is_binary or is_long(value))
     else:
@@ -36,7 +36,7 @@ def spilled(invocation: Invocation, context: Context, body: Any) -> Any:
         return body
 
     content, suffix = _content(key, value, is_binary)
-    path = _store(content, suffix, chosen, context.client.home)
+    path = _store(content, suffix, chosen, cli.client.home)
     if leaves_out:
         del record[key]
         record["truncated"] = {

@@ -10,9 +10,7 @@ from typing import IO
 
 from ppl import limits
 from ppl.errors import PplError
-from ppl.suggestions import (
-    WithFlag,
-)
+from ppl.suggestions import WithFlag
 
 # Told the bytes done and the bytes in all, where that is known.
 Meter = Callable[[int, int | None], None]

@@ -11,12 +11,7 @@ from ppl.command.lookup import find_command
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
 from ppl.limits import KB
-from ppl.suggestions import (
-    AsProposal,
-    InProfile,
-    Unproposed,
-    WithFlag,
-)
+from ppl.suggestions import AsProposal, InProfile, Unproposed, WithFlag
 
 # A longer readme or result goes to a file.
 INLINE_BYTES = 32 * KB

@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
-from ppl.cli.context import Surface
 from ppl.cli.human.text import one_line, plain
 from ppl.cli.human.views import view
+from ppl.cli.surface import Surface
 from ppl.client.transfer import Meter, unmetered
 from ppl.command.answers import data_of
 from ppl.command.parser import Invocation
