@@ -12,9 +12,10 @@ import pytest
 
 from harness import PPL
 from ppl.api import deployment, file, proposal
+from ppl.api.table import TABLE
 from ppl.cli import preparing
 from ppl.cli.pipeline import HANDLERS
-from ppl.command.arguments import Options
+from ppl.command.arguments import Options, steps_of
 from ppl.command.parser import Invocation
 from ppl.command.plain import is_plain
 from ppl.docs import registry
@@ -212,12 +213,9 @@ def test_the_shortcut_gives_the_same_bytes(workspace, agent):
 
 
 def test_no_command_with_a_local_part_takes_the_shortcut():
-    for operation in {*HANDLERS, *preparing._STEPS} - {
-        deployment.CALL,
-        deployment.LOGS,
-        file.UPDATE,
-        proposal.REVIEW,
-    }:
+    assert {step for operation in TABLE.values() for step in steps_of(operation)} == set(preparing.STEPS)
+    local = {*HANDLERS, *filter(steps_of, TABLE.values())}
+    for operation in local - {deployment.CALL, deployment.LOGS, file.UPDATE, proposal.REVIEW}:
         assert not is_plain(Invocation(operation, [], {}, Options())), operation.name
 
 

@@ -2,14 +2,21 @@ import shlex
 import textwrap
 from datetime import UTC, datetime, timedelta
 
+from ppl.access.profiles import Capability
+from ppl.api.fields import Size
+from ppl.api.operation import Operation
+from ppl.api.requests import Change
+from ppl.api.results import Result
 from ppl.api.table import TABLE
 from ppl.cli.human.binary import without_base64
 from ppl.cli.human.graph import draw
 from ppl.cli.human.outcomes import outcome
 from ppl.cli.human.tables import table
 from ppl.cli.human.views import view
+from ppl.command.answers import mutation
 from ppl.command.arguments import output_keys
-from ppl.command.parser import parse
+from ppl.command.parser import Invocation, parse
+from ppl.command.plain import is_plain
 from ppl.typelang.parse import parse_type
 
 
@@ -85,3 +92,29 @@ def test_people_see_sizes():
     assert list(lines)[-1].plain.split() == ["v", "52.4", "MB", "2000"]
     lines = view(parse(["file", "list"], "human"), {"count": 1, "items": [{"bytes": 1500}]}, None)
     assert [line.plain for line in lines] == ["SIZE", "1.5 kB"]
+
+
+def test_a_new_verb_needs_only_its_declaration(monkeypatch):
+    class Hook(Result):
+        id: str
+        limit: Size | None
+
+    def shown(name, kind, data):
+        operation = Operation(
+            name=name,
+            summary="",
+            example="",
+            kind=kind,
+            capability=Capability.ADMINISTER,
+            request=Change,
+            result=Hook,
+        )
+        invocation = Invocation(operation, [])
+        assert is_plain(invocation) and operation.tool
+        return [line.plain for line in view(invocation, data, None)]
+
+    monkeypatch.setattr("ppl.api.operation.OPERATIONS", {})
+    hook = {"id": "hk_1", "limit": 2000}
+    assert shown("hook create", "mutation", mutation(hook)) == ["✓ Created hook hk_1."]
+    assert shown("hook try-again", "mutation", mutation(hook)) == ["✓ Done: hook try-again."]
+    assert shown("hook get", "record", hook) == ["Id     hk_1", "Limit  2.0 kB"]

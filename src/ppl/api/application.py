@@ -56,7 +56,7 @@ class DeployArguments(DeployOptions, kw_only=True):
 
 
 class Deploy(DeployOptions, kw_only=True):
-    package: Annotated[str, wire("The uploaded folder.")]
+    package: Annotated[str, wire("The uploaded folder.", step="application folder")]
 
 
 class Get(Request, kw_only=True):
@@ -77,17 +77,19 @@ class Update(Delete, kw_only=True):
     description: Annotated[Sentence | None, flag("What it does.", metavar="TEXT")] = None
 
 
-def _change(verb: str, request: type[In], result: type[Out], summary: str, flags: str) -> Operation[In, Out]:
+def _change(
+    verb: str, request: type[In], result: type[Out], summary: str, flags: str, outcome: str = ""
+) -> Operation[In, Out]:
     return Operation(
         name=f"application {verb}",
         summary=summary,
         example=f"ppl application {verb} search {flags}",
-        kind="mutation",
         capability=Capability.CHANGE_APPLICATION,
         seal=Seal.BY_EFFECT,
         proposable=True,
         request=request,
         result=result,
+        outcome=outcome,
     )
 
 
@@ -95,16 +97,16 @@ CREATE = Operation(
     name="application create",
     summary="Make an empty application. A first deploy does this by itself.",
     example="ppl application create search",
-    kind="mutation",
     capability=Capability.CHANGE_APPLICATION,
     request=Create,
     result=Application,
+    outcome="Created application {name} ({id}).",
+    then="ppl application deploy DIR",
 )
 DEPLOY = Operation(
     name="application deploy",
     summary="Serve a folder of web files, with api/ROLE routed to its backends.",
     example="ppl application deploy site",
-    kind="mutation",
     capability=Capability.CHANGE_APPLICATION,
     seal=Seal.BY_EFFECT,
     proposable=True,
@@ -112,9 +114,25 @@ DEPLOY = Operation(
     request=Deploy,
     result=Application,
     upload=limits.PACKAGE,
+    outcome="Serving release {release} of {name}.",
 )
-ROLLBACK = _change("rollback", Rollback, Application, "Serve an earlier release again.", "--to 1")
-LIST = listing("application", Search, Page[ApplicationRow], "List applications.", matches=NAME_MATCH)
+ROLLBACK = _change(
+    "rollback",
+    Rollback,
+    Application,
+    "Serve an earlier release again.",
+    "--to 1",
+    outcome="Serving release {release} of {name} again.",
+)
+LIST = listing(
+    "application",
+    Search,
+    Page[ApplicationRow],
+    "List applications.",
+    matches=NAME_MATCH,
+    outcome="No applications yet.",
+    then="ppl docs get flows/application",
+)
 GET = getter("application", Get, Application, "Show an application's URL and backends.", "search")
 UPDATE = _change("update", Update, Application, "Rename or describe an application.", "--name finder")
 DELETE = _change("delete", Delete, Trashed, "Stop serving an application and move it to the trash.", "--yes")

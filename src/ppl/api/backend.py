@@ -10,6 +10,7 @@ from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.fields import Count, Json, Name, Seconds, Sentence, flag, positional, wire
 from ppl.api.operation import Operation
+from ppl.api.reads import getter, listing, reader
 from ppl.api.requests import SIMILAR_MATCH, Change, Request, Search
 from ppl.api.results import Content, Page, Result, Saved, Trashed
 
@@ -144,7 +145,7 @@ class ApplyArguments(ApplyOptions, kw_only=True):
 
 
 class Apply(ApplyOptions, kw_only=True):
-    content: Annotated[bytes, wire("The backend file, as saved.")]
+    content: Annotated[bytes, wire("The backend file, as saved.", step="backend file")]
     packages: Annotated[dict[str, str], wire("The upload of each folder, by its path in the file.")] = {}
     files: Annotated[dict[str, str], wire("The same for each file that it names by a path.")] = {}
 
@@ -166,16 +167,16 @@ CREATE = Operation(
     name="backend create",
     summary="Make an empty backend.",
     example="ppl backend create demo",
-    kind="mutation",
     capability=Capability.CHANGE_BACKEND,
     request=Create,
     result=BackendRow,
+    outcome="Created backend {name} ({id}).",
+    then="ppl backend add-vertex {name} COMPONENT",
 )
 APPLY = Operation(
     name="backend apply",
     summary="Publish the folders that changed, make the graph match a file, and deploy it if asked.",
     example="ppl backend apply backend.yml --deploy",
-    kind="mutation",
     capability=Capability.CHANGE_BACKEND,
     seal=Seal.BY_EFFECT,
     proposable=True,
@@ -185,58 +186,40 @@ APPLY = Operation(
     upload=limits.PACKAGE,
     long=True,
 )
-EXPORT = Operation(
-    name="backend export",
-    summary="Give the graph as a file that apply reads.",
-    example="ppl backend export demo",
-    kind="record",
-    capability=Capability.READ,
-    request=Get,
-    result=Content,
-)
+EXPORT = reader("backend export", Get, Content, "Give the graph as a file that apply reads.", "demo")
 PULL = Operation(
     name="backend pull",
     summary="Write backend.yml and its components' folders, ready to edit and apply.",
     example="ppl backend pull demo",
-    kind="mutation",
     capability=Capability.READ,
     request=Pull,
     result=Pulled,
     served=False,
+    outcome="Saved {name} in {path}.",
+    then="ppl backend apply {path} --deploy",
 )
-LIST = Operation(
-    name="backend list",
-    summary="List backends.",
-    example="ppl backend list --limit 5",
-    kind="page",
-    capability=Capability.READ,
-    request=Search,
-    result=Page[BackendRow],
+LIST = listing(
+    "backend",
+    Search,
+    Page[BackendRow],
+    "List backends.",
+    "--limit 5",
     matches=SIMILAR_MATCH,
+    outcome="No backends yet.",
+    then="ppl docs get flows/quickstart",
 )
-GET = Operation(
-    name="backend get",
-    summary="Show a backend's graph with its types, and where it runs.",
-    example="ppl backend get demo",
-    kind="record",
-    capability=Capability.READ,
-    request=Get,
-    result=Backend,
-)
-VALIDATE = Operation(
-    name="backend validate",
-    summary="Check that a graph can be deployed. If not, fail with every problem.",
-    example="ppl backend validate demo",
-    kind="record",
-    capability=Capability.READ,
-    request=Validate,
-    result=Valid,
+GET = getter("backend", Get, Backend, "Show a backend's graph with its types, and where it runs.", "demo")
+VALIDATE = reader(
+    "backend validate",
+    Validate,
+    Valid,
+    "Check that a graph can be deployed. If not, fail with every problem.",
+    "demo",
 )
 UPDATE = Operation(
     name="backend update",
     summary="Rename or describe a backend.",
     example="ppl backend update demo --name shouter",
-    kind="mutation",
     capability=Capability.CHANGE_BACKEND,
     seal=Seal.BY_EFFECT,
     proposable=True,
@@ -247,16 +230,16 @@ FORK = Operation(
     name="backend fork",
     summary="Copy a graph into a new backend.",
     example="ppl backend fork demo experiment",
-    kind="mutation",
     capability=Capability.CHANGE_BACKEND,
     request=Fork,
     result=BackendRow,
+    outcome="Copied {backend} to {name} ({id}).",
+    then="ppl backend get {name}",
 )
 DELETE = Operation(
     name="backend delete",
     summary="Move a backend to the trash.",
     example="ppl backend delete demo",
-    kind="mutation",
     capability=Capability.DELETE_BACKEND,
     seal=Seal.BY_EFFECT,
     proposable=True,

@@ -11,6 +11,7 @@ from ppl.access.seals import Seal
 from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag, null
 from ppl.api.fields import Json, Name, Sentence, flag, positional, spills, wire
 from ppl.api.operation import Operation
+from ppl.api.reads import getter, listing, reader
 from ppl.api.requests import SIMILAR_MATCH, Change, Limited, Request, Search
 from ppl.api.results import Download, Page, Result, Saved, Trashed, Truncated
 
@@ -18,7 +19,7 @@ Status = Literal["prerelease", "released"]
 ComponentName = Annotated[str, positional("Its name or id.", names="component")]
 VersionFlag = Annotated[str, flag("A version's id, number or tag.", metavar="VERSION")]
 Folder = Annotated[str, positional("The component's folder.")]
-Package = Annotated[str, wire("The uploaded folder.")]
+Package = Annotated[str, wire("The uploaded folder.", step="component folder")]
 
 
 class ComponentRow(Result, kw_only=True):
@@ -145,16 +146,19 @@ class RunArguments(RunOptions, kw_only=True):
 
 
 class Run(RunOptions, kw_only=True):
-    package: Package
-    data: Annotated[Raw, wire("The input; an array of them for several inputs.")] = field(
+    data: Annotated[Raw, wire("The input; an array of them for several inputs.", step="input")] = field(
         default_factory=null
     )
     upload: Annotated[str, wire("An uploaded raw input, instead of data.")] = ""
+    package: Package
 
 
 class Promote(Change, kw_only=True):
     component: Annotated[
-        str, positional("Its name, id or ./folder (default: this folder).", names="component")
+        str,
+        positional(
+            "Its name, id or ./folder (default: this folder).", names="component", step="component name"
+        ),
     ] = ""
     version: VersionFlag = ""
 
@@ -194,17 +198,17 @@ INIT = Operation(
     name="component init",
     summary="Write a working component folder.",
     example="ppl component init shout",
-    kind="mutation",
     capability=Capability.CHANGE_COMPONENT,
     request=Init,
     result=Initialised,
     served=False,
+    outcome="Wrote a working component in {path}/.",
+    then="ppl component run {path} --data '\"hello\"'",
 )
 RUN = Operation(
     name="component run",
     summary="Try a folder on one input, with no publish and no backend.",
     example="""ppl component run shout --data '"hi"' --param suffix=?""",
-    kind="mutation",
     capability=Capability.CHANGE_COMPONENT,
     seal=Seal.BY_EFFECT,
     arguments=RunArguments,
@@ -218,7 +222,6 @@ TEST = Operation(
     name="component test",
     summary="Run a folder's tests.yml in its real environment.",
     example="ppl component test shout",
-    kind="mutation",
     capability=Capability.CHANGE_COMPONENT,
     seal=Seal.BY_EFFECT,
     arguments=TestArguments,
@@ -226,12 +229,13 @@ TEST = Operation(
     result=TestReport,
     upload=limits.PACKAGE,
     long=True,
+    outcome="Tests passed: {passed}.",
+    then="ppl component publish {dir}",
 )
 PUBLISH = Operation(
     name="component publish",
     summary="Build and test a folder, and store it as a prerelease.",
     example="ppl component publish shout",
-    kind="mutation",
     capability=Capability.CHANGE_COMPONENT,
     seal=Seal.BY_EFFECT,
     proposable=True,
@@ -240,63 +244,61 @@ PUBLISH = Operation(
     result=Published,
     upload=limits.PACKAGE,
     long=True,
+    outcome="Published {name} v{number} ({id}, {status}): {signature}",
+    then="ppl component get {name}",
 )
 PROMOTE = Operation(
     name="component promote",
     summary="Release the newest prerelease.",
     example="ppl component promote shout_text",
-    kind="mutation",
     capability=Capability.CHANGE_COMPONENT,
     seal=Seal.ALWAYS,
     proposable=True,
     request=Promote,
     result=Published,
+    outcome="Released {name} v{number} ({id}).",
 )
-LIST = Operation(
-    name="component list",
-    summary="List components, by name or by type.",
-    example="ppl component list --accepts Image --produces '[t]'",
-    kind="page",
-    capability=Capability.READ,
-    request=ListComponents,
-    result=Page[ComponentRow],
+LIST = listing(
+    "component",
+    ListComponents,
+    Page[ComponentRow],
+    "List components, by name or by type.",
+    "--accepts Image --produces '[t]'",
     matches=SIMILAR_MATCH,
+    outcome="No components yet.",
+    then="ppl component init NAME",
 )
-GET = Operation(
-    name="component get",
-    summary="Show a component's types, parameters and readme, or one whole version.",
-    example="ppl component get shout_text",
-    kind="record",
-    capability=Capability.READ,
-    request=Get,
-    result=Component,
+GET = getter(
+    "component",
+    Get,
+    Component,
+    "Show a component's types, parameters and readme, or one whole version.",
+    "shout_text",
 )
-VERSIONS = Operation(
-    name="component versions",
-    summary="List a component's versions, the newest last.",
-    example="ppl component versions shout_text",
-    kind="array",
-    capability=Capability.READ,
-    request=Versions,
-    result=list[VersionRow],
+VERSIONS = reader(
+    "component versions",
+    Versions,
+    list[VersionRow],
+    "List a component's versions, the newest last.",
+    "shout_text",
 )
 PULL = Operation(
     name="component pull",
     summary="Bring a version's source back for editing (default: the newest).",
     example="ppl component pull shout_text shout",
-    kind="mutation",
     capability=Capability.READ,
     arguments=PullArguments,
     request=Get,
     result=Download,
     output=Saved,
     download=True,
+    outcome="Saved {name} in {path}.",
+    then="ppl component publish {path}",
 )
 UPDATE = Operation(
     name="component update",
     summary="Rename or describe a component.",
     example="ppl component update shout_text --description 'Upper-cases text'",
-    kind="mutation",
     capability=Capability.CHANGE_COMPONENT,
     seal=Seal.BY_EFFECT,
     proposable=True,
@@ -307,7 +309,6 @@ DELETE = Operation(
     name="component delete",
     summary="Move a component and its versions to the trash.",
     example="ppl component delete shout_text --yes",
-    kind="mutation",
     capability=Capability.DELETE_COMPONENT,
     seal=Seal.BY_EFFECT,
     proposable=True,

@@ -1,7 +1,7 @@
 """Running a backend, and the deployments that result."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Raw, UnsetType, field
 
@@ -12,6 +12,7 @@ from ppl.api.backend import SETUP_SECONDS, BackendName, RevisionFlag, RuntimeFla
 from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag, null
 from ppl.api.fields import Count, Duration, Size, flag, positional, wire
 from ppl.api.operation import In, Operation
+from ppl.api.reads import getter, listing, reader
 from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Link, Page, Result
 
@@ -85,7 +86,7 @@ class CallArguments(CallOptions, kw_only=True):
 
 
 class Call(CallOptions, kw_only=True):
-    data: Annotated[Raw, wire("The input.")] = field(default_factory=null)
+    data: Annotated[Raw, wire("The input.", step="input")] = field(default_factory=null)
     upload: Annotated[str, wire("An uploaded raw input, instead of data.")] = ""
 
 
@@ -127,18 +128,26 @@ class Get(Request, kw_only=True):
     deployment: Annotated[str, positional("Its id, or BACKEND@RUNTIME.", names="deployment")]
 
 
-def _rollout(verb: str, request: type[In], summary: str, flags: str = "") -> Operation[In, Deployed]:
+_STARTED: dict[str, Any] = {
+    "outcome": "{name} is {status} at revision {revision} ({id}).",
+    "then": "ppl backend call {backend} --data JSON{on_runtime}",
+}
+
+
+def _rollout(
+    verb: str, request: type[In], summary: str, flags: str = "", **more: Any
+) -> Operation[In, Deployed]:
     return Operation(
         name=f"backend {verb}",
         summary=summary,
         example=f"ppl backend {verb} demo {flags}".strip(),
-        kind="mutation",
         capability=Capability.CHANGE_BACKEND,
         seal=Seal.BY_EFFECT,
         proposable=True,
         request=request,
         result=Deployed,
         long=True,
+        **(_STARTED | more),
     )
 
 
@@ -146,12 +155,17 @@ DEPLOY = _rollout("deploy", Deploy, "Start a revision, switch to it, and drain t
 REDEPLOY = _rollout("redeploy", Deploy, "The same as deploy.", "--runtime production --from staging")
 RESTART = _rollout("restart", Restart, "Start the running revision afresh, with current secrets.")
 ROLLBACK = _rollout("rollback", Rollback, "Go back to an earlier deployment.")
-UNDEPLOY = _rollout("undeploy", OnRuntime, "Stop a deployment. Its URL is kept for the next one.")
+UNDEPLOY = _rollout(
+    "undeploy",
+    OnRuntime,
+    "Stop a deployment. Its URL is kept for the next one.",
+    outcome="Stopped {name}.",
+    then="",
+)
 CALL = Operation(
     name="backend call",
     summary="Send one input through a running graph.",
     example="""ppl backend call demo --data '"hi"' --trace""",
-    kind="mutation",
     capability=Capability.CALL_BACKEND,
     seal=Seal.BY_EFFECT,
     arguments=CallArguments,
@@ -160,44 +174,32 @@ CALL = Operation(
     output=CallOutput,
     upload=limits.CALL_BODY,
 )
-FORWARD = Operation(
-    name="backend forward",
-    summary="Give the URL of a backend on a runtime.",
-    example="ppl backend forward demo",
-    kind="record",
-    capability=Capability.READ,
+FORWARD = reader(
+    "backend forward",
+    Forward,
+    Link,
+    "Give the URL of a backend on a runtime.",
+    "demo",
     changes_with=("rotate", Capability.CHANGE_BACKEND),
     seal=Seal.BY_EFFECT,
     proposable=True,
-    request=Forward,
-    result=Link,
 )
-LOGS = Operation(
-    name="backend logs",
-    summary="Show what a deployment's components printed.",
-    example="ppl backend logs demo --vertex loud --tail 20",
-    kind="array",
-    capability=Capability.READ,
+LOGS = reader(
+    "backend logs",
+    Logs,
+    list[LogLine],
+    "Show what a deployment's components printed.",
+    "demo --vertex loud --tail 20",
     seal=Seal.BY_EFFECT,
     arguments=LogArguments,
-    request=Logs,
-    result=list[LogLine],
 )
-LIST = Operation(
-    name="deployment list",
-    summary="List deployments, past and present.",
-    example="ppl deployment list --backend demo",
-    kind="page",
-    capability=Capability.READ,
-    request=ListDeployments,
-    result=Page[DeploymentRow],
+LIST = listing(
+    "deployment",
+    ListDeployments,
+    Page[DeploymentRow],
+    "List deployments, past and present.",
+    "--backend demo",
+    outcome="Nothing has been deployed yet.",
+    then="ppl backend deploy BACKEND",
 )
-GET = Operation(
-    name="deployment get",
-    summary="Show a deployment and the health of each vertex.",
-    example="ppl deployment get demo@local",
-    kind="record",
-    capability=Capability.READ,
-    request=Get,
-    result=Deployment,
-)
+GET = getter("deployment", Get, Deployment, "Show a deployment and the health of each vertex.", "demo@local")

@@ -7,6 +7,7 @@ from ppl.access.profiles import Capability
 from ppl.api.backend import BackendName, IfRevision
 from ppl.api.fields import Positive, flag, positional
 from ppl.api.operation import In, Operation
+from ppl.api.reads import reader
 from ppl.api.requests import Change, Limited
 from ppl.api.results import Result
 
@@ -91,10 +92,10 @@ def _edit(verb: str, request: type[In], summary: str, example: str) -> Operation
         name=f"backend {verb}",
         summary=summary,
         example=f"ppl backend {verb} demo {example}",
-        kind="mutation",
         capability=Capability.CHANGE_BACKEND,
         request=request,
         result=Edited,
+        outcome="{backend} is at revision {revision}: {summary}",
     )
 
 
@@ -110,12 +111,6 @@ ADD_FILE = _edit("add-file", AddFile, "Bind a file to a vertex's slot.", "rank n
 REMOVE_FILE = _edit("remove-file", RemoveFile, "Unbind a vertex's file.", "rank --key documents")
 SCALE = _edit("scale", Scale, "Set how many workers a vertex has.", "loud 3 --runtime staging")
 UNDO = _edit("undo", Undo, "Take back the last edits.", "--count 2")
-OPERATIONS = Operation(
-    name="backend operations",
-    summary="Show the log of edits, the newest last.",
-    example="ppl backend operations demo",
-    kind="array",
-    capability=Capability.READ,
-    request=Operations,
-    result=list[LogEntry],
+OPERATIONS = reader(
+    "backend operations", Operations, list[LogEntry], "Show the log of edits, the newest last.", "demo"
 )

@@ -1,4 +1,4 @@
-"""Marks on a request's fields that say how each is typed on the command line."""
+"""Marks on fields: how a request's are typed on the command line, and how a result's are shown."""
 
 from typing import Annotated, Any, Literal, TypedDict, Unpack
 
@@ -11,6 +11,7 @@ Noun = Literal[
     "backend",
     "component",
     "deployment",
+    "docs",
     "file",
     "node",
     "proposal",
@@ -33,6 +34,8 @@ class Marks(TypedDict, total=False):
     surface: Literal["agent", "human"]
     # What help shows for its value, where the field's name in capitals will not do.
     metavar: str
+    # The step in `cli/preparing.py` that fills it in from the client's disk, standard input or keyboard.
+    step: str
 
 
 def flag(description: str, **marks: Unpack[Marks]) -> Meta:
@@ -49,14 +52,19 @@ def rest(description: str) -> Meta:
     return Meta(description=description, extra={"place": "rest"})
 
 
-def wire(description: str) -> Meta:
+def wire(description: str, **marks: Unpack[Marks]) -> Meta:
     """Only in the request's body: the client fills it in."""
-    return Meta(description=description, extra={"place": "wire"})
+    return Meta(description=description, extra={"place": "wire", **marks})
 
 
 def spills() -> Meta:
     """On a result's field: past 32 KB the CLI leaves it out, saves it to a file and sets `truncated`."""
     return Meta(extra={"spills": True})
+
+
+def alone() -> Meta:
+    """On a result's field: people get only this value, so that a script or a redirection can take it."""
+    return Meta(extra={"alone": True})
 
 
 Count = Annotated[int, Meta(ge=0, le=LARGEST_INTEGER)]

@@ -41,7 +41,9 @@ class File(StoredFile, kw_only=True):
 
 class UploadOptions(Change, kw_only=True):
     type: Annotated[str, flag("onnx, weights, csv, json, text, image, binary and so on.")]
-    readme: Annotated[str, flag("What it holds, or @PATH of a file that says so.", metavar="TEXT")]
+    readme: Annotated[
+        str, flag("What it holds, or @PATH of a file that says so.", metavar="TEXT", step="readme")
+    ]
 
 
 class UploadArguments(UploadOptions, kw_only=True):
@@ -50,7 +52,7 @@ class UploadArguments(UploadOptions, kw_only=True):
 
 
 class Upload(UploadOptions, kw_only=True):
-    upload: Annotated[str, wire("The uploaded content; a tar archive for a folder.")]
+    upload: Annotated[str, wire("The uploaded content; a tar archive for a folder.", step="stored file")]
     name: Annotated[Name, wire("Its name in the workspace.")]
     filename: Annotated[Name | None, wire("Its name on disk (default: its name).")] = None
     is_folder: Annotated[bool, wire("Whether the content is a packed folder.")] = False
@@ -70,7 +72,7 @@ class Update(Change, kw_only=True):
     file: FileName
     name: Annotated[Name | None, flag("A new name.")] = None
     display_name: Annotated[Name | None, flag("A new label.", metavar="TEXT")] = None
-    readme: Annotated[str | None, flag("A new readme, or @PATH.", metavar="TEXT")] = None
+    readme: Annotated[str | None, flag("A new readme, or @PATH.", metavar="TEXT", step="readme")] = None
 
 
 class Delete(Change, kw_only=True):
@@ -81,32 +83,40 @@ UPLOAD = Operation(
     name="file upload",
     summary="Store a file or a folder, once by its content.",
     example="ppl file upload notes.txt --type text --readme 'One note a line'",
-    kind="mutation",
     capability=Capability.CHANGE_FILE,
     arguments=UploadArguments,
     request=Upload,
     result=StoredFile,
     upload=limits.FILE,
+    outcome="Stored {name} ({id}).",
+    then="ppl backend add-file BACKEND VERTEX {name}",
 )
 DOWNLOAD = Operation(
     name="file download",
     summary="Save a stored file or folder here.",
     example="ppl file download notes.txt copy.txt",
-    kind="mutation",
     capability=Capability.READ,
     arguments=DownloadArguments,
     request=Get,
     result=Download,
     output=Saved,
     download=True,
+    outcome="Saved {name} at {path}.",
 )
-LIST = listing("file", Search, Page[FileRow], "List files.", matches="a substring of display_name or read_me")
+LIST = listing(
+    "file",
+    Search,
+    Page[FileRow],
+    "List files.",
+    matches="a substring of display_name or read_me",
+    outcome="No files yet.",
+    then="ppl file upload PATH --type TYPE --readme TEXT",
+)
 GET = getter("file", Get, File, "Show a file's record and readme.", "notes.txt")
 UPDATE = Operation(
     name="file update",
     summary="Rename or describe a file. Its content never changes.",
     example="ppl file update notes.txt --readme @about.md",
-    kind="mutation",
     capability=Capability.CHANGE_FILE,
     seal=Seal.BY_EFFECT,
     proposable=True,
@@ -117,7 +127,6 @@ DELETE = Operation(
     name="file delete",
     summary="Move a file to the trash.",
     example="ppl file delete notes.txt --yes",
-    kind="mutation",
     capability=Capability.DELETE_FILE,
     request=Delete,
     result=Trashed,

@@ -1,13 +1,13 @@
 """Commands that teach: the manual, the types, schemas, and what an agent or a shell needs to use `ppl`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, UnsetType
 
 from ppl.access.profiles import AgentProfile, Capability
 from ppl.api.fields import Json, flag, positional
-from ppl.api.operation import In, Kind, Operation, Out
-from ppl.api.reads import getter, listing
+from ppl.api.operation import Operation
+from ppl.api.reads import getter, listing, reader
 from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Content, Page, Result
 
@@ -26,7 +26,7 @@ class SearchDocs(Request, kw_only=True):
 
 
 class GetPage(Request, kw_only=True):
-    path: Annotated[str, positional("The page's path, as docs tree shows it.")]
+    path: Annotated[str, positional("The page's path, as docs tree shows it.", names="docs")]
 
 
 class TypeRow(Result, kw_only=True):
@@ -77,39 +77,53 @@ class DemoRun(Result, kw_only=True):
     transcript: list[str] | UnsetType = UNSET
 
 
-def _public(
-    name: str, kind: Kind, request: type[In], result: type[Out], summary: str, sample: str = ""
-) -> Operation[In, Out]:
-    return Operation(
-        name=name,
-        summary=summary,
-        example=f"ppl {name} {sample}".strip(),
-        kind=kind,
-        capability=Capability.PUBLIC,
-        request=request,
-        result=result,
-        # A login to a shared server reads that server's manual.
-        served=name.startswith("docs "),
-    )
+_PUBLIC: dict[str, Any] = {"capability": Capability.PUBLIC}
+_LOCAL = _PUBLIC | {"served": False}
 
-
-DOCS_TREE = _public("docs tree", "array", Request, list[PageEntry], "List the manual's pages.")
-DOCS_SEARCH = _public("docs search", "array", SearchDocs, list[PageEntry], "Find a page.", "publish")
-DOCS_GET = _public("docs get", "record", GetPage, ManualPage, "Read a page.", "flows/quickstart")
+# A login to a shared server reads that server's manual.
+DOCS_TREE = reader("docs tree", Request, list[PageEntry], "List the manual's pages.", **_PUBLIC)
+DOCS_SEARCH = reader("docs search", SearchDocs, list[PageEntry], "Find a page.", "publish", **_PUBLIC)
+DOCS_GET = reader("docs get", GetPage, ManualPage, "Read a page.", "flows/quickstart", **_PUBLIC)
 LIST_TYPES = listing("type", Listing, Page[TypeRow], "List the atomic and named types.")
 GET_TYPE = getter("type", GetType, TypeEntry, "Show a type's structure and an example.", "BoundingBox")
-SCHEMA = _public(
+SCHEMA = reader(
     "schema",
-    "record",
     GetSchema,
     dict[str, Json],
     "Give arguments and output as JSON Schema.",
     "backend call",
+    **_LOCAL,
 )
-SKILL = _public("skill", "record", Request, Content, "Give a short guide for an agent in this profile.")
-INSTALL_SKILL = _public("skill install", "mutation", Install, Installed, "Save that guide as ppl/SKILL.md.")
-MCP = _public(
-    "mcp", "record", Mcp, Result, "Serve these commands as MCP tools on stdio.", "--profile general"
+SKILL = reader("skill", Request, Content, "Give a short guide for an agent in this profile.", **_LOCAL)
+INSTALL_SKILL = Operation(
+    name="skill install",
+    summary="Save that guide as ppl/SKILL.md.",
+    example="ppl skill install",
+    request=Install,
+    result=Installed,
+    outcome="Wrote {path}.",
+    **_LOCAL,
 )
-COMPLETION = _public("completion", "record", Completion, Content, "Give a shell completion script.", "bash")
-DEMO = _public("demo", "mutation", Demo, DemoRun, "Run the whole story in a throwaway home.")
+MCP = reader(
+    "mcp",
+    Mcp,
+    Result,
+    "Serve these commands as MCP tools on stdio.",
+    "--profile general",
+    tool=False,
+    **_LOCAL,
+)
+COMPLETION = reader(
+    "completion", Completion, Content, "Give a shell completion script.", "bash", tool=False, **_LOCAL
+)
+DEMO = Operation(
+    name="demo",
+    summary="Run the whole story in a throwaway home.",
+    example="ppl demo",
+    request=Demo,
+    result=DemoRun,
+    outcome="That was {commands} real commands.",
+    then="ppl login",
+    tool=False,
+    **_LOCAL,
+)

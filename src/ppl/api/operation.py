@@ -1,5 +1,6 @@
 """How an operation is declared."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
@@ -24,10 +25,10 @@ class Operation(Generic[In, Out]):
     name: str
     summary: str
     example: str
-    kind: Kind
     capability: Capability
     request: type[In]
     result: type[Out]
+    kind: Kind = "mutation"
     seal: Seal = Seal.NEVER
     # Whether an agent may file it as a proposal where it is sealed.
     proposable: bool = False
@@ -48,6 +49,14 @@ class Operation(Generic[In, Out]):
     download: bool = False
     # It reports progress, and may take minutes.
     long: bool = False
+    # What a person is told after a change, or when a list is empty, and the command to run next. `{KEY}`
+    # stands for a key of the result or an argument. Without them, a change is told from its verb and result.
+    outcome: str = ""
+    then: str = ""
+    # False where the client has a part to play or stays to wait, so the launcher must not hand it over.
+    shortcut: bool = True
+    # False for a command that takes over the process or the login, which MCP therefore does not offer.
+    tool: bool = True
 
     def __post_init__(self) -> None:
         if OPERATIONS.setdefault(self.name, self) is not self:
@@ -69,3 +78,6 @@ class Operation(Generic[In, Out]):
         if self.changes_with and getattr(request, self.changes_with[0]):
             return self.changes_with[1]
         return self.capability
+
+    def is_read(self, request: Mapping[str, Any]) -> bool:
+        return not request.get(self.changes_with[0]) if self.changes_with else self.kind != "mutation"

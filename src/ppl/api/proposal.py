@@ -12,7 +12,7 @@ from ppl.api.administration import administration
 from ppl.api.backend import GraphView
 from ppl.api.fields import Json, Sentence, flag, positional, rest, spills, wire
 from ppl.api.operation import Operation
-from ppl.api.reads import getter, listing
+from ppl.api.reads import getter, listing, reader
 from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Link, Page, Result, Truncated
 
@@ -71,7 +71,7 @@ class CreateArguments(Change, kw_only=True):
 class Create(Change, kw_only=True):
     reason: Reason
     operation: Annotated[str, wire("NOUN VERB.")]
-    request: Annotated[dict[str, Json], wire("That operation's request.")]
+    request: Annotated[dict[str, Json], wire("That operation's request.", step="proposed command")]
 
 
 class ListProposals(Listing, kw_only=True):
@@ -102,45 +102,52 @@ CREATE = Operation(
     name="proposal create",
     summary="File a sealed command for a person to approve.",
     example="ppl proposal create --reason 'Tests pass' -- component promote shout_text",
-    kind="mutation",
     capability=Capability.PROPOSE,
     arguments=CreateArguments,
     request=Create,
     result=ProposalState,
     upload=limits.PACKAGE,
     long=True,
+    outcome="Filed {id}: {name}",
+    then="ppl proposal get {id}",
 )
-LIST = listing("proposal", ListProposals, Page[ProposalRow], "List proposals.")
+LIST = listing(
+    "proposal",
+    ListProposals,
+    Page[ProposalRow],
+    "List proposals.",
+    outcome="No agent has filed a proposal yet.",
+    then="ppl docs get concepts/proposals",
+)
 GET = getter("proposal", Get, Proposal, "Show what a proposal would change.", "prp_7k2m9xq4hd")
-WAIT = Operation(
-    name="proposal wait",
-    summary="Wait for the decision. Succeeds only if it was approved and ran.",
-    example="ppl proposal wait prp_7k2m9xq4hd --timeout 600",
-    kind="record",
-    capability=Capability.READ,
-    request=Wait,
-    result=ProposalState,
+WAIT = reader(
+    "proposal wait",
+    Wait,
+    ProposalState,
+    "Wait for the decision. Succeeds only if it was approved and ran.",
+    "prp_7k2m9xq4hd --timeout 600",
     long=True,
+    shortcut=False,
 )
 WITHDRAW = Operation(
     name="proposal withdraw",
     summary="Take back a pending proposal.",
     example="ppl proposal withdraw prp_7k2m9xq4hd",
-    kind="mutation",
     capability=Capability.PROPOSE,
     request=Decide,
     result=ProposalState,
+    outcome="Withdrew {id}.",
 )
-APPROVE = Operation(
-    name="proposal approve",
-    summary="Run exactly what a proposal shows, once.",
-    example="ppl proposal approve prp_7k2m9xq4hd",
-    kind="mutation",
-    capability=Capability.ADMINISTER,
-    seal=Seal.ALWAYS,
-    request=Decide,
-    result=ProposalState,
+APPROVE = administration(
+    "proposal approve",
+    Decide,
+    ProposalState,
+    "Run exactly what a proposal shows, once.",
+    "prp_7k2m9xq4hd",
     long=True,
+    outcome="Proposal {id} is {status}: {name}",
+    shortcut=False,
+    proposable=False,
 )
 REJECT = administration(
     "proposal reject",
@@ -149,15 +156,13 @@ REJECT = administration(
     "Turn a proposal down.",
     "prp_7k2m9xq4hd --reason 'Needs a test'",
     proposable=False,
+    outcome="Rejected {id}.",
 )
-REVIEW = Operation(
-    name="proposal review",
+REVIEW = reader(
+    "proposal review",
+    Review,
+    Link,
+    "Open the web page for proposals, deployments and the audit trail.",
     typed_as="review",
-    summary="Open the web page for proposals, deployments and the audit trail.",
-    example="ppl review",
-    kind="record",
-    capability=Capability.READ,
     seal=Seal.ALWAYS,
-    request=Review,
-    result=Link,
 )

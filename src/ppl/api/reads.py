@@ -1,31 +1,30 @@
-"""Declares the `list` and `get` that nearly every noun has."""
+"""Declares an operation that only reads, such as the `list` and `get` that nearly every noun has."""
+
+from typing import Any, get_origin
 
 from ppl.access.profiles import Capability
-from ppl.api.operation import In, Operation, Out
+from ppl.api.operation import In, Kind, Operation, Out
+from ppl.api.results import Page
 
 
-def listing(
-    noun: str, request: type[In], result: type[Out], summary: str, *, matches: str = ""
+def reader(
+    name: str, request: type[In], result: type[Out], summary: str, sample: str = "", **more: Any
 ) -> Operation[In, Out]:
+    kinds: dict[object, Kind] = {Page: "page", list: "array"}
     return Operation(
-        name=f"{noun} list",
+        name=name,
         summary=summary,
-        example=f"ppl {noun} list",
-        kind="page",
-        capability=Capability.READ,
+        example=f"ppl {more.get('typed_as', name)} {sample}".strip(),
+        kind=kinds.get(get_origin(result), "record"),
         request=request,
         result=result,
-        matches=matches,
+        **({"capability": Capability.READ} | more),
     )
+
+
+def listing(noun: str, request: type[In], result: type[Out], *texts: str, **more: Any) -> Operation[In, Out]:
+    return reader(f"{noun} list", request, result, *texts, **more)
 
 
 def getter(noun: str, request: type[In], result: type[Out], summary: str, sample: str) -> Operation[In, Out]:
-    return Operation(
-        name=f"{noun} get",
-        summary=summary,
-        example=f"ppl {noun} get {sample}",
-        kind="record",
-        capability=Capability.READ,
-        request=request,
-        result=result,
-    )
+    return reader(f"{noun} get", request, result, summary, sample)

@@ -1,11 +1,11 @@
 """What results have in common."""
 
 from datetime import datetime
-from typing import Generic, TypeVar
+from typing import Annotated, Generic, TypeVar
 
 from msgspec import Struct
 
-from ppl.api.fields import Size
+from ppl.api.fields import Size, alone
 
 Row = TypeVar("Row")
 
@@ -35,11 +35,11 @@ class Trashed(Named, kw_only=True):
 
 
 class Content(Result, kw_only=True):
-    content: str
+    content: Annotated[str, alone()]
 
 
 class Link(Result, kw_only=True):
-    url: str
+    url: Annotated[str, alone()]
 
 
 class Saved(Named, kw_only=True):

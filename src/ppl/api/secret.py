@@ -13,7 +13,7 @@ from ppl.api.results import Named, Page, Result
 from ppl.api.runtime import AllowUnconfined
 
 SecretName = Annotated[str, positional("Its name or id.", names="secret")]
-Value = Annotated[str, Meta(min_length=1, max_length=65_536), wire("The secret itself.")]
+Value = Annotated[str, Meta(min_length=1, max_length=65_536), wire("The secret itself.", step="secret")]
 
 
 class SecretRow(Result, kw_only=True):
@@ -70,6 +70,8 @@ CREATE = administration(
     "api_key",
     arguments=CreateArguments,
     proposable=False,
+    outcome="Stored secret {name} ({id}).",
+    then="ppl backend change-parameter BACKEND VERTEX KEY {name}",
 )
 ROTATE = administration(
     "secret rotate",
@@ -80,7 +82,14 @@ ROTATE = administration(
     arguments=ChangeSecret,
     proposable=False,
 )
-LIST = listing("secret", Listing, Page[SecretRow], "List secrets, never their values.")
+LIST = listing(
+    "secret",
+    Listing,
+    Page[SecretRow],
+    "List secrets, never their values.",
+    outcome="No secrets yet.",
+    then="ppl secret create NAME",
+)
 GET = getter("secret", Get, Secret, "Show where a secret is used.", "api_key")
 UPDATE = administration(
     "secret update", Update, SecretRow, "Rename a secret, or change who may use it.", "api_key --no-agents"

@@ -7,8 +7,10 @@ from msgspec import Meta
 from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
+from ppl.api.administration import administration
 from ppl.api.fields import Size, flag, positional, wire
 from ppl.api.operation import Operation
+from ppl.api.reads import reader
 from ppl.api.requests import Change, Request
 from ppl.api.results import Result
 
@@ -47,7 +49,7 @@ class BackupArguments(Change, kw_only=True):
 
 
 class Restore(Change, kw_only=True):
-    upload: Annotated[str, wire("The uploaded backup.")]
+    upload: Annotated[str, wire("The uploaded backup.", step="backup")]
 
 
 class Backup(Result, kw_only=True):
@@ -64,64 +66,62 @@ START = Operation(
     name="server start",
     summary="Start the embedded server now, rather than on first need.",
     example="ppl server start",
-    kind="mutation",
     capability=Capability.PUBLIC,
     request=Change,
     result=ServerStatus,
     served=False,
+    outcome="The server runs at {url} (pid {pid}).",
 )
-STATUS = Operation(
-    name="server status",
-    summary="Show whether the server runs, and where. Starts nothing.",
-    example="ppl server status",
-    kind="record",
+STATUS = reader(
+    "server status",
+    Request,
+    ServerStatus,
+    "Show whether the server runs, and where. Starts nothing.",
     capability=Capability.PUBLIC,
-    request=Request,
-    result=ServerStatus,
 )
 STOP = Operation(
     name="server stop",
     summary="Stop the server, the gateway and every worker. Deployments return at the next start.",
     example="ppl server stop",
-    kind="mutation",
     capability=Capability.ADMINISTER,
     seal=Seal.BY_EFFECT,
     request=Change,
     result=Stopped,
+    outcome="The server is stopped.",
+    shortcut=False,
 )
 RUN = Operation(
     name="server run",
     summary="Run the server in the foreground, for yourself or for a team.",
     example="ppl server run --host 0.0.0.0 --port 7700 --tls-cert cert.pem --tls-key key.pem",
-    kind="mutation",
     capability=Capability.ADMINISTER,
     request=Run,
     result=Stopped,
     served=False,
+    tool=False,
 )
-BACKUP = Operation(
-    name="server backup",
-    summary="Write the whole workspace, secrets included, to one file while it runs.",
-    example="ppl server backup workspace.tar",
-    kind="mutation",
-    capability=Capability.ADMINISTER,
-    seal=Seal.ALWAYS,
+BACKUP = administration(
+    "server backup",
+    Change,
+    Backup,
+    "Write the whole workspace, secrets included, to one file while it runs.",
+    "workspace.tar",
     arguments=BackupArguments,
-    request=Change,
-    result=Backup,
     output=SavedBackup,
     download=True,
+    outcome="Saved {records} records and {blobs} blobs in {path}. It holds your secrets.",
+    proposable=False,
 )
-RESTORE = Operation(
-    name="server restore",
-    summary="Fill an empty workspace from a backup, on either database.",
-    example="ppl server restore workspace.tar",
-    kind="mutation",
-    capability=Capability.ADMINISTER,
-    seal=Seal.ALWAYS,
+RESTORE = administration(
+    "server restore",
+    Restore,
+    Backup,
+    "Fill an empty workspace from a backup, on either database.",
+    "workspace.tar",
     arguments=BackupArguments,
-    request=Restore,
-    result=Backup,
     upload=limits.BACKUP,
     long=True,
+    outcome="Restored {records} records and {blobs} blobs.",
+    then="ppl login",
+    proposable=False,
 )

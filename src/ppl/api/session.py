@@ -6,8 +6,9 @@ from typing import Annotated
 from msgspec import UNSET, UnsetType
 
 from ppl.access.profiles import Capability, Profile
-from ppl.api.fields import Sentence, flag, positional, rest, wire
+from ppl.api.fields import Sentence, alone, flag, positional, rest, wire
 from ppl.api.operation import Operation
+from ppl.api.reads import reader
 from ppl.api.requests import Change, Request
 from ppl.api.results import Result
 
@@ -61,7 +62,7 @@ class Mode(Change, kw_only=True):
 
 
 class Orientation(Result, kw_only=True):
-    profile: Profile
+    profile: Annotated[Profile, alone()]
     orientation: list[str] | UnsetType = UNSET
 
 
@@ -79,42 +80,37 @@ LOGIN = Operation(
     typed_as="login",
     summary="Log in as a person. The first login creates the workspace.",
     example="ppl login --once -- proposal approve prp_7k2m9xq4hd",
-    kind="mutation",
     capability=Capability.PUBLIC,
     arguments=LoginArguments,
     request=Login,
     result=Session,
     output=LoggedIn,
+    outcome="Logged in as {user} at {server}.",
+    then="ppl docs get flows/quickstart",
+    tool=False,
 )
 LOGOUT = Operation(
     name="session logout",
     typed_as="logout",
     summary="End this login and revoke its token.",
     example="ppl logout",
-    kind="mutation",
     capability=Capability.SESSION,
     request=Change,
     result=LoggedOut,
+    outcome="Logged out.",
+    tool=False,
 )
-WHOAMI = Operation(
-    name="session whoami",
-    typed_as="whoami",
-    summary="Show the user, profile and server.",
-    example="ppl whoami",
-    kind="record",
-    capability=Capability.READ,
-    request=Request,
-    result=Whoami,
-)
+WHOAMI = reader("session whoami", Request, Whoami, "Show the user, profile and server.", typed_as="whoami")
 MODE = Operation(
     name="session mode",
     typed_as="mode",
     summary="Switch to an agent profile. Only a login with the password leads back.",
     example="ppl mode general",
-    kind="mutation",
     capability=Capability.READ,
     changes_with=("profile", Capability.SESSION),
     request=Mode,
     result=Switched,
     output=Orientation,
+    tool=False,
+    shortcut=False,
 )

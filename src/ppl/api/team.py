@@ -86,7 +86,7 @@ class CreateUserArguments(UserOptions, kw_only=True):
 
 
 class CreateUser(UserOptions, kw_only=True):
-    password: Annotated[Sentence, wire("Empty for a service user.")] = ""
+    password: Annotated[Sentence, wire("Empty for a service user.", step="password")] = ""
 
 
 class GetUser(Request, kw_only=True):
@@ -102,7 +102,7 @@ class PasswordArguments(ChangeUser, kw_only=True):
 
 
 class SetPassword(ChangeUser, kw_only=True):
-    password: Annotated[Sentence, wire("The new password.")]
+    password: Annotated[Sentence, wire("The new password.", step="password")]
 
 
 CREATE = administration("team create", Create, Team, "Make a team.", "search")
@@ -111,9 +111,21 @@ GET = getter("team", Get, Team, "Show a team and its members.", "default")
 UPDATE = administration("team update", Update, Team, "Rename a team.", "search --name discovery")
 DELETE = administration("team delete", Delete, Named, "Delete a team that owns nothing.", "search")
 ADD_MEMBER = administration(
-    "team add-member", AddMember, Team, "Add a member, or change a role.", "search ci --role developer"
+    "team add-member",
+    AddMember,
+    Team,
+    "Add a member, or change a role.",
+    "search ci --role developer",
+    outcome="{user} is a {role} of {name}.",
 )
-REMOVE_MEMBER = administration("team remove-member", RemoveMember, Team, "Remove a member.", "search ci")
+REMOVE_MEMBER = administration(
+    "team remove-member",
+    RemoveMember,
+    Team,
+    "Remove a member.",
+    "search ci",
+    outcome="{user} has left {name}.",
+)
 
 CREATE_USER = administration(
     "user create",
@@ -134,6 +146,7 @@ SET_PASSWORD = administration(
     "admin",
     arguments=PasswordArguments,
     proposable=False,
+    outcome="Set the password of {name}.",
 )
 DISABLE_USER = administration("user disable", ChangeUser, User, "Shut a user and their agents out.", "ci")
 ENABLE_USER = administration("user enable", ChangeUser, User, "Let a disabled user log in again.", "ci")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from ppl.access.profiles import AgentProfile
 from ppl.api.administration import administration
-from ppl.api.fields import Duration, Name, flag, positional, rest
+from ppl.api.fields import Duration, Name, alone, flag, positional, rest
 from ppl.api.reads import getter, listing
 from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Page, Result
@@ -24,7 +24,7 @@ class TokenRow(Result, kw_only=True):
 
 
 class Issued(TokenRow, kw_only=True):
-    token: str
+    token: Annotated[str, alone()]
 
 
 class Create(Change, kw_only=True):
@@ -65,4 +65,5 @@ RUN_AGENT = administration(
     "--profile general -- ./my-agent",
     arguments=RunArguments,
     proposable=False,
+    shortcut=False,
 )

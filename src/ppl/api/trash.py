@@ -40,13 +40,14 @@ class Emptied(Result, kw_only=True):
     deleted: int
 
 
-LIST = listing("trash", Listing, Page[TrashRow], "List what can still be restored.")
+LIST = listing(
+    "trash", Listing, Page[TrashRow], "List what can still be restored.", outcome="The trash is empty."
+)
 GET = getter("trash", Get, TrashRow, "Show who deleted something, and when it expires.", "demo")
 RESTORE = Operation(
     name="trash restore",
     summary="Bring back something of a kind that this profile may delete.",
     example="ppl trash restore demo",
-    kind="mutation",
     capability=Capability.RESTORE,
     seal=Seal.BY_EFFECT,
     proposable=True,
@@ -54,5 +55,11 @@ RESTORE = Operation(
     result=Restored,
 )
 EMPTY = administration(
-    "trash empty", Change, Emptied, "Delete a team's trash for good.", "--team search", proposable=False
+    "trash empty",
+    Change,
+    Emptied,
+    "Delete a team's trash for good.",
+    "--team search",
+    proposable=False,
+    outcome="Deleted for good: {deleted}.",
 )

@@ -10,7 +10,6 @@ from mcp.server.stdio import stdio_server
 
 from ppl import __version__
 from ppl.access.profiles import AgentProfile
-from ppl.api import manual, server, session
 from ppl.cli.failures import explained
 from ppl.cli.handling import Cli
 from ppl.cli.pipeline import execute
@@ -24,20 +23,10 @@ from ppl.command.schemas import arguments_schema
 from ppl.command.skill import skill_text
 from ppl.errors import PplError
 
-# They take over the process or the login, which belong to whoever started this server.
-_NOT_TOOLS = (
-    session.LOGIN,
-    session.LOGOUT,
-    session.MODE,
-    server.RUN,
-    manual.MCP,
-    manual.COMPLETION,
-    manual.DEMO,
-)
 _TOOLS = {
     command.replace(" ", "_").replace("-", "_"): operation
     for command, operation in COMMANDS.items()
-    if operation not in _NOT_TOOLS
+    if operation.tool
 }
 
 

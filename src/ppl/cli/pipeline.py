@@ -12,7 +12,6 @@ from ppl.cli.handling import HANDLERS, Cli, Handler
 from ppl.cli.preparing import prepare
 from ppl.cli.sending import send
 from ppl.cli.spilling import spilled
-from ppl.client.client import is_read
 from ppl.client.transport import lost
 from ppl.command.answers import json_line, made_runnable, selected
 from ppl.command.arguments import AnyOperation
@@ -37,7 +36,7 @@ def resume(invocation: Invocation, cli: Cli, answer: bytes) -> Any:
     if answer:
         return selected(invocation, spilled(invocation, cli, msgspec.json.decode(answer)))
     # The server's shortcut declines what has a handler or an upload, so that cannot have run.
-    if is_read(invocation.operation, invocation.values) or not is_plain(invocation):
+    if invocation.operation.is_read(invocation.values) or not is_plain(invocation):
         return execute(invocation, cli)
     raise lost("the server", "It closed the connection.")
 

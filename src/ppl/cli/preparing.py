@@ -8,10 +8,10 @@ from typing import Any
 
 from ppl import limits
 from ppl.access.seals import Seal
-from ppl.api import application, backend, component, deployment, file, proposal, secret, server, team
+from ppl.api import proposal
 from ppl.cli.handling import Cli
 from ppl.cli.reading import as_text, ask_hidden, read_at, read_file, read_line, read_named, read_stdin
-from ppl.command.arguments import AnyOperation
+from ppl.command.arguments import AnyOperation, steps_of
 from ppl.command.data import inline_data, is_inline, read_data
 from ppl.command.line import command_line
 from ppl.command.parser import Invocation, parse_proposed
@@ -37,11 +37,20 @@ class _Step:
             return self.cli.client.upload(self.carrier.name, path, meter=meter)
 
 
+_Fill = Callable[[_Step], Fields]
+STEPS: dict[str, _Fill] = {}
+
+
+def _step(name: str) -> Callable[[_Fill], _Fill]:
+    """Register the function for every request with a field that is marked `step=name`."""
+    return lambda fill: STEPS.setdefault(name, fill)
+
+
 def prepare(invocation: Invocation, cli: Cli, carrier: AnyOperation | None = None) -> Fields:
     request = invocation.request
     step = _Step(invocation, cli, carrier or invocation.operation)
-    for fill in _STEPS.get(invocation.operation, ()):
-        request |= fill(step)
+    for name in steps_of(invocation.operation):
+        request |= STEPS[name](step)
     return request
 
 
@@ -77,6 +86,7 @@ def _component_folder(path: Path) -> Path:
     return _folder(path, "component.yml", "ppl docs get reference/component-yml")
 
 
+@_step("component folder")
 def _component_package(step: _Step) -> Fields:
     path = Path(step.arguments.dir)
     try:
@@ -89,11 +99,13 @@ def _component_package(step: _Step) -> Fields:
     return {"package": step.upload(folder)}
 
 
+@_step("application folder")
 def _application_package(step: _Step) -> Fields:
     folder = _folder(Path(step.arguments.dir), "application.json", "ppl schema application.json")
     return {"package": step.upload(folder)}
 
 
+@_step("input")
 def _input(step: _Step) -> Fields:
     data, path = step.arguments.data, step.arguments.file
     if data is not None and path is not None:
@@ -111,6 +123,7 @@ def _input(step: _Step) -> Fields:
     return {"data": read_data(read_at(data, "--data", limits.CALL_BODY, step.cli), data[1:])}
 
 
+@_step("component name")
 def _current_component(step: _Step) -> Fields:
     given = promoted_folder(step.invocation.values)
     if given is None:
@@ -128,6 +141,7 @@ def _current_component(step: _Step) -> Fields:
     return {"component": parse_manifest(read_file(manifest, limits.MANIFEST)).name}
 
 
+@_step("backend file")
 def _backend_file(step: _Step) -> Fields:
     from ppl.formats.backend_file import parse_backend_file
 
@@ -169,6 +183,7 @@ def _backend_file(step: _Step) -> Fields:
     }
 
 
+@_step("readme")
 def _readme(step: _Step) -> Fields:
     readme = step.arguments.readme or ""
     if not readme.startswith("@"):
@@ -176,6 +191,7 @@ def _readme(step: _Step) -> Fields:
     return {"readme": as_text(read_at(readme, "--readme", limits.MANIFEST, step.cli), readme[1:])}
 
 
+@_step("stored file")
 def _stored_file(step: _Step) -> Fields:
     path = Path(step.arguments.path)
     filename = path.resolve().name if path.name in ("", "..") else path.name
@@ -187,10 +203,12 @@ def _stored_file(step: _Step) -> Fields:
     }
 
 
+@_step("backup")
 def _backup(step: _Step) -> Fields:
     return {"upload": step.upload(Path(step.arguments.file))}
 
 
+@_step("secret")
 def _secret_value(step: _Step) -> Fields:
     if step.cli.may_ask:
         return {"value": ask_hidden("secret value")}
@@ -204,6 +222,7 @@ def _secret_value(step: _Step) -> Fields:
     return {"value": value}
 
 
+@_step("password")
 def _password(step: _Step) -> Fields:
     if step.invocation.values.get("service"):
         return {}
@@ -218,6 +237,7 @@ def _password(step: _Step) -> Fields:
     return {"password": ask_hidden("new password", twice=True)}
 
 
+@_step("proposed command")
 def _proposed(step: _Step) -> Fields:
     inner = parse_proposed(step.arguments.command, step.cli.profile)
     if not inner.operation.proposable:
@@ -230,22 +250,3 @@ def _proposed(step: _Step) -> Fields:
             fields={"command": "cannot be proposed"},
         )
     return {"operation": inner.operation.name, "request": prepare(inner, step.cli, proposal.CREATE)}
-
-
-_STEPS: dict[AnyOperation, tuple[Callable[[_Step], Fields], ...]] = {
-    component.RUN: (_input, _component_package),
-    component.TEST: (_component_package,),
-    component.PUBLISH: (_component_package,),
-    component.PROMOTE: (_current_component,),
-    backend.APPLY: (_backend_file,),
-    deployment.CALL: (_input,),
-    file.UPLOAD: (_readme, _stored_file),
-    file.UPDATE: (_readme,),
-    application.DEPLOY: (_application_package,),
-    proposal.CREATE: (_proposed,),
-    secret.CREATE: (_secret_value,),
-    secret.ROTATE: (_secret_value,),
-    team.CREATE_USER: (_password,),
-    team.SET_PASSWORD: (_password,),
-    server.RESTORE: (_backup,),
-}

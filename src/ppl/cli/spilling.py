@@ -10,7 +10,7 @@ from typing import Any
 from ppl.cli.handling import Cli
 from ppl.client.transfer import save
 from ppl.command.answers import data_of, is_long, json_line
-from ppl.command.arguments import output_keys, spilling_key
+from ppl.command.arguments import marked_key, output_keys
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
 from ppl.home import Home, write_private
@@ -21,7 +21,7 @@ _KEEP_SECONDS = 7 * 86_400
 
 def spilled(invocation: Invocation, cli: Cli, body: Any) -> Any:
     """`body` with `truncated` in place of what is too long."""
-    key, record = spilling_key(invocation.operation), data_of(body)
+    key, record = marked_key(invocation.operation, "spills"), data_of(body)
     if key is None or key not in record or record.get("dry_run"):
         return body
     value, chosen = record[key], invocation.options.output

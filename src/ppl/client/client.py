@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from ppl.access.profiles import AgentProfile, Capability, hinted_profile
+from ppl.api import file
 from ppl.api.operation import Operation
 from ppl.api.session import PROFILE_HEADER
 from ppl.api.table import TABLE
@@ -75,7 +76,7 @@ class Client:
             operation,
             lambda endpoint: endpoint.post(operation.route, self._headers() | headers, [content]),
             lambda answer: answer.result(progress),
-            repeatable=is_read(operation, request),
+            repeatable=operation.is_read(request),
         )
 
     def upload(self, operation: str, path: str | os.PathLike[str], *, meter: Meter = unmetered) -> str:
@@ -85,7 +86,7 @@ class Client:
             raise PplError("usage", f"{operation} takes no upload.")
         self._require_login(found)
         # A stored folder is data and goes whole. Any other is source, and its ignore files count.
-        with transfer.opened(Path(path), found.upload, ignore=found.name != "file upload") as (stream, size):
+        with transfer.opened(Path(path), found.upload, ignore=found is not file.UPLOAD) as (stream, size):
             upload: str = self._exchange(
                 found,
                 lambda endpoint: endpoint.post(
@@ -216,12 +217,6 @@ class Client:
     def _headers(self) -> dict[str, str]:
         headers = {"Authorization": f"Bearer {self.login.token}"} if self.login.token else {}
         return headers | ({PROFILE_HEADER: self.profile} if self.profile else {})
-
-
-def is_read(operation: Operation[Any, Any], request: Mapping[str, Any]) -> bool:
-    if operation.changes_with:
-        return not request.get(operation.changes_with[0])
-    return operation.kind != "mutation"
 
 
 def destination_of(record: Mapping[str, Any], destination: str | os.PathLike[str] | None) -> Path:

@@ -168,9 +168,19 @@ def output_keys(operation: AnyOperation) -> list[str]:
     return [field.encode_name for field in _output_fields(operation)]
 
 
-def spilling_key(operation: AnyOperation) -> str | None:
-    """The key that is saved to a file when its value is long."""
-    for field in _output_fields(operation):
-        if isinstance(field.type, kinds.Metadata) and "spills" in (field.type.extra or {}):
-            return field.encode_name
-    return None
+def marked_key(operation: AnyOperation, mark: Literal["spills", "alone"]) -> str | None:
+    """The key of the output that has this mark from `api.fields`."""
+    return next(
+        (field.encode_name for field in _output_fields(operation) if mark in _marks(field.type)), None
+    )
+
+
+@cache
+def steps_of(operation: AnyOperation) -> tuple[str, ...]:
+    """The local steps that its request's fields name, in their order."""
+    marks = (_marks(kinds.type_info(field.type)) for field in msgspec.structs.fields(operation.request))
+    return tuple(each["step"] for each in marks if "step" in each)
+
+
+def _marks(kind: kinds.Type) -> dict[str, Any]:
+    return (kind.extra or {}) if isinstance(kind, kinds.Metadata) else {}

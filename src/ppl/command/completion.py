@@ -77,6 +77,4 @@ def candidates(before: Sequence[str], current: str, profile: Profile) -> Candida
 def _values(argument: Argument, operation: AnyOperation | None) -> Candidates:
     if argument.name == "fields" and operation:
         return Candidates(output_keys(operation))
-    if operation and operation.name == "docs get" and argument.name == "path":
-        return Candidates(names="docs")
     return Candidates(argument.choices, argument.names)

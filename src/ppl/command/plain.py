@@ -3,29 +3,31 @@
 from typing import Any
 
 from ppl.access.profiles import Capability
-from ppl.api import component, deployment, file, proposal, server, session
+from ppl.command.arguments import steps_of
 from ppl.command.data import inline_data, is_inline
 from ppl.command.parser import Invocation
 
-# The client stays with these: for the server's process to end, or for a person.
-_WAITING = (server.STOP, proposal.APPROVE, proposal.WAIT)
-
 
 def is_plain(invocation: Invocation) -> bool:
-    operation, values = invocation.operation, invocation.values
-    if invocation.options.output or invocation.options.verbosity != "quiet":
+    operation, options = invocation.operation, invocation.options
+    # These use the stored login, the client's own manual or its disk.
+    is_local = operation.capability in (Capability.PUBLIC, Capability.SESSION) or operation.download
+    if is_local or not (operation.served and operation.shortcut):
         return False
-    if operation is deployment.CALL:
-        return "file" not in values and is_inline(values.get("data", ""))
-    if operation is file.UPDATE:
-        return not values.get("readme", "").startswith("@")
-    if operation is component.PROMOTE:
-        return promoted_folder(values) is None
-    if operation is deployment.LOGS:
-        return "follow" not in values
-    # These touch the stored login or the client's own manual.
-    is_local = operation.capability in (Capability.PUBLIC, Capability.SESSION) or operation is session.MODE
-    return operation.served and not (is_local or operation.arguments or operation in _WAITING)
+    if options.output or options.verbosity != "quiet" or invocation.values != invocation.request:
+        return False
+    return not any(_needs_the_client(step, invocation.values) for step in steps_of(operation))
+
+
+def _needs_the_client(step: str, values: dict[str, Any]) -> bool:
+    match step:
+        case "input":
+            return not is_inline(values.get("data", ""))
+        case "readme":
+            return bool(values.get("readme", "").startswith("@"))
+        case "component name":
+            return promoted_folder(values) is not None
+    return True
 
 
 def promoted_folder(values: dict[str, Any]) -> str | None:
@@ -38,6 +40,6 @@ def promoted_folder(values: dict[str, Any]) -> str | None:
 
 def plain_request(invocation: Invocation) -> dict[str, Any]:
     request = invocation.request
-    if invocation.operation is deployment.CALL and "data" in request:
+    if "data" in request and "input" in steps_of(invocation.operation):
         request["data"] = inline_data(request["data"], invocation.words)
     return request

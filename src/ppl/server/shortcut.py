@@ -13,7 +13,7 @@ from starlette.routing import Route
 from ppl import limits
 from ppl.access.profiles import AgentProfile, Profile, hinted_profile
 from ppl.command.answers import data_of, is_long, json_line, made_runnable, selected
-from ppl.command.arguments import spilling_key
+from ppl.command.arguments import marked_key
 from ppl.command.line import narrowing
 from ppl.command.parser import Help, Invocation, is_sealed_for, parse
 from ppl.command.plain import is_plain, plain_request
@@ -66,6 +66,6 @@ def _answer(dispatcher: Dispatcher, incoming: Incoming, invocation: Invocation) 
             return DECLINED
         return FAILED + json_line(made_runnable(error, invocation.words).envelope())
     body = msgspec.json.decode(answer)
-    if (key := spilling_key(invocation.operation)) and is_long(data_of(body).get(key)):
+    if (key := marked_key(invocation.operation, "spills")) and is_long(data_of(body).get(key)):
         return UNFINISHED + answer
     return SUCCEEDED + json_line(selected(invocation, body))

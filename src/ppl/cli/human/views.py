@@ -3,8 +3,9 @@
 import json
 import re
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from datetime import datetime
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -13,51 +14,75 @@ from rich.console import RenderableType
 from rich.highlighter import JSONHighlighter
 from rich.text import Text
 
+from ppl.api import audit, manual, session
+from ppl.api.backend import Backend, Valid
+from ppl.api.calls import CallOutput
+from ppl.api.component import Component
+from ppl.api.deployment import LogLine
+from ppl.api.file import File
+from ppl.api.proposal import Proposal
 from ppl.cli.human.graph import draw
 from ppl.cli.human.outcomes import emptiness, outcome
 from ppl.cli.human.tables import record, table
 from ppl.cli.human.text import compact, harmless, one_line, plain, with_sizes
 from ppl.command.answers import data_of, is_mutation
+from ppl.command.arguments import marked_key
 from ppl.command.parser import Invocation
 
-Lines = Iterator[RenderableType]
+Lines = Iterable[RenderableType]
 # Takes the data, and the terminal's width if there is one.
 View = Callable[[Any, int | None], Lines]
 
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
+_VIEWS: dict[object, View] = {}
+
+
+def _shows(*subjects: object) -> Callable[[View], View]:
+    """Register a view for these operations, or for all whose output has one of these types."""
+
+    def register(function: View) -> View:
+        _VIEWS.update(dict.fromkeys(subjects, function))
+        return function
+
+    return register
 
 
 def view(invocation: Invocation, body: Any, width: int | None) -> Lines:
     operation = invocation.operation
-    data = with_sizes(data_of(body), type_info(operation.output or operation.result))
-    special = None if invocation.fields else _VIEWS.get(operation.name)
-    if is_mutation(body) and data.get("dry_run") and not invocation.fields:
+    shape = operation.output or operation.result
+    data = with_sizes(data_of(body), type_info(shape))
+    special = _VIEWS.get(operation) or _VIEWS.get(shape)
+    if operation.kind in ("page", "array") and (invocation.fields or not special):
+        yield from _list(invocation, data, partial(table, as_asked=bool(invocation.fields)), width)
+    elif invocation.fields:
+        yield from record(_except(data, "warnings"), width)
+    elif is_mutation(body) and data.get("dry_run"):
         yield from _rehearsal(invocation, data, width)
     elif special:
-        yield from special(data, width)
-    elif operation.kind in ("page", "array"):
-        yield from _list(invocation, data, width)
-    elif is_mutation(body) and not invocation.fields:
+        yield from (
+            _list(invocation, data, special, width) if operation.kind == "page" else special(data, width)
+        )
+    elif key := marked_key(operation, "alone"):
+        yield plain(data[key].removesuffix("\n"))
+    elif is_mutation(body):
         yield from _change(invocation, data)
     else:
-        yield from record({key: value for key, value in data.items() if key != "warnings"}, width)
+        yield from record(_except(data, "warnings"), width)
 
 
-def _list(invocation: Invocation, body: Any, width: int | None) -> Lines:
-    rows = body if isinstance(body, list) else body["items"]
+def _list(invocation: Invocation, body: Any, show_rows: View, width: int | None) -> Lines:
+    rows, count = (body, len(body)) if isinstance(body, list) else (body["items"], body["count"])
     if not rows:
-        reason, then = emptiness(invocation, 0 if isinstance(body, list) else body["count"])
+        reason, then = emptiness(invocation, count)
         yield Text(reason, "dim")
         yield from _next(then)
         return
-    if invocation.operation.name == "audit list" and not invocation.fields:
-        yield from _audit(rows, width)
-    else:
-        yield from table(rows, width, as_asked=bool(invocation.fields))
-    if isinstance(body, dict) and body["count"] > len(rows):
-        yield Text(f"{len(rows)} of {body['count']}", "dim")
+    yield from show_rows(rows, width)
+    if count > len(rows):
+        yield Text(f"{len(rows)} of {count}", "dim")
 
 
+@_shows(audit.LIST)
 def _audit(entries: list[dict[str, Any]], width: int | None) -> Lines:
     """No column can be spared, so where they do not fit, what was done goes on a line of its own."""
     keys = ("created_at", "user", "profile", "outcome", "trace_id")
@@ -77,7 +102,7 @@ def _audit(entries: list[dict[str, Any]], width: int | None) -> Lines:
 
 def _rehearsal(invocation: Invocation, data: dict[str, Any], width: int | None) -> Lines:
     yield Text.assemble(("✓ ", "green"), "Every check passed. This was a dry run, so nothing was changed.")
-    # A real run makes ids, times and keys of its own.
+    # A real run would give other ids, times and keys, so these are left out.
     fleeting = [key for key in data if key.endswith(("_id", "_at", "url", "token"))]
     result = record(_except(data, *fleeting, "id", "dry_run", "warnings", "changes", "actions"), width)
     result += map(one_line, (*data.get("changes", ()), *data.get("actions", ())))
@@ -98,7 +123,7 @@ def _change(invocation: Invocation, data: dict[str, Any]) -> Lines:
     if "recovery_code" in data:
         yield Text.assemble("\n  Recovery code: ", one_line(data["recovery_code"], "bold yellow"))
         yield Text("  Keep it safe. It is shown only now, and ppl login --recover needs it.\n")
-    elif invocation.operation.name == "session login":
+    elif invocation.operation is session.LOGIN:
         return
     yield from _next(then)
 
@@ -116,6 +141,7 @@ def _heading(title: str) -> Text:
     return Text.assemble("\n", one_line(title, "bold"))
 
 
+@_shows(Backend)
 def _backend(backend: dict[str, Any], width: int | None) -> Lines:
     yield from record(_except(backend, "vertices", "edges", "vertex_count"), width)
     yield Text()
@@ -124,6 +150,7 @@ def _backend(backend: dict[str, Any], width: int | None) -> Lines:
     )
 
 
+@_shows(Component, File)
 def _documented(data: dict[str, Any], width: int | None) -> Lines:
     shown = _except(data, "read_me", "manifest", "input_types", "output_types")
     if "tests" in shown:
@@ -139,6 +166,7 @@ def _documented(data: dict[str, Any], width: int | None) -> Lines:
         yield plain(data["read_me"].rstrip("\n"))
 
 
+@_shows(Proposal)
 def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
     yield from record(_except(proposal, "actions", "steps", "graph", "changes"), width)
     yield _heading("On approval")
@@ -156,16 +184,18 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
     yield Text()
 
 
+@_shows(manual.SCHEMA)
 def _json(value: Any, width: int | None) -> Lines:
     text = compact(value)
     if width and len(text) > width:
         text = json.dumps(value, ensure_ascii=False, indent=2)
-    # JSON escapes the C0 controls itself. These escapes keep it JSON for the others.
+    # JSON leaves DEL and the C1 controls as they are. Escaping them its way keeps the text valid JSON.
     yield JSONHighlighter()(
         Text(harmless(re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)))
     )
 
 
+@_shows(CallOutput)
 def _call(call: dict[str, Any], width: int | None) -> Lines:
     if call.get("trace"):
         yield from table(call["trace"], width)
@@ -184,6 +214,7 @@ def _call(call: dict[str, Any], width: int | None) -> Lines:
         yield from _json(call["output"], width)
 
 
+@_shows(list[LogLine])
 def _logs(lines: list[dict[str, Any]], width: int | None) -> Lines:
     if not lines:
         yield Text("No lines. What a component prints appears here.", "dim")
@@ -194,6 +225,7 @@ def _logs(lines: list[dict[str, Any]], width: int | None) -> Lines:
         )
 
 
+@_shows(manual.DOCS_TREE)
 def _tree(pages: list[dict[str, str]], width: int | None) -> Lines:
     margin = max((len(page["path"]) for page in pages), default=0) + 2
     for folder, inside in groupby(pages, key=lambda page: page["path"].partition("/")[0]):
@@ -205,46 +237,21 @@ def _tree(pages: list[dict[str, str]], width: int | None) -> Lines:
             )
 
 
+@_shows(manual.ManualPage)
 def _page(page: dict[str, str], width: int | None) -> Lines:
     from rich.markdown import Markdown
 
     yield Markdown(harmless(page["content"]), code_theme="ansi_dark", hyperlinks=False)
 
 
-def _only(key: str) -> View:
-    """Just this value, so that a script or a redirection can take it."""
-    return lambda data, width: iter([plain(data[key].removesuffix("\n"))])
-
-
+@_shows(manual.TypeEntry)
 def _type(entry: dict[str, Any], width: int | None) -> Lines:
     yield from record(entry | {"example": compact(entry["example"])}, width)
 
 
+@_shows(Valid)
 def _valid(result: dict[str, Any], width: int | None) -> Lines:
     signature = f"{result['input_type']} -> {result['output_type']}"
     yield Text.assemble(
         ("✓ ", "green"), one_line(f"Revision {result['revision']} can be deployed: {signature}")
     )
-
-
-_VIEWS: dict[str, View] = {
-    "session mode": _only("profile"),
-    "component get": _documented,
-    "component run": _call,
-    "backend get": _backend,
-    "backend export": _only("content"),
-    "backend validate": _valid,
-    "backend call": _call,
-    "backend forward": _only("url"),
-    "backend logs": _logs,
-    "file get": _documented,
-    "proposal get": _proposal,
-    "proposal review": _only("url"),
-    "token create": _only("token"),
-    "type get": _type,
-    "docs tree": _tree,
-    "docs get": _page,
-    "schema": _json,
-    "skill": _only("content"),
-    "completion": _only("content"),
-}
