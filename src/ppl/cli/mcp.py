@@ -1,7 +1,6 @@
 """The commands of one agent profile as MCP tools, run by the same pipeline as on a terminal."""
 
 import asyncio
-import json
 from typing import Any
 
 from mcp import types
@@ -16,9 +15,9 @@ from ppl.cli.pipeline import execute
 from ppl.cli.surface import Surface
 from ppl.client import Client
 from ppl.command.answers import json_line, with_help
-from ppl.command.arguments import AnyOperation, arguments_of
+from ppl.command.arguments import AnyOperation
 from ppl.command.catalogue import COMMANDS, nearest
-from ppl.command.parser import Invocation, is_sealed_for, parse
+from ppl.command.parser import parse_json
 from ppl.command.schemas import arguments_schema
 from ppl.command.skill import skill_text
 from ppl.errors import PplError
@@ -76,40 +75,5 @@ def _run(name: str, given: dict[str, Any], profile: AgentProfile) -> Any:
     if name not in _TOOLS:
         guess = nearest(name, (known for known, operation in _TOOLS.items() if operation.offered_to(profile)))
         raise PplError("usage", f"There is no tool {name[:100]!r}.", suggestion=guess or "List the tools.")
-    operation = _TOOLS[name]
-    invocation = parse(_words(operation, given, profile), profile)
-    assert isinstance(invocation, Invocation)
+    invocation = parse_json(_TOOLS[name], given, profile)
     return execute(invocation, Cli(Client(profile=profile), Surface(), has_stdin=False))
-
-
-def _words(operation: AnyOperation, given: dict[str, Any], profile: AgentProfile) -> list[str]:
-    """The command line that a tool's arguments stand for."""
-    known = arguments_schema(operation, profile)["properties"]
-    faults = {key: f"unknown; known: {', '.join(known)}" for key in given if key not in known}
-    flags: list[str] = []
-    plain: list[str] = []
-    skipped = ""
-    for argument in arguments_of(operation):
-        value = given.get(argument.name) if argument.name in known else None
-        texts = [_text(item) for item in (value if argument.repeats and isinstance(value, list) else [value])]
-        if value is None:
-            skipped = skipped or (argument.name if argument.place == "positional" else "")
-        elif argument.place != "flag":
-            plain += texts
-            if skipped:
-                faults[skipped] = f"missing, and {argument.name} needs it"
-        elif not argument.is_switch:
-            flags += [f"{argument.label}={text}" for text in texts]
-        elif not isinstance(value, bool):
-            faults[argument.name] = "expected true or false"
-        elif value or argument.is_negatable:
-            flags.append(argument.label if value else argument.label.replace("--", "--no-", 1))
-    if faults and not is_sealed_for(operation, profile):
-        raise PplError("usage", f"Wrong arguments for {operation.command}.", fields=faults)
-    if "command" in known or any(text.startswith("-") for text in plain):
-        return [*operation.command.split(), *flags, "--", *plain]
-    return [*operation.command.split(), *plain, *flags]
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

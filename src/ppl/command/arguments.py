@@ -1,6 +1,8 @@
 """What each command takes, read from its request type."""
 
+import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -102,6 +104,11 @@ class Argument:
         except ValueError:
             raise ValueError(f"expected {self._expected()}, not {text[:60]!r}") from None
 
+    def texts(self, value: Any) -> list[str]:
+        """What one would type for a value, once for each time that the argument is repeated."""
+        items = value if self.repeats and isinstance(value, list) else [value]
+        return [item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items]
+
     def _expected(self) -> str:
         match self.kind:
             case kinds.IntType(ge=least, le=most):
@@ -151,6 +158,26 @@ def arguments_of(operation: AnyOperation) -> tuple[Argument, ...]:
     keys = output_keys(operation)
     has = {"fields": bool(keys), "output": "truncated" in keys}
     return (*own, *(option for option in options() if has.get(option.name, True)))
+
+
+def named_arguments(operation: AnyOperation, profile: Profile) -> dict[str, Argument]:
+    """Those that can be given in JSON, by their keys."""
+    offered = (argument for argument in arguments_of(operation) if argument.offered_to(profile))
+    return {each.name: each for each in offered if not each.is_option or each.name in ("fields", "output")}
+
+
+def words_for(values: Sequence[tuple[Argument, Any]]) -> list[str]:
+    """What one would type to give these arguments these values."""
+    flags, plain, needs_dashes = [], [], False
+    for argument, value in values:
+        if argument.place != "flag":
+            plain += argument.texts(value)
+            needs_dashes |= argument.place == "rest" or plain[-1].startswith("-")
+        elif not argument.is_switch:
+            flags += [f"{argument.label}={text}" for text in argument.texts(value)]
+        elif value or argument.is_negatable:
+            flags.append(argument.label if value else argument.label.replace("--", "--no-", 1))
+    return [*flags, "--", *plain] if needs_dashes else [*plain, *flags]
 
 
 @cache

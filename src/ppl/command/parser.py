@@ -11,7 +11,15 @@ import msgspec
 from ppl.access.profiles import Profile
 from ppl.access.seals import Seal
 from ppl.api import proposal
-from ppl.command.arguments import AnyOperation, Argument, Options, arguments_of, output_keys
+from ppl.command.arguments import (
+    AnyOperation,
+    Argument,
+    Options,
+    arguments_of,
+    named_arguments,
+    output_keys,
+    words_for,
+)
 from ppl.command.catalogue import nearest
 from ppl.command.line import after_dashes, before_dashes, command_line, is_flag, parted
 from ppl.command.lookup import SHORT_FLAGS, asks_help, find_command
@@ -67,15 +75,20 @@ def parse(words: Sequence[str], profile: Profile) -> Invocation | Help:
         return Help(noun, operation)
     if is_sealed_for(operation, profile):
         return Invocation(operation, words)
-    if operation is proposal.CREATE:
-        # No proposal can hold these, so wherever they stand they are about filing it.
-        flags, command = parted(
-            after_dashes(others),
-            switches=["--dry-run"],
-            valued=["--idempotency-key", "--fields", "--verbosity"],
-        )
-        others = [*before_dashes(others), *flags, "--", *command]
     return _Reader(operation, profile, words).read(others)
+
+
+def parse_json(operation: AnyOperation, given: dict[str, Any], profile: Profile) -> Invocation:
+    """The same from arguments by name, as MCP gives them. A value may also be the text that one would type."""
+    known = named_arguments(operation, profile)
+    values = [(known[key], given[key]) for key in known if given.get(key) is not None]
+    # Only suggestions use the words.
+    words = [*operation.command.split(), *words_for(values)]
+    if is_sealed_for(operation, profile):
+        return Invocation(operation, words)
+    if faults := {key: f"unknown; known: {', '.join(known)}" for key in given if key not in known}:
+        raise PplError("usage", f"Wrong arguments for {operation.command}.", fields=faults)
+    return _Reader(operation, profile, words).read_json(values)
 
 
 def parse_proposed(words: Sequence[str], profile: Profile) -> Invocation:
@@ -101,6 +114,11 @@ class _Reader:
     def read(self, words: Sequence[str]) -> Invocation:
         pending = deque(before_dashes(words))
         tail = list(after_dashes(words))
+        if self._operation is proposal.CREATE:
+            # No proposal can hold these flags, so wherever they stand they are about filing it.
+            valued = ["--idempotency-key", "--fields", "--verbosity"]
+            flags, tail = parted(tail, switches=["--dry-run"], valued=valued)
+            pending += flags
         plain = []
         while pending:
             word = pending.popleft()
@@ -123,6 +141,20 @@ class _Reader:
         if self._faults:
             raise self._refusal()
         return invocation
+
+    def read_json(self, values: Sequence[tuple[Argument, Any]]) -> Invocation:
+        tail = []
+        for argument, value in values:
+            if argument.place == "rest":
+                tail = argument.texts(value)
+            elif not argument.is_switch:
+                for text in argument.texts(value):
+                    self._take(argument, text)
+            elif not isinstance(value, bool):
+                self._faults[argument.name] = "expected true or false"
+            elif value or argument.is_negatable:
+                self._given[argument.label] = argument, value
+        return self.read(["--", *tail])
 
     def _read_flag(self, word: str, pending: deque[str]) -> None:
         label, has_value, text = word.partition("=")

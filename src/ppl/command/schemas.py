@@ -7,7 +7,7 @@ import msgspec
 
 from ppl.access.profiles import Profile
 from ppl.api.table import NOUNS
-from ppl.command.arguments import AnyOperation, arguments_of
+from ppl.command.arguments import AnyOperation, named_arguments
 from ppl.command.catalogue import COMMANDS, nearest, offered, verb_of
 from ppl.errors import STATUS_CODES, PplError
 
@@ -80,11 +80,7 @@ def output_schema(operation: AnyOperation) -> Schema:
 
 
 def arguments_schema(operation: AnyOperation, profile: Profile) -> Schema:
-    arguments = [
-        argument
-        for argument in arguments_of(operation)
-        if argument.offered_to(profile) and (not argument.is_option or argument.name in ("fields", "output"))
-    ]
+    arguments = named_arguments(operation, profile).values()
     return {
         "type": "object",
         "properties": {argument.name: schema_of(argument.annotation) for argument in arguments},
