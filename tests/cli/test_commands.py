@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 from harness import PPL
@@ -233,11 +234,24 @@ def test_mcp(workspace, agent):
                 body = json.loads(result.content[0].text)
                 return body["error"]["code"] if result.is_error else body
 
-            names = {tool.name for tool in (await client.list_tools()).tools}
+            tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+            names = set(tools)
             assert "backend_add_vertex" in names and not names & {"component_promote", "login"}
             assert await call("component_list", query="shout") == agent("component list --query shout")
             assert (await call("backend_call", backend="demo", data='"hi"'))["data"]["output"] == "HI!"
             assert await call("backend_call", backend="demo", data="-") == "usage"
+            for data, output in (("hi there", "HI THERE!"), ('"7"', "7!"), ("", "!")):
+                assert (await call("backend_call", backend="demo", data=data))["data"]["output"] == output
+            assert await call("backend_call", backend="demo", data='{"cut') == "usage"
+            for data in ({"a": [1]}, "7"):
+                jsonschema.validate({"backend": "demo", "data": data}, tools["backend_call"].input_schema)
+                assert await call("backend_call", backend="demo", data=data) == "type_mismatch"
+            read_only = {name for name in names if tools[name].annotations.read_only_hint}
+            assert "backend_get" in read_only and not read_only & {
+                "component_get",
+                "file_get",
+                "proposal_get",
+            }
             assert await call("backend_get", backend="--help") == "not_found"
             assert await call("whoami", agent="human") == "usage"
             assert await call("component_promote", component="same") == "sealed"

@@ -10,7 +10,7 @@ from ppl.command.catalogue import COMMANDS
 from ppl.command.completion import candidates
 from ppl.command.data import inline_data, read_data
 from ppl.command.line import narrowing
-from ppl.command.parser import Help, parse
+from ppl.command.parser import Help, parse, parse_json
 from ppl.errors import PplError
 
 
@@ -63,6 +63,31 @@ def test_every_example_parses(operation):
 )
 def test_values(line, values):
     assert parsed(line, "human").values == values
+
+
+@pytest.mark.parametrize(
+    ("command", "given", "line"),
+    [
+        (
+            "component list",
+            {"limit": "5", "fields": "id", "yes": False, "team": None},
+            "--limit 5 --fields id",
+        ),
+        ("component run", {"param": "a=1", "bind": ["b=2", "c=3"]}, "--param a=1 --bind b=2 --bind c=3"),
+        ("backend change-parameter", {"key": "k", "value": -1, "vertex": "v", "backend": "d"}, "d v k -1"),
+        ("proposal create", {"reason": "r", "command": ["x", "--dry-run"]}, "--reason r --dry-run -- x"),
+    ],
+)
+def test_json_means_what_the_line_does(command, given, line):
+    invocation = parse_json(COMMANDS[command], given, "general")
+    for typed in (parsed(f"{command} {line}"), parse(invocation.words, "general")):
+        assert (invocation.values, invocation.options) == (typed.values, typed.options)
+
+
+def test_every_fault_in_json_is_named_at_once():
+    with pytest.raises(PplError) as caught:
+        parse_json(COMMANDS["proposal create"], {"reason": "", "command": [], "yes": 1}, "general")
+    assert set(caught.value.fields) == {"--reason", "command", "yes"}
 
 
 def test_every_fault_is_named_at_once():

@@ -1,6 +1,7 @@
 """The commands of one agent profile as MCP tools, run by the same pipeline as on a terminal."""
 
 import asyncio
+import json
 from typing import Any
 
 from mcp import types
@@ -15,13 +16,15 @@ from ppl.cli.pipeline import execute
 from ppl.cli.surface import Surface
 from ppl.client import Client
 from ppl.command.answers import json_line, with_help
-from ppl.command.arguments import AnyOperation
+from ppl.command.arguments import AnyOperation, steps_of
 from ppl.command.catalogue import COMMANDS, nearest
+from ppl.command.data import is_bare_text
 from ppl.command.parser import parse_json
 from ppl.command.schemas import arguments_schema
 from ppl.command.skill import skill_text
 from ppl.errors import PplError
 
+_DATA = "The input: any JSON value. A string that holds JSON is read as JSON, and @FILE reads a file."
 _TOOLS = {
     command.replace(" ", "_").replace("-", "_"): operation
     for command, operation in COMMANDS.items()
@@ -62,11 +65,15 @@ def serve(profile: AgentProfile) -> None:
 
 
 def _tool(name: str, operation: AnyOperation, profile: AgentProfile) -> types.Tool:
-    changes = operation.kind == "mutation" or operation.changes_with is not None
+    schema = arguments_schema(operation, profile)
+    if "input" in steps_of(operation):
+        schema["properties"]["data"] = {"description": _DATA}
+    # With `output`, a read writes a file.
+    changes = operation.kind == "mutation" or operation.changes_with or "output" in schema["properties"]
     return types.Tool(
         name=name,
         description=f"{operation.summary} Like: {operation.example}",
-        input_schema=arguments_schema(operation, profile),
+        input_schema=schema,
         annotations=types.ToolAnnotations(read_only_hint=not changes),
     )
 
@@ -75,5 +82,7 @@ def _run(name: str, given: dict[str, Any], profile: AgentProfile) -> Any:
     if name not in _TOOLS:
         guess = nearest(name, (known for known, operation in _TOOLS.items() if operation.offered_to(profile)))
         raise PplError("usage", f"There is no tool {name[:100]!r}.", suggestion=guess or "List the tools.")
+    if "input" in steps_of(_TOOLS[name]) and is_bare_text(given.get("data")):
+        given = given | {"data": json.dumps(given["data"], ensure_ascii=False)}
     invocation = parse_json(_TOOLS[name], given, profile)
     return execute(invocation, Cli(Client(profile=profile), Surface(), has_stdin=False))

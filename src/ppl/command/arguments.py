@@ -172,7 +172,7 @@ def words_for(values: Sequence[tuple[Argument, Any]]) -> list[str]:
     for argument, value in values:
         if argument.place != "flag":
             plain += argument.texts(value)
-            needs_dashes |= argument.place == "rest" or plain[-1].startswith("-")
+            needs_dashes |= argument.place == "rest" or any(text.startswith("-") for text in plain)
         elif not argument.is_switch:
             flags += [f"{argument.label}={text}" for text in argument.texts(value)]
         elif value or argument.is_negatable:

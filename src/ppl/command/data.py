@@ -13,12 +13,23 @@ def is_inline(data: str) -> bool:
     return data != "-" and not data.startswith("@")
 
 
+def is_bare_text(data: object) -> bool:
+    """Whether `data` can only mean itself. Text that opens like JSON is taken for JSON, even if broken."""
+    if not isinstance(data, str) or not is_inline(data) or data.lstrip().startswith(("{", "[", '"')):
+        return False
+    try:
+        read_data(data.encode(), "--data")
+    except PplError:
+        return True
+    return False
+
+
 def inline_data(data: str, words: Sequence[str]) -> msgspec.Raw:
     try:
         return read_data(data.encode(), "--data")
     except PplError as error:
-        # Text that opens like JSON is broken JSON, not a string that lost its quotes to the shell.
-        if not data.lstrip().startswith(("{", "[", '"')):
+        # The shell has probably taken the quotes off a string.
+        if is_bare_text(data):
             quoted = json.dumps(data, ensure_ascii=False)
             error.suggestion = command_line(adding(without(words, valued=["--data"]), "--data", quoted))
         raise
