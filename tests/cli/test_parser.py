@@ -158,9 +158,13 @@ def test_narrowing():
         assert caught.value.code == code
 
 
+def received(code, suggestion):
+    return PplError.from_envelope(PplError(code, "", suggestion=suggestion).envelope())
+
+
 def test_suggestions_hold_the_real_line():
     words = ["--agent", "general", "component", "delete", "a b", "--yes"]
-    error = PplError("sealed", "", suggestion="ppl proposal create --reason TEXT -- COMMAND")
+    error = received("sealed", "ppl proposal create --reason TEXT -- COMMAND")
     assert (
         made_runnable(error, words).suggestion
         == "ppl proposal create --reason TEXT -- component delete 'a b'"
@@ -180,7 +184,7 @@ def test_suggestions_hold_the_real_line():
     ],
 )
 def test_every_error_suggests_something(line, given, made):
-    assert made_runnable(PplError("invalid", "", suggestion=given), shlex.split(line)).suggestion == made
+    assert made_runnable(received("invalid", given), shlex.split(line)).suggestion == made
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])

@@ -79,7 +79,7 @@ def parse(words: Sequence[str], profile: Profile) -> Invocation | Help:
 
 
 def parse_json(operation: AnyOperation, given: dict[str, Any], profile: Profile) -> Invocation:
-    """The same from arguments by name, as MCP gives them. A value may also be the text that one would type."""
+    """Reads arguments by name, as MCP gives them. A value may also be the text that one would type."""
     known = named_arguments(operation, profile)
     values = [(known[key], given[key]) for key in known if given.get(key) is not None]
     # Only suggestions use the words.
