@@ -17,7 +17,7 @@ demo: install
 	env -u PPL_AGENT -u PPL_TOKEN -u PPL_SERVER PPL_HOME=.venv/no-home $(BIN)/ppl demo
 
 test: install
-	$(BIN)/pytest -n auto --dist loadfile -m 'not packaging and not downloads'
+	$(BIN)/pytest -n auto -m 'not packaging and not downloads'
 
 lint: install
 	$(BIN)/ruff check

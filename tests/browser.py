@@ -23,16 +23,18 @@ _FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+# The headless shell builds no window around a page, so it takes far less CPU.
+_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 _PATIENCE_MS = 120_000
 
 
 @contextlib.contextmanager
 def chromium():
     """Skips the test where there is no Chromium on PATH, except in CI, where that is a failure."""
-    executable = shutil.which("chromium") or shutil.which("chromium-browser")
+    executable = next(filter(None, map(shutil.which, _PROGRAMS)), None)
     if executable is None:
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("Chromium is not on PATH: apt-get install chromium")
+        give_up("Chromium is not on PATH: apt-get install chromium-headless-shell")
     from playwright.sync_api import sync_playwright
 
     with (

@@ -1,5 +1,7 @@
 """A server takes a second to start, so share `workspace`, and mark tests of rules as `in_process`."""
 
+import collections
+import gc
 import os
 import signal
 import sys
@@ -16,10 +18,35 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
+# The files that take longest, which must start first for the workers to finish together.
+LONGEST = ("flows/", "platform/test_table", "cli/test_logins", "review/test_in_browser", "examples/")
+
 
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, since tests also wait: for downloads, time limits and drains."""
     return min(os.cpu_count() + 1, 12)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What imports make lasts to the end, so the garbage collector need never look through it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first. A file with many tests usually has quick ones, which fill the gaps at the end."""
+    counts = collections.Counter(item.path for item in items)
+
+    def turn(item):
+        is_long = item.nodeid.removeprefix("tests/").startswith(LONGEST)
+        return (0, -counts[item.path], item.path) if is_long else (1, counts[item.path], item.path)
+
+    items.sort(key=turn)
 
 
 @pytest.fixture(scope="session")

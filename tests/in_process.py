@@ -3,7 +3,8 @@
     pytestmark = pytest.mark.in_process    # the fixtures `workspace` and `fresh` now give these
 
 The CLI's `main` runs in the test's thread, and the real server in another thread. Components still run in
-real workers. `Actor.start` and `Actor.terminal` still start the real `ppl`, which talks to that server.
+real workers. The real `ppl` is still started, and talks to that server, for `Actor.start`, `Actor.terminal`,
+a command with `env`, and a command from another thread.
 
 The server shares the test's pid and environment variables. So a test needs `harness.Workspace` if it stops
 or kills the server, checks how a password is hashed, or has `ppl` run another program.
@@ -30,14 +31,15 @@ from ppl.server.logs import start_logging
 
 class InProcessActor(Actor):
     def run(self, *command, stdin=b"", cwd=None, env=None):
-        # The streams, variables and working folder are the whole process's, so only one thread may use them.
-        if threading.current_thread() is not threading.main_thread():
+        # Variables such as LC_ALL act when a process starts. And only one thread can have this process's
+        # streams and working folder.
+        if env or threading.current_thread() is not threading.main_thread():
             return super().run(*command, stdin=stdin, cwd=cwd, env=env)
         words = words_of(command)
         given = io.BytesIO(stdin.encode() if isinstance(stdin, str) else stdin)
         stdin, stdout, stderr = (io.TextIOWrapper(stream) for stream in (given, io.BytesIO(), io.BytesIO()))
         with (
-            _variables(self.environment(env)),
+            _variables(self.environment()),
             contextlib.chdir(cwd or self.workspace.folder),
             mock.patch.multiple(sys, stdin=stdin, stdout=stdout, stderr=stderr),
         ):

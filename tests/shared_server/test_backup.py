@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from databases import needs_postgres
-from harness import Workspace, eventually, post
+from harness import eventually, post
+from in_process import InProcessWorkspace
 from ppl.client import Client, PplError
 from ppl.home import Home
 from ppl.store.blobs import Blobs
@@ -29,7 +30,7 @@ def listed(actor):
 @pytest.fixture(scope="module")
 def source(tmp_path_factory, package_cache):
     root = tmp_path_factory.mktemp("source")
-    with Workspace(root, PPL_PACKAGE_CACHE=package_cache, PPL_DATABASE_URL="") as source:
+    with InProcessWorkspace(root, PPL_PACKAGE_CACHE=package_cache, PPL_DATABASE_URL="") as source:
         source.login()
         person = source.person
         person("secret create key --agents --yes", stdin="sesame-1234")
