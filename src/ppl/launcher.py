@@ -13,6 +13,12 @@ ROUTE = "/shortcut"
 # The first byte of the server's reply. After UNFINISHED comes an answer that the full CLI must save.
 SUCCEEDED, FAILED, UNFINISHED, DECLINED = b"0", b"1", b"u", b"d"
 _LOST = UNFINISHED
+# Stands in for the answer of a server that has stopped answering. It is no JSON.
+SILENT = b"silent"
+# After this long with no word from the server, a client asks for /healthz on a second connection.
+QUIET_SECONDS = 5.0
+# How long that answer, or a new connection, may take.
+ANSWER_SECONDS = 10.0
 
 
 def main() -> int:
@@ -52,6 +58,7 @@ def _in_full(words: list[str], answer: bytes | None) -> int:
 
 def _ask(words: list[str]) -> bytes:
     channel = _socket.socket()
+    channel.settimeout(QUIET_SECONDS)
     try:
         port, request = _request(words)
         channel.connect((b"127.0.0.1", port))
@@ -60,7 +67,9 @@ def _ask(words: list[str]) -> bytes:
         return DECLINED
     try:
         channel.sendall(request)
-        head, _, reply = b"".join(iter(lambda: channel.recv(65536), b"")).partition(b"\r\n\r\n")
+        head, _, reply = b"".join(iter(lambda: _receive(channel, port), b"")).partition(b"\r\n\r\n")
+    except TimeoutError:
+        return UNFINISHED + SILENT
     except (OSError, KeyboardInterrupt):
         return _LOST
     finally:
@@ -69,6 +78,29 @@ def _ask(words: list[str]) -> bytes:
         return DECLINED
     is_whole = b"\r\ncontent-length: %d\r\n" % len(reply) in head + b"\r\n"
     return reply if is_whole and head.startswith(b"HTTP/1.1 200") else _LOST
+
+
+def _receive(channel: _socket.socket, port: int) -> bytes:
+    while True:
+        try:
+            return channel.recv(65536)
+        except TimeoutError:
+            if not _is_healthy(port):
+                raise
+
+
+def _is_healthy(port: int) -> bool:
+    probe = _socket.socket()
+    probe.settimeout(ANSWER_SECONDS)
+    try:
+        probe.connect((b"127.0.0.1", port))
+        probe.sendall(b"GET /healthz HTTP/1.1\r\nHost: 127.0.0.1:%d\r\nConnection: close\r\n\r\n" % port)
+        return not probe.recv(65536).startswith(b"HTTP/1.1 5")
+    except OSError as error:
+        # A server that is stopping refuses new connections, but it finishes what it has begun.
+        return not isinstance(error, TimeoutError)
+    finally:
+        probe.close()
 
 
 def _request(words: list[str]) -> tuple[int, bytes]:

@@ -7,18 +7,20 @@ from typing import Any
 import msgspec
 
 from ppl.access.seals import sealed
+from ppl.api import server
 from ppl.cli import checkout, downloads, following, guides, handover, hosting, reviewing, scaffold, signin  # noqa: F401 (importing them registers their handlers)
 from ppl.cli.handling import HANDLERS, Cli, Handler
 from ppl.cli.preparing import prepare
 from ppl.cli.sending import send
 from ppl.cli.spilling import spilled
-from ppl.client.transport import lost
+from ppl.client.transport import lost, silence
 from ppl.command.answers import json_line, made_runnable, selected
 from ppl.command.arguments import AnyOperation
 from ppl.command.parser import Invocation, is_sealed_for
 from ppl.command.plain import is_plain
 from ppl.errors import PplError
 from ppl.home import write_private
+from ppl.launcher import SILENT
 
 
 def execute(invocation: Invocation, cli: Cli) -> Any:
@@ -33,9 +35,11 @@ def execute(invocation: Invocation, cli: Cli) -> Any:
 
 def resume(invocation: Invocation, cli: Cli, answer: bytes) -> Any:
     """Finish a command that the launcher sent. An empty `answer` means that the connection broke."""
-    if answer:
+    if answer not in (b"", SILENT):
         return selected(invocation, spilled(invocation, cli, msgspec.json.decode(answer)))
-    # The server's shortcut declines what has a handler or an upload, so that cannot have run.
+    if answer and (is_plain(invocation) or invocation.operation is server.STATUS):
+        raise silence("the server", "Its health check failed too.")
+    # The shortcut declines what is not plain, so that cannot have run.
     if invocation.operation.is_read(invocation.values) or not is_plain(invocation):
         return execute(invocation, cli)
     raise lost("the server", "It closed the connection.")

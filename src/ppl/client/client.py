@@ -15,8 +15,18 @@ from ppl.api.session import PROFILE_HEADER
 from ppl.api.table import TABLE
 from ppl.client import embedded, transfer
 from ppl.client.login import Login, current_login, locked, stored_login
+from ppl.client.proxy import proxy_for
 from ppl.client.transfer import Meter, unmetered
-from ppl.client.transport import NDJSON, Answer, Endpoint, Unanswered, Undelivered, refuse_plain_http
+from ppl.client.transport import (
+    NDJSON,
+    Answer,
+    Endpoint,
+    Unanswered,
+    Undelivered,
+    address_of,
+    is_loopback,
+    refuse_plain_http,
+)
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.progress import Progress, silent
@@ -182,7 +192,9 @@ class Client:
             return Endpoint(record.url, record.tls_cert)
         if not self._allow_http:
             refuse_plain_http(self.login.server)
-        return Endpoint(self.login.server)
+        address = address_of(self.login.server)
+        # A proxy's loopback is not ours, and plain HTTP to it would show the token to the network.
+        return Endpoint(self.login.server, proxy=None if is_loopback(address) else proxy_for(address))
 
     def _renewed(self) -> bool:
         """Whether `ppl mode`, running alongside, has stored a token in place of the one just refused."""

@@ -5,19 +5,24 @@ import http.client
 import ipaddress
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from socket import socket
+from typing import Any, cast
 from urllib.parse import SplitResult, urlsplit
 
 import msgspec
 
 from ppl import __version__
 from ppl.api.session import VERSION_HEADER
+from ppl.client.patience import PatientSocket
+from ppl.client.proxy import Proxy
 from ppl.errors import PplError
+from ppl.launcher import ANSWER_SECONDS
 from ppl.limits import MB
 from ppl.progress import Progress
 
 NDJSON = "application/x-ndjson"
-_CONNECT_SECONDS = 10
+_UNSURE = "so the command may or may not have run."
+_AUDIT = "ppl audit list --limit 3"
 
 
 class Undelivered(PplError):
@@ -31,53 +36,76 @@ class Unanswered(PplError):
 @dataclass(frozen=True)
 class Endpoint:
     url: str
-    # A certificate to trust besides the system's.
+    # A certificate to trust in place of the system's.
     tls_cert: str = ""
+    proxy: Proxy | None = None
 
     @contextlib.contextmanager
     def post(self, route: str, headers: dict[str, str], body: Iterable[bytes]) -> Iterator["Answer"]:
-        with contextlib.closing(self._connect()) as connection:
-            connection.putrequest("POST", address_of(self.url).path + route, skip_accept_encoding=True)
-            for name, value in (headers | {VERSION_HEADER: __version__}).items():
-                connection.putheader(name, value)
-            is_whole = _send(connection, body)
+        with contextlib.closing(self._connection()) as connection:
             try:
-                response = connection.getresponse()
+                self._begin(connection, "POST", route, headers)
             except (OSError, http.client.HTTPException) as error:
-                raise (lost(self.url, error) if is_whole else self._unreachable(error)) from None
-            with response:
+                raise self._unreachable(error) from None
+            patient = PatientSocket(connection.sock, self._check_health)
+            is_whole = _send(connection, patient, body)
+            with http.client.HTTPResponse(cast(socket, patient)) as response:
+                try:
+                    response.begin()
+                except (OSError, http.client.HTTPException) as error:
+                    raise (lost(self.url, error) if is_whole else self._unreachable(error)) from None
                 answer = Answer(self.url, response)
                 if response.status != 200:
                     raise answer.failure(answer.value())
                 yield answer
 
-    def _connect(self) -> http.client.HTTPConnection:
-        address = address_of(self.url)
-        connection = http.client.HTTPConnection(address.netloc, timeout=_CONNECT_SECONDS)
-        try:
-            if address.scheme == "https":
-                import ssl
+    def _check_health(self) -> None:
+        with contextlib.closing(self._connection()) as connection:
+            try:
+                self._begin(connection, "GET", "/healthz", {})
+                with connection.getresponse() as response:
+                    if response.status >= 500:
+                        raise silence(self.url, f"Its health check gave HTTP {response.status}.")
+            except (OSError, http.client.HTTPException) as error:
+                # A server that is stopping takes no new connection, but it finishes what it has begun.
+                # On this machine, a server that had died would have closed the first connection too.
+                if not (isinstance(error, ConnectionError) and is_loopback(address_of(self.url))):
+                    raise silence(self.url, f"Its health check failed: {error}") from None
 
-                trust = ssl.create_default_context()
-                if self.tls_cert:
-                    # The record names this very certificate, which is issued for the server's public name.
-                    trust = ssl.create_default_context(cafile=self.tls_cert)
-                    trust.check_hostname = False
-                    trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-                connection = http.client.HTTPSConnection(
-                    address.netloc, timeout=_CONNECT_SECONDS, context=trust
-                )
-            connection.connect()
-        except OSError as error:
-            connection.close()
-            raise self._unreachable(error) from None
-        # A build or a wait may be silent for as long as it takes.
-        connection.sock.settimeout(None)
+    def _connection(self) -> http.client.HTTPConnection:
+        address = address_of(self.url)
+        host, port = (self.proxy.host, self.proxy.port) if self.proxy else (address.netloc, None)
+        if address.scheme == "http":
+            return http.client.HTTPConnection(host, port, timeout=ANSWER_SECONDS)
+        import ssl
+
+        trust = ssl.create_default_context(cafile=self.tls_cert or None)
+        if self.tls_cert:
+            # The record names this very certificate, which is issued for the server's public name.
+            trust.check_hostname = False
+            trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        connection = http.client.HTTPSConnection(host, port, timeout=ANSWER_SECONDS, context=trust)
+        if self.proxy:
+            connection.set_tunnel(address.netloc, headers=self.proxy.headers)
         return connection
+
+    def _begin(
+        self, connection: http.client.HTTPConnection, method: str, route: str, headers: dict[str, str]
+    ) -> None:
+        address = address_of(self.url)
+        target = address.path + route
+        if self.proxy and address.scheme == "http":
+            target, headers = f"http://{address.netloc}{target}", headers | self.proxy.headers
+        connection.putrequest(method, target, skip_accept_encoding=True)
+        for name, value in (headers | {VERSION_HEADER: __version__}).items():
+            connection.putheader(name, value)
+        connection.endheaders()
 
     def _unreachable(self, error: Exception) -> Undelivered:
         is_untrusted = getattr(error, "reason", "") == "CERTIFICATE_VERIFY_FAILED"
         problem = "has a certificate that is not trusted" if is_untrusted else "cannot be reached"
+        if self.proxy and not is_untrusted:
+            problem += f" through the proxy at {self.proxy.host}:{self.proxy.port}"
         return Undelivered(
             "unavailable",
             f"The server at {self.url} {problem}.",
@@ -88,18 +116,17 @@ class Endpoint:
         )
 
 
-def _send(connection: http.client.HTTPConnection, body: Iterable[bytes]) -> bool:
+def _send(connection: http.client.HTTPConnection, patient: PatientSocket, body: Iterable[bytes]) -> bool:
     """Whether all of it went out. A server that refuses an upload answers, and stops reading."""
     import select
 
     try:
-        connection.endheaders()
         for number, chunk in enumerate(body):
             # Under TLS, session tickets make the socket readable too, so only a broken pipe tells.
             is_plain = not isinstance(connection, http.client.HTTPSConnection)
             if number and is_plain and select.select([connection.sock], [], [], 0)[0]:
                 return False
-            connection.send(chunk)
+            patient.sendall(chunk)
     except OSError:
         return False
     return True
@@ -156,10 +183,32 @@ class Answer:
             raise self._foreign() from None
 
     def _foreign(self) -> PplError:
+        """For an answer that ppl did not write. An error page is most likely a proxy's."""
+        status = self._response.status
+        detail = f"HTTP {status} {self._response.reason}"
+        proxy = f"A proxy on the way to {self._url}"
+        if status >= 500:
+            problem = "gave up waiting for the server" if status == 504 else "got no answer from the server"
+            return Unanswered(
+                "unavailable", f"{proxy} {problem}, {_UNSURE}", detail=detail, suggestion=_AUDIT
+            )
+        if status == 413:
+            message = f"{proxy} refused the request as too large, so the command did not run."
+            return PplError(
+                "too_large", message, detail=detail, suggestion="Raise its limit on a request's size."
+            )
+        if status == 407:
+            message = f"{proxy} wants a login, so the command did not run."
+            return PplError(
+                "unavailable",
+                message,
+                detail=detail,
+                suggestion="Write its address as http://USER:PASSWORD@HOST:PORT.",
+            )
         return PplError(
             "unavailable",
             f"What answers at {self._url} is not a ppl server.",
-            detail=f"HTTP {self._response.status} {self._response.reason}",
+            detail=detail,
             suggestion="Check the address, and any proxy in front of the server.",
         )
 
@@ -172,12 +221,14 @@ class Answer:
 
 
 def lost(url: str, cause: object) -> Unanswered:
-    return Unanswered(
-        "unavailable",
-        f"The connection to {url} broke before the answer came, so the command may or may not have run.",
-        detail=str(cause),
-        suggestion="ppl audit list --limit 3",
-    )
+    message = f"The connection to {url} broke before the answer came, {_UNSURE}"
+    return Unanswered("unavailable", message, detail=str(cause), suggestion=_AUDIT)
+
+
+def silence(url: str, cause: str) -> PplError:
+    """Not `Unanswered`, since sending a read again would only repeat the wait."""
+    message = f"No answer comes from {url}, {_UNSURE}"
+    return PplError("unavailable", message, detail=cause, suggestion="ppl docs get troubleshooting/server")
 
 
 def address_of(url: str) -> SplitResult:
@@ -196,10 +247,10 @@ def address_of(url: str) -> SplitResult:
 
 def with_scheme(host: str) -> str:
     """The address that someone who typed only HOST:PORT most likely means."""
-    return f"http://{host}" if _is_loopback(address_of(f"http://{host}")) else f"https://{host}"
+    return f"http://{host}" if is_loopback(address_of(f"http://{host}")) else f"https://{host}"
 
 
-def _is_loopback(address: SplitResult) -> bool:
+def is_loopback(address: SplitResult) -> bool:
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address(address.hostname or "").is_loopback
     return address.hostname == "localhost"
@@ -207,7 +258,7 @@ def _is_loopback(address: SplitResult) -> bool:
 
 def refuse_plain_http(url: str) -> None:
     address = address_of(url)
-    if address.scheme == "https" or _is_loopback(address):
+    if address.scheme == "https" or is_loopback(address):
         return
     raise PplError(
         "usage",
