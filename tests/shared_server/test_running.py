@@ -84,9 +84,9 @@ BEYOND_LOOPBACK = """
 import subprocess, sys
 from harness import PASSWORD, Workspace, eventually
 
-root, cert, key = sys.argv[1:]
+root, cert, key, everywhere = sys.argv[1:]
 with Workspace(root + "/host", PPL_DATABASE_URL="") as host:
-    flags = "--host 0.0.0.0 --port 7700 --gateway-port 7701 --public-url https://192.0.2.1:7700".split()
+    flags = f"--host {everywhere} --port 7700 --gateway-port 7701 --public-url https://192.0.2.1:7700".split()
     tls = ["--tls-cert", cert, "--tls-key", key, "--allow-unconfined"]
     host.person.start("server", "run", *flags, *tls, stderr=subprocess.DEVNULL)
     eventually(lambda: host.record, 120)
@@ -100,11 +100,12 @@ with Workspace(root + "/host", PPL_DATABASE_URL="") as host:
 """
 
 
-def test_beyond_loopback_in_a_private_network(tmp_path):
+@pytest.mark.parametrize("everywhere", ["0.0.0.0", "::"])
+def test_beyond_loopback_in_a_private_network(tmp_path, everywhere):
     if not shutil.which("ip") or subprocess.run(["unshare", "-n", "true"], capture_output=True).returncode:
         pytest.skip("it takes `ip`, and the right to make a network namespace")
     network = 'ip link set lo up && ip address add 192.0.2.1/32 dev lo && exec "$@"'
-    script = [sys.executable, "-c", BEYOND_LOOPBACK, tmp_path, *certificate(tmp_path)]
+    script = [sys.executable, "-c", BEYOND_LOOPBACK, tmp_path, *certificate(tmp_path), everywhere]
     done = subprocess.run(
         ["unshare", "-n", "sh", "-c", network, "sh", *script],
         cwd=Path(__file__).parents[1],
@@ -114,7 +115,7 @@ def test_beyond_loopback_in_a_private_network(tmp_path):
     assert done.returncode == 0, done.stderr
     url, suggestion = done.stdout.splitlines()
     assert url == "https://192.0.2.1:7700"
-    assert suggestion.startswith("ppl server run --host 0.0.0.0 --port 7700 ")
+    assert suggestion.startswith(f"ppl server run --host {everywhere} --port 7700 ")
 
 
 def test_the_gateway_takes_the_public_host(tmp_path):
