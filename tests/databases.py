@@ -22,6 +22,13 @@ def as_superuser(*statements, url=CLUSTER):
             connection.execute(statement)
 
 
+def setting(name):
+    import psycopg
+
+    with psycopg.connect(CLUSTER) as connection:
+        return connection.execute("SELECT current_setting(%s)", [name]).fetchone()[0]
+
+
 def name_of(url):
     return urlsplit(url).path[1:]
 

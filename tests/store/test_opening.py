@@ -51,6 +51,9 @@ def use(home, url=""):
         "mysql://ppl:hunter2@127.0.0.1/ppl",
         "postgresql://ppl:x@hunter2@127.0.0.1/ppl",
         "postgresql://ppl:hunter2/ppl",
+        "postgresql://ppl:x@y/hunter2@127.0.0.1/ppl",
+        "postgresql://ppl:x@y?hunter2@127.0.0.1/ppl",
+        "host=127.0.0.1 password=x hunter2",
     ],
 )
 def test_a_bad_url(home, url):

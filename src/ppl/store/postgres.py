@@ -4,22 +4,17 @@ import contextlib
 from importlib.util import find_spec
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, func, make_url, select, text
+from sqlalchemy import Connection, Engine, create_engine, event, exc, func, select, text
 
 from ppl.errors import PplError
 from ppl.store.trigrams import trigrams
 
 _MANUAL = "ppl docs get concepts/shared-server"
 _OWNER_LOCK = int.from_bytes(b"ppl")
-# The URL may replace these. Without them, a database that vanishes holds each request for many minutes.
-_CONNECTION = {
-    "application_name": "ppl",
-    "connect_timeout": "5",
-    "keepalives_idle": "10",
-    "keepalives_interval": "5",
-    "tcp_user_timeout": "25000",
-}
+# Each connection also looks in the schema of pg_trgm, which hosted databases keep apart.
 _SESSION = """
+    SELECT set_config('search_path', concat_ws(',', nullif(path, ''), extnamespace::regnamespace), false)
+        FROM pg_extension, current_setting('search_path') AS path WHERE extname = 'pg_trgm';
     SET pg_trgm.similarity_threshold = 0.3;
     SET jit = off;
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3
@@ -28,17 +23,16 @@ _MANY_SCRIPTS = "größe язык 図書 كتاب"
 
 
 def engines(url: str) -> tuple[Engine, Engine]:
-    """One for reading and one for writing, once the database is known to be fit."""
-    address = _address(url)
+    """Checks that the database suits ppl, and gives an engine for reading and one for writing."""
     if find_spec("psycopg") is None:
         raise PplError(
             "unavailable",
             "PPL_DATABASE_URL is set, but ppl was installed without its PostgreSQL driver.",
             suggestion="Install ppl again with the extra: ppl-platform[postgres]",
         )
-    reader = _engine(address, pool_size=10, max_overflow=15, isolation_level="REPEATABLE READ")
+    reader = _engine(url, pool_size=10, max_overflow=15, isolation_level="REPEATABLE READ")
     # Every write goes through the one connection that holds the lock, so none is made after it is lost.
-    writer = _engine(address, pool_size=1, max_overflow=0, isolation_level="READ COMMITTED")
+    writer = _engine(url, pool_size=1, max_overflow=0, isolation_level="READ COMMITTED")
     event.listen(writer, "connect", _take_ownership)
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(writer.dispose)
@@ -49,27 +43,17 @@ def engines(url: str) -> tuple[Engine, Engine]:
     return reader, writer
 
 
-def _address(url: str) -> URL:
-    with contextlib.suppress(exc.ArgumentError, ValueError):
-        address = make_url(url.strip())
-        # An @ in the password would put the rest of it in the host, which errors show.
-        if address.get_backend_name() in ("postgresql", "postgres") and "@" not in (
-            f"{address.host}{address.database}{address.query.keys()}"
-        ):
-            options = {**_CONNECTION, **address.query, "client_encoding": "utf8"}
-            return address.set(drivername="postgresql+psycopg", query=options)
-    raise PplError(
-        "usage",
-        "PPL_DATABASE_URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE.",
-        detail="Write an @ in the password as %40. For SQLite, leave the variable unset.",
-        suggestion=_MANUAL,
-    )
+def _engine(url: str, **pool: Any) -> Engine:
+    from ppl.store.postgres_driver import WatchedConnection, settings_of
 
-
-def _engine(address: URL, **pool: Any) -> Engine:
     # A prepared statement would keep one plan for rare and for common search words.
+    settings: dict[str, Any] = settings_of(url) | {"prepare_threshold": None}
     engine = create_engine(
-        address, pool_pre_ping=True, hide_parameters=True, connect_args={"prepare_threshold": None}, **pool
+        "postgresql+psycopg://",
+        creator=lambda: WatchedConnection.connect(**settings),
+        pool_pre_ping=True,
+        hide_parameters=True,
+        **pool,
     )
 
     @event.listens_for(engine, "connect")
@@ -128,9 +112,17 @@ def _require_same_search(connection: Connection) -> None:
 
 
 def _require_extension(connection: Connection) -> None:
+    if connection.scalar(text("SELECT to_regproc('show_trgm')")):
+        return
+    installed_in = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pg_trgm'"
+    if schema := connection.scalar(text(installed_in)):
+        raise PplError(
+            "unavailable",
+            f"The pg_trgm extension is in the schema {schema}, which the server's account may not use.",
+            suggestion=f"As that schema's owner, run: GRANT USAGE ON SCHEMA {schema} TO ACCOUNT",
+        )
     try:
-        if not connection.scalar(text("SELECT to_regproc('show_trgm')")):
-            connection.execute(text("CREATE EXTENSION pg_trgm"))
+        connection.execute(text("CREATE EXTENSION pg_trgm"))
     except exc.DBAPIError as error:
         raise PplError(
             "unavailable",
