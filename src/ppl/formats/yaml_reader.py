@@ -1,6 +1,5 @@
-"""The one YAML reader. Scalars stay text until a declared type says what they mean."""
+"""Reads YAML for every file format. Scalars stay text until a declared type says what they mean."""
 
-import contextlib
 import re
 import warnings
 from collections.abc import Iterator
@@ -14,24 +13,35 @@ from ruamel.yaml.reader import ReaderError
 from ppl import limits
 from ppl.errors import PplError
 from ppl.formats.document import LinedDict, LinedList, Node, Problems
-from ppl.formats.text import pasting_fault
+from ppl.formats.text import decode, pasting_fault
 from ppl.typelang.literals import Quoted
 
 # Room for the deepest type, below the keys that lead to it.
 _KEY_LEVELS = 16
 _QUOTE = "put the value in quotes"
-# Where both parsers may accept a file and disagree: tabs, YAML 1.1's line breaks, and odd anchors.
-_READ_DIFFERENTLY = re.compile(rb"\t|\xc2\x85|\xe2\x80[\xa8\xa9]|[&*][\w-]++[:?%@`]")
+# Both parsers may accept these and disagree: YAML 1.1's line breaks, a second BOM, and odd anchors.
+_READ_DIFFERENTLY = re.compile(rb"\xc2\x85|\xe2\x80[\xa8\xa9]|[\s\S]\xef\xbb\xbf|[&*][\w-]++[:?%@`]")
+# The compiled parser's complaints about what YAML 1.2 allows.
+_FALSE_ALARMS = re.compile("unexpected ':'|Unicode|block scalar|anchor|alias|directive|tag")
+# The Python parser reads this much in under a second.
+_SMALL_BYTES = 64 * 1024
 
 
 def read_yaml(content: bytes, file: str, manual_page: str) -> Node:
+    """Neither of ruamel's parsers will do alone.
+
+    The compiled one refuses valid files, such as `{component: builtin:pick}` or JSON with an escaped
+    emoji. The Python one reads those and explains faults better, but takes ten times as long.
+    """
     limits.MANIFEST.check(len(content), file)
-    # The compiled parser is thirty times as fast. The pure one knows all of YAML 1.2, and explains faults.
     if not _READ_DIFFERENTLY.search(content):
         problems = Problems(file, manual_page)
-        with contextlib.suppress(YAMLError, UnicodeError):
+        try:
             value = _Composer(iter(CParser(content).get_event, None), problems).document()
             return Node(value, "", 1, problems)
+        except (YAMLError, UnicodeError) as error:
+            if len(content) > _SMALL_BYTES and _is_surely_a_fault(error, content):
+                raise _refusal(error, content, problems) from None
     return read_in_python(content, file, manual_page)
 
 
@@ -40,23 +50,44 @@ def read_in_python(content: bytes, file: str, manual_page: str) -> Node:
     try:
         with warnings.catch_warnings(action="ignore"):
             value = _Composer(YAML(typ="base", pure=True).parse(content), problems).document()
-    except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        line = mark.line + 1 if mark else 0
-        problems.add("", line, pasting_fault(content, line) or _explain(error))
-    except ReaderError as error:
-        line = content.count(b"\n", 0, error.position) + 1
-        problems.add("", line, f"{error.reason}; save the file as UTF-8 text")
     # ruamel asserts on a %YAML version that it does not know, and calls chr() on any escape.
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
-        problems.add("", 0, f"not YAML: {error}")
+        raise _refusal(error, content, problems) from None
+    return Node(value, "", 1, problems)
+
+
+def _is_surely_a_fault(error: Exception, content: bytes) -> bool:
+    """Whether the Python parser would also refuse what the compiled one has."""
+    if not isinstance(error, MarkedYAMLError):
+        return isinstance(error, ReaderError)
+    complaint = f"{error.context} {error.problem}"
+    # YAML 1.2 also allows an empty key, and a question mark in text between brackets.
+    near = _line_to_fault(error, content)[-4:]
+    is_at_odd_key = "parsing" in complaint and ("?" in near or near.endswith(":"))
+    return not (is_at_odd_key or _FALSE_ALARMS.search(complaint))
+
+
+def _refusal(error: Exception, content: bytes, problems: Problems) -> PplError:
+    if isinstance(error, MarkedYAMLError):
+        mark = error.problem_mark or error.context_mark
+        line = mark.line + 1 if mark else 0
+        problems.add("", line, pasting_fault(content, line) or _explain(error, content))
+    elif isinstance(error, ReaderError):
+        line = content.count(b"\n", 0, error.position) + 1
+        problems.add("", line, f"{error.reason}; save the file as UTF-8 text")
     else:
-        return Node(value, "", 1, problems)
-    raise problems.error()
+        problems.add("", 0, f"not YAML: {error}")
+    return problems.error()
 
 
-def _explain(error: MarkedYAMLError) -> str:
-    if "'\\t'" in str(error.problem):
+def _line_to_fault(error: MarkedYAMLError, content: bytes) -> str:
+    """The faulty line, up to and including the character that the parser stopped at."""
+    mark, lines = error.problem_mark, re.split("\r\n?|\n", decode(content))
+    return lines[mark.line][: mark.column + 1] if mark and mark.line < len(lines) else ""
+
+
+def _explain(error: MarkedYAMLError, content: bytes) -> str:
+    if _line_to_fault(error, content).endswith("\t"):
         return "a tab is not allowed here; use spaces"
     start = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
     context = f" {error.context}{start}" if error.context else ""
