@@ -84,7 +84,7 @@ def _requirement(line: str) -> Requirement:
 
 def _package_path(written: str, exists: Callable[[str], bool]) -> str:
     written = written.replace("\\", "/")
-    # People count from the file, as an editor does, or from the folder, where they would run pip.
+    # A path may be relative to this file, or to the component's folder, where people run pip.
     paths = [posixpath.normpath(posixpath.join(base, written)) for base in ("src", "")]
     inside = [path for path in paths if not path.startswith(("/", "../"))]
     if not inside or re.match(r"~|[A-Za-z]:", written):

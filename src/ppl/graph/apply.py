@@ -43,10 +43,10 @@ def apply_edit(graph: Graph, edit: GraphEdit, signatures: Signatures, backend: s
         return edit.graph
     _check_subject(graph, edit, signatures, backend)
     edited = apply_unchecked(graph, edit)
-    # Taking something away always works, or a graph could be left with no way to mend it.
+    # Removals are never refused, so that a faulty graph can always be repaired.
     if isinstance(edit, DeleteVertex | Disconnect) or not (found := errors(edited, signatures, backend)):
         return edited
-    # A version's content can be overwritten under a graph, and the errors that brings are not this edit's.
+    # Overwriting a version can break a graph that uses it. Only errors that this edit adds refuse it.
     known = {(problem.where, problem.message) for problem in errors(graph, signatures, backend)}
     found = [problem for problem in found if (problem.where, problem.message) not in known]
     if not found:
@@ -66,7 +66,7 @@ def vertex_named(graph: Graph, name: str, backend: str) -> Vertex:
 def declared_parameter(
     name: str, vertex: Vertex, key: str, signatures: Signatures, backend: str
 ) -> Parameter:
-    """The declaration whose type a typed value is read by. A constant's `value` follows its `type`."""
+    """Finds the parameter's declaration. A constant's `value` has one only once its `type` is set."""
     signature = _signature(name, vertex, signatures, backend)
     if key not in signature.parameters:
         raise _invalid(f"{name}.{key}", unknown(name, "parameter", key, signature.parameters), backend)
@@ -81,7 +81,6 @@ def declared_parameter(
 
 
 def declared_slot(name: str, vertex: Vertex, slot: str, signatures: Signatures, backend: str) -> FileSlot:
-    """The declaration whose file types a file must be among."""
     slots = _signature(name, vertex, signatures, backend).file_slots
     if slot not in slots:
         raise _invalid(f"{name}.{slot}", unknown(name, "file slot", slot, slots), backend)
@@ -157,7 +156,7 @@ def _check_version(edit: ChangeVersion, vertex: Vertex, signatures: Signatures, 
 
 
 def _at_edge(edge: Edge, graph: Graph, signatures: Signatures, backend: str) -> list[Problem]:
-    """A clash can surface far from the edge that brings it. This restates it there, if it can."""
+    """Infers again with the new edge last, so that a type clash is reported at the edge that caused it."""
     return [
         problem for problem in infer(graph, signatures, backend, edge).problems if problem.where == str(edge)
     ]

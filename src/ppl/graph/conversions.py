@@ -145,7 +145,7 @@ def _by_member(source: Union, target: Type) -> Convert | None:
 
 
 def _by_value(target: Type) -> Convert:
-    """Nothing fixes the source's type, as when it is the graph's input, so each value's own kind decides."""
+    """Converts by each value's own kind, for a source of unknown type such as the graph's input."""
     check = from_python(target)
 
     def convert(value: Any) -> Any:

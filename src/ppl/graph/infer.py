@@ -102,7 +102,7 @@ class _Inference:
             self.inputs[name], self.outputs[name] = types[:count], types[count:]
 
     def _wanted_widths(self) -> dict[str, int]:
-        """How many inputs each pack's consumers call for, so that a half-built pack is merely incomplete."""
+        """Counts the inputs that each pack's consumers expect, so that a half-wired pack is no error."""
         widths: dict[str, int] = {}
         for name, sources in self.wiring.sources.items():
             signature = self.signatures[name]
@@ -150,7 +150,7 @@ class _Inference:
         return True
 
     def _settle(self, picks: list[str]) -> None:
-        """Where nothing else types what is picked from, it has exactly the fields that are picked."""
+        """Types the picks. An input of unknown type is assumed to have exactly the picked fields."""
         levels = 0
         while picks:
             left = [name for name in picks if not self._pick(name)]

@@ -70,7 +70,7 @@ def apply_unchecked(graph: Graph, edit: GraphEdit) -> Graph:
 
 
 class _Draft:
-    """A graph that each edit changes in time independent of its size."""
+    """A mutable graph, so that replaying an edit does not copy the whole graph."""
 
     def __init__(self, graph: Graph) -> None:
         self._vertices = dict(graph.vertices)

@@ -12,7 +12,7 @@ from ppl.typelang.unify import TypeMismatch, fits
 
 
 def mismatch_problem(edge: Edge, mismatch: TypeMismatch, graph: Graph, backend: str, is_new: bool) -> Problem:
-    """With `is_new`, the edge is being refused, and the suggestion builds the bridge in its place."""
+    """With `is_new`, the edge is being refused, so the suggestion adds a built-in in its place."""
     source, target = short_port(edge.source), short_port(edge.target)
     suggestion = command("get", backend)
     if bridge := _bridge(mismatch.found, mismatch.expected):

@@ -16,7 +16,7 @@ _HINTS = 10
 
 @dataclass
 class Wiring:
-    """The sound part of a graph: a faulty edge is left out, and is among the problems."""
+    """A graph's valid edges. Each faulty edge is left out, and listed among the problems."""
 
     # Sources come before the vertices that they feed.
     order: list[str] = field(default_factory=list)

@@ -27,7 +27,7 @@ def serve(argument: str) -> None:
     except BlockingIOError:
         raise PplError("conflict", ALREADY_RUNS, suggestion="ppl server stop") from None
 
-    # What imports make lasts to the end, so looking for garbage in it is time lost.
+    # Imported objects live as long as the process, so the collector is kept from scanning them.
     gc.disable()
     from ppl.server import options
     from ppl.server.lifecycle import Server
@@ -69,5 +69,5 @@ def main() -> int:
     return 1
 
 
-# Requests that still wait, for a person or a build, must not hold the exit up.
+# An ordinary exit would wait for request threads that are still waiting for a person or a build.
 os._exit(main())

@@ -35,12 +35,12 @@ def listen(home: Home, options: Run) -> socket.socket:
 
 
 def local_url(options: Run, port: int) -> str:
-    """For programs on this machine."""
+    """The API's URL for programs on this machine."""
     return _url(options, _EVERYWHERE.get(options.host, options.host), port)
 
 
 def public_url(options: Run, port: int) -> str:
-    """For people anywhere."""
+    """The API's URL as it is shown to people, who may be on other machines."""
     if options.public_url:
         return options.public_url.rstrip("/")
     return _url(options, socket.getfqdn() if options.host in _EVERYWHERE else options.host, port)

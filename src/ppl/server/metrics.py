@@ -37,7 +37,7 @@ def exposition(ctx: Context) -> bytes:
 
 
 class _WorkspaceState(Collector):
-    """As much of it as the caller could list."""
+    """Metrics of the proposals and deployments that the caller may see."""
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx

@@ -17,7 +17,7 @@ from ppl.store.identity import Identity
 
 def routes(dispatcher: Dispatcher) -> list[Route]:
     def check_health() -> Response:
-        """Anyone may ask, so it gives no cause. The log has that."""
+        """This route needs no token, so its answer does not say why the database failed."""
         try:
             with dispatcher.workspace.database.reading() as db:
                 db.scalar(select(Identity.id))

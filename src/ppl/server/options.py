@@ -41,7 +41,7 @@ def remember(home: Home, options: Run) -> None:
 
 
 def recalled(home: Home) -> Run:
-    """Those of the last `server run`, so that a server that starts by itself moves no URL."""
+    """The options of the last `server run`. A server that starts by itself uses them, to keep its URLs."""
     path = home.root / _FILE
     options = msgspec.json.decode(path.read_bytes(), type=Run) if path.exists() else Run()
     if not _is_loopback(options.host):

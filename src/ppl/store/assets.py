@@ -79,7 +79,7 @@ class File(Owned):
     __table_args__ = owned_indexes("files")
     noun, prefix = "file", "fil"
 
-    # What a worker finds it called, since loaders go by the extension.
+    # The file's name in a worker. It is kept because loaders go by the extension.
     filename: Mapped[str]
     type: Mapped[str]
     digest: Mapped[str]

@@ -79,7 +79,7 @@ class Blobs:
         self.keep_files({upload.digest: upload.path})
 
     def keep_files(self, by_digest: Mapping[str, Path]) -> None:
-        """Call this, and `collect`, inside a write transaction, so that they cannot cross."""
+        """Call this and `collect` only inside a write transaction, so that they never run at once."""
         for digest, path in by_digest.items():
             with contextlib.suppress(FileExistsError):
                 os.link(path, self.path(digest))
@@ -91,7 +91,7 @@ class Blobs:
 
     @contextlib.contextmanager
     def uncollected(self) -> Iterator[Path]:
-        """A scratch folder. While it is open, any view of the rows that was begun in it keeps its blobs."""
+        """Gives a scratch folder, and suspends collection meanwhile so that a backup loses no blob."""
         with tempfile.TemporaryDirectory(prefix="staging.", dir=self._arrived) as staging:
             self._stagings.add(staging)
             try:

@@ -16,7 +16,7 @@ _BATCH = 500
 
 
 def count_records(db: Session) -> int:
-    """What has an id, apart from the audit log, which grows by the very act of backing up."""
+    """Counts the records with ids. The audit log is left out, because making a backup adds to it."""
     counted = [each for each in _tables() if "seq" in each.columns and each.name != "audit_entries"]
     return sum(db.scalar(select(func.count()).select_from(each)) or 0 for each in counted)
 
@@ -56,5 +56,5 @@ def _as_stored(schema: Schema) -> TableClause:
 def _advance_sequence(db: Session, schema: Schema) -> None:
     if (serial := schema.autoincrement_column) is not None:
         sequence = func.pg_get_serial_sequence(schema.name, serial.name)
-        # Never backwards: a rollback would bring the old rows back, but not the old position.
+        # The sequence only moves forward, because a rollback restores the old rows but not its position.
         db.execute(select(func.setval(sequence, func.greatest(func.max(serial), func.nextval(sequence)))))

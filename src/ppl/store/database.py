@@ -35,7 +35,7 @@ class Database:
             db.commit()
 
     def keep_ownership(self) -> None:
-        """PostgreSQL forgets its owner when it restarts. This takes it back without waiting for a write."""
+        """Reconnects the writer after PostgreSQL restarts, which takes this server's advisory lock again."""
         if self._writer.dialect.name == "postgresql" and not self._turn.locked():
             with self.writing() as db:
                 db.execute(select(1))
@@ -68,7 +68,7 @@ def _as_unavailable() -> Iterator[None]:
 
 
 def _is_outage(error: exc.DBAPIError | exc.TimeoutError) -> bool:
-    """As opposed to a fault in a statement, which is a bug."""
+    """Tells a database that cannot be used from a faulty statement, which is a bug."""
     if isinstance(error, exc.OperationalError | exc.TimeoutError) or error.connection_invalidated:
         return True
     is_damaged_file = type(error) is exc.DatabaseError

@@ -35,7 +35,7 @@ def open_database(home: Home, url: str) -> Database:
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(database.close)
         theirs, is_claimed = _identity_of(database)
-        # Also after a first start that died before it wrote the home's half.
+        # Both also count as new if a first start died after it wrote the id to the database alone.
         are_new = not (ours or is_claimed or any(home.blobs.glob("*")))
         if not (are_new or (ours and ours == theirs)):
             raise _mismatch(home, url, ours, theirs)

@@ -22,7 +22,7 @@ class Proposal(Record):
     profile: Mapped[str]
     reason: Mapped[str]
     actions: Mapped[list[str]] = mapped_column(Json(list[str]))
-    # Each an operation's name and its request, with ids for names.
+    # Each step is an operation's name and its request, in which ids have replaced names.
     steps: Mapped[list[dict[str, Any]]] = mapped_column(Json(list[dict[str, Any]]), deferred=True)
     # The lock of each package that was built for it, by digest, so that approval installs what was shown.
     locks: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]), deferred=True)
@@ -34,7 +34,7 @@ class Proposal(Record):
 
 
 class AuditEntry(Record):
-    """It refers to nothing by foreign key, since it outlives whatever it speaks of."""
+    """An entry has no foreign keys, because it outlives the records that it mentions."""
 
     __tablename__ = "audit_entries"
     noun, prefix = "audit", "aud"
@@ -53,7 +53,7 @@ class AuditEntry(Record):
 
 
 class TrashEntry(Named):
-    """Has the id of the record that was deleted."""
+    """An entry in the trash. Its id is that of the deleted record."""
 
     __tablename__ = "trash"
     __table_args__ = (Index(None, "name"),)

@@ -69,7 +69,7 @@ def index_grams(db: Session, terms: Iterable[Term], *, present: bool = True) -> 
 
 
 def reindex(db: Session) -> None:
-    """After the terms were replaced wholesale."""
+    """Rebuilds SQLite's bitmaps, after a restore has replaced all the terms."""
     if is_sqlite(db):
         bitmaps.clear(db)
         for terms in db.scalars(select(Term).execution_options(yield_per=4096)).partitions():

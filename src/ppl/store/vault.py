@@ -36,14 +36,14 @@ class Vault:
             ) from error
 
     def taking_over(self, key_file: Path) -> Callable[[str], str]:
-        """Turns what another workspace's key encrypted into what this one's has."""
+        """Gives a function that decrypts with another workspace's key and encrypts with this one's."""
         other = _cipher_of(key_file)
 
         def reencrypt(encrypted: str) -> str:
             try:
                 return self.encrypt(other.decrypt(encrypted))
             except InvalidToken:
-                # It was unreadable there too, and must not stand in the way of all the rest.
+                # The other workspace could not read this value either, so it must not fail the restore.
                 return encrypted
 
         return reencrypt

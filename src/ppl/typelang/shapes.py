@@ -81,7 +81,7 @@ def _overlap(left: Type, right: Type) -> bool:
         case Atom(), Atom():
             return _json_kind(left) == _json_kind(right)
         case List(), List():
-            # Only the empty list is left in common otherwise, and it reads the same either way.
+            # Lists whose items differ share only the empty list, which means the same as either type.
             return _overlap(left.item, right.item)
         case (List(item), Tuple(items)) | (Tuple(items), List(item)):
             return all(_overlap(item, part) for part in items)

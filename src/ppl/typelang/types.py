@@ -116,7 +116,7 @@ class Named(_Node):
 Type = Atom | Var | List | Tuple | Record | Union | Named
 
 BOOL, CHAR, STRING, BYTES = Atom("Bool"), Atom("Char"), Atom("String"), Atom("Bytes")
-INT32, INT64, UINT32, UINT64 = Atom("Int32"), Atom("Int64"), Atom("UInt32"), Atom("UInt64")
+INT64, UINT32, UINT64 = Atom("Int64"), Atom("UInt32"), Atom("UInt64")
 FLOAT, DOUBLE = Atom("Float"), Atom("Double")
 
 

@@ -274,7 +274,7 @@ def _list(type_: List, python: bool) -> Convert:
 
 
 def _numbers(name: str, items: Any) -> list[Any] | None:
-    """Check a list with no Python-level loop. None leaves the verdict to the item-by-item check."""
+    """Checks a list without a loop in Python. None means that each item must be checked after all."""
     kinds = set(map(type, items))
     if name in INTEGER_RANGES:
         low, high = INTEGER_RANGES[name]
