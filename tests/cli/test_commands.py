@@ -21,6 +21,8 @@ from ppl.command.parser import Invocation
 from ppl.command.plain import is_plain
 from ppl.docs import registry
 
+pytestmark = pytest.mark.in_process
+
 LOUD = "\x1b[31m[bold]Größe 🎉[/bold]"
 
 
