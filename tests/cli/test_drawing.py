@@ -100,15 +100,7 @@ def test_a_new_verb_needs_only_its_declaration(monkeypatch):
         limit: Size | None
 
     def shown(name, kind, data):
-        operation = Operation(
-            name=name,
-            summary="",
-            example="",
-            kind=kind,
-            capability=Capability.ADMINISTER,
-            request=Change,
-            result=Hook,
-        )
+        operation = Operation(name, Change, Hook, "", kind=kind, capability=Capability.ADMINISTER)
         invocation = Invocation(operation, [])
         assert is_plain(invocation) and operation.tool
         return [line.plain for line in view(invocation, data, None)]

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ppl.api.table import TABLE
+from ppl.api.table import NOUNS, TABLE
 from ppl.command.answers import json_line, made_runnable
+from ppl.command.arguments import arguments_of
 from ppl.command.catalogue import COMMANDS
 from ppl.command.completion import candidates
 from ppl.command.data import inline_data, read_data
@@ -30,6 +31,7 @@ def test_every_example_parses(operation):
     invocation = parsed(operation.example.removeprefix("ppl "), "human")
     assert invocation.operation is operation
     assert isinstance(invocation.arguments, operation.arguments or operation.request)
+    assert {argument.names for argument in arguments_of(operation)} <= {"", *NOUNS}
 
 
 @pytest.mark.parametrize(

@@ -6,18 +6,11 @@ from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.operation import In, Operation, Out
 
+_SEALED: dict[str, Any] = {"capability": Capability.ADMINISTER, "seal": Seal.ALWAYS, "proposable": True}
+
 
 def administration(
-    name: str, request: type[In], result: type[Out], summary: str, sample: str, **more: Any
+    name: str, request: type[In], result: type[Out], *texts: str, **more: Any
 ) -> Operation[In, Out]:
     """Pass `proposable=False` if it takes or gives a credential, since a proposal is stored and shown."""
-    return Operation(
-        name=name,
-        summary=summary,
-        example=f"ppl {name} {sample}".strip(),
-        capability=Capability.ADMINISTER,
-        seal=Seal.ALWAYS,
-        request=request,
-        result=result,
-        **({"proposable": True} | more),
-    )
+    return Operation(name, request, result, *texts, **_SEALED | more)

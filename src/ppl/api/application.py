@@ -1,7 +1,7 @@
 """Static front ends that the gateway serves, with their roles routed to backends."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, UnsetType
 
@@ -77,42 +77,28 @@ class Update(Delete, kw_only=True):
     description: Annotated[Sentence | None, flag("What it does.", metavar="TEXT")] = None
 
 
-def _change(
-    verb: str, request: type[In], result: type[Out], summary: str, flags: str, outcome: str = ""
-) -> Operation[In, Out]:
-    return Operation(
-        name=f"application {verb}",
-        summary=summary,
-        example=f"ppl application {verb} search {flags}",
-        capability=Capability.CHANGE_APPLICATION,
-        seal=Seal.BY_EFFECT,
-        proposable=True,
-        request=request,
-        result=result,
-        outcome=outcome,
-    )
+def _change(verb: str, request: type[In], result: type[Out], *texts: str, **more: Any) -> Operation[In, Out]:
+    more |= {"capability": Capability.CHANGE_APPLICATION, "seal": Seal.BY_EFFECT, "proposable": True}
+    return Operation(f"application {verb}", request, result, *texts, **more)
 
 
 CREATE = Operation(
-    name="application create",
-    summary="Make an empty application. A first deploy does this by itself.",
-    example="ppl application create search",
+    "application create",
+    Create,
+    Application,
+    "Make an empty application. A first deploy does this by itself.",
+    "search",
     capability=Capability.CHANGE_APPLICATION,
-    request=Create,
-    result=Application,
     outcome="Created application {name} ({id}).",
     then="ppl application deploy DIR",
 )
-DEPLOY = Operation(
-    name="application deploy",
-    summary="Serve a folder of web files, with api/ROLE routed to its backends.",
-    example="ppl application deploy site",
-    capability=Capability.CHANGE_APPLICATION,
-    seal=Seal.BY_EFFECT,
-    proposable=True,
+DEPLOY = _change(
+    "deploy",
+    Deploy,
+    Application,
+    "Serve a folder of web files, with api/ROLE routed to its backends.",
+    "site",
     arguments=DeployArguments,
-    request=Deploy,
-    result=Application,
     upload=limits.PACKAGE,
     outcome="Serving release {release} of {name}.",
 )
@@ -121,7 +107,7 @@ ROLLBACK = _change(
     Rollback,
     Application,
     "Serve an earlier release again.",
-    "--to 1",
+    "search --to 1",
     outcome="Serving release {release} of {name} again.",
 )
 LIST = listing(
@@ -134,5 +120,7 @@ LIST = listing(
     then="ppl docs get flows/application",
 )
 GET = getter("application", Get, Application, "Show an application's URL and backends.", "search")
-UPDATE = _change("update", Update, Application, "Rename or describe an application.", "--name finder")
-DELETE = _change("delete", Delete, Trashed, "Stop serving an application and move it to the trash.", "--yes")
+UPDATE = _change("update", Update, Application, "Rename or describe an application.", "search --name finder")
+DELETE = _change(
+    "delete", Delete, Trashed, "Stop serving an application and move it to the trash.", "search --yes"
+)

@@ -128,7 +128,11 @@ class Get(Request, kw_only=True):
     deployment: Annotated[str, positional("Its id, or BACKEND@RUNTIME.", names="deployment")]
 
 
-_STARTED: dict[str, Any] = {
+_ROLLOUT: dict[str, Any] = {
+    "capability": Capability.CHANGE_BACKEND,
+    "seal": Seal.BY_EFFECT,
+    "proposable": True,
+    "long": True,
     "outcome": "{name} is {status} at revision {revision} ({id}).",
     "then": "ppl backend call {backend} --data JSON{on_runtime}",
 }
@@ -137,18 +141,7 @@ _STARTED: dict[str, Any] = {
 def _rollout(
     verb: str, request: type[In], summary: str, flags: str = "", **more: Any
 ) -> Operation[In, Deployed]:
-    return Operation(
-        name=f"backend {verb}",
-        summary=summary,
-        example=f"ppl backend {verb} demo {flags}".strip(),
-        capability=Capability.CHANGE_BACKEND,
-        seal=Seal.BY_EFFECT,
-        proposable=True,
-        request=request,
-        result=Deployed,
-        long=True,
-        **(_STARTED | more),
-    )
+    return Operation(f"backend {verb}", request, Deployed, summary, f"demo {flags}", **_ROLLOUT | more)
 
 
 DEPLOY = _rollout("deploy", Deploy, "Start a revision, switch to it, and drain the old one.")
@@ -163,14 +156,14 @@ UNDEPLOY = _rollout(
     then="",
 )
 CALL = Operation(
-    name="backend call",
-    summary="Send one input through a running graph.",
-    example="""ppl backend call demo --data '"hi"' --trace""",
+    "backend call",
+    Call,
+    CallResult,
+    "Send one input through a running graph.",
+    """demo --data '"hi"' --trace""",
     capability=Capability.CALL_BACKEND,
     seal=Seal.BY_EFFECT,
     arguments=CallArguments,
-    request=Call,
-    result=CallResult,
     output=CallOutput,
     upload=limits.CALL_BODY,
 )

@@ -87,15 +87,10 @@ class LogEntry(Result, kw_only=True):
     created_at: datetime
 
 
-def _edit(verb: str, request: type[In], summary: str, example: str) -> Operation[In, Edited]:
+def _edit(verb: str, request: type[In], summary: str, sample: str) -> Operation[In, Edited]:
+    name, told = f"backend {verb}", "{backend} is at revision {revision}: {summary}"
     return Operation(
-        name=f"backend {verb}",
-        summary=summary,
-        example=f"ppl backend {verb} demo {example}",
-        capability=Capability.CHANGE_BACKEND,
-        request=request,
-        result=Edited,
-        outcome="{backend} is at revision {revision}: {summary}",
+        name, request, Edited, summary, f"demo {sample}", capability=Capability.CHANGE_BACKEND, outcome=told
     )
 
 

@@ -4,32 +4,12 @@ from typing import Annotated, Any, Literal, TypedDict, Unpack
 
 from msgspec import Meta
 
-# Nouns whose records an argument can name, by id or by exact name.
-Noun = Literal[
-    "application",
-    "audit",
-    "backend",
-    "component",
-    "deployment",
-    "docs",
-    "file",
-    "node",
-    "proposal",
-    "runtime",
-    "secret",
-    "team",
-    "token",
-    "trash",
-    "type",
-    "user",
-]
-
 LARGEST_INTEGER = 2**31 - 1
 
 
 class Marks(TypedDict, total=False):
-    # The kind of record that it names. Completion offers them, and a proposal stores the id.
-    names: Noun
+    # The noun whose records it names, by id or name. Completion offers them, and a proposal stores the id.
+    names: str
     # The only surface that has it.
     surface: Literal["agent", "human"]
     # What help shows for its value, where the field's name in capitals will not do.

@@ -80,25 +80,25 @@ class Delete(Change, kw_only=True):
 
 
 UPLOAD = Operation(
-    name="file upload",
-    summary="Store a file or a folder, once by its content.",
-    example="ppl file upload notes.txt --type text --readme 'One note a line'",
+    "file upload",
+    Upload,
+    StoredFile,
+    "Store a file or a folder, once by its content.",
+    "notes.txt --type text --readme 'One note a line'",
     capability=Capability.CHANGE_FILE,
     arguments=UploadArguments,
-    request=Upload,
-    result=StoredFile,
     upload=limits.FILE,
     outcome="Stored {name} ({id}).",
     then="ppl backend add-file BACKEND VERTEX {name}",
 )
 DOWNLOAD = Operation(
-    name="file download",
-    summary="Save a stored file or folder here.",
-    example="ppl file download notes.txt copy.txt",
+    "file download",
+    Get,
+    Download,
+    "Save a stored file or folder here.",
+    "notes.txt copy.txt",
     capability=Capability.READ,
     arguments=DownloadArguments,
-    request=Get,
-    result=Download,
     output=Saved,
     download=True,
     outcome="Saved {name} at {path}.",
@@ -114,20 +114,20 @@ LIST = listing(
 )
 GET = getter("file", Get, File, "Show a file's record and readme.", "notes.txt")
 UPDATE = Operation(
-    name="file update",
-    summary="Rename or describe a file. Its content never changes.",
-    example="ppl file update notes.txt --readme @about.md",
+    "file update",
+    Update,
+    StoredFile,
+    "Rename or describe a file. Its content never changes.",
+    "notes.txt --readme @about.md",
     capability=Capability.CHANGE_FILE,
     seal=Seal.BY_EFFECT,
     proposable=True,
-    request=Update,
-    result=StoredFile,
 )
 DELETE = Operation(
-    name="file delete",
-    summary="Move a file to the trash.",
-    example="ppl file delete notes.txt --yes",
+    "file delete",
+    Delete,
+    Trashed,
+    "Move a file to the trash.",
+    "notes.txt --yes",
     capability=Capability.DELETE_FILE,
-    request=Delete,
-    result=Trashed,
 )

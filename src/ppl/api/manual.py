@@ -78,7 +78,7 @@ class DemoRun(Result, kw_only=True):
 
 
 _PUBLIC: dict[str, Any] = {"capability": Capability.PUBLIC}
-_LOCAL = _PUBLIC | {"served": False}
+_LOCAL: dict[str, Any] = _PUBLIC | {"served": False}
 
 # A login to a shared server reads that server's manual.
 DOCS_TREE = reader("docs tree", Request, list[PageEntry], "List the manual's pages.", **_PUBLIC)
@@ -96,13 +96,7 @@ SCHEMA = reader(
 )
 SKILL = reader("skill", Request, Content, "Give a short guide for an agent in this profile.", **_LOCAL)
 INSTALL_SKILL = Operation(
-    name="skill install",
-    summary="Save that guide as ppl/SKILL.md.",
-    example="ppl skill install",
-    request=Install,
-    result=Installed,
-    outcome="Wrote {path}.",
-    **_LOCAL,
+    "skill install", Install, Installed, "Save that guide as ppl/SKILL.md.", outcome="Wrote {path}.", **_LOCAL
 )
 MCP = reader(
     "mcp",
@@ -117,11 +111,10 @@ COMPLETION = reader(
     "completion", Completion, Content, "Give a shell completion script.", "bash", tool=False, **_LOCAL
 )
 DEMO = Operation(
-    name="demo",
-    summary="Run the whole story in a throwaway home.",
-    example="ppl demo",
-    request=Demo,
-    result=DemoRun,
+    "demo",
+    Demo,
+    DemoRun,
+    "Run the whole story in a throwaway home.",
     outcome="That was {commands} real commands.",
     then="ppl login",
     tool=False,

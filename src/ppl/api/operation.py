@@ -1,7 +1,7 @@
 """How an operation is declared."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, Literal, TypeVar
 
 from ppl.access.profiles import Capability, Profile, holds
@@ -17,17 +17,19 @@ Kind = Literal["record", "page", "array", "mutation"]
 OPERATIONS: dict[str, "Operation[Any, Any]"] = {}
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Operation(Generic[In, Out]):
     """Making one registers it."""
 
     # "NOUN VERB", which is also its route: POST /v1/NOUN/VERB.
     name: str
-    summary: str
-    example: str
-    capability: Capability
     request: type[In]
     result: type[Out]
+    summary: str
+    # What follows the command in its example.
+    sample: str = ""
+    _: KW_ONLY
+    capability: Capability
     kind: Kind = "mutation"
     seal: Seal = Seal.NEVER
     # Whether an agent may file it as a proposal where it is sealed.
@@ -65,6 +67,10 @@ class Operation(Generic[In, Out]):
     @property
     def command(self) -> str:
         return self.typed_as or self.name
+
+    @property
+    def example(self) -> str:
+        return f"ppl {self.command} {self.sample}".strip()
 
     @property
     def route(self) -> str:

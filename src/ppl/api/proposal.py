@@ -99,13 +99,13 @@ class Review(Request, kw_only=True):
 
 
 CREATE = Operation(
-    name="proposal create",
-    summary="File a sealed command for a person to approve.",
-    example="ppl proposal create --reason 'Tests pass' -- component promote shout_text",
+    "proposal create",
+    Create,
+    ProposalState,
+    "File a sealed command for a person to approve.",
+    "--reason 'Tests pass' -- component promote shout_text",
     capability=Capability.PROPOSE,
     arguments=CreateArguments,
-    request=Create,
-    result=ProposalState,
     upload=limits.PACKAGE,
     long=True,
     outcome="Filed {id}: {name}",
@@ -130,12 +130,12 @@ WAIT = reader(
     shortcut=False,
 )
 WITHDRAW = Operation(
-    name="proposal withdraw",
-    summary="Take back a pending proposal.",
-    example="ppl proposal withdraw prp_7k2m9xq4hd",
+    "proposal withdraw",
+    Decide,
+    ProposalState,
+    "Take back a pending proposal.",
+    "prp_7k2m9xq4hd",
     capability=Capability.PROPOSE,
-    request=Decide,
-    result=ProposalState,
     outcome="Withdrew {id}.",
 )
 APPROVE = administration(

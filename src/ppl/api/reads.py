@@ -7,19 +7,10 @@ from ppl.api.operation import In, Kind, Operation, Out
 from ppl.api.results import Page
 
 
-def reader(
-    name: str, request: type[In], result: type[Out], summary: str, sample: str = "", **more: Any
-) -> Operation[In, Out]:
+def reader(name: str, request: type[In], result: type[Out], *texts: str, **more: Any) -> Operation[In, Out]:
     kinds: dict[object, Kind] = {Page: "page", list: "array"}
-    return Operation(
-        name=name,
-        summary=summary,
-        example=f"ppl {more.get('typed_as', name)} {sample}".strip(),
-        kind=kinds.get(get_origin(result), "record"),
-        request=request,
-        result=result,
-        **({"capability": Capability.READ} | more),
-    )
+    more = {"capability": Capability.READ, "kind": kinds.get(get_origin(result), "record")} | more
+    return Operation(name, request, result, *texts, **more)
 
 
 def listing(noun: str, request: type[In], result: type[Out], *texts: str, **more: Any) -> Operation[In, Out]:

@@ -63,12 +63,11 @@ class SavedBackup(Backup, kw_only=True):
 
 
 START = Operation(
-    name="server start",
-    summary="Start the embedded server now, rather than on first need.",
-    example="ppl server start",
+    "server start",
+    Change,
+    ServerStatus,
+    "Start the embedded server now, rather than on first need.",
     capability=Capability.PUBLIC,
-    request=Change,
-    result=ServerStatus,
     served=False,
     outcome="The server runs at {url} (pid {pid}).",
 )
@@ -80,23 +79,22 @@ STATUS = reader(
     capability=Capability.PUBLIC,
 )
 STOP = Operation(
-    name="server stop",
-    summary="Stop the server, the gateway and every worker. Deployments return at the next start.",
-    example="ppl server stop",
+    "server stop",
+    Change,
+    Stopped,
+    "Stop the server, the gateway and every worker. Deployments return at the next start.",
     capability=Capability.ADMINISTER,
     seal=Seal.BY_EFFECT,
-    request=Change,
-    result=Stopped,
     outcome="The server is stopped.",
     shortcut=False,
 )
 RUN = Operation(
-    name="server run",
-    summary="Run the server in the foreground, for yourself or for a team.",
-    example="ppl server run --host 0.0.0.0 --port 7700 --tls-cert cert.pem --tls-key key.pem",
+    "server run",
+    Run,
+    Stopped,
+    "Run the server in the foreground, for yourself or for a team.",
+    "--host 0.0.0.0 --port 7700 --tls-cert cert.pem --tls-key key.pem",
     capability=Capability.ADMINISTER,
-    request=Run,
-    result=Stopped,
     served=False,
     tool=False,
 )

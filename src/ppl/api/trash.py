@@ -45,14 +45,14 @@ LIST = listing(
 )
 GET = getter("trash", Get, TrashRow, "Show who deleted something, and when it expires.", "demo")
 RESTORE = Operation(
-    name="trash restore",
-    summary="Bring back something of a kind that this profile may delete.",
-    example="ppl trash restore demo",
+    "trash restore",
+    Restore,
+    Restored,
+    "Bring back something of a kind that this profile may delete.",
+    "demo",
     capability=Capability.RESTORE,
     seal=Seal.BY_EFFECT,
     proposable=True,
-    request=Restore,
-    result=Restored,
 )
 EMPTY = administration(
     "trash empty",

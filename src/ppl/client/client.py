@@ -33,6 +33,7 @@ from ppl.progress import Progress, silent
 from ppl.server_record import own_urls
 
 T = TypeVar("T")
+_Post = Callable[[Endpoint], contextlib.AbstractContextManager[Answer]]
 _ATTEMPTS = 4
 
 
@@ -80,13 +81,9 @@ class Client:
         self, operation: Operation[Any, Any], request: Mapping[str, Any], progress: Progress = silent
     ) -> Any:
         """The whole body of the answer, as the server gave it."""
-        content = msgspec.json.encode(request)
-        headers = _sized("application/json", len(content)) | ({"Accept": NDJSON} if operation.long else {})
+        post = self._posting(operation.route, request, {"Accept": NDJSON} if operation.long else {})
         return self._exchange(
-            operation,
-            lambda endpoint: endpoint.post(operation.route, self._headers() | headers, [content]),
-            lambda answer: answer.result(progress),
-            repeatable=operation.is_read(request),
+            operation, post, lambda answer: answer.result(progress), repeatable=operation.is_read(request)
         )
 
     def upload(self, operation: str, path: str | os.PathLike[str], *, meter: Meter = unmetered) -> str:
@@ -142,13 +139,9 @@ class Client:
                 meter(done := done + len(chunk), record.get("bytes"))
                 yield chunk
 
-        content = msgspec.json.encode(request)
-        headers = _sized("application/json", len(content))
         self._exchange(
             operation,
-            lambda endpoint: endpoint.post(
-                f"{operation.route}/content", self._headers() | headers, [content]
-            ),
+            self._posting(f"{operation.route}/content", request, {}),
             lambda answer: transfer.save(
                 metered(answer.chunks()),
                 path,
@@ -160,13 +153,13 @@ class Client:
             repeatable=True,
         )
 
+    def _posting(self, route: str, request: Mapping[str, Any], headers: dict[str, str]) -> _Post:
+        content = msgspec.json.encode(request)
+        headers = headers | _sized("application/json", len(content))
+        return lambda endpoint: endpoint.post(route, self._headers() | headers, [content])
+
     def _exchange(
-        self,
-        operation: Operation[Any, Any],
-        post: Callable[[Endpoint], contextlib.AbstractContextManager[Answer]],
-        read: Callable[[Answer], T],
-        *,
-        repeatable: bool,
+        self, operation: Operation[Any, Any], post: _Post, read: Callable[[Answer], T], *, repeatable: bool
     ) -> T:
         self._require_login(operation)
         attempt = 0
