@@ -67,11 +67,13 @@ class Delete(Change, kw_only=True):
     application: ApplicationName
 
 
-class Rollback(Delete, kw_only=True):
+class Rollback(Change, kw_only=True):
+    application: ApplicationName
     to: Annotated[Positive | None, flag("A release's number (default: the one before).", metavar="N")] = None
 
 
-class Update(Delete, kw_only=True):
+class Update(Change, kw_only=True):
+    application: ApplicationName
     name: Annotated[Name | None, flag("A new name.")] = None
     display_name: Label = None
     description: Annotated[Sentence | None, flag("What it does.", metavar="TEXT")] = None

@@ -38,27 +38,32 @@ class Connect(EditRequest, kw_only=True):
     target: Target
 
 
-class ChangeVersion(DeleteVertex, kw_only=True):
+class ChangeVersion(EditRequest, kw_only=True):
+    vertex: VertexName
     version: Annotated[str, positional("A version's id, number or tag, newest, or COMPONENT@TAG.")]
 
 
-class ChangeParameter(DeleteVertex, kw_only=True):
+class ChangeParameter(EditRequest, kw_only=True):
+    vertex: VertexName
     key: Annotated[str, positional("The parameter's name.")]
     value: Annotated[str | None, positional("A literal, JSON, bare text, or a secret's name.")] = None
     unset: Annotated[bool, flag("Go back to the default.")] = False
     runtime: OnlyOn = ""
 
 
-class AddFile(DeleteVertex, kw_only=True):
+class AddFile(EditRequest, kw_only=True):
+    vertex: VertexName
     file: Annotated[str, positional("The file's name or id.", names="file")]
     key: Annotated[str, flag("The slot (default: the only one).", metavar="SLOT")] = ""
 
 
-class RemoveFile(DeleteVertex, kw_only=True):
+class RemoveFile(EditRequest, kw_only=True):
+    vertex: VertexName
     key: Annotated[str, flag("The slot (default: the only one).", metavar="SLOT")] = ""
 
 
-class Scale(DeleteVertex, kw_only=True):
+class Scale(EditRequest, kw_only=True):
+    vertex: VertexName
     replicas: Annotated[Positive, positional("How many workers.", metavar="N")]
     runtime: OnlyOn = ""
 

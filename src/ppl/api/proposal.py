@@ -82,7 +82,8 @@ class Get(Request, kw_only=True):
     proposal: ProposalId
 
 
-class Wait(Get, kw_only=True):
+class Wait(Request, kw_only=True):
+    proposal: ProposalId
     timeout: Annotated[float, Meta(ge=0, le=86_400), flag("How long to wait.", metavar="SECONDS")] = 300
 
 
@@ -90,7 +91,8 @@ class Decide(Change, kw_only=True):
     proposal: ProposalId
 
 
-class Reject(Decide, kw_only=True):
+class Reject(Change, kw_only=True):
+    proposal: ProposalId
     reason: Reason
 
 

@@ -53,11 +53,13 @@ class ChangeSecret(Change, kw_only=True):
     secret: SecretName
 
 
-class Rotate(ChangeSecret, kw_only=True):
+class Rotate(Change, kw_only=True):
+    secret: SecretName
     value: Value
 
 
-class Update(ChangeSecret, kw_only=True):
+class Update(Change, kw_only=True):
+    secret: SecretName
     name: Annotated[Name | None, flag("A new name.")] = None
     agents: Annotated[bool | None, flag("Code that an agent starts may read it.")] = None
 

@@ -49,16 +49,20 @@ class Delete(Change, kw_only=True):
     target: TeamName
 
 
-class Update(Delete, kw_only=True):
+class Update(Change, kw_only=True):
+    target: TeamName
     name: Annotated[Name | None, flag("A new name.")] = None
     display_name: Label = None
 
 
-class RemoveMember(Delete, kw_only=True):
+class RemoveMember(Change, kw_only=True):
+    target: TeamName
     user: UserName
 
 
-class AddMember(RemoveMember, kw_only=True):
+class AddMember(Change, kw_only=True):
+    target: TeamName
+    user: UserName
     role: RoleFlag = "developer"
 
 
@@ -97,11 +101,13 @@ class ChangeUser(Change, kw_only=True):
     user: UserName
 
 
-class PasswordArguments(ChangeUser, kw_only=True):
+class PasswordArguments(Change, kw_only=True):
+    user: UserName
     password_stdin: PasswordStdin = False
 
 
-class SetPassword(ChangeUser, kw_only=True):
+class SetPassword(Change, kw_only=True):
+    user: UserName
     password: Annotated[Sentence, wire("The new password.", step="password")]
 
 
