@@ -14,7 +14,6 @@ from ppl.client.client import destination_of
 from ppl.client.transfer import check_vacant
 from ppl.command.answers import mutation
 from ppl.command.parser import Invocation
-from ppl.formats.model import slug
 
 
 @handles(PULL)
@@ -44,6 +43,8 @@ def pull(invocation: Invocation, cli: Cli) -> Any:
 
 def _folders(client: Client, backend: dict[str, Any]) -> dict[str, str]:
     """By version id. Another team's component stays an id, since applying its folder would publish a copy."""
+    from ppl.formats.model import slug
+
     folders: dict[str, str] = {}
     for version_id in dict.fromkeys(filter(None, (vertex["version_id"] for vertex in backend["vertices"]))):
         version = client.call("component get", component=version_id)

@@ -2,9 +2,8 @@
 
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ppl import limits
 from ppl.access.seals import Seal
@@ -21,8 +20,7 @@ from ppl.errors import PplError
 Fields = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class _Step:
+class _Step(NamedTuple):
     invocation: Invocation
     cli: Cli
     # Whose upload route takes the content: the command's own, or that of the proposal that holds it.

@@ -9,7 +9,6 @@ from ppl.cli.handling import Cli, handles
 from ppl.command.answers import mutation
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
-from ppl.formats.model import slug
 
 _MANIFEST = """\
 name: {quoted}
@@ -68,6 +67,8 @@ _FILES = {
 
 @handles(component.INIT)
 def init(invocation: Invocation, cli: Cli) -> Any:
+    from ppl.formats.model import slug
+
     arguments = invocation.arguments
     folder = Path(arguments.dir or arguments.name).absolute()
     label = " ".join((arguments.name if arguments.dir else folder.resolve().name).split())

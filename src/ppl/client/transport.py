@@ -4,9 +4,8 @@ import contextlib
 import http.client
 import ipaddress
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from socket import socket
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 from urllib.parse import SplitResult, urlsplit
 
 import msgspec
@@ -33,8 +32,7 @@ class Unanswered(PplError):
     """The request went out, and no whole answer came back."""
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(NamedTuple):
     url: str
     # A certificate to trust in place of the system's.
     tls_cert: str = ""

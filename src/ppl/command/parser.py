@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -31,8 +31,7 @@ _MISSING = "missing"
 _SURPLUS = "arguments"
 
 
-@dataclass(frozen=True)
-class Help:
+class Help(NamedTuple):
     """Of one command, of a noun, or with neither of `ppl` itself."""
 
     noun: str = ""
