@@ -1,19 +1,13 @@
-"""Agents prepare, people commit: the rules for an effect that is sealed."""
+"""Agents prepare, people commit: what a sealed effect is, and how a person confirms one."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ppl.access.caller import Caller
 from ppl.access.roles import Role
 from ppl.errors import PplError
-from ppl.suggestions import (
-    AS_PROPOSAL,
-    WithFlag,
-)
-
-COMMIT_WINDOW_SECONDS = 15 * 60
+from ppl.suggestions import AS_PROPOSAL, WithFlag
 
 
 class Seal(Enum):
@@ -48,21 +42,6 @@ def sealed(action: str, *, proposable: bool) -> PplError:
     )
 
 
-def require_commit_rights(caller: Caller, effects: Sequence[Effect], now: float) -> None:
-    for effect in effects:
-        caller.require_role(effect.team_id, effect.role)
-    if effects and now >= caller.commit_until:
-        raise PplError(
-            "login_required",
-            f"Type your password again to {effects[0].action}.",
-            detail=(
-                f"A login may commit for {COMMIT_WINDOW_SECONDS // 60} minutes after the password was typed,"
-                " and not after an agent has used it."
-            ),
-            suggestion="ppl login",
-        )
-
-
 def question_about(effects: Sequence[Effect]) -> PplError | None:
     asked = [effect for effect in effects if effect.confirm]
     details = "\n".join(effect.detail for effect in asked if effect.detail)
@@ -70,7 +49,7 @@ def question_about(effects: Sequence[Effect]) -> PplError | None:
 
 
 def fingerprint(question: PplError) -> str:
-    """A yes at a prompt is for what the prompt showed. An agent may have changed things while it was read."""
+    """Ties a yes to the question that was shown, since an agent may change things while a person reads."""
     return hashlib.sha256(f"{question.message}\n{question.detail}".encode()).hexdigest()
 
 

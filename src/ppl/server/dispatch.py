@@ -23,7 +23,8 @@ from ppl.server import metrics
 from ppl.server.authentication import authenticate
 from ppl.server.idempotency import IdempotentRequest
 from ppl.services import all as _all_services  # noqa: F401
-from ppl.services.context import Context, Work
+from ppl.services.context import Context
+from ppl.services.work import Work
 from ppl.services.workspace import Workspace
 from ppl.store.blobs import UPLOAD_ID
 
@@ -87,8 +88,13 @@ class Dispatcher:
 
     @contextlib.contextmanager
     def admitted(self, incoming: Incoming) -> Iterator[Context]:
-        work = Work(trace_id=incoming.trace_id, address=incoming.address, progress=incoming.progress)
-        ctx = Context(self.workspace, ANONYMOUS, incoming.operation, work)
+        work = Work(
+            workspace=self.workspace,
+            trace_id=incoming.trace_id,
+            address=incoming.address,
+            progress=incoming.progress,
+        )
+        ctx = Context(ANONYMOUS, incoming.operation, work)
         began, outcome = time.monotonic(), "ok"
         try:
             authenticate(ctx, incoming.token, incoming.profile, self._machine_token)
@@ -128,9 +134,9 @@ def _decode(ctx: Context, body: bytes) -> Request:
     try:
         request: Request = decode(ctx.operation, body)
     except PplError:
-        ctx.require_capability()
+        ctx.check()
         raise
-    ctx.work.confirmed = request.yes
+    ctx.work.confirmed, ctx.work.confirming = request.yes, request.confirming
     ctx.work.dry_run = isinstance(request, Change) and request.dry_run
     return request
 
@@ -140,21 +146,7 @@ def _carry_out(ctx: Context, request: Request, before_commit: Callable[[Any], No
     if not ctx.changes:
         with ctx.reading():
             return change()
-    with ctx.workspace.database.writing() as db, ctx.using(db):
-        result = change()
-        db.flush()
-        if ctx.work.dry_run:
-            db.rollback()
-            return result
-        # Last, so that nobody is asked to confirm what would then be refused.
-        ctx.require_confirmation()
-        if before_commit:
-            before_commit(result)
-        for upload in ctx.work.kept:
-            ctx.workspace.blobs.keep(upload)
-    for action in ctx.work.afterwards:
-        action()
-    return result
+    return ctx.work.commit(change, before_commit)
 
 
 def _once(ctx: Context, request: Change) -> bytes:
@@ -162,18 +154,18 @@ def _once(ctx: Context, request: Change) -> bytes:
     with idempotent.turn():
         if (first := idempotent.first_answer()) is not None:
             return first
-        ctx.on_failure(lambda error: idempotent.forget())
+        ctx.work.on_failure.append(lambda error: idempotent.forget())
         answer = _encode(
             ctx, _carry_out(ctx, request, lambda result: idempotent.remember(_encode(ctx, result)))
         )
         if ctx.work.afterwards:
-            with ctx.workspace.database.writing() as db, ctx.using(db):
+            with ctx.work.writing():
                 idempotent.remember(answer)
         return answer
 
 
 def _encode(ctx: Context, result: Any) -> bytes:
-    # `mode` with no profile only reads.
+    # A mutation that changed nothing, such as `mode` with no profile, answers like a read.
     if ctx.operation.kind != "mutation" or (ctx.operation.changes_with and not ctx.changes):
         return msgspec.json.encode(result)
     fields = msgspec.structs.asdict(result).items()
@@ -229,7 +221,7 @@ def _record_failure(ctx: Context, error: PplError) -> None:
     # What a component said may come from a protected deployment, and agents read the audit log.
     detail = "" if error.code in ("component_error", "deploy_failed", "type_mismatch") else error.message
     try:
-        with ctx.workspace.database.writing() as db, ctx.using(db):
+        with ctx.work.writing() as db:
             db.add(ctx.audit_entry(error.code, detail))
             for action in ctx.work.on_failure:
                 action(error)

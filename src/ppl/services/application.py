@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
 from sqlalchemy import func, select
 
 from ppl import archive, limits
 from ppl.access.seals import Effect
 from ppl.api import application as api
-from ppl.api.requests import Search
+from ppl.api.requests import Request, Search
 from ppl.api.results import Page, Trashed
 from ppl.errors import PplError
 from ppl.formats.application import FILE, parse_application
@@ -17,6 +18,7 @@ from ppl.services.common import lookup, naming, uses
 from ppl.services.common.clock import moment
 from ppl.services.common.deleting import move_to_trash
 from ppl.services.common.paging import page
+from ppl.services.common.proposable import Previewer, fixes_names, previews, with_ids
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import endpoints
@@ -74,7 +76,7 @@ def deploy(ctx: Context, request: api.Deploy) -> Callable[[], api.Application]:
 @serves(api.ROLLBACK)
 def rollback(ctx: Context, request: api.Rollback) -> api.Application:
     application = lookup.owned(ctx, Application, request.application)
-    ctx.authorize(*effects_of(ctx, application, f"roll back the application {application.name}"))
+    ctx.check(*effects_of(ctx, application, f"roll back the application {application.name}"))
     target = rollback_target(ctx, application, request.to)
     action = f"roll the application {application.name} back to release {target.number}"
     ctx.authorize(*effects_of(ctx, application, action, routed(ctx, target).values()))
@@ -109,6 +111,34 @@ def delete(ctx: Context, request: api.Delete) -> Trashed:
     if application.release:
         ctx.then(ctx.workspace.rollouts.publish_routes)
     return move_to_trash(ctx, application, ask_with=_row(application))
+
+
+@fixes_names(api.DEPLOY)
+def _fix_deploy(ctx: Context, request: api.Deploy) -> Request:
+    return with_ids(ctx, request if request.application else replace(request, team=lookup.working_team(ctx)))
+
+
+@fixes_names(api.ROLLBACK)
+def _fix_rollback(ctx: Context, request: api.Rollback) -> Request:
+    application = lookup.owned(ctx, Application, request.application)
+    return with_ids(ctx, replace(request, to=rollback_target(ctx, application, request.to).number))
+
+
+@previews(api.DEPLOY, api.ROLLBACK)
+def _preview(previewer: Previewer, request: Request, run: Callable[[], api.Application]) -> None:
+    ctx = previewer.ctx
+    served = {each.id: each.release for each in ctx.db.scalars(select(Application))}
+    application = lookup.find(ctx, Application, run().id)
+    old = ctx.db.get(Release, (application.id, served.get(application.id) or 0))
+    new = current_release(ctx, application)
+    before, after = routed(ctx, old) if old else {}, routed(ctx, new)
+    routes = ([f"api/{role} -> {each.name}" for role, each in roles.items()] for roles in (before, after))
+    previewer.compare("Routes", *routes)
+    previewer.compare_folders(application.name, old.digest if old else None, new.digest)
+    previewer.replaced.add(application.id)
+    previewer.needed |= uses.used_by(ctx.db, application.id)
+    for endpoint in after.values():
+        previewer.affects(endpoint.backend.name)
 
 
 def effects_of(

@@ -62,14 +62,14 @@ def snapshot(workspace: Workspace) -> Iterator[backups.Writer]:
 def restore(ctx: Context, request: api.Restore) -> api.Backup:
     """One transaction, slow as it is: an empty workspace has no other work for it to hold up."""
     action = "replace this workspace, with its users and logins, by a backup"
-    ctx.authorize(Effect(action, None, "admin"))
+    ctx.check(Effect(action, None, "admin"))
     _require_empty(ctx.db)
     file = ctx.upload(request.upload).path
     header = backups.read_header(file)
     detail = f"It was made at {moment(header.created_at)}. What was deployed then starts here."
     ctx.authorize(Effect(action, None, "admin", detail))
     if not request.dry_run:
-        ctx.require_confirmation()
+        ctx.work.require_confirmation()
 
     workspace = ctx.workspace
     with workspace.blobs.uncollected() as staging:

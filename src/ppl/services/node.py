@@ -48,11 +48,6 @@ def get(ctx: Context, request: api.GetNode) -> Callable[[], api.Node]:
     return lambda: found[0]
 
 
-def node_id(reported: str) -> str:
-    """The id of a node that the gateway reports a worker on."""
-    return f"nod_{reported[:10]}"
-
-
 def _runtimes(ctx: Context) -> Sequence[Runtime]:
     with ctx.reading():
         return ctx.db.scalars(select(Runtime).order_by(Runtime.seq)).all()
@@ -81,7 +76,7 @@ def _local(runtimes: Sequence[Runtime]) -> api.Node:
 
 def _node(machine: Machine, display_name: str, *, name: str) -> api.Node:
     return api.Node(
-        id=node_id(machine.id),
+        id=clusters.node_id(machine.id),
         name=name,
         display_name=display_name,
         status="ready" if machine.is_alive else "dead",

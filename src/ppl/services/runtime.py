@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from ppl.access.seals import Effect
 from ppl.api import runtime as api
@@ -13,13 +13,13 @@ from ppl.runtime.drivers.ray import address
 from ppl.services.common import confinement, lookup, naming, uses
 from ppl.services.common.clock import moment
 from ppl.services.common.paging import page
+from ppl.services.common.runtimes import LOCAL_RUNTIME, load
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import clusters
-from ppl.services.workspace import LOCAL_RUNTIME
 from ppl.store import search
 from ppl.store.assets import Version
-from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
+from ppl.store.deployments import Endpoint, Runtime
 
 
 @serves(api.CREATE)
@@ -92,14 +92,6 @@ def delete(ctx: Context, request: api.Delete) -> Named:
     search.forget(ctx.db, runtime)
     ctx.db.delete(runtime)
     return Named(id=runtime.id, name=runtime.name)
-
-
-def load(ctx: Context, runtime: Runtime, *, but_endpoint: str = "") -> tuple[int, int]:
-    """How many deployments are live on it, and how many workers they have."""
-    totals = select(func.count(), func.coalesce(func.sum(Deployment.workers), 0)).join(Endpoint)
-    there = (Endpoint.runtime_id == runtime.id, Endpoint.id != but_endpoint, Deployment.status.in_(LIVE))
-    deployments, workers = ctx.db.execute(totals.where(*there)).one()
-    return deployments, int(workers)
 
 
 def _terms(runtime: Runtime) -> str:

@@ -8,8 +8,7 @@ from ppl.api import trash as api
 from ppl.api.requests import Change, Listing
 from ppl.api.results import Page
 from ppl.errors import PplError
-from ppl.services import application, collection
-from ppl.services.backends import graphs
+from ppl.services import application, collection, graphs
 from ppl.services.common import lookup
 from ppl.services.common.clock import moment
 from ppl.services.common.deleting import KEPT_SECONDS, purge, record_of

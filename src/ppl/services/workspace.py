@@ -8,6 +8,7 @@ from ppl.build.node import NodeState
 from ppl.home import Home
 from ppl.runtime.control import Address, Gateway
 from ppl.services.common import naming
+from ppl.services.common.runtimes import LOCAL_RUNTIME
 from ppl.services.deployments.rollouts import Rollouts
 from ppl.services.people.throttle import Throttle
 from ppl.store.blobs import Blobs
@@ -15,8 +16,6 @@ from ppl.store.deployments import Runtime
 from ppl.store.identity import open_database
 from ppl.store.people import Team
 from ppl.store.vault import Vault
-
-LOCAL_RUNTIME = "local"
 
 
 class Workspace:

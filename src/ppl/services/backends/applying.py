@@ -4,9 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
-from sqlalchemy import select
 
-from ppl.access.seals import Effect
 from ppl.api import backend as api
 from ppl.api import deployment
 from ppl.errors import PplError
@@ -15,23 +13,20 @@ from ppl.formats.model import BackendFile
 from ppl.graph.diff import diff
 from ppl.graph.edits import Replace
 from ppl.graph.problem import Problem, refusal
+from ppl.services import graphs
 from ppl.services.backends import backend as backends
-from ppl.services.backends import edits, graphs
+from ppl.services.backends import edits
 from ppl.services.backends.backend_files import Resolution
 from ppl.services.backends.sent_content import Folders, stored_file
 from ppl.services.common import lookup, naming, uses
 from ppl.services.common.labels import with_names
+from ppl.services.common.proposable import Step, begins_at_once, not_sealed
 from ppl.services.context import Context, serves_slowly
 from ppl.services.deployments import endpoints
 from ppl.services.deployments.planning import Launch
-from ppl.services.secret import effects_of_starting_with
-from ppl.store.assets import Secret
 from ppl.store.backends import Backend
 from ppl.store.deployments import Runtime
-from ppl.suggestions import (
-    GraphCommand,
-    WithFlag,
-)
+from ppl.suggestions import GraphCommand, WithFlag
 
 _CHANGES_SHOWN = 20
 
@@ -43,11 +38,20 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
         team_id = lookup.working_team(ctx)
         existing = lookup.named_in_team(ctx, Backend, file.name, team_id)
         ctx.target = file.name
-        runtime = endpoints.chosen_runtime(ctx, existing, request.runtime) if request.deploy else None
+        runtime = (
+            endpoints.chosen_runtime(ctx, existing, request.runtime, may_guess=True)
+            if request.deploy
+            else None
+        )
         folders = Folders(ctx, request, file, team_id, existing)
-        draft = Resolution(ctx, file, team_id, folders.drafts, lambda path, _: path)
-        # Refuse now what the deploy step would refuse only after every build.
-        ctx.authorize(*_effects_of_deploying(ctx, file.name, team_id, draft, runtime) if runtime else [])
+        draft = Resolution(ctx, file, team_id, folders.drafts)
+        if runtime:
+            # Refuse now what the deploy step would refuse only after every build.
+            bound = graphs.secrets_in(ctx, draft.graph, draft.signatures, runtime.id, team_id).values()
+            ctx.check(
+                *endpoints.effects_of_starting(Backend(team_id=team_id), runtime, "deploy", file.name, bound)
+            )
+        ctx.check()
     if request.runtime and not request.deploy:
         ctx.warn("--runtime does nothing without --deploy.")
     folders.build()
@@ -56,16 +60,15 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
 
     def change() -> api.Applied:
         pinned, published = folders.publish()
-        resolution = Resolution(ctx, file, team_id, pinned, partial(stored_file, ctx, request, team_id))
-        if resolution.problems:
-            raise _refusal(resolution.problems)
+        graph, signatures = draft.completed(pinned, partial(stored_file, ctx, request, team_id))
+        if draft.problems:
+            raise _refusal(draft.problems)
         backend, is_new = _backend(ctx, file, team_id)
         edits.require_revision(backend, request.if_revision)
-        changes = with_names(ctx, [str(each)[:200] for each in diff(backend.graph, resolution.graph)])
+        changes = with_names(ctx, [str(each)[:200] for each in diff(backend.graph, graph)])
         if changes:
             summary = f"apply a file ({len(changes)} change{'s' * (len(changes) > 1)})"
-            graph = resolution.graph
-            edits.append(ctx, backend, Replace(graph=graph), graph, summary, resolution.signatures)
+            edits.append(ctx, backend, Replace(graph=graph), graph, summary, signatures)
         hidden = len(changes) - _CHANGES_SHOWN
         applied = api.Applied(
             id=backend.id,
@@ -82,19 +85,14 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
     return change
 
 
-def _effects_of_deploying(
-    ctx: Context, name: str, team_id: str, draft: Resolution, runtime: Runtime
-) -> list[Effect]:
-    bound = {
-        secret_id
-        for vertex in draft.graph.vertices.values()
-        for _, secret_id in graphs.secrets_on(runtime.id, vertex, draft.signatures)
-    }
-    secrets = ctx.db.scalars(select(Secret).where(Secret.id.in_(bound)))
-    return [
-        *endpoints.effects_of_changing(Backend(team_id=team_id), runtime, f"deploy {name}"),
-        *effects_of_starting_with(secrets, f"{name} on {runtime.name}", proposable=True),
-    ]
+@begins_at_once(api.APPLY)
+def _apply_and_propose_deploy(ctx: Context, request: api.Apply) -> Callable[[], Step]:
+    """The agent may publish and edit by itself. Only the deploy waits for a person."""
+    if not request.deploy:
+        raise not_sealed(api.APPLY)
+    edit = ctx.step(api.APPLY, replace(request, deploy=False))
+    deploy = partial(deployment.Deploy, runtime=request.runtime, timeout=request.timeout)
+    return lambda: Step(deployment.DEPLOY, deploy(backend=edit().id))
 
 
 def _backend(ctx: Context, file: BackendFile, team_id: str) -> tuple[Backend, bool]:

@@ -6,7 +6,8 @@ from ppl.api.requests import Search
 from ppl.api.results import Page, Trashed
 from ppl.graph.edits import Replace
 from ppl.graph.model import Graph
-from ppl.services.backends import edits, graph_views, graphs
+from ppl.services import graph_views, graphs
+from ppl.services.backends import edits
 from ppl.services.common import lookup, naming, uses
 from ppl.services.common.clock import moment
 from ppl.services.common.deleting import move_to_trash

@@ -16,7 +16,7 @@ from ppl.graph.apply import declared_parameter, declared_slot
 from ppl.graph.model import Edge, Graph, Override, Signature, Vertex, short_port, split_port
 from ppl.graph.problem import Problem
 from ppl.graph.validate import errors
-from ppl.services.backends import graph_views, graphs
+from ppl.services import graph_views, graphs
 from ppl.services.common import lookup
 from ppl.services.components import versions
 from ppl.services.context import Context, serves
@@ -61,18 +61,16 @@ def export(ctx: Context, request: api.Get) -> Content:
 
 
 class Resolution:
-    """The graph that a file describes, as far as it can be made, and every problem in the way."""
+    """The graph that a file describes, as far as it can be made, and every problem in the way.
+
+    Folders and files from the client's disk have no ids yet, so their paths stand in until `completed`.
+    """
 
     def __init__(
-        self,
-        ctx: Context,
-        file: formats.BackendFile,
-        team_id: str,
-        folders: Mapping[str, Pinned],
-        local_file: Callable[[str, list[str]], str],
+        self, ctx: Context, file: formats.BackendFile, team_id: str, folders: Mapping[str, Pinned]
     ) -> None:
-        """`local_file` gives the id for a path, and the types that its slot takes."""
-        self._local_file = local_file
+        # By vertex and slot: the path, and the types that the slot takes.
+        self._local_files: dict[tuple[str, str], tuple[str, list[str]]] = {}
         self._ctx, self._backend, self._team_id, self._folders = ctx, file.name, team_id, folders
         self.signatures: dict[str, Signature] = {}
         self.problems: list[Problem] = []
@@ -89,12 +87,32 @@ class Resolution:
         self.graph = Graph(vertices=vertices, edges=list(dict.fromkeys(edges)))
         self.problems += errors(self.graph, self.signatures, self._backend)
 
+    def completed(
+        self, folders: Mapping[str, Version], store_file: Callable[[str, list[str]], str]
+    ) -> tuple[Graph, dict[str, Signature]]:
+        """The graph with ids for paths. `store_file` gives the id for a path and its slot's types."""
+        vertices = dict(self.graph.vertices)
+        for name, vertex in vertices.items():
+            if version := folders.get(vertex.version_id):
+                vertices[name] = replace(vertex, version_id=version.id, component_id=version.component_id)
+        for (name, slot), sent in self._local_files.items():
+            with noting(self.problems, f"vertices.{name}.files.{slot}"):
+                vertices[name] = replace(
+                    vertices[name], files=vertices[name].files | {slot: store_file(*sent)}
+                )
+        graph = replace(self.graph, vertices=vertices)
+        # Only a build tells whether a component keeps state, so the graph is checked once more.
+        signatures = graphs.signatures_for(self._ctx, vertices.values())
+        self.problems += errors(graph, signatures, self._backend)
+        return graph, signatures
+
     def _pinned(self, written: formats.FileVertex) -> Vertex | None:
         if written.component.startswith(builtins.PREFIX):
             return Vertex(builtin=written.component.removeprefix(builtins.PREFIX) or builtins.PREFIX)
         if not written.is_folder:
             version = versions.for_graph(self._ctx, written.component, self._team_id)
-            vertex, signature = pinned_to(version)
+            vertex = Vertex(version_id=version.id, component_id=version.component_id)
+            signature = graphs.signature_of(version)
         elif written.component in self._folders:
             vertex, signature = self._folders[written.component]
         else:
@@ -110,7 +128,7 @@ class Resolution:
             with noting(self.problems, f"{where}.files.{slot}"):
                 file_types = declared_slot(name, vertex, slot, self.signatures, self._backend).file_types
                 if reference in written.local_files:
-                    files[slot] = self._local_file(reference, file_types)
+                    files[slot], self._local_files[name, slot] = reference, (reference, file_types)
                 else:
                     files[slot] = graphs.file_for(self._ctx, reference, file_types, self._team_id).id
         for runtime, there in written.runtimes.items():
@@ -133,10 +151,6 @@ class Resolution:
                 else:
                     values[key] = from_scalars(trees[key], parse_type(declared.type))
         return values
-
-
-def pinned_to(version: Version) -> Pinned:
-    return Vertex(version_id=version.id, component_id=version.component_id), graphs.signature_of(version)
 
 
 @contextlib.contextmanager

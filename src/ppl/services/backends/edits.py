@@ -14,7 +14,7 @@ from ppl.graph.apply import apply_edit, declared_parameter, declared_slot, verte
 from ppl.graph.builtins import PREFIX
 from ppl.graph.log import apply_undo
 from ppl.graph.model import INPUT, OUTPUT, Graph, Signatures, Vertex, is_name
-from ppl.services.backends import graphs
+from ppl.services import graphs
 from ppl.services.common import lookup
 from ppl.services.common.clock import moment
 from ppl.services.common.paging import limit_of

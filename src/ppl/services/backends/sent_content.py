@@ -14,7 +14,7 @@ from ppl.formats.model import BackendFile, FileVertex
 from ppl.formats.signature import signature
 from ppl.graph.model import Vertex
 from ppl.graph.problem import Problem
-from ppl.services.backends.backend_files import Pinned, noting, pinned_to
+from ppl.services.backends.backend_files import Pinned, noting
 from ppl.services.common import lookup
 from ppl.services.components import versions
 from ppl.services.components.packages import Package
@@ -51,8 +51,8 @@ class Folders:
             with noting(self.problems, folder):
                 self._prepare(folder, package, written)
 
-    def publish(self) -> tuple[dict[str, Pinned], dict[str, str]]:
-        """What each folder pins, and the new versions' ids by component name."""
+    def publish(self) -> tuple[dict[str, Version], dict[str, str]]:
+        """The version that the graph pins for each folder, and the new versions' ids by component name."""
         pinned, published = {}, {}
         for folder, (package, _) in self._packages.items():
             # Asked again, since another folder or another request may have stored the same content by now.
@@ -62,7 +62,7 @@ class Folders:
                     raise PplError("conflict", f"The component in {folder} was deleted or changed meanwhile.")
                 version = self._publishing[folder]()
                 version_id = published[version.name] = version.id
-            pinned[folder] = pinned_to(versions.require_by_id(self._ctx, version_id))
+            pinned[folder] = versions.require_by_id(self._ctx, version_id)
         return pinned, published
 
     def _prepare(self, folder: str, package: Package, written: FileVertex) -> None:

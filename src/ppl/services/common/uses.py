@@ -93,10 +93,15 @@ def place(backend_id: str, runtime_id: str) -> str:
     return f"{backend_id}@{runtime_id}"
 
 
+def releases_of(component_id: str) -> str:
+    """Stands for the set of a component's releases."""
+    return f"{component_id}/releases"
+
+
 def moved(db: Session, used_id: str, reason: str) -> None:
-    """Make stale each pending proposal that was pinned to `used_id` as it stood."""
-    pinned = Proposal.id.in_(select(Use.owner_id).where(Use.used_id == used_id))
-    stale = update(Proposal).where(Proposal.status == "pending", pinned)
+    """Make stale each pending proposal that relies on `used_id` staying as it was."""
+    relying = Proposal.id.in_(select(Use.owner_id).where(Use.used_id == used_id))
+    stale = update(Proposal).where(Proposal.status == "pending", relying)
     db.execute(stale.values(status="stale", outcome=reason, decided_at=time.time()))
 
 

@@ -54,19 +54,14 @@ def promote(ctx: Context, request: api.Promote) -> api.Published:
             f"{version.label} is already released.",
             suggestion=f"ppl component versions {component.id}",
         )
-    before = versions.pinned_manifest(ctx, component)
+    before = versions.default_manifest(ctx, component)
     for other in ctx.db.scalars(select(Version).filter_by(component_id=component.id, status="released")):
         other.tags = [tag for tag in other.tags if tag not in content.manifest.tags]
     version.status, version.tags = "released", content.manifest.tags
     component.release_count += 1
-    versions.repin(ctx, component, before)
-    uses.moved(ctx.db, releases_of(component.id), f"{version.label} was released.")
+    versions.update_default(ctx, component, before)
+    uses.moved(ctx.db, uses.releases_of(component.id), f"{version.label} was released.")
     return versions.published(version)
-
-
-def releases_of(component_id: str) -> str:
-    """What a proposal that would change a component's releases is pinned to."""
-    return f"{component_id}/releases"
 
 
 def promoted(ctx: Context, request: api.Promote) -> Version:
@@ -144,7 +139,7 @@ def _add_version(ctx: Context, package: Package, build: Build, passed: list[str]
         ctx.db, Component(name=build.manifest.name, team_id=package.team_id)
     )
     lookup.about(ctx, component)
-    before = versions.pinned_manifest(ctx, component)
+    before = versions.default_manifest(ctx, component)
     component.version_count += 1
     version_id = new_id(Version.prefix)
     version = Version(
@@ -156,17 +151,17 @@ def _add_version(ctx: Context, package: Package, build: Build, passed: list[str]
         created_by=ctx.caller.user,
     )
     ctx.db.add(version)
-    versions.repin(ctx, component, before)
+    versions.update_default(ctx, component, before)
     return versions.published(version)
 
 
 def _overwrite(
     ctx: Context, version: Version, package: Package, build: Build, passed: list[str]
 ) -> api.Published:
-    before = versions.pinned_manifest(ctx, version.component)
+    before = versions.default_manifest(ctx, version.component)
     version.content = _content(ctx, version.component, version.id, package, build, passed)
-    versions.repin(ctx, version.component, before)
-    for moved in (version.id, releases_of(version.component_id)):
+    versions.update_default(ctx, version.component, before)
+    for moved in (version.id, uses.releases_of(version.component_id)):
         uses.moved(ctx.db, moved, f"{version.label} was overwritten.")
     return versions.published(version)
 

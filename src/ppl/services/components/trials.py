@@ -18,20 +18,16 @@ from ppl.formats.model import Case, Manifest
 from ppl.graph.problem import unknown
 from ppl.runtime.logs import delete_log, read_log
 from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan
-from ppl.services import secret
-from ppl.services.backends import graphs
+from ppl.services import graphs, secret
 from ppl.services.common import lookup
+from ppl.services.common.runtimes import LOCAL_RUNTIME
+from ppl.services.components import worker_plans
 from ppl.services.components.packages import Package
 from ppl.services.context import Context, serves_slowly
-from ppl.services.deployments import planning
-from ppl.services.workspace import LOCAL_RUNTIME
 from ppl.store.assets import File, Secret
 from ppl.store.base import new_id
 from ppl.store.deployments import Runtime
-from ppl.suggestions import (
-    SeeDeployment,
-    WithFlag,
-)
+from ppl.suggestions import SeeDeployment, WithFlag
 from ppl.typelang.literals import parse_literal
 from ppl.typelang.parse import parse_type
 
@@ -158,7 +154,7 @@ def _call(ctx: Context, plan: DeploymentPlan, build: Build, body: bytes, *, raw:
 def _running(ctx: Context, plan: DeploymentPlan) -> Iterator[None]:
     if plan.masked and any(not effect.proposable for effect in ctx.effects):
         # The code is about to read a sealed secret, which no rollback takes back.
-        ctx.require_confirmation()
+        ctx.work.require_confirmation()
     home = ctx.workspace.home
     try:
         with ctx.workspace.rollouts.trial(plan, SETUP_SECONDS, ctx.work.progress):
@@ -190,10 +186,10 @@ def _plan(
     _require_settings(manifest, config, secrets, {*files, *paths})
     with ctx.reading():
         # Shared with prereleases there, so a model fetched for the tests is not fetched again to deploy.
-        cache = planning.draft_cache(
+        cache = worker_plans.draft_cache(
             lookup.find(ctx, Runtime, LOCAL_RUNTIME).id, package.team_id, manifest.name
         )
-    worker = planning.worker_plan(manifest, digest, build.lock, cache, files)
+    worker = worker_plans.worker_plan(manifest, digest, build.lock, cache, files)
     types = {key: each.type for key, each in manifest.parameters.items()}
     for slot, path in paths.items():
         key = manifest.files[slot].config_key

@@ -24,7 +24,7 @@ def of(ctx: Context, component: Component) -> ColumnElement[bool]:
 
 
 def find(ctx: Context, component: Component, reference: str) -> Version:
-    """By id, number or tag. `newest` takes a prerelease too, and no reference is what the bare name pins."""
+    """By id, number or tag. `newest` takes a prerelease too, and no reference means the default version."""
     found = select(Version).where(of(ctx, component)).order_by(Version.number.desc())
     # Tags come first, since one can look like a number.
     for release in ctx.db.scalars(found.filter_by(status="released")) if reference else ():
@@ -94,7 +94,7 @@ def _component_for(ctx: Context, name: str, team_id: str) -> Component:
         raise
 
 
-def repin(ctx: Context, component: Component, before: Manifest | None) -> None:
+def update_default(ctx: Context, component: Component, before: Manifest | None) -> None:
     """Point the bare name at the newest release, or with none at the newest prerelease.
 
     The label and description follow that version's manifest only where it changed them, so that what
@@ -115,7 +115,7 @@ def repin(ctx: Context, component: Component, before: Manifest | None) -> None:
             ctx.db.add(Port(component_id=component.id, is_input=is_input, type=type_, type_hash=type_hash))
 
 
-def pinned_manifest(ctx: Context, component: Component) -> Manifest | None:
+def default_manifest(ctx: Context, component: Component) -> Manifest | None:
     version = ctx.db.scalar(select(Version).filter_by(id=component.version_id))
     return version.content.manifest if version else None
 
@@ -149,5 +149,5 @@ def published(version: Version) -> api.Published:
 
 
 def dependencies(lock: str) -> list[str]:
-    """The pins of a lock, without their hashes."""
+    """The requirements of a lock, without their hashes."""
     return [line.removesuffix("\\").strip() for line in lock.splitlines() if line[:1] not in ("", "#", " ")]

@@ -19,9 +19,7 @@ from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments import endpoints
 from ppl.store.backends import Backend
-from ppl.suggestions import (
-    WithFlag,
-)
+from ppl.suggestions import WithFlag
 
 _AGENT_LOG_BYTES = 32 * KB
 
@@ -29,8 +27,7 @@ _AGENT_LOG_BYTES = 32 * KB
 @serves_slowly(api.CALL)
 def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
     with ctx.reading():
-        backend = lookup.owned(ctx, Backend, request.backend)
-        runtime = endpoints.chosen_runtime(ctx, backend, request.runtime)
+        backend, runtime = endpoints.place(ctx, request, may_guess=True)
         ctx.authorize(*endpoints.effects_of_reaching(backend, runtime, "call"))
         endpoint_id = endpoints.running(ctx, backend, runtime).endpoint_id
     body = ctx.upload(request.upload).path.read_bytes() if request.upload else bytes(request.data)
@@ -56,8 +53,7 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
 
 @serves(api.FORWARD)
 def forward(ctx: Context, request: api.Forward) -> Link:
-    backend = lookup.owned(ctx, Backend, request.backend)
-    runtime = endpoints.chosen_runtime(ctx, backend, request.runtime)
+    backend, runtime = endpoints.place(ctx, request)
     if request.rotate:
         detail = f"The present URL stops working {f'in {request.grace}' if request.grace else 'at once'}."
         ctx.authorize(

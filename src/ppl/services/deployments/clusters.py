@@ -17,6 +17,11 @@ from ppl.store.deployments import Runtime
 _AT_ONCE = 8
 
 
+def node_id(reported: str) -> str:
+    """The id of a node that the gateway reports a worker on."""
+    return f"nod_{reported[:10]}"
+
+
 def survey_all(home: Home, runtimes: Iterable[Runtime]) -> dict[str, Cluster | PplError]:
     """By address: the cluster, or why it cannot be reached."""
 

@@ -8,9 +8,8 @@ from ppl.api import deployment as api
 from ppl.errors import PplError
 from ppl.graph.diff import diff
 from ppl.graph.model import Graph
-from ppl.services import runtime as runtimes
-from ppl.services.backends import graphs
-from ppl.services.common import confinement, lookup, uses
+from ppl.services import graphs
+from ppl.services.common import confinement, lookup, runtimes, uses
 from ppl.services.common.labels import with_names
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
@@ -24,27 +23,29 @@ from ppl.store.deployments import Deployment, Endpoint, Runtime
 @serves(api.DEPLOY)
 @serves(api.REDEPLOY)
 def deploy(ctx: Context, request: api.Deploy) -> api.Deployed:
-    backend, runtime = _place(ctx, request, "deploy")
-    return _start(ctx, launch_of(ctx, backend, runtime, request), request, "deploy")
+    backend, runtime = _place(ctx, request, "deploy", may_guess=not request.source)
+    return _start(ctx, launch_of(ctx, backend, runtime, request), request.timeout, "deploy")
 
 
 @serves(api.RESTART)
 def restart(ctx: Context, request: api.Restart) -> api.Deployed:
     backend, runtime = _place(ctx, request, "restart")
-    return _start(ctx, _again(ctx, endpoints.running(ctx, backend, runtime), runtime), request, "restart")
+    return _start(
+        ctx, _again(ctx, endpoints.running(ctx, backend, runtime), runtime), request.timeout, "restart"
+    )
 
 
 @serves(api.ROLLBACK)
 def rollback(ctx: Context, request: api.Rollback) -> api.Deployed:
     backend, runtime = _place(ctx, request, "roll back")
     target = rollback_target(ctx, backend, runtime, request.to)
-    return _start(ctx, _again(ctx, target, runtime), request, "roll back to")
+    return _start(ctx, _again(ctx, target, runtime), request.timeout, "roll back to")
 
 
 @serves(api.UNDEPLOY)
 def undeploy(ctx: Context, request: api.OnRuntime) -> api.Deployed:
     backend, runtime = _place(ctx, request, "stop")
-    ctx.authorize(*ctx.effects)
+    ctx.authorize(*endpoints.effects_of_changing(backend, runtime, f"stop {backend.name}"))
     live = [
         each for each in endpoints.live_deployments(ctx, backend) if each.endpoint.runtime_id == runtime.id
     ]
@@ -110,13 +111,14 @@ def rollback_target(ctx: Context, backend: Backend, runtime: Runtime, reference:
     )
 
 
-def _place(ctx: Context, request: api.OnRuntime, verb: str) -> tuple[Backend, Runtime]:
-    backend = lookup.owned(ctx, Backend, request.backend)
-    runtime = endpoints.chosen_runtime(ctx, backend, request.runtime)
+def _place(
+    ctx: Context, request: endpoints.Placed, verb: str, *, may_guess: bool = False
+) -> tuple[Backend, Runtime]:
+    backend, runtime = endpoints.place(ctx, request, may_guess=may_guess)
     ctx.target = f"{backend.name}@{runtime.name} ({backend.id})"
-    # Only if there are any: a graph's secrets may yet make it sealed, which wins over the profile.
-    if effects := endpoints.effects_of_changing(backend, runtime, f"{verb} {backend.name}"):
-        ctx.authorize(*effects)
+    # Elsewhere the check waits for the graph's secrets, since `sealed` is reported before `not_in_profile`.
+    if runtime.protected:
+        ctx.check(*endpoints.effects_of_changing(backend, runtime, f"{verb} {backend.name}"))
     return backend, runtime
 
 
@@ -126,15 +128,15 @@ def _again(ctx: Context, earlier: Deployment, runtime: Runtime) -> Launch:
     )
 
 
-def _start(ctx: Context, launch: Launch, request: api.Restart, verb: str) -> api.Deployed:
+def _start(ctx: Context, launch: Launch, timeout: float, verb: str) -> api.Deployed:
     backend, runtime = launch.backend, launch.runtime
     current = endpoints.newest(ctx, backend, runtime, "running")
-    action = f"{verb} revision {launch.revision} of {backend.name}"
+    code = f"revision {launch.revision} of {backend.name}"
     detail = _changes(ctx, current, launch) if runtime.protected else ""
     ctx.authorize(
-        *endpoints.effects_of_changing(backend, runtime, action, detail), *launch.effects_of_secrets()
+        *endpoints.effects_of_starting(backend, runtime, verb, code, launch.secrets.values(), detail)
     )
-    deployment = _joined(ctx, launch) or _add(ctx, launch, request)
+    deployment = _joined(ctx, launch) or _add(ctx, launch, timeout)
     ctx.warn(*confinement.warnings())
     result = extended(deployments.row(deployment), api.Deployed)
 
@@ -169,7 +171,7 @@ def _joined(ctx: Context, launch: Launch) -> Deployment | None:
     )
 
 
-def _add(ctx: Context, launch: Launch, request: api.Restart) -> Deployment:
+def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
     deployment = Deployment(
         endpoint=endpoints.ensure(ctx, launch.backend, launch.runtime),
         status="deploying",
@@ -177,8 +179,8 @@ def _add(ctx: Context, launch: Launch, request: api.Restart) -> Deployment:
         graph=launch.graph,
         content_ids=launch.content_ids,
         workers=launch.workers,
-        setup_timeout=request.timeout,
-        is_rollback=isinstance(request, api.Rollback),
+        setup_timeout=timeout,
+        is_rollback=ctx.operation is api.ROLLBACK,
         proposal_id=ctx.work.proposal_id,
         created_by=ctx.caller.user,
     )

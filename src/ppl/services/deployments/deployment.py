@@ -12,7 +12,7 @@ from ppl.services.common.paging import page
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
 from ppl.services.deployments import endpoints
-from ppl.services.node import node_id
+from ppl.services.deployments.clusters import node_id
 from ppl.store.assets import Content
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment, Endpoint, Runtime
@@ -34,8 +34,10 @@ def get(ctx: Context, request: api.Get) -> api.Deployment:
     deployment = find(ctx, request.deployment)
     report = ctx.workspace.gateway.health().get(deployment.id)
     reported = {vertex.name: vertex for vertex in report.vertices} if report else {}
-    pinned = select(Content.version_id, Content.digest).where(Content.id.in_(deployment.content_ids.values()))
-    digests = dict(ctx.db.execute(pinned).all())
+    contents = select(Content.version_id, Content.digest).where(
+        Content.id.in_(deployment.content_ids.values())
+    )
+    digests = dict(ctx.db.execute(contents).all())
     absent = {"deploying": "starting", "running": "restarting"}.get(deployment.status, "stopped")
     vertices = []
     for name, vertex in deployment.graph.vertices.items():

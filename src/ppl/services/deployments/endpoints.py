@@ -2,22 +2,29 @@
 
 import secrets
 import time
+from collections.abc import Iterable
+from typing import Protocol
 
 from msgspec import UNSET, UnsetType
 from sqlalchemy import select
 
 from ppl.access.seals import Effect
-from ppl.api.backend import Apply
-from ppl.api.deployment import Call, Deploy
 from ppl.errors import PplError
+from ppl.services import secret
 from ppl.services.common import lookup
+from ppl.services.common.runtimes import LOCAL_RUNTIME
 from ppl.services.context import Context
-from ppl.services.workspace import LOCAL_RUNTIME
+from ppl.store.assets import Secret
 from ppl.store.backends import Backend
 from ppl.store.deployments import LIVE, Deployment, DeploymentStatus, Endpoint, Runtime
-from ppl.suggestions import (
-    WithFlag,
-)
+from ppl.suggestions import WithFlag
+
+
+class Placed(Protocol):
+    """A request about a backend on a runtime."""
+
+    backend: str
+    runtime: str
 
 
 def new_key() -> str:
@@ -33,32 +40,33 @@ def live_deployments(ctx: Context, backend: Backend) -> list[Deployment]:
     return list(ctx.db.scalars(live.order_by(Deployment.seq)))
 
 
-def chosen_runtime(ctx: Context, backend: Backend | None, reference: str) -> Runtime:
+def chosen_runtime(
+    ctx: Context, backend: Backend | None, reference: str, *, may_guess: bool = False
+) -> Runtime:
+    """`may_guess` lets the error of a change suggest a runtime.
+
+    Agents follow a suggestion without thinking, so it must never pick what to stop, roll back or copy onto.
+    """
     if reference:
         return lookup.find(ctx, Runtime, reference)
     deployments = live_deployments(ctx, backend) if backend else []
     live = {each.endpoint.runtime.name: each.endpoint.runtime for each in deployments}
     if len(live) > 1:
         unprotected = [name for name, runtime in live.items() if not runtime.protected]
+        guess = unprotected[0] if unprotected and (may_guess or not ctx.changes) else "RUNTIME"
         raise PplError(
             "ambiguous",
             f"The backend runs on several runtimes ({', '.join(live)}), so one must be named.",
-            suggestion=WithFlag(
-                "--runtime", unprotected[0] if unprotected and _may_guess(ctx) else "RUNTIME"
-            ),
+            suggestion=WithFlag("--runtime", guess),
             fields={"runtime": f"one of {', '.join(live)}"},
         )
     return next(iter(live.values()), None) or lookup.find(ctx, Runtime, LOCAL_RUNTIME)
 
 
-def _may_guess(ctx: Context) -> bool:
-    """A suggestion is followed unread, so it never picks what to stop, roll back or copy onto."""
-    request = ctx.request
-    return (
-        not ctx.changes
-        or isinstance(request, Call | Apply)
-        or (isinstance(request, Deploy) and not request.source)
-    )
+def place(ctx: Context, request: Placed, *, may_guess: bool = False) -> tuple[Backend, Runtime]:
+    """The backend that a request changes or calls, and the runtime that it means."""
+    backend = lookup.owned(ctx, Backend, request.backend)
+    return backend, chosen_runtime(ctx, backend, request.runtime, may_guess=may_guess)
 
 
 def find(ctx: Context, backend: Backend, runtime: Runtime) -> Endpoint | None:
@@ -104,6 +112,16 @@ def not_deployed(backend: Backend, runtime: Runtime) -> PplError:
 def effects_of_changing(backend: Backend, runtime: Runtime, action: str, detail: str = "") -> list[Effect]:
     effect = Effect(f"{action} on the protected runtime {runtime.name}", backend.team_id, detail=detail)
     return [effect] if runtime.protected else []
+
+
+def effects_of_starting(
+    backend: Backend, runtime: Runtime, verb: str, code: str, bound: Iterable[Secret], detail: str = ""
+) -> list[Effect]:
+    """Starting code is sealed on a protected runtime, and anywhere with a secret that agents may not read."""
+    return [
+        *effects_of_changing(backend, runtime, f"{verb} {code}", detail),
+        *secret.effects_of_starting_with(bound, f"{code} on {runtime.name}", proposable=True),
+    ]
 
 
 def effects_of_reaching(backend: Backend, runtime: Runtime, action: str) -> list[Effect]:

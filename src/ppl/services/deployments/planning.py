@@ -1,24 +1,21 @@
 """Checks a graph for one runtime, and resolves it to the plan that the gateway runs."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
 
 import msgspec
 from sqlalchemy import select
 
-from ppl.access.seals import Effect
 from ppl.errors import PplError
-from ppl.formats.model import Manifest
 from ppl.graph import builtins
 from ppl.graph.infer import TypedGraph
 from ppl.graph.model import Graph, Vertex, effective_parameters, effective_replicas
 from ppl.graph.problem import Problem, command
 from ppl.graph.validate import deployable
-from ppl.runtime.plan import BoundFile, DeploymentPlan, OutputPlan, VertexPlan, WorkerPlan
-from ppl.services import secret
-from ppl.services.backends import graphs
+from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan, WorkerPlan
+from ppl.services import graphs, secret
+from ppl.services.components.worker_plans import draft_cache, worker_plan
 from ppl.services.context import Context
-from ppl.store.assets import Content, File, Secret, Version
+from ppl.store.assets import Content, File, Version
 from ppl.store.backends import Backend
 from ppl.store.deployments import Runtime
 from ppl.suggestions import GraphCommand
@@ -48,12 +45,8 @@ class Launch:
         self._signatures = {
             key: graphs.signature_of(version, self._contents[key]) for key, version in self.versions.items()
         }
-        secret_ids = {
-            secret_id for vertex in graph.vertices.values() for _, secret_id in self._secrets_of(vertex)
-        }
+        self.secrets = graphs.secrets_in(ctx, graph, self._signatures, runtime.id, backend.team_id)
         file_ids = {file_id for vertex in graph.vertices.values() for file_id in vertex.files.values()}
-        secrets = select(Secret).where(Secret.id.in_(secret_ids), Secret.team_id == backend.team_id)
-        self.secrets = {each.id: each for each in ctx.db.scalars(secrets)}
         self._files = {each.id: each for each in ctx.db.scalars(select(File).where(File.id.in_(file_ids)))}
 
     @property
@@ -69,10 +62,6 @@ class Launch:
     def used_ids(self) -> set[str]:
         components = {version.component_id for version in self.versions.values()}
         return {self.backend.id, self.runtime.id, *components, *self._files, *self.secrets}
-
-    def effects_of_secrets(self) -> list[Effect]:
-        code = f"revision {self.revision} of {self.backend.name} on {self.runtime.name}"
-        return secret.effects_of_starting_with(self.secrets.values(), code, proposable=True)
 
     def check(self) -> TypedGraph:
         """The graph's types, or one `invalid` error with every problem."""
@@ -157,24 +146,3 @@ class Launch:
                     message=f"{version.label} is a prerelease, and {self.runtime.name} runs only releases.",
                     suggestion=f"ppl component promote {version.component_id} --version {version.id}",
                 )
-
-
-def worker_plan(
-    manifest: Manifest, digest: str, lock: str, cache: str, files: Mapping[str, File]
-) -> WorkerPlan:
-    bound = {
-        slot: BoundFile(digest=file.digest, name=file.filename, is_folder=file.is_folder)
-        for slot, file in files.items()
-    }
-    return WorkerPlan(
-        digest=digest,
-        lock=lock,
-        cache=cache,
-        files={declared.config_key: bound.get(slot) for slot, declared in manifest.files.items()},
-        **manifest.settings(),
-    )
-
-
-def draft_cache(runtime_id: str, team_id: str, component_name: str) -> str:
-    """By name, since a folder is tried before its component has an id."""
-    return f"draft-{runtime_id}-{team_id}-{hashlib.sha256(component_name.encode()).hexdigest()[:16]}"

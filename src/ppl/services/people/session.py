@@ -7,7 +7,7 @@ from dataclasses import replace
 from msgspec import UNSET
 from sqlalchemy import select
 
-from ppl.access import seals
+from ppl.access.authorizer import COMMIT_WINDOW_SECONDS
 from ppl.access.profiles import AgentProfile
 from ppl.api import session as api
 from ppl.api.requests import Change, Request
@@ -87,7 +87,7 @@ def _claim(ctx: Context, request: api.Login) -> Callable[[], api.Session]:
 
 
 def _session(ctx: Context, request: api.Login, user: User, *, with_recovery_code: bool) -> api.Session:
-    until = time.time() + seals.COMMIT_WINDOW_SECONDS
+    until = time.time() + COMMIT_WINDOW_SECONDS
     expires_at = until if request.once else None
     token, value = credentials.issue(
         ctx.db, user, "human", "login", commit_until=until, expires_at=expires_at

@@ -2,6 +2,7 @@
 
 import time
 
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, select, true
 
 from ppl.api import token as api
@@ -12,6 +13,7 @@ from ppl.errors import PplError
 from ppl.services.common import lookup, naming
 from ppl.services.common.clock import moment, moment_if_any
 from ppl.services.common.paging import page
+from ppl.services.common.proposable import fixes_names
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
 from ppl.services.people import credentials
@@ -71,6 +73,11 @@ def revoke(ctx: Context, request: api.Revoke) -> api.TokenRow:
     ctx.authorize(effect_on(ctx, token.user, f"revoke the token {token.name} of {token.user.name}"))
     token.revoked = True
     return _row(token)
+
+
+@fixes_names(api.REVOKE)
+def _fix_token(ctx: Context, request: api.Revoke) -> api.Revoke:
+    return replace(request, token=find(ctx, request.token).id)
 
 
 def find(ctx: Context, reference: str) -> Token:

@@ -8,16 +8,16 @@ from sqlalchemy import select
 
 from ppl.access.seals import Effect
 from ppl.api import proposal as api
-from ppl.api.deployment import Restart
 from ppl.api.results import Link, Page
 from ppl.api.table import TABLE
 from ppl.errors import Code, PplError
 from ppl.services.common import lookup
 from ppl.services.common.clock import moment, moment_if_any
 from ppl.services.common.paging import page
+from ppl.services.common.proposable import Preview, Step
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
-from ppl.services.proposals.previews import Preview
+from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, ProposalStatus
 
 _POLL_SECONDS = 0.2
@@ -91,20 +91,22 @@ def approve(ctx: Context, request: api.Decide) -> Callable[[], api.ProposalState
     with ctx.reading():
         proposal = _pending(ctx, request.proposal)
         ctx.authorize(Effect(f"approve {proposal.name}", proposal.team_id, confirm=False))
-        steps = [(TABLE[step["operation"]], step["request"]) for step in proposal.steps]
         ctx.work.proposal_id, ctx.work.locks = proposal.id, dict(proposal.locks)
-    requests = [msgspec.convert(fields, operation.request) for operation, fields in steps]
+        steps = _steps(proposal)
     ctx.ask(f"approve {proposal.name}", "\n".join(proposal.actions))
-    ctx.on_failure(lambda error: _fail(ctx, proposal.id, error))
-    runs = [ctx.step(operation, each) for (operation, _), each in zip(steps, requests, strict=True)]
+    ctx.work.on_failure.append(lambda error: _fail(ctx, proposal.id, error))
+    runs = [ctx.step(*step) for step in steps]
 
     def run_once() -> api.ProposalState:
         # Every step shares this transaction with the check, so a second approval finds it decided.
         current = _pending(ctx, proposal.id)
-        # A deployment closes its proposal when it starts or fails, even after a crash of the server.
-        result = _close(ctx, current, "running" if isinstance(requests[-1], Restart) else "approved")
+        _close(ctx, current, "approved")
         for run in runs:
             run()
+        if ctx.db.scalar(select(Deployment.id).filter_by(proposal_id=current.id)):
+            # The deployment closes its proposal when it starts or fails, even after a crash of the server.
+            current.status = "running"
+        result = state(ctx, current)
 
         def report() -> None:
             result.status = "approved"
@@ -132,6 +134,11 @@ def state(ctx: Context, proposal: Proposal) -> api.ProposalState:
         outcome=proposal.outcome,
         review_url=f"{ctx.workspace.url}/review/proposals/{proposal.id}",
     )
+
+
+def _steps(proposal: Proposal) -> list[Step]:
+    stored = [(TABLE[step["operation"]], step["request"]) for step in proposal.steps]
+    return [Step(operation, msgspec.convert(fields, operation.request)) for operation, fields in stored]
 
 
 def _find(ctx: Context, proposal_id: str) -> Proposal:

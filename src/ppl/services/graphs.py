@@ -75,6 +75,17 @@ def secrets_on(runtime_id: str, vertex: Vertex, signatures: Signatures) -> Itera
         yield from _bound_secrets(vertex.parameters | there.parameters, declared)
 
 
+def secrets_in(
+    ctx: Context, graph: Graph, signatures: Signatures, runtime_id: str, team_id: str
+) -> dict[str, Secret]:
+    """The team's secrets that the graph would read on that runtime, by id."""
+    ids = {
+        each for vertex in graph.vertices.values() for _, each in secrets_on(runtime_id, vertex, signatures)
+    }
+    found = ctx.db.scalars(select(Secret).where(Secret.id.in_(ids), Secret.team_id == team_id))
+    return {secret.id: secret for secret in found}
+
+
 def _bound_secrets(parameters: Mapping[str, Any], declared: Signature) -> Iterator[tuple[str, str]]:
     for key, value in parameters.items():
         if key in declared.parameters and declared.parameters[key].secret and isinstance(value, str):

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from ppl.api import backend as api
 from ppl.graph.infer import TypedGraph, infer
 from ppl.graph.model import INPUT, OUTPUT, Graph, short_port, split_port
-from ppl.services.backends import graphs
+from ppl.services import graphs
 from ppl.services.context import Context
 from ppl.store.deployments import Runtime
 from ppl.typelang.types import Type

@@ -1,0 +1,104 @@
+"""The unit of work: what one request gathers across all of its steps, and its one write transaction.
+
+A request has three phases. Slow work such as a build comes first, outside any transaction. Then every step
+makes its change in one transaction, with its audit entry. What must follow the commit, such as waiting for
+workers, comes last. A dry run, or a missing confirmation, rolls the transaction back.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy.orm import Session
+
+from ppl.access import seals
+from ppl.access.authorizer import Mode
+from ppl.errors import PplError
+from ppl.progress import Progress, silent
+from ppl.store.blobs import Upload
+
+if TYPE_CHECKING:
+    from ppl.services.workspace import Workspace
+
+
+@dataclass(kw_only=True)
+class Work:
+    workspace: "Workspace"
+    trace_id: str
+    # Where the request came from, for limiting password guesses.
+    address: str = ""
+    progress: Progress = silent
+    mode: Mode = Mode.REAL
+    dry_run: bool = False
+    # A yes to any question, and a yes to the one question with this fingerprint.
+    confirmed: bool = False
+    confirming: str = ""
+    # The proposal being approved, and the locks that it was shown with. A rehearsal fills in the locks.
+    proposal_id: str | None = None
+    locks: dict[str, str] = field(default_factory=dict)
+    db: Session | None = None
+    effects: list[seals.Effect] = field(default_factory=list)
+    # Asked only if no effect needs a confirmation of its own.
+    question: PplError | None = None
+    warnings: list[str] = field(default_factory=list)
+    kept: list[Upload] = field(default_factory=list)
+    afterwards: list[Callable[[], None]] = field(default_factory=list)
+    # If the request fails, these run in the transaction that records the failure.
+    on_failure: list[Callable[[PplError], None]] = field(default_factory=list)
+
+    @property
+    def rehearsing(self) -> bool:
+        return self.mode is Mode.REHEARSAL
+
+    def rehearsal(self) -> "Work":
+        """Work that will be rolled back. Its uploads are kept, since an approval will need them."""
+        work = Work(workspace=self.workspace, trace_id=self.trace_id, mode=Mode.REHEARSAL)
+        work.progress, work.db, work.kept = self.progress, self.db, self.kept
+        if self.proposal_id:
+            work.proposal_id, work.locks = self.proposal_id, dict(self.locks)
+        return work
+
+    def commit(self, change: Callable[[], Any], before_commit: Callable[[Any], None] | None = None) -> Any:
+        with self.writing() as db:
+            result = change()
+            db.flush()
+            if self.dry_run:
+                db.rollback()
+                return result
+            # This comes last, so that nobody is asked to confirm what would then be refused.
+            self.require_confirmation()
+            if before_commit:
+                before_commit(result)
+            for upload in self.kept:
+                self.workspace.blobs.keep(upload)
+        for action in self.afterwards:
+            action()
+        return result
+
+    def require_confirmation(self) -> None:
+        question = seals.question_about(self.effects) or self.question
+        if question and not self.confirmed and self.confirming != seals.fingerprint(question):
+            raise question
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """Join the open transaction, or else open one that only reads."""
+        if self.db is not None:
+            yield
+            return
+        with self.workspace.database.reading() as db, self.using(db):
+            yield
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[Session]:
+        with self.workspace.database.writing() as db, self.using(db):
+            yield db
+
+    @contextlib.contextmanager
+    def using(self, db: Session) -> Iterator[None]:
+        outer, self.db = self.db, db
+        try:
+            yield
+        finally:
+            self.db = outer
