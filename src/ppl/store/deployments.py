@@ -21,6 +21,9 @@ class Runtime(Named):
     protected: Mapped[bool] = mapped_column(default=False)
     open_to_agents: Mapped[bool] = mapped_column(default=False)
     max_workers: Mapped[int | None]
+    # In bytes: for each worker with its children, and for each cache folder.
+    max_memory: Mapped[int | None]
+    max_cache: Mapped[int | None]
     ray: Mapped[str | None]
 
     @property

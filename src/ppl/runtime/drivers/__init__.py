@@ -9,6 +9,7 @@ from typing import Protocol
 from ppl.home import Home
 from ppl.progress import Progress
 from ppl.runtime.plan import WorkerPlan
+from ppl.runtime.policy import Quota
 from ppl.worker.codec import Buffer
 from ppl.worker.frames import Frame
 
@@ -28,6 +29,10 @@ class Worker(Protocol):
     node_id: str
     pid: int
 
+    @property
+    def memory(self) -> int:
+        """The bytes that the worker and its descendants use. Reading it may take a few milliseconds."""
+
     def send(self, kind: int, call: int, parts: Sequence[Buffer] = ()) -> None:
         """Queue a frame. It never blocks or raises: a worker that is gone shows as `on_exit`."""
 
@@ -39,6 +44,9 @@ class Driver(Protocol):
     @property
     def warnings(self) -> Collection[str]:
         """What whoever deploys should know about other machines on which workers have started."""
+
+    def set_quota(self, quota: Quota) -> None:
+        """It holds for live workers too. One that passes it is ended, and its `on_exit` has both figures."""
 
     async def start(self, plan: WorkerPlan, setup: bytes, listener: Listener, progress: Progress) -> Worker:
         """Build what `plan` needs, start one worker, and send it SETUP with `setup` as the first part.

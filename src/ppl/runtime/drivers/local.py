@@ -16,11 +16,12 @@ from ppl.runtime import allocator
 from ppl.runtime.drivers import Listener, Worker
 from ppl.runtime.drivers.process import WorkerProcess
 from ppl.runtime.plan import WorkerPlan
+from ppl.runtime.policy import Quota
 from ppl.worker.codec import encode
 from ppl.worker.frames import SETUP
 
 _PACKAGES = [Path(package.__path__[0]) for package in (ppl, pipelogic)]
-_KEEPER = Path(__file__).with_name("keeper.py")
+_KEEPER = Path(__file__).with_name("keeper") / "main.py"
 _BOOT = "from ppl.worker.boot import main; main()"
 
 
@@ -40,6 +41,10 @@ class LocalDriver:
         self._node = node
         self._hidden = hidden
         self._node_id = node_id
+        self._quota = Quota()
+
+    def set_quota(self, quota: Quota) -> None:
+        self._quota = quota
 
     async def start(self, plan: WorkerPlan, setup: bytes, listener: Listener, progress: Progress) -> Worker:
         loop = asyncio.get_running_loop()

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ppl import limits
 from ppl.runtime.drivers import Listener
+from ppl.runtime.drivers.keeper.memory import Usage
 from ppl.worker import frames, slots
 from ppl.worker.codec import Buffer, Malformed
 
@@ -63,6 +64,10 @@ class WorkerProcess:
         self._watch(self._channel.fileno(), self._read_frames)
         self._watch(self._output.fileno(), self._read_output)
         self._watch(self._lifeline.fileno(), self._read_lifeline)
+
+    @property
+    def memory(self) -> int:
+        return Usage(self._keeper.pid, has_own_segments=False, segments=[]).exactly()
 
     def send(self, kind: int, call: int, parts: Sequence[Buffer] = ()) -> None:
         if not self._is_open:

@@ -13,6 +13,7 @@ from ppl.progress import Progress
 from ppl.runtime.drivers import Listener, Worker
 from ppl.runtime.drivers.ray import launching, messages
 from ppl.runtime.plan import WorkerPlan
+from ppl.runtime.policy import Quota
 from ppl.worker.codec import Buffer
 
 # A sound bridge writes every second, but first it has to load Ray and join.
@@ -24,6 +25,10 @@ class RayDriver:
         self.warnings: set[str] = set()
         self._home, self._address = home, address
         self._bridge: _Bridge | None = None
+        self._quota = Quota()
+
+    def set_quota(self, quota: Quota) -> None:
+        self._quota = quota
 
     async def start(self, plan: WorkerPlan, setup: bytes, listener: Listener, progress: Progress) -> Worker:
         bridge = self._bridge = _Bridge.to(self._home, self._address)
@@ -48,6 +53,7 @@ class RayDriver:
 class _RemoteWorker:
     node_id = ""
     pid = 0
+    memory = 0
 
     def __init__(self, bridge: "_Bridge", listener: Listener, progress: Progress) -> None:
         self._bridge, self._listener, self._progress = bridge, listener, progress

@@ -1,0 +1,86 @@
+"""Makes a process, and all that it starts, give way to the rest of the machine."""
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+from ppl.runtime.drivers.keeper.cgroups import Cgroup
+from ppl.runtime.drivers.keeper.processes import descendants, names_in, read
+
+_NICEST = 19
+# A tenth of an ordinary group's weight, in each version's scale.
+_WEIGHT_V1, _WEIGHT_V2 = 102, 10
+_SWEEP_SECONDS = 1
+
+_yielding = threading.Event()
+
+
+def yield_cpu() -> None:
+    """From now on this process and its descendants get a small share of a contended CPU and disk.
+
+    They are also the first that the kernel ends when memory runs out. It cannot be undone.
+    """
+    if not _yielding.is_set():
+        _yielding.set()
+        # A new thread or process inherits from the thread that starts it, so this one cannot wait.
+        os.setpriority(os.PRIO_PROCESS, 0, _NICEST)
+        if sys.platform == "linux":
+            threading.Thread(target=_demote_family, name="priority", daemon=True).start()
+
+
+def is_yielding() -> bool:
+    return _yielding.is_set()
+
+
+def _demote_family() -> None:
+    group = _join_light_group()
+    demoted: set[int] = set()
+    # A process may start another before its own turn comes, so this repeats until it finds no new one.
+    while fresh := [pid for pid in _family() if pid not in demoted]:
+        for pid in fresh:
+            if group:
+                group.admit(pid)
+            _demote(pid)
+        demoted.update(fresh)
+    while not group and read("/proc/sys/kernel/sched_autogroup_enabled").strip() == b"1":
+        _demote_sessions()
+        time.sleep(_SWEEP_SECONDS)
+
+
+def _family() -> list[int]:
+    return [os.getpid(), *descendants(os.getpid())]
+
+
+def _join_light_group() -> Cgroup | None:
+    if group := Cgroup.create("cpu"):
+        weight = ("cpu.weight", _WEIGHT_V2) if group.is_v2 else ("cpu.shares", _WEIGHT_V1)
+        if group.write(*weight) and group.admit(os.getpid()):
+            return group
+        group.remove()
+    return None
+
+
+def _demote(pid: int) -> None:
+    with contextlib.suppress(OSError):
+        Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
+    # On Linux both priorities belong to each thread.
+    for thread in map(int, names_in(f"/proc/{pid}/task")):
+        with contextlib.suppress(OSError, psutil.Error):
+            os.setpriority(os.PRIO_PROCESS, thread, _NICEST)
+            psutil.Process(thread).ionice(psutil.IOPRIO_CLASS_BE, 7)
+
+
+def _demote_sessions() -> None:
+    """With autogroups the CPU is shared among sessions first, and each new one starts at full weight."""
+    outside = os.getsid(os.getppid())
+    for pid in _family():
+        setting = f"/proc/{pid}/autogroup"
+        # An ordinary user may make ten such changes a second. What is refused waits for the next sweep.
+        with contextlib.suppress(OSError):
+            if not read(setting).endswith(b" %d\n" % _NICEST) and os.getsid(pid) != outside:
+                Path(setting).write_text(str(_NICEST))
