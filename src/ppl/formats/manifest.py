@@ -26,22 +26,16 @@ def parse_manifest(content: bytes) -> Manifest:
     worker = root["worker"]
     if worker.is_set:
         worker.check_keys(schemas.WORKER)
-    parameters = {name: _parameter(name, node) for name, node in worker["config_schema"].entries().items()}
-    display_name = _display_name(root["name"])
+    display_name = read_name(root["name"])
     manifest = Manifest(
         name=slug(display_name),
         display_name=display_name,
         description=root["description"].text().strip(),
-        tags=list(dict.fromkeys(_tag(node) for node in root["tags"].items())),
-        input_types=_port_types(worker, "input"),
-        output_types=_port_types(worker, "output"),
-        parameters=parameters,
-        files=_file_slots(worker["file_schema"], taken=set(parameters)),
-        streaming=worker["streaming"].flag(),
-        resources=_resources(worker["resources"]),
-        concurrency=worker["concurrency"].count(_DEFAULTS.concurrency),
-        timeout=quantities.seconds(worker["timeout"], _DEFAULTS.timeout),
-        queue=worker["queue"].count(_DEFAULTS.queue),
+        tags=read_tags(root["tags"]),
+        input_types=port_types(worker, "input"),
+        output_types=port_types(worker, "output"),
+        **worker_slots(worker),
+        **worker_settings(worker),
         kept={key: _unmarked(root[key].value) for key in schemas.KEPT + schemas.UNUSED if root[key].is_set},
         warnings=[
             f"{FILE}:{root[key].line}: {key} is kept, but changes nothing here."
@@ -53,6 +47,23 @@ def parse_manifest(content: bytes) -> Manifest:
     return manifest
 
 
+def worker_settings(worker: Node) -> dict[str, Any]:
+    """The manifest's fields that are named as their keys are. [tool.ppl.NAME] is read with this too."""
+    return {
+        "streaming": worker["streaming"].flag(),
+        "resources": _resources(worker["resources"]),
+        "concurrency": worker["concurrency"].count(_DEFAULTS.concurrency),
+        "timeout": quantities.seconds(worker["timeout"], _DEFAULTS.timeout),
+        "queue": worker["queue"].count(_DEFAULTS.queue),
+    }
+
+
+def worker_slots(worker: Node) -> dict[str, Any]:
+    """The manifest's `parameters` and `files`."""
+    parameters = {name: _parameter(name, node) for name, node in worker["config_schema"].entries().items()}
+    return {"parameters": parameters, "files": _file_slots(worker["file_schema"], taken=set(parameters))}
+
+
 def _refuse_unsupported(root: Node) -> None:
     language = root["language"].text("py")
     if language.lower() not in schemas.COMPONENT["properties"]["language"]["enum"]:
@@ -62,13 +73,17 @@ def _refuse_unsupported(root: Node) -> None:
             node.fail("depends_on is not supported; connect components in a backend instead")
 
 
-def _display_name(node: Node) -> str:
+def read_name(node: Node) -> str:
     name = " ".join(node.name().split())
     if node.is_set and not slug(name):
         node.fail("the name needs at least one letter or digit")
     elif len(name) > _LONGEST_NAME:
         node.fail(f"the name is longer than {_LONGEST_NAME} characters")
     return name
+
+
+def read_tags(node: Node) -> list[str]:
+    return list(dict.fromkeys(map(_tag, node.items())))
 
 
 def _tag(node: Node) -> str:
@@ -80,7 +95,7 @@ def _tag(node: Node) -> str:
     return tag
 
 
-def _port_types(worker: Node, side: str) -> list[str]:
+def port_types(worker: Node, side: str) -> list[str]:
     node = worker.one_of(f"{side}_type", f"{side}_types")
     nodes = node.value_items() if node.key.endswith("s") else [node]
     if isinstance(worker.value, dict) and not (node.is_set and nodes):
