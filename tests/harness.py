@@ -293,8 +293,7 @@ class Workspace:
             from ppl.home import Home
             from ppl.runtime.control import Gateway
 
-            if gateway := Gateway(Home(self.home)).attach():
-                pids.append(gateway.pid)
+            pids += [gateway.pid for gateway in Gateway(Home(self.home)).processes()]
         found = []
         for pid in pids:
             with contextlib.suppress(psutil.NoSuchProcess):

@@ -46,6 +46,7 @@ WORKERS = Limit("PPL_MAX_WORKERS", 1000, "workers", "Worker processes in one dep
 LOG = Limit("PPL_MAX_LOG_BYTES", 8 * MB, "bytes", "The log of one deployment, whose oldest lines go first")
 TYPE_SIZE = Limit("PPL_MAX_TYPE_PARTS", 10_000, "parts", "Types written inside one type")
 BUILD_TIME = Limit("PPL_MAX_BUILD_SECONDS", 3600, "seconds", "One step of a build")
+DRAIN = Limit("PPL_MAX_DRAIN_SECONDS", 900, "seconds", "A stream that is open when its deployment is stopped")
 PACKAGE_CACHE = Limit(
     "PPL_MAX_PACKAGE_CACHE_BYTES", 10 * GB, "bytes", "Unused downloaded packages; past it they are removed"
 )

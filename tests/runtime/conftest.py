@@ -1,7 +1,7 @@
 import pytest
 
 from ppl.home import Home
-from ppl.runtime.plan import Routes
+from ppl.runtime.routes import Routes
 from runtime.rig import Rig
 
 

@@ -13,13 +13,16 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from websockets.sync.client import connect
 
 from ppl import limits
 from ppl.archive import pack
 from ppl.errors import PplError
 from ppl.runtime.control import Gateway
 from ppl.runtime.logs import read_log
-from ppl.runtime.plan import DeploymentPlan, EndpointRoute, OutputPlan, Routes, VertexPlan, WorkerPlan
+from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan, WorkerPlan
+from ppl.runtime.policy import Policy
+from ppl.runtime.routes import EndpointRoute, Key, Routes, Target
 
 PRELUDE = "import os, signal, subprocess, sys, time\nfrom ppl.worker import config, run\n"
 _numbers = itertools.count()
@@ -101,6 +104,10 @@ def request(url, body=None, headers=None, method="POST"):
     return reply
 
 
+def websocket(url):
+    return connect(url.replace("http", "ws", 1), proxy=None, max_size=None)
+
+
 class Rig:
     def __init__(self, home):
         self.home = home
@@ -136,9 +143,9 @@ class Rig:
             **options,
         )
 
-    def deploy(self, *vertices, timeout=60, **options):
+    def deploy(self, *vertices, timeout=60, replicas=None, lane="drafts", **options):
         plan = self.plan(*vertices, **options)
-        self.gateway.start(plan, timeout)
+        self.gateway.start(plan, timeout, policy=Policy(replicas=replicas or {}), lane=lane)
         return Deployed(self, plan.id)
 
 
@@ -156,7 +163,9 @@ class Deployed:
     def log(self):
         return [line.text for line in read_log(self.rig.home, self.id)]
 
+    def route(self, key="key"):
+        return EndpointRoute(id=key, name="demo", keys=[Key(key)], targets=[Target(self.id)])
+
     def expose(self, key="key"):
-        route = EndpointRoute(id="endpoint", deployment_id=self.id, keys={key: None})
-        self.rig.gateway.set_routes(Routes(endpoints=[route]))
+        self.rig.gateway.set_routes(Routes(endpoints=[self.route(key)]))
         return self.rig.gateway.url(key)

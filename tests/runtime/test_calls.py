@@ -105,7 +105,7 @@ def test_a_replica_takes_as_many_calls_at_once_as_its_concurrency(rig, code):
 
 
 def test_replicas_take_turns(rig):
-    graph = rig.deploy(rig.vertex("run(lambda n: os.getpid())", replicas=2))
+    graph = rig.deploy(rig.vertex("run(lambda n: os.getpid())"), replicas={"v": 2})
     assert sorted([graph(0), graph(0)]) == sorted(graph.health().pids)
 
 
@@ -193,12 +193,13 @@ def test_a_vertex_that_cannot_restart_says_so_and_comes_back(rig):
         ("run(lambda a, b: a)", {}, "cannot take 1 input"),
         ("def process(n): yield n\nrun(process)", {}, "worker.streaming: true"),
         ("run(lambda n, state: n, initial_state=object())", {}, "a value of type object"),
-        ("run(lambda n, state: n, initial_state=0)", {"replicas": 2}, "cannot have 2 replicas"),
+        ("run(lambda n, state: n, initial_state=0)", {"replicas": {"bad": 2}}, "cannot have 2 replicas"),
         ("run(int)", {"digest": "0" * 64}, "could not be started"),
     ],
 )
 def test_a_failed_set_up_names_the_vertex_and_leaves_nothing(rig, code, options, said):
-    error = failure(rig.deploy, rig.vertex(code, "bad", **options))
+    replicas = options.pop("replicas", None)
+    error = failure(rig.deploy, rig.vertex(code, "bad", **options), replicas=replicas)
     assert error.code == "deploy_failed"
     assert error.message.startswith("Vertex bad ")
     assert said in f"{error.message}\n{error.detail}"

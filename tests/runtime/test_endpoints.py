@@ -9,17 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from websockets.exceptions import ConnectionClosedOK, InvalidStatus
-from websockets.sync.client import connect
 
-from ppl.runtime.plan import ApplicationRoute, EndpointRoute, Routes
-from runtime.rig import builtin, eventually, failure, is_alive, request, store
+from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Routes, Target
+from runtime.rig import builtin, eventually, failure, is_alive, request, store, websocket
 from strategies import PNG
 
 OCTETS = {"content-type": "application/octet-stream", "accept": "application/octet-stream"}
-
-
-def websocket(url):
-    return connect(url.replace("http", "ws", 1), proxy=None, max_size=None)
 
 
 def single(rig):
@@ -27,10 +22,10 @@ def single(rig):
 
 
 def test_keys_open_an_endpoint_by_path_or_header_until_they_expire(rig):
-    keys = {"new": None, "old": time.time() + 3600, "expired": time.time() - 1}
+    keys = [Key("new"), Key("old", expires_at=time.time() + 3600), Key("expired", expires_at=time.time() - 1)]
     endpoints = [
-        EndpointRoute(id="a", deployment_id=single(rig).id, keys=keys),
-        EndpointRoute(id="b", deployment_id="", keys={"idle": None}),
+        EndpointRoute(id="a", targets=[Target(single(rig).id)], keys=keys),
+        EndpointRoute(id="b", targets=[], keys=[Key("idle")]),
     ]
     rig.gateway.set_routes(Routes(endpoints=endpoints))
     url = rig.gateway.url
@@ -148,8 +143,8 @@ def test_a_stop_lets_calls_finish_within_the_drain(rig, seconds, drain, status):
 
 def test_an_application_serves_its_files_and_routes_its_roles(rig):
     files = {"index.html": "<p>ü", "app.js": "1", "my docs/index.html": "docs"}
-    application = ApplicationRoute(key="app", digest=store(rig.home, files), roles={"wrap": "a"})
-    endpoint = EndpointRoute(id="a", deployment_id=single(rig).id, keys={"key": None})
+    application = ApplicationRoute(key="app", digest=store(rig.home, files), roles={"wrap": "key"})
+    endpoint = single(rig).route()
     rig.gateway.set_routes(Routes(endpoints=[endpoint], applications=[application]))
     url = rig.gateway.url("app", "application")
 

@@ -34,7 +34,7 @@ def test_one_gateway_serves_a_home_and_its_url_outlives_it(own_rig):
     assert (gateway.attach(), gateway.health()) == (None, {})
     assert failure(gateway.call, "dep", b"1").code == "unavailable"
     with ThreadPoolExecutor(6) as threads:
-        (first,) = set(threads.map(lambda _: Gateway(own_rig.home).ensure(), range(6)))
+        (first,) = set(threads.map(lambda _: Gateway(own_rig.home).ensure()[0], range(6)))
     assert gateway.attach() == first and url == f"{first.url}/e/key"
     gateway.shutdown()
     assert gateway.attach() is None and not is_alive(first.pid)
@@ -65,8 +65,8 @@ def test_a_new_address_replaces_the_gateway_and_may_use_tls(own_rig, tmp_path):
     cert, key = str(tmp_path / "cert.pem"), str(tmp_path / "key.pem")
     command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*command.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
-    plain = own_rig.gateway.ensure()
-    secure = Gateway(own_rig.home, Address(tls_cert=cert, tls_key=key)).ensure()
+    (plain,) = own_rig.gateway.ensure()
+    (secure,) = Gateway(own_rig.home, Address(tls_cert=cert, tls_key=key)).ensure()
     assert not is_alive(plain.pid) and secure.url == plain.url.replace("http", "https")
     trusting = ssl.create_default_context(cafile=cert)
     with closing(HTTPSConnection(urlsplit(secure.url).netloc, context=trusting)) as connection:
@@ -92,7 +92,7 @@ def test_the_control_channel_answers_nobody_without_the_secret(rig):
 
 @pytest.mark.parametrize("end", ["shutdown", "kill"])
 def test_no_process_outlives_the_gateway(own_rig, end):
-    pid = own_rig.gateway.ensure().pid
+    pid = own_rig.gateway.ensure()[0].pid
     graph = own_rig.deploy(own_rig.vertex(STUBBORN))
     with ThreadPoolExecutor() as threads:
         call = threads.submit(graph, 0)

@@ -42,10 +42,10 @@ def test_flatten_filter_and_collect_keep_the_order_across_replicas(rig):
             "even",
             ["flatten.0"],
             gives="Bool",
-            replicas=2,
         ),
         builtin("filter", ["flatten.0", "even.0"], ["Int64", "Bool"], "Int64"),
         builtin("collect", ["filter.0"], ["Int64"], "[Int64]"),
+        replicas={"even": 2},
     )
     assert graph(list(range(60))) == list(range(0, 60, 2))
     assert graph([]) == []

@@ -103,9 +103,7 @@ def _status(client: Client) -> dict[str, Any]:
 
 
 def _gateway_pid(home: Home) -> int | None:
-    from ppl.runtime.commands import RECORD_FILE
-
-    if not (home.run / RECORD_FILE).exists():
+    if not any(home.run.glob("gateway*.json")):
         return None
     from ppl.runtime.control import Gateway
 

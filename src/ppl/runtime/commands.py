@@ -1,4 +1,4 @@
-"""The control channel between `control.Gateway` and the gateway process.
+"""The control channel between the server and a gateway process.
 
 One connection carries one command. The client sends the secret, the gateway answers with its `GatewayInfo`,
 the client sends the command, and the gateway sends any number of `Said` and then `Done` or `Failed`.
@@ -6,18 +6,25 @@ Each message but the secret is MessagePack behind its length.
 """
 
 import struct
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw, Struct, msgpack
 
 from ppl.progress import Channel
 from ppl.runtime.address import Address
-from ppl.runtime.plan import DeploymentPlan, Routes
-from ppl.runtime.reports import TraceRow
+from ppl.runtime.plan import DeploymentPlan
+from ppl.runtime.policy import Policy
+from ppl.runtime.reports import Lane, TraceRow
+from ppl.runtime.routes import Routes
+
+if TYPE_CHECKING:
+    import asyncio
 
 LENGTH = struct.Struct("<Q")
-RECORD_FILE = "gateway.json"
-LOCK_FILE = "gateway.lock"
+# The name of each process's record, lock and relay socket in the home's `run` folder, without the suffix.
+FILE_STEMS: dict[Lane, str] = {"drafts": "gateway", "production": "gateway-production"}
+# In place of the public socket's descriptor, for a process that is reached through the other.
+NO_PORT = -1
 
 
 class Record(Struct, kw_only=True):
@@ -36,10 +43,23 @@ class Start(Struct, tag=True):
     # The shape of each type that the plan names, which spares the gateway the parser.
     shapes: dict[str, Any]
     timeout: float
+    policy: Policy
 
 
 class SetRoutes(Struct, tag=True):
     routes: Routes
+    # The ids of the deployments that the other process runs.
+    elsewhere: set[str]
+
+
+class SetPolicies(Struct, tag=True):
+    # By deployment id.
+    policies: dict[str, Policy]
+
+
+class HandOverPort(Struct, tag=True):
+    # The Unix socket to which it sends the listening socket.
+    path: str
 
 
 class Stop(Struct, tag=True):
@@ -51,7 +71,7 @@ class Health(Struct, tag=True):
     pass
 
 
-class Call(Struct, tag=True):
+class Invoke(Struct, tag=True):
     deployment_id: str
     body: bytes
     raw: bool
@@ -62,7 +82,7 @@ class Shutdown(Struct, tag=True):
     pass
 
 
-class Called(Struct):
+class Invoked(Struct):
     output: bytes
     output_type: str
     trace: list[TraceRow]
@@ -81,10 +101,15 @@ class Failed(Struct, tag=True):
     envelope: dict[str, Any]
 
 
-Command = Start | SetRoutes | Stop | Health | Call | Shutdown
+Command = Start | SetRoutes | SetPolicies | HandOverPort | Stop | Health | Invoke | Shutdown
 Reply = Said | Done | Failed
 
 
-def framed(message: Struct) -> tuple[bytes, bytes]:
+def framed(message: Struct | dict[str, Any]) -> tuple[bytes, bytes]:
     body = msgpack.encode(message)
     return LENGTH.pack(len(body)), body
+
+
+async def read_framed(reader: "asyncio.StreamReader") -> bytes:
+    (length,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
+    return await reader.readexactly(length)

@@ -1,228 +1,145 @@
-"""The control plane's handle on the gateway process. It keeps no state, so any thread may use it."""
+"""The server's handle on the gateway. It keeps no state, so any thread may use it.
 
-import contextlib
+The gateway is one process until something protected is deployed, and two from then on:
+
+    callers ──> production process ── relay ──> drafts process
+                        │                             │
+                protected workers              other workers, at low priority
+"""
+
 import fcntl
-import io
-import os
-import secrets
 import socket
-import subprocess
-import sys
-import threading
-import time
-from collections.abc import Iterator
-from typing import IO, Any, Literal
+import tempfile
+from collections.abc import Mapping
+from typing import Literal
 
 import msgspec
-import psutil
 
-from ppl import __version__, limits
+from ppl import limits
 from ppl.errors import PplError
-from ppl.home import Home, write_private
+from ppl.home import Home
 from ppl.progress import Progress, silent
-from ppl.runtime import allocator, commands
+from ppl.runtime import commands
 from ppl.runtime.address import Address, base_url, listen
-from ppl.runtime.plan import DeploymentPlan, Routes
-from ppl.runtime.reports import CallResult, DeploymentHealth, GatewayInfo
+from ppl.runtime.gateway_process import GatewayProcess
+from ppl.runtime.plan import DeploymentPlan
+from ppl.runtime.policy import Policy
+from ppl.runtime.reports import CallResult, DeploymentHealth, DeploymentState, GatewayInfo, Lane
+from ppl.runtime.routes import Routes
 from ppl.typelang.parse import parse_type
 from ppl.typelang.shapes import to_shape
 
-__all__ = ["Address", "CallResult", "DeploymentHealth", "Gateway", "GatewayInfo"]
-
-_PATIENCE = 30
+__all__ = ["Address", "Gateway"]
 
 
 class Gateway:
-    """Only `ensure` starts the process. With none running, `start`, `set_routes` and `call` are
+    """Only `ensure` starts a process. With none running, `start`, `set_routes` and `call` are
     `unavailable`, `health` is empty, and `stop` and `shutdown` have nothing to do."""
 
     def __init__(self, home: Home, address: Address = Address()) -> None:  # noqa: B008 (it is frozen)
         self._home = home
         self._address = address
-        self._log = home.logs / "gateway.log"
+        self._lanes = {lane: GatewayProcess(home, lane, address) for lane in commands.FILE_STEMS}
+        self._drafts, self._production = self._lanes["drafts"], self._lanes["production"]
 
     def url(self, key: str, kind: Literal["endpoint", "application"] = "endpoint") -> str:
         path = f"/e/{key}" if kind == "endpoint" else f"/a/{key}/"
         return base_url(self._home, self._address) + path
 
     def attach(self) -> GatewayInfo | None:
-        with self._connection() as connection:
-            return connection.info if connection else None
+        """The process that callers reach first."""
+        return self._production.attach() or self._drafts.attach()
 
-    def ensure(self) -> GatewayInfo:
-        """The running gateway, or a new one. One of another release or address is replaced."""
-        deadline = time.monotonic() + _PATIENCE
-        while time.monotonic() < deadline:
-            with self._connection() as running:
-                if running and (running.record.address, running.record.version) == (
-                    self._address,
-                    __version__,
-                ):
-                    return running.info
-            if running:
-                self.shutdown()
-            elif self._spawn():
-                if info := self.attach():
-                    return info
-                break
-            time.sleep(0.02)
-        said = self._log.read_text("utf-8", "replace")[-2000:] if self._log.exists() else ""
-        raise PplError(
-            "unavailable", "The gateway did not start.", detail=said, suggestion="ppl server status"
-        )
+    def processes(self) -> list[GatewayInfo]:
+        return [info for process in self._lanes.values() if (info := process.attach())]
+
+    def ensure(self, lane: Lane = "drafts") -> list[GatewayInfo]:
+        """Starts what `lane` needs. A process of another release or address is replaced."""
+        self._home.run.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self._home.run / "gateway.start.lock").open("ab") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            drafts, production = self._drafts.current(), self._production.current()
+            holds_port = drafts is not None and drafts.has_port
+            if not production and (lane == "production" or (drafts and not holds_port)):
+                production = self._production.spawn(self._take_port if holds_port else self._bind)
+                drafts = self._drafts.attach()
+            drafts = drafts or self._drafts.spawn(None if production else self._bind)
+        return [drafts, production] if production else [drafts]
 
     def shutdown(self) -> None:
-        """Return once the gateway and every worker are gone."""
-        with self._connection() as connection:
-            if not connection:
-                return
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process = psutil.Process(connection.info.pid)
-                with contextlib.suppress(OSError):
-                    connection.send(commands.Shutdown())
-                deadline = time.monotonic() + _PATIENCE
-                while process.status() != psutil.STATUS_ZOMBIE:
-                    if time.monotonic() > deadline:
-                        process.kill()
-                    time.sleep(0.01)
+        """Returns once the gateway and every worker are gone."""
+        # The drafts' last replies still need the production process to pass them on.
+        self._drafts.shutdown()
+        self._production.shutdown()
 
-    def start(self, plan: DeploymentPlan, timeout: float, progress: Progress = silent) -> None:
-        """Return when every vertex is ready, or raise `deploy_failed` with nothing left running."""
+    def start(
+        self,
+        plan: DeploymentPlan,
+        timeout: float,
+        progress: Progress = silent,
+        policy: Policy = Policy(),  # noqa: B008 (it is frozen)
+        lane: Lane = "drafts",
+    ) -> None:
+        """Returns when every vertex is ready, or raises `deploy_failed` with nothing left running."""
         shapes = {text: to_shape(parse_type(text)) for text in _type_texts(plan)}
-        self._ask(commands.Start(plan, shapes, timeout), progress)
+        self._lanes[lane].ask(commands.Start(plan, shapes, timeout, policy), progress)
 
     def set_routes(self, routes: Routes) -> None:
-        self._ask(commands.SetRoutes(routes))
+        if self._production.attach():
+            self._production.ask(commands.SetRoutes(routes, _running_in(self._drafts)))
+        self._drafts.ask(commands.SetRoutes(routes, _running_in(self._production)))
 
-    def stop(self, deployment_id: str, drain: float | None = None) -> None:
-        """Let calls finish for `drain` seconds (by default, the longest vertex timeout), then end it."""
-        with self._connection() as connection, contextlib.suppress(OSError):
-            if connection:
-                connection.ask(commands.Stop(deployment_id, drain), silent)
+    def set_policies(self, policies: Mapping[str, Policy]) -> None:
+        for process in self._lanes.values():
+            process.tell(commands.SetPolicies(dict(policies)))
+
+    def stop(self, deployment_id: str, drain: float | None = None, lane: Lane | None = None) -> None:
+        """Lets its calls finish, for at most `drain` seconds if that is given, and then ends it."""
+        for process in [self._lanes[lane]] if lane else self._lanes.values():
+            process.tell(commands.Stop(deployment_id, drain))
+
+    def placements(self) -> dict[tuple[str, Lane], DeploymentState]:
+        """By deployment id and lane. A deployment is in both lanes while it moves."""
+        return {
+            (key, lane): report.state
+            for lane, process in self._lanes.items()
+            for key, report in process.health().items()
+        }
 
     def health(self) -> dict[str, DeploymentHealth]:
-        with self._connection() as connection, contextlib.suppress(OSError):
-            if connection:
-                answer = connection.ask(commands.Health(), silent)
-                return msgspec.msgpack.decode(answer, type=dict[str, DeploymentHealth])
-        return {}
+        """A deployment that is moving between the processes is reported from where it runs."""
+        found = self._drafts.health()
+        for key, report in self._production.health().items():
+            if key not in found or report.state == "running":
+                found[key] = report
+        return found
 
     def call(self, deployment_id: str, body: bytes, raw: bool = False, trace: bool = False) -> CallResult:
         limits.CALL_BODY.check(len(body), "The call's body")
-        answer = self._ask(commands.Call(deployment_id, body, raw, trace))
-        called = msgspec.msgpack.decode(answer, type=commands.Called)
+        process = self._production if deployment_id in _running_in(self._production) else self._drafts
+        answer = process.ask(commands.Invoke(deployment_id, body, raw, trace))
+        called = msgspec.msgpack.decode(answer, type=commands.Invoked)
         return CallResult(
             output=msgspec.Raw(called.output), output_type=called.output_type, trace=called.trace
         )
 
-    def _ask(self, command: commands.Command, progress: Progress = silent) -> msgspec.Raw:
-        with self._connection() as connection, contextlib.suppress(ConnectionError):
-            if connection:
-                return connection.ask(command, progress)
-        raise PplError(
-            "unavailable",
-            "The gateway is not running.",
-            detail=f"Its log is {self._log}.",
-            suggestion="Try again in a moment.",
-        )
+    def _bind(self) -> socket.socket:
+        return listen(self._home, self._address)
 
-    @contextlib.contextmanager
-    def _connection(self) -> Iterator["_Connection | None"]:
-        with socket.socket() as channel, channel.makefile("rb") as replies:
+    def _take_port(self) -> socket.socket:
+        with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as meeting:
+            meeting.bind(f"{folder}/port")
+            meeting.listen()
             try:
-                stored = (self._home.run / commands.RECORD_FILE).read_bytes()
-                connection = _Connection(channel, replies, msgspec.json.decode(stored, type=commands.Record))
-            except (OSError, msgspec.DecodeError):
-                connection = None
-            yield connection
-
-    def _spawn(self) -> bool:
-        """Start the process, unless one holds the lock.
-
-        It inherits the lock and both listening sockets, so a taken port is reported here, and callers that
-        arrive while it loads wait instead of being refused.
-        """
-        for folder in (self._home.run, self._home.logs):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (self._home.run / commands.LOCK_FILE).open("ab") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return False
-            with (
-                listen(self._home, self._address) as public,
-                socket.create_server(("127.0.0.1", 0), backlog=1024) as control,
-                self._log.open("ab") as log,
-            ):
-                self._write_record(control.getsockname()[1])
-                self._launch([public.fileno(), control.fileno(), lock.fileno()], log)
-        return True
-
-    def _write_record(self, control_port: int) -> None:
-        record = commands.Record(
-            control_port=control_port,
-            secret=secrets.token_hex(32),
-            instance=secrets.token_hex(8),
-            url=base_url(self._home, self._address),
-            address=self._address,
-            version=__version__,
-        )
-        write_private(self._home.run / commands.RECORD_FILE, msgspec.json.encode(record))
-
-    def _launch(self, descriptors: list[int], log: IO[bytes]) -> None:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "ppl.runtime.gateway", self._home.root, *map(str, descriptors)],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            pass_fds=descriptors,
-            env=os.environ | allocator.VARIABLES,
-            start_new_session=True,
-        )
-        threading.Thread(target=process.wait, name="gateway reaper", daemon=True).start()
+                self._drafts.ask(commands.HandOverPort(f"{folder}/port"))
+            except PplError:  # It has died since, which freed the port.
+                return self._bind()
+            with meeting.accept()[0] as channel:
+                return socket.socket(fileno=socket.recv_fds(channel, 16, 1)[1][0])
 
 
-class _Connection:
-    def __init__(self, channel: socket.socket, replies: io.BufferedReader, record: commands.Record) -> None:
-        self._channel = channel
-        self._replies = replies
-        self.record = record
-        channel.settimeout(_PATIENCE)
-        channel.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        channel.connect(("127.0.0.1", record.control_port))
-        channel.sendall(record.secret.encode())
-        # A dead gateway's port may belong to another program by now, which must never be sent a plan.
-        self.info: GatewayInfo = self._receive(GatewayInfo, at_most=4096)
-        if self.info.instance != record.instance:
-            raise ConnectionRefusedError
-        channel.settimeout(None)
-
-    def send(self, command: commands.Command) -> None:
-        for part in commands.framed(command):
-            self._channel.sendall(part)
-
-    def ask(self, command: commands.Command, progress: Progress) -> msgspec.Raw:
-        self.send(command)
-        while True:
-            match self._receive(commands.Reply):
-                case commands.Said(channel, text):
-                    progress(channel, text)
-                case commands.Done(value):
-                    return value
-                case commands.Failed(envelope):
-                    raise PplError.from_envelope(envelope)
-
-    def _receive(self, expected: Any, at_most: int = sys.maxsize) -> Any:
-        (length,) = commands.LENGTH.unpack(self._read(commands.LENGTH.size))
-        if length > at_most:
-            raise ConnectionRefusedError
-        return msgspec.msgpack.decode(self._read(length), type=expected)
-
-    def _read(self, size: int) -> bytes:
-        data = self._replies.read(size)
-        if len(data) < size:
-            raise ConnectionResetError
-        return data
+def _running_in(process: GatewayProcess) -> set[str]:
+    return {key for key, report in process.health().items() if report.state == "running"}
 
 
 def _type_texts(plan: DeploymentPlan) -> set[str]:

@@ -54,25 +54,3 @@ class DeploymentPlan(Struct, kw_only=True):
     masked: list[str] = []
     # Empty for the server's own machine.
     ray_address: str = ""
-
-
-class EndpointRoute(Struct, kw_only=True):
-    """One backend on one runtime."""
-
-    id: str
-    deployment_id: str
-    # Each key that opens it, with the Unix time at which it stops doing so, if any.
-    keys: dict[str, float | None]
-
-
-class ApplicationRoute(Struct, kw_only=True):
-    key: str
-    # The packed folder of static files.
-    digest: str
-    # The endpoint id behind each `api/ROLE`.
-    roles: dict[str, str]
-
-
-class Routes(Struct, kw_only=True):
-    endpoints: list[EndpointRoute] = []
-    applications: list[ApplicationRoute] = []

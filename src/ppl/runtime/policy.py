@@ -10,3 +10,9 @@ class Quota(Struct, frozen=True, kw_only=True):
     memory: int = 0
     # For each component's cache folder.
     cache: int = 0
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    # By vertex. One that is not named has a single replica.
+    replicas: dict[str, int] = {}
+    quota: Quota = Quota()

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Raw, Struct
 
+# Protected runtimes are served by one gateway process, and all others by another.
+Lane = Literal["drafts", "production"]
 DeploymentState = Literal["deploying", "running", "tearing_down"]
 # Degraded: some replicas serve while the others restart.
 VertexStatus = Literal["starting", "running", "degraded", "restarting"]
@@ -14,6 +16,8 @@ class GatewayInfo(Struct, frozen=True, kw_only=True):
     url: str
     # Differs from one gateway process to the next. A new one has no deployments and no routes.
     instance: str
+    # Whether it is the process that listens on the public port.
+    has_port: bool = True
 
 
 class VertexHealth(Struct, kw_only=True):
@@ -22,6 +26,8 @@ class VertexHealth(Struct, kw_only=True):
     # One entry for each live replica. A built-in vertex has none.
     node_ids: list[str] = []
     pids: list[int] = []
+    # In bytes, for all of its workers.
+    memory: int = 0
     restarts: int = 0
     calls: int = 0
     errors: int = 0

@@ -4,6 +4,7 @@ JSON would not do, since it cannot tell bytes from text or a tuple from a list, 
 """
 
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 Buffer = bytes | bytearray | memoryview
@@ -35,13 +36,28 @@ def encode(value: Any) -> bytes:
 
 
 def decode(data: Buffer) -> Any:
-    try:
-        value, end = _read(data if len(data) < _WORTH_A_VIEW else memoryview(data), 0, 0)
-    except (IndexError, TypeError, OverflowError, UnicodeDecodeError, struct.error) as error:
-        raise Malformed(str(error)) from None
+    value, end = read_next(data if len(data) < _WORTH_A_VIEW else memoryview(data), 0)
     if end != len(data):
         raise Malformed("the value does not fill its bytes exactly")
     return value
+
+
+def read_next(data: Buffer, at: int) -> tuple[Any, int]:
+    """The value that starts at `at`, and the offset after it."""
+    try:
+        return _read(data, at, 0)
+    except (IndexError, TypeError, OverflowError, UnicodeDecodeError, struct.error) as error:
+        raise Malformed(str(error)) from None
+
+
+def read_count(data: Buffer, at: int) -> tuple[int, int]:
+    """How many items the collection that starts at `at` has, and the offset of the first."""
+    return int.from_bytes(data[at + 1 : at + 9], "little"), at + 9
+
+
+def encoded_record(names: list[str], values: Sequence[Buffer]) -> bytes:
+    fields = (piece for name, value in zip(names, values, strict=True) for piece in (encode(name), value))
+    return b"".join([b"m", _COUNT.pack(len(names)), *fields])
 
 
 def encoded_list(count: int, items: Buffer) -> bytes:

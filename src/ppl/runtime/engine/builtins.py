@@ -1,12 +1,13 @@
 """Vertices that run inside the gateway."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ppl.errors import PplError
 from ppl.runtime.engine.masking import Masker
-from ppl.runtime.engine.stage import Job, Outcome, Row, Stage, read_value
+from ppl.runtime.engine.stage import Job, Outcome, Row, Stage, is_laborious, read_value
 from ppl.runtime.plan import VertexPlan
 from ppl.worker.codec import encode
 
@@ -21,16 +22,24 @@ class Evaluated(Stage):
 
     def submit(self, job: Job) -> None:
         started = time.perf_counter()
-        outcome: Outcome
+
+        def finish(outcome: Outcome) -> None:
+            self.count(time.perf_counter() - started, isinstance(outcome, PplError))
+            job.deliver(outcome)
+
+        if is_laborious(job.inputs):
+            working = asyncio.get_running_loop().run_in_executor(None, self._outcome, job.inputs)
+            working.add_done_callback(lambda _: finish(working.result()))
+        else:
+            finish(self._outcome(job.inputs))
+
+    def _outcome(self, inputs: Row) -> Outcome:
         try:
-            values = [read_value(part, source) for part, source in zip(job.inputs, self.sources, strict=True)]
-            outcome = [encode(self._evaluate(*values))]
+            return [encode(self._evaluate(*map(read_value, inputs, self.sources)))]
         # Any error, since a worker may have sent a value that is not of the type it promised.
         except Exception as error:
             detail = self._mask.shortened(str(error))
-            outcome = PplError("component_error", f"Vertex {self.name} cannot take its input.", detail=detail)
-        self.count(time.perf_counter() - started, isinstance(outcome, PplError))
-        job.deliver(outcome)
+            return PplError("component_error", f"Vertex {self.name} cannot take its input.", detail=detail)
 
 
 class Flatten(Stage):

@@ -5,15 +5,16 @@ import contextlib
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
+from ppl import limits
 from ppl.errors import PplError
 from ppl.graph.evaluate import evaluator
 from ppl.home import Home
 from ppl.progress import Channel, Progress
 from ppl.runtime.drivers import driver_for
+from ppl.runtime.engine.boundary import Boundary
 from ppl.runtime.engine.builtins import STREAM_BUILTINS, Evaluated
-from ppl.runtime.engine.edge import Edge
 from ppl.runtime.engine.masking import Masker
-from ppl.runtime.engine.pool import Context, Pool
+from ppl.runtime.engine.pool import Pool, Shared
 from ppl.runtime.engine.single import SingleCall
 from ppl.runtime.engine.stage import Row, Stage
 from ppl.runtime.engine.streaming import StreamingCall
@@ -21,7 +22,9 @@ from ppl.runtime.engine.trace import Trace
 from ppl.runtime.engine.wiring import Wiring
 from ppl.runtime.logs import LogWriter
 from ppl.runtime.plan import DeploymentPlan, VertexPlan
+from ppl.runtime.policy import Policy
 from ppl.runtime.reports import DeploymentHealth, DeploymentState
+from ppl.suggestions import SeeDeployment
 from ppl.typelang.shapes import from_shape
 from ppl.typelang.values import ValueMismatch, from_json
 
@@ -29,7 +32,10 @@ _ADVICE = "Mend the component and publish it again. `ppl component run` tries a 
 
 
 class Deployment:
-    def __init__(self, home: Home, plan: DeploymentPlan, shapes: Mapping[str, Any], timeout: float) -> None:
+    def __init__(
+        self, home: Home, plan: DeploymentPlan, shapes: Mapping[str, Any], timeout: float, policy: Policy
+    ) -> None:
+        self.id = plan.id
         self.state: DeploymentState = "deploying"
         self.mask = Masker(plan.masked)
         # Those who wait for the start, and want to hear how it goes.
@@ -37,26 +43,27 @@ class Deployment:
         self._shapes = shapes
         self._types = {text: from_shape(shape) for text, shape in shapes.items()}
         self._log = LogWriter(home, plan.id)
-        self._context = Context(
+        self._shared = Shared(
             driver=driver_for(home, plan.ray_address),
             mask=self.mask,
             log=self._print,
             progress=self._tell,
             setup_limit=timeout,
-            suggestion=f"ppl deployment get {plan.id}",
+            suggestion=SeeDeployment(plan.id),
         )
         stages = [self._stage(vertex) for vertex in plan.vertices]
         self._pools = [stage for stage in stages if isinstance(stage, Pool)]
         self._wiring = Wiring(stages, list(plan.inputs), [output.source for output in plan.outputs.values()])
-        self.edge = Edge(plan, self._types, self.mask)
+        self.boundary = Boundary(plan, self._types, self.mask)
         self.replies_with_stream = self._wiring.replies_with_stream
         self._open_calls = 0
         self._drained = asyncio.Event()
         self._starting: list[asyncio.Task[None]] = []
+        self.follow(policy)
 
     async def start(self) -> None:
         """Raises `deploy_failed`, after which the caller must `stop` it."""
-        timeout = self._context.setup_limit
+        timeout = self._shared.setup_limit
         self._starting = [asyncio.create_task(self._start_pool(pool)) for pool in self._pools]
         try:
             async with asyncio.timeout(timeout):
@@ -64,7 +71,7 @@ class Deployment:
         except PplError as error:
             raise PplError("deploy_failed", error.message, detail=error.detail, suggestion=_ADVICE) from None
         except TimeoutError:
-            late = [pool for pool in self._pools if not pool.is_ready]
+            late = [pool for pool in self._pools if not pool.replica_set.has_started]
             names = ("Vertex " if len(late) == 1 else "Vertices ") + ", ".join(pool.name for pool in late)
             raise PplError(
                 "deploy_failed",
@@ -75,60 +82,61 @@ class Deployment:
         self.state = "running"
 
     async def stop(self, drain: float | None) -> None:
+        """Lets open calls finish, for at most `drain` seconds if that is given.
+
+        Each vertex's timeout and queue bound a single call. Only a stream can go on for ever.
+        """
         self.state = "tearing_down"
-        if drain is None:
-            drain = max((pool.plan.timeout for pool in self._pools), default=5)
+        if drain is None and not self._wiring.is_single_valued:
+            drain = max([limits.DRAIN.value, *(pool.plan.timeout for pool in self._pools)])
         if self._open_calls:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._drained.wait(), drain)
         for task in self._starting:
             task.cancel()
         await asyncio.gather(*(pool.stop() for pool in self._pools))
-        await self._context.driver.close()
+        await self._shared.driver.close()
 
     def cut_drain_short(self) -> None:
         self._drained.set()
 
+    def follow(self, policy: Policy) -> None:
+        self._policy = policy
+        self._shared.driver.set_quota(policy.quota)
+        for pool in self._pools if self.state == "running" else ():
+            pool.replica_set.resize(policy.replicas.get(pool.name, 1))
+
     def health(self) -> DeploymentHealth:
         vertices = [stage.health() for stage in self._wiring.stages]
-        return DeploymentHealth(
-            state=self.state, vertices=vertices, warnings=sorted(self._context.driver.warnings)
-        )
+        warnings = sorted(self._shared.driver.warnings)
+        return DeploymentHealth(state=self.state, vertices=vertices, warnings=warnings)
 
-    async def call(self, inputs: Row, trace: Trace | None = None) -> Row:
-        """The reply of a graph that does not reply with a stream."""
-        if not self._wiring.is_single_valued:
-            (row,) = [row async for row in self.stream(inputs, trace)]
-            return row
+    async def run(self, body: bytes, raw: bool, trace: Trace | None) -> AsyncGenerator[Row]:
+        """The values of one call's reply: exactly one, unless it `replies_with_stream`."""
         self._open_calls += 1
         try:
-            return await SingleCall(self._wiring, trace).run(inputs)
-        finally:
-            self._close_call()
-
-    async def stream(self, inputs: Row, trace: Trace | None = None) -> AsyncGenerator[Row]:
-        self._open_calls += 1
-        try:
+            inputs = await self.boundary.inputs(body, raw)
+            del body
+            if self._wiring.is_single_valued:
+                yield await SingleCall(self._wiring, trace).run(inputs)
+                return
             async with contextlib.aclosing(StreamingCall(self._wiring, trace).run(inputs)) as rows:
                 async for row in rows:
                     yield row
         finally:
-            self._close_call()
-
-    def _close_call(self) -> None:
-        self._open_calls -= 1
-        if not self._open_calls and self.state == "tearing_down":
-            self._drained.set()
+            self._open_calls -= 1
+            if not self._open_calls and self.state == "tearing_down":
+                self._drained.set()
 
     async def _start_pool(self, pool: Pool) -> None:
         self._tell("step", f"Starting {pool.name}")
-        await pool.start()
+        await pool.replica_set.start(self._policy.replicas.get(pool.name, 1))
         self._tell("step", f"{pool.name} is ready")
 
     def _stage(self, vertex: VertexPlan) -> Stage:
         if vertex.worker:
             outputs = [self._shapes[text] for text in vertex.output_types]
-            return Pool(vertex, self._config(vertex), outputs, self._context)
+            return Pool(vertex, self._config(vertex), outputs, self._shared)
         if vertex.builtin in STREAM_BUILTINS:
             return STREAM_BUILTINS[vertex.builtin](vertex)
         inputs, output = (

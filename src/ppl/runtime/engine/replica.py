@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Awaitable
 from math import inf
 from time import perf_counter
 from typing import Protocol
@@ -52,9 +53,11 @@ class Replica:
         self._timer: asyncio.TimerHandle | None = None
         self.is_stateful = False
         self.has_succeeded = False
-        # Set when the set-up is over, either way. `failure` says why it failed, or later why it ended.
-        self.settled = asyncio.Event()
-        self.exited = asyncio.Event()
+        self._is_retiring = False
+        # Set when the set-up is over, whether or not it succeeded.
+        self._settled = asyncio.Event()
+        self._exited = asyncio.Event()
+        # Why the set-up failed, or why the worker ended.
         self.failure: PplError | None = None
 
     @property
@@ -69,6 +72,33 @@ class Replica:
     def last_output(self) -> str:
         return "\n".join(self._last_lines)[-_LONGEST_DETAIL:]
 
+    async def set_up(self, starting: Awaitable[Worker]) -> None:
+        self.worker = await starting
+        await self._settled.wait()
+        if self.failure:
+            raise self.failure
+
+    async def exit(self) -> PplError:
+        """Waits until the worker is gone, and says why it ended."""
+        await self._exited.wait()
+        assert self.failure
+        return self.failure
+
+    async def end(self) -> None:
+        """Stops the worker, if one was started, and waits for it even if this task is cancelled."""
+        if hasattr(self, "worker"):
+            self.stop("was stopped before it answered", "unavailable")
+            try:
+                await self._exited.wait()
+            finally:
+                await self._exited.wait()
+
+    def retire(self) -> None:
+        """Takes no more jobs, and stops once those that it holds are done."""
+        self._capacity, self._is_retiring = 0, True
+        if not self._jobs:
+            self.stop("was retired")
+
     def run(self, job: Job) -> None:
         number = self._last_number = self._last_number + 1
         self._jobs[number], self._numbers[job] = job, number
@@ -78,7 +108,7 @@ class Replica:
         self._arm(job)
 
     def stop(self, because: str, code: Code = "component_error") -> None:
-        """Calls that it still holds will fail with this."""
+        """Ends the worker. Each call that it still holds fails with "Vertex NAME `because`"."""
         self._capacity = 0
         self.failure = self.failure or self._error(code, because, self.last_output)
         self.worker.stop()
@@ -93,7 +123,7 @@ class Replica:
         try:
             if job := self._jobs.get(number):
                 self._on_answer(job, kind, parts)
-            elif number == 0 and not self.settled.is_set():
+            elif number == 0 and not self._settled.is_set():
                 self._on_setup(kind, parts)
             else:
                 raise Malformed("an answer to no call")
@@ -105,12 +135,12 @@ class Replica:
         if self._timer:
             self._timer.cancel()
         self._capacity = 0
-        during = "" if self.settled.is_set() else " during its set-up"
+        during = "" if self._settled.is_set() else " during its set-up"
         self.failure = self.failure or self._error("component_error", cause + during, self.last_output)
         for job in list(self._numbers):
             self._finish(job, self.failure)
-        self.settled.set()
-        self.exited.set()
+        self._settled.set()
+        self._exited.set()
 
     def _on_setup(self, kind: int, parts: Row) -> None:
         if kind == ERROR:
@@ -119,7 +149,7 @@ class Replica:
         elif kind == READY and len(parts) == 1 and len(parts[0]) == 1:
             self.is_stateful = decode(parts[0]) is True
             self._capacity = 1 if self.is_stateful else self._owner.plan.concurrency
-            self.settled.set()
+            self._settled.set()
         else:
             raise Malformed("a frame before it was ready")
 
@@ -170,11 +200,14 @@ class Replica:
         self.has_succeeded |= not failed and job.deliver is not ignore
         if job.started:
             self._owner.count(perf_counter() - job.started, failed)
-        self._owner.offer(self)
+        if self._is_retiring:
+            self.retire()
+        else:
+            self._owner.offer(self)
         job.deliver(outcome)
 
     def _arm(self, job: Job) -> None:
-        """A generator that waits for its values to be taken is not the one that is slow."""
+        """Starts the job's time limit, which does not run while a generator waits for a slow reader."""
         if job.untaken >= CREDIT and job.deliver is not ignore:
             job.deadline = inf
             return
@@ -202,7 +235,7 @@ class Replica:
             self._arm(job)
 
     def _cancel(self, job: Job) -> None:
-        """A generator is closed. A function that has begun runs to its end, and nobody hears of it."""
+        """Closes a generator. A function that has begun runs to its end, and its result is dropped."""
         job.deliver = job.cancel = job.taken = ignore
         if self._owner.plan.streaming:
             self.worker.send(CANCEL, self._numbers[job])

@@ -1,8 +1,9 @@
 """A vertex at run time, and one piece of work for it."""
 
+import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from ppl.errors import PplError
 from ppl.runtime.plan import VertexPlan
@@ -15,6 +16,10 @@ Row = Sequence[Buffer]
 Outcome = Row | PplError | None
 Deliver = Callable[[Outcome], None]
 
+_T = TypeVar("_T")
+# Converting this many bytes of small records takes a few milliseconds.
+LARGE = 2**16
+
 
 class Job:
     __slots__ = ("cancel", "deadline", "deliver", "inputs", "started", "taken", "untaken")
@@ -26,8 +31,9 @@ class Job:
         self.started = 0.0
         self.deadline = 0.0
         self.untaken = 0
-        # Whoever holds the job sets these. The caller calls them: it wants no more, or it took a value.
-        self.cancel: Callable[[Job], None] = ignore
+        # The queue or replica that holds the job sets these. The call uses them to say that it wants no
+        # more values, or that it has taken one.
+        self.cancel: Callable[[Job], object] = ignore
         self.taken: Callable[[Job], None] = ignore
 
 
@@ -36,8 +42,6 @@ def ignore(_: object) -> None:
 
 
 class Stage:
-    # How many jobs it can work on at once.
-    capacity = 1
     # Whether one job gives any number of rows.
     yields = False
 
@@ -47,6 +51,11 @@ class Stage:
         self.ports = [f"{plan.name}.{port}" for port in range(len(plan.output_types))]
         self._calls = self._errors = 0
         self._seconds: deque[float] = deque(maxlen=128)
+
+    @property
+    def capacity(self) -> int:
+        """How many jobs it can work on at once."""
+        return 1
 
     def submit(self, job: Job) -> None:
         """Never raises. The outcome may be delivered before this returns."""
@@ -63,6 +72,15 @@ class Stage:
         return VertexHealth(
             name=self.name, status="running", calls=self._calls, errors=self._errors, latency_ms=latency
         )
+
+
+def is_laborious(row: Row) -> bool:
+    """Whether decoding these values would hold up other calls. Text and bytes are quick at any size."""
+    return any(len(part) > LARGE and part[0] not in b"sb" for part in row)
+
+
+async def off_the_loop(convert: Callable[[Row], _T], row: Row) -> _T:
+    return await asyncio.to_thread(convert, row) if is_laborious(row) else convert(row)
 
 
 def read_value(part: Buffer, source: str) -> Any:

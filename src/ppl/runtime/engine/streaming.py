@@ -9,7 +9,7 @@ from ppl import limits
 from ppl.errors import PplError
 from ppl.runtime.engine.builtins import Collect, Filter, Flatten
 from ppl.runtime.engine.pipes import Join, Pipe
-from ppl.runtime.engine.stage import Deliver, Job, Outcome, Row, Stage, ignore
+from ppl.runtime.engine.stage import Deliver, Job, Outcome, Row, Stage, ignore, off_the_loop
 from ppl.runtime.engine.trace import Trace
 from ppl.runtime.engine.wiring import Wiring
 from ppl.worker.codec import encoded_list
@@ -135,7 +135,7 @@ class StreamingCall:
         while (inputs := await join.next()) is not None:
             stage.count(None, failed=False)
             note = self._watched(stage, inputs, ignore)
-            for row in stage.rows(inputs):
+            for row in await off_the_loop(stage.rows, inputs):
                 note(row)
                 if not await self._emit(stage.ports, row):
                     return

@@ -7,10 +7,12 @@ from typing import Any
 
 from ppl.errors import PplError
 from ppl.runtime.engine.masking import Masker
-from ppl.runtime.engine.stage import Deliver, Outcome, Row, read_value
+from ppl.runtime.engine.stage import Deliver, Outcome, Row, is_laborious, read_value
 from ppl.runtime.reports import TraceRow
+from ppl.worker.codec import Buffer
 
 _ROWS_PER_VERTEX, _ITEMS, _DEPTH, _LONGEST = 10, 6, 4, 200
+_LARGEST_READ = 2**20
 
 
 class Trace:
@@ -42,9 +44,7 @@ class Trace:
     def added_to(self, error: PplError) -> PplError:
         lines = [f"  {row.vertex}: {row.input} -> {row.output} ({row.ms:g} ms)" for row in self.rows]
         detail = "\n".join([error.detail, "Trace:", *lines]).strip() if lines else error.detail
-        return PplError(
-            error.code, error.message, detail=detail, suggestion=error.suggestion, fields=error.fields
-        )
+        return PplError.from_envelope({"error": error.envelope()["error"] | {"detail": detail}})
 
     def _show(self, outcome: Outcome) -> str:
         if outcome is None:
@@ -52,9 +52,14 @@ class Trace:
         if isinstance(outcome, PplError):
             return f"({outcome.code})"
         try:
-            return ", ".join(_cut(self._text(read_value(part, ""), 0)) for part in outcome)
+            return ", ".join(map(self._part, outcome))
         except (PplError, ValueError):
             return "(unreadable)"
+
+    def _part(self, part: Buffer) -> str:
+        if len(part) > _LARGEST_READ and is_laborious([part]):
+            return f"<a value of {len(part):,} bytes>"
+        return _cut(self._text(read_value(part, ""), 0))
 
     def _text(self, value: Any, depth: int) -> str:
         if isinstance(value, str):

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from ppl.build.node import NodeState
 from ppl.errors import PplError
 from ppl.runtime.gateway.asgi import Send, respond
-from ppl.runtime.plan import ApplicationRoute
+from ppl.runtime.routes import ApplicationRoute
 
 _CHUNK = 2**18
 _HEADERS = [

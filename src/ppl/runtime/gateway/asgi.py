@@ -1,10 +1,8 @@
 """The few ASGI moves that the gateway makes. It has no web framework, for the sake of speed and memory."""
 
-import asyncio
-import contextlib
 import logging
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -36,11 +34,11 @@ async def refuse(scope: Message, send: Send, error: PplError) -> None:
     await respond(send if scope["type"] == "http" else deny, error.status_code, JSON, body, headers)
 
 
-def explained(error: Exception) -> PplError:
+def explained(error: Exception, trace_id: str = "") -> PplError:
     """A bug goes to the gateway's log, and the caller gets the id that finds it there."""
     if isinstance(error, PplError):
         return error
-    trace_id = secrets.token_hex(8)
+    trace_id = trace_id or secrets.token_hex(8)
     logging.getLogger(__name__).error("trace_id=%s", trace_id, exc_info=error)
     return PplError(
         "internal",
@@ -49,22 +47,3 @@ def explained(error: Exception) -> PplError:
         suggestion="Look for the trace_id in logs/gateway.log, in the server's PPL_HOME.",
         trace_id=trace_id,
     )
-
-
-@contextlib.asynccontextmanager
-async def until(hang_up: Awaitable[object]) -> AsyncIterator[None]:
-    """Interrupt the block with TimeoutError when the caller hangs up."""
-    async with asyncio.timeout(None) as limit:
-
-        async def watch() -> None:
-            with contextlib.suppress(OSError):
-                await hung_up
-            limit.reschedule(0)
-
-        hung_up = asyncio.ensure_future(hang_up)
-        watching = asyncio.create_task(watch())
-        try:
-            yield
-        finally:
-            watching.cancel()
-            hung_up.cancel()

@@ -4,20 +4,22 @@ import asyncio
 import contextlib
 import hmac
 import os
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import msgspec
 
 from ppl import limits
-from ppl.errors import PplError
 from ppl.progress import Channel, Progress
 from ppl.runtime import commands
 from ppl.runtime.engine.deployment import Deployment
-from ppl.runtime.engine.stage import Row
 from ppl.runtime.engine.trace import Trace
-from ppl.runtime.gateway.asgi import explained, until
+from ppl.runtime.gateway.asgi import explained
+from ppl.runtime.gateway.call import Call
+from ppl.runtime.gateway.listener import Listener
 from ppl.runtime.gateway.registry import Registry
+from ppl.runtime.gateway.router import Router
+from ppl.runtime.priority import yield_cpu
 from ppl.runtime.reports import GatewayInfo
 
 _HANDSHAKE = 10
@@ -25,10 +27,16 @@ _UNREAD_PROGRESS = 1 * limits.MB
 
 
 class ControlServer:
-    def __init__(self, record: commands.Record, registry: Registry, shut_down: Callable[[], None]) -> None:
-        self._secret = record.secret.encode()
-        self._info = GatewayInfo(pid=os.getpid(), url=record.url, instance=record.instance)
-        self._registry = registry
+    def __init__(
+        self,
+        record: commands.Record,
+        registry: Registry,
+        router: Router,
+        listener: Listener,
+        shut_down: Callable[[], None],
+    ) -> None:
+        self._record = record
+        self._registry, self._router, self._listener = registry, router, listener
         self._shut_down = shut_down
 
     async def __call__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -38,14 +46,16 @@ class ControlServer:
                 writer.writelines(commands.framed(commands.Said(channel, text)))
 
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
+            record, secret = self._record, self._record.secret.encode()
             async with asyncio.timeout(_HANDSHAKE):
-                if not hmac.compare_digest(await reader.readexactly(len(self._secret)), self._secret):
+                if not hmac.compare_digest(await reader.readexactly(len(secret)), secret):
                     return
-            writer.writelines(commands.framed(self._info))
-            (length,) = commands.LENGTH.unpack(await reader.readexactly(commands.LENGTH.size))
-            message = await reader.readexactly(length)
+            has_port = self._listener.public is not None
+            info = GatewayInfo(pid=os.getpid(), url=record.url, instance=record.instance, has_port=has_port)
+            writer.writelines(commands.framed(info))
+            message = await commands.read_framed(reader)
             reply: commands.Reply
-            async with until(reader.read(1)):
+            async with _until_hang_up(reader):
                 try:
                     value = await self._obey(msgspec.msgpack.decode(message, type=commands.Command), say)
                     reply = commands.Done(msgspec.Raw(msgspec.msgpack.encode(value)))
@@ -57,40 +67,53 @@ class ControlServer:
 
     async def _obey(self, command: commands.Command, progress: Progress) -> Any:
         match command:
-            case commands.Start(plan, shapes, timeout):
-                await self._registry.start(plan, shapes, timeout, progress)
-            case commands.SetRoutes(routes):
-                self._registry.set_routes(routes)
+            case commands.Start():
+                await self._registry.start(command, progress)
+            case commands.SetRoutes(routes, elsewhere):
+                self._router.set_routes(routes, elsewhere)
+            case commands.SetPolicies(policies):
+                self._registry.follow(policies)
+            case commands.HandOverPort(path):
+                self._listener.hand_over(path)
+                yield_cpu()
             case commands.Stop(deployment_id, drain):
                 await self._registry.stop(deployment_id, drain)
             case commands.Health():
                 return self._registry.health()
-            case commands.Call():
-                return await _call(self._registry.running(command.deployment_id), command)
+            case commands.Invoke():
+                return await _invoke(self._registry.running(command.deployment_id), command)
             case commands.Shutdown():
                 self._shut_down()
         return None
 
 
-async def _call(deployment: Deployment, command: commands.Call) -> commands.Called:
-    edge = deployment.edge
-    inputs = edge.inputs(command.body, command.raw)
-    trace = Trace(deployment.mask) if command.trace else None
-    try:
-        if deployment.replies_with_stream:
-            output, output_type = await _array(deployment, inputs, trace), f"[{edge.output_type}]"
-        else:
-            output, output_type = edge.json(await deployment.call(inputs, trace)), str(edge.output_type)
-    except PplError as error:
-        raise (trace.added_to(error) if trace else error) from None
-    return commands.Called(output, output_type, trace.rows if trace else [])
+async def _invoke(deployment: Deployment, command: commands.Invoke) -> commands.Invoked:
+    """The control channel's adapter. It gathers a stream into one array."""
+    call = Call(deployment, trace=Trace(deployment.mask) if command.trace else None)
+    output, limit = bytearray(), limits.CALL_BODY.value
+    async with call.invoke(command.body, command.raw) as values:
+        async for value in values:
+            output += b"," + value if output else value
+            if call.is_stream and len(output) > limit:
+                limits.CALL_BODY.check(len(output), "The array of the stream's values")
+    type_, rows = deployment.boundary.output_type, call.trace.rows if call.trace else []
+    if call.is_stream:
+        return commands.Invoked(b"".join([b"[", output, b"]"]), f"[{type_}]", rows)
+    return commands.Invoked(bytes(output), str(type_), rows)
 
 
-async def _array(deployment: Deployment, inputs: Row, trace: Trace | None) -> bytes:
-    items, limit = bytearray(), limits.CALL_BODY.value
-    async with contextlib.aclosing(deployment.stream(inputs, trace)) as rows:
-        async for row in rows:
-            items += deployment.edge.json(row) + b","
-            if len(items) > limit:
-                limits.CALL_BODY.check(len(items), "The array of the stream's values")
-    return b"[" + items[:-1] + b"]"
+@contextlib.asynccontextmanager
+async def _until_hang_up(reader: asyncio.StreamReader) -> AsyncIterator[None]:
+    """Interrupts the block with TimeoutError when the server closes the connection."""
+
+    async def watch() -> None:
+        with contextlib.suppress(OSError):
+            await reader.read(1)
+        limit.reschedule(0)
+
+    async with asyncio.timeout(None) as limit:
+        watching = asyncio.create_task(watch())
+        try:
+            yield
+        finally:
+            watching.cancel()

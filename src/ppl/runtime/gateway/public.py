@@ -1,19 +1,25 @@
 """The public port: which path leads where."""
 
+from collections.abc import Callable
 from functools import partial
 
 from ppl.build.node import NodeState
 from ppl.errors import PplError
-from ppl.runtime.gateway import endpoints
+from ppl.runtime.gateway.adapters import ADAPTERS, Request
 from ppl.runtime.gateway.applications import serve_file
 from ppl.runtime.gateway.asgi import Message, Receive, Send, explained, refuse
-from ppl.runtime.gateway.registry import Registry, nothing_here
+from ppl.runtime.gateway.call import Call
+from ppl.runtime.gateway.relay import Relay
+from ppl.runtime.gateway.router import Elsewhere, Router, nothing_here
+from ppl.runtime.reports import Lane
 
 
 class PublicApp:
-    def __init__(self, registry: Registry, node: NodeState) -> None:
-        self._registry = registry
+    def __init__(self, router: Router, relay: Relay, node: NodeState, lane: Lane) -> None:
+        self._router = router
+        self._relay = relay
         self._node = node
+        self._lane = lane
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         try:
@@ -22,29 +28,44 @@ class PublicApp:
             await refuse(scope, send, explained(error))
 
     async def _route(self, scope: Message, receive: Receive, send: Send) -> None:
+        if self._lane == "production" and not self._router.has_routes:
+            # This process has only just taken the port from the other, which still knows the way.
+            return await self._pass_on(scope, receive, send)
         headers = dict(scope["headers"])
-        method = scope.get("method")
+        method = scope.get("method", "WEBSOCKET")
+        new_call: Callable[[], Call]
         match scope["path"].split("/", 3)[1:]:
             case ["e"] | ["e", ""]:
                 scheme, _, key = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
-                resolve = partial(self._registry.by_key, key.strip() if scheme.lower() == "bearer" else "")
-            case ["e", key] | ["e", key, ""]:
-                resolve = partial(self._registry.by_key, key)
+                path = ""
+                new_call = partial(self._router.by_key, key.strip() if scheme.lower() == "bearer" else "")
+            case ["e", key, *rest]:
+                path, new_call = "".join(rest), partial(self._router.by_key, key)
             case ["a", key, path] if path.startswith("api/") and method not in ("GET", "HEAD"):
-                resolve = partial(self._registry.by_role, key, path.removeprefix("api/"))
+                path, new_call = "", partial(self._router.by_role, key, path.removeprefix("api/"))
             case ["a", key, *rest] if method in ("GET", "HEAD"):
-                application = self._registry.application(key)
+                application = self._router.application(key)
+                if self._lane == "production" and not self._router.runs_any_of(application):
+                    return await self._pass_on(scope, receive, send)
                 return await serve_file(self._node, application, rest[0] if rest else None, headers, send)
             case _:
                 raise nothing_here()
-
-        if method == "POST":
-            return await endpoints.post(resolve, headers, receive, send)
-        if scope["type"] == "websocket":
-            return await endpoints.websocket(resolve, receive, send)
-        resolve()
+        try:
+            new_call()
+        except Elsewhere:
+            return await self._pass_on(scope, receive, send)
+        if path not in ADAPTERS:
+            raise nothing_here()
+        if adapter := ADAPTERS[path].get(method):
+            return await adapter(Request(headers, receive, send, new_call))
         raise PplError(
             "usage",
             f"This URL takes POST and WebSocket, not {method}.",
             suggestion="ppl docs get concepts/endpoints",
         )
+
+    async def _pass_on(self, scope: Message, receive: Receive, send: Send) -> None:
+        # While a deployment moves, each process may for a moment believe that the other has it.
+        if "is_relayed" in scope:
+            raise Elsewhere
+        await self._relay.forward(scope, receive, send)

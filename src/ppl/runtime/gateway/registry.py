@@ -1,23 +1,21 @@
-"""What the gateway holds: deployments by id, and the keys that lead to them."""
+"""The deployments that this process runs, by id."""
 
 import asyncio
-import hashlib
-import time
 from collections.abc import Mapping
-from typing import Any
 
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.progress import Progress
+from ppl.runtime import commands
 from ppl.runtime.engine.deployment import Deployment
-from ppl.runtime.plan import ApplicationRoute, DeploymentPlan, Routes
+from ppl.runtime.policy import Policy
 from ppl.runtime.reports import DeploymentHealth
 
 _SHUTDOWN_DRAIN = 3.0
 
 
 class _Life:
-    """A deployment from start to end, in a task of its own so that no caller's leaving can interrupt it."""
+    """Runs a deployment from start to end in a task of its own, so that it outlasts whoever asked for it."""
 
     def __init__(self, deployment: Deployment) -> None:
         self.deployment = deployment
@@ -54,19 +52,17 @@ class Registry:
         self._home = home
         self._lives: dict[str, _Life] = {}
         self._is_closing = False
-        self._deployment_ids: dict[str, str] = {}
-        self._endpoints: dict[bytes, tuple[str, float | None]] = {}
-        self._applications: dict[bytes, ApplicationRoute] = {}
 
-    async def start(
-        self, plan: DeploymentPlan, shapes: Mapping[str, Any], timeout: float, progress: Progress
-    ) -> None:
+    async def start(self, command: commands.Start, progress: Progress) -> None:
+        """Starts the deployment, or joins a start that is under way."""
+        plan = command.plan
         while (life := self._lives.get(plan.id)) and life.deployment.state == "tearing_down":
             await asyncio.wait([life.task])
         if self._is_closing:
             raise PplError("unavailable", "The gateway is stopping.")
         if not life:
-            life = self._lives[plan.id] = _Life(Deployment(self._home, plan, shapes, timeout))
+            deployment = Deployment(self._home, plan, command.shapes, command.timeout, command.policy)
+            life = self._lives[plan.id] = _Life(deployment)
             life.task.add_done_callback(lambda _: self._lives.pop(plan.id))
         life.deployment.watchers.add(progress)
         try:
@@ -90,50 +86,15 @@ class Registry:
     def health(self) -> dict[str, DeploymentHealth]:
         return {name: life.deployment.health() for name, life in self._lives.items()}
 
-    def set_routes(self, routes: Routes) -> None:
-        self._deployment_ids = {endpoint.id: endpoint.deployment_id for endpoint in routes.endpoints}
-        self._endpoints = {
-            _digest(key): (endpoint.id, expiry)
-            for endpoint in routes.endpoints
-            for key, expiry in endpoint.keys.items()
-        }
-        self._applications = {_digest(application.key): application for application in routes.applications}
+    def follow(self, policies: Mapping[str, Policy]) -> None:
+        for deployment_id in policies.keys() & self._lives.keys():
+            self._lives[deployment_id].deployment.follow(policies[deployment_id])
+
+    def is_running(self, deployment_id: str) -> bool:
+        life = self._lives.get(deployment_id)
+        return life is not None and life.deployment.state == "running"
 
     def running(self, deployment_id: str) -> Deployment:
-        """Use the result before the next `await`, or it may have begun to drain."""
-        life = self._lives.get(deployment_id)
-        if life and life.deployment.state == "running":
-            return life.deployment
+        if self.is_running(deployment_id):
+            return self._lives[deployment_id].deployment
         raise PplError("unavailable", "The deployment is not running.", suggestion="Try again in a moment.")
-
-    def by_key(self, key: str) -> Deployment:
-        endpoint_id, expiry = self._endpoints.get(_digest(key), ("", None))
-        return self._at(endpoint_id if expiry is None or time.time() < expiry else "")
-
-    def by_role(self, application_key: str, role: str) -> Deployment:
-        return self._at(self.application(application_key).roles.get(role, ""))
-
-    def application(self, key: str) -> ApplicationRoute:
-        if found := self._applications.get(_digest(key)):
-            return found
-        raise nothing_here()
-
-    def _at(self, endpoint_id: str) -> Deployment:
-        if deployment_id := self._deployment_ids.get(endpoint_id):
-            return self.running(deployment_id)
-        raise nothing_here()
-
-
-def nothing_here() -> PplError:
-    # The same for a wrong key as for a right one with nothing deployed, so a guess learns nothing.
-    return PplError(
-        "not_found",
-        "Nothing is deployed at this URL.",
-        detail="The key is wrong or has been replaced, or nothing is deployed behind it.",
-        suggestion="ppl deployment list",
-    )
-
-
-def _digest(key: str) -> bytes:
-    """Keys are looked up by hash, so the time that a look-up takes says nothing about them."""
-    return hashlib.sha256(key.encode(errors="replace")).digest()

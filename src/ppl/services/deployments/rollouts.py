@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import msgspec
@@ -15,12 +15,13 @@ from ppl.home import Home
 from ppl.progress import Progress, silent
 from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan
+from ppl.runtime.reports import Lane
 from ppl.services.deployments import clusters, transitions
-from ppl.services.deployments.routes import current_routes
+from ppl.services.deployments.routes import current_policies, current_routes, lane_of, policy_of, trial_policy
 from ppl.services.deployments.tasks import Task, Tasks
 from ppl.store.applications import Application
 from ppl.store.database import Database
-from ppl.store.deployments import LIVE, Deployment, Endpoint
+from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
 from ppl.store.vault import Vault
 
 # A deploy waits this long for the old deployment to drain, and then leaves it to finish by itself.
@@ -36,8 +37,8 @@ class Rollouts:
         self._trials: set[str] = set()
         self._next_revival: dict[str, float] = {}
         self._routing = threading.Lock()
-        # The gateway process that has the newest routes, if any does.
-        self._routed_instance = ""
+        # The gateway processes that have the newest routes.
+        self._routed: set[str] = set()
         self._calls: Counter[str] = Counter()
         self._call_ended = threading.Condition()
         self._is_closed = False
@@ -51,37 +52,46 @@ class Rollouts:
         return self._tasks.run(("down", deployment_id), lambda _: self._stop(deployment_id))
 
     def publish_routes(self) -> None:
+        """Sends the gateway all that may change while a deployment runs: its routes and its policy."""
         with self._routing:
-            self._routed_instance = ""
-            instance = self._ensure_gateway()
+            self._routed = set()
+            instances = self._ensure_gateway()
             with self._database.reading() as db:
-                routes = current_routes(db)
+                routes, policies = current_routes(db), current_policies(db)
             self._gateway.set_routes(routes)
-            self._routed_instance = instance
+            self._gateway.set_policies(policies)
+            self._routed = instances
 
     def reconcile(self) -> list[Task]:
         """One pass, which starts what is missing and stops what is left over."""
         # The gateway is asked first, so whatever it has is in the rows or the trials when those are read.
-        present = self._gateway.health().keys()
+        placed = self._gateway.placements()
         trials = set(self._trials)
         with self._database.reading() as db:
-            unfinished = select(Deployment.id, Deployment.status).where(
-                Deployment.status.in_([*LIVE, "tearing_down"])
-            )
-            rows = dict(db.execute(unfinished).all())
+            unfinished = db.execute(
+                select(Deployment.id, Deployment.status, Runtime.protected)
+                .join(Deployment.endpoint)
+                .join(Endpoint.runtime)
+                .where(Deployment.status.in_([*LIVE, "tearing_down"]))
+            ).all()
             # An idle URL answers 404, which takes a gateway too.
             has_urls = db.scalar(select(Endpoint.id).limit(1)) or db.scalar(
                 select(Application.id).where(Application.release > 0).limit(1)
             )
-        if has_urls and self._ensure_gateway() != self._routed_instance:
+        lanes = {key: lane_of(is_protected) for key, _, is_protected in unfinished}
+        if has_urls and self._ensure_gateway(lane_of("production" in lanes.values())) != self._routed:
             self.publish_routes()
-        for leftover in present - rows.keys() - trials:
-            self._tasks.run(("leftover", leftover), partial(self._remove, leftover))
+        for key, lane in placed:
+            if key not in lanes and key not in trials:
+                self._tasks.run(("leftover", key), partial(self._remove, key))
+            elif lanes.get(key, lane) != lane and placed.get((key, lanes[key])) == "running":
+                # Its runtime's protection has changed, and it already runs in its new lane.
+                self._tasks.run(("leave", key, lane), partial(self._leave, key, lane))
         return [
             self.tear_down(key) if status == "tearing_down" else self.bring_up(key)
-            for key, status in rows.items()
+            for key, status, _ in unfinished
             if status != "running"
-            or (key not in present and time.monotonic() >= self._next_revival.get(key, 0))
+            or ((key, lanes[key]) not in placed and time.monotonic() >= self._next_revival.get(key, 0))
         ]
 
     def serves_anything(self) -> bool:
@@ -115,7 +125,9 @@ class Rollouts:
         self._trials.add(plan.id)
         try:
             self._ensure_gateway()
-            self._gateway.start(plan, timeout, progress)
+            with self._database.reading() as db:
+                policy = trial_policy(db)
+            self._gateway.start(plan, timeout, progress, policy)
             yield
         finally:
             self._gateway.stop(plan.id, 0)
@@ -127,10 +139,10 @@ class Rollouts:
             self._is_closed = True
         self._gateway.shutdown()
 
-    def _ensure_gateway(self) -> str:
+    def _ensure_gateway(self, lane: Lane = "drafts") -> set[str]:
         if self._is_closed:
             raise PplError("unavailable", "The server is stopping.", suggestion="ppl server start")
-        return self._gateway.ensure().instance
+        return {process.instance for process in self._gateway.ensure(lane)}
 
     def _start(self, deployment_id: str, progress: Progress) -> None:
         with self._database.reading() as db:
@@ -138,12 +150,14 @@ class Rollouts:
             if deployment.status not in LIVE or not deployment.encrypted_plan:
                 return
             plan = msgspec.json.decode(self._vault.decrypt(deployment.encrypted_plan), type=DeploymentPlan)
-            runtime = deployment.endpoint.runtime
+            runtime, policy = deployment.endpoint.runtime, policy_of(deployment)
             rivals = clusters.rivals_of(db, runtime, protected=runtime.protected)
         try:
             if deployment.status == "deploying":
                 clusters.require_ready(self._home, plan, runtime, rivals)
-            self._start_through_crashes(plan, deployment.setup_timeout, progress)
+            lane = lane_of(runtime.protected)
+            start = partial(self._gateway.start, plan, deployment.setup_timeout, progress, policy, lane)
+            self._start_through_crashes(start, lane)
         except PplError as error:
             if self._is_closed:
                 raise
@@ -158,11 +172,11 @@ class Rollouts:
             progress("step", "Draining the old deployment")
             self.tear_down(old).linger(_DRAIN_WAIT_SECONDS)
 
-    def _start_through_crashes(self, plan: DeploymentPlan, timeout: float, progress: Progress) -> None:
+    def _start_through_crashes(self, start: Callable[[], None], lane: Lane) -> None:
         for attempts_left in reversed(range(_GATEWAY_ATTEMPTS)):
             try:
-                self._ensure_gateway()
-                return self._gateway.start(plan, timeout, progress)
+                self._ensure_gateway(lane)
+                return start()
             except PplError as error:
                 if error.code != "unavailable" or not attempts_left:
                     raise
@@ -170,6 +184,10 @@ class Rollouts:
 
     def _remove(self, leftover_id: str, progress: Progress) -> None:
         self._gateway.stop(leftover_id, 0)
+
+    def _leave(self, deployment_id: str, lane: Lane, progress: Progress) -> None:
+        self.publish_routes()
+        self._gateway.stop(deployment_id, lane=lane)
 
     def _stop(self, deployment_id: str) -> None:
         self.publish_routes()

@@ -1,19 +1,28 @@
-"""The gateway's routing table, as the rows have it."""
+"""What the rows ask of the gateway beyond each deployment's plan: routes, policies and lanes."""
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, undefer
 
-from ppl.runtime.plan import ApplicationRoute, EndpointRoute, Routes
+from ppl.graph.model import effective_replicas
+from ppl.runtime.policy import Policy, Quota
+from ppl.runtime.reports import Lane
+from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Routes, Target
+from ppl.services.common.runtimes import LOCAL_RUNTIME
 from ppl.store.applications import Application, Release
-from ppl.store.deployments import Deployment
+from ppl.store.deployments import LIVE, Deployment, Runtime
 
 
 def current_routes(db: Session) -> Routes:
     endpoints = [
         EndpointRoute(
             id=each.endpoint_id,
-            deployment_id=each.id,
-            keys={**each.endpoint.old_keys, each.endpoint.key: None},
+            name=each.endpoint.name,
+            description=each.endpoint.backend.display_name,
+            keys=[
+                Key(each.endpoint.key),
+                *(Key(key, expires_at=end) for key, end in each.endpoint.old_keys.items()),
+            ],
+            targets=[Target(each.id)],
         )
         for each in db.scalars(select(Deployment).filter_by(status="running"))
     ]
@@ -23,3 +32,28 @@ def current_routes(db: Session) -> Routes:
         for key, release in db.execute(served.where(Application.trashed_at.is_(None)))
     ]
     return Routes(endpoints=endpoints, applications=applications)
+
+
+def current_policies(db: Session) -> dict[str, Policy]:
+    live = select(Deployment).where(Deployment.status.in_(LIVE)).options(undefer(Deployment.graph))
+    return {deployment.id: policy_of(deployment) for deployment in db.scalars(live)}
+
+
+def policy_of(deployment: Deployment) -> Policy:
+    runtime = deployment.endpoint.runtime
+    vertices = deployment.graph.vertices.items()
+    replicas = {name: effective_replicas(vertex, runtime.id) for name, vertex in vertices}
+    return Policy(replicas=replicas, quota=_quota_of(runtime))
+
+
+def trial_policy(db: Session) -> Policy:
+    """A trial runs on the server's own machine, within the bounds of the runtime `local`."""
+    return Policy(quota=_quota_of(db.scalars(select(Runtime).filter_by(name=LOCAL_RUNTIME)).one()))
+
+
+def _quota_of(runtime: Runtime) -> Quota:
+    return Quota(memory=runtime.max_memory or 0, cache=runtime.max_cache or 0)
+
+
+def lane_of(is_protected: bool) -> Lane:
+    return "production" if is_protected else "drafts"

@@ -1,5 +1,7 @@
-"""The graph's edge: a body becomes checked values, and values become a reply."""
+"""Where a graph meets its callers: a body becomes checked values, and values become a reply."""
 
+import asyncio
+import contextlib
 from codecs import BOM_UTF8
 from collections.abc import Mapping
 from typing import Any
@@ -7,13 +9,15 @@ from typing import Any
 import msgspec
 
 from ppl.errors import PplError
+from ppl.runtime.engine.json_writing import json_writer
 from ppl.runtime.engine.masking import Masker
-from ppl.runtime.engine.stage import Row, read_value
+from ppl.runtime.engine.stage import LARGE, Row, is_laborious, read_value
 from ppl.runtime.plan import DeploymentPlan
+from ppl.typelang.catalogue import IMAGE, structure_of
 from ppl.typelang.shapes import is_binary
-from ppl.typelang.types import Type, record
+from ppl.typelang.types import List, Named, Type, Var, record
 from ppl.typelang.values import ValueMismatch, from_json, from_python, to_json
-from ppl.worker.codec import encode
+from ppl.worker.codec import encode, encoded_record
 
 _decode_json, _encode_json = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
 
@@ -26,20 +30,40 @@ def _side(ports: Mapping[str, Type]) -> tuple[list[str] | None, Type]:
     return list(fields), record(fields)
 
 
-class Edge:
+def _holds_many(type_: Type) -> bool:
+    """Whether a large value of this type can be many small ones, which are slow to convert."""
+    if isinstance(type_, Named):
+        return type_ != IMAGE and _holds_many(structure_of(type_))
+    return isinstance(type_, List | Var) or any(map(_holds_many, type_.parts))
+
+
+class Boundary:
     def __init__(self, plan: DeploymentPlan, types: Mapping[str, Type], mask: Masker) -> None:
         self._mask = mask
         self._sources = [output.source for output in plan.outputs.values()]
-        self._input_keys, self._input_type = _side({port: types[text] for port, text in plan.inputs.items()})
+        self._input_keys, self.input_type = _side({port: types[text] for port, text in plan.inputs.items()})
         self._output_keys, self.output_type = _side(
             {port: types[out.type] for port, out in plan.outputs.items()}
         )
-        self.takes_raw = is_binary(self._input_type)
+        self.takes_raw = is_binary(self.input_type)
         self.gives_raw = is_binary(self.output_type)
-        self._from_json, self._from_raw = from_json(self._input_type), from_python(self._input_type)
+        self._from_json, self._from_raw = from_json(self.input_type), from_python(self.input_type)
         self._check, self._to_json = from_python(self.output_type), to_json(self.output_type)
+        self._write_json = json_writer(self.output_type)
+        self._takes_many = _holds_many(self.input_type)
+        self._gives_many = _holds_many(self.output_type)
 
-    def inputs(self, body: bytes, raw: bool) -> Row:
+    async def inputs(self, body: bytes, raw: bool) -> Row:
+        if len(body) > LARGE and not raw and self._takes_many:
+            return await asyncio.to_thread(self._inputs, body, raw)
+        return self._inputs(body, raw)
+
+    async def json(self, row: Row) -> bytes:
+        if self._gives_many and is_laborious(row):
+            return await asyncio.to_thread(self._large_json, row)
+        return self._json(row)
+
+    def _inputs(self, body: bytes, raw: bool) -> Row:
         if self._input_keys == []:
             return []
         if raw and not self.takes_raw:
@@ -47,7 +71,7 @@ class Edge:
         try:
             value = self._from_raw(body) if raw else self._from_json(_parsed(body))
         except ValueMismatch as mismatch:
-            raise self._mismatch(str(mismatch), f"Send a value of type {self._input_type}.") from None
+            raise self._mismatch(str(mismatch), f"Send a value of type {self.input_type}.") from None
         if self._input_keys is None:
             return [encode(value)]
         return [encode(value[key]) for key in self._input_keys]
@@ -63,11 +87,20 @@ class Edge:
             message = f"{', '.join(self._sources)} gave the output a value of the wrong type."
             raise PplError("component_error", message, detail=self._mask.shortened(str(mismatch))) from None
 
-    def json(self, row: Row) -> bytes:
+    def _json(self, row: Row) -> bytes:
         return _encode_json(self._to_json(self.value(row)))
 
+    def _large_json(self, row: Row) -> bytes:
+        data = row[0] if self._output_keys is None else encoded_record(self._output_keys, row)
+        out = bytearray()
+        with contextlib.suppress(ValueError, IndexError):
+            if self._write_json(memoryview(data), 0, out) == len(data):
+                return bytes(out)
+        # The slower way says what is wrong with the value.
+        return self._json(row)
+
     def _mismatch(self, detail: str, suggestion: str) -> PplError:
-        message = f"The body is not of the graph's input type, {self._input_type}."
+        message = f"The body is not of the graph's input type, {self.input_type}."
         return PplError("type_mismatch", message, detail=detail, suggestion=suggestion)
 
 

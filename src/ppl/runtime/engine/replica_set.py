@@ -1,0 +1,131 @@
+"""Keeps a wanted number of workers alive for one vertex, and restarts those that end."""
+
+import asyncio
+import logging
+import time
+from typing import Protocol
+
+from ppl.errors import PplError
+from ppl.runtime.drivers import Worker
+from ppl.runtime.engine.replica import Owner, Replica
+
+_FIRST_DELAY, _LONGEST_DELAY = 0.05, 10.0
+# A worker that lived this long, or answered a call, was not in a crash loop.
+_STEADY = 10.0
+_SHORTEST_SETUP_LIMIT = 120.0
+
+
+class Vertex(Owner, Protocol):
+    async def start_worker(self, replica: Replica) -> Worker: ...
+    def on_outage(self, cause: PplError) -> None:
+        """A set-up has failed, and no replica serves."""
+
+
+class ReplicaSet:
+    def __init__(self, vertex: Vertex, setup_limit: float) -> None:
+        self._vertex = vertex
+        self._setup_limit = max(setup_limit, _SHORTEST_SETUP_LIMIT)
+        # One task for each wanted replica, with the replica that it keeps at present.
+        self._places: dict[asyncio.Task[None], Replica | None] = {}
+        self._retiring: set[asyncio.Task[None]] = set()
+        # Each first set-up puts its failure, or None, here until `start` has returned.
+        self._verdicts: asyncio.Queue[PplError | None] | None = asyncio.Queue()
+        self.restarts = 0
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    @property
+    def has_started(self) -> bool:
+        return self._verdicts is None
+
+    @property
+    def replicas(self) -> list[Replica]:
+        return [replica for replica in self._places.values() if replica]
+
+    async def start(self, count: int) -> None:
+        """Raises the first failure of a set-up. That fails the deploy, so it is not tried again."""
+        assert self._verdicts
+        self.resize(count)
+        for _ in range(count):
+            if failure := await self._verdicts.get():
+                raise failure
+        self._verdicts = None
+
+    def resize(self, count: int) -> None:
+        """A replica that is no longer wanted finishes the calls that it holds."""
+        while len(self._places) < count:
+            self._places[asyncio.create_task(self._keep_running())] = None
+        while len(self._places) > count:
+            task, replica = self._places.popitem()
+            self._retiring.add(task)
+            task.add_done_callback(self._retiring.discard)
+            if replica and replica.is_serving:
+                replica.retire()
+            else:
+                task.cancel()
+
+    async def stop(self) -> None:
+        tasks = [*self._places, *self._retiring]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _keep_running(self) -> None:
+        place = asyncio.current_task()
+        delay, verdicts = 0.0, self._verdicts
+        while place in self._places:
+            replica = self._places[place] = Replica(self._vertex)
+            began = time.monotonic()
+            try:
+                failure = await self._set_up(replica)
+                if verdicts:
+                    verdicts.put_nowait(failure)
+                    if failure:
+                        return
+                    verdicts = None
+                failure = failure or await replica.exit()
+            finally:
+                await replica.end()
+            if place not in self._places:
+                return
+            if replica.has_succeeded or time.monotonic() - began > _STEADY:
+                delay = 0
+            self._vertex.log([f"{failure.message} It restarts in {delay:g} s."])
+            await asyncio.sleep(delay)
+            delay = min(max(delay * 2, _FIRST_DELAY), _LONGEST_DELAY)
+            self.restarts += 1
+
+    async def _set_up(self, replica: Replica) -> PplError | None:
+        """Starts the worker and offers it work, or gives the reason why it could not."""
+        vertex = self._vertex
+        try:
+            async with asyncio.timeout(self._setup_limit):
+                await replica.set_up(vertex.start_worker(replica))
+            if replica.is_stateful and len(self) > 1:
+                message = f"Vertex {vertex.name} keeps state, so it cannot have {len(self)} replicas."
+                raise PplError("invalid", message, detail="Scale it to 1.")
+        except Exception as error:
+            failure = self._explain(error)
+            if not any(other.is_serving for other in self.replicas if other is not replica):
+                vertex.on_outage(failure)
+            return failure
+        vertex.offer(replica)
+        return None
+
+    def _explain(self, error: Exception) -> PplError:
+        name = self._vertex.name
+        if isinstance(error, PplError):
+            if error.message.startswith(f"Vertex {name} "):
+                return error
+            detail = f"{error.message}\n{error.detail}".strip()
+        elif isinstance(error, TimeoutError):
+            detail = "Its set-up took too long."
+        elif isinstance(error, OSError):
+            detail = str(error)
+        else:
+            logging.getLogger(__name__).error("A worker could not be started", exc_info=error)
+            detail = f"{type(error).__name__}: {error}"
+        return PplError(
+            "unavailable", f"Vertex {name} could not be started.", detail=self._vertex.mask(detail)
+        )

@@ -1,0 +1,53 @@
+"""One call to a deployment, whichever protocol brought it. Every adapter makes a `Call` and invokes it."""
+
+import contextlib
+import random
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+
+from ppl.runtime.engine.deployment import Deployment
+from ppl.runtime.engine.trace import Trace
+from ppl.runtime.gateway.asgi import explained
+from ppl.runtime.routes import EndpointRoute
+
+
+@dataclass(slots=True)
+class Call:
+    deployment: Deployment
+    # None for a call by deployment id, over the control channel.
+    endpoint: EndpointRoute | None = None
+    # The name of the key that opened the endpoint.
+    caller: str = ""
+    trace: Trace | None = None
+    id: str = field(default_factory=lambda: f"{random.getrandbits(64):016x}")
+
+    @property
+    def is_stream(self) -> bool:
+        return self.deployment.replies_with_stream
+
+    def invoke(
+        self, body: bytes, raw_in: bool, raw_out: bool = False
+    ) -> contextlib.aclosing[AsyncGenerator[bytes]]:
+        """The reply's values, each as JSON or as raw bytes. There is exactly one unless it `is_stream`.
+
+            async with call.invoke(b'"hi"', raw_in=False) as values:
+                async for value in values: ...
+
+        It raises only PplError. Leaving the block early drops the work that has not begun. Start reading
+        with no `await` since the call was made, or its deployment may have stopped in between.
+        """
+        return contextlib.aclosing(self._values(body, raw_in, raw_out))
+
+    async def _values(self, body: bytes, raw_in: bool, raw_out: bool) -> AsyncGenerator[bytes]:
+        boundary = self.deployment.boundary
+        rows = self.deployment.run(body, raw_in, self.trace)
+        # A large body should not stay in memory for as long as the call lasts.
+        del body
+        try:
+            async for row in rows:
+                yield boundary.value(row) if raw_out else await boundary.json(row)
+        except Exception as cause:
+            error = explained(cause, self.id)
+            raise (self.trace.added_to(error) if self.trace else error) from None
+        finally:
+            await rows.aclose()

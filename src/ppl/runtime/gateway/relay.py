@@ -1,0 +1,115 @@
+"""Passes a request to the other gateway process, and its reply back, as ASGI messages on a Unix socket.
+
+The process that holds the public port never parses a relayed value, and handles it only in small pieces.
+"""
+
+import asyncio
+import contextlib
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from msgspec import msgpack
+
+from ppl.errors import PplError
+from ppl.runtime import commands
+from ppl.runtime.gateway.asgi import Message, Receive, Send
+from ppl.runtime.reports import Lane
+
+App = Callable[[Message, Receive, Send], Awaitable[None]]
+
+_PIECE = 2**17
+_SCOPE_KEYS = ("type", "method", "scheme", "path", "query_string", "headers")
+
+
+class Relay:
+    def __init__(self, folder: Path, lane: Lane) -> None:
+        # A Unix socket's path may have only about a hundred bytes, which a home's can pass.
+        short = f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}" if sys.platform == "linux" else folder
+        paths = {each: f"{short}/{stem}.sock" for each, stem in commands.FILE_STEMS.items()}
+        self._own = paths.pop(lane)
+        (self._other,) = paths.values()
+
+    async def listen(self, app: App) -> asyncio.Server:
+        async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
+                await _answer(app, reader, writer)
+
+        Path(self._own).unlink(missing_ok=True)
+        return await asyncio.start_unix_server(answer, self._own, backlog=2048, limit=_PIECE)
+
+    async def forward(self, scope: Message, receive: Receive, send: Send) -> None:
+        try:
+            reader, writer = await asyncio.open_unix_connection(self._other, limit=_PIECE)
+        except OSError:
+            raise _lost() from None
+
+        async def pass_request() -> None:
+            with contextlib.suppress(OSError):
+                while not (message := await receive())["type"].endswith(".disconnect"):
+                    await _write(writer, message)
+
+        passing, has_begun = None, False
+        try:
+            await _write(writer, {key: scope[key] for key in _SCOPE_KEYS if key in scope})
+            passing = asyncio.create_task(pass_request())
+            while message := await _read(reader):
+                has_begun = True
+                await send(message)
+                # Messages that have already arrived are read without waiting, so other calls need a turn.
+                await asyncio.sleep(0)
+        except (OSError, EOFError):
+            if not has_begun:
+                raise _lost() from None
+        finally:
+            writer.transport.abort()
+            if passing:
+                passing.cancel()
+
+
+async def _answer(app: App, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Runs the app until it is done or the caller has hung up. An empty message ends the reply."""
+    scope = await _read(reader)
+    received: asyncio.Queue[Message] = asyncio.Queue(1)
+
+    async def send(message: Message) -> None:
+        body = memoryview(message.get("body", b""))
+        while len(body) > _PIECE:
+            await _write(writer, message | {"body": body[:_PIECE], "more_body": True})
+            body = body[_PIECE:]
+        await _write(writer, message | {"body": body} if body else message)
+
+    async def listen() -> None:
+        with contextlib.suppress(OSError, EOFError):
+            while True:
+                await received.put(await _read(reader))
+        answering.cancel()
+
+    answering = asyncio.ensure_future(app(scope | {"is_relayed": True}, received.get, send))
+    listening = asyncio.create_task(listen())
+    await asyncio.wait([answering])
+    listening.cancel()
+    if not answering.cancelled():
+        answering.result()
+        await _write(writer, {})
+        # Closing with some of the request unread would reset the connection, and lose the reply.
+        await asyncio.wait([listening])
+        while await reader.read(_PIECE):
+            pass
+
+
+async def _write(writer: asyncio.StreamWriter, message: Message) -> None:
+    if writer.is_closing():
+        raise ConnectionResetError
+    writer.writelines(commands.framed(message))
+    await writer.drain()
+
+
+async def _read(reader: asyncio.StreamReader) -> Message:
+    message: Message = msgpack.decode(await commands.read_framed(reader))
+    return message
+
+
+def _lost() -> PplError:
+    return PplError("unavailable", "The gateway is restarting.", suggestion="Try again in a moment.")

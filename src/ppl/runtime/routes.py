@@ -1,0 +1,40 @@
+"""Which URL leads where. The server sends the whole table whenever any of it changes."""
+
+from msgspec import Struct
+
+
+class Key(Struct, frozen=True):
+    secret: str
+    # Who holds it. The endpoint's own key has no name.
+    name: str = ""
+    # The Unix time at which it stops working.
+    expires_at: float | None = None
+
+
+class Target(Struct, frozen=True):
+    deployment_id: str
+    # Its share of the calls, relative to the endpoint's other targets.
+    weight: float = 1
+
+
+class EndpointRoute(Struct, kw_only=True):
+    """One backend on one runtime."""
+
+    id: str
+    name: str = ""
+    description: str = ""
+    keys: list[Key]
+    targets: list[Target]
+
+
+class ApplicationRoute(Struct, kw_only=True):
+    key: str
+    # The packed folder of static files.
+    digest: str
+    # The endpoint id behind each `api/ROLE`.
+    roles: dict[str, str]
+
+
+class Routes(Struct, kw_only=True):
+    endpoints: list[EndpointRoute] = []
+    applications: list[ApplicationRoute] = []
