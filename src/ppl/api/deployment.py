@@ -147,7 +147,7 @@ def _rollout(
 DEPLOY = _rollout("deploy", Deploy, "Start a revision, switch to it, and drain the old one.")
 REDEPLOY = _rollout("redeploy", Deploy, "The same as deploy.", "--runtime production --from staging")
 RESTART = _rollout("restart", Restart, "Start the running revision afresh, with current secrets.")
-ROLLBACK = _rollout("rollback", Rollback, "Go back to an earlier deployment.")
+ROLLBACK = _rollout("rollback", Rollback, "Go back to an earlier deployment, or cancel a deploy.")
 UNDEPLOY = _rollout(
     "undeploy",
     OnRuntime,

@@ -6,6 +6,7 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +44,7 @@ class Incoming:
     length: int = 0
     address: str = ""
     progress: Progress = silent
+    hung_up: Future[None] = field(default_factory=Future)
     trace_id: str = field(default_factory=lambda: secrets.token_hex(8))
 
 
@@ -93,6 +95,7 @@ class Dispatcher:
             trace_id=incoming.trace_id,
             address=incoming.address,
             progress=incoming.progress,
+            hung_up=incoming.hung_up,
         )
         ctx = Context(ANONYMOUS, incoming.operation, work)
         began, outcome = time.monotonic(), "ok"

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import msgspec
@@ -29,14 +29,22 @@ def in_thread(work: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
 
 def incoming_of(request: Request, operation: Operation[Any, Any], progress: Progress = silent) -> Incoming:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    loop, hung_up = asyncio.get_running_loop(), Future[None]()
+
+    def body() -> Iterator[bytes]:
+        yield from _chunks(request, loop)
+        if operation.long:
+            asyncio.run_coroutine_threadsafe(_notice_hang_up(request, hung_up), loop)
+
     return Incoming(
         operation=operation,
         token=token.strip() if scheme.lower() == "bearer" else "",
         profile=request.headers.get(PROFILE_HEADER, ""),
-        body=_chunks(request, asyncio.get_running_loop()),
+        body=body(),
         length=int(request.headers.get("content-length", 0)),
         address=request.client.host if request.client else "",
         progress=progress,
+        hung_up=hung_up,
     )
 
 
@@ -46,6 +54,13 @@ def json_response(content: bytes, status_code: int = 200) -> Response:
 
 def error_response(error: PplError) -> Response:
     return json_response(msgspec.json.encode(error.envelope()), error.status_code)
+
+
+async def _notice_hang_up(request: Request, hung_up: Future[None]) -> None:
+    # After the body, the only message left is the one that ends the exchange.
+    await request.receive()
+    # The future's callbacks may block, so they run off the event loop.
+    await in_thread(hung_up.set_result, None)
 
 
 def _chunks(request: Request, loop: asyncio.AbstractEventLoop) -> Iterator[bytes]:

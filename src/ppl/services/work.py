@@ -7,6 +7,7 @@ workers, comes last. A dry run, or a missing confirmation, rolls the transaction
 
 import contextlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,8 @@ class Work:
     # Where the request came from, for limiting password guesses.
     address: str = ""
     progress: Progress = silent
+    # Completes when the client hangs up. A change goes on regardless, but a trial ends.
+    hung_up: Future[None] = field(default_factory=Future)
     mode: Mode = Mode.REAL
     dry_run: bool = False
     # A yes to any question, and a yes to the one question with this fingerprint.
@@ -54,7 +57,7 @@ class Work:
     def rehearsal(self) -> "Work":
         """Work that will be rolled back. Its uploads are kept, since an approval will need them."""
         work = Work(workspace=self.workspace, trace_id=self.trace_id, mode=Mode.REHEARSAL)
-        work.progress, work.db, work.kept = self.progress, self.db, self.kept
+        work.progress, work.hung_up, work.db, work.kept = self.progress, self.hung_up, self.db, self.kept
         if self.proposal_id:
             work.proposal_id, work.locks = self.proposal_id, dict(self.locks)
         return work

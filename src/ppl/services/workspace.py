@@ -31,6 +31,8 @@ class Workspace:
         self.node = NodeState(home.node, self.blobs.path)
         self.gateway = Gateway(home, gateway)
         self.rollouts = Rollouts(home, self.database, self.gateway, self.vault)
+        # The ids of the trials that are running. Each has one worker on the runtime `local`.
+        self.trials: set[str] = set()
         self.logins = Throttle()
         self._add_defaults()
 

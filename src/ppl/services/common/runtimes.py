@@ -2,6 +2,7 @@
 
 from sqlalchemy import func, select
 
+from ppl.errors import PplError
 from ppl.services.context import Context
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
 
@@ -9,8 +10,23 @@ LOCAL_RUNTIME = "local"
 
 
 def load(ctx: Context, runtime: Runtime, *, but_endpoint: str = "") -> tuple[int, int]:
-    """How many deployments are live on it, and how many workers they have."""
+    """How many deployments are live on it, and how many workers they and any trials have."""
     totals = select(func.count(), func.coalesce(func.sum(Deployment.workers), 0)).join(Endpoint)
     there = (Endpoint.runtime_id == runtime.id, Endpoint.id != but_endpoint, Deployment.status.in_(LIVE))
     deployments, workers = ctx.db.execute(totals.where(*there)).one()
-    return deployments, int(workers)
+    trials = len(ctx.workspace.trials) if runtime.name == LOCAL_RUNTIME else 0
+    return deployments, int(workers) + trials
+
+
+def require_room(
+    ctx: Context, runtime: Runtime, subject: str, workers: int, *, but_endpoint: str = ""
+) -> None:
+    _, others = load(ctx, runtime, but_endpoint=but_endpoint)
+    if runtime.max_workers is not None and others + workers > runtime.max_workers:
+        raise PplError(
+            "deploy_failed",
+            f"{subject} needs {workers} worker{'s' * (workers != 1)}, and {runtime.name} has room for"
+            f" {max(runtime.max_workers - others, 0)} (max_workers is {runtime.max_workers}).",
+            detail=f"A component that is being run or tested counts as a worker on {LOCAL_RUNTIME}.",
+            suggestion=f"ppl deployment list --runtime {runtime.id} --status running",
+        )

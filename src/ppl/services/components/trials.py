@@ -1,37 +1,33 @@
 """Running a folder's code with no version and no backend: `component run`, and its tests."""
 
-import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
 
 from ppl.access.seals import Effect
 from ppl.api import component as api
-from ppl.api.backend import SETUP_SECONDS
 from ppl.api.calls import CallResult, null
 from ppl.build.build import Build
 from ppl.errors import PplError
 from ppl.formats.comparison import compare
 from ppl.formats.model import Case, Manifest
 from ppl.graph.problem import unknown
-from ppl.runtime.logs import delete_log, read_log
 from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan
 from ppl.services import graphs, secret
 from ppl.services.common import lookup
 from ppl.services.common.runtimes import LOCAL_RUNTIME
 from ppl.services.components import worker_plans
 from ppl.services.components.packages import Package
+from ppl.services.components.trial_workers import running
 from ppl.services.context import Context, serves_slowly
 from ppl.store.assets import File, Secret
 from ppl.store.base import new_id
 from ppl.store.deployments import Runtime
-from ppl.suggestions import SeeDeployment, WithFlag
+from ppl.suggestions import WithFlag
 from ppl.typelang.literals import parse_literal
 from ppl.typelang.parse import parse_type
-
-_PRINTED_LINES = 20
 
 
 @serves_slowly(api.TEST)
@@ -62,7 +58,7 @@ def run(ctx: Context, request: api.Run) -> Callable[[], CallResult]:
     if ctx.work.dry_run:
         return lambda: CallResult(output=null(), output_type=", ".join(manifest.output_types))
     body = ctx.upload(request.upload).path.read_bytes() if request.upload else bytes(request.data)
-    with _running(ctx, plan):
+    with running(ctx, plan):
         output = _call(ctx, plan, build, body, raw=bool(request.upload))
     types = manifest.output_types
     output_type = types[0] if len(types) == 1 else f"({', '.join(types)})"
@@ -87,17 +83,12 @@ def run_cases(ctx: Context, package: Package, build: Build, secrets: Mapping[str
     for (parameters, paths), cases in itertools.groupby(
         build.cases, lambda case: (case.parameters, case.files)
     ):
-        try:
-            plan = _plan(ctx, package, build, parameters, secrets, {}, paths)
-            with _running(ctx, plan):
-                for case in cases:
-                    ctx.work.progress("step", f"Testing {case.name}")
-                    if fault := _fault(ctx, plan, build, case):
-                        failures[case.name] = fault
-        except PplError as error:
-            if error.code == "deploy_failed":
-                error.code = "test_failed"
-            raise
+        plan = _plan(ctx, package, build, parameters, secrets, {}, paths)
+        with running(ctx, plan, failing_as="test_failed"):
+            for case in cases:
+                ctx.work.progress("step", f"Testing {case.name}")
+                if fault := _fault(ctx, plan, build, case):
+                    failures[case.name] = fault
     if failures:
         raise PplError(
             "test_failed",
@@ -122,7 +113,7 @@ def _fault(ctx: Context, plan: DeploymentPlan, build: Build, case: Case) -> str 
     try:
         output = msgspec.json.decode(_call(ctx, plan, build, body))
     except PplError as error:
-        if error.code == "unavailable":
+        if error.code == "unavailable" or ctx.work.hung_up.done():
             raise
         said = f"{error.message}\n{error.detail}"
         return None if case.error is not None and case.error in said else said
@@ -148,25 +139,6 @@ def _call(ctx: Context, plan: DeploymentPlan, build: Build, body: bytes, *, raw:
         for reply in (replies if build.manifest.streaming else [replies])
     ]
     return msgspec.Raw(msgspec.json.encode(arrays if build.manifest.streaming else arrays[0]))
-
-
-@contextlib.contextmanager
-def _running(ctx: Context, plan: DeploymentPlan) -> Iterator[None]:
-    if plan.masked and any(not effect.proposable for effect in ctx.effects):
-        # The code is about to read a sealed secret, which no rollback takes back.
-        ctx.work.require_confirmation()
-    home = ctx.workspace.home
-    try:
-        with ctx.workspace.rollouts.trial(plan, SETUP_SECONDS, ctx.work.progress):
-            yield
-    except PplError as error:
-        if isinstance(error.suggestion, SeeDeployment):  # A trial is no deployment that could be looked up.
-            error.suggestion = WithFlag("--verbosity", "all")
-        raise
-    finally:
-        for line in read_log(home, plan.id, tail=_PRINTED_LINES):
-            ctx.work.progress("log", line.text)
-        delete_log(home, plan.id)
 
 
 def _plan(

@@ -17,7 +17,7 @@ from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments import endpoints
 from ppl.services.deployments.planning import Launch
 from ppl.store.backends import Backend
-from ppl.store.deployments import Deployment, Endpoint, Runtime
+from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
 
 
 @serves(api.DEPLOY)
@@ -31,15 +31,30 @@ def deploy(ctx: Context, request: api.Deploy) -> api.Deployed:
 def restart(ctx: Context, request: api.Restart) -> api.Deployed:
     backend, runtime = _place(ctx, request, "restart")
     return _start(
-        ctx, _again(ctx, endpoints.running(ctx, backend, runtime), runtime), request.timeout, "restart"
+        ctx, launch_like(ctx, endpoints.running(ctx, backend, runtime), runtime), request.timeout, "restart"
     )
 
 
 @serves(api.ROLLBACK)
 def rollback(ctx: Context, request: api.Rollback) -> api.Deployed:
+    """Also cancels a deploy that is under way, which is the only step back if no other is named."""
     backend, runtime = _place(ctx, request, "roll back")
     target = rollback_target(ctx, backend, runtime, request.to)
-    return _start(ctx, _again(ctx, target, runtime), request.timeout, "roll back to")
+    starting = endpoints.newest(ctx, backend, runtime, "deploying")
+    if starting and (
+        target.status in LIVE or not (starting.is_rollback and _runs(starting) == _runs(target))
+    ):
+        action = f"cancel the deploy of revision {starting.revision} of {backend.name}"
+        ctx.authorize(*endpoints.effects_of_changing(backend, runtime, action))
+        is_only_step = target.status in LIVE
+        cancelled = _stop(ctx, [starting])
+        ctx.warn(f"The deploy of revision {starting.revision} ({starting.id}) is cancelled.")
+        if target is starting:
+            return cancelled
+        if is_only_step:
+            url = endpoints.url_if_reachable(ctx, target.endpoint)
+            return extended(deployments.row(target), api.Deployed, url=url)
+    return _start(ctx, launch_like(ctx, target, runtime), request.timeout, "roll back to")
 
 
 @serves(api.UNDEPLOY)
@@ -53,18 +68,8 @@ def undeploy(ctx: Context, request: api.OnRuntime) -> api.Deployed:
         error = endpoints.not_deployed(backend, runtime)
         error.suggestion = f"ppl deployment list --backend {backend.id}"
         raise error
-    for deployment in live:
-        deployment.status = "tearing_down"
     uses.moved(ctx.db, uses.place(backend.id, runtime.id), f"{live[0].endpoint.name} was undeployed.")
-    result = extended(deployments.row(live[0]), api.Deployed)
-
-    def wait() -> None:
-        for deployment in live:
-            ctx.workspace.rollouts.tear_down(deployment.id).wait()
-        result.status = _reread(ctx, live[0]).status
-
-    ctx.then(wait)
-    return result
+    return _stop(ctx, live)
 
 
 def launch_of(ctx: Context, backend: Backend, runtime: Runtime, request: api.Deploy) -> Launch:
@@ -75,7 +80,7 @@ def launch_of(ctx: Context, backend: Backend, runtime: Runtime, request: api.Dep
         raise PplError(
             "usage", "Give --revision or --from, not both.", fields={"from": "not with --revision"}
         )
-    return _again(ctx, source_of(ctx, backend, request.source), runtime)
+    return launch_like(ctx, source_of(ctx, backend, request.source), runtime)
 
 
 def source_of(ctx: Context, backend: Backend, reference: str) -> Deployment:
@@ -87,6 +92,10 @@ def source_of(ctx: Context, backend: Backend, reference: str) -> Deployment:
 
 
 def rollback_target(ctx: Context, backend: Backend, runtime: Runtime, reference: str) -> Deployment:
+    """During a deploy this is what still runs, or the deploy itself if nothing does."""
+    starting = endpoints.newest(ctx, backend, runtime, "deploying")
+    if starting and (reference == starting.id or not (reference or starting.is_rollback)):
+        return endpoints.newest(ctx, backend, runtime, "running") or starting
     there = (Endpoint.backend_id == backend.id, Endpoint.runtime_id == runtime.id, Deployment.has_run)
     earlier = select(Deployment).join(Endpoint).where(*there).order_by(Deployment.seq.desc())
     listing = f"ppl deployment list --backend {backend.id} --runtime {runtime.id}"
@@ -99,7 +108,7 @@ def rollback_target(ctx: Context, backend: Backend, runtime: Runtime, reference:
     # A restart, or an earlier rollback, ran the same thing as its neighbour, and is no step back.
     passed_over = []
     for candidate in ctx.db.scalars(earlier):
-        ran = (candidate.revision, candidate.content_ids)
+        ran = _runs(candidate)
         if candidate.status == "running" or candidate.rolled_back_from:
             passed_over.append(ran)
         elif ran not in passed_over:
@@ -122,7 +131,7 @@ def _place(
     return backend, runtime
 
 
-def _again(ctx: Context, earlier: Deployment, runtime: Runtime) -> Launch:
+def launch_like(ctx: Context, earlier: Deployment, runtime: Runtime) -> Launch:
     return Launch(
         ctx, earlier.endpoint.backend, runtime, earlier.revision, earlier.graph, earlier.content_ids
     )
@@ -146,7 +155,7 @@ def _start(ctx: Context, launch: Launch, timeout: float, verb: str) -> api.Deplo
         if outcome.failure and not outcome.has_run:
             raise PplError.from_envelope(outcome.failure)
         if not outcome.has_run:
-            message = f"{outcome.endpoint.name} was undeployed before it was ready."
+            message = f"{outcome.endpoint.name} was cancelled or undeployed before it was ready."
             raise PplError("deploy_failed", message, suggestion=f"ppl deployment get {outcome.id}")
         if runtime.ray and (report := ctx.workspace.gateway.health().get(outcome.id)):
             ctx.warn(*report.warnings)
@@ -159,16 +168,33 @@ def _start(ctx: Context, launch: Launch, timeout: float, verb: str) -> api.Deplo
 def _joined(ctx: Context, launch: Launch) -> Deployment | None:
     """The same deploy, already under way. Another one under way is a conflict."""
     starting = endpoints.newest(ctx, launch.backend, launch.runtime, "deploying")
-    if starting is None or (
-        (starting.revision, starting.content_ids) == (launch.revision, launch.content_ids)
-        and not ctx.work.proposal_id
-    ):
+    if starting is None or (_runs(starting) == _runs(launch) and not ctx.work.proposal_id):
         return starting
+    cancel = f"ppl backend rollback {launch.backend.id} --runtime {launch.runtime.id} --to {starting.id}"
     raise PplError(
         "conflict",
         f"Revision {starting.revision} is still being deployed as {starting.endpoint.name}.",
+        detail=f"Wait for it, or cancel it while the old one serves on: {cancel}",
         suggestion=f"ppl deployment get {starting.id}",
     )
+
+
+def _runs(what: Deployment | Launch) -> tuple[int, dict[str, str]]:
+    return what.revision, what.content_ids
+
+
+def _stop(ctx: Context, live: list[Deployment]) -> api.Deployed:
+    for deployment in live:
+        deployment.status = "tearing_down"
+    result = extended(deployments.row(live[0]), api.Deployed)
+
+    def wait() -> None:
+        for deployment in live:
+            ctx.workspace.rollouts.tear_down(deployment.id).wait()
+        result.status = _reread(ctx, live[0]).status
+
+    ctx.then(wait)
+    return result
 
 
 def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
@@ -185,27 +211,17 @@ def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
         created_by=ctx.caller.user,
     )
     plan = launch.plan(deployment.id)
-    _require_room(ctx, launch, deployment.endpoint)
+    limits.WORKERS.check(launch.workers, "The graph")
+    # What it replaces does not count, or a full runtime could never be redeployed.
+    runtimes.require_room(
+        ctx, launch.runtime, "The graph", launch.workers, but_endpoint=deployment.endpoint.id
+    )
     deployment.encrypted_plan = ctx.workspace.vault.encrypt(msgspec.json.encode(plan))
     deployment.caches = sorted({vertex.worker.cache for vertex in plan.vertices if vertex.worker})
     ctx.db.add(deployment)
     ctx.db.flush()
     uses.record(ctx.db, deployment.id, launch.used_ids)
     return deployment
-
-
-def _require_room(ctx: Context, launch: Launch, endpoint: Endpoint) -> None:
-    limits.WORKERS.check(launch.workers, "The graph")
-    runtime = launch.runtime
-    # What it replaces does not count, or a full runtime could never be redeployed.
-    _, others = runtimes.load(ctx, runtime, but_endpoint=endpoint.id)
-    if runtime.max_workers is not None and others + launch.workers > runtime.max_workers:
-        raise PplError(
-            "deploy_failed",
-            f"The graph needs {launch.workers} workers, and {runtime.name} has room for"
-            f" {max(runtime.max_workers - others, 0)} (max_workers is {runtime.max_workers}).",
-            suggestion=f"ppl deployment list --runtime {runtime.id} --status running",
-        )
 
 
 def _changes(ctx: Context, current: Deployment | None, launch: Launch) -> str:

@@ -71,6 +71,8 @@ def _preview_start(previewer: Previewer, request: endpoints.Placed, run: Callabl
     _note_place(previewer, backend, runtime)
     started = run()
     coming = ctx.db.scalars(select(Deployment).filter_by(id=started.id)).one()
+    if coming.status != "deploying":  # A rollback only cancelled a deploy.
+        return
     previewer.needed |= {*coming.content_ids, *uses.used_by(ctx.db, coming.id)}
     previewer.preview.graph, _ = graph_views.typed_view(ctx, coming.graph, backend.name)
     changes = diff(current.graph if current else Graph(), coming.graph)
