@@ -3,8 +3,10 @@
 import os
 import signal
 
+import psutil
+
 from harness import eventually, is_alive, post
-from scenes import call, chain, publish
+from scenes import call, chain, publish, release
 
 
 def test_service_goes_on_through_each_crash_and_a_stop_leaves_no_process(fresh):
@@ -52,3 +54,22 @@ def test_with_no_sandbox_everything_says_so_and_an_idle_server_exits(fresh):
     processes = fresh.processes()
     person("backend undeploy bare")
     eventually(lambda: not any(is_alive(process.pid) for process in processes))
+
+
+def test_a_deployment_follows_its_runtime_into_protection_and_out_again(fresh):
+    fresh.login()
+    person = fresh.person
+    person("runtime create staging --yes")
+    release(fresh, "shout")
+    url = chain(person, "moving", "shout", "--deploy", "--runtime", "staging")["url"]
+
+    def workers():
+        assert post(url, "a") == (200, "A")
+        return person("deployment get moving")["vertices"][0]["pids"]
+
+    for flag, is_in_production in [("--protected", True), ("--no-protected", False)]:
+        (before,) = workers()
+        person(f"runtime update staging {flag} --yes")
+        eventually(lambda old=before: workers() != [old] and not is_alive(old))
+        production = psutil.Process(person("server status")["gateway_pid"])
+        assert (production in psutil.Process(*workers()).parents()) == is_in_production

@@ -6,9 +6,8 @@ import pytest
 
 from ppl.errors import PplError
 from ppl.formats.model import Resources
-from ppl.runtime.capacity import Machine, require_room
+from ppl.runtime.capacity import Machine, Need, require_room
 from ppl.runtime.drivers.ray.address import are_same, canonical
-from ppl.runtime.plan import DeploymentPlan, VertexPlan, WorkerPlan
 
 
 @pytest.mark.parametrize(
@@ -56,26 +55,18 @@ def test_every_name_of_this_machine_is_one_host():
 
 
 def faults(*needs, reserved=True):
-    workers = [
-        WorkerPlan(digest="", lock="", cache="", replicas=count, resources=need) for count, need in needs
-    ]
-    vertices = [
-        VertexPlan(name=name, worker=worker, sources=[], input_types=[], output_types=[])
-        for name, worker in zip("ab", workers, strict=False)
-    ]
+    needs = [Need(name, resources, count) for name, (count, resources) in zip("ab", needs, strict=False)]
     offers = [Resources(cpu=4, memory=2**30), Resources(cpu=1, gpu=1, memory=2**30)]
     machines = [Machine(id="", name="", address="", resources=offer) for offer in offers]
     try:
-        require_room(
-            DeploymentPlan(id="", vertices=vertices, inputs={}, outputs={}), machines, "r", reserved=reserved
-        )
+        require_room(needs, machines, "r", reserved=reserved)
     except PplError as error:
         return error.fields
     return {}
 
 
 def test_what_does_not_fit_is_named():
-    assert faults((50, Resources(cpu=0.1)), (100, Resources())) == {}
+    assert faults((50, Resources(cpu=0.1)), (100, Resources(memory=2**20))) == {}
     assert faults((1, Resources(cpu=1, memory=2**31)), (1, Resources(cpu=2, gpu=1))) == {
         "a": "no node has the memory: 2,048Mi that a needs",
         "b": "no node has the cpu: 2, gpu: 1 that b needs",

@@ -6,6 +6,7 @@ import shlex
 import socket
 import subprocess
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 import psutil
@@ -15,6 +16,7 @@ from ppl import limits
 from ppl.errors import PplError
 from ppl.formats.model import Resources
 from ppl.runtime.plan import DeploymentPlan
+from ppl.runtime.policy import Policy
 
 _KINDS = Resources.__struct_fields__
 
@@ -35,16 +37,28 @@ def this_machine() -> Machine:
     return Machine(id="local", name=socket.gethostname(), address="127.0.0.1", resources=resources, gpus=gpus)
 
 
-def asks_for_resources(plan: DeploymentPlan) -> bool:
-    return any(need != Resources() for _, need, _ in _needs(plan))
+class Need(NamedTuple):
+    vertex: str
+    # For each replica.
+    resources: Resources
+    replicas: int
 
 
-def require_room(plan: DeploymentPlan, machines: Sequence[Machine], runtime: str, *, reserved: bool) -> None:
+def needs_of(plan: DeploymentPlan, policy: Policy) -> list[Need]:
+    """Those of the vertices that ask for any resources."""
+    return [
+        Need(each.name, each.worker.resources, policy.replicas.get(each.name, 1))
+        for each in plan.vertices
+        if each.worker and each.worker.resources != Resources()
+    ]
+
+
+def require_room(needs: list[Need], machines: Sequence[Machine], runtime: str, *, reserved: bool) -> None:
     """Each replica must fit on one machine. Where resources are `reserved`, all must fit at once too."""
     offers = [machine.resources for machine in machines]
-    faults = dict(_oversized(plan, offers))
+    faults = dict(_oversized(needs, offers))
     if reserved and not faults:
-        faults = dict(_overbooked(plan, offers))
+        faults = dict(_overbooked(needs, offers))
     if faults:
         raise PplError(
             "deploy_failed",
@@ -57,8 +71,8 @@ def require_room(plan: DeploymentPlan, machines: Sequence[Machine], runtime: str
         )
 
 
-def _oversized(plan: DeploymentPlan, offers: list[Resources]) -> Iterator[tuple[str, str]]:
-    for name, need, _ in _needs(plan):
+def _oversized(needs: list[Need], offers: list[Resources]) -> Iterator[tuple[str, str]]:
+    for name, need, _ in needs:
         if not any(_copies(need, offer) for offer in offers):
             lacking = {
                 kind: getattr(need, kind)
@@ -71,12 +85,12 @@ def _oversized(plan: DeploymentPlan, offers: list[Resources]) -> Iterator[tuple[
             )
 
 
-def _overbooked(plan: DeploymentPlan, offers: list[Resources]) -> Iterator[tuple[str, str]]:
-    for name, need, replicas in _needs(plan):
+def _overbooked(needs: list[Need], offers: list[Resources]) -> Iterator[tuple[str, str]]:
+    for name, need, replicas in needs:
         if (room := sum(_copies(need, offer) for offer in offers)) < replicas:
             yield name, f"{name} has {replicas} replicas of {describe(need)} each, and the nodes hold {room}"
     for kind in _KINDS:
-        wanted = round(sum(getattr(need, kind) * replicas for _, need, replicas in _needs(plan)), 4)
+        wanted = round(sum(getattr(need, kind) * replicas for _, need, replicas in needs), 4)
         if wanted > (total := sum(getattr(offer, kind) for offer in offers)):
             yield (
                 kind,
@@ -84,13 +98,9 @@ def _overbooked(plan: DeploymentPlan, offers: list[Resources]) -> Iterator[tuple
             )
 
 
-def _needs(plan: DeploymentPlan) -> list[tuple[str, Resources, int]]:
-    return [(each.name, each.worker.resources, each.worker.replicas) for each in plan.vertices if each.worker]
-
-
 def _copies(need: Resources, offer: Resources) -> int:
     pairs = zip(msgspec.structs.astuple(need), msgspec.structs.astuple(offer), strict=True)
-    return min((int(round(has / wants, 6)) for wants, has in pairs if wants), default=limits.WORKERS.value)
+    return min(int(round(has / wants, 6)) for wants, has in pairs if wants)
 
 
 def describe(resources: Resources) -> str:

@@ -20,7 +20,6 @@ class WorkerPlan(WorkerSettings, frozen=True, kw_only=True):
     cache: str
     # By config key, where the worker finds the read-only path. None is an optional file left unbound.
     files: dict[str, BoundFile | None] = {}
-    replicas: int = 1
 
 
 class VertexPlan(Struct, kw_only=True):

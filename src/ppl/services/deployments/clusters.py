@@ -11,7 +11,6 @@ from ppl.home import Home
 from ppl.runtime import capacity
 from ppl.runtime.drivers.ray.address import are_same
 from ppl.runtime.drivers.ray.survey import Cluster, survey
-from ppl.runtime.plan import DeploymentPlan
 from ppl.store.deployments import Runtime
 
 _AT_ONCE = 8
@@ -59,11 +58,13 @@ def require_other_cluster(home: Home, runtime: Runtime, rivals: Sequence[Runtime
     return own
 
 
-def require_ready(home: Home, plan: DeploymentPlan, runtime: Runtime, rivals: Sequence[Runtime]) -> None:
+def require_ready(
+    home: Home, needs: list[capacity.Need], runtime: Runtime, rivals: Sequence[Runtime]
+) -> None:
     """Refuse at once a deploy that could only wait for its timeout."""
     if not runtime.ray:
-        if capacity.asks_for_resources(plan):
-            capacity.require_room(plan, [capacity.this_machine()], runtime.name, reserved=False)
+        if needs:
+            capacity.require_room(needs, [capacity.this_machine()], runtime.name, reserved=False)
         return
     try:
         cluster = require_other_cluster(home, runtime, rivals)
@@ -73,7 +74,7 @@ def require_ready(home: Home, plan: DeploymentPlan, runtime: Runtime, rivals: Se
         if not cluster.working_nodes:
             message = f"No node of the Ray cluster at {runtime.ray} offers any cpu."
             raise PplError("deploy_failed", message, suggestion=f"ppl node list --runtime {runtime.id}")
-        capacity.require_room(plan, cluster.working_nodes, runtime.name, reserved=True)
+        capacity.require_room(needs, cluster.working_nodes, runtime.name, reserved=True)
     except PplError as error:
         if error.code == "unavailable":
             error.code = "deploy_failed"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-import msgspec
 from sqlalchemy import select
 
 from ppl.errors import PplError
@@ -116,8 +115,7 @@ class Launch:
         else:
             cache = draft_cache(self.runtime.id, self.backend.team_id, version.component.name)
         files = {slot: self._files[file_id] for slot, file_id in vertex.files.items()}
-        plan = worker_plan(content.manifest, content.digest, content.lock, cache, files)
-        return msgspec.structs.replace(plan, replicas=effective_replicas(vertex, self.runtime.id))
+        return worker_plan(content.manifest, content.digest, content.lock, cache, files)
 
     def _secrets_of(self, vertex: Vertex) -> Iterator[tuple[str, str]]:
         return graphs.secrets_on(self.runtime.id, vertex, self._signatures)

@@ -13,6 +13,7 @@ from sqlalchemy import select
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.progress import Progress, silent
+from ppl.runtime.capacity import needs_of
 from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.reports import Lane
@@ -154,7 +155,7 @@ class Rollouts:
             rivals = clusters.rivals_of(db, runtime, protected=runtime.protected)
         try:
             if deployment.status == "deploying":
-                clusters.require_ready(self._home, plan, runtime, rivals)
+                clusters.require_ready(self._home, needs_of(plan, policy), runtime, rivals)
             lane = lane_of(runtime.protected)
             start = partial(self._gateway.start, plan, deployment.setup_timeout, progress, policy, lane)
             self._start_through_crashes(start, lane)
