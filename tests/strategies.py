@@ -1,6 +1,7 @@
 """Hypothesis strategies for types, and for the values of a type in Python form."""
 
 from base64 import b64decode
+from datetime import UTC
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -10,11 +11,12 @@ from ppl.typelang.catalogue import (
     IMAGE,
     INTEGER_RANGES,
     TENSOR,
+    is_array,
     is_maybe,
     structure_of,
 )
 from ppl.typelang.shapes import look_alike
-from ppl.typelang.types import Atom, List, Named, Record, Tuple, Union, Var, record, union
+from ppl.typelang.types import Atom, Enum, List, Map, Named, Record, Tuple, Union, Var, enum, record, union
 
 PNG = b64decode(CATALOGUE["Image"].example)
 
@@ -23,10 +25,12 @@ seeded = settings(
 )
 
 _GROUND = [entry.type for entry in CATALOGUE.values() if not entry.parameters]
-_GENERIC = [entry.name for entry in CATALOGUE.values() if entry.parameters]
+_GENERIC = [entry.name for entry in CATALOGUE.values() if entry.parameters and entry.name != "Array"]
+_GROUND += [Named("Array", (Atom(name),)) for name in ("Float", "Int64")]
 _CHARACTERS = st.sampled_from("ab01 \n\"'\\,:{[(|ü語🙂")
 _TEXT = st.text(_CHARACTERS, max_size=6)
 _ATOMS = {
+    "Null": st.none(),
     "Bool": st.booleans(),
     "Char": _CHARACTERS,
     "String": _TEXT,
@@ -34,16 +38,19 @@ _ATOMS = {
     "Float": st.floats(allow_nan=False, allow_infinity=False, width=32),
     "Double": st.floats(allow_nan=False, allow_infinity=False),
 } | {name: st.integers(low, high) for name, (low, high) in INTEGER_RANGES.items()}
+_MOMENTS = {"Date": st.dates(), "Time": st.times(), "DateTime": st.datetimes(timezones=st.just(UTC))}
 
 
 def types(variables=False):
     leaves = _GROUND + ([Var("t"), Var("u"), Var("item_2")] * 2 if variables else [])
     return st.recursive(
-        st.sampled_from(leaves),
+        st.sampled_from(leaves) | st.lists(_TEXT | st.integers(-2, 2) | st.booleans(), min_size=1).map(enum),
         lambda inner: st.one_of(
             inner.map(List),
+            inner.map(Map),
             st.lists(inner, max_size=3).map(lambda items: Tuple(tuple(items))),
             st.dictionaries(_TEXT, inner, max_size=3).map(record),
+            st.dictionaries(_TEXT, inner, max_size=3).map(lambda fields: record(fields, list(fields)[::2])),
             st.lists(inner, min_size=2, max_size=3).map(union),
             st.builds(Named, st.sampled_from(_GENERIC), st.tuples(inner)),
         ),
@@ -61,9 +68,19 @@ def values(type_):
         case Tuple(items):
             return st.tuples(*map(values, items))
         case Record(fields):
-            return st.fixed_dictionaries({name: values(part) for name, part in fields})
+            parts = {name: values(part) for name, part in fields}
+            optional = {name: parts.pop(name) for name in sorted(type_.optional)}
+            return st.fixed_dictionaries(parts, optional=optional)
+        case Map(item):
+            return st.dictionaries(_TEXT, values(item), max_size=3)
+        case Enum():
+            return st.sampled_from(type_.values)
         case Union(members):
             return st.one_of(*map(values, members))
+    if type_.name in _MOMENTS:
+        return _MOMENTS[type_.name].map(lambda moment: moment.isoformat())
+    if is_array(type_):
+        return values(structure_of(type_)).flatmap(lambda row: st.sampled_from([row, [row, row]]))
     if type_ == IMAGE:
         return st.just(PNG)
     if type_ == TENSOR:

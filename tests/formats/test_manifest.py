@@ -151,3 +151,12 @@ def test_limits(text):
 )
 def test_slug(display_name, name):
     assert slug(display_name) == name
+
+
+def test_maps_enums_and_optional_fields_need_no_quotes_in_yaml():
+    text = (
+        'name: x\nworker:\n  input_type: {size?: Enum<s, m>, "why?": Map<Date>}\n  output_type: Enum<a, b>\n'
+    )
+    manifest = parse_manifest(text.encode())
+    assert manifest.input_types == ['{size?: Enum<"m", "s">, "why?": Map<Date>}']
+    assert manifest.output_types == ['Enum<"a", "b">']

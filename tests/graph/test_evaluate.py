@@ -18,6 +18,7 @@ def test_pack_pick_and_constant():
     assert packed == {"z": True, "a": "c"}
     assert run("pick", {"field": "1"}, ["(Bool, Char)"], "Char", (True, "c")) == "c"
     assert run("pick", {"field": "1"}, ['{"1": Char}'], "Char", {"1": "c"}) == "c"
+    assert run("pick", {"field": "a"}, ["{a?: Char}"], "Maybe<Char>", {}) is None
     assert run("constant", {"type": "(Bytes,)", "value": ["aGk="]}, [], "(Bytes,)") == (b"hi",)
 
 
@@ -40,6 +41,15 @@ def test_pack_pick_and_constant():
         ("[Maybe<Int64>]", "[Maybe<String>]", [None, 1], [None, "1"]),
         ("[Bool | Int64]", "[String]", [True, 1], ["true", "1"]),
         ("(Int64, [Char])", "(String, [String])", (1, ["c"]), ("1", ["c"])),
+        ("Enum<a, 1>", "String", 1, "1"),
+        ("String", "Enum<a, b>", "a", "a"),
+        ("String", "Date", "2024-05-17", "2024-05-17"),
+        ("Map<Int64>", "{a: String, b?: Double}", {"a": 1}, {"a": "1"}),
+        ("{a: Int64, b?: Bool}", "Map<String>", {"a": 1}, {"a": "1"}),
+        ("{a?: Int64}", "{a: Double, b?: Bool}", {"a": 1}, {"a": 1.0}),
+        ("Array<Int64>", "[[Double]]", [[1]], [[1.0]]),
+        ("Embedding", "Array<Double>", [0.5], [0.5]),
+        ("t", "Map<String>", {"a": 1}, {"a": "1"}),
         ("t", "[{n: String}]", [{"n": 1}, {"n": "a"}], [{"n": "1"}, {"n": "a"}]),
         ("t", "Maybe<(Int64, Bool)>", ["1", True], (1, True)),
     ],
@@ -54,6 +64,8 @@ def test_conversions(source, target, value, result):
     [
         ("[Int64]", "[UInt32]", [1, -1], r"at \[1\].*outside"),
         ("Double", "Int64", 1.5, "not a whole number"),
+        ("String", "Enum<a, b>", "c", "expected Enum"),
+        ("Map<Bool>", "{a: Bool}", {"b": True}, "missing 'a'; unknown 'b'"),
         ("Double", "Float", 1e300, "not a finite number"),
         ("String", "Double", "nan", "expected Double"),
         ("Bytes", "String", b"\xff", "not UTF-8"),

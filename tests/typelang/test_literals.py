@@ -77,6 +77,13 @@ def test_a_wrong_literal_names_its_fault(text, type_, said):
         (["no", "true"], "[Bool]", [False, True]),
         (["", "~", "null", Quoted("null"), Quoted("")], "[Maybe<String>]", [None, None, None, "null", ""]),
         (["1", Quoted("1")], "[Int64 | String]", [1, "1"]),
+        (["1", Quoted("1"), "no", "yes"], '[Enum<1, "1", "no", true>]', [1, "1", "no", True]),
+        ({"a": {"k": "010"}}, "{a: Map<String>, b?: Bool}", {"a": {"k": "010"}}),
+        (
+            ["2024-05-17", "~", "[[1], [2]]"],
+            "(Date, Null, Array<Float>)",
+            ["2024-05-17", None, [[1.0], [2.0]]],
+        ),
         ({"size": "(3, 4)"}, "{size: (Int32, Double)}", {"size": [3, 4.0]}),
     ],
 )

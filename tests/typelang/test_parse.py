@@ -22,6 +22,10 @@ from ppl.typelang.shapes import from_shape, to_shape
         ('{"größe": Int64, "first name": t}', '{"first name": t, größe: Int64}'),
         ("String | (Int64 | String)", "Int64 | String"),
         ("Maybe<Rectangle<Double>>", "Maybe<Rectangle<Double>>"),
+        ('{b ? : Map<t>, "a b"?: Date, Enum: Null}', '{Enum: Null, "a b"?: Date, b?: Map<t>}'),
+        ('Enum<small, "x large", 10, 2, true, "2", small>', 'Enum<true, 2, 10, "2", "small", "x large">'),
+        # These were variables before the types of the same names existed.
+        ("(date, time, datetime, map, enum)", "(date, time, datetime, map, enum)"),
     ],
 )
 def test_each_spelling_has_one_canonical_text(text, canonical):
@@ -44,6 +48,9 @@ def test_each_spelling_has_one_canonical_text(text, canonical):
         ("{a-b: Bool}", "needs double quotes"),
         ('{"\\ud800": Bool}', "not a valid JSON string"),
         ('{"a: Bool}', "column 2, a quote is never closed"),
+        ("Map<String, Bool>", "Map is written as Map<t>"),
+        ("Enum<a-b>", "the value 'a-b' needs double quotes"),
+        ("Enum<>", "'>' is not expected"),
         ("[String", "column 8, it ends too early"),
         ("", "it ends too early"),
         ("String String", "column 8, 'String' is not expected"),
@@ -76,7 +83,11 @@ def test_text_and_shape_give_the_type_back(type_):
 
 
 @strategies.seeded
-@given(st.lists(st.sampled_from([*'[](){}<>|,:" \\\0é\ud800', "t", "Maybe", "Bool"])).map("".join))
+@given(
+    st.lists(st.sampled_from([*'[](){}<>|,:?" \\\0é\ud800', "t", "Enum", "Map", "Maybe", "Bool"])).map(
+        "".join
+    )
+)
 def test_any_text_parses_or_is_refused(text):
     with suppress(PplError):
         type_ = parse_type(text)

@@ -1,3 +1,4 @@
+import datetime
 import enum
 import io
 import json
@@ -5,6 +6,7 @@ import subprocess
 import sys
 from collections import OrderedDict, namedtuple
 
+import jsonschema
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,6 +14,8 @@ from PIL import Image
 
 import strategies
 from ppl.typelang.catalogue import CATALOGUE, image_media_type
+from ppl.typelang.faults import faults
+from ppl.typelang.json_schema import json_schema
 from ppl.typelang.parse import parse_type
 from ppl.typelang.shapes import is_binary, look_alike
 from ppl.typelang.types import DOUBLE, substitute
@@ -28,6 +32,10 @@ Colour = enum.Enum("Colour", {"RED": "red"}, type=str)
         ("[Double]", [1.7e308] * 20, [1.7e308] * 20),
         ("(Bytes, Maybe<Char>)", ["aG\nk=", None], (b"hi", None)),
         ("UInt64", 2**64 - 1, 2**64 - 1),
+        ("{a?: Bytes, b?: Null}", {"b": None}, {"b": None}),
+        ("Map<Bytes>", {"": "aGk="}, {"": b"hi"}),
+        ("Array<Float>", [[1], [2]], [[1.0], [2.0]]),
+        ("DateTime", "2024-02-29 09:30:00.123456789+0530", "2024-02-29 09:30:00.123456789+0530"),
         ("t", {"a": [1, None]}, {"a": [1, None]}),
     ],
 )
@@ -46,6 +54,8 @@ def test_json_becomes_python(type_, given_, result):
         ("[[Int64]]", np.arange(4).reshape(2, 2), [[0, 1], [2, 3]]),
         ("[Double]", [np.float64(1)] * 20, [1.0] * 20),
         ("Embedding", np.zeros(20, dtype="float32"), [0.0] * 20),
+        ("Array<Int32>", np.ones((2, 1), int), [[1], [1]]),
+        ("(Date, Enum<red>)", (datetime.date(2024, 5, 17), Colour.RED), ("2024-05-17", "red")),
         ("Tensor", np.ones((2, 1)), {"shape": [2, 1], "data": [1.0, 1.0]}),
         ("[Bytes]", (bytearray(b"a"), memoryview(b"b")), [b"a", b"b"]),
         ("{red: String}", OrderedDict({Colour.RED: Colour.RED}), {"red": "red"}),
@@ -84,6 +94,16 @@ def test_what_a_component_returns_becomes_plain(type_, given_, result):
             "at [1].score: expected Double, found 'high'",
         ),
         ("Point<Int64>", {"x": 1, "z": 2}, "missing 'y'; unknown 'z'"),
+        ("{a: Bool, b?: Bool}", {"c": 1}, "(missing 'a'; unknown 'c')"),
+        ("Map<Bool>", {"a b": 1}, 'at ."a b": expected Bool'),
+        ("Map<Bool>", {1: True}, "expected String, found 1"),
+        ("Enum<1, a>", True, 'expected Enum<1, "a">, found True'),
+        ("Enum<1, a>", [], "found []"),
+        ("Date", "2023-02-29", "the calendar or the clock has no such value"),
+        ("Time", "9:30", "not in ISO 8601, like 09:30:00"),
+        ("Array<Float>", [[1], [1, 2]], "its rows differ in length"),
+        ("Array<Float>", [[1], [[1]]], "its rows differ in length"),
+        ("Array<Float>", [[1], ["a"]], "at [1][0]: expected Float"),
         ("Bool | [Int64]", "a", "expected Bool | [Int64]"),
         ("Bool | [Int64]", ["a"], "at [0]: expected Int64"),
         ("Tensor", {"shape": [3], "data": [1]}, "its shape does not describe 1 numbers"),
@@ -134,6 +154,13 @@ def test_every_example_in_the_catalogue_is_valid():
         ("Int64 | String | Bool", None),
         ("[Int64] | [String]", None),
         ("{a: Bool} | {b: Bool}", None),
+        ("{kind: Enum<cat>, n?: Bool} | {kind: Enum<dog>}", None),
+        ("Enum<a> | Int64 | Map<Bool> | {a: Char}", None),
+        ("Enum<a> | Date", ("Date", "Enum<a>")),
+        ("{a?: Bool} | {b?: Bool}", ("{a?: Bool}", "{b?: Bool}")),
+        ("Map<Bool> | {a: Bool}", ("Map<Bool>", "{a: Bool}")),
+        ("Array<Float> | [[Int64]]", ("Array<Float>", "[[Int64]]")),
+        ("Maybe<Bool> | Null", ("Maybe<Bool>", "Null")),
         ("Int64 | Double", ("Double", "Int64")),
         ("{a: [Image | String]}", ("Image", "String")),
         ("[Bool] | (Bool, Bool)", ("(Bool, Bool)", "[Bool]")),
@@ -153,6 +180,36 @@ def test_a_valid_value_survives_json(case):
     written = to_json(type_)(value)
     assert json.loads(json.dumps(written)) == written
     assert repr(from_json(type_)(written)) == repr(value)
+    jsonschema.validate(written, json_schema(type_))
+    assert faults(type_, written) == {}
+
+
+@strategies.seeded
+@given(strategies.types(), strategies.typed_values())
+def test_what_a_check_refuses_has_a_fault_and_what_it_takes_passes_the_schema(type_, other):
+    written = to_json(other[0])(other[1])
+    try:
+        from_json(type_)(written)
+    except ValueMismatch:
+        assert faults(type_, written)
+    else:
+        jsonschema.validate(written, json_schema(type_))
+
+
+def test_every_fault_is_listed_as_json_spells_it():
+    pet = "{kind: Enum<cat>, lives: Int32} | {kind: Enum<dog>}"
+    type_ = parse_type(f"{{items: [{{n: Int64}}], name: String, note?: Maybe<Char>, pet: {pet}}}")
+    body = {"items": [{"n": None}, {"n": 1}, {"n": True}], "note": "ab", "pet": {"kind": "cat"}, "x y": 1}
+    assert faults(type_, body) == {
+        "items[0].n": "expected Int64, found null",
+        "items[2].n": "expected Int64, found true",
+        "name": "missing",
+        "note": 'expected Maybe<Char>, found "ab" (not one character)',
+        "pet.lives": "missing",
+        '"x y"': "unknown field",
+    }
+    assert faults(parse_type("Bool"), [1]) == {"body": "expected Bool, found a list of 1"}
+    assert len(faults(parse_type("[Bool]"), [1] * 5000)) == 100
 
 
 def test_what_workers_and_the_gateway_load_needs_no_installed_package():
@@ -165,5 +222,5 @@ print(*sorted(name for name in sys.modules if name.startswith("ppl.")))
 import ppl.graph.evaluate
 """
     done = subprocess.run([sys.executable, "-IS", "-c", code], capture_output=True, text=True, check=True)
-    modules = ["", ".catalogue", ".shapes", ".types", ".values"]
+    modules = ["", ".catalogue", ".scalars", ".shapes", ".types", ".values"]
     assert done.stdout.split() == [f"ppl.typelang{name}" for name in modules]

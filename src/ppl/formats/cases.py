@@ -13,7 +13,7 @@ from ppl.formats.yaml_reader import read_yaml
 from ppl.typelang.catalogue import structure_of
 from ppl.typelang.literals import Quoted, from_scalars
 from ppl.typelang.parse import parse_type
-from ppl.typelang.types import BYTES, List, Named, Record, Tuple, Type, Union
+from ppl.typelang.types import BYTES, List, Map, Named, Record, Tuple, Type, Union
 
 FILE = "tests.yml"
 
@@ -113,6 +113,8 @@ class _CaseReader:
                 return self._with_files(tree, structure_of(type_))
             case List(item), list():
                 return [self._with_files(each, item) for each in tree]
+            case Map(item), dict():
+                return {key: self._with_files(each, item) for key, each in tree.items()}
             case Tuple(items), list() if len(items) == len(tree):
                 return [self._with_files(each, item) for each, item in zip(tree, items, strict=True)]
             case Record(fields), dict():

@@ -20,6 +20,8 @@ _EMPTY = ("", "~", "null", "Null", "NULL")
 class LinedDict(dict[str, Any]):
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
+        # The keys that were written in quotes.
+        self.quoted: set[str] = set()
 
 
 class LinedList(list[Any]):

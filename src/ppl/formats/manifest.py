@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ppl.formats import quantities, schemas
-from ppl.formats.document import Node, nearest
+from ppl.formats.document import LinedDict, Node, nearest
 from ppl.formats.model import FILE_TYPES, FileSlot, Manifest, Parameter, Resources, slug
 from ppl.formats.yaml_reader import read_yaml
 from ppl.typelang.literals import from_scalars
@@ -111,12 +111,18 @@ def _type_text(tree: Any) -> str:
     """YAML takes an unquoted [Double] or {x: Double} for its own, and splits an (A, B) inside them."""
     if isinstance(tree, list):
         return f"[{', '.join(map(_type_text, tree))}]"
-    if isinstance(tree, dict):
+    if isinstance(tree, LinedDict):
         fields = (
-            f"{field_text(name)}: {_type_text(part)}" if part != "" else name for name, part in tree.items()
+            f"{_field_text(name, tree)}: {_type_text(part)}" if part != "" else name
+            for name, part in tree.items()
         )
         return f"{{{', '.join(fields)}}}"
     return str(tree)
+
+
+def _field_text(key: str, fields: LinedDict) -> str:
+    is_optional = key.endswith("?") and key not in fields.quoted
+    return f"{field_text(key[:-1])}?" if is_optional else field_text(key)
 
 
 def _parameter(name: str, node: Node) -> Parameter:

@@ -50,6 +50,8 @@ class Resources(Struct, frozen=True, kw_only=True):
 class WorkerSettings(Struct, frozen=True, kw_only=True):
     """How a component asks to be run. Its manifest states them, and its plan carries them to the gateway."""
 
+    # PATH.py:NAME inside a project. Empty for a folder with a component.yml, which runs its src/main.py.
+    entry: str = ""
     streaming: bool = False
     resources: Resources = Resources()
     concurrency: int = 1

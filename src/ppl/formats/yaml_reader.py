@@ -177,7 +177,10 @@ class _Composer:
             else:
                 entries[str.__str__(name)] = value
                 entries.lines[name] = _line(event)
+                if isinstance(name, Quoted):
+                    entries.quoted.add(name)
         for other in merged:
+            entries.quoted |= other.quoted
             for name in other:
                 entries.setdefault(name, other[name])
                 entries.lines.setdefault(name, other.lines[name])

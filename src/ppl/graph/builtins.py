@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ppl.errors import PplError
 from ppl.graph.model import Parameter, Signature, Signatures, Vertex
-from ppl.typelang.catalogue import is_maybe, structure_of
+from ppl.typelang.catalogue import is_maybe, maybe, structure_of
 from ppl.typelang.parse import parse_type
 from ppl.typelang.types import Named, Record, Tuple, Type
 
@@ -71,10 +71,10 @@ def packed_fields(vertex: Vertex) -> list[str]:
 
 
 def pickable(type_: Type) -> dict[str, Type]:
-    """What a pick can take from a value of this type, by its `field`."""
+    """What a pick can take from a value of this type, by its `field`. A field left out gives null."""
     match type_:
         case Record(fields):
-            return dict(fields)
+            return {name: maybe(part) if name in type_.optional else part for name, part in fields}
         case Tuple(items):
             return {str(index): item for index, item in enumerate(items)}
         case Named() if not is_maybe(type_):

@@ -5,17 +5,21 @@ from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
-from ppl.typelang.catalogue import IMAGE, INTEGER_RANGES, LARGEST_FLOATS, is_maybe, structure_of
+from ppl.typelang.catalogue import IMAGE, INTEGER_RANGES, LARGEST_FLOATS, is_array, is_maybe, structure_of
 from ppl.typelang.literals import read_scalar
+from ppl.typelang.shapes import overlap
 from ppl.typelang.types import (
     BOOL,
     BYTES,
     CHAR,
     DOUBLE,
     INT64,
+    NULL,
     STRING,
     Atom,
+    Enum,
     List,
+    Map,
     Named,
     Record,
     Tuple,
@@ -24,6 +28,7 @@ from ppl.typelang.types import (
     Var,
     members_of,
     record,
+    union,
 )
 from ppl.typelang.values import (
     Convert,
@@ -33,6 +38,7 @@ from ppl.typelang.values import (
     from_python,
     or_none,
     unchanged,
+    wrong_fields,
 )
 
 _ANY = Var("t")
@@ -52,21 +58,50 @@ def converter(source: Type, target: Type) -> Convert | None:
         case _, Named() if is_maybe(target):
             inner = converter(source.parts[0] if is_maybe(source) else source, target.parts[0])
             return inner and or_none(inner)
+        case Enum(), _:
+            return _from_enum(source, target)
         case (Named(), _) | (_, Named()):
             return _named(source, target)
         case Atom(), Atom():
             return _scalar(source, target)
+        case Atom(), Enum():
+            return from_python(target) if overlap(source, target) and source != BYTES else None
         case List(), List():
             item = converter(source.item, target.item)
             return item and (lambda value: convert_items(repeat(item), value))
         case Tuple(), Tuple() if len(source.items) == len(target.items):
             items = _each(source, target)
             return None if items is None else lambda value: tuple(convert_items(items, value))
-        case Record(), Record() if source.names == target.names:
-            parts = _each(source, target)
-            fields = dict(zip(source.names, parts or [], strict=False))
-            return None if parts is None else lambda value: convert_fields(fields, value)
+        case Map(), Map():
+            entry = converter(source.item, target.item)
+            return entry and (lambda value: convert_fields(dict.fromkeys(value, entry), value))
+        case Record(), Map():
+            return converter(source, record(dict.fromkeys(source.names, target.item), source.optional))
+        case Map(), Record():
+            return _fields(record(dict.fromkeys(target.names, source.item), target.names), target)
+        case Record(), Record() if target.allows(source.names):
+            return _fields(source, target)
     return None
+
+
+def _fields(source: Record, target: Record) -> Convert | None:
+    wanted = dict(target.fields)
+    fields = {name: way for name, part in source.fields if (way := converter(part, wanted[name]))}
+    if len(fields) < len(source.fields):
+        return None
+
+    def convert(value: Any) -> Any:
+        if not target.allows(value):
+            raise wrong_fields(target, value)
+        return convert_fields(fields, value)
+
+    return convert
+
+
+def _from_enum(source: Enum, target: Type) -> Convert | None:
+    if isinstance(target, Enum):
+        return from_python(target) if overlap(source, target) else None
+    return converter(union(_KINDS[type(value)] for value in source.values), target)
 
 
 def _each(source: Type, target: Type) -> list[Convert] | None:
@@ -78,6 +113,8 @@ def _named(source: Type, target: Type) -> Convert | None:
     if isinstance(source, Named) and is_maybe(source):
         present = converter(source.parts[0], target)
         return present and (lambda value: present(_not_none(value, target)))
+    if is_array(source) or is_array(target):
+        return _array(source, target)
     if isinstance(source, Named) and isinstance(target, Named) and source.name != target.name:
         return None
     if IMAGE in (source, target) and BYTES not in (source, target):
@@ -87,6 +124,24 @@ def _named(source: Type, target: Type) -> Convert | None:
         return inner
     check = from_python(target)
     return lambda value: check(inner(value))
+
+
+def _array(source: Type, target: Type) -> Convert | None:
+    """Arrays and nested lists convert by their items. The number of dimensions is checked on each value."""
+    sides = [_innermost(source), _innermost(target)]
+    if source in sides or target in sides or not (item := converter(*sides)):
+        return None
+    check = from_python(target)
+
+    def each(value: Any) -> Any:
+        return convert_items(repeat(each), value) if isinstance(value, list) else item(value)
+
+    return lambda value: check(each(value))
+
+
+def _innermost(type_: Type) -> Type:
+    inner = structure_of(type_) if isinstance(type_, Named) else type_
+    return _innermost(inner.item) if isinstance(inner, List) else type_
 
 
 def _not_none(value: Any, target: Type) -> Any:
@@ -113,6 +168,8 @@ def _scalar(source: Atom, target: Atom) -> Convert | None:
         except UnicodeDecodeError:
             raise ValueMismatch(target, value, "not UTF-8") from None
 
+    if NULL in (source, target):
+        return None
     if _is_number(source) and _is_number(target):
         return whole if target.name in INTEGER_RANGES else check
     if target == STRING:

@@ -1,11 +1,11 @@
 """The built-ins that map values one to one. The engine itself runs flatten, collect and filter."""
 
 from collections.abc import Callable, Mapping, Sequence
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from typing import Any
 
 from ppl.graph.conversions import converter
-from ppl.typelang.types import Tuple, Type
+from ppl.typelang.types import Record, Tuple, Type
 from ppl.typelang.values import from_json
 
 
@@ -21,6 +21,8 @@ def evaluator(
             return lambda *values: dict(zip(fields, values, strict=True))
         case "pack":
             return lambda *values: values
+        case "pick" if isinstance(input_types[0], Record) and config["field"] in input_types[0].optional:
+            return methodcaller("get", config["field"])
         case "pick":
             return itemgetter(int(config["field"]) if isinstance(input_types[0], Tuple) else config["field"])
         case "constant":

@@ -1,5 +1,7 @@
 """Every atomic and named type."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,6 +10,8 @@ from ppl.typelang.types import (
     BYTES,
     DOUBLE,
     FLOAT,
+    NULL,
+    STRING,
     UINT32,
     UINT64,
     Atom,
@@ -50,6 +54,7 @@ INTEGER_RANGES = {
 LARGEST_FLOATS = {"Float": 3.4028235e38, "Double": 1.7976931348623157e308}
 
 IMAGE, TENSOR = Named("Image"), Named("Tensor")
+DATE, TIME, DATE_TIME = Named("Date"), Named("Time"), Named("DateTime")
 
 _T = Var("t")
 _PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
@@ -67,7 +72,11 @@ _ENTRIES = (
     Entry("Double", "A finite 64-bit floating-point number.", 0.5),
     Entry("String", "Unicode text.", "hello"),
     Entry("Bytes", "Binary data, written as base64 in JSON.", "aGVsbG8="),
+    Entry("Null", "No value: None in Python and null in JSON.", None),
     Entry("Maybe", "A value, or nothing: None in Python and null in JSON.", None, _T, ("t",)),
+    Entry("Date", "A day of the calendar, as text in ISO 8601.", "2024-05-17", STRING),
+    Entry("Time", "A time of day, with or without an offset, as text in ISO 8601.", "09:30:00", STRING),
+    Entry("DateTime", "A date and a time, as text in ISO 8601.", "2024-05-17T09:30:00Z", STRING),
     Entry("Image", "An encoded picture, such as the content of a PNG or JPEG file.", _PIXEL, BYTES),
     Entry(
         "AudioFrame",
@@ -80,6 +89,13 @@ _ENTRIES = (
         "An array of any number of dimensions, with its data flat in row-major order.",
         {"shape": [2, 2], "data": [1.0, 2.0, 3.0, 4.0]},
         record({"shape": List(UINT64), "data": List(DOUBLE)}),
+    ),
+    Entry(
+        "Array",
+        "An array of one or more dimensions, as nested lists of equal lengths.",
+        [[1.0, 2.0], [3.0, 4.0]],
+        List(_T),
+        ("t",),
     ),
     Entry("Embedding", "A vector that stands for a text, picture or sound.", [0.25, -0.5], List(FLOAT)),
     Entry(
@@ -124,11 +140,20 @@ _IMAGE_SIGNATURES = {
 def structure_of(named: Named) -> Type:
     entry = CATALOGUE[named.name]
     assert entry.structure is not None
-    return substitute(entry.structure, dict(zip(entry.parameters, named.arguments, strict=True)))
+    return substitute(entry.structure, dict(zip(entry.parameters, named.arguments)))
 
 
 def is_maybe(type_: Type) -> bool:
     return isinstance(type_, Named) and type_.name == "Maybe"
+
+
+def is_array(type_: Type) -> bool:
+    """An Array's structure is that of one dimension. Its values may have more."""
+    return isinstance(type_, Named) and type_.name == "Array"
+
+
+def maybe(type_: Type) -> Type:
+    return type_ if is_maybe(type_) or type_ == NULL else Named("Maybe", (type_,))
 
 
 def image_media_type(data: bytes) -> str | None:

@@ -9,8 +9,23 @@ from itertools import repeat
 from typing import Any
 
 from ppl.errors import PplError
-from ppl.typelang.catalogue import INTEGER_RANGES, LARGEST_FLOATS, is_maybe, structure_of
-from ppl.typelang.types import BOOL, CHAR, STRING, Atom, List, Named, Record, Tuple, Type, Union, Var
+from ppl.typelang.catalogue import INTEGER_RANGES, LARGEST_FLOATS, is_array, is_maybe, structure_of
+from ppl.typelang.types import (
+    BOOL,
+    CHAR,
+    INT64,
+    STRING,
+    Atom,
+    Enum,
+    List,
+    Map,
+    Named,
+    Record,
+    Tuple,
+    Type,
+    Union,
+    Var,
+)
 from ppl.typelang.values import ValueMismatch, convert_fields, convert_items, from_json, to_json, wrong_fields
 
 
@@ -88,6 +103,10 @@ def _reported(read: Callable[[], Any], type_: Type) -> Any:
 def _takes_text(type_: Type) -> bool:
     if isinstance(type_, Union) or is_maybe(type_):
         return any(map(_takes_text, type_.parts))
+    if isinstance(type_, Enum):
+        return any(isinstance(value, str) for value in type_.values)
+    if isinstance(type_, Named):
+        return structure_of(type_) == STRING
     return type_ in (STRING, CHAR) or isinstance(type_, Var)
 
 
@@ -97,6 +116,10 @@ def _is_null(tree: Any) -> bool:
 
 def _read(tree: Any, type_: Type) -> Any:
     match type_, tree:
+        case Named(), [list(), *_] if is_array(type_):
+            return _read(tree, List(type_))
+        case Named(), str() if is_array(type_) and tree.lstrip().startswith("["):
+            return _read(_Reader(tree.strip(), type_).whole(), type_)
         case Named(), _:
             return None if is_maybe(type_) and _is_null(tree) else _read(tree, structure_of(type_))
         case Union(), _:
@@ -105,22 +128,41 @@ def _read(tree: Any, type_: Type) -> Any:
             return _guess(tree)
         case Atom("String" | "Char" | "Bytes"), str():
             return str(tree)
+        case Atom("Null"), _ if _is_null(tree):
+            return None
+        case Enum(), str():
+            return _read_choice(tree, type_)
         case _, _Text():
             raise ValueMismatch(type_, str(tree), "text in quotes")
         case Atom(), str():
             return read_scalar(tree, type_)
         case List(item), list():
             return convert_items(repeat(partial(_read, type_=item)), tree)
+        case Map(item), dict():
+            return convert_fields(dict.fromkeys(tree, partial(_read, type_=item)), tree)
         case Tuple(items), list() if len(items) == len(tree):
             return convert_items([partial(_read, type_=item) for item in items], tree)
         case Record(fields), dict():
-            if tree.keys() != set(type_.names):
+            if not type_.allows(tree):
                 raise wrong_fields(type_, tree)
             return convert_fields({name: partial(_read, type_=part) for name, part in fields}, tree)
-        case List() | Tuple() | Record(), str() if tree.lstrip()[:1] in _CLOSERS:
+        case List() | Map() | Tuple() | Record(), str() if tree.lstrip()[:1] in _CLOSERS:
             # YAML has no tuples: `(1, 2)` reaches here as one scalar.
             return _read(_Reader(tree.strip(), type_).whole(), type_)
     raise ValueMismatch(type_, tree)
+
+
+def _read_choice(text: str, type_: Enum) -> Any:
+    """Quotes choose text. Without them a number or a Bool comes first."""
+    readings: list[Any] = []
+    for atom in () if isinstance(text, _Text) else (INT64, BOOL):
+        with suppress(ValueMismatch):
+            readings.append(read_scalar(text, atom))
+    readings.insert(0 if isinstance(text, Quoted) else len(readings), str(text))
+    for reading in readings:
+        with suppress(ValueMismatch):
+            return from_json(type_)(reading)
+    raise ValueMismatch(type_, str(text))
 
 
 def _read_member(tree: Any, type_: Union) -> Any:

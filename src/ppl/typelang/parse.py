@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ppl.errors import PplError
 from ppl.limits import TYPE_NESTING, TYPE_SIZE
 from ppl.typelang.catalogue import CATALOGUE
-from ppl.typelang.types import Atom, List, Named, Tuple, Type, Var, record, union
+from ppl.typelang.types import Atom, List, Map, Named, Tuple, Type, Var, enum, record, union
 
 if TYPE_CHECKING:
     from lark import Lark, Token
@@ -17,19 +17,21 @@ if TYPE_CHECKING:
 _GRAMMAR = r"""
 ?type: term | term ("|" term)+ -> union_type
 ?term: NAME ("<" type ("," type)* ">")? -> named_type
+     | "Enum" "<" (NAME | QUOTED) ("," (NAME | QUOTED))* ">" -> enum_type
      | "[" type "]" -> list_type
      | "(" type ")"
      | "(" (type "," | type ("," type)+ ","?)? ")" -> tuple_type
      | "{" (field ("," field)* ","?)? "}" -> record_type
-field: (NAME | QUOTED) ":" type
-NAME: /[^\s\[\](){}<>|,:"]+/
+field: (NAME | QUOTED) [OPTIONAL] ":" type
+OPTIONAL: "?"
+NAME: /[^\s\[\](){}<>|,:?"]+/
 QUOTED: /"([^"\\]|\\.)*"/
 %ignore /\s+/
 """
-_BRACKET_OR_WORD = re.compile(r'"(?:[^"\\]|\\.)*+"?|([\[({<])|([\])}>])|[^\s\[\](){}<>|,:"]+')
+_BRACKET_OR_WORD = re.compile(r'"(?:[^"\\]|\\.)*+"?|([\[({<])|([\])}>])|[^\s\[\](){}<>|,:?"]+')
 _VARIABLE = re.compile(r"[a-z][a-z0-9_]*")
+_CONSTANT = re.compile(r"true|false|0|-?[1-9][0-9]{0,17}")
 
-# Lower-case words that would pass for variables, and so silently accept anything.
 _MEANT = {name.lower(): name for name in CATALOGUE} | {
     "str": "String",
     "text": "String",
@@ -45,11 +47,15 @@ _MEANT = {name.lower(): name for name in CATALOGUE} | {
     "list": "[t]",
     "array": "[t]",
     "tuple": "(t, u)",
-    "dict": "{name: t}",
+    "dict": "Map<t>",
+    "map": "Map<t>",
     "optional": "Maybe<t>",
     "none": "Maybe<t>",
     "null": "Maybe<t>",
 }
+# Lower-case words that would pass for variables, and so silently accept anything. The exceptions name types
+# that are newer than release 0.1.0, whose stored types may have them as variables.
+_REFUSED = _MEANT.keys() - {"date", "time", "datetime", "map"}
 
 
 class _Fault(Exception):
@@ -79,7 +85,7 @@ def _check_limits(text: str) -> None:
         opens, closes = token.groups()
         depth += bool(opens) - bool(closes)
         # Neither a field's name nor the bracket after a type's name is a part.
-        parts += not closes and opens != "<" and not text.startswith(":", token.end())
+        parts += not closes and opens != "<" and not text.startswith((":", "?:"), token.end())
         if depth > deepest or parts > largest:
             TYPE_NESTING.check(depth, "The nesting of this type")
             TYPE_SIZE.check(parts, "The size of this type")
@@ -119,24 +125,34 @@ class _Builder:
     def tuple_type(self, items: list[Type]) -> Type:
         return Tuple(tuple(items))
 
+    def enum_type(self, tokens: list["Token"]) -> Type:
+        return enum(map(_enum_value, tokens))
+
     def field(self, children: list[Any]) -> list[Any]:
         return children
 
     def record_type(self, children: list[list[Any]]) -> Type:
         fields: dict[str, Type] = {}
-        for token, type_ in children:
-            name = _field_name(token)
+        optional = []
+        for token, mark, type_ in children:
+            name = _text(token, "field name")
             if name in fields:
                 raise _Fault(token.start_pos, f"the field {name!r} is repeated")
             fields[name] = type_
-        return record(fields)
+            if mark:
+                optional.append(name)
+        return record(fields, optional)
 
     def named_type(self, children: list[Any]) -> Type:
         token, *arguments = children
         name = str(token)
+        if name == "Map":
+            if len(arguments) != 1:
+                raise _Fault(token.start_pos, "Map is written as Map<t>, since its keys are always text")
+            return Map(arguments[0])
         entry = CATALOGUE.get(name)
         if entry is None:
-            if _VARIABLE.fullmatch(name) and name not in _MEANT and not arguments:
+            if _VARIABLE.fullmatch(name) and name not in _REFUSED and not arguments:
                 return Var(name)
             raise _Fault(token.start_pos, _unknown(name))
         if len(arguments) != len(entry.parameters):
@@ -144,17 +160,22 @@ class _Builder:
         return Atom(name) if entry.structure is None else Named(name, tuple(arguments))
 
 
-def _field_name(token: "Token") -> str:
+def _enum_value(token: "Token") -> str | int | bool:
+    value: str | int | bool = json.loads(token) if _CONSTANT.fullmatch(token) else _text(token, "value")
+    return value
+
+
+def _text(token: "Token", role: str) -> str:
     position = token.start_pos or 0
     if token.type == "NAME":
         if not token.isidentifier():
-            raise _Fault(position, f"the field name {token[:40]!r} needs double quotes")
+            raise _Fault(position, f"the {role} {token[:40]!r} needs double quotes")
         return str(token)
     try:
         name: str = json.loads(token)
         name.encode()
     except ValueError:
-        raise _Fault(position, "the field name is not a valid JSON string") from None
+        raise _Fault(position, f"the {role} is not a valid JSON string") from None
     return name
 
 

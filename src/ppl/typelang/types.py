@@ -1,10 +1,16 @@
-"""Type nodes. Equal types have equal text, and that text parses back to them."""
+"""Type nodes. Equal types have equal text, and that text parses back to them.
+
+Workers load this file, `catalogue`, `scalars`, `shapes` and `values`, so those use only the standard
+library of Python 3.9.
+"""
 
 from __future__ import annotations
 
 import json
+import typing
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -20,7 +26,9 @@ class _Node:
 
     def __post_init__(self) -> None:
         parts = self.parts
-        is_bracketed = isinstance(self, Tuple | Record) or (bool(parts) and not isinstance(self, Union))
+        is_bracketed = isinstance(self, (Tuple, Record, Enum)) or (
+            bool(parts) and not isinstance(self, Union)
+        )
         self.__dict__.update(
             size=1 + sum(part.size for part in parts),
             depth=is_bracketed + max((part.depth for part in parts), default=0),
@@ -57,6 +65,34 @@ class List(_Node):
 
 
 @dataclass(frozen=True)
+class Map(_Node):
+    """Any number of values of one type, each under a text key."""
+
+    item: Type
+
+    @property
+    def parts(self) -> tuple[Type, ...]:
+        return (self.item,)
+
+    def __str__(self) -> str:
+        return f"Map<{self.item}>"
+
+
+@dataclass(frozen=True)
+class Enum(_Node):
+    """Build one with `enum`. The values are kept as JSON text, because to Python 1 and True are equal."""
+
+    spellings: tuple[str, ...]
+
+    @property
+    def values(self) -> list[Any]:
+        return list(map(json.loads, self.spellings))
+
+    def __str__(self) -> str:
+        return f"Enum<{', '.join(self.spellings)}>"
+
+
+@dataclass(frozen=True)
 class Tuple(_Node):
     items: tuple[Type, ...]
 
@@ -73,6 +109,12 @@ class Record(_Node):
     """Build one with `record`, which sorts the fields."""
 
     fields: tuple[tuple[str, Type], ...]
+    # The names that a value may leave out.
+    optional: frozenset[str] = frozenset()
+
+    @property
+    def required(self) -> frozenset[str]:
+        return frozenset(self.names) - self.optional
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -83,7 +125,13 @@ class Record(_Node):
         return tuple(part for _, part in self.fields)
 
     def __str__(self) -> str:
-        return "{" + ", ".join([f"{field_text(name)}: {part}" for name, part in self.fields]) + "}"
+        marks = dict.fromkeys(self.optional, "?")
+        fields = [f"{field_text(name)}{marks.get(name, '')}: {part}" for name, part in self.fields]
+        return "{" + ", ".join(fields) + "}"
+
+    def allows(self, names: Iterable[str]) -> bool:
+        """Whether a value may have exactly these fields."""
+        return self.required <= set(names) <= set(self.names)
 
 
 @dataclass(frozen=True)
@@ -113,15 +161,20 @@ class Named(_Node):
         return f"{self.name}<{', '.join(map(str, self.arguments))}>" if self.arguments else self.name
 
 
-Type = Atom | Var | List | Tuple | Record | Union | Named
+Type = typing.Union[Atom, Var, List, Map, Enum, Tuple, Record, Union, Named]
 
-BOOL, CHAR, STRING, BYTES = Atom("Bool"), Atom("Char"), Atom("String"), Atom("Bytes")
+NULL, BOOL, CHAR, STRING, BYTES = Atom("Null"), Atom("Bool"), Atom("Char"), Atom("String"), Atom("Bytes")
 INT64, UINT32, UINT64 = Atom("Int64"), Atom("UInt32"), Atom("UInt64")
 FLOAT, DOUBLE = Atom("Float"), Atom("Double")
 
 
-def record(fields: Mapping[str, Type]) -> Record:
-    return Record(tuple((name, fields[name]) for name in sorted(fields)))
+def record(fields: Mapping[str, Type], optional: Iterable[str] = ()) -> Record:
+    return Record(tuple((name, fields[name]) for name in sorted(fields)), frozenset(optional))
+
+
+def enum(values: Iterable[str | int | bool]) -> Enum:
+    ordered = sorted(values, key=lambda value: (type(value).__name__, value))
+    return Enum(tuple(dict.fromkeys(json.dumps(value, ensure_ascii=False) for value in ordered)))
 
 
 def union(members: Iterable[Type]) -> Type:
@@ -140,17 +193,16 @@ def field_text(name: str) -> str:
 
 def with_parts(type_: Type, parts: Sequence[Type]) -> Type:
     """The same form of type around other parts."""
-    match type_:
-        case List():
-            return List(parts[0])
-        case Tuple():
-            return Tuple(tuple(parts))
-        case Record():
-            return Record(tuple(zip(type_.names, parts, strict=True)))
-        case Union():
-            return union(parts)
-        case Named():
-            return Named(type_.name, tuple(parts))
+    if isinstance(type_, (List, Map)):
+        return type(type_)(parts[0])
+    if isinstance(type_, Tuple):
+        return Tuple(tuple(parts))
+    if isinstance(type_, Record):
+        return Record(tuple(zip(type_.names, parts)), type_.optional)
+    if isinstance(type_, Union):
+        return union(parts)
+    if isinstance(type_, Named):
+        return Named(type_.name, tuple(parts))
     return type_
 
 

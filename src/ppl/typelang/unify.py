@@ -1,4 +1,7 @@
-"""Makes two types equal by binding their variables, or says where they differ."""
+"""Makes two types equal by binding their variables, or says where they differ.
+
+Optional fields are the one difference that is allowed: a record fits wherever all its values are welcome.
+"""
 
 from collections.abc import Iterator
 from itertools import chain, count
@@ -7,6 +10,7 @@ from operator import is_
 from ppl.limits import TYPE_NESTING, TYPE_SIZE
 from ppl.typelang.types import (
     Atom,
+    Enum,
     List,
     Named,
     Record,
@@ -120,7 +124,7 @@ class Unifier:
         elif isinstance(found, Union) or isinstance(expected, Union):
             unified = self._unify_members(found, expected)
         elif unified := _same_form(found, expected):
-            for step, left, right in zip(_steps(found), found.parts, expected.parts, strict=True):
+            for step, left, right in _paired_parts(found, expected):
                 self._unify(left, right, place + step)
         if not unified:
             raise _Clash(place, self.resolve(found), self.resolve(expected))
@@ -148,17 +152,19 @@ class Unifier:
         return False
 
     def _unify_members(self, found: Type, expected: Type) -> bool:
-        """Pair equal members, then generic ones with the first that fits. Bare variables take the rest."""
+        """Pair equal members, then the others with the first that fits. Bare variables take the rest."""
         shared = set(members_of(found)) & set(members_of(expected))
         left, right = ([m for m in members_of(side) if m not in shared] for side in (found, expected))
-        if not (found.is_generic or expected.is_generic):
-            return False
+        is_generic = found.is_generic or expected.is_generic
         for member in [m for m in left if not isinstance(m, Var)]:
             for other in right:
                 if not isinstance(other, Var) and self._attempt(member, other):
                     left.remove(member)
                     right.remove(other)
                     break
+            else:
+                if not is_generic:
+                    return False
         if not left and not right:
             return True
         for bare, others in ((right, left), (left, right)):
@@ -166,7 +172,7 @@ class Unifier:
                 # One member each; the last variable takes all that remain.
                 shares = [others[min(index, len(others) - 1)] for index in range(len(bare) - 1)]
                 shares.append(union(others[min(len(shares), len(others) - 1) :]))
-                return all(map(self._attempt, shares, bare))
+                return all(map(self._attempt, *((shares, bare) if bare is right else (bare, shares))))
         return False
 
     def _attempt(self, found: Type, expected: Type) -> bool:
@@ -199,21 +205,24 @@ def _plain_variables() -> Iterator[Var]:
     return map(Var, chain("tuvw", (f"t{number}" for number in count(5))))
 
 
-def _same_form(left: Type, right: Type) -> bool:
-    match left, right:
+def _same_form(found: Type, expected: Type) -> bool:
+    match found, expected:
         case (Atom(name), Atom(other)) | (Named(name), Named(other)):
             return name == other
+        case Enum(), Enum():
+            return found == expected
         case Record(), Record():
-            return left.names == right.names
-    return type(left) is type(right) and len(left.parts) == len(right.parts)
+            return expected.allows(found.required) and expected.allows(found.names)
+    return type(found) is type(expected) and len(found.parts) == len(expected.parts)
 
 
-def _steps(type_: Type) -> list[str]:
-    match type_:
-        case List():
-            return ["[]"]
-        case Tuple():
-            return [f"[{index}]" for index in range(len(type_.items))]
-        case Record():
-            return [f".{field_text(name)}" for name in type_.names]
-    return ["<t>"] * len(type_.parts)
+def _paired_parts(found: Type, expected: Type) -> Iterator[tuple[str, Type, Type]]:
+    """The parts of two types of the same form, each pair with the step that leads to it."""
+    if isinstance(found, Record) and isinstance(expected, Record):
+        wanted = dict(expected.fields)
+        return ((f".{field_text(name)}", part, wanted[name]) for name, part in found.fields)
+    if isinstance(found, Tuple):
+        steps = [f"[{index}]" for index in range(len(found.items))]
+    else:
+        steps = ["[]" if isinstance(found, List) else "<t>"] * len(found.parts)
+    return zip(steps, found.parts, expected.parts, strict=True)

@@ -6,7 +6,7 @@ from rich.filesize import decimal
 
 from ppl.typelang.catalogue import structure_of
 from ppl.typelang.shapes import is_binary
-from ppl.typelang.types import List, Named, Record, Tuple, Type, Union
+from ppl.typelang.types import List, Map, Named, Record, Tuple, Type, Union
 
 
 def without_base64(value: Any, kind: Type) -> Any:
@@ -22,6 +22,8 @@ def without_base64(value: Any, kind: Type) -> Any:
             return [without_base64(each, item) for each in value]
         case Tuple(items), list() if len(items) == len(value):
             return list(map(without_base64, value, items))
-        case Record(fields), dict() if value.keys() == dict(fields).keys():
-            return {name: without_base64(value[name], part) for name, part in fields}
+        case Map(item), dict():
+            return {key: without_base64(each, item) for key, each in value.items()}
+        case Record(fields) as whole, dict() if whole.allows(value):
+            return {name: without_base64(value[name], part) for name, part in fields if name in value}
     return value

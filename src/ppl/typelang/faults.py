@@ -1,0 +1,99 @@
+"""Everything that is wrong with a JSON value, said for a caller who may know no Python.
+
+A compiled check stops at the first fault. This slower walk runs only after one has failed.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from ppl.typelang.catalogue import is_array, is_maybe, structure_of
+from ppl.typelang.scalars import MOST_FAULTS, Path, place_of
+from ppl.typelang.types import Enum, List, Map, Named, Record, Tuple, Type, Union
+from ppl.typelang.values import ValueMismatch, from_json
+
+_SHOWN = 60
+_check = lru_cache(maxsize=1024)(from_json)
+
+
+def faults(type_: Type, value: Any) -> dict[str, str]:
+    """The problem at each faulty place, such as `items[2].price`. The whole value is `body`."""
+    return {place_of(path): problem for path, problem in islice(_faults(type_, value, ()), MOST_FAULTS)}
+
+
+def _faults(type_: Type, value: Any, path: Path) -> Iterator[tuple[Path, str]]:
+    try:
+        _check(type_)(value)
+    except ValueMismatch as mismatch:
+        whole = mismatch
+    else:
+        return
+    inside = _faults_inside(type_, value, path)
+    if first := next(inside, None):
+        yield first
+        yield from inside
+    else:
+        reason = f" ({whole.reason})" if whole.reason else ""
+        yield path, f"expected {_shortened(str(type_), 200)}, found {_spelt(value)}{reason}"
+
+
+def _faults_inside(type_: Type, value: Any, path: Path) -> Iterator[tuple[Path, str]]:
+    match type_, value:
+        case Named(), list() | dict() if not is_array(type_):
+            inner = structure_of(type_)
+            yield from (_faults if is_maybe(type_) else _faults_inside)(inner, value, path)
+        case List(item), list():
+            yield from _faults_among(item, enumerate(value), path)
+        case Map(item), dict():
+            yield from _faults_among(item, value.items(), path)
+        case Tuple(items), list() if len(items) == len(value):
+            for index, item in enumerate(items):
+                yield from _faults(item, value[index], (*path, index))
+        case Record(fields), dict():
+            for name, part in fields:
+                if name in value:
+                    yield from _faults(part, value[name], (*path, name))
+                elif name not in type_.optional:
+                    yield (*path, name), "missing"
+            known = set(type_.names)
+            yield from (((*path, name), "unknown field") for name in value if name not in known)
+        case Union(members), list() | dict():
+            # The member that the caller most likely meant: one whose tag matches, with the fewest faults.
+            tagged = [member for member in members if _has_tag(member, value)]
+            found = [
+                list(islice(_faults_inside(each, value, path), MOST_FAULTS)) for each in tagged or members
+            ]
+            yield from min(filter(None, found), key=len, default=[])
+
+
+def _faults_among(
+    type_: Type, items: Iterable[tuple[int | str, Any]], path: Path
+) -> Iterator[tuple[Path, str]]:
+    """There may be millions of items, so a valid one costs only its check."""
+    check = _check(type_)
+    for step, item in items:
+        try:
+            check(item)
+        except ValueMismatch:
+            yield from _faults(type_, item, (*path, step))
+
+
+def _has_tag(member: Type, value: Any) -> bool:
+    fields = member.fields if isinstance(member, Record) and isinstance(value, dict) else ()
+    return any(isinstance(part, Enum) and part.values == [value.get(name)] for name, part in fields)
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, list):
+        return f"a list of {len(value):,}"
+    if isinstance(value, dict):
+        return "an object"
+    return _shortened(
+        json.dumps(value[: _SHOWN + 1] if isinstance(value, str) else value, ensure_ascii=False)
+    )
+
+
+def _shortened(text: str, longest: int = _SHOWN) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}..."
