@@ -14,6 +14,7 @@ PARTS = {
     "listing": ["kubectl"],
     "scaling": [],
     "throughput": ["wrk"],
+    "neighbours": ["wrk", "curl"],
     "redeploy": [],
     "memory": [],
     "graphs": [],

@@ -1,9 +1,6 @@
 """Requests a second through three stages, beside BentoML and one bare uvicorn."""
 
-import json
-import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,21 +8,12 @@ from pathlib import Path
 from tests.harness import Workspace
 
 from bench import installing, peers, stages
-from bench.report import Row, Wrong, check, figure, interleaved
+from bench.load import load
+from bench.report import Row, Wrong, figure, interleaved
 from bench.stages import Payload
 
 _TARGETS = [(stages.SMALL, 10), (stages.LARGE, 3), (stages.RAW, 3)]
-_ROUNDS, _SECONDS = 5, 2
-
-_SCRIPT = """
-wrk.method = "POST"
-wrk.body = io.open("body", "rb"):read("*a")
-function done(summary)
-  local e = summary.errors
-  local failures = e.connect + e.read + e.write + e.status + e.timeout
-  print(string.format("[%d, %d, %d]", summary.requests, summary.duration, failures))
-end
-"""
+_ROUNDS = 5
 
 
 def measure(scratch: Path) -> Iterator[Row]:
@@ -60,24 +48,9 @@ def _rate(scratch: Path, payload: Payload, who: str, url: str, connections: int)
     """
     for _ in range(0 if who == "ppl" else 2):
         try:
-            return _load(scratch, payload, who, url, connections)
+            return load(scratch, payload, who, url, connections).requests_a_second
         except Wrong:
             print(
                 f"{who} failed a request with {payload.name}, so its round is taken again.", file=sys.stderr
             )
-    return _load(scratch, payload, who, url, connections)
-
-
-def _load(scratch: Path, payload: Payload, who: str, url: str, connections: int) -> float:
-    payload.check(who, url)
-    (scratch / "body").write_bytes(payload.body)
-    (scratch / "post.lua").write_text(_SCRIPT)
-    headers = [f"-H{name}: {value}" for name, value in payload.headers.items()]
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{_SECONDS}s", "--timeout=30s", "-spost.lua", *headers]
-    output = subprocess.check_output([*command, url], cwd=scratch)
-    requests, microseconds, failures = json.loads(output.splitlines()[-1])
-    check(f"The count of {who}'s failed requests", failures, 0)
-    # wrk leaves requests in flight, and their work must not fall into the next server's turn.
-    time.sleep(0.1)
-    payload.check(who, url)
-    return float(requests / microseconds * 1e6)
+    return load(scratch, payload, who, url, connections).requests_a_second

@@ -52,7 +52,7 @@ def soak(run: Run) -> None:
     with rigged(run) as rig, ThreadPoolExecutor(_CONNECTIONS) as pool:
         rig.publish(rig.write_component("echo"))
         callers = _Callers(run, rig.apply("chain", "echo", "echo", suffix="/0", deploy=True)["url"])
-        watched = {"gateway": psutil.Process(rig.gateway_pid), "server": psutil.Process(rig.server_pid)}
+        watched = {"gateway": psutil.Process(*rig.gateway_pids), "server": psutil.Process(rig.server_pid)}
         memory: dict[str, list[int]] = {name: [] for name in watched}
         calling = [pool.submit(callers.call) for _ in range(_CONNECTIONS)]
         try:

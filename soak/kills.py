@@ -100,7 +100,7 @@ class _Siege:
             if victim == "worker":
                 pid = dice.choice(self._worker_pids())
             else:
-                pid = self._rig.server_pid if victim == "server" else self._rig.gateway_pid
+                pid = self._rig.server_pid if victim == "server" else dice.choice(self._rig.gateway_pids)
             # A worker that was draining may be gone by now, and then another is chosen.
             if pid in {process.pid for process in processes.descendants()}:
                 with contextlib.suppress(ProcessLookupError):
@@ -146,7 +146,7 @@ class _Siege:
         return sorted(pid for vertex in vertices for pid in vertex.pids)
 
     def _strays(self) -> str:
-        expected = {self._rig.server_pid, self._rig.gateway_pid}
+        expected = {self._rig.server_pid, *self._rig.gateway_pids}
         for pid in self._worker_pids({row["id"] for row in self._rig.rows("deployment", status="running")}):
             with contextlib.suppress(psutil.NoSuchProcess):
                 worker = psutil.Process(pid)

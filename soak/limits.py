@@ -32,7 +32,7 @@ def soak(run: Run) -> None:
     with rigged(run) as rig:
         rig.publish(rig.write_component("echo"))
         url = rig.apply("steady", "echo", deploy=True)["url"]
-        pids = {"server": rig.server_pid, "gateway": rig.gateway_pid}
+        pids = {"server": rig.server_pid, "gateway": rig.gateway_pids[0]}
         for what, code, attempt in (*_sizes(rig, url), *_documents(rig), *_archives(rig)):
             began = time.monotonic()
             error = attempt()
@@ -40,7 +40,7 @@ def soak(run: Run) -> None:
             run.say(f"{what}: {error['code']} in {seconds:.2f} s")
             run.expect(error["code"] == code, f"{what} was answered with {error}")
             run.expect(seconds < _PATIENCE, f"{what} was not refused quickly")
-        run.expect(pids == {"server": rig.server_pid, "gateway": rig.gateway_pid}, "a process died")
+        run.expect(pids == {"server": rig.server_pid, "gateway": rig.gateway_pids[0]}, "a process died")
         kept = [row["name"] for noun in ("component", "backend", "file") for row in rig.rows(noun)]
         run.expect(kept == ["echo", "steady"], f"refused input left records: {kept}")
         run.expect(not any(rig.home.uploads.iterdir()), "refused input left uploads")

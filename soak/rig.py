@@ -40,9 +40,8 @@ class Rig:
         return int(self.workspace.record["pid"])
 
     @property
-    def gateway_pid(self) -> int:
-        gateway = Gateway(self.home).attach()
-        return gateway.pid if gateway else 0
+    def gateway_pids(self) -> list[int]:
+        return [process.pid for process in Gateway(self.home).processes()]
 
     def start(self) -> None:
         self.workspace.person("server start")
