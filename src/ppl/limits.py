@@ -44,6 +44,9 @@ VERTICES = Limit("PPL_MAX_VERTICES", 1000, "vertices", "Vertices in one graph")
 BACKUP = Limit("PPL_MAX_BACKUP_BYTES", 4096 * GB, "bytes", "A backup to restore")
 WORKERS = Limit("PPL_MAX_WORKERS", 1000, "workers", "Worker processes in one deployment")
 LOG = Limit("PPL_MAX_LOG_BYTES", 8 * MB, "bytes", "The log of one deployment, whose oldest lines go first")
+OUTPUT = Limit(
+    "PPL_MAX_OUTPUT_BYTES", 512 * KB, "bytes", "What a worker prints in a second; past it lines are dropped"
+)
 TYPE_SIZE = Limit("PPL_MAX_TYPE_PARTS", 10_000, "parts", "Types written inside one type")
 BUILD_TIME = Limit("PPL_MAX_BUILD_SECONDS", 3600, "seconds", "One step of a build")
 DRAIN = Limit("PPL_MAX_DRAIN_SECONDS", 900, "seconds", "A stream that is open when its deployment is stopped")

@@ -109,7 +109,7 @@ def test_resources_that_no_node_has_fail_the_deploy(on_ray, apply):
     assert error["fields"] == {"huge": "no node has the gpu: 3 that huge needs"}
 
 
-def test_nothing_outlives_a_killed_bridge_or_gateway(on_ray, apply):
+def test_nothing_outlives_a_killed_client_or_gateway(on_ray, apply):
     on_ray.write_component("parent", WITH_ORPHAN)
     apply(on_ray, "family", parent={})
     local, remote = (
@@ -122,19 +122,19 @@ def test_nothing_outlives_a_killed_bridge_or_gateway(on_ray, apply):
         keeper = psutil.Process(orphan).parent()
         return [orphan, *vertices(on_ray, "family@ray")["parent"]["pids"], keeper.pid, keeper.ppid()]
 
-    def bridge():
-        (found,) = [each for each in on_ray.processes() if "ppl.runtime.drivers.ray.bridge" in each.cmdline()]
+    def client():
+        (found,) = [each for each in on_ray.processes() if "ppl.runtime.drivers.ray.client" in each.cmdline()]
         return found
 
-    gateway = bridge().parent()
+    gateway = client().parent()
     assert not any("_raylet" in mapping.path for mapping in gateway.memory_maps())
     pids = family()
-    bridge().kill()
+    client().kill()
     eventually(lambda: not any(map(is_alive, pids)))
     assert post(local, "") == local_orphan
 
-    pids = [*family(), bridge().pid]
-    bridge().suspend()
+    pids = [*family(), client().pid]
+    client().suspend()
     on_ray.person("backend undeploy family --runtime local --yes")
     server = psutil.Process(on_ray.record["pid"])
     server.suspend()

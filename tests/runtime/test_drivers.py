@@ -2,16 +2,25 @@
 
 import asyncio
 import os
+import re
 import signal
+import socket
+import threading
+from pathlib import Path
 
 import pytest
 import uvloop
 
 import ray_cluster
 from ppl import sandbox
+from ppl.errors import PplError
+from ppl.formats.model import Limits
 from ppl.home import Home
+from ppl.limits import MB
 from ppl.progress import silent
 from ppl.runtime.drivers import driver_for
+from ppl.runtime.policy import Quota
+from ppl.sandbox import network
 from ppl.worker.codec import decode, encode
 from ppl.worker.frames import CALL, READY, RESULT, VERSION
 from runtime.rig import is_alive, worker_plan
@@ -26,6 +35,15 @@ SETUP = {
     "limit": 2**28,
     "state": None,
 }
+
+# Runs the statements that it is called with, and returns what they leave in `answer`.
+OBEDIENT = """
+    import socket
+    def obey(code):
+        exec(code, globals())
+        return globals().pop("answer", None)
+    run(obey)
+"""
 
 
 @pytest.fixture(params=["local", pytest.param("ray", marks=pytest.mark.ray)])
@@ -51,6 +69,11 @@ class Probe:
         assert kind == RESULT, decode(part)
         return decode(part)
 
+    async def end_by(self, value):
+        """Makes a call that the worker must not survive, and gives the cause."""
+        self.worker.send(CALL, 1, [encode(value)])
+        return await self.exit
+
     async def stop(self):
         self.worker.stop()
         return await self.exit
@@ -65,18 +88,26 @@ def home(tmp_path):
 def drive(home, ray_address):
     """Run `scenario` against a worker that runs `code` and is ready."""
 
-    async def run(code, scenario):
-        driver, probe = driver_for(home, ray_address), Probe()
-        probe.worker = await driver.start(worker_plan(home, code), encode(SETUP), probe, silent)
+    async def run(code, scenario, quota=None, **settings):
+        driver, plan, probes = driver_for(home, ray_address), worker_plan(home, code, **settings), []
+        driver.set_quota(quota or Quota())
+
+        async def start():
+            probe = Probe()
+            probe.driver, probe.another = driver, start
+            probe.worker = await driver.start(plan, encode(SETUP), probe, silent)
+            probes.append(probe)
+            assert (await probe.frames.get())[0] == READY
+            return probe
+
         try:
             async with asyncio.timeout(60):
-                assert (await probe.frames.get())[0] == READY
-                await scenario(probe)
+                await scenario(await start())
         finally:
-            await probe.stop()
+            await asyncio.gather(*(probe.stop() for probe in probes))
             await driver.close()
 
-    return lambda code, scenario: uvloop.run(run(code, scenario))
+    return lambda *arguments, **settings: uvloop.run(run(*arguments, **settings))
 
 
 def test_values_of_any_size_make_the_round_trip(drive):
@@ -149,3 +180,142 @@ def test_a_worker_is_confined(drive, home):
         run(attempt)
     """
     drive(code, scenario)
+
+
+def test_a_flood_of_output_is_cut_and_its_end_is_kept(drive):
+    async def scenario(probe):
+        await probe.end_by("os.system('yes flood 2>&- | head -n 1000000'); print('last words'); os._exit(3)")
+        *lines, last = probe.output.decode().splitlines()
+        counts = [re.match(r"\[ppl\] ([\d,]+) line", line) for line in lines if line != "flood"]
+        dropped = sum(int(count[1].replace(",", "")) for count in counts)
+        assert dropped > 900_000 and dropped + lines.count("flood") == 1_000_000 and last == "last words"
+
+    drive(OBEDIENT, scenario)
+
+
+@pytest.mark.parametrize("cgroups", ["any", "none"])
+def test_a_worker_is_ended_when_it_and_its_children_pass_their_memory(drive, monkeypatch, cgroups):
+    monkeypatch.setenv("PPL_CGROUPS", cgroups)
+    child = (
+        "subprocess.Popen([sys.executable, '-c', 'import time; held = b\"x\" * (30 << 20); time.sleep(60)'])"
+    )
+
+    async def scenario(probe):
+        # Forked children share their parent's pages, which count once.
+        await probe.call("held = b'x' * (40 << 20)\nfor _ in range(3): os.fork() or time.sleep(60)")
+        await probe.call("time.sleep(0.3)")
+        cause = await probe.end_by(f"{child}; {child}; time.sleep(60)")
+        used = re.fullmatch(r"was ended for using (.+)Mi of memory, past its limit of 90Mi \(worker.*", cause)
+        assert used and 90 < float(used[1]) < 160, cause
+
+    drive(OBEDIENT, scenario, Quota(memory=500 * MB), limits=Limits(memory=90 * MB))
+
+
+def test_a_new_quota_holds_for_a_live_worker(drive):
+    async def scenario(probe):
+        await probe.call("held = b'x' * (60 << 20)")
+        while probe.worker.memory < 60 * MB:
+            await asyncio.sleep(0.1)
+        assert probe.worker.memory < 100 * MB
+        probe.driver.set_quota(Quota(memory=50 * MB))
+        assert (await probe.exit).endswith("past its limit of 50Mi (the runtime's --max-memory)")
+
+    drive(OBEDIENT, scenario, limits=Limits(memory=500 * MB))
+
+
+def test_a_cache_past_its_limit_ends_the_worker_and_is_emptied(drive):
+    async def scenario(probe):
+        cache = Path(await probe.call("answer = cache = os.environ['PPL_CACHE_DIR']"))
+        cause = await probe.end_by("open(cache + '/.big', 'wb').write(bytes(3 << 20)); time.sleep(60)")
+        assert "Mi of cache, past its limit of 2Mi (the runtime's --max-cache)" in cause
+        assert list(cache.iterdir()) == []
+
+    drive(OBEDIENT, scenario, Quota(cache=2 * MB), cache="filled")
+
+
+@pytest.mark.parametrize("confinement", ["any", "none"])
+def test_a_crashed_worker_leaves_no_segment(drive, monkeypatch, confinement):
+    monkeypatch.setenv("PPL_SANDBOX", confinement)
+    name = f"ppl-test-{os.getpid()}"
+
+    async def scenario(probe):
+        await probe.call(f"import multiprocessing.shared_memory as m; s = m.SharedMemory({name!r}, True, 9)")
+        # The resource tracker has to have started.
+        await probe.end_by("time.sleep(0.5); os.kill(os.getpid(), 9)")
+        assert not Path("/dev/shm", name).exists()
+
+    drive(OBEDIENT, scenario)
+
+
+@pytest.mark.skipif(bool(network.obstacle()), reason="the kernel cannot take the network away")
+def test_a_worker_without_a_network_reaches_not_even_loopback(drive):
+    async def scenario(probe):
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            for attempt in (
+                f"socket.create_connection({server.getsockname()})",
+                f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {server.getsockname()})",
+                "socket.socket(socket.AF_INET6).bind(('::1', 0))",
+            ):
+                child = [f"import socket; {attempt}"]
+                said = await probe.call(
+                    f"answer = subprocess.run([sys.executable, '-c', *{child}], stderr=-1).stderr"
+                )
+                assert b"Network is unreachable" in said
+        assert await probe.call("import asyncio; answer = asyncio.run(asyncio.sleep(0, 'ran'))") == "ran"
+
+    drive(OBEDIENT, scenario, network=False)
+
+
+def test_a_machine_that_cannot_take_the_network_away_says_why(home, monkeypatch):
+    monkeypatch.setattr(network, "_MACHINES", {})
+    with pytest.raises(PplError, match=r"worker.network: false\): .+"):
+        uvloop.run(driver_for(home, "").start(worker_plan(home, "", network=False), b"", None, silent))
+
+
+@pytest.mark.skipif(sandbox.level() == "none", reason="the kernel cannot confine files")
+def test_a_throwaway_worker_is_warmed_once_and_keeps_nothing(drive, ray_address):
+    code = """
+        import socket
+        cache = os.environ["PPL_CACHE_DIR"]
+        try:
+            with socket.create_connection(ADDRESS), open(cache + "/model", "a") as model:
+                model.write("fetched")
+        except OSError:
+            pass
+        def predict(value):
+            print(value)
+            open(cache + "/stolen", "w").write(value)
+            return [cache, open(cache + "/model").read()]
+        run(predict)
+    """
+    caches = []
+
+    async def scenario(probe):
+        cache, model = await probe.call("private")
+        caches.append(Path(cache))
+        await probe.stop()
+        assert (model, probe.output) == ("fetched", b"")
+        await probe.another()
+        server.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        code = code.replace("ADDRESS", str(server.getsockname()))
+        drive(code, scenario, network=False, throwaway=True, warm_up=True)
+    assert not caches[0].exists()
+
+
+def test_a_start_never_waits_for_the_threads_that_others_fill(drive):
+    async def scenario(probe):
+        free = threading.Event()
+        others = [asyncio.get_running_loop().run_in_executor(None, free.wait) for _ in range(40)]
+        try:
+            await probe.stop()
+            assert await (await probe.another()).call(1) == 1
+        finally:
+            free.set()
+            await asyncio.gather(*others)
+
+    drive("run(lambda value: value)", scenario)

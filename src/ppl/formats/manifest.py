@@ -5,7 +5,7 @@ from typing import Any
 
 from ppl.formats import quantities, schemas
 from ppl.formats.document import LinedDict, Node, nearest
-from ppl.formats.model import FILE_TYPES, FileSlot, Manifest, Parameter, Resources, slug
+from ppl.formats.model import FILE_TYPES, FileSlot, Limits, Manifest, Parameter, Resources, slug
 from ppl.formats.yaml_reader import read_yaml
 from ppl.typelang.literals import from_scalars
 from ppl.typelang.parse import parse_type
@@ -55,6 +55,8 @@ def worker_settings(worker: Node) -> dict[str, Any]:
         "concurrency": worker["concurrency"].count(_DEFAULTS.concurrency),
         "timeout": quantities.seconds(worker["timeout"], _DEFAULTS.timeout),
         "queue": worker["queue"].count(_DEFAULTS.queue),
+        "limits": _limits(worker["limits"]),
+        "network": worker["network"].flag() or not worker["network"].is_set,
     }
 
 
@@ -184,6 +186,11 @@ def _resources(node: Node) -> Resources:
         gpu=quantities.number(node["gpu"]),
         memory=quantities.memory(node["memory"]),
     )
+
+
+def _limits(node: Node) -> Limits:
+    node.check_keys(schemas.LIMITS)
+    return Limits(memory=quantities.memory(node["memory"]))
 
 
 def _unmarked(tree: Any) -> Any:

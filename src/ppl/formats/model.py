@@ -47,6 +47,11 @@ class Resources(Struct, frozen=True, kw_only=True):
     memory: int = 0
 
 
+class Limits(Struct, frozen=True, kw_only=True):
+    # In bytes, for each worker with its children. Zero leaves it to the runtime.
+    memory: int = 0
+
+
 class WorkerSettings(Struct, frozen=True, kw_only=True):
     """How a component asks to be run. Its manifest states them, and its plan carries them to the gateway."""
 
@@ -58,6 +63,8 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
     # In seconds.
     timeout: float = 300
     queue: int = 1024
+    limits: Limits = Limits()
+    network: bool = True
 
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in WorkerSettings.__struct_fields__}

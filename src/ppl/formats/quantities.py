@@ -2,6 +2,7 @@
 
 import re
 
+from ppl.errors import PplError
 from ppl.formats.document import Node
 
 _AMOUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE]([+-]?[0-9]{1,2}))?\s*([A-Za-z]*)")
@@ -28,6 +29,22 @@ def memory(node: Node) -> int:
     return size
 
 
+def size_in_flag(flag: str, text: str) -> int:
+    size = _parsed(text.strip(), _BYTES)
+    # A small bare number is a forgotten unit.
+    if size is None or (0 < size < 1_000_000 and not text.strip()[-1].isalpha()):
+        message = f"--{flag} takes a size such as 2Gi or 512MB, or 0 for no bound, not {text[:40]!r}."
+        raise PplError("usage", message, fields={flag.replace("-", "_"): "not a size"})
+    return round(size)
+
+
+def size_text(size: int) -> str:
+    """As a person would write it, so that `size_in_flag` reads it back exactly."""
+    units = ("Ti", "TB", "Gi", "GB", "Mi", "MB", "Ki", "kB", "B")
+    unit = next(unit for unit in units if size % _BYTES[unit.lower()] == 0)
+    return f"{size // _BYTES[unit.lower()]}{unit}"
+
+
 def seconds(node: Node, default: float) -> float:
     units = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
     amount = _amount(node, units, "seconds, or a time such as 500ms, 30s or 5m")
@@ -39,10 +56,15 @@ def seconds(node: Node, default: float) -> float:
 def _amount(node: Node, units: dict[str, float] | dict[str, int], expected: str) -> float:
     if not node.is_set:
         return 0.0
-    written = _AMOUNT.fullmatch(node.text())
+    if (amount := _parsed(node.text(), units)) is None:
+        node.fail(f"expected {expected}, not {node.text()!r}")
+    return amount or 0.0
+
+
+def _parsed(text: str, units: dict[str, float] | dict[str, int]) -> float | None:
+    written = _AMOUNT.fullmatch(text)
     if written and (unit := units.get(written[3].lower())):
         amount = float(f"{written[1]}e{written[2] or 0}") * unit
         if amount < 2**63:
             return amount
-    node.fail(f"expected {expected}, not {node.text()!r}")
-    return 0.0
+    return None

@@ -66,6 +66,9 @@ RESOURCES = _keys(
         "memory": _of("integer string", "Memory for each replica, such as 2Gi or 512MB."),
     }
 )
+LIMITS = _keys(
+    {"memory": _of("integer string", "A replica that uses more, with its children, is ended. Such as 200Mi.")}
+)
 WORKER = _keys(
     {
         "input_type": _TYPE,
@@ -79,6 +82,8 @@ WORKER = _keys(
         "concurrency": _count("Calls that one replica takes at once."),
         "timeout": _of("number string", "The longest a call may take: seconds, or such as 500ms or 5m."),
         "queue": _count("Calls that may wait."),
+        "limits": LIMITS,
+        "network": _of("boolean", "With false, the code can open no connection, not even to this machine."),
     }
 )
 COMPONENT = _keys(

@@ -1,6 +1,5 @@
 """What machines have, and whether a plan asks for more."""
 
-import contextlib
 import os
 import shlex
 import socket
@@ -15,6 +14,7 @@ from msgspec import Struct
 from ppl import limits
 from ppl.errors import PplError
 from ppl.formats.model import Resources
+from ppl.runtime.drivers.keeper.cgroups import Cgroup
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.policy import Policy
 
@@ -32,8 +32,9 @@ class Machine(Struct, kw_only=True):
 
 
 def this_machine() -> Machine:
+    """As much of it as this process may use."""
     gpus = _gpus()
-    resources = Resources(cpu=os.cpu_count() or 1, gpu=len(gpus), memory=psutil.virtual_memory().total)
+    resources = Resources(cpu=_cores(), gpu=len(gpus), memory=_memory())
     return Machine(id="local", name=socket.gethostname(), address="127.0.0.1", resources=resources, gpus=gpus)
 
 
@@ -111,10 +112,43 @@ def _amount(kind: str, amount: float) -> str:
     return f"memory: {amount / limits.MB:,.0f}Mi" if kind == "memory" else f"{kind}: {amount:g}"
 
 
+def _cores() -> float:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Each is the time granted and the period that it is for, or starts with "max" or -1.
+    grants = _cgroup_settings("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min([allowed, *(round(int(time) / int(period), 3) for time, period in grants)])
+
+
+def _memory() -> int:
+    grants = _cgroup_settings("memory", "memory.max", "memory.limit_in_bytes")
+    return min([psutil.virtual_memory().total, *(int(size) for (size,) in grants)])
+
+
+def _cgroup_settings(controller: str, *files: str) -> list[list[bytes]]:
+    """The words in those files, for each group around this process in which they set a limit."""
+    own = Cgroup.of(os.getpid(), controller)
+    settings = (b" ".join(map(group.read, files)).split() for group in (own.with_ancestors() if own else ()))
+    return [words for words in settings if words and words[0].isdigit()]
+
+
 def _gpus() -> list[str]:
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-        return subprocess.run(
-            command, capture_output=True, text=True, check=True, timeout=10
-        ).stdout.splitlines()
-    return []
+    command = ["nvidia-smi", "--query-gpu=index,uuid,name", "--format=csv,noheader"]
+    try:
+        listed = subprocess.run(command, capture_output=True, text=True, check=True, timeout=10).stdout
+    except (OSError, subprocess.SubprocessError):
+        return []
+    cards = [line.split(", ", 2) for line in listed.splitlines()]
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return [name for *_, name in cards]
+    names = []
+    for entry in map(str.strip, visible.split(",")):
+        named = [
+            name for index, uuid, name in cards if entry == index or (entry[4:] and uuid.startswith(entry))
+        ]
+        if entry.startswith("MIG-"):
+            named = ["MIG instance"]
+        # CUDA ignores all that follows an entry which names no single card.
+        if len(named) != 1:
+            break
+        names += named
+    return names

@@ -13,9 +13,7 @@ from ppl.runtime.drivers.keeper.cgroups import Cgroup
 from ppl.runtime.drivers.keeper.processes import descendants, names_in, read
 
 _NICEST = 19
-# A tenth of an ordinary group's weight, in each version's scale.
-_WEIGHT_V1, _WEIGHT_V2 = 102, 10
-_SWEEP_SECONDS = 1
+_SWEEP_SECONDS = 0.5
 
 _yielding = threading.Event()
 
@@ -44,7 +42,7 @@ def _demote_family() -> None:
     while fresh := [pid for pid in _family() if pid not in demoted]:
         for pid in fresh:
             if group:
-                group.admit(pid)
+                _lighten(pid, group)
             _demote(pid)
         demoted.update(fresh)
     while not group and read("/proc/sys/kernel/sched_autogroup_enabled").strip() == b"1":
@@ -58,11 +56,18 @@ def _family() -> list[int]:
 
 def _join_light_group() -> Cgroup | None:
     if group := Cgroup.create("cpu"):
-        weight = ("cpu.weight", _WEIGHT_V2) if group.is_v2 else ("cpu.shares", _WEIGHT_V1)
-        if group.write(*weight) and group.admit(os.getpid()):
+        if group.lighten() and group.admit(os.getpid()):
             return group
         group.remove()
     return None
+
+
+def _lighten(pid: int, light_group: Cgroup) -> None:
+    # In version 2 a process has one group, and a worker must stay in the one that limits its memory.
+    if (own := Cgroup.of(pid, "cpu")) and own.maker:
+        own.lighten()
+    else:
+        light_group.admit(pid)
 
 
 def _demote(pid: int) -> None:

@@ -20,7 +20,7 @@ _RIGHTS_SINCE = {1: (1 << 13) - 1, 2: _REFER, 3: _TRUNCATE, 9: _CONNECT_SOCKET}
 SCOPED_ABI = 6
 _SCOPES = 0b11
 
-_DEVICES = {"null", "zero", "full", "random", "urandom", "shm", "dri", "kfd", "dxg", "accel", "infiniband"}
+_DEVICES = {"null", "zero", "full", "random", "urandom", "tty", "dri", "kfd", "dxg", "accel", "infiniband"}
 
 _libc = ctypes.CDLL(None, use_errno=True)
 

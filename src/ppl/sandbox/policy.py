@@ -9,6 +9,7 @@ from typing import Literal
 
 from ppl.home import Home
 from ppl.sandbox import landlock
+from ppl.sandbox.mounts import SEGMENTS
 from ppl.sandbox.variables import CERTIFICATE_VARIABLES
 
 Level = Literal["full", "partial", "none"]
@@ -67,7 +68,7 @@ def confined(
     if level() == "none":
         return arguments
     readable = [*system_paths(hidden), *(str(path.absolute()) for path in read)]
-    writable = [str(path.absolute()) for path in write]
+    writable = [SEGMENTS, *(str(path.absolute()) for path in write)]
     return [sys.executable, "-I", "-S", landlock.__file__, *readable, "--", *writable, "--", *arguments]
 
 

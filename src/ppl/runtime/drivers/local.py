@@ -1,36 +1,43 @@
 """Runs workers on this machine, each confined, in its component's environment, under a keeper."""
 
 import asyncio
+import contextlib
+import os
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
 import pipelogic
 import ppl
-from ppl import sandbox
+from ppl import limits, sandbox
 from ppl.build.node import NodeState
+from ppl.errors import PplError
 from ppl.progress import Channel, Progress
 from ppl.runtime import allocator
 from ppl.runtime.drivers import Listener, Worker
-from ppl.runtime.drivers.process import WorkerProcess
+from ppl.runtime.drivers.keeper.orders import Orders
+from ppl.runtime.drivers.process import WorkerProcess, in_own_thread
 from ppl.runtime.plan import WorkerPlan
 from ppl.runtime.policy import Quota
+from ppl.sandbox import network
 from ppl.worker.codec import encode
-from ppl.worker.frames import SETUP
+from ppl.worker.frames import SETUP, Frame
 
 _PACKAGES = [Path(package.__path__[0]) for package in (ppl, pipelogic)]
-_KEEPER = Path(__file__).with_name("keeper") / "main.py"
+_KEEPER = Path(__file__).with_name("keeper") / "__main__.py"
 _BOOT = "from ppl.worker.boot import main; main()"
 
 
 @dataclass(frozen=True)
 class _Place:
+    system: list[str]
     source: Path
     environment: Path
     cache: Path
     files: dict[str, Path | None]
+    has_network: bool
 
 
 class LocalDriver:
@@ -42,80 +49,166 @@ class LocalDriver:
         self._hidden = hidden
         self._node_id = node_id
         self._quota = Quota()
+        self._workers: set[WorkerProcess] = set()
+        # Both by the name of the cache.
+        self._throwaway_caches: dict[str, Path] = {}
+        self._warm_ups: dict[str, asyncio.Event] = {}
 
     def set_quota(self, quota: Quota) -> None:
         self._quota = quota
+        for worker in self._workers:
+            worker.set_quota(quota)
 
     async def start(self, plan: WorkerPlan, setup: bytes, listener: Listener, progress: Progress) -> Worker:
+        _require_means(plan)
         loop = asyncio.get_running_loop()
 
         def relay(channel: Channel, text: str) -> None:
             loop.call_soon_threadsafe(progress, channel, text)
 
-        place = await asyncio.to_thread(self._prepare, plan, relay)
-        scratch = self._node.scratch()
-        discard = partial(self._node.discard, scratch)
-        try:
-            work, variables = self._furnish(scratch, place)
-            worker = WorkerProcess(
-                [sys.executable, "-I", "-S", str(_KEEPER)],
-                self._keeper_arguments(place, scratch, work),
-                variables,
-                work,
-                listener,
-                discard,
-            )
-        except BaseException:
-            discard()
-            raise
-        worker.node_id = self._node_id
-        files = {key: path and str(path) for key, path in place.files.items()}
-        worker.send(SETUP, 0, [setup, encode({"source": str(place.source), "files": files})])
-        return worker
+        if plan.throwaway and plan.cache not in self._throwaway_caches:
+            self._throwaway_caches[plan.cache] = self._node.scratch()
+        place = await in_own_thread(partial(self._prepare, plan, relay))
+        if plan.warm_up:
+            await self._warm_up_once(plan, place, setup)
+        return self._launch(plan, place, setup, listener)
 
     async def close(self) -> None:
-        pass
+        for folder in self._throwaway_caches.values():
+            await in_own_thread(partial(self._node.discard, folder))
 
     def _prepare(self, plan: WorkerPlan, progress: Progress) -> _Place:
         node = self._node
         return _Place(
+            self._system,
             node.source(plan.digest),
             node.environment(plan.digest, plan.lock, progress),
-            node.cache(plan.cache),
+            self._throwaway_caches[plan.cache] if plan.throwaway else node.cache(plan.cache),
             {
                 key: node.file(file.digest, file.name, file.is_folder) if file else None
                 for key, file in plan.files.items()
             },
+            plan.network,
         )
 
-    def _furnish(self, scratch: Path, place: _Place) -> tuple[Path, dict[str, str]]:
-        """The worker's writable folder, and its variables."""
-        work, library = scratch / "work", scratch / "lib"
-        work.mkdir()
-        # Links, because the folder that holds these packages also holds the server's own dependencies.
-        library.mkdir()
-        for package in _PACKAGES:
-            (library / package.name).symlink_to(package)
-        variables = sandbox.environment(scratch=work, cache=place.cache)
-        return work, {
-            **variables,
-            **allocator.VARIABLES,
-            "PATH": f"{place.environment / 'bin'}:{variables['PATH']}",
-            "PYTHONPATH": str(library),
-            "PYTHONUNBUFFERED": "1",
-            "PYTHONUTF8": "1",
-            "PYTHONDONTWRITEBYTECODE": "1",
-            "PPL_CACHE_DIR": str(place.cache),
-        }
+    async def _warm_up_once(self, plan: WorkerPlan, place: _Place, setup: bytes) -> None:
+        """Never again for a replacement, whose cache and state may hold what a call brought."""
+        if done := self._warm_ups.get(plan.cache):
+            await done.wait()
+            return
+        done = self._warm_ups[plan.cache] = asyncio.Event()
+        try:
+            listener = _WarmUp()
+            worker = self._launch(plan, replace(place, has_network=True), setup, listener)
+            try:
+                await listener.is_over.wait()
+            finally:
+                worker.stop()
+                await listener.has_exited.wait()
+        finally:
+            done.set()
 
-    def _keeper_arguments(self, place: _Place, scratch: Path, work: Path) -> list[str]:
-        landlock = "" if sandbox.level() == "none" else sandbox.__path__[0]
+    def _launch(self, plan: WorkerPlan, place: _Place, setup: bytes, listener: Listener) -> WorkerProcess:
+        scratch = self._node.scratch()
+
+        async def clean_up(is_cache_full: bool) -> None:
+            self._workers.discard(worker)
+            if is_cache_full:
+                # Or else the worker's replacement would be ended at once.
+                await in_own_thread(partial(_move_contents, place.cache, scratch))
+            await in_own_thread(partial(self._node.discard, scratch))
+
+        try:
+            self._orders(plan, place, scratch).save(orders := str(scratch / "orders"))
+            keeper = [sys.executable, "-I", "-S", str(_KEEPER), orders]
+            variables = _furnish(scratch, place)
+            worker = WorkerProcess(
+                keeper, variables, scratch / "work", plan.limits.memory, listener, clean_up
+            )
+        except BaseException:
+            self._node.discard(scratch)
+            raise
+        self._workers.add(worker)
+        worker.node_id = self._node_id
+        worker.set_quota(self._quota)
+        files = {key: path and str(path) for key, path in place.files.items()}
+        worker.send(SETUP, 0, [setup, encode({"source": str(place.source), "files": files})])
+        return worker
+
+    def _orders(self, plan: WorkerPlan, place: _Place, scratch: Path) -> Orders:
         own = [*_PACKAGES, scratch, place.source, place.environment, *filter(None, place.files.values())]
-        command = [place.environment / "bin" / "python", "-P", "-c", _BOOT]
-        return [
-            str(each) for each in (landlock, *self._system, *own, "--", work, place.cache, "--", *command)
-        ]
+        return Orders(
+            command=[str(place.environment / "bin" / "python"), "-P", "-c", _BOOT],
+            is_confined=sandbox.level() != "none",
+            read=[*place.system, *map(str, own)],
+            write=[str(scratch / "work"), str(place.cache)],
+            scratch=str(scratch),
+            cache=str(place.cache),
+            has_network=place.has_network,
+            is_throwaway=plan.throwaway,
+            output_rate=limits.OUTPUT.value,
+        )
 
     @cached_property
     def _system(self) -> list[str]:
         return sandbox.system_paths(hidden=[self._hidden])
+
+
+class _WarmUp:
+    """Listens to a worker that runs only its set-up. If that fails, the real worker's will say why."""
+
+    def __init__(self) -> None:
+        self.is_over, self.has_exited = asyncio.Event(), asyncio.Event()
+
+    def on_frame(self, frame: Frame) -> None:
+        self.is_over.set()
+
+    def on_output(self, data: bytes) -> None:
+        pass
+
+    def on_exit(self, cause: str) -> None:
+        self.is_over.set()
+        self.has_exited.set()
+
+
+def _require_means(plan: WorkerPlan) -> None:
+    if not plan.network and (obstacle := network.obstacle()):
+        raise PplError(
+            "unavailable",
+            f"This machine cannot take the network from a worker (worker.network: false): {obstacle}.",
+        )
+    if plan.throwaway and sandbox.level() == "none":
+        raise PplError(
+            "unavailable", "This machine has no sandbox, so it cannot stop a worker keeping files."
+        )
+
+
+def _move_contents(folder: Path, target: Path) -> None:
+    """The folder itself stays, since the sandboxes of other replicas are tied to it."""
+    for number, path in enumerate(folder.glob("*")):
+        with contextlib.suppress(OSError):
+            path.rename(target / f"moved-{number}")
+
+
+def _furnish(scratch: Path, place: _Place) -> dict[str, str]:
+    """Makes the worker's folders, and gives its variables."""
+    work, library = scratch / "work", scratch / "lib"
+    work.mkdir()
+    # Links, because the folder that holds these packages also holds the server's own dependencies.
+    library.mkdir()
+    for package in _PACKAGES:
+        (library / package.name).symlink_to(package)
+    variables = sandbox.environment(scratch=work, cache=place.cache)
+    return {
+        **variables,
+        **allocator.VARIABLES,
+        # Without it, Hugging Face's libraries retry for a long time before they look in the cache.
+        **({} if place.has_network else {"HF_HUB_OFFLINE": "1"}),
+        **({"PPL_CGROUPS": "none"} if os.environ.get("PPL_CGROUPS") == "none" else {}),
+        "PATH": f"{place.environment / 'bin'}:{variables['PATH']}",
+        "PYTHONPATH": str(library),
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONUTF8": "1",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PPL_CACHE_DIR": str(place.cache),
+    }

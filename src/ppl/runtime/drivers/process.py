@@ -7,15 +7,19 @@ import signal
 import socket
 import subprocess
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 from ppl import limits
 from ppl.runtime.drivers import Listener
-from ppl.runtime.drivers.keeper.memory import Usage
+from ppl.runtime.drivers.keeper.usage import memory_under
+from ppl.runtime.policy import Quota
 from ppl.worker import frames, slots
 from ppl.worker.codec import Buffer, Malformed
 
+_T = TypeVar("_T")
 _SOCKET_BUFFER = 4 * limits.MB
 
 
@@ -27,12 +31,14 @@ class WorkerProcess:
     def __init__(
         self,
         keeper: list[str],
-        arguments: list[str],
         variables: dict[str, str],
         folder: Path,
+        memory_limit: int,
         listener: Listener,
-        clean_up: Callable[[], None],
+        clean_up: Callable[[bool], Awaitable[None]],
     ) -> None:
+        """The keeper waits for `set_quota`. `clean_up` is told whether the cache has passed its limit."""
+        self._memory_limit = memory_limit
         self._loop = asyncio.get_running_loop()
         self._listener = listener
         self._clean_up = clean_up
@@ -50,7 +56,7 @@ class WorkerProcess:
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER)
             shared = [lifeline.fileno(), channel.fileno()]
             self._keeper = subprocess.Popen(
-                [*keeper, *map(str, shared), *arguments, str(memory), str(channel.fileno())],
+                [*keeper, str(lifeline.fileno()), str(memory), str(channel.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -67,7 +73,12 @@ class WorkerProcess:
 
     @property
     def memory(self) -> int:
-        return Usage(self._keeper.pid, has_own_segments=False, segments=[]).exactly()
+        return memory_under(self._keeper.pid)
+
+    def set_quota(self, quota: Quota) -> None:
+        memory = min(filter(None, (quota.memory, self._memory_limit)), default=0)
+        with contextlib.suppress(OSError):
+            self._lifeline.send(b"%d %d\n" % (memory, quota.cache))
 
     def send(self, kind: int, call: int, parts: Sequence[Buffer] = ()) -> None:
         if not self._is_open:
@@ -145,9 +156,11 @@ class WorkerProcess:
     def _read_report(self) -> bool:
         """False once the keeper has exited."""
         try:
-            data = self._lifeline.recv(64)
+            data = self._lifeline.recv(256)
         except BlockingIOError:
             return True
+        except ConnectionResetError:  # It left a quota unread.
+            return False
         self._reported += data
         self.pid = int(self._reported.partition(b"\n")[0] or 0)
         return bool(data)
@@ -157,7 +170,8 @@ class WorkerProcess:
             return
         self._loop.remove_reader(self._lifeline.fileno())
         status = self._keeper.wait()
-        if len(reported := self._reported.split()) == 2:
+        reported = self._reported.decode().split()
+        if len(reported) > 1:
             status = int(reported[1])
         elif self.pid:  # The keeper itself was killed.
             with contextlib.suppress(OSError):
@@ -170,8 +184,34 @@ class WorkerProcess:
         self._loop.remove_reader(self._output.fileno())
         self._output.close()
         self._lifeline.close()
-        cleaned = self._loop.run_in_executor(None, self._clean_up)
-        cleaned.add_done_callback(lambda _: self._listener.on_exit(self._fault or _cause(status)))
+        passed = reported[2:]
+        cause = self._excess(passed[0], *map(int, passed[1:])) if passed else self._fault or _cause(status)
+        self._cleaning = asyncio.ensure_future(self._clean_up(passed[:1] == ["cache"]))
+        self._cleaning.add_done_callback(lambda _: self._listener.on_exit(cause))
+
+    def _excess(self, kind: str, used: int, limit: int) -> str:
+        own = kind == "memory" and limit == self._memory_limit
+        setting = "worker.limits.memory" if own else f"the runtime's --max-{kind}"
+        # Rounded up, so that the two figures always differ.
+        figures = (
+            f"using {_mebibytes(used + limits.MB // 10)} of {kind}, past its limit of {_mebibytes(limit)}"
+        )
+        return f"was ended for {figures} ({setting})" + (
+            ", and the cache was emptied" if kind == "cache" else ""
+        )
+
+
+async def in_own_thread(work: Callable[[], _T]) -> _T:
+    """In the loop's shared pool, one worker's restart could wait behind another deployment's slow start."""
+    thread = ThreadPoolExecutor(1)
+    try:
+        return await asyncio.get_running_loop().run_in_executor(thread, work)
+    finally:
+        thread.shutdown(wait=False)
+
+
+def _mebibytes(size: int) -> str:
+    return f"{size / limits.MB:.1f}".removesuffix(".0") + "Mi"
 
 
 def _cause(status: int) -> str:

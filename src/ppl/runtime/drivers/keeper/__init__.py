@@ -1,5 +1,5 @@
 """The keeper is the parent of one worker. It holds the worker to its limits, and ends all that it started.
 
-There is one for each worker, so it has to be small. This package uses only the standard library and relative
-imports, and the keeper's process loads it as `keeper`, without the rest of ppl.
+Each worker has one, so it has to be small. These modules import only the standard library, each other, and
+the modules of `ppl.sandbox` that do likewise.
 """

@@ -1,8 +1,13 @@
-"""Control groups of either version. One is only ever made beneath the group that this process is in."""
+"""Control groups of either version. They are made only within the group that ppl was started in.
+
+In version 1 each controller has its own tree, and a new group goes beneath that of its maker. Version 2 has
+one tree, in which a group holds either processes or controlled groups. So there ppl's groups lie side by
+side, and the processes that belong to none of them are moved to one called `ppl-rest`.
+"""
 
 import os
 
-from .processes import names_in, read
+from ppl.runtime.drivers.keeper.processes import names_in, read
 
 _PREFIX = "ppl-"
 
@@ -13,34 +18,70 @@ class Cgroup:
         self.is_v2 = os.path.exists(f"{folder}/cgroup.controllers")
 
     @classmethod
+    def of(cls, pid: int, controller: str) -> "Cgroup | None":
+        memberships = (line.split(":", 2) for line in os.fsdecode(read(f"/proc/{pid}/cgroup")).splitlines())
+        # The one tree of version 2 is listed with no controller.
+        paths = {name: path for _, names, path in memberships for name in names.split(",")}
+        is_v1 = controller in paths
+        path = paths.get(controller if is_v1 else "", "")
+        for line in os.fsdecode(read("/proc/self/mountinfo")).splitlines():
+            _, _, _, root, mount, *_, kind, _, options = line.split(" ")
+            matches = (kind == "cgroup" and controller in options.split(",")) if is_v1 else kind == "cgroup2"
+            if matches and path and f"{path}/".startswith(root := f"{root.rstrip('/')}/"):
+                return cls(f"{mount}/{path[len(root) :]}".rstrip("/"))
+        return None
+
+    @classmethod
     def create(cls, controller: str) -> "Cgroup | None":
         """A new group with `controller`, named after this process. None where the machine grants none."""
-        if os.environ.get("PPL_CGROUPS") == "none" or not (parent := _own_folder(controller)):
+        if os.environ.get("PPL_CGROUPS") == "none" or not (own := cls.of(os.getpid(), controller)):
             return None
-        _remove_abandoned(parent)
-        try:
-            os.mkdir(folder := f"{parent}/{_name(os.getpid())}")
-        except OSError:
+        is_beside = own.is_v2 and os.path.basename(own.folder).startswith(_PREFIX)
+        parent = cls(os.path.dirname(own.folder)) if is_beside else own
+        if parent.is_v2 and not parent._share_out(controller):
             return None
-        return cls(folder)
+        parent._remove_abandoned()
+        group = parent._child(_name(os.getpid()))
+        if group and is_beside:
+            group._write("cpu.weight", own.read("cpu.weight").decode())
+        return group
+
+    @property
+    def maker(self) -> int:
+        """The pid of the process that created it, or 0 for a group that `create` did not make."""
+        name = os.path.basename(self.folder)
+        pid = name.rpartition("-")[2]
+        return int(pid) if pid.isdigit() and name == _name(int(pid)) else 0
+
+    def with_ancestors(self) -> "list[Cgroup]":
+        parent = os.path.dirname(self.folder)
+        return [self, *(Cgroup(parent).with_ancestors() if os.path.exists(f"{parent}/cgroup.procs") else ())]
 
     def read(self, name: str) -> bytes:
         return read(f"{self.folder}/{name}")
 
-    def write(self, name: str, value: int | str) -> bool:
-        """False if the kernel has no such setting, or refuses the value."""
-        try:
-            with open(f"{self.folder}/{name}", "r+b", buffering=0) as file:
-                file.write(str(value).encode())
-        except OSError:
-            return False
-        return True
-
     def admit(self, pid: int) -> bool:
-        return self.write("cgroup.procs", pid)
+        return self._write("cgroup.procs", pid)
 
-    def members(self) -> set[int]:
-        return set(map(int, self.read("cgroup.procs").split()))
+    def lighten(self) -> bool:
+        """Gives it a tenth of an ordinary group's share of a contended CPU."""
+        return self._write("cpu.weight", 10) if self.is_v2 else self._write("cpu.shares", 102)
+
+    def limit_memory(self, size: int) -> None:
+        """Zero is no limit."""
+        if self.is_v2:
+            self._write("memory.max", size or "max")
+        else:
+            self._write("memory.limit_in_bytes", size or -1)
+
+    def peak_at_kill(self) -> int:
+        """The most memory that it has held, if the kernel has ended a member for lack of it. Otherwise 0."""
+        events = self.read("memory.events" if self.is_v2 else "memory.oom_control").split()
+        if dict(zip(events[::2], events[1::2], strict=True)).get(b"oom_kill", b"0") == b"0":
+            return 0
+        # Linux before 5.19 has no memory.peak.
+        figures = map(self.read, ("memory.max_usage_in_bytes", "memory.peak", "memory.max"))
+        return next((int(figure) for figure in figures if figure.strip().isdigit()), 0)
 
     def remove(self) -> None:
         """The kernel keeps a group that still has members."""
@@ -49,37 +90,44 @@ class Cgroup:
         except OSError:
             return
 
+    def _share_out(self, controller: str) -> bool:
+        """Whether groups beneath this one have `controller`. It is given only where systemd allows."""
+        if controller.encode() in self.read("cgroup.subtree_control").split():
+            return True
+        try:
+            is_delegated = os.getxattr(self.folder, "user.delegate") == b"1"
+        except OSError:
+            return False
+        if not (is_delegated and (rest := self._child(f"{_PREFIX}rest"))):
+            return False
+        for pid in self.read("cgroup.procs").split():
+            rest.admit(int(pid))
+        return self._write("cgroup.subtree_control", f"+{controller}")
 
-def remove_abandoned() -> None:
-    """Remove the groups that were made by processes which have since ended."""
-    for parent in filter(None, map(_own_folder, ("cpu", "memory"))):
-        _remove_abandoned(parent)
+    def _child(self, name: str) -> "Cgroup | None":
+        try:
+            os.makedirs(f"{self.folder}/{name}", exist_ok=True)
+        except OSError:
+            return None
+        return Cgroup(f"{self.folder}/{name}")
 
+    def _remove_abandoned(self) -> None:
+        for name in names_in(self.folder):
+            if name.startswith(_PREFIX):
+                group = Cgroup(f"{self.folder}/{name}")
+                if group.maker and not os.path.exists(f"/proc/{group.maker}"):
+                    group.remove()
 
-def _remove_abandoned(parent: str) -> None:
-    for name in names_in(parent):
-        pid = name.rpartition("-")[2]
-        if pid.isdigit() and name == _name(int(pid)) and not os.path.exists(f"/proc/{pid}"):
-            Cgroup(f"{parent}/{name}").remove()
+    def _write(self, name: str, value: int | str) -> bool:
+        """False if the kernel has no such setting, or refuses the value."""
+        try:
+            with open(f"{self.folder}/{name}", "r+b", buffering=0) as file:
+                file.write(str(value).encode())
+        except OSError:
+            return False
+        return True
 
 
 def _name(pid: int) -> str:
     # A pid means something only in its namespace, and several namespaces may share one group.
     return f"{_PREFIX}{os.stat('/proc/self/ns/pid').st_ino}-{pid}"
-
-
-def _own_folder(controller: str) -> str:
-    """This process's group, if groups made in it would have `controller`."""
-    memberships = (line.split(":", 2) for line in os.fsdecode(read("/proc/self/cgroup")).splitlines())
-    # Version 2 has one hierarchy, which is listed with no controller.
-    paths = {name: path for _, names, path in memberships for name in names.split(",")}
-    is_v1 = controller in paths
-    path = paths.get(controller if is_v1 else "", "")
-    for line in os.fsdecode(read("/proc/self/mountinfo")).splitlines():
-        _, _, _, root, mount, *_, kind, _, options = line.split(" ")
-        matches = (kind == "cgroup" and controller in options.split(",")) if is_v1 else kind == "cgroup2"
-        if matches and path and f"{path}/".startswith(root := f"{root.rstrip('/')}/"):
-            folder = f"{mount}/{path[len(root) :]}".rstrip("/")
-            if is_v1 or controller.encode() in read(f"{folder}/cgroup.subtree_control").split():
-                return folder
-    return ""

@@ -18,7 +18,7 @@ def names_in(folder: str) -> list[str]:
         return []
 
 
-def stat(pid: int) -> list[bytes]:
+def _stat(pid: int) -> list[bytes]:
     """The fields of /proc/PID/stat that follow the name: the state, the parent, and so on."""
     return read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
@@ -29,7 +29,7 @@ def children(parent: int) -> list[int]:
         return [int(pid) for each in names_in(threads) for pid in read(f"{threads}/{each}/children").split()]
     # This kernel was built without those lists, so every process is asked for its parent.
     everyone = map(int, filter(str.isdigit, names_in("/proc")))
-    return [pid for pid in everyone if stat(pid)[1:2] == [b"%d" % parent]]
+    return [pid for pid in everyone if _stat(pid)[1:2] == [b"%d" % parent]]
 
 
 def descendants(ancestor: int) -> list[int]:
@@ -37,22 +37,3 @@ def descendants(ancestor: int) -> list[int]:
     for pid in found:
         found += children(pid)
     return found
-
-
-def open_files(pid: int, prefixes: tuple[str, ...]) -> list[os.stat_result]:
-    """The files that a process has open, of those whose path starts with one of `prefixes`."""
-    found = []
-    for name in names_in(f"/proc/{pid}/fd"):
-        try:
-            if os.readlink(link := f"/proc/{pid}/fd/{name}").startswith(prefixes):
-                found.append(os.stat(link))
-        except OSError:
-            continue
-    return found
-
-
-def mapped_file(line: bytes) -> tuple[int, int]:
-    """The device and inode in a line of /proc/PID/maps."""
-    _, _, _, device, inode, *_ = line.split()
-    major, minor = device.split(b":")
-    return os.makedev(int(major, 16), int(minor, 16)), int(inode)

@@ -1,4 +1,4 @@
-"""The gateway's side: a driver for each deployment, and one bridge process for each cluster in use."""
+"""The gateway's side: a driver for each deployment, and one client process for each cluster in use."""
 
 import asyncio
 import itertools
@@ -7,6 +7,8 @@ import subprocess
 from collections.abc import Sequence
 from typing import ClassVar
 
+import msgspec
+
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.progress import Progress
@@ -14,9 +16,10 @@ from ppl.runtime.drivers import Listener, Worker
 from ppl.runtime.drivers.ray import launching, messages
 from ppl.runtime.plan import WorkerPlan
 from ppl.runtime.policy import Quota
+from ppl.runtime.priority import is_yielding
 from ppl.worker.codec import Buffer
 
-# A sound bridge writes every second, but first it has to load Ray and join.
+# A sound client writes every second, but first it has to load Ray and join.
 _LONGEST_SILENCE = 45
 
 
@@ -24,30 +27,41 @@ class RayDriver:
     def __init__(self, home: Home, address: str) -> None:
         self.warnings: set[str] = set()
         self._home, self._address = home, address
-        self._bridge: _Bridge | None = None
+        self._client: _Client | None = None
         self._quota = Quota()
+        self._warmed_caches: set[str] = set()
+
+    @property
+    def terms(self) -> messages.Terms:
+        return messages.Terms(self._quota, is_yielding())
 
     def set_quota(self, quota: Quota) -> None:
         self._quota = quota
+        if self._client:
+            self._client.renew_terms()
 
     async def start(self, plan: WorkerPlan, setup: bytes, listener: Listener, progress: Progress) -> Worker:
-        bridge = self._bridge = _Bridge.to(self._home, self._address)
-        bridge.users.add(self)
-        worker = _RemoteWorker(bridge, listener, progress)
-        bridge.send(messages.Start(worker.number, plan, setup))
+        client = self._client = _Client.to(self._home, self._address)
+        client.users.add(self)
+        worker = _RemoteWorker(self, client, listener, progress)
+        if plan.cache in self._warmed_caches:
+            # A replacement's state may hold what a call brought, so it must not have the network.
+            plan = msgspec.structs.replace(plan, warm_up=False)
+        client.send(messages.Start(worker.number, plan, setup, self.terms))
         try:
             started = await worker.started
         except asyncio.CancelledError:
             worker.stop()
             await worker.gone.wait()
             raise
+        self._warmed_caches.add(plan.cache)
         self.warnings.update(started.warnings)
         asyncio.get_running_loop().call_soon(worker.release)
         return worker
 
     async def close(self) -> None:
-        if self._bridge:
-            await self._bridge.leave(self)
+        if self._client:
+            await self._client.leave(self)
 
 
 class _RemoteWorker:
@@ -55,19 +69,25 @@ class _RemoteWorker:
     pid = 0
     memory = 0
 
-    def __init__(self, bridge: "_Bridge", listener: Listener, progress: Progress) -> None:
-        self._bridge, self._listener, self._progress = bridge, listener, progress
-        self.number = bridge.enrol(self)
+    def __init__(self, driver: RayDriver, client: "_Client", listener: Listener, progress: Progress) -> None:
+        self._driver, self._terms = driver, driver.terms
+        self._client, self._listener, self._progress = client, listener, progress
+        self.number = client.enrol(self)
         self.started: asyncio.Future[messages.Started] = asyncio.get_running_loop().create_future()
         self.gone = asyncio.Event()
         # What came before `start` returned, which the listener must not hear yet.
         self._held: list[messages.Event] | None = []
 
     def send(self, kind: int, call: int, parts: Sequence[Buffer] = ()) -> None:
-        self._bridge.send(messages.ToWorker(self.number, kind, call, messages.views(parts)))
+        self._client.send(messages.ToWorker(self.number, kind, call, messages.views(parts)))
 
     def stop(self) -> None:
-        self._bridge.send(messages.Stop(self.number))
+        self._client.send(messages.Stop(self.number))
+
+    def renew_terms(self) -> None:
+        if self._terms != (terms := self._driver.terms):
+            self._terms = terms
+            self._client.send(messages.Amend(self.number, terms))
 
     def release(self) -> None:
         held, self._held = self._held or [], None
@@ -82,6 +102,8 @@ class _RemoteWorker:
             self._listener.on_frame((event.kind, event.call, event.parts))
         elif isinstance(event, messages.Printed):
             self._listener.on_output(event.data)
+        elif isinstance(event, messages.Measured):
+            self.memory = event.memory
         elif isinstance(event, messages.Exited):
             self._listener.on_exit(event.cause)
 
@@ -101,11 +123,11 @@ class _RemoteWorker:
                 self.started.set_exception(PplError("unavailable", f"It {cause}."))
 
 
-class _Bridge:
-    _open: ClassVar[dict[tuple[Home, str], "_Bridge"]] = {}
+class _Client:
+    _open: ClassVar[dict[tuple[Home, str], "_Client"]] = {}
 
     @classmethod
-    def to(cls, home: Home, address: str) -> "_Bridge":
+    def to(cls, home: Home, address: str) -> "_Client":
         if (home, address) not in cls._open:
             cls._open[home, address] = cls(home, address)
         return cls._open[home, address]
@@ -118,7 +140,7 @@ class _Bridge:
         self._unsent: list[messages.Order] = []
         self._writer: asyncio.StreamWriter | None = None
         self._has_spoken = False
-        command = [*launching.command("bridge", address), str(home.blobs)]
+        command = [*launching.command("client", address), str(home.blobs)]
         home.logs.mkdir(mode=0o700, parents=True, exist_ok=True)
         ours, theirs = socket.socketpair()
         with theirs, (home.logs / "ray.log").open("ab") as log:
@@ -145,6 +167,10 @@ class _Bridge:
             messages.write(self._writer, [order])
         else:
             self._unsent.append(order)
+
+    def renew_terms(self) -> None:
+        for worker in self._workers.values():
+            worker.renew_terms()
 
     async def leave(self, user: RayDriver) -> None:
         self.users.discard(user)
@@ -179,10 +205,12 @@ class _Bridge:
             await asyncio.to_thread(self._process.wait)
 
     async def _watch(self) -> None:
-        # Counted in ticks, so that a pause of the gateway itself is not blamed on the bridge.
+        # Counted in ticks, so that a pause of the gateway itself is not blamed on the client.
         silence = 0
         while silence < _LONGEST_SILENCE:
             await asyncio.sleep(1)
+            # This process may have begun to yield.
+            self.renew_terms()
             silence, self._has_spoken = 0 if self._has_spoken else silence + 1, False
         self._end()
 

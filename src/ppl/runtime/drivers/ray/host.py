@@ -20,8 +20,10 @@ from ppl.runtime.drivers import Worker
 from ppl.runtime.drivers.local import LocalDriver
 from ppl.runtime.drivers.ray import messages
 from ppl.runtime.plan import WorkerPlan
+from ppl.runtime.priority import yield_cpu
 from ppl.worker.frames import Frame
 
+_MEASURING_SECONDS = 1
 _TENDING_SECONDS = 3600
 _UNUSED_SECONDS = 7 * 24 * 3600
 _OUTBOX_BYTES = 16 * limits.MB
@@ -35,7 +37,7 @@ _SHORTFALLS = {
 
 
 class Outbox:
-    """Events that wait for the bridge. When it is full the worker is no longer read, which holds it back."""
+    """Events that wait for the client. When it is full the worker is no longer read, which holds it back."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -67,6 +69,7 @@ class Host:
         self._home = Home.from_environment()
         # Not the home's own node folder, which a server on this machine collects by its own records.
         self._node = NodeState(self._home.root / "ray-node", self._fetch)
+        self._driver = LocalDriver(self._node, self._home.root, node_id)
         self._downloads = contextlib.ExitStack()
         self._number = 0
         self._worker: Worker | None = None
@@ -86,18 +89,30 @@ class Host:
         self.outbox.put(messages.Printed(self._number, data), len(data))
 
     def on_exit(self, cause: str) -> None:
-        self.outbox.put(messages.Exited(self._number, cause))
+        self._ending = self._loop.create_task(self._end(messages.Exited(self._number, cause)))
 
     def _obey(self, orders: list[messages.Order]) -> None:
         for order in orders:
             match order:
-                case messages.Start(number, plan, setup):
+                case messages.Start(number, plan, setup, terms):
                     self._number = number
+                    self._accept(terms)
                     self._running = self._loop.create_task(self._run(plan, setup))
+                case messages.Amend(_, terms):
+                    self._accept(terms)
                 case messages.ToWorker(_, kind, call, parts) if self._worker:
                     self._worker.send(kind, call, parts)
                 case messages.Stop() if self._worker:
                     self._worker.stop()
+
+    def _accept(self, terms: messages.Terms) -> None:
+        self._driver.set_quota(terms.quota)
+        if terms.yields:
+            yield_cpu()
+
+    async def _end(self, last: messages.Event) -> None:
+        await self._driver.close()
+        self.outbox.put(last)
 
     async def _run(self, plan: WorkerPlan, setup: bytes) -> None:
         if not plan.resources.gpu:
@@ -105,27 +120,35 @@ class Host:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         try:
             with self._downloads:
-                driver = LocalDriver(self._node, self._home.root, self._node_id)
-                self._worker = await driver.start(plan, setup, self, self._say)
+                self._worker = await self._driver.start(plan, setup, self, self._say)
         except Exception as error:
             cause = error if isinstance(error, PplError) else PplError("unavailable", repr(error))
             refusal = PplError(cause.code, f"On node {self._address}: {cause.message}", detail=cause.detail)
-            self.outbox.put(messages.Refused(self._number, refusal.envelope()))
+            await self._end(messages.Refused(self._number, refusal.envelope()))
             return
         level = sandbox.level()
         warnings = [_SHORTFALLS[level].format(self._address)] if level in _SHORTFALLS else []
         self.outbox.put(messages.Started(self._number, self._node_id, warnings))
+        self._measuring = self._loop.create_task(self._report_memory(self._worker))
         while True:
             with contextlib.suppress(OSError, PplError):
                 await asyncio.to_thread(self._tend, plan)
             await asyncio.sleep(_TENDING_SECONDS)
+
+    async def _report_memory(self, worker: Worker) -> None:
+        reported = 0
+        while True:
+            if abs((memory := worker.memory) - reported) >= limits.MB:
+                self.outbox.put(messages.Measured(self._number, reported := memory))
+            await asyncio.sleep(_MEASURING_SECONDS)
 
     def _tend(self, plan: WorkerPlan) -> None:
         """No actor knows what the others use, so each marks its own and removes what nobody marks."""
         node = self._node
         node.source(plan.digest)
         node.environment(plan.digest, plan.lock)
-        node.cache(plan.cache)
+        if not plan.throwaway:
+            node.cache(plan.cache)
         for file in filter(None, plan.files.values()):
             node.file(file.digest, file.name, file.is_folder)
         node.collect((), (), (), _UNUSED_SECONDS)

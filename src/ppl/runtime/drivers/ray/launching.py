@@ -23,7 +23,8 @@ def command(module: str, address: str) -> list[str]:
 
 
 def variables(home: Home, address: str) -> dict[str, str]:
-    inherited = {**os.environ, "RAY_USAGE_STATS_ENABLED": "0"}
+    # Under `uv run`, Ray would otherwise upload the working folder and start its actors with uv.
+    inherited = {**os.environ, "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
     if (token := token_file(home, address)).exists():
         inherited.pop("RAY_AUTH_TOKEN", None)
         return inherited | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN_PATH": str(token)}

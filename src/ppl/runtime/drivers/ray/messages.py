@@ -1,4 +1,4 @@
-"""What passes between the gateway, the bridge and a node. The bridge relays most of it unchanged."""
+"""What passes between the gateway, the client and a node. The client relays most of it unchanged."""
 
 import asyncio
 import struct
@@ -9,6 +9,7 @@ from msgspec import Struct, msgpack
 
 from ppl.progress import Channel
 from ppl.runtime.plan import WorkerPlan
+from ppl.runtime.policy import Quota
 from ppl.worker.codec import Buffer
 
 # The reader's buffer. A larger message still passes.
@@ -22,9 +23,22 @@ class Message(Struct, tag=True, array_like=True):
     worker: int
 
 
+class Terms(Struct, frozen=True):
+    """What can change while a worker runs."""
+
+    quota: Quota
+    # Whether it gives way to other workers on its node.
+    yields: bool
+
+
 class Start(Message):
     plan: WorkerPlan
     setup: bytes
+    terms: Terms
+
+
+class Amend(Message):
+    terms: Terms
 
 
 class Stop(Message):
@@ -43,7 +57,7 @@ class Said(Message):
 
 
 class Wanted(Message):
-    """The node asks the bridge for the next piece of a package or file."""
+    """The node asks the client for the next piece of a package or file."""
 
     digest: str
     offset: int
@@ -65,6 +79,10 @@ class Printed(Message):
     data: bytes
 
 
+class Measured(Message):
+    memory: int
+
+
 class Refused(Message):
     """In place of `Started`, and last."""
 
@@ -78,13 +96,13 @@ class Exited(Message):
 
 
 class Broken(Message):
-    """The bridge could not join the cluster, which concerns every worker."""
+    """The client could not join the cluster, which concerns every worker."""
 
     envelope: dict[str, Any]
 
 
-Order = Start | Stop | ToWorker
-Event = Said | Wanted | Started | FromWorker | Printed | Refused | Exited | Broken
+Order = Start | Amend | Stop | ToWorker
+Event = Said | Wanted | Started | FromWorker | Printed | Measured | Refused | Exited | Broken
 
 ORDERS = msgpack.Decoder(list[Order])
 EVENTS = msgpack.Decoder(list[Event])

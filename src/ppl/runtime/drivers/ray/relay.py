@@ -1,4 +1,4 @@
-"""One worker as the bridge sees it: an actor that Ray places, and the messages to and from it."""
+"""One worker as the client sees it: an actor that Ray places, and the messages to and from it."""
 
 import asyncio
 import math
