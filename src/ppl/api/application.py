@@ -77,6 +77,7 @@ class Update(Change, kw_only=True):
     name: Annotated[Name | None, flag("A new name.")] = None
     display_name: Label = None
     description: Annotated[Sentence | None, flag("What it does.", metavar="TEXT")] = None
+    rotate: Annotated[bool, flag("Replace the key in its URL. The old one stops working at once.")] = False
 
 
 def _change(verb: str, request: type[In], result: type[Out], *texts: str, **more: Any) -> Operation[In, Out]:

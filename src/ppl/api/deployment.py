@@ -95,6 +95,11 @@ class Forward(OnRuntime, kw_only=True):
     grace: Annotated[Duration | None, flag("How long the old key still works: 90s, 30m, 1h, 7d.")] = None
 
 
+class Forwarded(Link, kw_only=True):
+    # After a rotation: what became of the applications that reach it.
+    warnings: list[str] | UnsetType = UNSET
+
+
 class LogOptions(Request, kw_only=True):
     backend: BackendName
     runtime: RuntimeFlag = ""
@@ -170,7 +175,7 @@ CALL = Operation(
 FORWARD = reader(
     "backend forward",
     Forward,
-    Link,
+    Forwarded,
     "Give the URL of a backend on a runtime.",
     "demo",
     changes_with=("rotate", Capability.CHANGE_BACKEND),

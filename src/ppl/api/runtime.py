@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from ppl.api.administration import administration
-from ppl.api.fields import Count, Name, flag, positional
+from ppl.api.fields import Count, Name, Size, flag, positional
 from ppl.api.reads import getter, listing
 from ppl.api.requests import NAME_MATCH, Change, Request, Search
 from ppl.api.results import Named, Page, Result
@@ -13,6 +13,13 @@ RuntimeName = Annotated[str, positional("Its name or id.", names="runtime")]
 AllowUnconfined = Annotated[bool, flag("Go ahead though this kernel cannot confine components.")]
 Label = Annotated[Name | None, flag("A label for people.", metavar="TEXT")]
 MaxWorkers = Annotated[Count | None, flag("The most workers at once; 0 for no bound.", metavar="N")]
+MaxMemory = Annotated[
+    Name | None,
+    flag("The most memory for a worker and its children, as 2Gi; 0 for no bound.", metavar="SIZE"),
+]
+MaxCache = Annotated[
+    Name | None, flag("The most that a component's cache may hold, as 20Gi; 0 for no bound.", metavar="SIZE")
+]
 
 
 class RuntimeRow(Result, kw_only=True):
@@ -31,6 +38,8 @@ class Runtime(RuntimeRow, kw_only=True):
     ray: str | None
     workers: int
     max_workers: int | None
+    max_memory: Size | None
+    max_cache: Size | None
 
 
 class Create(Change, kw_only=True):
@@ -39,6 +48,8 @@ class Create(Change, kw_only=True):
     protected: Annotated[bool, flag("Only people deploy here, and only releases.")] = False
     open_to_agents: Annotated[bool, flag("Agents may call it and read its logs all the same.")] = False
     max_workers: MaxWorkers = None
+    max_memory: MaxMemory = None
+    max_cache: MaxCache = None
     ray: Annotated[Name | None, flag("Run on this Ray cluster.", metavar="ADDRESS")] = None
     allow_unconfined: AllowUnconfined = False
 
@@ -54,6 +65,8 @@ class Update(Change, kw_only=True):
     protected: Annotated[bool | None, flag("Only people deploy here, and only releases.")] = None
     open_to_agents: Annotated[bool | None, flag("Agents may call it and read its logs.")] = None
     max_workers: MaxWorkers = None
+    max_memory: MaxMemory = None
+    max_cache: MaxCache = None
     allow_unconfined: AllowUnconfined = False
 
 

@@ -7,6 +7,7 @@ folder that exists is whole, whenever a process is killed.
 import contextlib
 import fcntl
 import hashlib
+import math
 import os
 import shutil
 import sys
@@ -139,6 +140,12 @@ class NodeState:
         # A cache that PPL_PACKAGE_CACHE names may serve other programs too, so it is left alone.
         trim_cache(self.root / "packages")
         return len(abandoned) + removed
+
+    def remove_caches(self, pattern: str, kept: Collection[str]) -> None:
+        """At once, however recently they were used."""
+        for path in self._area("caches").glob(pattern):
+            if path.name not in kept:
+                self._remove(path, cutoff=math.inf)
 
     def _remove(self, path: Path, cutoff: float) -> bool:
         try:

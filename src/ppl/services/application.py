@@ -99,7 +99,11 @@ def get(ctx: Context, request: api.Get) -> api.Application:
 def update(ctx: Context, request: api.Update) -> api.Application:
     application = lookup.owned(ctx, Application, request.application)
     renaming = f" and rename it {request.name}" if request.name else ""
-    ctx.authorize(*effects_of(ctx, application, f"change the application {application.name}{renaming}"))
+    verb = "replace the URL of" if request.rotate else "change"
+    ctx.authorize(*effects_of(ctx, application, f"{verb} the application {application.name}{renaming}"))
+    if request.rotate:
+        application.key = endpoints.new_key()
+        ctx.then(ctx.workspace.rollouts.publish_routes)
     naming.update(ctx.db, application, request.name, request.display_name, request.description)
     return _whole(ctx, application)
 

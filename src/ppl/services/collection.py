@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
@@ -9,11 +10,12 @@ from sqlalchemy.orm import Session
 from ppl.home import Home
 from ppl.runtime.logs import delete_log, logged_before
 from ppl.services.common.clock import DAY
-from ppl.services.common.deleting import KEPT_SECONDS, purge
+from ppl.services.common.deleting import KEPT_SECONDS, purge, record_of
+from ppl.services.components.worker_plans import caches_of
 from ppl.services.workspace import Workspace
 from ppl.store.applications import Release
-from ppl.store.assets import Content, File
-from ppl.store.deployments import Deployment
+from ppl.store.assets import Component, Content, File
+from ppl.store.deployments import LIVE, Deployment
 from ppl.store.oversight import KeptAnswer, Proposal, TrashEntry, Use
 
 # How many deployments of one backend on one runtime stay built, with their logs, for a rollback.
@@ -22,11 +24,11 @@ _UNUSED_BUILD_SECONDS = 7 * DAY
 _UNCLAIMED_UPLOAD_SECONDS = 3600
 
 
-def collect(workspace: Workspace) -> None:
+def collect(workspace: Workspace, orphaned_caches: Iterable[str] = ()) -> None:
     now = time.time()
     with workspace.database.writing() as db:
-        for entry in db.scalars(select(TrashEntry).where(TrashEntry.created_at < now - KEPT_SECONDS)).all():
-            purge(db, entry)
+        expired = db.scalars(select(TrashEntry).where(TrashEntry.created_at < now - KEPT_SECONDS)).all()
+        orphaned_caches = [*orphaned_caches, *purge_all(db, expired)]
         db.execute(delete(KeptAnswer).where(KeptAnswer.created_at < now - DAY))
         decided = select(Proposal.id).where(Proposal.status != "pending")
         db.execute(delete(Use).where(Use.owner_id.in_(decided)))
@@ -36,7 +38,22 @@ def collect(workspace: Workspace) -> None:
     workspace.blobs.expire_uploads(_UNCLAIMED_UPLOAD_SECONDS)
     with workspace.database.reading() as db:
         _collect_builds(workspace, db)
+        # A new component may have taken the name of a deleted one, and its cache with it.
+        live = db.scalars(select(Deployment.caches).where(Deployment.status.in_(LIVE)))
+        in_use = {name for names in live for name in names}
+        for pattern in orphaned_caches:
+            workspace.node.remove_caches(pattern, kept=in_use)
         _collect_ownerless_logs(workspace.home, set(db.scalars(select(Deployment.id))), now - DAY)
+
+
+def purge_all(db: Session, entries: Iterable[TrashEntry]) -> list[str]:
+    """Deletes them for good. Gives patterns for the caches that they leave, which `collect` takes."""
+    patterns = []
+    for entry in entries:
+        if isinstance(record := record_of(db, entry), Component):
+            patterns += caches_of(record)
+        purge(db, entry)
+    return patterns
 
 
 def wanted_blobs(db: Session) -> set[str]:

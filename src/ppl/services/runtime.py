@@ -9,6 +9,7 @@ from ppl.api import runtime as api
 from ppl.api.requests import Search
 from ppl.api.results import Named, Page
 from ppl.errors import PplError
+from ppl.formats.quantities import size_in_flag, size_text
 from ppl.runtime.drivers.ray import address
 from ppl.services.common import confinement, lookup, naming, uses
 from ppl.services.common.clock import moment
@@ -29,9 +30,9 @@ def create(ctx: Context, request: api.Create) -> api.Runtime:
         display_name=request.display_name,
         protected=request.protected,
         open_to_agents=request.open_to_agents,
-        max_workers=request.max_workers or None,
         ray=request.ray and address.canonical(request.ray),
     )
+    _set_bounds(runtime, request)
     ctx.authorize(Effect(f"create the runtime {request.name}", None, detail=_terms(runtime)))
     if request.protected:
         confinement.require("protect a runtime", allow_unconfined=request.allow_unconfined)
@@ -63,8 +64,7 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
         runtime.protected = request.protected
     if request.open_to_agents is not None:
         runtime.open_to_agents = request.open_to_agents
-    if request.max_workers is not None:
-        runtime.max_workers = request.max_workers or None
+    _set_bounds(runtime, request)
     action = f"change the runtime {runtime.name}" + (f" and rename it {request.name}" if request.name else "")
     ctx.authorize(Effect(action, None, detail=f"Now: {before}\nThen: {_terms(runtime)}"))
     if request.name not in (None, runtime.name):
@@ -79,7 +79,21 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
             ctx.warn(f"Agents may already know the URL of {endpoint.name}, or of its applications: {rotate}")
     _require_own_cluster(ctx, runtime)
     uses.moved(ctx.db, runtime.id, f"The runtime {runtime.name} was changed.")
-    return _whole(ctx, runtime)
+    whole = _whole(ctx, runtime)
+    if whole.deployments:
+        if runtime.protected != was_protected:
+            ctx.warn("Its deployments start again. No call is lost, but the state of vertices starts afresh.")
+        ctx.then(ctx.workspace.rollouts.publish_routes)
+    return whole
+
+
+def _set_bounds(runtime: Runtime, request: api.Create | api.Update) -> None:
+    if request.max_workers is not None:
+        runtime.max_workers = request.max_workers or None
+    if request.max_memory is not None:
+        runtime.max_memory = size_in_flag("max-memory", request.max_memory) or None
+    if request.max_cache is not None:
+        runtime.max_cache = size_in_flag("max-cache", request.max_cache) or None
 
 
 @serves(api.DELETE)
@@ -97,9 +111,15 @@ def delete(ctx: Context, request: api.Delete) -> Named:
 def _terms(runtime: Runtime) -> str:
     access = "Agents may deploy there"
     if runtime.protected:
-        access = f"Protected; agents may {'not ' * runtime.closed_to_agents}call it or read its logs"
+        may = "may not" if runtime.closed_to_agents else "may"
+        access = f"Protected; agents {may} call it or read its logs"
     where = f"the Ray cluster at {runtime.ray}" if runtime.ray else "the server's machine"
-    return f"{access}. It runs {runtime.max_workers or 'any number of'} workers on {where}."
+    terms = f"{access}. It runs {runtime.max_workers or 'any number of'} workers on {where}."
+    if runtime.max_memory:
+        terms += f" A worker may use {size_text(runtime.max_memory)} of memory."
+    if runtime.max_cache:
+        terms += f" A cache may hold {size_text(runtime.max_cache)}."
+    return terms
 
 
 def _require_not_local(runtime: Runtime, change: str) -> None:
@@ -153,5 +173,12 @@ def _row(ctx: Context, runtime: Runtime) -> api.RuntimeRow:
 
 def _whole(ctx: Context, runtime: Runtime) -> api.Runtime:
     _, workers = load(ctx, runtime)
-    more = {"ray": runtime.ray, "workers": workers, "max_workers": runtime.max_workers}
-    return extended(_row(ctx, runtime), api.Runtime, **more)
+    return extended(
+        _row(ctx, runtime),
+        api.Runtime,
+        ray=runtime.ray,
+        workers=workers,
+        max_workers=runtime.max_workers,
+        max_memory=runtime.max_memory,
+        max_cache=runtime.max_cache,
+    )

@@ -11,7 +11,7 @@ from ppl.errors import PplError
 from ppl.services import application, collection, graphs
 from ppl.services.common import lookup
 from ppl.services.common.clock import moment
-from ppl.services.common.deleting import KEPT_SECONDS, purge, record_of
+from ppl.services.common.deleting import KEPT_SECONDS, record_of
 from ppl.services.common.paging import page
 from ppl.services.context import Context, serves
 from ppl.store.applications import Application
@@ -66,9 +66,8 @@ def empty(ctx: Context, request: Change) -> api.Emptied:
     entries = ctx.db.scalars(select(TrashEntry).filter_by(team_id=team_id)).all()
     names = ", ".join(f"{entry.kind} {entry.name}" for entry in entries[:50])
     ctx.authorize(Effect(f"delete for good what is in the trash ({len(entries)})", team_id, detail=names))
-    for entry in entries:
-        purge(ctx.db, entry)
-    ctx.then(lambda: collection.collect(ctx.workspace))
+    orphaned_caches = collection.purge_all(ctx.db, entries)
+    ctx.then(lambda: collection.collect(ctx.workspace, orphaned_caches))
     return api.Emptied(deleted=len(entries))
 
 

@@ -43,6 +43,7 @@ class Deployment:
         self._shapes = shapes
         self._types = {text: from_shape(shape) for text, shape in shapes.items()}
         self._log = LogWriter(home, plan.id)
+        self._keeps_log = not any(vertex.worker and vertex.worker.throwaway for vertex in plan.vertices)
         self._shared = Shared(
             driver=driver_for(home, plan.ray_address),
             mask=self.mask,
@@ -156,6 +157,8 @@ class Deployment:
         return config
 
     def _print(self, vertex: str, lines: list[str]) -> None:
+        if not self._keeps_log:
+            return
         self._log.write(vertex, lines)
         for line in lines if self.watchers else ():
             self._tell("log", f"{vertex}: {line}")

@@ -1,11 +1,11 @@
 """What the gateway needs to start a component's worker, for a deployment or a trial."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ppl.formats.model import Manifest
 from ppl.runtime.plan import BoundFile, WorkerPlan
-from ppl.store.assets import File
+from ppl.store.assets import Component, File, Secret
 
 
 def worker_plan(
@@ -24,6 +24,27 @@ def worker_plan(
     )
 
 
-def draft_cache(runtime_id: str, team_id: str, component_name: str) -> str:
+def release_cache(runtime_id: str, team_id: str, component_id: str, secrets: Iterable[Secret]) -> str:
+    """Each team has its own, since whoever deploys a component chooses what it is told to cache."""
+    return f"release-{runtime_id}-{team_id}-{component_id}{_mark_of(secrets)}"
+
+
+def draft_cache(runtime_id: str, team_id: str, component_name: str, secrets: Iterable[Secret] = ()) -> str:
     """By name, since a folder is tried before its component has an id."""
-    return f"draft-{runtime_id}-{team_id}-{hashlib.sha256(component_name.encode()).hexdigest()[:16]}"
+    # Not "draft-", as in 0.1.0: those folders were shared whatever the secrets, and may hold one.
+    return f"prerelease-{runtime_id}-{team_id}-{_hash(component_name)}{_mark_of(secrets)}"
+
+
+def caches_of(component: Component) -> list[str]:
+    """Patterns that match its caches on every runtime, those of 0.1.0 too."""
+    return [f"release-*-{component.id}*", f"*-{component.team_id}-{_hash(component.name)}*"]
+
+
+def _mark_of(secrets: Iterable[Secret]) -> str:
+    """Code may save a secret in its cache, so it shares that only with code that is given the same ones."""
+    given = sorted({f"{secret.id} {secret.agents}" for secret in secrets})
+    return f"-{_hash(' '.join(given))}" if given else ""
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

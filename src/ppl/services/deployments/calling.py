@@ -8,7 +8,6 @@ import msgspec
 from ppl.api import deployment as api
 from ppl.api.calls import CallResult, TraceRow, null
 from ppl.api.fields import seconds_in
-from ppl.api.results import Link
 from ppl.errors import PplError
 from ppl.graph.apply import vertex_named
 from ppl.limits import KB
@@ -52,10 +51,15 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
 
 
 @serves(api.FORWARD)
-def forward(ctx: Context, request: api.Forward) -> Link:
+def forward(ctx: Context, request: api.Forward) -> api.Forwarded:
     backend, runtime = endpoints.place(ctx, request)
+    endpoint = endpoints.find(ctx, backend, runtime)
+    applications = endpoints.applications_reaching(ctx, endpoint) if endpoint and request.rotate else []
+    # An application's URL is another way in. It cannot be given a grace, so a gentle rotation leaves it.
+    closing = applications if runtime.closed_to_agents and not request.grace else []
     if request.rotate:
         detail = f"The present URL stops working {f'in {request.grace}' if request.grace else 'at once'}."
+        detail += "".join(f"\nSo does that of the application {each.name}." for each in closing)
         ctx.authorize(
             *endpoints.effects_of_changing(backend, runtime, f"replace the URL of {backend.name}", detail)
         )
@@ -63,7 +67,6 @@ def forward(ctx: Context, request: api.Forward) -> Link:
         ctx.authorize(*endpoints.effects_of_reaching(backend, runtime, "get the URL of"))
     if request.grace and not request.rotate:
         raise PplError("usage", "--grace goes with --rotate.", fields={"grace": "needs --rotate"})
-    endpoint = endpoints.find(ctx, backend, runtime)
     if endpoint is None:
         raise endpoints.not_deployed(backend, runtime)
     if request.rotate:
@@ -73,8 +76,17 @@ def forward(ctx: Context, request: api.Forward) -> Link:
         ends = {key: min(end, until) for key, end in (endpoint.old_keys | {endpoint.key: until}).items()}
         endpoint.old_keys = {key: end for key, end in ends.items() if end > now}
         endpoint.key = endpoints.new_key()
+        for each in applications:
+            if closing:
+                each.key = endpoints.new_key()
+                ctx.warn(f"The application {each.name} has a new URL too: ppl application get {each.id}")
+            elif not each.trashed_at:
+                rotate = f"ppl application update {each.id} --rotate"
+                ctx.warn(f"The application {each.name} still reaches it, by a URL of its own: {rotate}")
         ctx.then(ctx.workspace.rollouts.publish_routes)
-    return Link(url=ctx.workspace.gateway.url(endpoint.key))
+    return api.Forwarded(
+        url=ctx.workspace.gateway.url(endpoint.key), warnings=ctx.work.warnings or msgspec.UNSET
+    )
 
 
 @serves(api.LOGS)

@@ -14,6 +14,7 @@ from ppl.services import secret
 from ppl.services.common import lookup
 from ppl.services.common.runtimes import LOCAL_RUNTIME
 from ppl.services.context import Context
+from ppl.store.applications import Application, Release
 from ppl.store.assets import Secret
 from ppl.store.backends import Backend
 from ppl.store.deployments import LIVE, Deployment, DeploymentStatus, Endpoint, Runtime
@@ -80,6 +81,12 @@ def ensure(ctx: Context, backend: Backend, runtime: Runtime) -> Endpoint:
         ctx.db.add(endpoint)
         ctx.db.flush()
     return endpoint
+
+
+def applications_reaching(ctx: Context, endpoint: Endpoint) -> list[Application]:
+    """Those in the trash too, since they come back with their URLs."""
+    served = select(Application, Release.roles).join(Release).where(Release.number == Application.release)
+    return [application for application, roles in ctx.db.execute(served) if endpoint.id in roles.values()]
 
 
 def newest(

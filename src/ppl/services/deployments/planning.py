@@ -12,7 +12,7 @@ from ppl.graph.problem import Problem, command
 from ppl.graph.validate import deployable
 from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan, WorkerPlan
 from ppl.services import graphs, secret
-from ppl.services.components.worker_plans import draft_cache, worker_plan
+from ppl.services.components.worker_plans import draft_cache, release_cache, worker_plan
 from ppl.services.context import Context
 from ppl.store.assets import Content, File, Version
 from ppl.store.backends import Backend
@@ -109,11 +109,11 @@ class Launch:
 
     def _worker_plan(self, vertex: Vertex) -> WorkerPlan:
         version, content = self.versions[vertex.version_id], self._contents[vertex.version_id]
+        secrets = [self.secrets[secret_id] for _, secret_id in self._secrets_of(vertex)]
         if version.status == "released":
-            # Each team has its own, since whoever deploys a component chooses what it is told to cache.
-            cache = f"release-{self.runtime.id}-{self.backend.team_id}-{version.component_id}"
+            cache = release_cache(self.runtime.id, self.backend.team_id, version.component_id, secrets)
         else:
-            cache = draft_cache(self.runtime.id, self.backend.team_id, version.component.name)
+            cache = draft_cache(self.runtime.id, self.backend.team_id, version.component.name, secrets)
         files = {slot: self._files[file_id] for slot, file_id in vertex.files.items()}
         return worker_plan(content.manifest, content.digest, content.lock, cache, files)
 
