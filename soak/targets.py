@@ -19,7 +19,6 @@ from ppl.formats.backend_file import dump_backend_file, parse_backend_file
 from ppl.formats.cases import parse_cases
 from ppl.formats.document import LinedDict, LinedList
 from ppl.formats.manifest import parse_manifest
-from ppl.formats.requirements import parse_requirements
 from ppl.formats.yaml_reader import read_in_python, read_yaml
 from ppl.typelang.literals import parse_literal
 from ppl.typelang.parse import parse_type
@@ -187,10 +186,6 @@ TARGETS = {
     "backend.yml": Target(_backend_file, [_BACKEND]),
     "application.json": Target(
         parse_application, [b'{"name": "a", "needs": {"r": {"backend": "b", "runtime": "c"}, "s": "c"}}']
-    ),
-    "requirements.txt": Target(
-        lambda content: parse_requirements(content, bool),
-        [b"a[x]==1.0 ; python_version > '3' \\\n --hash=sha256:00\r\n./b-1-py3-none-any.whl # c\n"],
     ),
     "frames": Target(_frames, [b"\xff" + _frame("one"), b"\x07" + _frame(_VALUE, 1) + _frame()]),
     "archives": Target(_archive, [_tar(tarfile.PAX_FORMAT), _tar(tarfile.GNU_FORMAT)]),

@@ -78,7 +78,7 @@ def test_a_lock_is_portable_and_is_kept_while_the_requirements_are(shop):
     wheel = write_wheel(shop.folder / "src/my wheels", "outer", requires=["inner"])
     files = {"src/requirements.txt": f"\ufeffmy wheels/{wheel.name}\r\n", "uv.toml": "not = [toml"}
     lock = shop.build("import outer, inner" + RUN, files).lock
-    assert "inner==2.0" in lock and lock.count("--hash=sha256:") == 2 and str(shop.root) not in lock
+    assert "inner==2.0" in lock and lock.count("sha256:") == 2 and str(shop.root) not in lock
     other = shop.new_node("other")
     assert shop.run(other, lock, "import inner; print(inner.VERSION)") == "2.0"
     assert list(other.environment(shop.digest, lock).rglob("outer.*.pyc"))
@@ -99,7 +99,7 @@ def test_a_pin_that_does_not_exist_is_named(shop):
 def test_a_dependency_cannot_bring_in_a_path(shop):
     outside = write_wheel(shop.root / "elsewhere", "inner")
     wheel = write_wheel(shop.folder / "src", "outer", requires=[f"inner @ {outside.as_uri()}"])
-    assert "by URL or path" in shop.failure(files={"src/requirements.txt": wheel.name}).message
+    assert outside.name in shop.failure(files={"src/requirements.txt": wheel.name}).detail
 
 
 @needs_landlock
@@ -137,7 +137,7 @@ def test_missing_imports_are_named_with_their_pins(shop):
     error = shop.failure(main + RUN, {"src/own/part.py": "import cv2\nfrom .gone import x"})
     assert set(error.fields) == {"PIL", "pytest", "ppl.server", "cv2", "own.gone"}
     assert "src/own/part.py:1: No module named 'cv2'" in error.detail
-    assert "pillow==" in shop.failure("import PIL.Image" + RUN).detail
+    assert "package pillow" in shop.failure("import PIL.Image" + RUN).detail
 
 
 def test_imports_that_may_fail_or_not_run_are_left_alone(shop):

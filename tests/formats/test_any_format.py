@@ -12,7 +12,6 @@ from ppl.formats.application import parse_application
 from ppl.formats.backend_file import parse_backend_file
 from ppl.formats.cases import parse_cases
 from ppl.formats.manifest import parse_manifest
-from ppl.formats.requirements import parse_requirements
 from ppl.formats.schemas import SCHEMAS
 
 SAMPLES = {
@@ -28,7 +27,6 @@ worker:
     "tests.yml": b"- input: [aGk=, {x: 1}]\n  parameters: {p: 2}\n  expect: [1]\n  tolerance: 0.1\n",
     "backend.yml": b"name: a\nvertices:\n  v: {component: c, runtimes: {r: {replicas: 2}}}\nedges: [a->b]\n",
     "application.json": b'{"name": "a", "needs": {"r": {"backend": "b"}, "s": "c"}}',
-    "requirements.txt": b"a[x]==1.0 ; python_version > '3'\n./b-1-py3-none-any.whl # c\n",
 }
 MANIFEST = parse_manifest(SAMPLES["component.yml"])
 PARSERS = {
@@ -36,7 +34,6 @@ PARSERS = {
     "tests.yml": lambda content: parse_cases(content, MANIFEST, Path(__file__).parent),
     "backend.yml": parse_backend_file,
     "application.json": parse_application,
-    "requirements.txt": lambda content: parse_requirements(content, bool),
 }
 PIECES = [
     *(bytes([byte]) for byte in b"[]{}():,-?!&*#|>'\"\\%@ \t\n\r\0\xff"),

@@ -57,7 +57,7 @@ def test_an_overwrite_keeps_the_history_and_leaves_a_deployment_alone(workspace,
         ("import no_such_module\ndef process(value): return value", {}, "build_failed", "no_such_module"),
         ("def process(value:\n    return value", {}, "build_failed", "main.py"),
         ("value", {"component.yml": "name: broken\nwroker: {}\n"}, "invalid", "worker"),
-        ("value", {"src/requirements.txt": "numpy>=1\n"}, "invalid", "=="),
+        ("value", {"src/requirements.txt": "numpy=1\n"}, "invalid", "numpy=1"),
         ("value", {"tests.yml": "- {input: a, expect: b}\n"}, "test_failed", 'expected "b"'),
         (
             "1 / 0\ndef process(value): return value",

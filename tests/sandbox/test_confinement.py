@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ppl import sandbox
-from ppl.build.packages import BASE_PYTHON
+from ppl.build.interpreters import OWN_PYTHON
 from ppl.sandbox import landlock
 
 needs_landlock = pytest.mark.skipif(sandbox.level() != "full", reason="The kernel lacks a recent Landlock.")
@@ -27,7 +27,9 @@ print(json.dumps(outcomes))
 
 
 def attempt(actions, scratch, read=()):
-    command = sandbox.confined([BASE_PYTHON, "-c", TRY_EACH, json.dumps(actions)], read=read, write=[scratch])
+    command = sandbox.confined(
+        [OWN_PYTHON.path, "-c", TRY_EACH, json.dumps(actions)], read=read, write=[scratch]
+    )
     variables = sandbox.environment(scratch=scratch, cache=scratch)
     return json.loads(subprocess.run(command, cwd=scratch, env=variables, check=True, stdout=-1).stdout)
 
@@ -101,7 +103,7 @@ def test_a_home_below_a_readable_folder_is_cut_out(tmp_path, monkeypatch):
     paths = [Path(path) for path in sandbox.system_paths()]
     overlapping = [path for path in paths if path.is_relative_to(tmp_path) or tmp_path.is_relative_to(path)]
     assert overlapping == [tmp_path / "opt/cuda", tmp_path / "opt/team/tools"]
-    assert any(BASE_PYTHON.is_relative_to(path) for path in paths)
+    assert any(OWN_PYTHON.path.is_relative_to(path) for path in paths)
     assert Path("/etc") not in paths
 
 

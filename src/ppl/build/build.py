@@ -1,22 +1,21 @@
 """Turns a packed folder into everything that a version needs. None of the component's code runs."""
 
-import os
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
 
 from ppl import limits
 from ppl.archive import unpack
+from ppl.build.dependencies import prepare_dependencies
 from ppl.build.entry_point import check_entry_point
 from ppl.build.imports import check_imports
-from ppl.build.locking import lock_requirements
 from ppl.build.node import NodeState
 from ppl.build.sources import read_modules
 from ppl.errors import PplError
 from ppl.formats.cases import parse_cases
 from ppl.formats.manifest import parse_manifest
 from ppl.formats.model import Case, Manifest
-from ppl.formats.requirements import parse_requirements
 from ppl.formats.text import decode
 from ppl.progress import Progress, silent
 
@@ -38,11 +37,19 @@ class Build(Struct, kw_only=True):
 
 
 def build_component(
-    archive: Path, digest: str, node: NodeState, progress: Progress = silent, previous_lock: str = ""
+    archive: Path,
+    digest: str,
+    node: NodeState,
+    progress: Progress = silent,
+    previous_lock: str = "",
+    *,
+    find_lock: Callable[[str], str] = lambda opening: "",
+    upgrade: bool = False,
+    fixed_lock: str = "",
 ) -> Build:
     """Check the package and make its source and environment ready on `node`.
 
-    `previous_lock` is any earlier lock of the component. It is kept if it was made for the same requirements.
+    The arguments about locks are those of `prepare_dependencies`.
     """
     with node.temporary() as staging:
         source = staging / "source"
@@ -50,9 +57,6 @@ def build_component(
         unpack(archive, source, limits.PACKAGE)
         manifest = _manifest(source)
         cases = parse_cases(_read(source, "tests.yml"), manifest, source)
-        requirements = parse_requirements(
-            _read(source, "src/requirements.txt"), lambda path: os.path.isfile(source / path)
-        )
         readme = decode(_read(source, "README.md") or _read(source, "readme.md")).replace("\r\n", "\n")
         modules = read_modules(source)
         stateful = check_entry_point(modules, manifest)
@@ -65,8 +69,18 @@ def build_component(
             warnings.append(
                 "worker.concurrency changes nothing: a component with state takes one call at a time."
             )
-        lock = lock_requirements(requirements, previous_lock, source, node, progress)
-        check_imports(modules, source, node.environment(digest, lock, progress, unpacked=source), node)
+        dependencies = prepare_dependencies(
+            source,
+            digest,
+            node,
+            previous_lock=previous_lock,
+            find_lock=find_lock,
+            upgrade=upgrade,
+            fixed_lock=fixed_lock,
+            progress=progress,
+        )
+        lock, warnings = dependencies.lock, warnings + dependencies.warnings
+        check_imports(modules, source, dependencies.environment, node)
         node.source(digest, unpacked=source)
     # A database cannot hold the NUL character in text.
     readme = readme.replace("\0", "\ufffd")

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ppl import sandbox
-from ppl.build.environment import site_packages
+from ppl.build.declaration import files_in
+from ppl.build.environment import readable, site_packages, variables
 from ppl.build.node import NodeState
 from ppl.build.process import run_logged
 from ppl.build.sources import Module
@@ -17,6 +18,8 @@ from ppl.progress import silent
 
 _PROVIDED = {"ppl", "ppl.worker", "pipelogic", "pipelogic.worker"}
 _CATCHES = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
+_SEARCH = {"sys.path", "sys.meta_path", "sys.modules", "site.addsitedir"}
+# Well-known modules whose package has another name.
 _PACKAGES = {
     "attr": "attrs",
     "bs4": "beautifulsoup4",
@@ -44,13 +47,16 @@ _ASK = "import importlib.util as u, sys; [print('found', name) for name in sys.a
 
 
 def check_imports(modules: list[Module], source: Path, environment: Path, node: NodeState) -> None:
+    if any(map(_changes_the_search, modules)):
+        return
     missing: dict[str, str] = {}
+    installed = site_packages(environment)
     for module in modules:
         for statement in _unconditional(module.tree.body):
             for name in module.imported(statement):
-                if absent := _absent(name, source / "src", site_packages(environment)):
+                if absent := _absent(name, source / "src", installed):
                     missing.setdefault(absent, f"{module.path}:{statement.lineno}")
-    for name in _found_by_hooks([name for name in missing if "." not in name], environment, node):
+    for name in _found_when_asked([name for name in missing if "." not in name], source, environment, node):
         missing.pop(name, None)
     if not missing:
         return
@@ -58,10 +64,21 @@ def check_imports(modules: list[Module], source: Path, environment: Path, node: 
     raise PplError(
         "build_failed",
         f"The component imports {', '.join(list(missing)[:5])}, which its environment lacks.",
-        detail="\n".join([*problems.values(), _advice(list(missing))]),
+        detail="\n".join([*problems.values(), *dict.fromkeys(_advice(name, source) for name in missing)]),
         suggestion=_suggestion(source),
         fields=problems,
     )
+
+
+def _changes_the_search(module: Module) -> bool:
+    """Whether the module may alter where imports look, after which only running it tells what they find."""
+    used = (
+        f"{node.value.id}.{node.attr}"
+        for node in ast.walk(module.tree)
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
+    )
+    has_means = not {"sys", "site"}.isdisjoint(module.imported_names)
+    return has_means and not _SEARCH.isdisjoint([*module.imported_names, *used])
 
 
 def _suggestion(source: Path) -> str:
@@ -70,14 +87,19 @@ def _suggestion(source: Path) -> str:
     return "ppl docs get troubleshooting/builds"
 
 
-def _advice(missing: list[str]) -> str:
-    if any(name.startswith(("ppl.", "pipelogic.")) for name in missing):
+def _advice(name: str, source: Path) -> str:
+    """A module's name is never offered as a package's, since anyone may have published one under it."""
+    if name.startswith(("ppl.", "pipelogic.")):
         return "Import only ppl.worker from the platform: from ppl.worker import config, run"
-    if pins := [
-        f"{_PACKAGES.get(name, name)}==VERSION" for name in missing if "." not in name and name != "src"
+    if "." in name or name == "src":
+        return "Import the component's own modules by their path below src, as in: import helpers"
+    if own := [
+        path for path in files_in(source) if path.match(f"{name}.py") or path.match(f"{name}/__init__.py")
     ]:
-        return f"Add {', '.join(pins)} to src/requirements.txt, with the version that you want."
-    return "Import the component's own modules by their path below src, as in: import helpers"
+        return f"The folder has {min(own).relative_to(source)}, but imports start at src."
+    if name in _PACKAGES:
+        return f"The package {_PACKAGES[name]} provides {name}. Add it to src/requirements.txt."
+    return "Add the package that provides a module to src/requirements.txt. Its name may not be the module's."
 
 
 def _unconditional(body: list[ast.stmt]) -> Iterator[ast.Import | ast.ImportFrom]:
@@ -121,12 +143,15 @@ def _exists(folder: Path, name: str) -> bool:
     return len(name) < 200 and ((folder / name).is_dir() or any(file.is_file() for file in files))
 
 
-def _found_by_hooks(names: list[str], environment: Path, node: NodeState) -> list[str]:
-    """A package's .pth file can add modules. It is code, so only a confined interpreter may load it."""
-    if not names or not any(site_packages(environment).glob("*.pth")):
+def _found_when_asked(names: list[str], source: Path, environment: Path, node: NodeState) -> list[str]:
+    """Another Python has other modules, and .pth files add more. Those are code, so this is confined."""
+    if not names:
         return []
     with node.temporary() as scratch:
         command = [str(environment / "bin/python"), "-I", "-B", "-c", _ASK, *names[:50]]
-        confined = sandbox.confined(command, read=[environment], write=[scratch], hidden=[node.root])
-        answer = run_logged(confined, scratch, sandbox.environment(scratch=scratch, cache=scratch), silent)
+        confined = sandbox.confined(
+            command, read=[source, *readable(environment)], write=[scratch], hidden=[node.root]
+        )
+        given = sandbox.environment(scratch=scratch, cache=scratch) | variables(environment, source)
+        answer = run_logged(confined, scratch, given, silent)
     return [line.removeprefix("found ") for line in answer.stdout.splitlines() if line.startswith("found ")]

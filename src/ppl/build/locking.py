@@ -1,67 +1,216 @@
-"""Resolves a component's requirements to a lock: every package, with its version and hashes."""
+"""Has uv resolve what a project declares, and turns its answer into the packages of a lock."""
 
-import hashlib
+import os
 import re
-import sys
-import sysconfig
+import shutil
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
-from ppl.build.node import NodeState
-from ppl.build.packages import BASE_PYTHON, Uv
+from msgspec.structs import replace
+
+from ppl.build.declaration import Declaration
+from ppl.build.indexes import DEFAULT_INDEX_VARIABLES
+from ppl.build.local_packages import content_hash, lock_folder
+from ppl.build.lock import Lock, Package, SourcePackage, read_pins, without_login
+from ppl.build.packages import Uv
 from ppl.errors import PplError
-from ppl.formats.requirements import Requirements
-from ppl.progress import Progress
 
-_HASHES = re.compile(r"( --hash=\w+:[0-9a-f]+)*$")
-_PIN = re.compile(r"[\w.-]+===?[\w.+!-]+")
+_COMPILE = """
+    pip compile --quiet --generate-hashes --no-universal --no-header --no-annotate --emit-index-url
+    --emit-find-links --emit-index-annotation
+"""
+_EXPORT = "export --quiet --no-default-groups --no-header --no-annotate"
+_PIN = re.compile(r"\w[\w.-]*===?[\w.+!-]+")
+_DOWNLOAD = re.compile(r"\w[\w.-]* @ https?://\S+")
+_COMMIT = re.compile(r"\w[\w.-]* @ git\+https?://\S+@[0-9a-f]{40,64}(#\S*)?")
+_HASH = re.compile(r"\w+:[0-9a-f]+")
+_OPTION = re.compile(r"^--(index-url|extra-index-url|find-links) (.+)$", re.MULTILINE)
+# pip takes both of these: wheels\a.whl, and my wheels/a.whl with no ./ before it.
+_WINDOWS_SEPARATOR = re.compile(r"\\(?=\S)")
+_BARE_PATH = re.compile(r"^(?=\w[^@:;#=/\n]*/)", re.MULTILINE)
+# uv looks for settings and workspaces in the folders above a project. This file ends its search.
+_BOUNDARY = '[project]\nname = "boundary"\nversion = "0"\n[tool.uv]\n'
 
 
-def lock_requirements(
-    requirements: Requirements, previous: str, source: Path, node: NodeState, progress: Progress
-) -> str:
-    if not requirements.lines:
-        return ""
-    heading = f"# requirements {_fingerprint(requirements, source)}\n"
-    if previous.startswith(heading):
-        return previous
-    progress("step", "Locking dependencies")
-    with node.temporary() as scratch:
-        (scratch / "requirements.txt").write_text("\n".join(requirements.lines), encoding="utf-8")
-        options = [
-            "--quiet",
-            "--generate-hashes",
-            "--no-header",
-            "--no-annotate",
-            "--python",
-            str(BASE_PYTHON),
-        ]
-        Uv(source, scratch, node.package_cache, node.root, progress).pip(
-            ["compile", *options, scratch / "requirements.txt", "--output-file", scratch / "lock.txt"],
-            failure="The dependencies could not be resolved.",
+class Resolver:
+    def __init__(self, declaration: Declaration, uv: Uv, warnings: list[str]) -> None:
+        self._declared, self._uv, self._warnings = declaration, uv, warnings
+        self._source = declaration.source
+        # Builds write beside their sources, so uv works on a copy.
+        self._copy = uv.folder()
+        self._cwd = self._copied(declaration.folder)
+
+    def resolve(self, preferred: Lock) -> Lock:
+        """The versions in `preferred` stay, where the requirements still allow them."""
+        self._uv.progress("step", "Locking dependencies")
+        self._make_copy()
+        output = self._compile(self._declared.file, preferred) if self._declared.file else ""
+        packages = [self._checked(package, output) for package in read_pins(output)]
+        folders = [each.path for each in packages if (self._source / each.requirement).is_dir() and each.path]
+        locked = [each for each in packages if each.requirement not in folders]
+        found = [*locked, *(lock_folder(path, self._source, self._copy, self._uv) for path in folders)]
+        if self._declared.is_package and (own := self._inside(".")) not in folders:
+            found += self._own_package(own)
+        return Lock(
+            packages=[each for each in found if isinstance(each, Package)],
+            source_packages=[each for each in found if isinstance(each, SourcePackage)],
         )
-        lock = (scratch / "lock.txt").read_text(encoding="utf-8")
-    _check_portable(lock, requirements)
-    return heading + lock
 
+    def _make_copy(self) -> None:
+        """Copy the project, with its requirements saved as uv expects them."""
+        declared = self._declared
+        shutil.copytree(self._source, self._copy, dirs_exist_ok=True)
+        (self._copy.parent / "pyproject.toml").write_text(_BOUNDARY, encoding="utf-8")
+        for path, text in declared.texts.items():
+            if path.suffix in (".txt", ".in"):
+                text = _BARE_PATH.sub("./", _WINDOWS_SEPARATOR.sub("/", text))
+                self._copied(path).write_text(text, encoding="utf-8")
+            elif path.suffix == ".toml":
+                self._copied(path).write_text(text, encoding="utf-8")
+        if declared.file and declared.script_block:
+            self._copied(declared.file).write_text(declared.script_block + "\n", encoding="utf-8")
+        if declared.is_component:
+            # A path in src/requirements.txt may start at src, or at the component's folder.
+            for each in self._copy.iterdir():
+                if not (self._cwd / each.name).exists():
+                    (self._cwd / each.name).symlink_to(each)
 
-def _fingerprint(requirements: Requirements, source: Path) -> str:
-    """Covers all that a resolution depends on, apart from the index."""
-    parts = [sys.implementation.cache_tag, sysconfig.get_platform(), *requirements.lines]
-    for path in requirements.packages:
-        with (source / path).open("rb") as package:
-            parts.append(hashlib.file_digest(package, "sha256").hexdigest())
-    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
+    def _compile(self, file: Path, preferred: Lock) -> str:
+        # uv prefers the versions that its output file already holds, and keeps the hashes written there.
+        # The last mention of a package wins.
+        answer = self._uv.folder()
+        preferences = [each.requirement for each in preferred.packages if _PIN.fullmatch(each.requirement)]
+        arguments: list[str | Path] = [self._copied(file)]
+        if self._declared.is_requirements_file:
+            preferences.append(f"-r {os.path.relpath(self._copied(file), answer)}")
+        elif self._declared.is_bare_workspace:
+            arguments = [self._exported()]
+        elif self._has_uv_lock():
+            exported = self._exported()
+            preferences.append(f"-r {os.path.relpath(exported, answer)}")
+            # A commit cannot be preferred, only imposed.
+            commits = [
+                each.requirement for each in read_pins(_text(exported)) if " @ git+" in each.requirement
+            ]
+            if commits:
+                overrides = self._uv.folder() / "commits.txt"
+                overrides.write_text("\n".join(commits), encoding="utf-8")
+                arguments += ["--overrides", overrides]
+        (answer / "lock.txt").write_text("\n".join(preferences), encoding="utf-8")
+        return _text(self._ask([*_COMPILE.split(), *arguments], answer))
 
+    def _has_uv_lock(self) -> bool:
+        """A member of a workspace has its lock at the workspace's root."""
+        folders = [each for each in (self._cwd, *self._cwd.parents) if each.is_relative_to(self._copy)]
+        return not self._declared.script_block and any((each / "uv.lock").is_file() for each in folders)
 
-def _check_portable(lock: str, requirements: Requirements) -> None:
-    """A package's own metadata can ask for a URL or a path, which requirements.txt may not."""
-    local = {f"./{path}" for path in requirements.packages}
-    for line in re.sub(r"\s*\\\n\s*", " ", lock).splitlines():
-        entry = _HASHES.sub("", line).partition(" ;")[0].strip()
-        if entry and not _PIN.fullmatch(entry) and entry not in local:
-            raise PplError(
-                "build_failed",
-                "A dependency asks for a package by URL or path, which cannot be locked.",
-                detail=entry,
-                suggestion="Put that package's wheel in the folder, and depend on it by name.",
+    def _exported(self) -> Path:
+        """What uv.lock pins. As `uv run` would, uv first brings it up to date, though only in the copy."""
+        return self._ask([*_EXPORT.split()], self._uv.folder())
+
+    def _ask(self, arguments: list[str | Path], answer: Path) -> Path:
+        """Run uv in the project, and give the file that it wrote."""
+        declared, uv = self._declared, self._uv
+        options: list[str | Path] = ["--python", uv.python.path, "--output-file", answer / "lock.txt"]
+        uv.run(
+            [*arguments, *options, *(["--no-config"] if declared.is_component else [])],
+            failure=f"The dependencies in {declared.name} could not be resolved.",
+            cwd=self._cwd,
+            write=[self._copy, answer.parent],
+            variables=self._like_pip(),
+        )
+        return uv.take(answer) / "lock.txt"
+
+    def _like_pip(self) -> dict[str, str]:
+        """Settings that give what was written for pip its meaning there."""
+        declared, variables = self._declared, {}
+        if declared.is_requirements_file or os.environ.get("PIP_EXTRA_INDEX_URL"):
+            # A version that the first index lacks is looked for in the next.
+            variables["UV_INDEX_STRATEGY"] = self._uv.indexes.variables.get(
+                "UV_INDEX_STRATEGY", "unsafe-first-match"
             )
+        if declared.is_requirements_file and re.search(
+            r"^\s*(-i|--index-url)\b", "\n".join(declared.texts.values()), re.MULTILINE
+        ):
+            variables |= dict.fromkeys(DEFAULT_INDEX_VARIABLES, "")
+        return variables
+
+    def _checked(self, package: Package, output: str) -> Package:
+        """The package as a lock holds it. Nothing is trusted, as a build script can write uv's answer."""
+        requirement = package.requirement
+        if _COMMIT.fullmatch(requirement):
+            return Package(requirement=requirement)
+        if not _PIN.fullmatch(requirement) and not _DOWNLOAD.fullmatch(requirement):
+            package = replace(package, requirement=self._inside(requirement.rpartition(" @ ")[2]), index="")
+            if (self._source / package.path).is_dir():
+                return package
+        if not package.hashes or not all(map(_HASH.fullmatch, package.hashes)):
+            raise _unlockable(requirement, "has no hash")
+        if all(each.startswith("md5:") for each in package.hashes):
+            self._warnings.append(f"The index of {requirement} gives only MD5 hashes, so those are locked.")
+        if _PIN.fullmatch(requirement):
+            return self._with_origin(package, output)
+        # uv keeps the hashes that were written for a pin, but computes those of a file afresh.
+        declared = self._declared
+        if declared.mentions("--hash") and not any(map(declared.mentions, package.hashes)):
+            raise _unlockable(requirement, "has none of the hashes that the requirements list")
+        return package
+
+    def _with_origin(self, package: Package, output: str) -> Package:
+        """uv names each package's index without its login, and lists the indexes in full above."""
+        location = package.index.rstrip("/")
+        listed = {without_login(url).rstrip("/"): (kind, url) for kind, url in _OPTION.findall(output)}
+        kind, url = listed.get(location, ("", location))
+        is_default = kind == "index-url" and not self._declared.mentions(location.partition("://")[2])
+        if not location or is_default or self._uv.indexes.has(location):
+            return replace(package, index="")
+        if location.startswith(("http://", "https://")):
+            return (
+                replace(package, index="", links=url) if kind == "find-links" else replace(package, index=url)
+            )
+        folder = self._inside(location)
+        # A folder is either a flat list of files, or an index with a subfolder for each package.
+        if (self._source / (subfolder := f"{folder}/{package.requirement.partition('=')[0]}")).is_dir():
+            folder = subfolder
+        return replace(package, index="", links=folder, content=content_hash(self._source / folder))
+
+    def _inside(self, location: str) -> str:
+        """The ./path in the project that a path or a file URL in uv's answer means."""
+        written = location.replace("/${PROJECT_ROOT}", str(self._cwd))
+        if written.startswith("file:"):
+            written = unquote(urlsplit(written).path if written.startswith("file:/") else written[5:])
+        path = Path(os.path.realpath(self._cwd / written))
+        if not path.is_relative_to(self._copy.resolve()):
+            raise _unlockable(location, "is outside the project")
+        relative = path.relative_to(self._copy.resolve())
+        if not (self._source / relative).exists():
+            raise _unlockable(location, "is neither in the project nor at an https:// URL")
+        return f"./{relative}"
+
+    def _own_package(self, path: str) -> list[Package | SourcePackage]:
+        """Many applications name a build backend and are never built, so a failure here only warns."""
+        try:
+            return [lock_folder(path, self._source, self._copy, self._uv)]
+        except PplError as error:
+            if error.code == "unavailable":
+                raise
+            self._warnings.append(
+                "The project itself does not build, so it is not installed as a package; `uv build` says why."
+            )
+            return []
+
+    def _copied(self, path: Path) -> Path:
+        return self._copy / path.relative_to(self._source)
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+
+def _unlockable(requirement: str, problem: str) -> PplError:
+    return PplError(
+        "build_failed",
+        f"A dependency {problem}, so it cannot be locked.",
+        detail=without_login(requirement),
+        suggestion="ppl docs get concepts/dependencies",
+    )

@@ -1,4 +1,4 @@
-"""What a machine keeps in order to run components: sources, environments, bound files and caches.
+"""What a machine keeps in order to run components: sources, environments, programs, files and caches.
 
 Everything is made in a scratch folder and renamed into place, and is renamed away before it is removed. So a
 folder that exists is whole, whenever a process is killed.
@@ -15,11 +15,18 @@ import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from ppl import limits
 from ppl.build.cache import trim_cache
+from ppl.build.lock import Lock, read_lock
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from ppl.build.packages import Uv
 
 
 class NodeState:
@@ -49,17 +56,39 @@ class NodeState:
     def environment(
         self, digest: str, lock: str, progress: Progress = silent, *, unpacked: Path | None = None
     ) -> Path:
-        """The virtual environment for `lock`. Wheels that the lock names by path come from `digest`."""
+        """The virtual environment for `lock`. Packages that the lock names by path come from `digest`."""
 
         def make(draft: Path) -> None:
             from ppl.build.environment import create_environment
-            from ppl.build.packages import Uv
 
             source = unpacked or self.source(digest)
-            with self.temporary() as scratch:
-                create_environment(draft, lock, Uv(source, scratch, self.package_cache, self.root, progress))
+            with self.uv(locked, progress) as uv:
+                create_environment(draft, locked, source, uv)
 
+        locked = read_lock(lock)
+        self._system(locked, progress)
         return self._made("environments", _environment_key(lock), make)
+
+    @contextlib.contextmanager
+    def uv(self, lock: Lock, progress: Progress) -> Iterator["Uv"]:
+        """uv, set up for the interpreter and the system packages of `lock`."""
+        from ppl.build.interpreters import locked_python
+        from ppl.build.packages import Uv
+
+        system = self._system(lock, progress)
+        with self.temporary() as scratch:
+            yield Uv(locked_python(lock, system), system, scratch, self.package_cache, self.root, progress)
+
+    def _system(self, lock: Lock, progress: Progress) -> Path | None:
+        """The folder of the lock's conda packages, if it has any."""
+
+        def make(draft: Path) -> None:
+            from ppl.build import conda
+
+            with self.temporary() as scratch:
+                conda.install(lock.conda, draft, self.root / "system" / _system_key(lock), scratch, progress)
+
+        return self._made("system", _system_key(lock), make) if lock.conda else None
 
     def file(self, digest: str, name: str, is_folder: bool) -> Path:
         """A read-only file or folder called `name`."""
@@ -119,10 +148,12 @@ class NodeState:
         """Remove what is not named and was last asked for over `older_than` seconds ago. Gives the count."""
         kept_digests, kept_caches = set(digests), set(caches)
         kept_environments = {_environment_key(lock) for lock in locks}
+        kept_systems = {_system_key(read_lock(lock)) for lock in locks}
         is_kept: dict[str, Callable[[str], bool]] = {
             "sources": kept_digests.__contains__,
             "files": lambda name: name.rpartition("-")[0] in kept_digests,
             "environments": kept_environments.__contains__,
+            "system": kept_systems.__contains__,
             "caches": kept_caches.__contains__,
         }
         cutoff = time.time() - older_than
@@ -194,8 +225,15 @@ def _touch(path: Path) -> bool:
 
 
 def _environment_key(lock: str) -> str:
+    if lock.startswith("{"):
+        # Requirements that are written differently but resolve alike share an environment.
+        lock = msgspec.structs.replace(read_lock(lock), fingerprint="", conda_specs=[]).text()
     # An environment is tied to the interpreter that it links to.
     return _hash(f"{sys.base_prefix} {sys.implementation.cache_tag}\n{lock}")[:32]
+
+
+def _system_key(lock: Lock) -> str:
+    return _hash(" ".join(f"{each.file} {each.sha256}" for each in lock.conda))[:16]
 
 
 def _hash(text: str) -> str:

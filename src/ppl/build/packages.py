@@ -1,98 +1,166 @@
-"""Runs uv, so that a package's own build script never touches the shared cache."""
+"""Runs uv. It reads what users wrote and starts their build scripts, so it always runs in the sandbox."""
 
+import contextlib
 import os
 import re
-import subprocess
-import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+import shutil
+import stat
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from ppl import sandbox
+from ppl.build.indexes import Indexes
+from ppl.build.interpreters import Python
+from ppl.build.lock import without_login
 from ppl.build.process import run_logged
-from ppl.errors import PplError
+from ppl.errors import Code, PplError
 from ppl.progress import Progress
 
-BASE_PYTHON = Path(os.path.realpath(sys.executable))
-
-_INDEX_SETTING = re.compile(
-    r"UV_(DEFAULT_INDEX|INDEX|INDEX_\w+|EXTRA_INDEX_URL|FIND_LINKS|OFFLINE|INSECURE_HOST|NATIVE_TLS"
-    r"|SYSTEM_CERTS|HTTP_\w+|CONCURRENT_\w+|EXCLUDE_NEWER|LINK_MODE)"
-)
-_FROM_PIP = {
-    "PIP_INDEX_URL": "UV_INDEX_URL",
-    "PIP_EXTRA_INDEX_URL": "UV_EXTRA_INDEX_URL",
-    "PIP_TRUSTED_HOST": "UV_INSECURE_HOST",
-    "PIP_CERT": "SSL_CERT_FILE",
+# What a failure is put down to, by what uv said: the code, the message and the page to read.
+_CAUSES: dict[str, tuple[Code, str, str]] = {
+    "No space left on device|quota exceeded|Read-only file system": (
+        "unavailable",
+        "The dependencies could not be written to the disk.",
+        "troubleshooting/server",
+    ),
+    "Hash mismatch": ("build_failed", "A package does not have the hash that is required of it.", ""),
+    r"401 Unauthorized|403 Forbidden|could not read Username|Authentication failed": (
+        "build_failed",
+        "A package index or repository refused the server's credentials, or needs some.",
+        "concepts/dependencies",
+    ),
+    r"Failed to fetch(?!.*404 Not Found)|error sending request|Could not resolve host|Failed to connect": (
+        "unavailable",
+        "A package index or repository could not be reached.",
+        "",
+    ),
+    "Git executable not found": ("build_failed", "A dependency is in git. Install git on the server.", ""),
+    "transport '\\w+' not allowed": ("build_failed", "A git dependency must have an https:// URL.", ""),
+    r"Distribution not found at|failed to (read from|open) file|File not found": (
+        "build_failed",
+        "A file that the requirements name is missing, outside the project, or left out by an ignore file.",
+        "",
+    ),
+    r"^error: (Couldn't parse|Failed to parse|Unexpected|Expected|Unsupported)": (
+        "invalid",
+        "The requirements are not valid.",
+        "",
+    ),
 }
-_LOCATIONS = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
-_NEEDS_BUILD = re.compile(r"--no-build|no usable wheels|building (from )?source .*disabled", re.IGNORECASE)
-# Nothing is wrong with the component then, so the same request can succeed later.
-_DISK_FAULT = re.compile("No space left on device|quota exceeded|Read-only file system", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Uv:
-    source: Path
+    python: Python
+    # The folder of the system packages, if there are any.
+    system: Path | None
     scratch: Path
-    cache: Path
+    shared_cache: Path
     node_root: Path
     progress: Progress
+    indexes: Indexes = field(default_factory=Indexes)
 
-    def pip(self, arguments: Sequence[str | Path], *, failure: str, write: Sequence[Path] = ()) -> None:
-        """Run `uv pip ARGUMENTS` in the component's folder. `failure` is the error's sentence."""
+    @cached_property
+    def private_cache(self) -> Path:
+        """For every run in which a package's own code may start, since that could poison the shared one."""
+        cache = self.folder()
+        # An offline server has only what the shared cache holds, so that is lent, to be read only.
+        for part in self.shared_cache.glob("*-v*") if self.indexes.is_offline else ():
+            if part.name.startswith("archive-"):
+                (cache / part.name).mkdir()
+                for unpacked in part.iterdir():
+                    (cache / part.name / unpacked.name).symlink_to(unpacked)
+            elif part.name.startswith(("simple-", "wheels-")):
+                shutil.copytree(part, cache / part.name, symlinks=True)
+        return cache
+
+    def folder(self) -> Path:
+        """A new, empty folder. A run may be given its parent to write to, which holds nothing else."""
+        folder = Path(tempfile.mkdtemp(dir=self.scratch), "folder")
+        folder.mkdir()
+        return folder
+
+    def run(
+        self,
+        arguments: Sequence[str | Path],
+        *,
+        failure: str,
+        cwd: Path,
+        cache: Path | None = None,
+        write: Sequence[Path] = (),
+        variables: Mapping[str, str] = {},
+    ) -> None:
+        """`failure` is the error's message, unless a better one is known. An empty variable is unset."""
         from uv import find_uv_bin
 
-        program = Path(find_uv_bin())
-        command = [program, "--no-config", "--no-python-downloads", "--no-progress", "pip", *arguments]
-        settings = _index_settings()
-        variables = sandbox.environment(scratch=self.scratch, cache=self.scratch) | settings
-        # With wheels alone no package code runs, so uv may have the shared cache and the operator's .netrc.
-        netrc = {"NETRC": os.environ.get("NETRC", os.path.expanduser("~/.netrc"))}
-        result = self._run([*command, "--no-build", "--cache-dir", self.cache], variables | netrc)
-        if result.returncode and _NEEDS_BUILD.search(" ".join(result.stdout.split())):
-            self.progress("build", "A package has no wheel, so it is built from source in the sandbox.")
-            private = sandbox.confined(
-                [*command, "--cache-dir", self.scratch / "packages"],
-                read=[program, self.source, *_local_indexes(settings)],
-                write=[self.scratch, *write],
-                hidden=[self.cache, self.node_root],
-            )
-            result = self._run(private, variables)
-        if result.returncode and _DISK_FAULT.search(" ".join(result.stdout.split())):
-            raise PplError(
-                "unavailable",
-                "The dependencies could not be written to the disk.",
-                detail=result.stdout,
-                suggestion="ppl docs get troubleshooting/server",
-            )
+        program, home, cache = Path(find_uv_bin()), self.folder(), cache or self.private_cache
+        cache.mkdir(parents=True, exist_ok=True)
+        system = [self.system] if self.system else []
+        command = sandbox.confined(
+            [program, "--no-python-downloads", "--no-progress", "--cache-dir", cache, *arguments],
+            read=[program, self.scratch, *self.python.folders, *system, *self._operators_files()],
+            write=[home, cache, *write],
+            hidden=[self.shared_cache, self.node_root],
+        )
+        given = (
+            sandbox.environment(scratch=home, cache=home) | self.indexes.variables | _FIXED | {**variables}
+        )
+        given["PATH"] = os.pathsep.join([*(str(each / "bin") for each in system), given["PATH"]])
+        notes: list[str] = []
+        with self._gate(home, notes) as through_gate:
+            given = {name: value for name, value in (given | through_gate).items() if value}
+            result = run_logged(command, cwd, given, lambda kind, line: self.progress(kind, self._tidy(line)))
         if result.returncode:
-            raise PplError(
-                "build_failed",
-                failure,
-                detail=result.stdout.replace(f"{self.source}/", ""),
-                suggestion="Correct src/requirements.txt, then run the command again.",
-            )
+            raise _explained(self._tidy("\n".join([result.stdout, *notes])), failure)
 
-    def _run(
-        self, command: Sequence[str | Path], variables: dict[str, str]
-    ) -> subprocess.CompletedProcess[str]:
-        return run_logged(command, self.source, variables, self.progress)
+    def take(self, folder: Path) -> Path:
+        """Move what a run wrote out of its reach, and keep only plain files, so that it is safe to read.
+
+        A link could lead the server to a secret, and a process that outlived the run could add one later.
+        """
+        holder = Path(tempfile.mkdtemp(dir=self.scratch))
+        taken = folder.rename(holder / "taken")
+        for parent, folders, files in os.walk(holder):
+            for path in (os.path.join(parent, name) for name in folders + files):
+                mode = os.lstat(path).st_mode
+                if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+                    os.unlink(path)
+        return taken
+
+    def _gate(self, folder: Path, notes: list[str]) -> contextlib.AbstractContextManager[dict[str, str]]:
+        if not self.indexes.need_a_gate:
+            return contextlib.nullcontext({})
+        from ppl.build.gate import gate
+
+        return gate(self.indexes, folder, notes)
+
+    def _operators_files(self) -> list[Path]:
+        certificates = [self.indexes.variables.get(name) for name in ("SSL_CERT_FILE", "GIT_SSL_CAINFO")]
+        lent = [self.shared_cache] if self.indexes.is_offline else []
+        return [*self.indexes.folders, *lent, *(Path(each) for each in certificates if each)]
+
+    def _tidy(self, output: str) -> str:
+        """Paths as the user knows them."""
+        return re.sub(rf"(file://)?{re.escape(str(self.scratch))}/\w+/folder/?", "./", without_login(output))
 
 
-def _index_settings() -> dict[str, str]:
-    settings = {ours: os.environ[theirs] for theirs, ours in _FROM_PIP.items() if os.environ.get(theirs)}
-    if links := os.environ.get("PIP_FIND_LINKS", "").split():
-        # pip passes over a folder that is not there, where uv would fail.
-        settings["UV_FIND_LINKS"] = ",".join(link for link in links if "://" in link or os.path.exists(link))
-    settings |= {name: value for name, value in os.environ.items() if _INDEX_SETTING.fullmatch(name)}
-    return {name: value for name, value in settings.items() if value}
+_FIXED = {
+    "UV_NO_SYSTEM_CONFIG": "1",
+    "UV_NO_WRAP": "1",
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    # Other protocols would go round the gate. uv needs `file` for its own clones.
+    "GIT_ALLOW_PROTOCOL": "https:http:file",
+}
 
 
-def _local_indexes(settings: dict[str, str]) -> list[Path]:
-    locations = [each for name in _LOCATIONS for each in re.split(r"[,\s]+", settings.get(name, ""))]
-    urls = [urlsplit(re.sub(r"^[\w-]+=", "", location)) for location in locations]
-    return [
-        Path(unquote(url.path)) for url in urls if url.scheme in ("", "file") and url.path.startswith("/")
-    ]
+def _explained(output: str, failure: str) -> PplError:
+    found = (cause for signs, cause in _CAUSES.items() if re.search(signs, output, re.MULTILINE | re.DOTALL))
+    otherwise: tuple[Code, str, str] = ("build_failed", failure, "")
+    code, message, page = next(found, otherwise)
+    return PplError(
+        code, message, detail=output, suggestion=f"ppl docs get {page or 'troubleshooting/builds'}"
+    )

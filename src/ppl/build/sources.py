@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from ppl.errors import PplError
+from ppl.formats.text import encoding_fault
 from ppl.limits import SOURCE_FILE
 
 MAIN = "src/main.py"
@@ -80,6 +81,9 @@ def read_modules(source: Path) -> list[Module]:
 def _parse(source: Path, path: str, faults: dict[str, tuple[str, str]]) -> Module | None:
     SOURCE_FILE.check((source / path).stat().st_size, path)
     content = (source / path).read_bytes()
+    if problem := encoding_fault(content):
+        faults[path] = (f"{path}: {problem}", f"{path}: {problem}\n")
+        return None
     try:
         with warnings.catch_warnings(action="ignore"):
             # Parsing alone lets some faults through, such as a return outside a function.

@@ -1,6 +1,6 @@
 """A component's folder, as it was uploaded."""
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
 from ppl import archive, limits
 from ppl.build.build import Build, build_component
@@ -32,22 +32,25 @@ class Package:
             self._manifest = parse_manifest(content)
         return self._manifest
 
-    def build(self) -> Build:
+    def build(self, *, upgrade: bool = False) -> Build:
         ctx, digest = self._ctx, self.upload.digest
-        lock = ctx.work.locks.get(digest) or self._previous_lock()
-        build = build_component(self.upload.path, digest, ctx.workspace.node, ctx.work.progress, lock)
+        ctx.target = self.manifest().name
+        build = build_component(
+            self.upload.path,
+            digest,
+            ctx.workspace.node,
+            ctx.work.progress,
+            self._newest_lock(Component.name == self.manifest().name),
+            find_lock=lambda opening: self._newest_lock(Content.lock.startswith(opening)),
+            upgrade=upgrade,
+            fixed_lock=ctx.work.locks.get(digest, ""),
+        )
         ctx.work.locks[digest] = build.lock
         ctx.warn(*build.warnings)
         return build
 
-    def _previous_lock(self) -> str:
-        """It is used again if the requirements are the same, which keeps a code change from moving them."""
-        ctx, name = self._ctx, self.manifest().name
-        ctx.target = name
-        with ctx.reading():
-            locks = (
-                select(Content.lock)
-                .join(Component)
-                .where(Component.name == name, Component.team_id == self.team_id)
-            )
-            return ctx.db.scalar(locks.order_by(Content.seq.desc()).limit(1)) or ""
+    def _newest_lock(self, condition: ColumnElement[bool]) -> str:
+        """Only the team's own locks count, since a lock can hold what a build script put there."""
+        with self._ctx.reading():
+            locks = select(Content.lock).join(Component).where(condition, Component.team_id == self.team_id)
+            return self._ctx.db.scalar(locks.order_by(Content.seq.desc()).limit(1)) or ""

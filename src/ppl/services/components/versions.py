@@ -7,6 +7,7 @@ import shlex
 from sqlalchemy import ColumnElement, delete, select, true
 
 from ppl.api import component as api
+from ppl.build.lock import read_lock
 from ppl.errors import PplError
 from ppl.formats.model import Manifest
 from ppl.graph.builtins import BUILTINS, PREFIX
@@ -150,4 +151,4 @@ def published(version: Version) -> api.Published:
 
 def dependencies(lock: str) -> list[str]:
     """The requirements of a lock, without their hashes."""
-    return [line.removesuffix("\\").strip() for line in lock.splitlines() if line[:1] not in ("", "#", " ")]
+    return read_lock(lock).pins()

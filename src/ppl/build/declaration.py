@@ -1,0 +1,190 @@
+"""Finds the files in which a project declares what it needs. Their requirements are left for uv to read."""
+
+import hashlib
+import os
+import re
+import sys
+import sysconfig
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ppl import limits
+from ppl.errors import PplError
+from ppl.formats.text import decode
+
+# The block of inline script metadata, as its specification defines it.
+_SCRIPT_BLOCK = re.compile(r"^# /// script$\s(?P<lines>(^#(| .*)$\s)+)^# ///$", re.MULTILINE)
+_PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "uv.toml")
+_CODE_AND_PROSE = (".py", ".md", ".rst")
+_WORD = re.compile(r"[\w.+-]+")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    source: Path
+    # Where uv runs.
+    folder: Path
+    # What uv resolves: a script, a pyproject.toml or a requirements file. None if nothing is required.
+    file: Path | None = None
+    # The script's metadata, which stands for the script, so that the rest of it can change freely.
+    script_block: str = ""
+    requires_python: str = ""
+    # The folder is itself a package, which uv would install.
+    is_package: bool = False
+    # The folder is a uv workspace with no project of its own.
+    is_bare_workspace: bool = False
+    # The folder has a component.yml. Only its src/requirements.txt is read, and no uv settings.
+    is_component: bool = False
+
+    @property
+    def name(self) -> str:
+        return str((self.file or self.folder / "pyproject.toml").relative_to(self.source))
+
+    @property
+    def is_requirements_file(self) -> bool:
+        return bool(self.file and self.file.suffix == ".txt")
+
+    @cached_property
+    def python_version_file(self) -> Path | None:
+        return _nearest(self.folder, self.source, [".python-version"])
+
+    @cached_property
+    def texts(self) -> dict[Path, str]:
+        """The text files that a resolution may read: packaging files, and any file that one of those names.
+
+        Going by names finds `-r base.txt` without parsing anything. A file too many does no harm.
+        """
+        if not (self.file or self.is_package):
+            return {}
+        pending = [path for path in self._files if path.name in _PACKAGING_FILES]
+        pending += [self.file] if self.file and not self.script_block else []
+        nameable: dict[str, list[Path]] = {}
+        for path in self._files:
+            if not _is_binary_input(path) and path.suffix not in _CODE_AND_PROSE:
+                nameable.setdefault("".join(_WORD.findall(path.name)[-1:]), []).append(path)
+        texts = {}
+        while pending:
+            if (path := pending.pop()).stat().st_size <= limits.MANIFEST.value:
+                texts[path] = decode(path.read_bytes())
+                pending += [each for word in _WORD.findall(texts[path]) for each in nameable.pop(word, [])]
+        return texts
+
+    def mentions(self, text: str) -> bool:
+        return any(text in each for each in (self.script_block, *self.texts.values()))
+
+    def fingerprint(self, python: str) -> str:
+        """Covers all that a resolution depends on, apart from what the indexes hold."""
+        if not (self.file or self.is_package or python):
+            return ""
+        read = [*self.texts, *filter(_is_binary_input, self._files)] if self.texts or self.file else []
+        parts = [
+            f"{sys.implementation.cache_tag} {sysconfig.get_platform()} {python}",
+            str(self.folder.relative_to(self.source)),
+            self.script_block or self.name,
+            hash_files(self.source, read),
+        ]
+        return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
+
+    @cached_property
+    def _files(self) -> list[Path]:
+        return files_in(self.source)
+
+
+def find_declaration(source: Path, entry: str = "") -> Declaration:
+    """`entry` is the path of the file that is served, or empty for a folder with a component.yml."""
+    if not entry and (source / "component.yml").is_file():
+        file = _unless_blank(source / "src/requirements.txt")
+        return Declaration(source, source / "src", file, is_component=True)
+    start = (source / entry).parent if entry else source
+    if entry and (block := _SCRIPT_BLOCK.search(_script_text(source / entry))):
+        table = _toml("\n".join(line[2:] for line in block["lines"].splitlines()), entry)
+        return Declaration(source, start, source / entry, block[0], str(table.get("requires-python", "")))
+    found = _nearest(start, source, ["pyproject.toml", "requirements.txt"])
+    return _project(source, found.parent) if found else Declaration(source, start)
+
+
+def _project(source: Path, folder: Path) -> Declaration:
+    pyproject = folder / "pyproject.toml"
+    document = _toml(read_text(pyproject), str(pyproject.relative_to(source)))
+    project, uv = _table(document, "project"), _table(document, "tool", "uv")
+    has_dependencies = (
+        project.get("dependencies")
+        or "dependencies" in str(project.get("dynamic"))
+        or _table(document, "tool", "poetry", "dependencies")
+    )
+    is_bare_workspace = "workspace" in uv and not project
+    return Declaration(
+        source,
+        folder,
+        pyproject if has_dependencies or is_bare_workspace else _unless_blank(folder / "requirements.txt"),
+        requires_python=str(project.get("requires-python", "")),
+        is_package=bool(uv.get("package", "build-system" in document)),
+        is_bare_workspace=is_bare_workspace,
+    )
+
+
+def read_text(path: Path) -> str:
+    """Empty if there is no such file."""
+    if not path.is_file():
+        return ""
+    limits.MANIFEST.check(path.stat().st_size, path.name)
+    return decode(path.read_bytes())
+
+
+def files_in(folder: Path) -> list[Path]:
+    return [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]
+
+
+def hash_files(root: Path, paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(paths):
+        with path.open("rb") as file:
+            digest.update(
+                f"{path.relative_to(root)}\0".encode() + hashlib.file_digest(file, "sha256").digest()
+            )
+    return digest.hexdigest()
+
+
+def _is_binary_input(path: Path) -> bool:
+    """Whether uv may read the file although it names no others. No text is searched in these."""
+    return path.name == "uv.lock" or path.name.endswith((".whl", ".tar.gz", ".zip"))
+
+
+def _nearest(start: Path, top: Path, names: list[str]) -> Path | None:
+    folders = [folder for folder in (start, *start.parents) if folder.is_relative_to(top)]
+    return next((folder / name for folder in folders for name in names if (folder / name).is_file()), None)
+
+
+def _unless_blank(path: Path) -> Path | None:
+    return path if any(line.strip()[:1] not in ("", "#") for line in read_text(path).splitlines()) else None
+
+
+def _script_text(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    limits.SOURCE_FILE.check(path.stat().st_size, path.name)
+    return decode(path.read_bytes()).replace("\r\n", "\n")
+
+
+def _toml(text: str, name: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise PplError(
+            "invalid",
+            f"The TOML in {name} is not valid.",
+            detail=str(error),
+            suggestion=f"Correct {name}, then run the command again.",
+            fields={name: str(error)},
+        ) from None
+
+
+def _table(document: Any, *keys: str) -> dict[str, Any]:
+    """Empty if it is missing or no table. uv reports the latter."""
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document if isinstance(document, dict) else {}

@@ -1,0 +1,131 @@
+"""From a project's folder to its lock and its environment."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ppl.build import conda
+from ppl.build.declaration import Declaration, find_declaration, read_text
+from ppl.build.indexes import Indexes, hosts_refused
+from ppl.build.interpreters import OLDEST, OWN_PYTHON, find_python, wanted_python
+from ppl.build.local_packages import content_hash
+from ppl.build.lock import Lock, opening, read_lock, without_login
+from ppl.build.locking import Resolver
+from ppl.build.node import NodeState
+from ppl.errors import PplError
+from ppl.progress import Progress, silent
+
+
+class Dependencies(Struct, kw_only=True):
+    lock: str
+    environment: Path
+    warnings: list[str]
+
+
+def prepare_dependencies(
+    source: Path,
+    digest: str,
+    node: NodeState,
+    *,
+    entry: str = "",
+    system_packages: Sequence[str] = (),
+    previous_lock: str = "",
+    find_lock: Callable[[str], str] = lambda opening: "",
+    upgrade: bool = False,
+    fixed_lock: str = "",
+    progress: Progress = silent,
+) -> Dependencies:
+    """Lock what the project in `source` needs, and make its environment ready on `node`.
+
+    `entry` is the file that is served, which may hold inline script metadata.
+    `previous_lock` is kept if the requirements are the same, and otherwise its versions are preferred.
+    `find_lock` gives a stored lock that starts with a text, so that a project's components can share one.
+    `upgrade` passes over both of those.
+    `fixed_lock` is one that a person was shown, and is installed as it is.
+    """
+    if fixed_lock:
+        environment = node.environment(digest, fixed_lock, progress, unpacked=source)
+        return Dependencies(lock=fixed_lock, environment=environment, warnings=[])
+    warnings: list[str] = []
+    declared = find_declaration(source, entry)
+    version_file = read_text(declared.python_version_file) if declared.python_version_file else ""
+    python = wanted_python(version_file, declared.requires_python, warnings)
+    fingerprint = declared.fingerprint(python)
+    previous = Lock() if upgrade else read_lock(previous_lock)
+    kept = previous
+    if fingerprint and not upgrade and previous.fingerprint != fingerprint:
+        kept = read_lock(find_lock(opening(fingerprint)))
+    if fingerprint and kept.fingerprint == fingerprint and _is_current(kept, source):
+        lock = _with_conda(kept, system_packages, previous, node, progress)
+    else:
+        lock = _with_python(
+            Lock(fingerprint=fingerprint, python=python), system_packages, previous, node, progress
+        )
+        lock = _with_packages(lock, declared, previous, node, progress, warnings)
+    _check_hosts(lock)
+    text = lock.text()
+    environment = node.environment(digest, text, progress, unpacked=source)
+    return Dependencies(lock=text, environment=environment, warnings=warnings)
+
+
+def _is_current(lock: Lock, source: Path) -> bool:
+    """Whether the project's folders are still what the lock takes them for."""
+    return all(
+        each.content == content_hash(source / each.path) for each in lock.packages if each.content
+    ) and all((source / each.root).is_dir() for each in lock.source_packages)
+
+
+def _with_python(
+    lock: Lock, system_packages: Sequence[str], previous: Lock, node: NodeState, progress: Progress
+) -> Lock:
+    """Choose the interpreter: the server's, another on this machine, or one from conda-forge."""
+    if found := find_python(lock.python):
+        # Nodes must run the minor version that the packages are resolved for.
+        pinned = lock if found == OWN_PYTHON else replace(lock, python=f"{lock.python},=={found.minor}.*")
+        return _with_conda(pinned, system_packages, previous, node, progress)
+    if not conda.is_available():
+        raise PplError(
+            "build_failed",
+            f"The project needs Python {lock.python}, and the server has {OWN_PYTHON.version}.",
+            detail="Put such a Python on the server's PATH, or install ppl's conda extra, which fetches one.",
+            suggestion=conda.INSTALL_EXTRA,
+        )
+    return _with_conda(replace(lock, python_from_conda=True), system_packages, previous, node, progress)
+
+
+def _with_conda(
+    lock: Lock, wanted: Sequence[str], previous: Lock, node: NodeState, progress: Progress
+) -> Lock:
+    specs = sorted({*wanted, *([f"python {lock.python},>={OLDEST}"] if lock.python_from_conda else [])})
+    for known in (lock, previous, Lock()):
+        if known.conda_specs == specs:
+            return replace(lock, conda_specs=specs, conda=known.conda)
+    # The Python packages were resolved for the interpreter that the lock has, so that must not move.
+    same_python = [f"python =={lock.conda_python}"] if lock.conda_python else []
+    with node.temporary() as scratch:
+        return replace(lock, conda_specs=specs, conda=conda.solve([*specs, *same_python], scratch, progress))
+
+
+def _with_packages(
+    lock: Lock,
+    declared: Declaration,
+    previous: Lock,
+    node: NodeState,
+    progress: Progress,
+    warnings: list[str],
+) -> Lock:
+    if not (declared.file or declared.is_package):
+        return lock
+    with node.uv(lock, progress) as uv:
+        resolved = Resolver(declared, uv, warnings).resolve(previous)
+    return replace(lock, packages=resolved.packages, source_packages=resolved.source_packages)
+
+
+def _check_hosts(lock: Lock) -> None:
+    """A kept lock downloads nothing, so the gate would not see that one of its hosts is no longer allowed."""
+    urls = {urlsplit(without_login(each.url).removeprefix("git+")) for each in lock.packages if each.url}
+    if urls and (refused := {url.netloc for url in urls if not Indexes().allows(url)}):
+        raise hosts_refused(refused)

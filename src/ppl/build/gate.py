@@ -1,0 +1,225 @@
+"""A proxy on loopback that a build downloads through. It refuses hosts, and adds the server's credentials.
+
+uv reads files that users wrote and runs their build scripts, so a secret given to uv is given to them. The
+gate keeps the secrets outside the sandbox. To add a header it has to end TLS itself, with a certificate
+authority that lasts for one step of one build:
+
+    uv, git, build scripts  --TLS, the gate's certificate-->  gate  --TLS, credentials-->  allowed host
+
+Redirects go back to the client, so that each host along the way is judged by itself.
+"""
+
+import contextlib
+import datetime
+import functools
+import http.client
+import ipaddress
+import secrets
+import socketserver
+import ssl
+import tempfile
+import threading
+import urllib.request
+from collections.abc import Iterator
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from ppl.build.indexes import Indexes, basic, hosts_refused
+from ppl.limits import KB, MB
+from ppl.sandbox.variables import CERTIFICATE_VARIABLES
+
+_NOT_RELAYED = {
+    "connection",
+    "host",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "transfer-encoding",
+}
+_PATIENCE_SECONDS = 300
+_LARGEST_REQUEST = 1 * MB
+
+
+class Authority:
+    """Signs a certificate for any host."""
+
+    def __init__(self) -> None:
+        self._key = ec.generate_private_key(ec.SECP256R1())
+        self._name = x509.Name.from_rfc4514_string("CN=ppl build")
+        is_authority = x509.BasicConstraints(ca=True, path_length=0)
+        self.certificate = self._signed(self._name, is_authority)
+
+    def identity(self, host: str) -> bytes:
+        """A private key and the host's certificate, as PEM."""
+        try:
+            name: x509.GeneralName = x509.IPAddress(ipaddress.ip_address(host))
+        except ValueError:
+            name = x509.DNSName(host)
+        certificate = self._signed(
+            x509.Name.from_rfc4514_string("CN=host"), x509.SubjectAlternativeName([name])
+        )
+        return self._key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()) + certificate
+
+    def context(self, host: str) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(self.identity(host))
+            context.load_cert_chain(file.name)
+        return context
+
+    def _signed(self, subject: x509.Name, extension: x509.ExtensionType) -> bytes:
+        now, day, public = (
+            datetime.datetime.now(datetime.UTC),
+            datetime.timedelta(days=1),
+            self._key.public_key(),
+        )
+        builder = x509.CertificateBuilder(
+            self._name, subject, public, x509.random_serial_number(), now - day, now + 7 * day
+        )
+        return (
+            builder.add_extension(extension, False)
+            .sign(self._key, hashes.SHA256())
+            .public_bytes(Encoding.PEM)
+        )
+
+
+class _Gate(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, indexes: Indexes) -> None:
+        super().__init__(("127.0.0.1", 0), _Relay)
+        self.indexes = indexes
+        self.authority = Authority()
+        # Other programs on this machine can reach the port too.
+        self.password = secrets.token_hex(16)
+        self.refused: set[str] = set()
+        self.failures: set[str] = set()
+        self.opener = functools.cache(self._opener)
+
+    def _opener(self, origin: SplitResult) -> urllib.request.OpenerDirector:
+        """Without the usual handlers, it follows no redirect and raises for no status."""
+        opener = urllib.request.OpenerDirector()
+        opener.add_handler(urllib.request.ProxyHandler())
+        opener.add_handler(urllib.request.HTTPHandler())
+        opener.add_handler(urllib.request.HTTPSHandler(context=self.indexes.tls(origin)))
+        return opener
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """A client that hangs up or talks nonsense sees its connection close, and reports that itself."""
+
+
+@contextlib.contextmanager
+def gate(indexes: Indexes, folder: Path, failures: list[str]) -> Iterator[dict[str, str]]:
+    """Gives the variables that send a process through the gate. The process must be able to read `folder`.
+
+    The client sees only a 502 when a host cannot be reached, so the reason is added to `failures`.
+    """
+    with _Gate(indexes) as server:
+        (folder / "gate.pem").write_bytes(server.authority.certificate)
+        address = f"http://build:{server.password}@127.0.0.1:{server.server_address[1]}"
+        proxies = {"http_proxy": address, "https_proxy": address, "all_proxy": address, "no_proxy": ""}
+        trusted = (*CERTIFICATE_VARIABLES, "GIT_SSL_CAINFO")
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield {
+                **proxies,
+                **{name.upper(): value for name, value in proxies.items()},
+                **dict.fromkeys(trusted, str(folder / "gate.pem")),
+                "SSL_CERT_DIR": "",
+                "GIT_HTTP_PROXY_AUTHMETHOD": "basic",
+            }
+        finally:
+            server.shutdown()
+    failures += sorted(server.failures)
+    if server.refused:
+        raise hosts_refused(server.refused)
+
+
+class _Relay(BaseHTTPRequestHandler):
+    server: _Gate
+    protocol_version = "HTTP/1.1"
+    timeout = _PATIENCE_SECONDS
+    disable_nagle_algorithm = True
+    # The origin that this connection is a tunnel to, if it is one.
+    tunnel = ""
+
+    def do_CONNECT(self) -> None:
+        if url := self._admitted(f"https://{self.path.removesuffix(':443')}"):
+            self.send_response_only(200)
+            self.end_headers()
+            context = self.server.authority.context(url.hostname or "")
+            self.request = context.wrap_socket(self.request, server_side=True)
+            self.setup()
+            self.tunnel, self.close_connection = url.geturl(), False
+
+    def do_GET(self) -> None:
+        if not (url := self._admitted(self.tunnel + self.path)):
+            return
+        # The credentials may well allow uploads, so only what reads is relayed. Git reads with a POST.
+        size = int(self.headers["Content-Length"] or 0)
+        if not 0 <= size <= _LARGEST_REQUEST or (
+            self.command == "POST" and not url.path.endswith("/git-upload-pack")
+        ):
+            self.send_error(405)
+            return
+        headers = {name: value for name, value in self.headers.items() if name.lower() not in _NOT_RELAYED}
+        if "Authorization" not in self.headers and (login := self.server.indexes.authorization(url)):
+            headers["Authorization"] = login
+        request = urllib.request.Request(
+            url.geturl(), self.rfile.read(size) or None, headers, method=self.command
+        )
+        try:
+            opener = self.server.opener(url._replace(path="", query="", fragment=""))
+            response = opener.open(request, timeout=_PATIENCE_SECONDS)
+        except (OSError, http.client.HTTPException) as error:
+            self.server.failures.add(f"Failed to fetch from {url.netloc}: {getattr(error, 'reason', error)}")
+            self.send_error(502)
+            return
+        with response:
+            self._answer(response)
+
+    do_HEAD = do_POST = do_GET
+
+    def _admitted(self, address: str) -> SplitResult | None:
+        """The address, unless it was refused."""
+        url = urlsplit(address)
+        expected = basic("build", self.server.password).encode()
+        if not self.tunnel and not secrets.compare_digest(
+            self.headers.get("Proxy-Authorization", "").encode(), expected
+        ):
+            self.send_error(407)
+        elif url.scheme not in ("http", "https") or not url.hostname or {"@", "%"} & set(url.netloc):
+            self.send_error(400)
+        elif not self.server.indexes.allows(url):
+            self.server.refused.add(url.netloc)
+            self.send_error(403)
+        else:
+            return url
+        return None
+
+    def _answer(self, response: http.client.HTTPResponse) -> None:
+        self.send_response_only(response.status)
+        for name, value in response.getheaders():
+            if name.lower() not in _NOT_RELAYED:
+                self.send_header(name, value)
+        is_chunked = response.length is None
+        if is_chunked:
+            self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        while chunk := response.read(256 * KB):
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk) if is_chunked else chunk)
+        if is_chunked:
+            self.wfile.write(b"0\r\n\r\n")
+        # If the host stopped short, closing is how the client learns of it.
+        self.close_connection |= bool(response.length)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
