@@ -11,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Workspace  # noqa: E402 (after its assertions are set to explain themselves)
+from receiver import Receiver  # noqa: E402
 
 # A shell starts a background job with SIGINT ignored, and every command under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -75,6 +76,13 @@ def workspace(request, tmp_path_factory, package_cache):
     with _workspace_maker(request, tmp_path_factory, package_cache)() as workspace:
         workspace.login()
         yield workspace
+
+
+@pytest.fixture(scope="module")
+def receiver():
+    """Somewhere on loopback for a webhook to post to."""
+    with Receiver() as receiver:
+        yield receiver
 
 
 @pytest.fixture

@@ -75,6 +75,8 @@ SEALED = {
     "secret rotate": [("key", {"secret": "key", "value": "x"})],
     "secret update": ["key --agents"],
     "secret delete": ["unused"],
+    "webhook create": ["{hook}"],
+    "webhook delete": ["chat"],
     "team create": ["other"],
     "team update": ["default --name other"],
     "team delete": ["spare"],
@@ -124,7 +126,7 @@ NOUNS = [
 
 
 @pytest.fixture(scope="module")
-def scene(workspace):
+def scene(workspace, receiver):
     person, agent = workspace.person, workspace.agent()
     for profile in AGENT_PROFILES:
         workspace.agent(profile)
@@ -136,6 +138,7 @@ def scene(workspace):
         "token create --profile ci-cd --name spare",
         "secret create key",
         "secret create unused",
+        f"webhook create {receiver.url} --name chat --event canary.withdrawn",
     ):
         person(f"{command} --yes", stdin="hunter2-value")
     slot = {"notes": {"file_type": "text", "config_key": "notes", "is_optional": True}}
@@ -158,7 +161,8 @@ def scene(workspace):
     application_folder(workspace, "new", needs)
     person("component delete gone --yes")
     person("application delete old_front --yes")
-    return {"proposal": agent("proposal create --reason Ready -- component promote draft")["id"]}
+    proposal = agent("proposal create --reason Ready -- component promote draft")
+    return {"proposal": proposal["id"], "hook": receiver.url}
 
 
 def state(workspace):
@@ -246,7 +250,7 @@ def test_an_always_sealed_operation_is_refused_before_its_body_is_read(workspace
 
 def test_no_read_shows_an_agent_a_protected_url_or_a_secret(workspace, scene):
     person, agent = workspace.person, workspace.agent()
-    keys = [person("backend forward live")["url"], person("application get front")["url"]]
+    keys = [person("backend forward live")["url"], person("application get front")["url"], scene["hook"]]
     keys = [url.rstrip("/").rpartition("/")[2] for url in keys]
     seen = [agent("backend apply live.yml"), agent("audit list --limit 1000")]
     for (noun, record_id), record in state(workspace).items():

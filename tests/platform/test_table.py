@@ -43,6 +43,8 @@ token list
 token get walker
 secret list
 secret get key
+webhook list
+webhook get chat
 runtime list
 runtime get local
 node list
@@ -152,11 +154,12 @@ def fresh(tmp_path, package_cache):
         yield fresh
 
 
-def test_every_output_matches_its_schema_and_the_stored_keys(fresh):
+def test_every_output_matches_its_schema_and_the_stored_keys(fresh, receiver):
     fresh.login()
     person, agent = fresh.person, fresh.agent()
     person("secret create key --yes", stdin="value")
     person("token create --profile ci-cd --name walker --yes")
+    person(f"webhook create {receiver.url} --name chat --yes")
     approved = agent("proposal create --reason Needed -- runtime create production --protected")["id"]
     person("proposal approve " + approved + " --yes")
     fresh.write_component(

@@ -7,6 +7,7 @@ import threading
 import time
 
 import uvicorn
+from sqlalchemy import select
 
 from ppl import __version__, server_record
 from ppl.api.server import Run
@@ -18,7 +19,9 @@ from ppl.server.activity import Activity
 from ppl.server.app import create_app
 from ppl.server.dispatch import Dispatcher
 from ppl.services.collection import collect
+from ppl.services.webhooks.courier import Courier, has_unsent
 from ppl.services.workspace import Workspace
+from ppl.store.oversight import Proposal
 
 _log = logging.getLogger(__name__)
 
@@ -31,7 +34,7 @@ _REVIVAL_WAIT_SECONDS = 10
 
 class Server:
     def __init__(self, home: Home, options: Run, *, idle_seconds: float | None) -> None:
-        """With `idle_seconds`, it exits once it has had no request for that long and serves nothing."""
+        """With `idle_seconds`, it exits once it has had no request for that long and nothing needs it."""
         self._home, self._options, self._idle_seconds = home, options, idle_seconds
         self._listener = listening.listen(home, options)
         port = self._listener.getsockname()[1]
@@ -44,6 +47,7 @@ class Server:
             gateway=listening.gateway_address(home, options),
             stop=self.stop,
         )
+        self._courier = Courier(self._workspace)
         self._machine_token = secrets.token_hex(32)
         self._app = Activity(create_app(Dispatcher(self._workspace, self._machine_token)))
         config = uvicorn.Config(
@@ -107,6 +111,7 @@ class Server:
         while not self._stopping.wait(_RECONCILE_SECONDS):
             try:
                 self._workspace.database.keep_ownership()
+                self._courier.send_due()
                 self._workspace.rollouts.reconcile()
                 if time.monotonic() >= next_collection:
                     next_collection = time.monotonic() + _COLLECT_SECONDS
@@ -124,4 +129,8 @@ class Server:
     def _is_idle(self) -> bool:
         if self._idle_seconds is None or self._app.idle_seconds < self._idle_seconds:
             return False
+        with self._workspace.database.reading() as db:
+            # A pending proposal's review_url must work whenever a person gets to it.
+            if db.scalar(select(Proposal.id).filter_by(status="pending").limit(1)) or has_unsent(db):
+                return False
         return not self._workspace.rollouts.serves_anything()

@@ -1,14 +1,14 @@
 """What depends on what: it keeps used things from being deleted, and makes proposals stale."""
 
-import time
 from collections.abc import Collection
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from ppl.access.caller import Caller
 from ppl.access.seals import Effect
 from ppl.errors import PplError
+from ppl.services.common.closing import close_proposal
 from ppl.store.applications import Application
 from ppl.store.backends import Backend
 from ppl.store.base import Named
@@ -101,8 +101,8 @@ def releases_of(component_id: str) -> str:
 def moved(db: Session, used_id: str, reason: str) -> None:
     """Make stale each pending proposal that relies on `used_id` staying as it was."""
     relying = Proposal.id.in_(select(Use.owner_id).where(Use.used_id == used_id))
-    stale = update(Proposal).where(Proposal.status == "pending", relying)
-    db.execute(stale.values(status="stale", outcome=reason, decided_at=time.time()))
+    for proposal in db.scalars(select(Proposal).where(Proposal.status == "pending", relying)).all():
+        close_proposal(db, proposal, "stale", reason)
 
 
 def _team_of(dependant: Dependant) -> str:

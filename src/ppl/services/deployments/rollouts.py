@@ -17,9 +17,9 @@ from ppl.runtime.capacity import needs_of
 from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.reports import Lane
+from ppl.services.common.tasks import Task, Tasks
 from ppl.services.deployments import clusters, transitions
 from ppl.services.deployments.routes import current_policies, current_routes, lane_of, policy_of, trial_policy
-from ppl.services.deployments.tasks import Task, Tasks
 from ppl.store.applications import Application
 from ppl.store.database import Database
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime

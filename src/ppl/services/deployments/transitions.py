@@ -1,12 +1,11 @@
 """How a deployment's row moves when the gateway has done, or failed to do, what the row asked for."""
 
-import time
-
-from sqlalchemy import select, update
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ppl.errors import PplError
-from ppl.services.common import uses
+from ppl.services.common import events, uses
+from ppl.services.common.closing import close_proposal
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, ProposalStatus
 from ppl.suggestions import SeeDeployment
@@ -39,6 +38,10 @@ def failed(db: Session, deployment_id: str, error: PplError) -> None:
         return
     if not error.suggestion or isinstance(error.suggestion, SeeDeployment):
         error.suggestion = f"ppl backend logs {deployment.endpoint.backend_id} --deployment {deployment.id}"
+    # One that cannot come back fails again every few seconds, which is news only once.
+    if deployment.failure is None:
+        again = " again after a crash, and is still being tried" if deployment.has_run else ""
+        events.about_deployment(db, deployment, "deployment.failed", f"It did not start{again}.")
     deployment.failure = error.envelope()
     if deployment.status == "deploying":
         deployment.status = "failed"
@@ -58,8 +61,8 @@ def _release(db: Session, deployment: Deployment) -> None:
 
 
 def _close_proposal(db: Session, deployment: Deployment, status: ProposalStatus, outcome: str) -> None:
-    waiting = update(Proposal).where(Proposal.id == deployment.proposal_id, Proposal.status == "running")
-    db.execute(waiting.values(status=status, outcome=outcome, decided_at=time.time()))
+    if waiting := db.scalar(select(Proposal).filter_by(id=deployment.proposal_id, status="running")):
+        close_proposal(db, waiting, status, outcome)
 
 
 def _row(db: Session, deployment_id: str) -> Deployment:

@@ -13,6 +13,7 @@ from ppl.api.table import TABLE
 from ppl.errors import Code, PplError
 from ppl.services.common import lookup
 from ppl.services.common.clock import moment, moment_if_any
+from ppl.services.common.closing import close_proposal
 from ppl.services.common.paging import page
 from ppl.services.common.proposable import Preview, Step
 from ppl.services.common.views import extended
@@ -100,12 +101,12 @@ def approve(ctx: Context, request: api.Decide) -> Callable[[], api.ProposalState
     def run_once() -> api.ProposalState:
         # Every step shares this transaction with the check, so a second approval finds it decided.
         current = _pending(ctx, proposal.id)
-        _close(ctx, current, "approved")
+        current.status, current.decided_by, current.decided_at = "running", ctx.caller.user, time.time()
         for run in runs:
             run()
-        if ctx.db.scalar(select(Deployment.id).filter_by(proposal_id=current.id)):
-            # The deployment closes its proposal when it starts or fails, even after a crash of the server.
-            current.status = "running"
+        # A deployment closes its proposal when it starts or fails, even after a crash of the server.
+        if not ctx.db.scalar(select(Deployment.id).filter_by(proposal_id=current.id)):
+            _close(ctx, current, "approved")
         result = state(ctx, current)
 
         def report() -> None:
@@ -170,8 +171,8 @@ def _decided(proposal: Proposal) -> PplError:
 
 
 def _close(ctx: Context, proposal: Proposal, status: ProposalStatus, outcome: str = "") -> api.ProposalState:
-    proposal.status, proposal.outcome = status, outcome
-    proposal.decided_by, proposal.decided_at = ctx.caller.user, time.time()
+    proposal.decided_by = ctx.caller.user
+    close_proposal(ctx.db, proposal, status, outcome)
     return state(ctx, proposal)
 
 

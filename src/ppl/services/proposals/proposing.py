@@ -10,7 +10,7 @@ from ppl.api import proposal as api
 from ppl.api.decoding import decode
 from ppl.api.table import TABLE
 from ppl.errors import PplError
-from ppl.services.common import lookup, proposable, uses
+from ppl.services.common import events, lookup, proposable, uses
 from ppl.services.common.proposable import Step
 from ppl.services.context import Context, serves_slowly
 from ppl.services.proposals import proposal as proposals
@@ -72,6 +72,7 @@ def _prepare(ctx: Context, reason: str, proposed: Step) -> Callable[[], api.Prop
         )
         _warn_of_rivals(ctx, previewer.replaced)
         ctx.db.add(proposal)
+        events.about_proposal(ctx.db, proposal)
         uses.record(
             ctx.db,
             proposal.id,

@@ -1,0 +1,77 @@
+"""What webhooks are told. Call these in the event's own transaction, so that both or neither last."""
+
+import time
+from typing import Any
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from ppl.api.webhook import Event
+from ppl.services.common.chat import quoted
+from ppl.store.deployments import Deployment
+from ppl.store.oversight import Proposal
+from ppl.store.webhooks import Delivery, Message, Webhook
+
+# For each webhook, sent or not. Past it the oldest go.
+KEPT_DELIVERIES = 1000
+_LONGEST_VALUE = 2000
+_DECISIONS = {
+    "approved": "was approved",
+    "failed": "failed",
+    "rejected": "was rejected",
+    "withdrawn": "was withdrawn",
+    "stale": "went stale",
+}
+
+
+def about_proposal(db: Session, proposal: Proposal) -> None:
+    """It has just been filed, or has just reached its final status."""
+    data = {
+        "id": proposal.id,
+        "name": proposal.name,
+        "status": proposal.status,
+        "user": proposal.user_name,
+        "profile": proposal.profile,
+        "reason": proposal.reason,
+        "decided_by": proposal.decided_by,
+        "outcome": proposal.outcome,
+    }
+    event: Event
+    if proposal.status == "pending":
+        event = "proposal.filed"
+        filer = ("" if proposal.profile == "human" else "An agent of ") + quoted(proposal.user_name)
+        text = f"{filer} proposes {quoted(proposal.name)}: {quoted(proposal.reason)}"
+    else:
+        event = "proposal.decided"
+        text = f"The proposal {quoted(proposal.name)} {_DECISIONS[proposal.status]}"
+        if proposal.decided_by and proposal.status in ("approved", "rejected"):
+            text += f" by {quoted(proposal.decided_by)}"
+        text += f": {quoted(proposal.outcome)}" if proposal.outcome else "."
+    _announce(db, proposal.team_id, event, text, f"/review/proposals/{proposal.id}", data)
+
+
+def about_deployment(db: Session, deployment: Deployment, event: Event, what_happened: str) -> None:
+    """`what_happened` is the platform's own sentence. What a component said never leaves its logs."""
+    backend, runtime = deployment.endpoint.backend, deployment.endpoint.runtime
+    data = {
+        "id": deployment.id,
+        "name": deployment.endpoint.name,
+        "backend_id": backend.id,
+        "runtime_id": runtime.id,
+        "revision": deployment.revision,
+        "proposal_id": deployment.proposal_id,
+        "outcome": what_happened,
+    }
+    subject = f"Revision {deployment.revision} of {quoted(backend.name)} on {quoted(runtime.name)}"
+    text = f"{subject} ({deployment.id}): {what_happened}"
+    _announce(db, backend.team_id, event, text, "/review/deployments", data)
+
+
+def _announce(db: Session, team_id: str, event: Event, text: str, page: str, data: dict[str, Any]) -> None:
+    data = {key: value[:_LONGEST_VALUE] if isinstance(value, str) else value for key, value in data.items()}
+    message = Message(event=event, text=text, page=page, data=data | {"team_id": team_id})
+    for webhook in db.scalars(select(Webhook).filter_by(team_id=team_id)).all():
+        if not webhook.events or event in webhook.events:
+            db.add(Delivery(webhook_id=webhook.id, message=message, due_at=time.time()))
+            newest = select(Delivery.seq).filter_by(webhook_id=webhook.id).order_by(Delivery.seq.desc())
+            db.execute(delete(Delivery).where(Delivery.seq.in_(newest.offset(KEPT_DELIVERIES))))

@@ -1,0 +1,1 @@
+"""Managing webhooks, and posting what `common/events.py` has put in their outbox."""
