@@ -92,7 +92,7 @@ class Reply:
 def open_request(url, body=None, headers=None, method="POST"):
     parts = urlsplit(url)
     connection = http.client.HTTPConnection(parts.netloc, timeout=30)
-    connection.request(method, parts.path, body, headers or {})
+    connection.request(method, url.removeprefix(f"http://{parts.netloc}"), body, headers or {})
     return connection
 
 

@@ -128,3 +128,19 @@ def test_a_streaming_vertex_that_feeds_nothing_runs_to_its_end(rig):
     )
     assert graph(1) == [1, 1]
     assert "ZeroDivisionError" in failure(graph, 0).message
+
+
+def test_a_caller_that_asks_for_events_gets_the_same_messages_as_events(rig):
+    url = rig.deploy(builtin("flatten", ["input"], ["[String]"], "String")).expose()
+    events, sent = {"accept": "text/event-stream"}, b'["a\\nb"]'
+    right = b'data: {"data":"a\\nb"}\n\ndata: {"done":true}\n\n'
+    reply = request(url, sent, events)
+    assert (reply.headers["content-type"], reply.body) == ("text/event-stream", right)
+    assert request(url, b"1", events).status == 422
+    either = request(url, sent, {"accept": "text/event-stream, application/x-ndjson"})
+    assert either.headers["content-type"] == "application/x-ndjson"
+    assert request(f"{url}/events?data={sent.decode()}", method="GET").body == b"id: begun\n\n" + right
+    assert b'"code":"invalid"' in request(f"{url}/events?data=%22%ff%22", method="GET").body
+    url = rig.deploy(builtin("pack", ["input"], ["Int64"], "(Int64,)")).expose()
+    assert request(url, b"1", events).body == b'data: {"data":[1]}\n\ndata: {"done":true}\n\n'
+    assert request(url, b"1", {"accept": "application/json, text/event-stream"}).json == [1]

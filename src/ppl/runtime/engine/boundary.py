@@ -45,6 +45,7 @@ class Boundary:
         self._output_keys, self.output_type = _side(
             {port: types[out.type] for port, out in plan.outputs.items()}
         )
+        self.takes_nothing = self._input_keys == []
         self.takes_raw = is_binary(self.input_type)
         self.gives_raw = is_binary(self.output_type)
         self._from_json, self._from_raw = from_json(self.input_type), from_python(self.input_type)
@@ -64,7 +65,7 @@ class Boundary:
         return self._json(row)
 
     def _inputs(self, body: bytes, raw: bool) -> Row:
-        if self._input_keys == []:
+        if self.takes_nothing:
             return []
         if raw and not self.takes_raw:
             raise self._mismatch("Only Bytes and Image can be sent raw.", "Send the value as JSON.")

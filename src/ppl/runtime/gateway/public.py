@@ -5,7 +5,7 @@ from functools import partial
 
 from ppl.build.node import NodeState
 from ppl.errors import PplError
-from ppl.runtime.gateway.adapters import ADAPTERS, Request
+from ppl.runtime.gateway.adapters import Request, adapters_at
 from ppl.runtime.gateway.applications import serve_file
 from ppl.runtime.gateway.asgi import Message, Receive, Send, explained, refuse
 from ppl.runtime.gateway.call import Call
@@ -54,10 +54,10 @@ class PublicApp:
             new_call()
         except Elsewhere:
             return await self._pass_on(scope, receive, send)
-        if path not in ADAPTERS:
+        if not (adapters := adapters_at(path)):
             raise nothing_here()
-        if adapter := ADAPTERS[path].get(method):
-            return await adapter(Request(headers, receive, send, new_call))
+        if adapter := adapters.get(method):
+            return await adapter(Request(scope, path, headers, receive, send, new_call))
         raise PplError(
             "usage",
             f"This URL takes POST and WebSocket, not {method}.",

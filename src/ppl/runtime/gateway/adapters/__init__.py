@@ -1,36 +1,52 @@
 """The protocols that a backend's URL speaks. Each module here is one, and registers itself with `@adapts`.
 
-An adapter reads a request, gives its body to `Call.invoke`, and writes the values in its own format.
+An adapter reads a request, gives its body to `Call.invoke`, and writes the values in its own format. It
+raises PplError to refuse. Every module here is imported when the gateway starts, so a heavy library is
+imported where it is first used, in a thread.
 """
 
+import asyncio
 import importlib
 import pkgutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-import msgspec
-
 from ppl import limits
 from ppl.errors import PplError
-from ppl.runtime.gateway.asgi import Receive, Send
+from ppl.runtime.gateway.asgi import Message, Receive, Send
 from ppl.runtime.gateway.call import Call
+from ppl.runtime.gateway.compression import decompressed
+from ppl.typelang.shapes import is_binary
+from ppl.typelang.types import Type
 
 BODY_LIMIT = limits.CALL_BODY.value
-# A caller that reads nothing for this long loses its stream, which would otherwise hold a worker for ever.
-PATIENCE = 60
-# A stream's messages are {"data":VALUE} for each value, and then this or an error.
-DONE = b'{"done":true}'
 
 
 @dataclass(slots=True)
 class Request:
+    scope: Message
+    # What follows the backend's URL and a slash.
+    path: str
     headers: dict[bytes, bytes]
     receive: Receive
     send: Send
     # Makes a call to whatever the URL leads to at that moment.
     new_call: Callable[[], Call]
 
+    async def input(self) -> tuple[bytes, bool]:
+        """The graph's input, from JSON, raw bytes or a form, and whether it is JSON."""
+        content_type = self.headers.get(b"content-type", b"")
+        if not content_type.lower().startswith(b"multipart/form-data"):
+            return await self.body(), b"json" in content_type.lower()
+        body = await self.body()
+        boundary = self.new_call().deployment.boundary
+        if boundary.takes_nothing:
+            return b"", True
+        type_ = boundary.input_type
+        return await asyncio.to_thread(_read_form, body, content_type, type_), not is_binary(type_)
+
     async def body(self) -> bytes:
+        """The whole body, decompressed."""
         if (length := int(self.headers.get(b"content-length", 0))) > BODY_LIMIT:
             limits.CALL_BODY.check(length, "The body")
         chunks, size = [], 0
@@ -39,8 +55,17 @@ class Request:
             if (size := size + len(message["body"])) > BODY_LIMIT:
                 limits.CALL_BODY.check(size, "The body")
             if not message["more_body"]:
-                return b"".join(chunks)
+                body = b"".join(chunks)
+                chunks.clear()
+                encoding = self.headers.get(b"content-encoding")
+                return await asyncio.to_thread(decompressed, body, encoding) if encoding and body else body
         raise PplError("usage", "The request's body ended early.")
+
+
+def _read_form(body: bytes, content_type: bytes, type_: Type) -> bytes:
+    from ppl.runtime.gateway.forms import read_form
+
+    return read_form(body, content_type, type_)
 
 
 Adapter = Callable[[Request], Awaitable[None]]
@@ -49,15 +74,12 @@ ADAPTERS: dict[str, dict[str, Adapter]] = {}
 
 
 def adapts(method: str, path: str = "") -> Callable[[Adapter], Adapter]:
+    """The path `NAME/*` takes whatever lies under NAME and has no adapter of its own."""
     return lambda adapter: ADAPTERS.setdefault(path, {}).setdefault(method, adapter)
 
 
-def data_message(value: bytes) -> bytes:
-    return b'{"data":%b}' % value
-
-
-def error_message(error: PplError) -> bytes:
-    return msgspec.json.encode({"error": error.envelope()["error"]})
+def adapters_at(path: str) -> dict[str, Adapter] | None:
+    return ADAPTERS.get(path) or ADAPTERS.get(path.partition("/")[0] + "/*")
 
 
 for _module in pkgutil.iter_modules(__path__):

@@ -1,12 +1,8 @@
-"""A plain POST. The reply is one value, or a line of JSON for each value of a stream."""
+"""A plain POST. The reply is one value, or a stream as lines of JSON or as server-sent events."""
 
-import asyncio
-import contextlib
-from collections.abc import AsyncIterator
-
-from ppl.errors import PplError
-from ppl.runtime.gateway.adapters import DONE, PATIENCE, Request, adapts, data_message, error_message
-from ppl.runtime.gateway.asgi import JSON, Send, respond
+from ppl.runtime.gateway.adapters import Request, adapts
+from ppl.runtime.gateway.asgi import JSON, respond
+from ppl.runtime.gateway.streams import EVENTS, LINES, Framing, Stream
 from ppl.typelang.catalogue import IMAGE, image_media_type
 
 _OCTETS = b"application/octet-stream"
@@ -14,16 +10,15 @@ _OCTETS = b"application/octet-stream"
 
 @adapts("POST")
 async def post(request: Request) -> None:
-    body = await request.body()
+    body, is_json = await request.input()
     call = request.new_call()
     boundary, accepted = call.deployment.boundary, request.headers.get(b"accept", b"").lower()
-    raw_in = boundary.takes_raw and b"json" not in request.headers.get(b"content-type", b"").lower()
-    raw_out = boundary.gives_raw and not call.is_stream and (_OCTETS in accepted or b"image/" in accepted)
-    async with call.invoke(body, raw_in, raw_out) as values:
+    framing = _framing(accepted, call.is_stream)
+    raw_out = boundary.gives_raw and not framing and (_OCTETS in accepted or b"image/" in accepted)
+    async with call.invoke(body, boundary.takes_raw and not is_json, raw_out) as values:
         del body
-        if call.is_stream:
-            with contextlib.suppress(TimeoutError):
-                await _send_lines(values, request.send)
+        if framing:
+            await Stream(request.send, framing).finish_with(values)
             return
         (value,) = [value async for value in values]
     if raw_out:
@@ -34,25 +29,8 @@ async def post(request: Request) -> None:
         await respond(request.send, 200, JSON, value)
 
 
-async def _send_lines(values: AsyncIterator[bytes], send: Send) -> None:
-    has_begun = False
-
-    async def send_line(line: bytes, is_last: bool = False) -> None:
-        nonlocal has_begun
-        async with asyncio.timeout(PATIENCE):
-            if not has_begun:
-                has_begun = True
-                headers = [(b"content-type", b"application/x-ndjson"), (b"x-accel-buffering", b"no")]
-                await send({"type": "http.response.start", "status": 200, "headers": headers})
-            await send({"type": "http.response.body", "body": line + b"\n", "more_body": not is_last})
-
-    last = DONE
-    try:
-        async for value in values:
-            await send_line(data_message(value))
-    except PplError as error:
-        # Proxies and retrying clients go by the status, so these get one if nothing has been sent yet.
-        if not has_begun and error.code in ("invalid", "type_mismatch", "overloaded", "unavailable"):
-            raise
-        last = error_message(error)
-    await send_line(last, is_last=True)
+def _framing(accepted: bytes, is_stream: bool) -> Framing | None:
+    """A caller that accepts both events and the graph's usual reply gets the usual one."""
+    if EVENTS.media_type in accepted and (LINES.media_type if is_stream else JSON) not in accepted:
+        return EVENTS
+    return LINES if is_stream else None

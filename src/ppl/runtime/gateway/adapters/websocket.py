@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 
 from ppl.errors import PplError
-from ppl.runtime.gateway.adapters import DONE, PATIENCE, Request, adapts, data_message, error_message
+from ppl.runtime.gateway.adapters import Request, adapts
 from ppl.runtime.gateway.asgi import Message
 from ppl.runtime.gateway.router import Elsewhere
+from ppl.runtime.gateway.streams import DONE, PATIENCE, data_message, error_message
 
 _GOING_AWAY, _RECONNECT = 1001, 1012
 
