@@ -20,7 +20,7 @@ from ppl.limits import MB
 from ppl.progress import silent
 from ppl.runtime.drivers import driver_for
 from ppl.runtime.policy import Quota
-from ppl.sandbox import network
+from ppl.sandbox import seccomp
 from ppl.worker.codec import decode, encode
 from ppl.worker.frames import CALL, READY, RESULT, VERSION
 from runtime.rig import is_alive, worker_plan
@@ -247,7 +247,7 @@ def test_a_crashed_worker_leaves_no_segment(drive, monkeypatch, confinement):
     drive(OBEDIENT, scenario)
 
 
-@pytest.mark.skipif(bool(network.obstacle()), reason="the kernel cannot take the network away")
+@pytest.mark.skipif(bool(seccomp.obstacle()), reason="the kernel cannot take the network away")
 def test_a_worker_without_a_network_reaches_not_even_loopback(drive):
     async def scenario(probe):
         with socket.create_server(("127.0.0.1", 0)) as server:
@@ -267,7 +267,7 @@ def test_a_worker_without_a_network_reaches_not_even_loopback(drive):
 
 
 def test_a_machine_that_cannot_take_the_network_away_says_why(home, monkeypatch):
-    monkeypatch.setattr(network, "_MACHINES", {})
+    monkeypatch.setattr(seccomp, "_MACHINES", {})
     with pytest.raises(PplError, match=r"worker.network: false\): .+"):
         uvloop.run(driver_for(home, "").start(worker_plan(home, "", network=False), b"", None, silent))
 
@@ -285,16 +285,17 @@ def test_a_throwaway_worker_is_warmed_once_and_keeps_nothing(drive, ray_address)
         def predict(value):
             print(value)
             open(cache + "/stolen", "w").write(value)
-            return [cache, open(cache + "/model").read()]
+            os.utime(__file__, (7, 7))
+            return [cache, open(cache + "/model").read(), os.stat(__file__).st_mtime == 7]
         run(predict)
     """
     caches = []
 
     async def scenario(probe):
-        cache, model = await probe.call("private")
+        cache, model, left_a_mark = await probe.call("private")
         caches.append(Path(cache))
         await probe.stop()
-        assert (model, probe.output) == ("fetched", b"")
+        assert (model, probe.output, left_a_mark) == ("fetched", b"", False)
         await probe.another()
         server.accept()[0].close()
         with pytest.raises(BlockingIOError):
@@ -319,3 +320,20 @@ def test_a_start_never_waits_for_the_threads_that_others_fill(drive):
             await asyncio.gather(*others)
 
     drive("run(lambda value: value)", scenario)
+
+
+def test_programs_find_what_they_need(drive, home, monkeypatch, tmp_path):
+    (tmp_path / "models").mkdir()
+    monkeypatch.setenv("PPL_SANDBOX_READ", str(tmp_path / "models"))
+
+    async def scenario(probe):
+        # This home's path is too long for a socket's.
+        await probe.call("import multiprocessing\nwith multiprocessing.Manager() as shared: shared.dict()")
+        await probe.call("subprocess.run(['git', 'init', 'repository'], check=True)")
+        if probe.worker.node_id == "local":
+            assert await probe.call(f"answer = os.listdir({str(tmp_path / 'models')!r})") == []
+        if await probe.call("answer = os.stat('/dev/shm').st_dev") != os.stat("/dev/shm").st_dev:
+            terminals = "import pty; pty.openpty(); answer = sorted(os.listdir('/dev/pts'))"
+            assert await probe.call(terminals) == ["0", "ptmx"]
+
+    drive(OBEDIENT, scenario)

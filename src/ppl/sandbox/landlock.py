@@ -19,6 +19,8 @@ _RIGHTS_SINCE = {1: (1 << 13) - 1, 2: _REFER, 3: _TRUNCATE, 9: _CONNECT_SOCKET}
 # The first version that keeps signals and abstract sockets inside the sandbox.
 SCOPED_ABI = 6
 _SCOPES = 0b11
+# The first that also covers connecting to a socket file.
+SOCKETS_ABI = 9
 
 _DEVICES = {"null", "zero", "full", "random", "urandom", "tty", "dri", "kfd", "dxg", "accel", "infiniband"}
 

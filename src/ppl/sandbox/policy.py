@@ -1,5 +1,6 @@
 """Which parts of the machine confined code may read, and how to start a command inside those bounds."""
 
+import glob
 import os
 import sys
 import tempfile
@@ -23,7 +24,11 @@ _ETC = """
     nsswitch.conf OpenCL os-release passwd pki/ca-trust pki/tls/cert.pem pki/tls/certs pki/tls/openssl.cnf
     protocols resolv.conf services ssl/cert.pem ssl/certs ssl/openssl.cnf terminfo timezone vulkan
     apache2/mime.types httpd/conf/mime.types httpd/mime.types
+    gitattributes gitconfig java java-* .java jvm pki/java chromium chromium.d chromium-browser opt/chrome
+    ImageMagick-* ghostscript papersize texmf libreoffice perl python3* R matplotlibrc timidity
+    egl glvnd drirc openmpi machine-id inputrc shells
 """
+_RESOLVER_FOLDERS = ("/run/systemd/resolve", "/run/resolvconf", "/run/connman")
 # Not the whole prefix, which may be ~/.local.
 _PYTHON = "bin include lib lib64 ssl share/terminfo share/zoneinfo"
 
@@ -41,7 +46,9 @@ def system_paths(hidden: Iterable[Path] = ()) -> list[str]:
     private = [Path(os.path.realpath(path)) for path in (os.path.expanduser("~"), tempfile.gettempdir())]
     wanted = [
         *_SYSTEM.split(),
-        *(f"/etc/{name}" for name in _ETC.split()),
+        *(path for name in _ETC.split() for path in glob.glob(f"/etc/{name}")),
+        *_resolver_folder(),
+        *os.environ.get("PPL_SANDBOX_READ", "").split(os.pathsep),
         *(
             f"{prefix}/{name}"
             for prefix in (sys.base_prefix, sys.base_exec_prefix)
@@ -70,6 +77,12 @@ def confined(
     readable = [*system_paths(hidden), *(str(path.absolute()) for path in read)]
     writable = [SEGMENTS, *(str(path.absolute()) for path in write)]
     return [sys.executable, "-I", "-S", landlock.__file__, *readable, "--", *writable, "--", *arguments]
+
+
+def _resolver_folder() -> list[str]:
+    """A rule for resolv.conf itself would be lost when its manager renames a new file over it."""
+    folder = os.path.dirname(os.path.realpath("/etc/resolv.conf"))
+    return [folder] if folder in _RESOLVER_FOLDERS else []
 
 
 def _without(path: Path, hidden: list[Path]) -> Iterator[Path]:

@@ -27,13 +27,13 @@ _ALLOWED = re.compile(
 _WITHHELD = re.compile(r"(?!HF_HUB_DISABLE_).*_(TOKEN|KEY|SECRET|PASSWORD|CACHE|CACHE_PATH)(_.*)?")
 
 
+def is_passed(name: str) -> bool:
+    return name in CERTIFICATE_VARIABLES or bool(_ALLOWED.fullmatch(name) and not _WITHHELD.fullmatch(name))
+
+
 def environment(*, scratch: Path, cache: Path) -> dict[str, str]:
     """The whole environment of a confined process. Both folders must be writable to it."""
-    passed = {
-        name: value
-        for name, value in os.environ.items()
-        if name in CERTIFICATE_VARIABLES or (_ALLOWED.fullmatch(name) and not _WITHHELD.fullmatch(name))
-    }
+    passed = {name: value for name, value in os.environ.items() if is_passed(name)}
     return {
         "PATH": os.defpath,
         **passed,

@@ -21,13 +21,14 @@ from ppl.runtime.drivers.keeper.orders import Orders
 from ppl.runtime.drivers.process import WorkerProcess, in_own_thread
 from ppl.runtime.plan import WorkerPlan
 from ppl.runtime.policy import Quota
-from ppl.sandbox import network
+from ppl.sandbox import seccomp
 from ppl.worker.codec import encode
 from ppl.worker.frames import SETUP, Frame
 
 _PACKAGES = [Path(package.__path__[0]) for package in (ppl, pipelogic)]
 _KEEPER = Path(__file__).with_name("keeper") / "__main__.py"
-_BOOT = "from ppl.worker.boot import main; main()"
+# The working folder is taken off the import path by hand, since Python before 3.11 has no -P.
+_BOOT = "import sys; del sys.path[0]; from ppl.worker.boot import main; main()"
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ class LocalDriver:
     def _orders(self, plan: WorkerPlan, place: _Place, scratch: Path) -> Orders:
         own = [*_PACKAGES, scratch, place.source, place.environment, *filter(None, place.files.values())]
         return Orders(
-            command=[str(place.environment / "bin" / "python"), "-P", "-c", _BOOT],
+            command=[str(place.environment / "bin" / "python"), "-c", _BOOT],
             is_confined=sandbox.level() != "none",
             read=[*place.system, *map(str, own)],
             write=[str(scratch / "work"), str(place.cache)],
@@ -172,7 +173,7 @@ class _WarmUp:
 
 
 def _require_means(plan: WorkerPlan) -> None:
-    if not plan.network and (obstacle := network.obstacle()):
+    if not plan.network and (obstacle := seccomp.obstacle()):
         raise PplError(
             "unavailable",
             f"This machine cannot take the network from a worker (worker.network: false): {obstacle}.",

@@ -21,7 +21,7 @@ import time
 from ppl.runtime.drivers.keeper import output, processes
 from ppl.runtime.drivers.keeper.orders import Orders
 from ppl.runtime.drivers.keeper.quotas import Quotas
-from ppl.sandbox import landlock, mounts, network
+from ppl.sandbox import landlock, mounts, seccomp
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _SECONDS_BETWEEN_SIGNALS = 0.5
@@ -76,7 +76,9 @@ def _become_worker(orders: Orders, view: mounts.View | None, printing: int, hand
     os.dup2(printing, 2)
     _shorten_tmpdir()
     if not orders.has_network:
-        network.cut_off()
+        seccomp.cut_off_network()
+        if orders.is_throwaway:
+            seccomp.forbid_traces(unix_sockets_are_confined=landlock.abi() >= landlock.SOCKETS_ABI)
     if view:
         landlock.confine(orders.read + view.readable, orders.write + view.writable)
     elif orders.is_confined:
