@@ -73,9 +73,7 @@ def test_a_deploy_pins_its_revision_and_brings_its_promotions(workspace, agent, 
     assert call(person, "pinned", "a") == "a!"
     assert agent("deployment list --backend pinned")["count"] == 1
     second = propose(agent, "backend deploy pinned")
-    assert "change parameter step.suffix" not in str(sections(agent, second)) and "later" in str(
-        sections(agent, second)
-    )
+    assert list(sections(agent, second).values()) == [[' change parameter step.suffix: "!" -> "later"']]
     person(f"proposal approve {second} --yes")
     person(f"proposal approve {propose(agent, 'backend rollback pinned')} --yes")
     assert call(person, "pinned", "a") == "a!"
@@ -102,11 +100,9 @@ def test_a_name_that_moves_does_not_take_the_proposal_along(agent, person):
     proposal = propose(agent, "component promote swapped")
     agent("component update swapped --name aside")
     other = publish(agent, "swapped", "'unreviewed'")
-    person(f"proposal approve {proposal} --yes")
-    assert [agent(f"component get {each['id']}")["status"] for each in (wanted, other)] == [
-        "released",
-        "prerelease",
-    ]
+    assert "release aside v1" in person.fails(f"proposal approve {proposal} --yes")["detail"]
+    assert agent.fails(f"proposal wait {proposal}")["code"] == "stale"
+    assert {agent(f"component get {each['id']}")["status"] for each in (wanted, other)} == {"prerelease"}
 
 
 def test_an_overwrite_runs_the_folder_as_it_was_filed(workspace, agent, person):

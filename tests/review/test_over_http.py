@@ -101,7 +101,9 @@ def test_a_form_needs_its_own_origin_and_its_csrf_token(workspace, visitor, prop
 
     assert "Approved, and done" in visitor.send(path, form).text
     again = visitor.send(path, form)
-    assert again.status == 409 and "no longer pending" in again.text
+    assert again.status == 200 and "Approved, and done" in again.text and "alert" not in again.text
+    late = visitor.send(path, form | {"action": "reject", "reason": "No."})
+    assert late.status == 409 and "no longer pending" in late.text
 
 
 def test_api_tokens_and_the_cookie_cannot_stand_in_for_each_other(workspace, visitor, propose, state_of):
@@ -159,8 +161,9 @@ def test_a_developer_cannot_decide_and_a_disabled_one_cannot_read(workspace, vis
     proposal = propose()
     path = path_of(proposal)
     page = visitor.log_in(path, "developer")
+    assert 'id="approve"' not in page.text and 'id="reject"' not in page.text
     for changed in ({}, {"action": "reject", "reason": "No."}):
-        page = visitor.send(path, approval(page, **changed))
+        page = visitor.send(path, approval(page, password=PASSWORD, **changed))
         assert page.status == 403 and "needs the maintainer role" in page.text
     assert state_of(proposal)["status"] == "pending"
 

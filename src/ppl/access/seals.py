@@ -27,6 +27,8 @@ class Effect:
     role: Role = "maintainer"
     # What a person should know before saying yes.
     detail: str = ""
+    # Sentences on the access that it opens up. A proposal shows these first.
+    gains: tuple[str, ...] = ()
     # Looking at something protected changes nothing, so there is nothing to confirm.
     confirm: bool = True
     # False where the effect comes before anything that a proposal could hold back.

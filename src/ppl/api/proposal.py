@@ -54,8 +54,51 @@ class Section(Result, kw_only=True):
     lines: list[str]
 
 
+class Gain(Result, kw_only=True):
+    """Something that the change may do and what it replaces may not, or that callers lose."""
+
+    kind: Literal["secret", "network", "limit", "source", "type", "access"]
+    text: str
+
+
+FindingKind = Literal["released_failed", "not_run", "removed", "weakened", "unchecked"]
+
+
+class Finding(Result, kw_only=True):
+    kind: FindingKind
+    component: str
+    case: str
+    detail: str
+
+
+class TestEvidence(Result, kw_only=True):
+    # `none` where no code changes, and `missing` until the released cases have been run.
+    status: Literal["none", "missing", "done"]
+    # The candidate's own cases. One that expects nothing is `unchecked`, and not `passed`.
+    passed: int = 0
+    failed: int = 0
+    unchecked: int = 0
+    # The cases of what it replaces, and how many of them the candidate fails.
+    released: int = 0
+    released_failed: int = 0
+    # The first fifty, the gravest first.
+    findings: list[Finding] = []
+
+
+class Evidence(Result, kw_only=True):
+    """How the change behaves. It informs the decision, and never blocks it."""
+
+    tests: TestEvidence
+
+
 class Proposal(ProposalState, kw_only=True):
     reason: str
+    gains: list[Gain]
+    evidence: Evidence
+    # What the reader's roles allow.
+    decisions: list[Literal["approve", "reject"]]
+    # What its deployment said when it failed to start. It is null for a reader who may not read the logs.
+    cause: str | None
     steps: list[Step]
     affected_backends: list[str]
     graph: GraphView | None

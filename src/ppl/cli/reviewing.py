@@ -2,10 +2,14 @@
 
 from typing import Any
 
+import msgspec
+
 from ppl.api import proposal
+from ppl.api.proposal import TestEvidence
 from ppl.cli.handling import Cli, handles
 from ppl.cli.naming import with_names
 from ppl.cli.sending import send
+from ppl.command.evidence import verdict
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
 
@@ -17,9 +21,12 @@ def approve(invocation: Invocation, cli: Cli) -> Any:
     request = {key: value for key, value in invocation.request.items() if key in ("proposal", "team")}
     getting, shown = Invocation(proposal.GET, invocation.words), send(proposal.GET, request, cli)
     cli.surface.show(getting, with_names(getting, cli, shown))
-    # The diff may have pushed the actions off the screen.
+    # The diff may have pushed the actions and the warnings off the screen.
     actions = "\n".join(f"{number}. {action}" for number, action in enumerate(shown["actions"], 1))
-    question = PplError("confirmation_required", f"Approving {shown['id']} will:", detail=actions)
+    tests = msgspec.convert(shown["evidence"]["tests"], TestEvidence)
+    cautions = [gain["text"] for gain in shown["gains"]] + [verdict(tests)] * bool(tests.findings)
+    detail = "\n".join([actions, *(f"! {text}" for text in cautions)])
+    question = PplError("confirmation_required", f"Approving {shown['id']} will:", detail=detail)
     return send(proposal.APPROVE, invocation.request, cli, question)
 
 

@@ -102,6 +102,10 @@ class Case(Struct, frozen=True, kw_only=True):
     tolerance: float = 0
     error: str | None = None
 
+    @property
+    def is_checked(self) -> bool:
+        return self.has_expect or self.error is not None
+
 
 class Override(Struct, frozen=True, kw_only=True):
     # Scalars are text here, with quoted ones marked: types are known only once the component is.

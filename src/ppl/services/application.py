@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 from ppl import archive, limits
 from ppl.access.seals import Effect
 from ppl.api import application as api
+from ppl.api.proposal import Gain
 from ppl.api.requests import Request, Search
 from ppl.api.results import Page, Trashed
 from ppl.errors import PplError
@@ -17,6 +18,7 @@ from ppl.formats.model import ApplicationFile
 from ppl.services.common import lookup, naming, uses
 from ppl.services.common.clock import moment
 from ppl.services.common.deleting import move_to_trash
+from ppl.services.common.facts import Files, Lines, Stored
 from ppl.services.common.paging import page
 from ppl.services.common.proposable import Previewer, fixes_names, previews, with_ids
 from ppl.services.common.views import extended
@@ -136,13 +138,26 @@ def _preview(previewer: Previewer, request: Request, run: Callable[[], api.Appli
     old = ctx.db.get(Release, (application.id, served.get(application.id) or 0))
     new = current_release(ctx, application)
     before, after = routed(ctx, old) if old else {}, routed(ctx, new)
-    routes = ([f"api/{role} -> {each.name}" for role, each in roles.items()] for roles in (before, after))
-    previewer.compare("Routes", *routes)
-    previewer.compare_folders(application.name, old.digest if old else None, new.digest)
-    previewer.replaced.add(application.id)
+    was, now = ([f"api/{role} -> {each.name}" for role, each in roles.items()] for roles in (before, after))
+    name = application.name
+    previewer.facts.parts += [
+        Lines(title="Routes", old=was, new=now),
+        Files(
+            title=name,
+            old=Stored(name=name, digest=old.digest) if old else None,
+            new=Stored(name=name, digest=new.digest),
+        ),
+    ]
+    # A new application gets another id each time that this runs.
+    if application.id in served:
+        previewer.replaced.add(application.id)
     previewer.needed |= uses.used_by(ctx.db, application.id)
     for endpoint in after.values():
-        previewer.affects(endpoint.backend.name)
+        previewer.affects(endpoint.backend_id)
+        if endpoint not in before.values():
+            previewer.gain(
+                Gain(kind="access", text=f"Whoever has the URL of {name} may call {endpoint.name}.")
+            )
 
 
 def effects_of(

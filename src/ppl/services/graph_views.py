@@ -6,16 +6,20 @@ from sqlalchemy import select
 
 from ppl.api import backend as api
 from ppl.graph.infer import TypedGraph, infer
-from ppl.graph.model import INPUT, OUTPUT, Graph, short_port, split_port
+from ppl.graph.model import INPUT, OUTPUT, Graph, Signatures, short_port, split_port
 from ppl.services import graphs
 from ppl.services.context import Context
 from ppl.store.deployments import Runtime
 from ppl.typelang.types import Type
 
 
-def typed_view(ctx: Context, graph: Graph, backend: str) -> tuple[api.GraphView, TypedGraph]:
+def typed_view(
+    ctx: Context, graph: Graph, backend: str, signatures: Signatures | None = None
+) -> tuple[api.GraphView, TypedGraph]:
+    """By default each version has the signature of its present content."""
     versions = graphs.versions_in(ctx, graph.vertices.values())
-    typed = infer(graph, {key: graphs.signature_of(version) for key, version in versions.items()}, backend)
+    signatures = signatures or {key: graphs.signature_of(version) for key, version in versions.items()}
+    typed = infer(graph, signatures, backend)
     runtimes = runtime_names(ctx)
     vertices = []
     for name in dict.fromkeys([*typed.order, *graph.vertices]):

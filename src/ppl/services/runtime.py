@@ -1,5 +1,6 @@
 """Runtimes. They belong to the workspace, not to a team."""
 
+import math
 from collections.abc import Callable
 
 from sqlalchemy import select
@@ -60,13 +61,23 @@ def update(ctx: Context, request: api.Update) -> Callable[[], api.Runtime]:
 def _update(ctx: Context, request: api.Update) -> api.Runtime:
     runtime = lookup.subject(ctx, Runtime, request.runtime)
     before, was_protected, was_closed = _terms(runtime), runtime.protected, runtime.closed_to_agents
+    old_bounds = _bounds(runtime)
     if request.protected is not None:
         runtime.protected = request.protected
     if request.open_to_agents is not None:
         runtime.open_to_agents = request.open_to_agents
     _set_bounds(runtime, request)
     action = f"change the runtime {runtime.name}" + (f" and rename it {request.name}" if request.name else "")
-    ctx.authorize(Effect(action, None, detail=f"Now: {before}\nThen: {_terms(runtime)}"))
+    gains = [
+        f"{runtime.name} allows more: {name} is raised or dropped."
+        for name, bound in _bounds(runtime).items()
+        if bound > old_bounds[name]
+    ]
+    if was_protected and not runtime.protected:
+        gains.append(f"Agents may deploy on {runtime.name}, and change what runs there.")
+    if was_closed and not runtime.closed_to_agents:
+        gains.append(f"Agents may call what runs on {runtime.name}, and read its logs.")
+    ctx.authorize(Effect(action, None, detail=f"Now: {before}\nThen: {_terms(runtime)}", gains=tuple(gains)))
     if request.name not in (None, runtime.name):
         _require_not_local(runtime, "renamed")
     naming.update(ctx.db, runtime, request.name, request.display_name)
@@ -85,6 +96,10 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
             ctx.warn("Its deployments start again. No call is lost, but the state of vertices starts afresh.")
         ctx.then(ctx.workspace.rollouts.publish_routes)
     return whole
+
+
+def _bounds(runtime: Runtime) -> dict[str, float]:
+    return {name: getattr(runtime, name) or math.inf for name in ("max_workers", "max_memory", "max_cache")}
 
 
 def _set_bounds(runtime: Runtime, request: api.Create | api.Update) -> None:

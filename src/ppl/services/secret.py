@@ -61,7 +61,10 @@ def update(ctx: Context, request: api.Update) -> api.SecretRow:
     secret = lookup.owned(ctx, Secret, request.secret)
     detail = {True: _AGENTS_MAY_READ, False: "Only people may start code with it.", None: ""}[request.agents]
     renaming = f" and rename it {request.name}" if request.name else ""
-    ctx.authorize(Effect(f"change the secret {secret.name}{renaming}", secret.team_id, detail=detail))
+    gains = (f"Agents may read the secret {secret.name}.",) if request.agents and not secret.agents else ()
+    ctx.authorize(
+        Effect(f"change the secret {secret.name}{renaming}", secret.team_id, detail=detail, gains=gains)
+    )
     naming.update(ctx.db, secret, request.name)
     if secret.agents and request.agents is False:
         ctx.warn("An agent may have read its present value; `ppl secret rotate` replaces it.")

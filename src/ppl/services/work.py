@@ -40,6 +40,8 @@ class Work:
     # The proposal being approved, and the locks that it was shown with. A rehearsal fills in the locks.
     proposal_id: str | None = None
     locks: dict[str, str] = field(default_factory=dict)
+    # The versions that it promotes. A proposal's deploy runs them as releases, and releases them afterwards.
+    releasing: set[str] = field(default_factory=set)
     db: Session | None = None
     effects: list[seals.Effect] = field(default_factory=list)
     # Asked only if no effect needs a confirmation of its own.
@@ -58,8 +60,6 @@ class Work:
         """Work that will be rolled back. Its uploads are kept, since an approval will need them."""
         work = Work(workspace=self.workspace, trace_id=self.trace_id, mode=Mode.REHEARSAL)
         work.progress, work.hung_up, work.db, work.kept = self.progress, self.hung_up, self.db, self.kept
-        if self.proposal_id:
-            work.proposal_id, work.locks = self.proposal_id, dict(self.locks)
         return work
 
     def commit(self, change: Callable[[], Any], before_commit: Callable[[Any], None] | None = None) -> Any:
@@ -97,6 +97,14 @@ class Work:
     def writing(self) -> Iterator[Session]:
         with self.workspace.database.writing() as db, self.using(db):
             yield db
+
+    @contextlib.contextmanager
+    def undone(self) -> Iterator[None]:
+        """Whatever the block writes is rolled back at its end."""
+        assert self.db is not None
+        savepoint = self.db.begin_nested()
+        yield
+        savepoint.rollback()
 
     @contextlib.contextmanager
     def using(self, db: Session) -> Iterator[None]:

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
+import msgspec
 from msgspec.inspect import type_info
 from rich.console import RenderableType
 from rich.highlighter import JSONHighlighter
@@ -20,13 +21,14 @@ from ppl.api.calls import CallOutput
 from ppl.api.component import Component
 from ppl.api.deployment import LogLine
 from ppl.api.file import File
-from ppl.api.proposal import Proposal
+from ppl.api.proposal import Proposal, TestEvidence
 from ppl.cli.human.graph import draw
 from ppl.cli.human.outcomes import emptiness, outcome
 from ppl.cli.human.tables import record, table
 from ppl.cli.human.text import compact, harmless, one_line, plain, with_sizes
 from ppl.command.answers import data_of, is_mutation
 from ppl.command.arguments import marked_key
+from ppl.command.evidence import FINDINGS, verdict
 from ppl.command.parser import Invocation
 
 Lines = Iterable[RenderableType]
@@ -168,9 +170,14 @@ def _documented(data: dict[str, Any], width: int | None) -> Lines:
 
 @_shows(Proposal)
 def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
-    yield from record(_except(proposal, "actions", "steps", "graph", "changes"), width)
+    apart = ("gains", "evidence", "decisions", "actions", "steps", "graph", "changes")
+    yield from record(_except(proposal, *apart), width)
+    if proposal["gains"]:
+        yield _heading("What it gains, and what could break")
+        yield from (plain(f"  ! {gain['text']}", "yellow") for gain in proposal["gains"])
     yield _heading("On approval")
     yield from (one_line(f"  {number}. {action}") for number, action in enumerate(proposal["actions"], 1))
+    yield from _tests(msgspec.convert(proposal["evidence"]["tests"], TestEvidence))
     if proposal["graph"]:
         yield _heading("The graph")
         yield from draw(proposal["graph"])
@@ -182,6 +189,14 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
                 f"  {line}", next((style for start, style in styles.items() if line.startswith(start)), "")
             )
     yield Text()
+
+
+def _tests(tests: TestEvidence) -> Lines:
+    if tests.status != "none":
+        yield _heading("Tests")
+        yield plain(f"  {verdict(tests)}", "red" if tests.released_failed else "")
+    for each in tests.findings:
+        yield one_line(f"  ! {FINDINGS[each.kind]}: {each.case}, in {each.component}. {each.detail}")
 
 
 @_shows(manual.SCHEMA)

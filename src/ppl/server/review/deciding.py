@@ -13,18 +13,25 @@ from ppl.server.review.visit import Visit
 
 # An approval that takes longer is followed on the proposal's page, rather than left to a proxy's timeout.
 _PATIENCE_SECONDS = 2
+# What each action leads to. A form that finds its own result was only sent twice.
+_RESULTS = {"approve": ("running", "approved", "failed"), "reject": ("rejected",)}
 
 
 def decide(visit: Visit, session: Session, proposal_id: str) -> Response:
+    """The action `unlock` decides nothing. It takes the password, to show what a cookie alone may not."""
+    action = visit.form["action"]
     # Also shows that the session's own login has not been revoked.
-    if visit.ask(api.GET, proposal=proposal_id).status != "pending":
-        too_late = PplError("conflict", "This proposal was no longer pending, so nothing was changed.")
+    proposal = visit.ask(api.GET, proposal=proposal_id)
+    if proposal.decided_by == session.user and proposal.status in _RESULTS.get(action, ()):
+        return visit.redirect(visit.page)
+    if proposal.status != "pending" and action != "unlock":
+        too_late = PplError("conflict", "This proposal was no longer pending, so your click did nothing.")
         return pages.proposal(visit, proposal_id, too_late)
     try:
         _require_person(visit, session)
-        if visit.form["action"] == "approve":
+        if action == "approve":
             _approve(visit, session, proposal_id)
-        else:
+        elif action == "reject":
             _reject(visit, session, proposal_id)
     except PplError as error:
         if error.status_code == 401:
@@ -52,7 +59,15 @@ def _approve(visit: Visit, session: Session, proposal_id: str) -> None:
         # From here on a failure is kept with the proposal, so the page will show it.
         if visit.ask(api.GET, proposal=proposal_id).status == "running":
             return
-    approval.result()
+    try:
+        approval.result()
+    except PplError as error:
+        # The proposal's own page tells these outcomes in full.
+        if (
+            error.code not in ("stale", "deploy_failed")
+            or visit.ask(api.GET, proposal=proposal_id).status == "pending"
+        ):
+            raise
 
 
 def _reject(visit: Visit, session: Session, proposal_id: str) -> None:

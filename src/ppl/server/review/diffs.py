@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass
 
 from ppl.api.proposal import Section
-from ppl.server.review.templating import hides_something
+from ppl.server.review.templating import SHAPED_EMOJI, hides_something
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 _KINDS = {"+": "added", "-": "removed", "@": "hunk"}
-_WORDS = re.compile(r"\w+|\W")
+_WORDS = re.compile(rf"{SHAPED_EMOJI}|\w+|\W")
 
 
 @dataclass

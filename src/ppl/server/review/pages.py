@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from starlette.responses import Response
 
-from ppl.api import audit, deployment, runtime
+from ppl.api import audit, deployment, runtime, team
 from ppl.api import proposal as api
 from ppl.errors import PplError
 from ppl.server.review import diffs, drawing
@@ -32,6 +32,7 @@ def proposals(visit: Visit) -> Response:
     return visit.render(
         "proposals",
         pending=pending.items,
+        teams=_teams(visit),
         decided=decided[paging.window["offset"] :][: paging.size],
         count=newest.count - pending.count,
         paging=paging,
@@ -39,11 +40,14 @@ def proposals(visit: Visit) -> Response:
 
 
 def proposal(visit: Visit, proposal_id: str, error: PplError | None = None) -> Response:
-    shown = visit.ask(api.GET, proposal=proposal_id)
+    # A ticket shows that the password was typed lately, and that login may read why a deploy failed.
+    login = visit.session and (visit.session.latest if visit.ticket else visit.session)
+    shown = visit.ask_with(login.token if login else "", api.GET, proposal=proposal_id)
     return visit.render(
         "proposal",
         error.status_code if error else 200,
         proposal=shown,
+        teams=_teams(visit),
         changes=[diffs.laid_out(section) for section in shown.changes or []],
         drawing=drawing.draw(shown.graph) if shown.graph else None,
         error=error,
@@ -73,7 +77,11 @@ def audit_trail(visit: Visit) -> Response:
 
 
 def audit_entry(visit: Visit, entry_id: str) -> Response:
-    return visit.render("audit_entry", entry=visit.ask(audit.GET, entry=entry_id))
+    return visit.render("audit_entry", entry=visit.ask(audit.GET, entry=entry_id), teams=_teams(visit))
+
+
+def _teams(visit: Visit) -> dict[str, str]:
+    return {row.id: row.name for row in visit.ask(team.LIST).items}
 
 
 def _paging(visit: Visit, size: int) -> Paging:

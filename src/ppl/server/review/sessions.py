@@ -31,6 +31,10 @@ class Session:
     cookie: str = field(default_factory=new_secret)
     csrf: str = field(default_factory=new_secret)
     ends_at: float = field(default_factory=lambda: time.time() + _LIFETIME_SECONDS)
+    # By page: a reason that was being typed when the last login ended.
+    drafts: dict[str, str] = field(default_factory=dict)
+    # Its forms are taken one at a time, so that the second click of a double click sees what the first did.
+    form_turn: threading.Lock = field(default_factory=threading.Lock)
     _ticket: str = field(default_factory=new_secret)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 

@@ -51,13 +51,14 @@ class Site:
         if session is None:
             ended = PplError("not_logged_in", "Your login has ended, and nothing was changed.")
             return self._login_form(visit, ended if is_post else None)
-        if is_post:
-            guards.require_csrf_token(visit.form, session.csrf)
-        visit.ticket = session.exchange(
-            (visit.form if is_post else visit.request.query_params).get("ticket", "")
-        )
         try:
-            return self._act(visit, session) if is_post else _show(visit)
+            if not is_post:
+                visit.ticket = session.exchange(visit.request.query_params.get("ticket", ""))
+                return _show(visit)
+            guards.require_csrf_token(visit.form, session.csrf)
+            with session.form_turn:
+                visit.ticket = session.exchange(visit.form.get("ticket", ""))
+                return self._act(visit, session)
         except PplError as error:
             if error.code != "not_logged_in":
                 raise
@@ -66,7 +67,7 @@ class Site:
 
     def _act(self, visit: Visit, session: Session) -> Response:
         match visit.form.get("action"), visit.page.split("/"):
-            case "approve" | "reject", ["proposals", proposal_id]:
+            case "approve" | "reject" | "unlock", ["proposals", proposal_id]:
                 return deciding.decide(visit, session, proposal_id)
             case "logout", _:
                 self._end(visit, session)
@@ -98,6 +99,7 @@ class Site:
         for old in self._sessions.expired():
             self._end(visit, old)
         session = self._sessions.open(login)
+        session.drafts[visit.page] = visit.form.get("reason", "")
         visit.ticket = session.reopen(login)
         response = visit.redirect(visit.page, visit.query)
         guards.set_cookie(visit.request, response, "session", session.cookie)

@@ -10,8 +10,16 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-# All but printable ASCII, tabs and line feeds.
-_UNUSUAL = re.compile(r"[^\t\n -~]")
+from ppl.command.evidence import FINDINGS, verdict
+
+_EMOJI = (
+    "[\u00a9\u00ae\u203c\u2049\u2122\u2139\u2194-\u27bf"
+    "\u2934\u2935\u2b05-\u2b55\u3030\u303d\U0001f000-\U0001faff]"
+)
+# An emoji with the selector and joiners that shape it. There they do draw something.
+SHAPED_EMOJI = f"[#*0-9]\ufe0f\u20e3|{_EMOJI}(?:\ufe0f?\u200d{_EMOJI})*\ufe0f?"
+# All but those, printable ASCII, tabs and line feeds.
+_UNUSUAL = re.compile(f"{SHAPED_EMOJI}|([^\t\n -~])")
 # Unicode counts these as printable, yet they draw nothing: fillers, joiners and variation selectors.
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc\U000e0100-\U000e01ef]"
@@ -47,11 +55,11 @@ def _spelled_out(value: Any) -> Any:
 
 
 def _spelling(form: str) -> Callable[[re.Match[str]], str]:
-    return lambda found: form.format(ord(found[0])) if _is_invisible(found[0]) else found[0]
+    return lambda found: form.format(ord(found[0])) if _is_invisible(found[1]) else found[0]
 
 
-def _is_invisible(character: str) -> bool:
-    return not character.isprintable() or bool(_BLANK.match(character))
+def _is_invisible(character: str | None) -> bool:
+    return bool(character and (not character.isprintable() or _BLANK.match(character)))
 
 
 TEMPLATES = jinja2.Environment(
@@ -62,6 +70,7 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+TEMPLATES.globals |= {"verdict": verdict, "FINDINGS": FINDINGS}
 TEMPLATES.filters |= {
     "marked": marked,
     "ago": ago,

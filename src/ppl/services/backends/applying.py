@@ -90,7 +90,7 @@ def _apply_and_propose_deploy(ctx: Context, request: api.Apply) -> Callable[[], 
     """The agent may publish and edit by itself. Only the deploy waits for a person."""
     if not request.deploy:
         raise not_sealed(api.APPLY)
-    edit = ctx.step(api.APPLY, replace(request, deploy=False))
+    edit = ctx.step(api.APPLY, replace(request, deploy=False, runtime=""))
     deploy = partial(deployment.Deploy, runtime=request.runtime, timeout=request.timeout)
     return lambda: Step(deployment.DEPLOY, deploy(backend=edit().id))
 

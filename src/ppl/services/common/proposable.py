@@ -11,24 +11,20 @@ the verb's effects. A verb that needs more registers it beside its service:
 """
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
-from ppl.api.backend import GraphView
+from ppl.access.seals import Effect
 from ppl.api.operation import Operation
-from ppl.api.proposal import Section
+from ppl.api.proposal import Gain, Section
 from ppl.api.requests import Request
 from ppl.errors import PplError
 from ppl.services.common import lookup, uses
-from ppl.services.common.source_diff import folder_diff, line_diff
+from ppl.services.common.facts import Facts, Shown
 from ppl.services.context import Context
-from ppl.store.backends import Backend
 from ppl.store.base import Named
-from ppl.store.deployments import Deployment
 from ppl.suggestions import UNPROPOSED
 
 F = TypeVar("F")
@@ -39,49 +35,39 @@ class Step(NamedTuple):
     request: Any
 
 
-class Preview(Struct, kw_only=True):
-    changes: list[Section] = []
-    affected_backends: list[str] = []
-    graph: GraphView | None = None
-
-
 class Previewer:
-    """Gathers the preview of a proposal while its steps are rehearsed."""
+    """Gathers a proposal's facts while its steps run. They must not depend on who runs them, or when."""
 
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
-        self.preview = Preview()
+        self.facts = Facts()
         # What the proposal would replace, and what else it relies on. A change to either makes it stale.
         self.replaced: set[str] = set()
         self.needed: set[str] = set()
-        # Pairs of content ids. A promotion and the deploy after it would otherwise show the same code twice.
-        self.compared: set[tuple[str | None, str]] = set()
 
     def add(self, title: str, lines: list[str]) -> None:
-        self.preview.changes.append(Section(title=title, kind="text", lines=lines))
+        self.facts.parts.append(Shown(Section(title=title, kind="text", lines=lines)))
 
-    def compare(self, title: str, old: list[str], new: list[str]) -> None:
-        if lines := line_diff(old, new):
-            self.preview.changes.append(Section(title=title, kind="diff", lines=lines))
+    def gain(self, *gains: Gain) -> None:
+        self.facts.gains += [gain for gain in gains if gain not in self.facts.gains]
 
-    def compare_folders(self, label: str, old_digest: str | None, new_digest: str) -> None:
-        old = self._path(old_digest) if old_digest else None
-        self.preview.changes += folder_diff(label, old, self._path(new_digest))
+    def affects(self, record_id: str) -> None:
+        """A backend, or a record whose backends are affected."""
+        self.facts.affects = sorted({*self.facts.affects, record_id})
 
-    def affects(self, backend_name: str) -> None:
-        self.preview.affected_backends = sorted({*self.preview.affected_backends, backend_name})
+    def watch(self, step: Step, run: Callable[[], Any]) -> None:
+        preview = previews.get(step.operation) or preview_records
+        preview(self, step.request, run)
 
-    def affects_users_of(self, used_id: str) -> None:
-        caller = self.ctx.caller
-        for dependant in uses.dependants(self.ctx.db, used_id):
-            backend = dependant.endpoint.backend if isinstance(dependant, Deployment) else dependant
-            if isinstance(backend, Backend):
-                is_seen = caller.has_role(backend.team_id, "viewer")
-                self.affects(backend.name if is_seen else uses.described(backend, caller))
-
-    def _path(self, digest: str) -> Path:
-        arrived = {upload.digest: upload.path for upload in self.ctx.work.kept}
-        return arrived.get(digest) or self.ctx.workspace.blobs.path(digest)
+    def conclude(self, effects: list[Effect]) -> None:
+        facts = self.facts
+        facts.actions = list(dict.fromkeys(effect.action for effect in effects))
+        facts.roles = list(dict.fromkeys((effect.team_id, effect.role) for effect in effects))
+        facts.relies_on = sorted(self.replaced | self.needed)
+        self.gain(*(Gain(kind="access", text=text) for effect in effects for text in effect.gains))
+        details = [line for effect in effects for line in effect.detail.splitlines()]
+        if details and not facts.parts:
+            self.add("Details", details)
 
 
 class Hook(dict[Operation[Any, Any], F]):
@@ -97,7 +83,7 @@ class Hook(dict[Operation[Any, Any], F]):
 
 # Gives a request that will mean the same whenever it is approved. The default is `with_ids`.
 fixes_names = Hook[Callable[[Context, Any], Request]]()
-# Given that request, gives the steps that must run before it.
+# Given that request, gives the promotions that it needs.
 needs_first = Hook[Callable[[Context, Any], list[Step]]]()
 # Runs the step, and tells the previewer what it changed. The default is `preview_records`.
 previews = Hook[Callable[[Previewer, Any, Callable[[], Any]], None]]()
@@ -117,7 +103,7 @@ def with_ids(ctx: Context, request: Request) -> Request:
 def preview_records(previewer: Previewer, request: Request, run: Callable[[], Any]) -> None:
     for _, _, record_id in _references(request):
         previewer.needed |= {record_id, uses.releases_of(record_id)}
-        previewer.affects_users_of(record_id)
+        previewer.affects(record_id)
     run()
 
 

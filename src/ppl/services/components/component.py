@@ -11,7 +11,7 @@ from ppl.api import component as api
 from ppl.api.results import Download, Page, Trashed
 from ppl.errors import PplError
 from ppl.formats.model import slug
-from ppl.services.common import lookup, naming
+from ppl.services.common import lookup, naming, uses
 from ppl.services.common.clock import moment
 from ppl.services.common.deleting import move_to_trash
 from ppl.services.common.paging import limit_of, page
@@ -80,7 +80,7 @@ def update(ctx: Context, request: api.Update) -> api.ComponentRow:
     component = lookup.owned(ctx, Component, request.component)
     changes = {"name": request.name, "label": request.display_name, "description": request.description}
     detail = "\n".join(f"New {part}: {text}" for part, text in changes.items() if text is not None)
-    ctx.authorize(*_if_released(component, "change", detail))
+    ctx.authorize(*_if_released(ctx, component, "change", detail))
     # The name must be one that a manifest can give, or no publish could reach the component again.
     name = request.name and slug(request.name)
     if name not in (None, component.name):
@@ -93,14 +93,20 @@ def update(ctx: Context, request: api.Update) -> api.ComponentRow:
 def delete(ctx: Context, request: api.Delete) -> Trashed:
     component = lookup.owned(ctx, Component, request.component)
     ctx.authorize(
-        *_if_released(component, "delete", f"Its {component.version_count} version(s) go to the trash.")
+        *_if_released(
+            ctx,
+            component,
+            "delete",
+            f"Its {component.release_count} release(s) and any prereleases go to the trash.",
+        )
     )
     return move_to_trash(ctx, component, ask_with=_row(ctx, component))
 
 
-def _if_released(component: Component, verb: str, detail: str) -> list[Effect]:
+def _if_released(ctx: Context, component: Component, verb: str, detail: str) -> list[Effect]:
     effect = Effect(f"{verb} the released component {component.name}", component.team_id, detail=detail)
-    return [effect] if component.release_count else []
+    # An approved deploy that is still starting will release it, under the name that was shown.
+    return [effect] if component.release_count or uses.is_used_where_protected(ctx.db, component.id) else []
 
 
 def _version(ctx: Context, request: api.Get, *, default: str) -> Version:

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from ppl.api import component as api
 from ppl.api.requests import Request
 from ppl.services.common import uses
+from ppl.services.common.facts import Built, Code
 from ppl.services.common.proposable import Previewer, fixes_names, previews, with_ids
-from ppl.services.components import publishing, versions
+from ppl.services.components import gains, publishing, versions
 from ppl.services.context import Context
 from ppl.store.assets import Content, Version
 
@@ -42,17 +43,16 @@ def promotion_of(version: Version) -> api.Promote:
     return api.Promote(component=version.component_id, version=version.id)
 
 
-def compare(previewer: Previewer, label: str, against: str, old: Content | None, new: Content) -> None:
-    pair = (old.id if old else None, new.id)
-    if pair in previewer.compared:
-        return
-    previewer.compared.add(pair)
-    tests = f"Tests passed: {', '.join(new.tests)}." if new.tests else "It has no tests."
-    previewer.add(f"{label} ({against})", [f"Built for {new.created_by}; digest {new.digest[:12]}.", tests])
-    previewer.compare(f"{label}: types", _interface(old) if old else [], _interface(new))
-    before = versions.dependencies(old.lock) if old else []
-    previewer.compare(f"{label}: dependencies", before, versions.dependencies(new.lock))
-    previewer.compare_folders(label, old.digest if old else None, new.digest)
+def built(content: Content) -> Built:
+    return Built.of(content, f"Built for {content.created_by}")
+
+
+def compare(previewer: Previewer, label: str, against: str, old: Built | None, new: Built) -> None:
+    # A promotion and the deploy after it would otherwise show the same code twice.
+    shown = [(part.title, part.old, part.new) for part in previewer.facts.parts if isinstance(part, Code)]
+    if (label, old, new) not in shown:
+        previewer.facts.parts.append(Code(title=label, against=against, old=old, new=new))
+        previewer.gain(*gains.of_code(label, old, new))
 
 
 def _preview_release(previewer: Previewer, version_id: str, run: Callable[[], Any]) -> None:
@@ -60,22 +60,22 @@ def _preview_release(previewer: Previewer, version_id: str, run: Callable[[], An
     version = versions.require_by_id(ctx, version_id)
     component = version.component
     current = version if version.status == "released" else versions.require_by_id(ctx, component.version_id)
-    old = current.content if current.status == "released" else None
+    old = built(current.content) if current.status == "released" else None
     against = f"against the release v{current.number}" if old else "the first release"
     run()
-    compare(previewer, version.label, against, old, version.content)
+    # An overwrite's content is stored in the name of whoever runs the step, so its maker is left out.
+    is_overwrite = old is not None and current is version
+    new = Built.of(version.content, "Built for this proposal") if is_overwrite else built(version.content)
+    compare(previewer, version.label, against, old, new)
+    if old:
+        previewer.gain(*gains.of_types(version.label, old.manifest, new.manifest))
+    listing = {
+        "Label": component.display_name if component.display_name != component.name else "",
+        "Description": component.description,
+        "Tags": ", ".join(version.tags),
+    }
+    if lines := [f"{name}: {text}" for name, text in listing.items() if text]:
+        previewer.add(f"How every team will see {component.name}", lines)
     previewer.replaced.add(uses.releases_of(component.id))
     previewer.needed.add(component.id)
-    previewer.affects_users_of(component.id)
-
-
-def _interface(content: Content) -> list[str]:
-    manifest = content.manifest
-    return [
-        versions.signature_text(manifest),
-        *(
-            f"{'secret' if each.secret else 'parameter'} {key}: {each.type}"
-            for key, each in manifest.parameters.items()
-        ),
-        *(f"file {slot}: {' | '.join(each.file_types)}" for slot, each in manifest.files.items()),
-    ]
+    previewer.affects(component.id)

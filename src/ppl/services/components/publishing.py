@@ -10,7 +10,7 @@ from ppl.api import component as api
 from ppl.build.build import Build
 from ppl.errors import PplError
 from ppl.services.common import lookup, naming, uses
-from ppl.services.components import trials, versions
+from ppl.services.components import releases, trials, versions
 from ppl.services.components.packages import Package
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.store.assets import Component, Content, Version
@@ -45,22 +45,17 @@ def promote(ctx: Context, request: api.Promote) -> api.Published:
     component, content = version.component, version.content
     detail = (
         f"{versions.signature_text(content.manifest)}\n"
-        f"By {version.created_by}; {len(content.tests) or 'no'} test(s) passed; digest {content.digest[:12]}."
+        f"By {version.created_by}; {len(content.tests) or 'no'} case(s) ran; digest {content.digest[:12]}."
     )
-    ctx.authorize(Effect(f"release {version.label} to every team", component.team_id, detail=detail))
+    ctx.authorize(Effect(releases.action(version), component.team_id, detail=detail))
     if version.status == "released":
         raise PplError(
             "conflict",
             f"{version.label} is already released.",
             suggestion=f"ppl component versions {component.id}",
         )
-    before = versions.default_manifest(ctx, component)
-    for other in ctx.db.scalars(select(Version).filter_by(component_id=component.id, status="released")):
-        other.tags = [tag for tag in other.tags if tag not in content.manifest.tags]
-    version.status, version.tags = "released", content.manifest.tags
-    component.release_count += 1
-    versions.update_default(ctx, component, before)
-    uses.moved(ctx.db, uses.releases_of(component.id), f"{version.label} was released.")
+    releases.release(ctx.db, version)
+    ctx.work.releasing.add(version.id)
     return versions.published(version)
 
 
@@ -139,7 +134,7 @@ def _add_version(ctx: Context, package: Package, build: Build, passed: list[str]
         ctx.db, Component(name=build.manifest.name, team_id=package.team_id)
     )
     lookup.about(ctx, component)
-    before = versions.default_manifest(ctx, component)
+    before = versions.default_manifest(ctx.db, component)
     component.version_count += 1
     version_id = new_id(Version.prefix)
     version = Version(
@@ -151,16 +146,16 @@ def _add_version(ctx: Context, package: Package, build: Build, passed: list[str]
         created_by=ctx.caller.user,
     )
     ctx.db.add(version)
-    versions.update_default(ctx, component, before)
+    versions.update_default(ctx.db, component, before)
     return versions.published(version)
 
 
 def _overwrite(
     ctx: Context, version: Version, package: Package, build: Build, passed: list[str]
 ) -> api.Published:
-    before = versions.default_manifest(ctx, version.component)
+    before = versions.default_manifest(ctx.db, version.component)
     version.content = _content(ctx, version.component, version.id, package, build, passed)
-    versions.update_default(ctx, version.component, before)
+    versions.update_default(ctx.db, version.component, before)
     for moved in (version.id, uses.releases_of(version.component_id)):
         uses.moved(ctx.db, moved, f"{version.label} was overwritten.")
     return versions.published(version)

@@ -5,6 +5,7 @@ import re
 import shlex
 
 from sqlalchemy import ColumnElement, delete, select, true
+from sqlalchemy.orm import Session
 
 from ppl.api import component as api
 from ppl.build.lock import read_lock
@@ -95,29 +96,29 @@ def _component_for(ctx: Context, name: str, team_id: str) -> Component:
         raise
 
 
-def update_default(ctx: Context, component: Component, before: Manifest | None) -> None:
+def update_default(db: Session, component: Component, before: Manifest | None) -> None:
     """Point the bare name at the newest release, or with none at the newest prerelease.
 
     The label and description follow that version's manifest only where it changed them, so that what
     `component update` set is not undone by the next publish.
     """
     newest = select(Version).filter_by(component_id=component.id).order_by(Version.number.desc()).limit(1)
-    version = ctx.db.scalars(newest.filter_by(status="released") if component.release_count else newest).one()
+    version = db.scalars(newest.filter_by(status="released") if component.release_count else newest).one()
     manifest = version.content.manifest
     component.version_id, component.signature = version.id, signature_text(manifest)
     label = None if before and before.display_name == manifest.display_name else manifest.display_name
     description = None if before and before.description == manifest.description else manifest.description
     if (label, description) != (None, None):
-        naming.update(ctx.db, component, None, label, description)
-    ctx.db.execute(delete(Port).filter_by(component_id=component.id))
+        naming.update(db, component, None, label, description)
+    db.execute(delete(Port).filter_by(component_id=component.id))
     for is_input, types in ((True, manifest.input_types), (False, manifest.output_types)):
         for type_ in set(types):
             type_hash = hashlib.sha256(type_.encode()).hexdigest()[:32]
-            ctx.db.add(Port(component_id=component.id, is_input=is_input, type=type_, type_hash=type_hash))
+            db.add(Port(component_id=component.id, is_input=is_input, type=type_, type_hash=type_hash))
 
 
-def default_manifest(ctx: Context, component: Component) -> Manifest | None:
-    version = ctx.db.scalar(select(Version).filter_by(id=component.version_id))
+def default_manifest(db: Session, component: Component) -> Manifest | None:
+    version = db.scalar(select(Version).filter_by(id=component.version_id))
     return version.content.manifest if version else None
 
 

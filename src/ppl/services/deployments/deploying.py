@@ -6,15 +6,12 @@ from sqlalchemy import select
 from ppl import limits
 from ppl.api import deployment as api
 from ppl.errors import PplError
-from ppl.graph.diff import diff
-from ppl.graph.model import Graph
 from ppl.services import graphs
 from ppl.services.common import confinement, lookup, runtimes, uses
-from ppl.services.common.labels import with_names
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
+from ppl.services.deployments import comparing, endpoints
 from ppl.services.deployments import deployment as deployments
-from ppl.services.deployments import endpoints
 from ppl.services.deployments.planning import Launch
 from ppl.store.backends import Backend
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
@@ -225,9 +222,8 @@ def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
 
 
 def _changes(ctx: Context, current: Deployment | None, launch: Launch) -> str:
-    lines = with_names(
-        ctx, [str(change) for change in diff(current.graph if current else Graph(), launch.graph)]
-    )
+    old = launch_like(ctx, current, launch.runtime) if current else None
+    lines = map(str, comparing.changes(old, launch))
     heading = f"It replaces revision {current.revision}." if current else "Nothing runs there now."
     return "\n".join([heading, *lines])
 

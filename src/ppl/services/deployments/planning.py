@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from ppl.errors import PplError
 from ppl.graph import builtins
-from ppl.graph.infer import TypedGraph
+from ppl.graph.infer import TypedGraph, infer
 from ppl.graph.model import Graph, Vertex, effective_parameters, effective_replicas
 from ppl.graph.problem import Problem, command
 from ppl.graph.validate import deployable
@@ -40,17 +40,18 @@ class Launch:
             key: (content_ids or {}).get(key, version.content_id) for key, version in self.versions.items()
         }
         contents = ctx.db.scalars(select(Content).where(Content.id.in_(self.content_ids.values())))
-        self._contents = {content.version_id: content for content in contents}
-        self._signatures = {
-            key: graphs.signature_of(version, self._contents[key]) for key, version in self.versions.items()
+        self.contents = {content.version_id: content for content in contents}
+        self.signatures = {
+            key: graphs.signature_of(version, self.contents[key]) for key, version in self.versions.items()
         }
-        self.secrets = graphs.secrets_in(ctx, graph, self._signatures, runtime.id, backend.team_id)
+        self.secrets = graphs.secrets_in(ctx, graph, self.signatures, runtime.id, backend.team_id)
         file_ids = {file_id for vertex in graph.vertices.values() for file_id in vertex.files.values()}
-        self._files = {each.id: each for each in ctx.db.scalars(select(File).where(File.id.in_(file_ids)))}
+        self.files = {each.id: each for each in ctx.db.scalars(select(File).where(File.id.in_(file_ids)))}
 
     @property
     def prereleases(self) -> list[Version]:
-        return [version for version in self.versions.values() if version.status != "released"]
+        waiting = (version for version in self.versions.values() if version.status != "released")
+        return [version for version in waiting if version.id not in self._ctx.work.releasing]
 
     @property
     def workers(self) -> int:
@@ -60,13 +61,16 @@ class Launch:
     @property
     def used_ids(self) -> set[str]:
         components = {version.component_id for version in self.versions.values()}
-        return {self.backend.id, self.runtime.id, *components, *self._files, *self.secrets}
+        return {self.backend.id, self.runtime.id, *components, *self.files, *self.secrets}
+
+    def typed(self) -> TypedGraph:
+        return infer(self.graph, self.signatures, self.backend.name)
 
     def check(self) -> TypedGraph:
         """The graph's types, or one `invalid` error with every problem."""
         name = self.backend.name
         try:
-            typed = deployable(self.graph, self._signatures, name, self.runtime.id, self._record_problems())
+            typed = deployable(self.graph, self.signatures, name, self.runtime.id, self._record_problems())
         except PplError as error:
             if self.revision != self.backend.revision and isinstance(error.suggestion, GraphCommand):
                 # An edit would change the newest revision, which is not the one at fault.
@@ -92,7 +96,7 @@ class Launch:
 
     def _vertex_plan(self, name: str, typed: TypedGraph, secret_values: Mapping[str, str]) -> VertexPlan:
         vertex, ports = self.graph.vertices[name], typed.vertices[name]
-        signature = builtins.signature_of(vertex, self._signatures)
+        signature = builtins.signature_of(vertex, self.signatures)
         assert signature is not None
         config = effective_parameters(vertex, signature, self.runtime.id)
         config |= {key: secret_values[secret_id] for key, secret_id in self._secrets_of(vertex)}
@@ -108,17 +112,17 @@ class Launch:
         )
 
     def _worker_plan(self, vertex: Vertex) -> WorkerPlan:
-        version, content = self.versions[vertex.version_id], self._contents[vertex.version_id]
+        version, content = self.versions[vertex.version_id], self.contents[vertex.version_id]
         secrets = [self.secrets[secret_id] for _, secret_id in self._secrets_of(vertex)]
-        if version.status == "released":
+        if version not in self.prereleases:
             cache = release_cache(self.runtime.id, self.backend.team_id, version.component_id, secrets)
         else:
             cache = draft_cache(self.runtime.id, self.backend.team_id, version.component.name, secrets)
-        files = {slot: self._files[file_id] for slot, file_id in vertex.files.items()}
+        files = {slot: self.files[file_id] for slot, file_id in vertex.files.items()}
         return worker_plan(content.manifest, content.digest, content.lock, cache, files)
 
     def _secrets_of(self, vertex: Vertex) -> Iterator[tuple[str, str]]:
-        return graphs.secrets_on(self.runtime.id, vertex, self._signatures)
+        return graphs.secrets_on(self.runtime.id, vertex, self.signatures)
 
     def _record_problems(self) -> Iterator[Problem]:
         backend = self.backend.name
@@ -128,9 +132,9 @@ class Launch:
                     suggestion = command("change-parameter", backend, name, key, "SECRET")
                     message = f"{name}.{key} is not bound to one of the team's secrets."
                     yield Problem(where=f"{name}.{key}", message=message, suggestion=suggestion)
-            signature = self._signatures.get(vertex.version_id)
+            signature = self.signatures.get(vertex.version_id)
             for slot, declared in signature.file_slots.items() if signature else ():
-                file = self._files.get(vertex.files.get(slot, ""))
+                file = self.files.get(vertex.files.get(slot, ""))
                 if slot in vertex.files and (file is None or file.type not in declared.file_types):
                     suggestion = command("add-file", backend, name, "FILE", "--key", slot)
                     message = (
@@ -138,7 +142,7 @@ class Launch:
                     )
                     yield Problem(where=f"{name}.{slot}", message=message, suggestion=suggestion)
             version = self.versions.get(vertex.version_id)
-            if version and version.status != "released" and self.runtime.protected:
+            if version and version in self.prereleases and self.runtime.protected:
                 yield Problem(
                     where=name,
                     message=f"{version.label} is a prerelease, and {self.runtime.name} runs only releases.",

@@ -1,6 +1,6 @@
 """Deploys as proposals: which revision and runtime are meant, and how that differs from what runs there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,17 +10,16 @@ from ppl.api import deployment as api
 from ppl.api.component import PROMOTE
 from ppl.api.proposal import Section
 from ppl.api.requests import Request
-from ppl.graph.diff import diff
-from ppl.graph.model import Graph
+from ppl.graph.model import Vertex
 from ppl.services import graph_views
 from ppl.services.common import uses
-from ppl.services.common.labels import with_names
+from ppl.services.common.facts import Files, Shown, Stored
 from ppl.services.common.proposable import Previewer, Step, fixes_names, needs_first, previews
 from ppl.services.components import proposed as releases
-from ppl.services.components import versions
 from ppl.services.context import Context
-from ppl.services.deployments import deploying, endpoints
-from ppl.store.assets import Content
+from ppl.services.deployments import comparing, deploying, endpoints
+from ppl.services.deployments.planning import Launch
+from ppl.store.assets import File
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment, Runtime
 
@@ -73,21 +72,56 @@ def _preview_start(previewer: Previewer, request: endpoints.Placed, run: Callabl
     coming = ctx.db.scalars(select(Deployment).filter_by(id=started.id)).one()
     if coming.status != "deploying":  # A rollback only cancelled a deploy.
         return
-    previewer.needed |= {*coming.content_ids, *uses.used_by(ctx.db, coming.id)}
-    previewer.preview.graph, _ = graph_views.typed_view(ctx, coming.graph, backend.name)
-    changes = diff(current.graph if current else Graph(), coming.graph)
-    lines = [_SIGNS[each.action] + str(each) for each in changes if each.runtime_id in ("", runtime.id)]
-    against = (
-        f"against revision {current.revision}, which runs there" if current else "nothing runs there now"
-    )
-    title = f"Graph of {coming.endpoint.name}, revision {coming.revision} ({against})"
-    section = Section(title=title, kind="diff", lines=with_names(ctx, lines) or [" no change"])
-    previewer.preview.changes.insert(0, section)
-    for name, vertex in coming.graph.vertices.items():
-        old, new = _content(ctx, current, name), _content(ctx, coming, name)
-        if new and old is not new and (version := versions.by_id(ctx, vertex.version_id)):
-            against = "against what runs there" if old else "new there"
-            releases.compare(previewer, version.label, against, old, new)
+    old = deploying.launch_like(ctx, current, runtime) if current else None
+    new = deploying.launch_like(ctx, coming, runtime)
+    previewer.needed |= {*coming.content_ids, *new.used_ids}
+    previewer.facts.graph, _ = graph_views.typed_view(ctx, new.graph, backend.name, new.signatures)
+    previewer.facts.parts[:0] = map(Shown, _graph_sections(old, new))
+    previewer.gain(*comparing.gains(old, new))
+    for name, vertex in new.graph.vertices.items():
+        if not vertex.builtin:
+            _compare_vertex(previewer, name, old, new)
+
+
+def _graph_sections(old: Launch | None, new: Launch) -> Iterator[Section]:
+    backend = new.backend
+    against = f"against revision {old.revision}, which runs there" if old else "nothing runs there now"
+    title = f"Graph of {backend.name}@{new.runtime.name}, revision {new.revision} ({against})"
+    if lines := [_SIGNS[each.action] + str(each) for each in comparing.changes(old, new)]:
+        yield Section(title=title, kind="diff", lines=lines)
+    else:
+        yield Section(title=title, kind="text", lines=["No change to the graph that runs there."])
+    if old and (lines := comparing.overridden(old, new)):
+        yield Section(title="Edits that change nothing on this runtime", kind="text", lines=lines)
+    if backend.display_name != backend.name:
+        yield Section(
+            title=f"How people see {backend.name}", kind="text", lines=[f"Label: {backend.display_name}"]
+        )
+
+
+def _compare_vertex(previewer: Previewer, name: str, old: Launch | None, new: Launch) -> None:
+    vertex, running = new.graph.vertices[name], old.graph.vertices if old else {}
+    # A vertex that was only renamed is compared with its old self.
+    relatives = (each for each in running.values() if each.component_id == vertex.component_id)
+    before = running.get(name) or next(relatives, Vertex())
+    was, now = old.contents.get(before.version_id) if old else None, new.contents[vertex.version_id]
+    if was is not now:
+        label, against = (
+            new.versions[vertex.version_id].label,
+            "against what runs there" if was else "new there",
+        )
+        releases.compare(previewer, label, against, releases.built(was) if was else None, releases.built(now))
+    for slot, file_id in vertex.files.items():
+        if before.files.get(slot) != file_id:
+            bound = old.files.get(before.files.get(slot, "")) if old else None
+            files = Files(
+                title=f"{name}.{slot}", old=_stored(bound) if bound else None, new=_stored(new.files[file_id])
+            )
+            previewer.facts.parts.append(files)
+
+
+def _stored(file: File) -> Stored:
+    return Stored(name=file.filename, digest=file.digest, is_folder=file.is_folder)
 
 
 def _placed(request: Any, backend: Backend, runtime: Runtime, **fields: Any) -> Request:
@@ -98,10 +132,4 @@ def _placed(request: Any, backend: Backend, runtime: Runtime, **fields: Any) -> 
 def _note_place(previewer: Previewer, backend: Backend, runtime: Runtime) -> None:
     previewer.replaced.add(uses.place(backend.id, runtime.id))
     previewer.needed |= {backend.id, runtime.id}
-    previewer.affects(backend.name)
-
-
-def _content(ctx: Context, deployment: Deployment | None, vertex_name: str) -> Content | None:
-    if deployment is None or (vertex := deployment.graph.vertices.get(vertex_name)) is None:
-        return None
-    return ctx.db.scalar(select(Content).filter_by(id=deployment.content_ids.get(vertex.version_id)))
+    previewer.affects(backend.id)

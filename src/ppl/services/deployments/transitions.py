@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session
 from ppl.errors import PplError
 from ppl.services.common import events, uses
 from ppl.services.common.closing import close_proposal
+from ppl.services.components import releases
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, ProposalStatus
 from ppl.suggestions import SeeDeployment
@@ -57,12 +58,16 @@ def stopped(db: Session, deployment_id: str) -> None:
 def _release(db: Session, deployment: Deployment) -> None:
     deployment.encrypted_plan = None
     uses.record(db, deployment.id)
-    _close_proposal(db, deployment, "failed", f"It did not start; see: ppl deployment get {deployment.id}")
+    ending = "did not start" if deployment.failure else "was cancelled"
+    outcome = f"It {ending}, and nothing was released; see: ppl deployment get {deployment.id}"
+    _close_proposal(db, deployment, "failed", outcome)
 
 
 def _close_proposal(db: Session, deployment: Deployment, status: ProposalStatus, outcome: str) -> None:
-    if waiting := db.scalar(select(Proposal).filter_by(id=deployment.proposal_id, status="running")):
-        close_proposal(db, waiting, status, outcome)
+    if proposal := db.scalar(select(Proposal).filter_by(id=deployment.proposal_id, status="running")):
+        close_proposal(db, proposal, status, outcome)
+        if status == "approved":
+            releases.release_approved(db, proposal)
 
 
 def _row(db: Session, deployment_id: str) -> Deployment:

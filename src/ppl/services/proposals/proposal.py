@@ -1,7 +1,8 @@
-"""Reading proposals, and deciding them."""
+"""Reading proposals, and closing them without running them."""
 
 import time
 from collections.abc import Callable
+from typing import Literal
 
 import msgspec
 from sqlalchemy import select
@@ -9,28 +10,21 @@ from sqlalchemy import select
 from ppl.access.seals import Effect
 from ppl.api import proposal as api
 from ppl.api.results import Link, Page
-from ppl.api.table import TABLE
-from ppl.errors import Code, PplError
+from ppl.errors import PplError
 from ppl.services.common import lookup
 from ppl.services.common.clock import moment, moment_if_any
 from ppl.services.common.closing import close_proposal
+from ppl.services.common.facts import Facts
 from ppl.services.common.paging import page
-from ppl.services.common.proposable import Preview, Step
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
+from ppl.services.deployments import endpoints
+from ppl.services.proposals import previews
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, ProposalStatus
 
 _POLL_SECONDS = 0.2
-# A step that fails in one of these ways cannot work later either. Any other failure leaves it pending.
-_LASTING: tuple[Code, ...] = (
-    "not_found",
-    "invalid",
-    "type_mismatch",
-    "build_failed",
-    "test_failed",
-    "deploy_failed",
-)
+FILE_AGAIN = " It must be filed again, against what is there now."
 
 
 @serves(api.LIST)
@@ -41,12 +35,21 @@ def list_proposals(ctx: Context, request: api.ListProposals) -> Page[api.Proposa
 @serves(api.GET)
 def get(ctx: Context, request: api.Get) -> api.Proposal:
     proposal = _find(ctx, request.proposal)
+    preview = previews.of(proposal)
+    facts = preview.facts or Facts(graph=preview.graph)
     return extended(
         state(ctx, proposal),
         api.Proposal,
         reason=proposal.reason,
+        gains=facts.gains,
+        evidence=api.Evidence(tests=preview.tests or api.TestEvidence(status="missing")),
+        decisions=_decisions(ctx, proposal, facts),
+        cause=_cause(ctx, proposal),
         steps=msgspec.convert(proposal.steps, list[api.Step]),
-        **msgspec.structs.asdict(msgspec.convert(proposal.preview, Preview)),
+        affected_backends=previews.affected_backends(ctx, preview),
+        graph=facts.graph,
+        # A reader can arrive before the filing has stored them.
+        changes=previews.sections(ctx, facts) if preview.changes is None else preview.changes,
     )
 
 
@@ -60,7 +63,7 @@ def wait(ctx: Context, request: api.Wait) -> Callable[[], api.ProposalState]:
         if proposal.status == "approved":
             return lambda: state(ctx, proposal)
         if proposal.status not in ("pending", "running"):
-            raise _decided(proposal)
+            raise no_longer_pending(proposal.id, proposal.status, proposal.outcome)
         if time.monotonic() >= deadline:
             raise PplError(
                 "timeout",
@@ -73,49 +76,18 @@ def wait(ctx: Context, request: api.Wait) -> Callable[[], api.ProposalState]:
 
 @serves(api.WITHDRAW)
 def withdraw(ctx: Context, request: api.Decide) -> api.ProposalState:
-    proposal = _pending(ctx, request.proposal)
+    proposal = pending(ctx, request.proposal)
     if proposal.user_id != ctx.caller.user_id:
         message = f"Only {proposal.user_name}, who filed it, can withdraw this proposal."
         raise PplError("forbidden", message, suggestion=f"ppl proposal get {proposal.id}")
-    return _close(ctx, proposal, "withdrawn")
+    return close(ctx, proposal, "withdrawn")
 
 
 @serves(api.REJECT)
 def reject(ctx: Context, request: api.Reject) -> api.ProposalState:
-    proposal = _pending(ctx, request.proposal)
+    proposal = pending(ctx, request.proposal)
     ctx.authorize(Effect(f"reject {proposal.name}", proposal.team_id))
-    return _close(ctx, proposal, "rejected", request.reason)
-
-
-@serves_slowly(api.APPROVE)
-def approve(ctx: Context, request: api.Decide) -> Callable[[], api.ProposalState]:
-    with ctx.reading():
-        proposal = _pending(ctx, request.proposal)
-        ctx.authorize(Effect(f"approve {proposal.name}", proposal.team_id, confirm=False))
-        ctx.work.proposal_id, ctx.work.locks = proposal.id, dict(proposal.locks)
-        steps = _steps(proposal)
-    ctx.ask(f"approve {proposal.name}", "\n".join(proposal.actions))
-    ctx.work.on_failure.append(lambda error: _fail(ctx, proposal.id, error))
-    runs = [ctx.step(*step) for step in steps]
-
-    def run_once() -> api.ProposalState:
-        # Every step shares this transaction with the check, so a second approval finds it decided.
-        current = _pending(ctx, proposal.id)
-        current.status, current.decided_by, current.decided_at = "running", ctx.caller.user, time.time()
-        for run in runs:
-            run()
-        # A deployment closes its proposal when it starts or fails, even after a crash of the server.
-        if not ctx.db.scalar(select(Deployment.id).filter_by(proposal_id=current.id)):
-            _close(ctx, current, "approved")
-        result = state(ctx, current)
-
-        def report() -> None:
-            result.status = "approved"
-
-        ctx.then(report)
-        return result
-
-    return run_once
+    return close(ctx, proposal, "rejected", request.reason)
 
 
 @serves(api.REVIEW)
@@ -137,11 +109,6 @@ def state(ctx: Context, proposal: Proposal) -> api.ProposalState:
     )
 
 
-def _steps(proposal: Proposal) -> list[Step]:
-    stored = [(TABLE[step["operation"]], step["request"]) for step in proposal.steps]
-    return [Step(operation, msgspec.convert(fields, operation.request)) for operation, fields in stored]
-
-
 def _find(ctx: Context, proposal_id: str) -> Proposal:
     proposal = ctx.db.scalar(
         select(Proposal).where(Proposal.id == proposal_id, lookup.in_scope(ctx, Proposal))
@@ -152,34 +119,46 @@ def _find(ctx: Context, proposal_id: str) -> Proposal:
     return proposal
 
 
-def _pending(ctx: Context, proposal_id: str) -> Proposal:
+def pending(ctx: Context, proposal_id: str) -> Proposal:
     proposal = _find(ctx, proposal_id)
     if proposal.status != "pending":
-        raise _decided(proposal)
+        raise no_longer_pending(proposal.id, proposal.status, proposal.outcome)
     return proposal
 
 
-def _decided(proposal: Proposal) -> PplError:
-    is_stale = proposal.status == "stale"
+def no_longer_pending(proposal_id: str, status: ProposalStatus, outcome: str) -> PplError:
+    is_stale = status == "stale"
     return PplError(
         "stale" if is_stale else "conflict",
-        f"The proposal is no longer pending: its status is {proposal.status}.",
-        detail=proposal.outcome + " It must be filed again, against what is there now." * is_stale,
-        suggestion=f"ppl proposal get {proposal.id}",
-        fields={"status": proposal.status},
+        f"The proposal is no longer pending: its status is {status}.",
+        detail=outcome + FILE_AGAIN if is_stale else outcome,
+        suggestion=f"ppl proposal get {proposal_id}",
+        fields={"status": status},
     )
 
 
-def _close(ctx: Context, proposal: Proposal, status: ProposalStatus, outcome: str = "") -> api.ProposalState:
+def close(ctx: Context, proposal: Proposal, status: ProposalStatus, outcome: str = "") -> api.ProposalState:
     proposal.decided_by = ctx.caller.user
     close_proposal(ctx.db, proposal, status, outcome)
     return state(ctx, proposal)
 
 
-def _fail(ctx: Context, proposal_id: str, error: PplError) -> None:
-    proposal = ctx.db.scalars(select(Proposal).filter_by(id=proposal_id)).one()
-    if proposal.status == "pending" and error.code in _LASTING and ctx.work.confirmed:
-        _close(ctx, proposal, "failed", error.message)
+def _decisions(ctx: Context, proposal: Proposal, facts: Facts) -> list[Literal["approve", "reject"]]:
+    caller = ctx.caller
+    if proposal.status != "pending" or caller.is_agent or not caller.has_role(proposal.team_id, "maintainer"):
+        return []
+    return ["approve", "reject"] if all(caller.has_role(*needed) for needed in facts.roles) else ["reject"]
+
+
+def _cause(ctx: Context, proposal: Proposal) -> str | None:
+    failed = select(Deployment).filter_by(proposal_id=proposal.id, status="failed")
+    deployment = ctx.db.scalar(failed) if proposal.status == "failed" else None
+    if deployment is None or deployment.failure is None:
+        return ""
+    if deployment.endpoint.runtime.closed_to_agents and not endpoints.may_reach(ctx, deployment.endpoint):
+        return None
+    error = PplError.from_envelope(deployment.failure)
+    return f"{error.message}\n{error.detail}".strip()
 
 
 def _row(proposal: Proposal) -> api.ProposalRow:

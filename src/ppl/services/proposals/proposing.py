@@ -13,8 +13,8 @@ from ppl.errors import PplError
 from ppl.services.common import events, lookup, proposable, uses
 from ppl.services.common.proposable import Step
 from ppl.services.context import Context, serves_slowly
+from ppl.services.proposals import previews, rehearsal
 from ppl.services.proposals import proposal as proposals
-from ppl.services.proposals import rehearsal
 from ppl.store.oversight import Proposal, Use
 
 
@@ -46,7 +46,7 @@ def _prepare(ctx: Context, reason: str, proposed: Step) -> Callable[[], api.Prop
 
     def file() -> api.ProposalState:
         previewer = rehearse()
-        work, target = previewer.ctx.work, previewer.ctx.target
+        facts, work, target = previewer.facts, previewer.ctx.work, previewer.ctx.target
         if not work.effects:
             raise proposable.not_sealed(proposed.operation)
         team_id = work.effects[-1].team_id
@@ -61,23 +61,20 @@ def _prepare(ctx: Context, reason: str, proposed: Step) -> Callable[[], api.Prop
             user_name=ctx.caller.user,
             profile=ctx.caller.profile,
             reason=reason,
-            actions=[effect.action for effect in work.effects],
+            actions=facts.actions,
             steps=[
                 {"operation": step.operation.name, "request": msgspec.to_builtins(step.request)}
                 for step in steps
             ],
             locks=work.locks,
-            preview=msgspec.to_builtins(previewer.preview),
+            preview=msgspec.to_builtins(previews.Preview(facts=facts)),
             outcome="",
         )
         _warn_of_rivals(ctx, previewer.replaced)
         ctx.db.add(proposal)
         events.about_proposal(ctx.db, proposal)
-        uses.record(
-            ctx.db,
-            proposal.id,
-            previewer.replaced | previewer.needed | {upload.digest for upload in work.kept},
-        )
+        uses.record(ctx.db, proposal.id, [*facts.relies_on, *(upload.digest for upload in work.kept)])
+        ctx.then(lambda: previews.complete(ctx, proposal.id, facts, team_id))
         ctx.target, ctx.team_id = f"{proposal.name} ({proposal.id})", team_id
         ctx.warn(*work.warnings)
         return proposals.state(ctx, proposal)

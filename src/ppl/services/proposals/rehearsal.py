@@ -1,4 +1,4 @@
-"""Finds what some steps would do, by running them and rolling them back."""
+"""Runs a proposal's steps and gathers the facts about them. Filing rolls that back; approval keeps it."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from ppl.services.common import proposable
 from ppl.services.common.proposable import Previewer, Step
 from ppl.services.context import Context
+from ppl.services.work import Work
 
 
 def fixed_steps(ctx: Context, proposed: Step) -> list[Step]:
@@ -23,25 +24,33 @@ def fixed_steps(ctx: Context, proposed: Step) -> list[Step]:
 
 
 def rehearse(ctx: Context, steps: list[Step]) -> Callable[[], Previewer]:
-    """Do the steps' slow work, and return the rest, to be called once in the write transaction.
-
-    The result has the preview. Its `ctx` is the last step's, and `ctx.work` has the effects of all steps.
-    """
+    """Like `perform`, but the changes are rolled back and nobody's rights are asked for."""
     work = ctx.work.rehearsal()
+    run = perform(ctx, steps, work)
+
+    def run_and_undo() -> Previewer:
+        with work.using(ctx.db), work.undone():
+            return run()
+
+    return run_and_undo
+
+
+def perform(ctx: Context, steps: list[Step], work: Work) -> Callable[[], Previewer]:
+    """Do the steps' slow work, and return the rest, to be called once in the write transaction."""
     contexts = [Context(ctx.caller, step.operation, work) for step in steps]
+    for each in contexts:
+        each.admit()
     runs = [each.prepare(step.request) for each, step in zip(contexts, steps, strict=True)]
 
-    def preview() -> Previewer:
+    def run_steps() -> Previewer:
         previewer = Previewer(contexts[-1])
-        savepoint = ctx.db.begin_nested()
-        with work.using(ctx.db):
-            for (operation, request), run in zip(steps, runs, strict=True):
-                preview_step = proposable.previews.get(operation) or proposable.preview_records
-                preview_step(previewer, request, run)
-        savepoint.rollback()
-        details = [line for effect in work.effects for line in effect.detail.splitlines()]
-        if details and not previewer.preview.changes:
-            previewer.add("Details", details)
+        *promotions, last = zip(steps, runs, strict=True)
+        for step, run in promotions:
+            # It is checked and shown now, and takes effect only once the deployment runs.
+            with work.undone():
+                previewer.watch(step, run)
+        previewer.watch(*last)
+        previewer.conclude([effect for each in contexts for effect in each.effects])
         return previewer
 
-    return preview
+    return run_steps

@@ -1,0 +1,85 @@
+"""What a component may do that it could not before, and what its callers can no longer count on."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from ppl.api.proposal import Gain
+from ppl.formats.model import Manifest, WorkerSettings
+from ppl.formats.quantities import size_text
+from ppl.services.common.facts import Built
+from ppl.services.components import versions
+from ppl.typelang.parse import parse_type
+from ppl.typelang.unify import fits
+
+# A package from the default index is locked as NAME==VERSION. Any other line says where something comes from.
+_FROM_INDEX = re.compile(r"([\w.-]+)===?[^\s;]+\s*(;.*)?")
+_NAMED = 12
+
+
+def of_code(label: str, old: Built | None, new: Built) -> Iterator[Gain]:
+    """With no `old`, all that the code may do is new, apart from the default limits."""
+    before = old.manifest if old else None
+    for key, parameter in new.manifest.parameters.items():
+        if parameter.secret and not (before and key in before.parameters and before.parameters[key].secret):
+            yield Gain(kind="secret", text=f"{label} asks for a secret, as {key}.")
+    yield from _of_settings(label, before, new.manifest)
+    yield from _of_packages(label, old.lock if old else "", new.lock)
+
+
+def of_types(label: str, old: Manifest, new: Manifest) -> Iterator[Gain]:
+    if old.streaming != new.streaming or not (
+        all_fit(old.input_types, new.input_types) and all_fit(new.output_types, old.output_types)
+    ):
+        was, now = versions.signature_text(old), versions.signature_text(new)
+        yield Gain(kind="type", text=f"{label} is {now}, which breaks graphs that are wired for {was}.")
+
+
+def all_fit(given: list[str], taken: list[str]) -> bool:
+    return len(given) == len(taken) and all(map(fits, map(parse_type, given), map(parse_type, taken)))
+
+
+def _of_settings(label: str, old: Manifest | None, new: Manifest) -> Iterator[Gain]:
+    """Reads every setting, so that a new number among them is reported without a line here."""
+    before = dict(_flat(msgspec.to_builtins((old or WorkerSettings()).settings())))
+    for name, value in _flat(msgspec.to_builtins(new.settings())):
+        was = before.get(name, 0)
+        if name == "network":
+            if value and not (old and was):
+                yield Gain(kind="network", text=f"{label} may use the network.")
+        elif type(value) in (int, float) and value != was:
+            # Under `limits`, 0 means that there is none.
+            is_bound = name.startswith("limits.")
+            if is_bound and not value:
+                yield Gain(kind="limit", text=f"{label} drops its {name} of {_amount(name, was)}.")
+            elif value > was and (was or not is_bound):
+                change = f"from {_amount(name, was)} to {_amount(name, value)}"
+                yield Gain(kind="limit", text=f"{label} raises {name} {change}.")
+
+
+def _of_packages(label: str, old_lock: str, new_lock: str) -> Iterator[Gain]:
+    (old_names, old_sources), (names, sources) = _packages(old_lock), _packages(new_lock)
+    for source in sorted(sources - old_sources):
+        yield Gain(kind="source", text=f"{label} installs from a new source: {source}")
+    if added := sorted(names - old_names):
+        more = f" and {len(added) - _NAMED} more" if len(added) > _NAMED else ""
+        yield Gain(kind="source", text=f"{label} installs new packages: {', '.join(added[:_NAMED])}{more}.")
+
+
+def _packages(lock: str) -> tuple[set[str], set[str]]:
+    """The names of the packages from the default index, and every other line."""
+    found = {line: _FROM_INDEX.fullmatch(line) for line in versions.dependencies(lock)}
+    return {pin[1] for pin in found.values() if pin}, {line for line, pin in found.items() if not pin}
+
+
+def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in settings.items():
+        yield from _flat(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
+
+
+def _amount(name: str, value: float) -> str:
+    if name.endswith("memory"):
+        return size_text(int(value))
+    return f"{value:g} s" if name == "timeout" else f"{value:,g}"

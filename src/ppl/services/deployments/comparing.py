@@ -1,0 +1,87 @@
+"""How two launches on one runtime differ: in the values that take effect there, and in power."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ppl.api.proposal import Gain
+from ppl.graph import builtins
+from ppl.graph.diff import Change, diff
+from ppl.graph.model import Graph, effective_parameters, effective_replicas
+from ppl.services import graph_views, graphs
+from ppl.services.components.gains import all_fit
+from ppl.services.deployments.planning import Launch
+
+
+def changes(old: Launch | None, new: Launch) -> list[Change]:
+    """With names in place of ids."""
+    names = (_names(old) if old else {}) | _names(new)
+    return [
+        replace(change, old=names.get(change.old, change.old), new=names.get(change.new, change.new))
+        for change in diff(_effective(old) if old else Graph(), _effective(new))
+    ]
+
+
+def overridden(old: Launch, new: Launch) -> list[str]:
+    """Names each edit that changes nothing on this runtime, because the runtime has a value of its own."""
+    effective = {(change.subject, change.where) for change in changes(old, new)}
+    there = {(each.subject, each.where): each.new for each in changes(None, new)}
+    return [
+        f"{change.subject} {change.where} stays {there.get(key, '1')} on {new.runtime.name}"
+        for change in diff(old.graph, new.graph)
+        if change.subject in ("parameter", "replicas")
+        and change.runtime_id in ("", new.runtime.id)
+        and (key := (change.subject, change.where)) not in effective
+    ]
+
+
+def gains(old: Launch | None, new: Launch) -> Iterator[Gain]:
+    endpoint = f"{new.backend.name}@{new.runtime.name}"
+    held = set(_secret_readers(old)) if old else set()
+    for reader in _secret_readers(new):
+        if reader not in held:
+            vertex, _, secret_id = reader
+            text = f"The vertex {vertex} reads the secret {new.secrets[secret_id].name}."
+            yield Gain(kind="secret", text=text)
+    if old is None:
+        return
+    if new.workers > old.workers:
+        yield Gain(kind="limit", text=f"{endpoint} runs {new.workers} workers instead of {old.workers}.")
+    before, after = (graph_views.edge_types(launch.typed()) for launch in (old, new))
+    for side, verb in (("input_type", "takes"), ("output_type", "answers")):
+        was, now = before[side] or "()", after[side] or "()"
+        given, taken = (was, now) if verb == "takes" else (now, was)
+        if was != now and not all_fit([given], [taken]):
+            yield Gain(
+                kind="type", text=f"{endpoint} {verb} {now} instead of {was}, which can break callers."
+            )
+
+
+def _effective(launch: Launch) -> Graph:
+    """The graph with the defaults and this runtime's overrides written into each vertex."""
+    vertices = {}
+    for name, vertex in launch.graph.vertices.items():
+        signature = builtins.signature_of(vertex, launch.signatures)
+        vertices[name] = replace(
+            vertex,
+            parameters=effective_parameters(vertex, signature, launch.runtime.id) if signature else {},
+            replicas=effective_replicas(vertex, launch.runtime.id),
+            overrides={},
+        )
+    return replace(launch.graph, vertices=vertices)
+
+
+def _names(launch: Launch) -> dict[str, str]:
+    return {
+        **{key: version.label for key, version in launch.versions.items()},
+        **{key: f"file {file.name}" for key, file in launch.files.items()},
+        # A change gives a parameter's value as JSON.
+        **{f'"{key}"': f"secret {secret.name}" for key, secret in launch.secrets.items()},
+    }
+
+
+def _secret_readers(launch: Launch) -> Iterator[tuple[str, str, str]]:
+    """The name of each vertex that reads a secret, with the ids of its component and of the secret."""
+    for name, vertex in launch.graph.vertices.items():
+        for _, secret_id in graphs.secrets_on(launch.runtime.id, vertex, launch.signatures):
+            yield name, vertex.component_id, secret_id

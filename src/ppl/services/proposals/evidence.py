@@ -1,0 +1,131 @@
+"""Tests as evidence: what a candidate's cases prove, and how it fares on those of what it replaces.
+
+Whoever writes the candidate also writes its cases. The released cases are the ones that they cannot edit.
+"""
+
+import itertools
+from collections.abc import Iterator
+from concurrent.futures import Future
+
+from msgspec.structs import replace
+
+from ppl.api.proposal import Finding, FindingKind, TestEvidence
+from ppl.build.build import Build
+from ppl.errors import PplError
+from ppl.formats.cases import FILE, parse_cases
+from ppl.formats.model import Case
+from ppl.services.common.facts import Built, Code, Facts, is_same
+from ppl.services.components import trials
+from ppl.services.components.packages import Package
+from ppl.services.context import Context
+
+_LISTED = 50
+_LONGEST_DETAIL = 300
+_ORDER: tuple[FindingKind, ...] = ("released_failed", "not_run", "removed", "weakened", "unchecked")
+
+
+def summary(ctx: Context, built: Built) -> list[str]:
+    cases = _cases(ctx, built)
+    groups = {
+        "Tests passed": [case.name for case in cases if case.is_checked and case.name in built.tests],
+        "Ran, but expect nothing": [case.name for case in cases if not case.is_checked],
+    }
+    return [f"{title}: {', '.join(names)}." for title, names in groups.items() if names] or [
+        "It has no tests."
+    ]
+
+
+def gather(ctx: Context, facts: Facts, team_id: str) -> TestEvidence:
+    # Otherwise a proposer could keep a failure off the page by hanging up.
+    ctx.work.hung_up = Future()
+    evidence = TestEvidence(status="none")
+    findings: list[Finding] = []
+    changes = [part for part in facts.parts if isinstance(part, Code)]
+    # A promotion is compared with the newest release and its deploy with what runs, which may be older.
+    for label, new in {part.title: part.new for part in changes}.items():
+        own = _cases(ctx, new)
+        evidence.status = "done"
+        evidence.passed += sum(case.is_checked and case.name in new.tests for case in own)
+        evidence.failed += sum(case.name not in new.tests for case in own)
+        evidence.unchecked += sum(not case.is_checked for case in own)
+        released: list[Case] = []
+        for old in (part.old for part in changes if part.title == label and part.old):
+            released += [case for case in _cases(ctx, old) if case not in released]
+        evidence.released += len(released)
+        for kind, case, detail in [*_judged(own, released), *_rerun(ctx, new, own, released, team_id)]:
+            findings.append(
+                Finding(kind=kind, component=label, case=case.name, detail=detail[:_LONGEST_DETAIL])
+            )
+    evidence.released_failed = sum(finding.kind == "released_failed" for finding in findings)
+    evidence.findings = sorted(findings, key=lambda finding: _ORDER.index(finding.kind))[:_LISTED]
+    return evidence
+
+
+def _judged(own: list[Case], released: list[Case]) -> Iterator[tuple[FindingKind, Case, str]]:
+    """A case is known by what it sends, so renaming one hides nothing and flags nothing."""
+    for old in released:
+        successors = [case for case in own if is_same(_sent(case), _sent(old))]
+        if not successors:
+            is_renewed = any(case.name == old.name for case in own)
+            yield (
+                "removed",
+                old,
+                "The case of this name sends something else now." if is_renewed else "It is gone.",
+            )
+        elif all(losses := [_loss(old, case) for case in successors]):
+            yield "weakened", old, losses[0]
+    yield from (
+        ("unchecked", case, "It passes whatever the answer is.") for case in own if not case.is_checked
+    )
+
+
+def _loss(old: Case, new: Case) -> str:
+    """What `new` no longer checks. Empty if it checks all that `old` did."""
+    if old.is_checked and not new.is_checked:
+        return "It no longer expects anything."
+    if old.has_expect and not (new.has_expect and is_same(old.expect, new.expect)):
+        return "It expects another answer now."
+    if old.has_expect and new.tolerance > old.tolerance:
+        return f"Its tolerance grew from {old.tolerance:g} to {new.tolerance:g}."
+    if old.error is not None and (new.error is None or old.error not in new.error):
+        return f"It no longer expects an error that says {old.error!r}."
+    return ""
+
+
+def _rerun(
+    ctx: Context, new: Built, own: list[Case], released: list[Case], team_id: str
+) -> Iterator[tuple[FindingKind, Case, str]]:
+    # A case that the candidate kept has passed already, when it was published.
+    untried = [
+        old
+        for old in released
+        if not any(
+            is_same(_sent(case), _sent(old)) and not _loss(old, case)
+            for case in own
+            if case.name in new.tests
+        )
+    ]
+    build = Build(
+        manifest=new.manifest, readme="", lock=new.lock, stateful=new.stateful, cases=[], warnings=[]
+    )
+    package = Package(ctx, f"upl_{new.digest}_", team_id)
+    for _, group in itertools.groupby(untried, lambda case: (case.parameters, case.files)):
+        cases = list(group)
+        try:
+            trials.run_cases(ctx, package, replace(build, cases=cases), {})
+        except PplError as error:
+            # Only a failed call or set-up is the candidate's doing. The rest is a missing secret, or no room.
+            kind: FindingKind = "released_failed" if error.code == "test_failed" else "not_run"
+            failed = [case for case in cases if case.name in error.fields] if kind != "not_run" else []
+            yield from ((kind, case, error.fields.get(case.name, error.message)) for case in failed or cases)
+
+
+def _sent(case: Case) -> object:
+    return case.inputs, case.parameters, case.files
+
+
+def _cases(ctx: Context, built: Built) -> list[Case]:
+    source = ctx.workspace.node.source(built.digest)
+    return (
+        parse_cases((source / FILE).read_bytes(), built.manifest, source) if (source / FILE).is_file() else []
+    )
