@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from ppl import limits
 from ppl.access.profiles import Capability
@@ -26,6 +26,8 @@ class ServerStatus(Result, kw_only=True):
     gateway_pid: int | None = None
     # Whether the workspace has its first admin; null while the server is stopped.
     claimed: bool | None = None
+    # It was started with other values for these, and uses the stored ones.
+    ignored_variables: list[str] | UnsetType = UNSET
 
 
 class Run(Request, kw_only=True):

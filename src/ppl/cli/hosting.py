@@ -29,6 +29,8 @@ _STOP_SECONDS = 120
 def start(invocation: Invocation, cli: Cli) -> Any:
     if invocation.arguments.dry_run:
         return mutation(_status(cli.client), dry_run=True)
+    if cli.client.is_embedded:
+        embedded.start(cli.client.home, _persons_token(cli))
     return mutation(cli.client.send(server.STATUS, {}))
 
 
@@ -61,13 +63,18 @@ def run(invocation: Invocation, cli: Cli) -> Any:
         raise sealed("run components unconfined", proposable=False)
     settings.tls_cert = settings.tls_cert and os.path.abspath(settings.tls_cert)
     settings.tls_key = settings.tls_key and os.path.abspath(settings.tls_key)
-    command = embedded.server_command(msgspec.json.encode(settings).decode())
-    os.execve(command[0], command, embedded.server_environment(cli.client.home))
+    with embedded.token_pipe(_persons_token(cli)) as pipe:
+        command = embedded.server_command(msgspec.json.encode(settings).decode(), str(pipe.fileno()))
+        os.execve(command[0], command, embedded.server_environment(cli.client.home))
 
 
 @handles(server.RESTORE)
 def restore(invocation: Invocation, cli: Cli) -> Any:
     return _with_any_login(cli, lambda: send(server.RESTORE, prepare(invocation, cli), cli))
+
+
+def _persons_token(cli: Cli) -> str:
+    return cli.client.login.token if cli.profile == "human" else ""
 
 
 def _with_any_login(cli: Cli, action: Callable[[], Any]) -> Any:

@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 import time
+from typing import BinaryIO
 from urllib.parse import urlsplit
 
 import msgspec
@@ -38,13 +39,16 @@ def running(home: Home) -> ServerRecord | None:
     return None
 
 
-def start(home: Home) -> ServerRecord:
-    """The running server, or a new one that outlives this process."""
+def start(home: Home, token: str = "") -> ServerRecord:
+    """The running server, or a new one that outlives this process.
+
+    With a person's `token`, this process's variables may replace those that the home has stored.
+    """
     deadline = time.monotonic() + _START_SECONDS
     with locked(home, "start"):
         while not (record := running(home)):
             try:
-                return _launch(home, deadline)
+                return _launch(home, deadline, token)
             except PplError as error:
                 # The lock belongs to a server that is still closing, or that `server run` is starting.
                 if error.message != ALREADY_RUNS or time.monotonic() > deadline:
@@ -63,16 +67,26 @@ def server_environment(home: Home) -> dict[str, str]:
     return kept | {"PPL_HOME": str(home.root)}
 
 
-def _launch(home: Home, deadline: float) -> ServerRecord:
+def token_pipe(token: str) -> BinaryIO:
+    """For the server to inherit. Arguments and variables would stay readable for as long as it runs."""
+    reading, writing = os.pipe()
+    with open(writing, "wb") as pipe:
+        pipe.write(token.encode(errors="replace")[:1024])
+    os.set_inheritable(reading, True)
+    return open(reading, "rb")
+
+
+def _launch(home: Home, deadline: float, token: str) -> ServerRecord:
     import subprocess
     import threading
 
     home.logs.mkdir(mode=0o700, exist_ok=True)
     path = home.logs / "server.log"
-    with path.open("a+b") as log:
+    with path.open("a+b") as log, token_pipe(token) as pipe:
         start_of_output = log.tell()
         process = subprocess.Popen(
-            server_command("--embedded"),
+            server_command("--embedded", str(pipe.fileno())),
+            pass_fds=[pipe.fileno()],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

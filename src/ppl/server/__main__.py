@@ -1,4 +1,7 @@
-"""`python -m ppl.server --embedded`, or with the JSON of `server run`'s options."""
+"""`python -m ppl.server --embedded`, or with the JSON of `server run`'s options.
+
+A second argument is a descriptor, from which it reads the token of the person who asked for this start.
+"""
 
 import fcntl
 import gc
@@ -16,7 +19,7 @@ from ppl.server_record import ALREADY_RUNS, lock_path
 _IDLE_SECONDS = 15 * 60
 
 
-def serve(argument: str) -> None:
+def serve(argument: str, token_descriptor: str = "") -> None:
     home = Home.from_environment()
     for folder in (home.root, home.run):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -29,7 +32,7 @@ def serve(argument: str) -> None:
 
     # Imported objects live as long as the process, so the collector is kept from scanning them.
     gc.disable()
-    from ppl.server import options
+    from ppl.server import options, settings
     from ppl.server.lifecycle import Server
     from ppl.server.logs import start_logging
 
@@ -37,13 +40,14 @@ def serve(argument: str) -> None:
     gc.enable()
     is_embedded = argument == "--embedded"
     start_logging(home, to_stderr=not is_embedded)
-    if is_embedded:
+    given = None if is_embedded else msgspec.json.decode(argument, type=Run)
+    ignored = settings.settle(home, settings.Start(given, _read_token(token_descriptor)))
+    if given is None:
         idle_seconds = float(os.environ.get("PPL_IDLE_SECONDS", _IDLE_SECONDS))
-        server = Server(home, options.recalled(home), idle_seconds=idle_seconds)
+        server = Server(home, options.recalled(home), idle_seconds=idle_seconds, ignored_variables=ignored)
     else:
-        given = msgspec.json.decode(argument, type=Run)
         options.check(given)
-        server = Server(home, given, idle_seconds=None)
+        server = Server(home, given, idle_seconds=None, ignored_variables=ignored)
         options.remember(home, given)
     # Uvicorn sends a signal again once it has stopped, which must not end the process before its workers.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -51,9 +55,16 @@ def serve(argument: str) -> None:
     server.run()
 
 
+def _read_token(descriptor: str) -> str:
+    if not descriptor:
+        return ""
+    with open(int(descriptor), encoding="utf-8") as pipe:
+        return pipe.read()
+
+
 def main() -> int:
     try:
-        serve(sys.argv[1])
+        serve(*sys.argv[1:])
     except PplError as error:
         failure = error
     except OSError as error:

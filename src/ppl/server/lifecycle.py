@@ -1,10 +1,12 @@
 """One server's life: start, keep reality in line with the rows, and stop."""
 
+import contextlib
 import logging
 import os
 import secrets
 import threading
 import time
+from collections.abc import Sequence
 
 import uvicorn
 from sqlalchemy import select
@@ -14,7 +16,7 @@ from ppl.api.server import Run
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.runtime.http import HttpProtocol, raise_descriptor_limit
-from ppl.server import listening
+from ppl.server import listening, settings
 from ppl.server.activity import Activity
 from ppl.server.app import create_app
 from ppl.server.dispatch import Dispatcher
@@ -33,7 +35,9 @@ _REVIVAL_WAIT_SECONDS = 10
 
 
 class Server:
-    def __init__(self, home: Home, options: Run, *, idle_seconds: float | None) -> None:
+    def __init__(
+        self, home: Home, options: Run, *, idle_seconds: float | None, ignored_variables: Sequence[str] = ()
+    ) -> None:
         """With `idle_seconds`, it exits once it has had no request for that long and nothing needs it."""
         self._home, self._options, self._idle_seconds = home, options, idle_seconds
         self._listener = listening.listen(home, options)
@@ -48,6 +52,7 @@ class Server:
             stop=self.stop,
         )
         self._courier = Courier(self._workspace)
+        self._workspace.ignored_variables += ignored_variables
         self._machine_token = secrets.token_hex(32)
         self._app = Activity(create_app(Dispatcher(self._workspace, self._machine_token)))
         config = uvicorn.Config(
@@ -72,9 +77,10 @@ class Server:
         raise_descriptor_limit()
         workspace = self._workspace
         workspace.blobs.expire_uploads(0)
+        settings.store_if_guarded(self._home, workspace.database, renew=True)
         self._revive()
-        keeper = threading.Thread(target=self._keep, name="keeper", daemon=True)
-        keeper.start()
+        upkeep = threading.Thread(target=self._keep, name="upkeep", daemon=True)
+        upkeep.start()
         record = server_record.ServerRecord(
             pid=os.getpid(),
             url=self._local_url,
@@ -89,9 +95,11 @@ class Server:
             self._http.run([self._listener])
         finally:
             self._stopping.set()
-            keeper.join(10)
+            upkeep.join(10)
             workspace.rollouts.close()
             server_record.record_path(self._home).unlink(missing_ok=True)
+            with contextlib.suppress(PplError):
+                settings.store_if_guarded(self._home, workspace.database)
             workspace.database.close()
             _log.info("stopped")
 
@@ -111,6 +119,7 @@ class Server:
         while not self._stopping.wait(_RECONCILE_SECONDS):
             try:
                 self._workspace.database.keep_ownership()
+                settings.store_if_guarded(self._home, self._workspace.database)
                 self._courier.send_due()
                 self._workspace.rollouts.reconcile()
                 if time.monotonic() >= next_collection:

@@ -36,14 +36,22 @@ def check(options: Run) -> None:
 
 
 def remember(home: Home, options: Run) -> None:
-    kept = msgspec.structs.replace(options, port=options.port or None, team="", yes=False)
-    write_private(home.root / _FILE, msgspec.json.encode(kept))
+    write_private(home.root / _FILE, msgspec.json.encode(_lasting(options)))
+
+
+def changes(home: Home, options: Run) -> list[str]:
+    """The flags in which `options` differ from those of the last `server run`."""
+    old, new = _last(home), _lasting(options)
+    return [_flag(name) for name in Run.__struct_fields__ if getattr(old, name) != getattr(new, name)]
+
+
+def last_command(home: Home) -> str:
+    return _command(_last(home))
 
 
 def recalled(home: Home) -> Run:
     """The options of the last `server run`. A server that starts by itself uses them, to keep its URLs."""
-    path = home.root / _FILE
-    options = msgspec.json.decode(path.read_bytes(), type=Run) if path.exists() else Run()
+    path, options = home.root / _FILE, _last(home)
     if not _is_loopback(options.host):
         raise PplError(
             "unavailable",
@@ -57,6 +65,15 @@ def recalled(home: Home) -> Run:
         error.detail = f"The option is from this home's last `ppl server run`. To forget it, delete {path}."
         raise
     return options
+
+
+def _last(home: Home) -> Run:
+    path = home.root / _FILE
+    return msgspec.json.decode(path.read_bytes(), type=Run) if path.exists() else Run()
+
+
+def _lasting(options: Run) -> Run:
+    return msgspec.structs.replace(options, port=options.port or None, team="", yes=False)
 
 
 def _command(options: Run) -> str:

@@ -2,6 +2,7 @@
 
 import os
 
+from msgspec import UNSET
 from sqlalchemy import select
 
 from ppl import __version__, sandbox
@@ -24,6 +25,7 @@ def status(ctx: Context, request: Request) -> api.ServerStatus:
         version=__version__,
         gateway_pid=gateway.pid if gateway else None,
         claimed=ctx.db.scalar(select(User.id).limit(1)) is not None,
+        ignored_variables=ctx.workspace.ignored_variables or UNSET,
     )
 
 

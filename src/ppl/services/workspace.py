@@ -33,6 +33,8 @@ class Workspace:
         self.rollouts = Rollouts(home, self.database, self.gateway, self.vault)
         # The ids of the trials that are running. Each has one worker on the runtime `local`.
         self.trials: set[str] = set()
+        # Variables of the command that started the server, in place of which it uses the stored ones.
+        self.ignored_variables: list[str] = []
         self.logins = Throttle()
         self._add_defaults()
 
