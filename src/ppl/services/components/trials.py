@@ -159,7 +159,7 @@ def _plan(
     with ctx.reading():
         # Shared with prereleases there, so a model fetched for the tests is not fetched again to deploy.
         cache = worker_plans.draft_cache(
-            lookup.find(ctx, Runtime, LOCAL_RUNTIME).id, package.team_id, manifest.name
+            lookup.find(ctx, Runtime, LOCAL_RUNTIME).id, package.team_id, manifest.name, secrets.values()
         )
     worker = worker_plans.worker_plan(manifest, digest, build.lock, cache, files)
     types = {key: each.type for key, each in manifest.parameters.items()}

@@ -29,7 +29,7 @@ def release_cache(runtime_id: str, team_id: str, component_id: str, secrets: Ite
     return f"release-{runtime_id}-{team_id}-{component_id}{_mark_of(secrets)}"
 
 
-def draft_cache(runtime_id: str, team_id: str, component_name: str, secrets: Iterable[Secret] = ()) -> str:
+def draft_cache(runtime_id: str, team_id: str, component_name: str, secrets: Iterable[Secret]) -> str:
     """By name, since a folder is tried before its component has an id."""
     # Not "draft-", as in 0.1.0: those folders were shared whatever the secrets, and may hold one.
     return f"prerelease-{runtime_id}-{team_id}-{_hash(component_name)}{_mark_of(secrets)}"
