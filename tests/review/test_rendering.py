@@ -12,7 +12,7 @@ from ppl.api.backend import EdgeView, GraphView, VertexView
 from ppl.api.proposal import Section
 from ppl.server.review.diffs import laid_out
 from ppl.server.review.drawing import draw
-from ppl.server.review.templating import TEMPLATES, marked
+from ppl.server.review.templating import TEMPLATES, hides_something, marked
 
 
 @pytest.mark.parametrize(
@@ -25,8 +25,9 @@ def test_an_invisible_character_is_spelled_out_wherever_it_is_printed(character)
 
 
 def test_text_of_any_script_is_left_alone():
-    text = "naïve\tשלום 日本語 हिन्दी 🙂\n"
-    assert marked(text) == text
+    text = "naïve\tשלום 日本語 हिन्दी 🙂 ⚠\ufe0f 1\ufe0f\u20e3 👩\u200d💻 ❤\ufe0f\u200d🔥\n"
+    assert marked(text) == text and not hides_something(text)
+    assert hides_something("⚠\ufe0f\ufe0f") and hides_something("🙂\u200da") and hides_something("1\ufe0f")
 
 
 def test_a_diff_is_numbered_and_what_changed_in_a_line_is_picked_out():

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import Workspace, post
-from scenes import data
+from scenes import code, data
 
 pytestmark = pytest.mark.parametrize(
     "recording", sorted(Path(__file__).with_name("releases").iterdir()), ids=lambda path: path.name
@@ -36,7 +36,15 @@ def check(workspace):
     assert ask("backend operations", backend="demo")
     assert ask("backend call", backend="demo", data="a")["output"] == "aemasesone"
     assert post(ask("backend deploy", backend="demo")["url"], "b") == (200, "bemasesone")
-    assert ask("proposal get", proposal=ask("proposal list")["items"][0]["id"])["status"] == "pending"
+    proposal = ask("proposal get", proposal=ask("proposal list")["items"][0]["id"])
+    assert (proposal["status"], proposal["affected_backends"]) == ("pending", ["demo"])
+    assert proposal["changes"] and proposal["graph"]
+    ask("file update", file="notes.txt", name="other.txt")
+    refusal = workspace.person.post("proposal approve", {"proposal": proposal["id"], "dry_run": True})
+    assert code(refusal) == "stale"
+    ask("file update", file="other.txt", name="notes.txt")
+    assert ask("proposal approve", proposal=proposal["id"], yes=True)["status"] == "approved"
+    assert ask("backend call", backend="demo", runtime="production", data="c")["output"] == "cemasesone"
 
 
 def test_its_home(recording, tmp_path, package_cache):

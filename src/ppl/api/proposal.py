@@ -54,10 +54,14 @@ class Section(Result, kw_only=True):
     lines: list[str]
 
 
+# In the order in which they are shown.
+GainKind = Literal["access", "secret", "network", "source", "type", "limit"]
+
+
 class Gain(Result, kw_only=True):
     """Something that the change may do and what it replaces may not, or that callers lose."""
 
-    kind: Literal["secret", "network", "limit", "source", "type", "access"]
+    kind: GainKind
     text: str
 
 

@@ -11,14 +11,14 @@ the verb's effects. A verb that needs more registers it beside its service:
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import msgspec
 from msgspec.structs import replace
 
 from ppl.access.seals import Effect
 from ppl.api.operation import Operation
-from ppl.api.proposal import Gain, Section
+from ppl.api.proposal import Gain, GainKind, Section
 from ppl.api.requests import Request
 from ppl.errors import PplError
 from ppl.services.common import lookup, uses
@@ -65,6 +65,7 @@ class Previewer:
         facts.roles = list(dict.fromkeys((effect.team_id, effect.role) for effect in effects))
         facts.relies_on = sorted(self.replaced | self.needed)
         self.gain(*(Gain(kind="access", text=text) for effect in effects for text in effect.gains))
+        facts.gains.sort(key=lambda gain: get_args(GainKind).index(gain.kind))
         details = [line for effect in effects for line in effect.detail.splitlines()]
         if details and not facts.parts:
             self.add("Details", details)

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from ppl.api.proposal import Gain
+from ppl.build.lock import read_lock
 from ppl.formats.model import Manifest, WorkerSettings
 from ppl.formats.quantities import size_text
 from ppl.services.common.facts import Built
@@ -14,8 +15,6 @@ from ppl.services.components import versions
 from ppl.typelang.parse import parse_type
 from ppl.typelang.unify import fits
 
-# A package from the default index is locked as NAME==VERSION. Any other line says where something comes from.
-_FROM_INDEX = re.compile(r"([\w.-]+)===?[^\s;]+\s*(;.*)?")
 _NAMED = 12
 
 
@@ -68,10 +67,12 @@ def _of_packages(label: str, old_lock: str, new_lock: str) -> Iterator[Gain]:
         yield Gain(kind="source", text=f"{label} installs new packages: {', '.join(added[:_NAMED])}{more}.")
 
 
-def _packages(lock: str) -> tuple[set[str], set[str]]:
-    """The names of the packages from the default index, and every other line."""
-    found = {line: _FROM_INDEX.fullmatch(line) for line in versions.dependencies(lock)}
-    return {pin[1] for pin in found.values() if pin}, {line for line, pin in found.items() if not pin}
+def _packages(text: str) -> tuple[set[str], set[str]]:
+    """The names of what a lock installs, and where that comes from besides the server's own indexes."""
+    lock = read_lock(text)
+    names = {re.split(r"[=@ ;\[]", each.requirement)[0] for each in lock.packages if not each.path}
+    shipped = {each.path for each in lock.packages if each.path}
+    return names | {f"conda:{spec}" for spec in lock.conda_specs}, {*lock.sources(), *shipped}
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -13,7 +13,7 @@ from ppl.api.proposal import Finding, FindingKind, TestEvidence
 from ppl.build.build import Build
 from ppl.errors import PplError
 from ppl.formats.cases import FILE, parse_cases
-from ppl.formats.model import Case
+from ppl.formats.model import Case, Manifest
 from ppl.services.common.facts import Built, Code, Facts, is_same
 from ppl.services.components import trials
 from ppl.services.components.packages import Package
@@ -110,7 +110,7 @@ def _rerun(
     )
     package = Package(ctx, f"upl_{new.digest}_", team_id)
     for _, group in itertools.groupby(untried, lambda case: (case.parameters, case.files)):
-        cases = list(group)
+        cases = [_fitted(case, new.manifest) for case in group]
         try:
             trials.run_cases(ctx, package, replace(build, cases=cases), {})
         except PplError as error:
@@ -118,6 +118,13 @@ def _rerun(
             kind: FindingKind = "released_failed" if error.code == "test_failed" else "not_run"
             failed = [case for case in cases if case.name in error.fields] if kind != "not_run" else []
             yield from ((kind, case, error.fields.get(case.name, error.message)) for case in failed or cases)
+
+
+def _fitted(case: Case, manifest: Manifest) -> Case:
+    """Without the settings that the candidate no longer has. Its files come from the candidate's folder."""
+    parameters = {key: value for key, value in case.parameters.items() if key in manifest.parameters}
+    files = {slot: path for slot, path in case.files.items() if slot in manifest.files}
+    return replace(case, parameters=parameters, files=files)
 
 
 def _sent(case: Case) -> object:
