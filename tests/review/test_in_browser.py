@@ -6,6 +6,7 @@ import pytest
 
 from browser import chromium, open_page
 from harness import PASSWORD, PATIENCE
+from scenes import release
 
 pytestmark = pytest.mark.in_process
 
@@ -87,6 +88,12 @@ def test_a_release_is_read_approved_and_watched_and_its_successor_fails(workspac
     assert "    return value" in page.locator(".added td").all_text_contents()
     follow(page, "#approve button")
     page.wait_for_selector("text=Approved, but it failed")
+    assert "ZeroDivisionError" in page.inner_text("#cause") and "nothing was released" in page.content()
+    page.reload()
+    assert "ZeroDivisionError" not in page.content()
+    page.fill("#unlock [type=password]", PASSWORD)
+    follow(page, "#unlock button")
+    assert "ZeroDivisionError" in page.inner_text("#cause")
     follow(page, "text=See the deployments")
     assert page.locator(".deployment header .status").all_inner_texts() == ["running", "failed"]
 
@@ -115,3 +122,47 @@ def test_markup_in_a_reason_is_text_and_a_reloaded_page_asks_for_the_password(pa
     follow(page, "text=Log out")
     page.goto(proposal["review_url"])
     assert page.inner_text("h1") == "Log in"
+
+
+def test_gains_and_failing_cases_come_before_the_diff_and_fit_a_phone(workspace, page):
+    case = {"name": "<b>highest</b>", "input": [1, 9]}
+    types, tests = ("[Int64]", "Int64"), {"tests.yml": json.dumps([case | {"expect": 9}])}
+    release(workspace, "router", "max(value)", *types, files=tests, worker={"network": False})
+    workspace.write_component("router", "min(value)", *types, files={"tests.yml": json.dumps([case])})
+    names = [f"one_of_several_opinions_{number}" for number in range(3)]
+    edges = [f"input -> {name} -> output.{name}" for name in names]
+    graph = {"name": "tickets", "vertices": dict.fromkeys(names, "./router"), "edges": edges}
+    workspace.write("tickets.yml", json.dumps(graph))
+    workspace.person("runtime create guarded --protected --allow-unconfined --yes")
+    command = "backend apply tickets.yml --deploy --runtime guarded"
+    proposal = workspace.agent()(f"proposal create --reason Tidier -- {command}")
+    assert not any("--runtime" in warning for warning in proposal["warnings"])
+
+    log_in(page, proposal["review_url"])
+    assert page.inner_text("#team") == "default"
+    assert "router v2 may use the network." in page.inner_text(".stack > :first-child")
+    assert page.inner_text("#tests .verdict").startswith("It fails 1 of the 1 released case.")
+    assert page.locator("#tests .status").all_inner_texts() == ["fails now", "weakened", "expects nothing"]
+    assert page.inner_text("#tests li b") == case["name"]
+    assert page.is_visible(".graph svg") and not page.is_visible(".graph table")
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.is_visible(".graph table") and not page.is_visible(".graph svg")
+    assert page.eval_on_selector_all(
+        "html, .scrolls", "all => all.every(e => e.scrollWidth <= e.clientWidth)"
+    )
+    controls = page.locator("a:visible, button:visible, summary:visible").all()
+    assert min(control.bounding_box()["height"] for control in controls) >= 44
+
+
+def test_a_reason_outlives_the_login_that_it_was_typed_in(page, propose, state_of):
+    proposal = propose()
+    log_in(page, proposal["review_url"])
+    page.click("text=Reject with a reason")
+    page.fill("#reject textarea", 'Too "soon".\nWait.')
+    page.context.clear_cookies()
+    follow(page, "#reject button")
+    page.get_by_label("Password").fill(PASSWORD)
+    follow(page, "button:text('Log in')")
+    follow(page, "#reject button")
+    assert state_of(proposal)["outcome"] == 'Too "soon".\nWait.'

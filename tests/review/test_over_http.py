@@ -5,6 +5,7 @@ import html
 import http.client
 import re
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from http.cookies import SimpleCookie
 from urllib.parse import urlencode, urlsplit
@@ -170,6 +171,14 @@ def test_a_developer_cannot_decide_and_a_disabled_one_cannot_read(workspace, vis
     assert workspace.person.post("user disable", {"user": "developer", "yes": True})[0] == 200
     ended = visitor.send(path)
     assert ended.status == 401 and "More room." not in ended.text
+
+
+def test_a_double_click_approves_once_and_says_so_twice(visitor, propose):
+    path = path_of(propose())
+    form = approval(visitor.log_in(path))
+    with ThreadPoolExecutor() as pool:
+        for page in pool.map(visitor.send, [path] * 2, [form] * 2):
+            assert page.status == 200 and "Approved, and done" in page.text and "alert" not in page.text
 
 
 def test_guessing_is_slowed_down(workspace, visitor):
