@@ -65,6 +65,11 @@ class Home:
     def logs(self) -> Path:
         return self.root / "logs"
 
+    @property
+    def recordings(self) -> Path:
+        """Recorded calls, and what replays of them showed."""
+        return self.root / "recordings"
+
 
 def write_private(path: Path, content: bytes) -> None:
     """Replace `path` in one step, with mode 0600, so that no reader and no crash finds half of it."""

@@ -47,6 +47,9 @@ LOG = Limit("PPL_MAX_LOG_BYTES", 8 * MB, "bytes", "The log of one deployment, wh
 OUTPUT = Limit(
     "PPL_MAX_OUTPUT_BYTES", 512 * KB, "bytes", "What a worker prints in a second; past it lines are dropped"
 )
+RECORDING = Limit(
+    "PPL_MAX_RECORDING_BYTES", 32 * MB, "bytes", "The recorded calls of one endpoint, whose oldest go first"
+)
 TYPE_SIZE = Limit("PPL_MAX_TYPE_PARTS", 10_000, "parts", "Types written inside one type")
 BUILD_TIME = Limit("PPL_MAX_BUILD_SECONDS", 3600, "seconds", "One step of a build")
 DRAIN = Limit("PPL_MAX_DRAIN_SECONDS", 900, "seconds", "A stream that is open when its deployment is stopped")

@@ -78,6 +78,10 @@ class Invoke(Struct, tag=True):
     trace: bool
 
 
+class SaveRecordings(Struct, tag=True):
+    pass
+
+
 class Shutdown(Struct, tag=True):
     pass
 
@@ -86,6 +90,7 @@ class Invoked(Struct):
     output: bytes
     output_type: str
     trace: list[TraceRow]
+    seconds: float
 
 
 class Said(Struct, tag=True):
@@ -101,7 +106,7 @@ class Failed(Struct, tag=True):
     envelope: dict[str, Any]
 
 
-Command = Start | SetRoutes | SetPolicies | HandOverPort | Stop | Health | Invoke | Shutdown
+Command = Start | SetRoutes | SetPolicies | HandOverPort | Stop | Health | Invoke | SaveRecordings | Shutdown
 Reply = Said | Done | Failed
 
 

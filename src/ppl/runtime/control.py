@@ -120,8 +120,16 @@ class Gateway:
         answer = process.ask(commands.Invoke(deployment_id, body, raw, trace))
         called = msgspec.msgpack.decode(answer, type=commands.Invoked)
         return CallResult(
-            output=msgspec.Raw(called.output), output_type=called.output_type, trace=called.trace
+            output=msgspec.Raw(called.output),
+            output_type=called.output_type,
+            trace=called.trace,
+            seconds=called.seconds,
         )
+
+    def save_recordings(self) -> None:
+        """Returns once every call that has been answered is on disk."""
+        for process in self._lanes.values():
+            process.tell(commands.SaveRecordings())
 
     def _bind(self) -> socket.socket:
         return listen(self._home, self._address)

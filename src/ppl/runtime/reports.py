@@ -56,3 +56,5 @@ class CallResult(Struct, kw_only=True):
     # The type of `output` as a whole, so `[T]` for a stream of T.
     output_type: str
     trace: list[TraceRow] = []
+    # Inside the gateway.
+    seconds: float = 0

@@ -17,6 +17,12 @@ class Target(Struct, frozen=True):
     weight: float = 1
 
 
+class Recorded(Struct, frozen=True, kw_only=True):
+    runtime_id: str
+    # How many of the latest calls are kept.
+    calls: int
+
+
 class EndpointRoute(Struct, kw_only=True):
     """One backend on one runtime."""
 
@@ -25,6 +31,7 @@ class EndpointRoute(Struct, kw_only=True):
     description: str = ""
     keys: list[Key]
     targets: list[Target]
+    recorded: Recorded | None = None
 
 
 class ApplicationRoute(Struct, kw_only=True):

@@ -19,6 +19,7 @@ from ppl.runtime import commands
 from ppl.runtime.gateway.listener import Listener
 from ppl.runtime.gateway.private import ControlServer
 from ppl.runtime.gateway.public import PublicApp
+from ppl.runtime.gateway.recorder import Recorders
 from ppl.runtime.gateway.registry import Registry
 from ppl.runtime.gateway.relay import Relay
 from ppl.runtime.gateway.router import Router
@@ -36,7 +37,7 @@ async def serve(
     stored = (home.run / f"{commands.FILE_STEMS[lane]}.json").read_bytes()
     record = msgspec.json.decode(stored, type=commands.Record)
     registry, relay = Registry(home), Relay(home.run, lane)
-    router = Router(registry)
+    router = Router(registry, Recorders(home))
     app = PublicApp(router, relay, NodeState(home.node, home.blobs.joinpath), lane)
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -53,6 +54,7 @@ async def serve(
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), 2)
     await registry.close()
+    await router.recorders.save()
     commanded.close()
     relayed.close()
     # The last replies are written by tasks that the drain has only just woken.

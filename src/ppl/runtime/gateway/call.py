@@ -5,9 +5,11 @@ import random
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 
+from ppl.errors import PplError
 from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.engine.trace import Trace
 from ppl.runtime.gateway.asgi import explained
+from ppl.runtime.gateway.recorder import Recorder
 from ppl.runtime.routes import EndpointRoute
 
 
@@ -18,6 +20,7 @@ class Call:
     endpoint: EndpointRoute | None = None
     # The name of the key that opened the endpoint.
     caller: str = ""
+    recorder: Recorder | None = None
     trace: Trace | None = None
     id: str = field(default_factory=lambda: f"{random.getrandbits(64):016x}")
 
@@ -36,7 +39,10 @@ class Call:
         It raises only PplError. Leaving the block early drops the work that has not begun. Start reading
         with no `await` since the call was made, or its deployment may have stopped in between.
         """
-        return contextlib.aclosing(self._values(body, raw_in, raw_out))
+        values = self._values(body, raw_in, raw_out)
+        if self.recorder and self.recorder.takes(body):
+            values = _recorded(values, self.recorder, body, raw_in)
+        return contextlib.aclosing(values)
 
     async def _values(self, body: bytes, raw_in: bool, raw_out: bool) -> AsyncGenerator[bytes]:
         boundary = self.deployment.boundary
@@ -51,3 +57,20 @@ class Call:
             raise (self.trace.added_to(error) if self.trace else error) from None
         finally:
             await rows.aclose()
+
+
+async def _recorded(
+    values: AsyncGenerator[bytes], recorder: Recorder, body: bytes, raw_in: bool
+) -> AsyncGenerator[bytes]:
+    """Only a call that the graph took and ran to its end is kept. A stream that was left may have no end."""
+    try:
+        async for value in values:
+            yield value
+    except PplError as error:
+        if error.code == "component_error":
+            recorder.add(body, raw_in, was_answered=False)
+        raise
+    else:
+        recorder.add(body, raw_in, was_answered=True)
+    finally:
+        await values.aclose()

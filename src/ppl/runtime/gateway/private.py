@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hmac
 import os
+import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
@@ -12,7 +13,6 @@ import msgspec
 from ppl import limits
 from ppl.progress import Channel, Progress
 from ppl.runtime import commands
-from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.engine.trace import Trace
 from ppl.runtime.gateway.asgi import explained
 from ppl.runtime.gateway.call import Call
@@ -81,15 +81,18 @@ class ControlServer:
             case commands.Health():
                 return self._registry.health()
             case commands.Invoke():
-                return await _invoke(self._registry.running(command.deployment_id), command)
+                return await _invoke(self._router.by_deployment(command.deployment_id), command)
+            case commands.SaveRecordings():
+                await self._router.recorders.save()
             case commands.Shutdown():
                 self._shut_down()
         return None
 
 
-async def _invoke(deployment: Deployment, command: commands.Invoke) -> commands.Invoked:
+async def _invoke(call: Call, command: commands.Invoke) -> commands.Invoked:
     """The control channel's adapter. It gathers a stream into one array."""
-    call = Call(deployment, trace=Trace(deployment.mask) if command.trace else None)
+    deployment, began = call.deployment, time.perf_counter()
+    call.trace = Trace(deployment.mask) if command.trace else None
     output, limit = bytearray(), limits.CALL_BODY.value
     async with call.invoke(command.body, command.raw) as values:
         async for value in values:
@@ -97,9 +100,10 @@ async def _invoke(deployment: Deployment, command: commands.Invoke) -> commands.
             if call.is_stream and len(output) > limit:
                 limits.CALL_BODY.check(len(output), "The array of the stream's values")
     type_, rows = deployment.boundary.output_type, call.trace.rows if call.trace else []
+    seconds = time.perf_counter() - began
     if call.is_stream:
-        return commands.Invoked(b"".join([b"[", output, b"]"]), f"[{type_}]", rows)
-    return commands.Invoked(bytes(output), str(type_), rows)
+        return commands.Invoked(b"".join([b"[", output, b"]"]), f"[{type_}]", rows, seconds)
+    return commands.Invoked(bytes(output), str(type_), rows, seconds)
 
 
 @contextlib.asynccontextmanager

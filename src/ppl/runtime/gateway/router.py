@@ -6,6 +6,7 @@ import time
 
 from ppl.errors import PplError
 from ppl.runtime.gateway.call import Call
+from ppl.runtime.gateway.recorder import Recorders
 from ppl.runtime.gateway.registry import Registry
 from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Routes
 
@@ -18,8 +19,9 @@ class Elsewhere(PplError):
 
 
 class Router:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, recorders: Recorders) -> None:
         self._registry = registry
+        self.recorders = recorders
         self.set_routes(Routes(), set())
         self.has_routes = False
 
@@ -30,6 +32,13 @@ class Router:
             _digest(key.secret): (endpoint, key) for endpoint in routes.endpoints for key in endpoint.keys
         }
         self._applications = {_digest(application.key): application for application in routes.applications}
+        self.recorders.follow(routes)
+
+    def by_deployment(
+        self, deployment_id: str, endpoint: EndpointRoute | None = None, caller: str = ""
+    ) -> Call:
+        recorder = self.recorders.by_deployment.get(deployment_id)
+        return Call(self._registry.running(deployment_id), endpoint, caller, recorder)
 
     def by_key(self, secret: str) -> Call:
         if found := self._keys.get(_digest(secret)):
@@ -61,7 +70,7 @@ class Router:
         deployment_id = targets[0].deployment_id
         if deployment_id in self._elsewhere and not self._registry.is_running(deployment_id):
             raise Elsewhere
-        return Call(self._registry.running(deployment_id), endpoint, caller)
+        return self.by_deployment(deployment_id, endpoint, caller)
 
 
 def nothing_here() -> PplError:
