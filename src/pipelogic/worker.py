@@ -3,8 +3,8 @@
 import sys
 
 import ppl.worker
-from ppl.worker import config, run
+from ppl.worker import Invalid, config, run
 
-__all__ = ["config", "run"]
+__all__ = ["Invalid", "config", "run"]
 
 sys.modules[__name__] = ppl.worker

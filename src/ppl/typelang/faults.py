@@ -3,6 +3,8 @@
 A compiled check stops at the first fault. This slower walk runs only after one has failed.
 """
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -20,7 +22,11 @@ _check = lru_cache(maxsize=1024)(from_json)
 
 def faults(type_: Type, value: Any) -> dict[str, str]:
     """The problem at each faulty place, such as `items[2].price`. The whole value is `body`."""
-    return {place_of(path): problem for path, problem in islice(_faults(type_, value, ()), MOST_FAULTS)}
+    return {place_of(path): problem for path, problem in located_faults(type_, value)}
+
+
+def located_faults(type_: Type, value: Any) -> list[tuple[Path, str]]:
+    return list(islice(_faults(type_, value, ()), MOST_FAULTS))
 
 
 def _faults(type_: Type, value: Any, path: Path) -> Iterator[tuple[Path, str]]:
@@ -40,32 +46,30 @@ def _faults(type_: Type, value: Any, path: Path) -> Iterator[tuple[Path, str]]:
 
 
 def _faults_inside(type_: Type, value: Any, path: Path) -> Iterator[tuple[Path, str]]:
-    match type_, value:
-        case Named(), list() | dict() if not is_array(type_):
-            inner = structure_of(type_)
-            yield from (_faults if is_maybe(type_) else _faults_inside)(inner, value, path)
-        case List(item), list():
-            yield from _faults_among(item, enumerate(value), path)
-        case Map(item), dict():
-            yield from _faults_among(item, value.items(), path)
-        case Tuple(items), list() if len(items) == len(value):
-            for index, item in enumerate(items):
-                yield from _faults(item, value[index], (*path, index))
-        case Record(fields), dict():
-            for name, part in fields:
-                if name in value:
-                    yield from _faults(part, value[name], (*path, name))
-                elif name not in type_.optional:
-                    yield (*path, name), "missing"
-            known = set(type_.names)
-            yield from (((*path, name), "unknown field") for name in value if name not in known)
-        case Union(members), list() | dict():
-            # The member that the caller most likely meant: one whose tag matches, with the fewest faults.
-            tagged = [member for member in members if _has_tag(member, value)]
-            found = [
-                list(islice(_faults_inside(each, value, path), MOST_FAULTS)) for each in tagged or members
-            ]
-            yield from min(filter(None, found), key=len, default=[])
+    if not isinstance(value, (list, dict)):
+        return
+    if isinstance(type_, Named) and not is_array(type_):
+        yield from (_faults if is_maybe(type_) else _faults_inside)(structure_of(type_), value, path)
+    elif isinstance(type_, List) and isinstance(value, list):
+        yield from _faults_among(type_.item, enumerate(value), path)
+    elif isinstance(type_, Map) and isinstance(value, dict):
+        yield from _faults_among(type_.item, value.items(), path)
+    elif isinstance(type_, Tuple) and isinstance(value, list) and len(type_.items) == len(value):
+        for index, item in enumerate(type_.items):
+            yield from _faults(item, value[index], (*path, index))
+    elif isinstance(type_, Record) and isinstance(value, dict):
+        for name, part in type_.fields:
+            if name in value:
+                yield from _faults(part, value[name], (*path, name))
+            elif name not in type_.optional:
+                yield (*path, name), "missing"
+        known = set(type_.names)
+        yield from (((*path, name), "unknown field") for name in value if name not in known)
+    elif isinstance(type_, Union):
+        # The member that the caller most likely meant: one whose tag matches, with the fewest faults.
+        likely = [member for member in type_.members if _has_tag(member, value)] or type_.members
+        found = [list(islice(_faults_inside(each, value, path), MOST_FAULTS)) for each in likely]
+        yield from min(filter(None, found), key=len, default=[])
 
 
 def _faults_among(
@@ -86,10 +90,10 @@ def _has_tag(member: Type, value: Any) -> bool:
 
 
 def _spelt(value: Any) -> str:
-    if isinstance(value, list):
+    if isinstance(value, (list, tuple)):
         return f"a list of {len(value):,}"
-    if isinstance(value, dict):
-        return "an object"
+    if isinstance(value, (dict, bytes)):
+        return "an object" if isinstance(value, dict) else "bytes"
     return _shortened(
         json.dumps(value[: _SHOWN + 1] if isinstance(value, str) else value, ensure_ascii=False)
     )

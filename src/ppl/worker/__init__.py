@@ -1,10 +1,13 @@
-"""What a component imports. This package runs in the component's environment: standard library only."""
+"""What a component imports. This package runs in the component's environment, on Python 3.9 or later."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-__all__ = ["config", "run"]
+__all__ = ["Invalid", "config", "run"]
 
 
 class Config(SimpleNamespace):
@@ -21,7 +24,32 @@ class Config(SimpleNamespace):
         return key in vars(self)
 
 
+class Invalid(ValueError):
+    """Raise it when the caller is at fault. The caller gets status 422 and the message, with no traceback.
+
+    `fields` maps each faulty part of the body to its problem.
+    """
+
+    def __init__(self, message: str, fields: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.fields = dict(fields or {})
+
+
 config = Config()
+
+# Names the file from which a worker's child processes read `config`.
+_CONFIG_VARIABLE = "PPL_WORKER_CONFIG"
+
+
+def _inherit_config() -> None:
+    from ppl.worker.codec import decode
+
+    with open(os.environ[_CONFIG_VARIABLE], "rb") as file:
+        vars(config).update(decode(file.read()))
+
+
+if os.path.exists(os.environ.get(_CONFIG_VARIABLE, "")):
+    _inherit_config()
 
 _STATELESS: Any = object()
 # Set by the worker process before the component's code runs.

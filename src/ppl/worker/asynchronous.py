@@ -1,22 +1,30 @@
 """Serves an `async def` function or generator, with one task for each call."""
 
+from __future__ import annotations
+
 import asyncio
 import inspect
-from collections.abc import Sequence
-from contextlib import aclosing
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
+from ppl.worker import event_loop
 from ppl.worker.channel import Channel
 from ppl.worker.codec import Buffer
+from ppl.worker.faults import Misuse
 from ppl.worker.frames import CALL, CREDIT, END, ERROR, ITEM, MORE, RESULT
 from ppl.worker.function import Function
 
 
-def serve(function: Function, channel: Channel) -> None:
-    loop = asyncio.new_event_loop()
-    asyncio.set_event_loop(loop)
+def attach(function: Function, channel: Channel, variables: Iterable[Any]) -> Callable[[], None]:
+    """Gives what answers calls for ever. The set-up may have left its event loop in one of `variables`."""
+    loop = event_loop.current(variables)
+    if not (run_forever := event_loop.prepare_to_run(loop)):
+        raise Misuse(
+            "called run() inside an event loop that is not asyncio's own", "Call it after the loop has ended."
+        )
     loop.add_reader(channel.descriptor, _Calls(function, channel).receive)
-    loop.run_forever()
+    return run_forever
 
 
 class _Calls:
@@ -47,10 +55,13 @@ class _Calls:
             returned = await returned
         if not function.streaming:
             return function.results(returned)
-        async with aclosing(function.values(returned)) as values:
+        values = function.values(returned)
+        try:
             async for value in values:
                 self._channel.send(ITEM, call, function.results(value))
                 await credit.acquire()
+        finally:
+            await values.aclose()
         return []
 
     def _finish(self, call: int, task: asyncio.Task[list[bytes]]) -> None:

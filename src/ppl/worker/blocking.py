@@ -1,9 +1,11 @@
 """Serves a plain function or generator: on the main thread, or on threads to take several calls at once."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import NoReturn
+from typing import NoReturn, Optional
 
 from ppl.worker.channel import Channel
 from ppl.worker.codec import Buffer
@@ -11,7 +13,7 @@ from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, ITEM, MORE, RESU
 from ppl.worker.function import Function
 
 # Gives the kind of the next frame about the running call. If told not to wait, it may give None.
-Listen = Callable[[bool], int | None]
+Listen = Callable[[bool], Optional[int]]
 
 
 def serve(function: Function, channel: Channel) -> NoReturn:

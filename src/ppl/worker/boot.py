@@ -1,13 +1,16 @@
-"""The start of a worker, already confined: take the set-up frame, then run the component's main.py."""
+"""The start of a worker, already confined: take the set-up frame, then load the component."""
+
+from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 import ppl.worker
-from ppl.worker import blocking
+from ppl.worker import blocking, event_loop
 from ppl.worker.channel import Channel, Closed
 from ppl.worker.codec import decode, encode
 from ppl.worker.faults import Misuse, report
@@ -20,34 +23,54 @@ def main() -> None:
     # The supervisor's part holds what only the node knows: where the source and the bound files lie.
     _, _, (from_gateway, from_node) = channel.receive()
     setup, place = decode(from_gateway), decode(from_node)
-    setup["source"] = place["source"]
-    vars(ppl.worker.config).update(setup["config"], **place["files"])
+    source = setup["source"] = place["source"]
+    _set_config({**setup["config"], **place["files"]})
     serving = False
 
-    def serve(process: Callable[..., Any], initial: tuple[Any, ...]) -> None:
+    def serve(process: Callable[..., Any], initial: tuple[Any, ...], variables: Iterable[Any] = ()) -> None:
         nonlocal serving
         ppl.worker._serve = None
+        event_loop.end_set_up()
         function = Function(process, initial, setup)
-        loop: Callable[[Function, Channel], None] = blocking.serve
+        answer_calls: Callable[[], None] = partial(blocking.serve, function, channel)
         if function.is_async:
-            from ppl.worker.asynchronous import serve as loop
+            from ppl.worker.asynchronous import attach
+
+            answer_calls = attach(function, channel, [*variables, *vars(sys.modules["__main__"]).values()])
         serving = True
         channel.send(READY, 0, [encode(function.is_stateful)])
-        loop(function, channel)
+        answer_calls()
 
-    ppl.worker._serve = serve
     try:
         if setup["version"] != VERSION:
             raise Misuse("is on a node with another release of ppl")
-        _run_main(os.path.join(place["source"], "src", "main.py"))
-        raise Misuse("never called run()", "The last line of src/main.py should be: run(process)")
+        event_loop.begin_set_up()
+        if setup["entry"]:
+            from ppl.worker.entry import start
+
+            process, variables = start(source, setup["entry"], setup["streaming"])
+            serve(process, (), variables)
+        else:
+            ppl.worker._serve = serve
+            _run_main(os.path.join(source, "src", "main.py"))
+            raise Misuse("never called run()", "The last line of src/main.py should be: run(process)")
     except Closed:
         raise
     except BaseException as error:
         if serving:
             raise
-        channel.send(ERROR, 0, [report(error, place["source"])])
+        channel.send(ERROR, 0, [report(error, source)])
         sys.exit(1)
+
+
+def _set_config(values: dict[str, Any]) -> None:
+    """Spawned processes get it too, from a file that stays in memory because it may hold secrets."""
+    vars(ppl.worker.config).update(values)
+    if values and hasattr(os, "memfd_create"):
+        descriptor = os.memfd_create("ppl-config")
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(encode(values))
+        os.environ[ppl.worker._CONFIG_VARIABLE] = f"/proc/{os.readlink('/proc/self')}/fd/{descriptor}"
 
 
 def _run_main(path: str) -> None:

@@ -1,5 +1,7 @@
 """The worker's end of its socket."""
 
+from __future__ import annotations
+
 import _thread
 import os
 import select

@@ -3,11 +3,13 @@
 JSON would not do, since it cannot tell bytes from text or a tuple from a list, and a union may hold both.
 """
 
+from __future__ import annotations
+
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Union
 
-Buffer = bytes | bytearray | memoryview
+Buffer = Union[bytes, bytearray, memoryview]
 
 _COUNT, _INTEGER, _REAL = struct.Struct("<Q"), struct.Struct("<q"), struct.Struct("<d")
 _CONSTANTS = {None: b"N", True: b"T", False: b"F"}
@@ -56,7 +58,7 @@ def read_count(data: Buffer, at: int) -> tuple[int, int]:
 
 
 def encoded_record(names: list[str], values: Sequence[Buffer]) -> bytes:
-    fields = (piece for name, value in zip(names, values, strict=True) for piece in (encode(name), value))
+    fields = (piece for name, value in zip(names, values) for piece in (encode(name), value))
     return b"".join([b"m", _COUNT.pack(len(names)), *fields])
 
 

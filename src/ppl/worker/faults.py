@@ -1,11 +1,15 @@
 """Failures of component code, put in the words that its author needs."""
 
+from __future__ import annotations
+
 import os
 
+from ppl.typelang.scalars import MOST_FAULTS
+from ppl.worker import Invalid
 from ppl.worker.codec import encode
 
 _PLATFORM = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_LONGEST = 16_000
+_LONGEST, _LONGEST_PROBLEM = 16_000, 1000
 
 
 class Misuse(Exception):
@@ -19,22 +23,46 @@ class Misuse(Exception):
 def report(error: BaseException, source: str) -> bytes:
     """The one part of an ERROR frame. The gateway shortens the texts further, after it has masked secrets."""
     if isinstance(error, Misuse):
-        return encode([error.code, error.summary, error.detail])
-    summary, detail = _describe(error, source + os.sep)
-    return encode(["component_error", summary[:_LONGEST], detail[-_LONGEST:]])
+        return encode([error.code, error.summary, error.detail, {}])
+    if isinstance(error, Invalid):
+        listed = list(error.fields.items())[:MOST_FAULTS]
+        fields = {str(place)[:200]: str(problem)[:_LONGEST_PROBLEM] for place, problem in listed}
+        return encode(["invalid", str(error)[:_LONGEST], "", fields])
+    summary, detail = describe_error(error, source)
+    return encode(["component_error", summary[:_LONGEST], detail[-_LONGEST:], {}])
 
 
-def _describe(error: BaseException, source: str) -> tuple[str, str]:
+def describe_error(error: BaseException, source: str) -> tuple[str, str]:
+    """'raised ...', and the traceback with only the component's own frames."""
     import traceback
 
+    prefix = source + os.sep
     described = traceback.TracebackException.from_exception(error)
     pending = [described]
     while pending:
         link = pending.pop()
-        own = [frame for frame in link.stack if frame.filename.startswith(source)]
+        own = [frame for frame in link.stack if frame.filename.startswith(prefix)]
         link.stack[:] = own or [frame for frame in link.stack if not frame.filename.startswith(_PLATFORM)]
-        pending += filter(None, (link.__cause__, link.__context__, *(link.exceptions or ())))
+        pending += filter(
+            None, (link.__cause__, link.__context__, *(getattr(link, "exceptions", None) or ()))
+        )
     name = type(error).__name__
     lines = "".join(described.format_exception_only()).splitlines()
     headline = next((line for line in lines if name in line and not line.startswith(" ")), name)
-    return f"raised {headline}".replace(source, ""), "".join(described.format()).replace(source, "").rstrip()
+    detail = "".join(described.format()).replace(prefix, "").rstrip() + _where_the_file_is(error, source)
+    return f"raised {headline}".replace(prefix, ""), detail
+
+
+def _where_the_file_is(error: BaseException, source: str) -> str:
+    """Advice for a relative path that would have worked from one of the component's folders."""
+    name = error.filename if isinstance(error, FileNotFoundError) else None
+    if not isinstance(name, (str, os.PathLike)) or os.path.isabs(name):
+        return ""
+    for folder, _, _ in os.walk(source):
+        found = os.path.normpath(os.path.join(folder, name))
+        if found.startswith(source + os.sep) and os.path.exists(found):
+            return (
+                f"\nThe file is at {os.path.relpath(found, source)}, but a worker runs in another folder. "
+                f"Name it from the module that opens it, as in: Path(__file__).parent / {os.fspath(name)!r}"
+            )
+    return ""

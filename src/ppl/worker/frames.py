@@ -1,12 +1,14 @@
 """The frames that a worker and its supervisor exchange. docs/runtime.md gives their order."""
 
+from __future__ import annotations
+
 import struct
 from collections.abc import Callable, Sequence
 
 from ppl.worker.codec import Buffer, Malformed
 from ppl.worker.slots import NO_SLOT, Slot
 
-VERSION = 1
+VERSION = 2
 
 # To the worker.
 SETUP, CALL, MORE, CANCEL = 1, 2, 3, 4

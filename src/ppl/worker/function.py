@@ -1,5 +1,7 @@
 """The component's function, with its arguments decoded and its results checked and encoded."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -67,7 +69,7 @@ class Function:
 
     def _outputs(self, value: Any) -> list[bytes]:
         count = len(self._checks)
-        if count > 1 and not (isinstance(value, tuple | list) and len(value) == count):
+        if count > 1 and not (isinstance(value, (tuple, list)) and len(value) == count):
             raise Misuse(f"has {count} outputs, so it must return a tuple of {count} values")
         parts = []
         for port, check in enumerate(self._checks):

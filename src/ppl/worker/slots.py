@@ -3,6 +3,8 @@
 A socket moves a body through fresh kernel pages, which costs more than a copy in and a copy out.
 """
 
+from __future__ import annotations
+
 import fcntl
 import mmap
 import os

@@ -12,6 +12,7 @@ from pathlib import Path
 import pipelogic
 import ppl
 from ppl import limits, sandbox
+from ppl.build import environment as environments
 from ppl.build.node import NodeState
 from ppl.errors import PplError
 from ppl.progress import Channel, Progress
@@ -137,7 +138,8 @@ class LocalDriver:
         return worker
 
     def _orders(self, plan: WorkerPlan, place: _Place, scratch: Path) -> Orders:
-        own = [*_PACKAGES, scratch, place.source, place.environment, *filter(None, place.files.values())]
+        own = [*_PACKAGES, scratch, place.source, *filter(None, place.files.values())]
+        own += environments.readable(place.environment)
         return Orders(
             command=[str(place.environment / "bin" / "python"), "-c", _BOOT],
             is_confined=sandbox.level() != "none",
@@ -206,7 +208,7 @@ def _furnish(scratch: Path, place: _Place) -> dict[str, str]:
         # Without it, Hugging Face's libraries retry for a long time before they look in the cache.
         **({} if place.has_network else {"HF_HUB_OFFLINE": "1"}),
         **({"PPL_CGROUPS": "none"} if os.environ.get("PPL_CGROUPS") == "none" else {}),
-        "PATH": f"{place.environment / 'bin'}:{variables['PATH']}",
+        **environments.variables(place.environment, place.source),
         "PYTHONPATH": str(library),
         "PYTHONUNBUFFERED": "1",
         "PYTHONUTF8": "1",

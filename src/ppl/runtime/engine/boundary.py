@@ -14,8 +14,9 @@ from ppl.runtime.engine.masking import Masker
 from ppl.runtime.engine.stage import LARGE, Row, is_laborious, read_value
 from ppl.runtime.plan import DeploymentPlan
 from ppl.typelang.catalogue import IMAGE, structure_of
+from ppl.typelang.faults import faults
 from ppl.typelang.shapes import is_binary
-from ppl.typelang.types import List, Named, Type, Var, record
+from ppl.typelang.types import List, Map, Named, Type, Var, record
 from ppl.typelang.values import ValueMismatch, from_json, from_python, to_json
 from ppl.worker.codec import encode, encoded_record
 
@@ -34,7 +35,7 @@ def _holds_many(type_: Type) -> bool:
     """Whether a large value of this type can be many small ones, which are slow to convert."""
     if isinstance(type_, Named):
         return type_ != IMAGE and _holds_many(structure_of(type_))
-    return isinstance(type_, List | Var) or any(map(_holds_many, type_.parts))
+    return isinstance(type_, List | Map | Var) or any(map(_holds_many, type_.parts))
 
 
 class Boundary:
@@ -69,10 +70,13 @@ class Boundary:
             return []
         if raw and not self.takes_raw:
             raise self._mismatch("Only Bytes and Image can be sent raw.", "Send the value as JSON.")
+        value = body if raw else _parsed(body)
         try:
-            value = self._from_raw(body) if raw else self._from_json(_parsed(body))
+            value = self._from_raw(value) if raw else self._from_json(value)
         except ValueMismatch as mismatch:
-            raise self._mismatch(str(mismatch), f"Send a value of type {self.input_type}.") from None
+            error = self._mismatch(str(mismatch), f"Send a value of type {self.input_type}.")
+            error.fields = {} if raw else faults(self.input_type, value)
+            raise error from None
         if self._input_keys is None:
             return [encode(value)]
         return [encode(value[key]) for key in self._input_keys]

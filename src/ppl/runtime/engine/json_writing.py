@@ -9,7 +9,7 @@ import msgspec
 
 from ppl.runtime.engine.stage import LARGE
 from ppl.typelang.catalogue import is_maybe, structure_of
-from ppl.typelang.types import List, Named, Record, Tuple, Type
+from ppl.typelang.types import STRING, List, Map, Named, Record, Tuple, Type
 from ppl.typelang.values import from_python, to_json
 from ppl.worker.codec import Malformed, read_count, read_next
 
@@ -38,6 +38,8 @@ def json_writer(type_: Type) -> Write:
             tag, in_pieces = "l", _list_writer(type_, lambda items: _encode(convert(check(items))))
         case Tuple():
             tag, in_pieces = "t", _tuple_writer(type_)
+        case Map():
+            tag, in_pieces = "m", _map_writer(type_)
         case Record():
             tag, in_pieces = "m", _record_writer(type_)
         case _:
@@ -84,6 +86,23 @@ def _tuple_writer(type_: Tuple) -> Write:
     return write
 
 
+def _map_writer(type_: Map) -> Write:
+    write_key, write_item = json_writer(STRING), json_writer(type_.item)
+
+    def write(data: memoryview, at: int, out: bytearray) -> int:
+        count, at = read_count(data, at)
+        out += b"{"
+        for index in range(count):
+            out += b"," if index else b""
+            at = write_key(data, at, out)
+            out += b":"
+            at = write_item(data, at, out)
+        out += b"}"
+        return at
+
+    return write
+
+
 def _record_writer(type_: Record) -> Write:
     writers = {name: json_writer(part) for name, part in type_.fields}
 
@@ -97,7 +116,7 @@ def _record_writer(type_: Record) -> Write:
                 raise Malformed("a field that the record does not have")
             out += (b"," if index else b"") + _encode(name) + b":"
             at = unwritten.pop(name)(data, at, out)
-        if unwritten:
+        if not unwritten.keys() <= type_.optional:
             raise Malformed("a record that lacks a field")
         out += b"}"
         return at

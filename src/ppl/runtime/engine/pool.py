@@ -47,6 +47,7 @@ class Pool(Stage):
         self._shared = shared
         self._setup = {
             "version": VERSION,
+            "entry": self.plan.entry,
             "config": config,
             "inputs": len(vertex.sources),
             "outputs": outputs,

@@ -19,7 +19,7 @@ from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, ITEM, MORE, READ
 
 # How long a worker has to give up a call that timed out, before it is replaced.
 _GRACE = 0.5
-_LONGEST_SUMMARY, _LONGEST_DETAIL, _LONGEST_REPORT = 300, 4000, 2**18
+_LONGEST_SUMMARY, _LONGEST_DETAIL, _LONGEST_REPORT = 300, 4000, 2**20
 
 
 class Owner(Protocol):
@@ -181,10 +181,16 @@ class Replica:
     def _reported(self, parts: Row) -> PplError:
         if len(parts) != 1 or len(parts[0]) > _LONGEST_REPORT:
             raise Malformed("an unreadable error")
-        code, *texts = msgspec.convert(decode(parts[0]), tuple[str, str, str])
-        summary, detail = (
-            self._owner.mask.shortened(text).encode(errors="replace").decode() for text in texts
+        code, summary, detail, fields = msgspec.convert(
+            decode(parts[0]), tuple[str, str, str, dict[str, str]]
         )
+        summary, detail = self._shown(summary), self._shown(detail)
+        if code == "invalid":
+            fields = {self._shown(place): self._shown(problem) for place, problem in fields.items()}
+            detail = "\n".join(f"{place}: {problem}" for place, problem in fields.items())
+            return PplError(
+                "invalid", summary[:_LONGEST_DETAIL], detail=detail[:_LONGEST_DETAIL], fields=fields
+            )
         error = self._error(
             "too_large" if code == "too_large" else "component_error",
             summary[:_LONGEST_SUMMARY],
@@ -192,6 +198,9 @@ class Replica:
         )
         self._owner.log([*error.detail.splitlines(), error.message])
         return error
+
+    def _shown(self, text: str) -> str:
+        return self._owner.mask.shortened(text).encode(errors="replace").decode()
 
     def _finish(self, job: Job, outcome: Outcome) -> None:
         del self._jobs[self._numbers.pop(job)]

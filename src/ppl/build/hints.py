@@ -1,0 +1,144 @@
+"""Learns a component's interface from the hints of PATH.py:NAME. That runs its code, so it is confined."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+import pipelogic
+import ppl
+from ppl import limits, sandbox
+from ppl.build import environment as environments
+from ppl.build.node import NodeState
+from ppl.build.process import run_logged
+from ppl.errors import PplError
+from ppl.formats.model import FILE_TYPES, FileSlot, Parameter
+from ppl.formats.text import encoding_fault
+from ppl.progress import Progress, silent
+from ppl.typelang.parse import parse_type
+from ppl.typelang.values import ValueMismatch, from_json
+
+_PACKAGES = [Path(package.__path__[0]) for package in (ppl, pipelogic)]
+_DESCRIBE = "import sys; del sys.path[0]; from ppl.worker.hints.describe import main; main()"
+_PAGE = "ppl docs get reference/hints"
+
+
+class Interface(Struct, kw_only=True):
+    """The part of a manifest that hints give, under the manifest's own names."""
+
+    input_types: list[str]
+    output_types: list[str]
+    parameters: dict[str, Parameter]
+    files: dict[str, FileSlot]
+    streaming: bool
+    description: str
+    warnings: list[str]
+
+
+class _Answer(Struct, kw_only=True):
+    """What `ppl.worker.hints.describe` writes. The project's code ran beside it, so it is checked."""
+
+    input_type: str = ""
+    output_type: str = ""
+    parameters: dict[str, Parameter] = {}
+    # Whether each slot is optional.
+    files: dict[str, bool] = {}
+    streaming: bool = False
+    description: str = ""
+    # Each has a place, FILE:LINE, and a text.
+    warnings: list[tuple[str, str]] = []
+    problems: list[tuple[str, str]] = []
+    detail: str = ""
+
+
+def read_hints(
+    source: Path,
+    environment: Path,
+    entry: str,
+    node: NodeState,
+    progress: Progress = silent,
+    variables: Mapping[str, str] | None = None,
+) -> Interface:
+    """`source` is the unpacked project, and `entry` is PATH.py:NAME inside it.
+
+    `variables` are added to the environment variables of the import.
+    """
+    progress("step", "Reading the type hints")
+    ask = partial(_ask, source, environment, entry, node, variables or {})
+    # An outline of the module is quick. Only the whole module can show that a fault is real.
+    if (answer := ask("outline", silent)).problems:
+        answer = ask("whole", progress)
+    if answer.problems:
+        fields: dict[str, str] = {}
+        for place, text in answer.problems:
+            fields[place] = f"{fields[place]}; {text}" if place in fields else text
+        detail = "\n".join([*(f"{place}: {text}" for place, text in fields.items()), answer.detail]).strip()
+        raise PplError(
+            "build_failed", f"{entry} cannot be served.", detail=detail, suggestion=_PAGE, fields=fields
+        )
+    return Interface(
+        input_types=[str(parse_type(answer.input_type))],
+        output_types=[str(parse_type(answer.output_type))],
+        parameters={name: _checked(name, parameter) for name, parameter in answer.parameters.items()},
+        files={
+            name: FileSlot(file_types=list(FILE_TYPES), config_key=name, is_optional=is_optional)
+            for name, is_optional in answer.files.items()
+        },
+        streaming=answer.streaming,
+        # A database cannot hold the NUL character in text.
+        description=answer.description.replace("\0", "\ufffd"),
+        warnings=[f"{place}: {text}." for place, text in answer.warnings],
+    )
+
+
+def _ask(
+    source: Path,
+    environment: Path,
+    entry: str,
+    node: NodeState,
+    variables: Mapping[str, str],
+    extent: Literal["outline", "whole"],
+    progress: Progress,
+) -> _Answer:
+    path = entry.rpartition(":")[0]
+    if (source / path).is_file() and (fault := encoding_fault((source / path).read_bytes())):
+        return _Answer(problems=[(path, fault)])
+    with node.temporary() as scratch:
+        # Links, because the folder that holds these packages also holds the server's own dependencies.
+        (library := scratch / "lib").mkdir()
+        for package in _PACKAGES:
+            (library / package.name).symlink_to(package)
+        (work := scratch / "work").mkdir()
+        file = work / "answer.json"
+        command = sandbox.confined(
+            [environment / "bin/python", "-B", "-c", _DESCRIBE, source, entry, file, extent],
+            read=[*_PACKAGES, library, source, *environments.readable(environment)],
+            write=[work],
+            hidden=[node.root],
+        )
+        own = sandbox.environment(scratch=work, cache=work) | environments.variables(environment, source)
+        own |= {"PYTHONPATH": str(library), "PYTHONUTF8": "1", "PPL_CACHE_DIR": str(work)}
+        # The process that sets up the sandbox is not confined, so it must not get the project's variables.
+        (work / "variables.json").write_bytes(msgspec.json.encode(variables))
+        ended = run_logged(command, work, own, progress)
+        # A link could lead to a file that only the server may read.
+        if file.is_file() and not file.is_symlink():
+            limits.MANIFEST.check(file.stat().st_size, f"The description of {entry}")
+            with suppress(msgspec.DecodeError):
+                return msgspec.json.decode(file.read_bytes(), type=_Answer)
+    problem = f"importing it ended the process, with status {ended.returncode}"
+    return _Answer(problems=[(path, problem)], detail=ended.stdout)
+
+
+def _checked(name: str, parameter: Parameter) -> Parameter:
+    type_ = parse_type(parameter.type)
+    try:
+        if not parameter.required:
+            from_json(type_)(parameter.default)
+    except ValueMismatch as mismatch:
+        raise PplError("build_failed", f"The default of {name} is wrong: {mismatch}.") from None
+    return parameter

@@ -1,0 +1,75 @@
+"""Cuts a module down to what one function's or class's hints need.
+
+A module's top level often imports large libraries and loads a model. Running that in the build as well would
+double the time of a deploy, and the build has neither the worker's secrets nor its GPU.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+# A change to these can decide what an import finds.
+_ALWAYS_NEEDED = {"sys", "os", "*", "annotations"}
+
+
+def outline(module: ast.Module, name: str) -> tuple[ast.Module, set[str]]:
+    """The statements that `name` may depend on, and the packages that the others would have imported."""
+    needed = {name, *_ALWAYS_NEEDED}
+    left = {each: _subjects(each) for each in module.body if not _is_main_block(each)}
+    kept = []
+    while found := [each for each, subjects in left.items() if subjects is None or subjects & needed]:
+        for statement in found:
+            del left[statement]
+            kept.append(statement)
+            is_called = isinstance(statement, _FUNCTIONS) and statement.name != name
+            needed.update(_names_used(statement, with_bodies=is_called))
+    kept.sort(key=lambda statement: (statement.lineno, statement.col_offset))
+    return ast.Module(kept, []), {package for each in left for package in _packages(each)}
+
+
+def _is_main_block(statement: ast.stmt) -> bool:
+    is_plain_if = isinstance(statement, ast.If) and not statement.orelse
+    return is_plain_if and ast.unparse(statement).startswith("if __name__ == '__main__':")
+
+
+def _subjects(statement: ast.stmt) -> set[str] | None:
+    """The names that a statement defines or changes. None if that cannot be told, so that it has to run."""
+    if isinstance(statement, (*_FUNCTIONS, ast.ClassDef)):
+        return {statement.name}
+    if isinstance(statement, (ast.Import, ast.ImportFrom)):
+        return {alias.asname or alias.name.partition(".")[0] for alias in statement.names}
+    if isinstance(statement, (ast.Assign, ast.AnnAssign, ast.AugAssign)):
+        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        return {name for target in targets for name in _names_used(target)}
+    if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
+        if isinstance(call.func, ast.Attribute):
+            return set(_names_used(call.func))
+        if ast.unparse(call.func) == "print":
+            return set()
+    return None
+
+
+def _names_used(node: ast.AST, with_bodies: bool = False, in_hint: bool = False) -> Iterator[str]:
+    if isinstance(node, ast.Name):
+        yield node.id
+    if in_hint and isinstance(node, ast.Constant) and isinstance(node.value, str):
+        yield from re.findall(r"\w+", node.value)
+    for field, value in ast.iter_fields(node):
+        if field == "body" and isinstance(node, _FUNCTIONS) and not with_bodies:
+            continue
+        for child in value if isinstance(value, list) else [value]:
+            if isinstance(child, ast.AST):
+                yield from _names_used(
+                    child, with_bodies, in_hint or field in ("annotation", "returns", "slice")
+                )
+
+
+def _packages(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, ast.Import):
+        return [alias.name.partition(".")[0] for alias in statement.names]
+    if isinstance(statement, ast.ImportFrom) and statement.module and not statement.level:
+        return [statement.module.partition(".")[0]]
+    return []

@@ -1,0 +1,132 @@
+"""What a function or a class takes and gives, as a component."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections import abc
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Optional, get_args, get_origin
+
+from ppl.typelang.types import Type
+from ppl.worker.hints import models
+from ppl.worker.hints.annotations import LENIENTLY
+from ppl.worker.hints.forms import Form
+from ppl.worker.hints.reader import Findings, Reader
+from ppl.worker.hints.records import Field, record_form
+
+NOTHING = inspect.Parameter.empty
+
+_ASYNC_STREAMS = (abc.AsyncIterator, abc.AsyncGenerator, abc.AsyncIterable)
+_STREAMS = (abc.Iterator, abc.Generator, abc.Iterable, *_ASYNC_STREAMS)
+
+
+class Argument(NamedTuple):
+    name: str
+    # Both are NOTHING where the code states none.
+    hint: Any
+    default: Any
+    is_positional: bool
+    reader: Reader
+
+    def form(self) -> Form:
+        if self.hint is NOTHING:
+            return self.reader.anything(f"{self.name} has no type hint, so it takes any value")
+        return self.reader.form(self.hint)
+
+
+class Signature:
+    def __init__(self, target: Any) -> None:
+        """`target` is a function, another callable object, or a class whose instances are callable."""
+        self.findings = Findings()
+        is_class = isinstance(target, type)
+        answering = target.__call__ if is_class else target
+        self.function = _underlying(answering)
+        signature = inspect.signature(answering, **LENIENTLY)
+        parameters = list(signature.parameters.values())
+        if is_class and inspect.isfunction(inspect.getattr_static(target, "__call__")):
+            del parameters[0]
+        self.arguments = self._arguments(self.function, parameters)
+        if not self.arguments and any(each.kind is each.VAR_POSITIONAL for each in parameters):
+            reader = Reader(True, self.findings).at(self.function, "")
+            self.arguments = [Argument("*args", NOTHING, NOTHING, True, reader)]
+        self.settings = self._settings(target) if is_class else []
+
+        self._body = self._body_form()
+        reader = Reader(False, self.findings).at(self.function, "return")
+        hint = reader.resolve(signature.return_annotation)
+        kind = get_origin(hint) or hint
+        bodies = (answering, self.function)
+        yields_async = any(map(inspect.isasyncgenfunction, bodies)) or kind in _ASYNC_STREAMS
+        self.is_async = yields_async or any(map(inspect.iscoroutinefunction, bodies))
+        # A decorator may gather what a generator yields, so a hint has the last word.
+        yields = yields_async or any(map(inspect.isgeneratorfunction, bodies))
+        self.streams = kind in _STREAMS or (yields and (hint in (NOTHING, Any) or answering is self.function))
+        if kind in _STREAMS:
+            hint = next(iter(get_args(hint)), Any)
+        warning = "the result has no type hint, so it may be any value"
+        self.result = reader.anything(warning) if hint is NOTHING else reader.form(hint)
+
+    @property
+    def input_type(self) -> Type:
+        return self._body.type
+
+    def bind(self, body: Any) -> tuple[list[Any], dict[str, Any]]:
+        """The arguments of the call that a checked body asks for. Raises Refusal."""
+        loaded = self._body.convert(body)
+        return spread(
+            self.arguments, {self.arguments[0].name: loaded} if len(self.arguments) == 1 else loaded
+        )
+
+    def _body_form(self) -> Form:
+        forms = [argument.form() for argument in self.arguments]
+        if len(forms) == 1:
+            return forms[0]
+        fields = [
+            Field(each.name, each.name, each.hint, each.default is not NOTHING) for each in self.arguments
+        ]
+        return record_form(dict, fields, forms, incoming=True)
+
+    def _settings(self, kind: type) -> list[Argument]:
+        constructor = _underlying(kind.__init__)  # type: ignore[misc]
+        # A dataclass's or a model's hints are in the class, and not in a function that anybody wrote.
+        is_generated = hasattr(kind, "__dataclass_fields__") or models.is_model(kind)
+        parameters = inspect.signature(kind if is_generated else constructor, **LENIENTLY).parameters
+        return self._arguments(
+            kind if is_generated else constructor, list(parameters.values())[not is_generated :]
+        )
+
+    def _arguments(self, owner: Any, parameters: list[inspect.Parameter]) -> list[Argument]:
+        arguments = []
+        for each in parameters:
+            if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+                continue
+            reader = Reader(True, self.findings).at(owner, each.name)
+            hint, default = reader.resolve(each.annotation), each.default
+            if models.is_field(default):
+                hint = hint if hint is NOTHING else models.with_field(hint, default)
+                default = NOTHING if default.is_required() else default.get_default(call_default_factory=True)
+            if default is None and hint is not NOTHING and not isinstance(hint, str):
+                hint = Optional[hint]
+            arguments.append(Argument(each.name, hint, default, each.kind is each.POSITIONAL_ONLY, reader))
+        return arguments
+
+
+def spread(arguments: list[Argument], values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The values, or else the defaults, as positional and keyword arguments."""
+    positional, named = [], {}
+    for argument in arguments:
+        value = values.get(argument.name, argument.default)
+        if argument.is_positional:
+            positional.append(value)
+        elif value is not NOTHING:
+            named[argument.name] = value
+    return positional, named
+
+
+def _underlying(function: Any) -> Any:
+    """The function that somebody wrote, behind decorators, partials and callable objects."""
+    function = inspect.unwrap(function)
+    if isinstance(function, functools.partial):
+        return _underlying(function.func)
+    return function if inspect.isroutine(function) else inspect.unwrap(type(function).__call__)
