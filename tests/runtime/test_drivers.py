@@ -85,6 +85,16 @@ def home(tmp_path):
 
 
 @pytest.fixture
+def set_on_node(monkeypatch, ray_address):
+    def set_variable(name, value):
+        if ray_address and value != "any":
+            pytest.skip("Ray's nodes have variables of their own")
+        monkeypatch.setenv(name, value)
+
+    return set_variable
+
+
+@pytest.fixture
 def drive(home, ray_address):
     """Run `scenario` against a worker that runs `code` and is ready."""
 
@@ -194,8 +204,8 @@ def test_a_flood_of_output_is_cut_and_its_end_is_kept(drive):
 
 
 @pytest.mark.parametrize("cgroups", ["any", "none"])
-def test_a_worker_is_ended_when_it_and_its_children_pass_their_memory(drive, monkeypatch, cgroups):
-    monkeypatch.setenv("PPL_CGROUPS", cgroups)
+def test_a_worker_is_ended_when_it_and_its_children_pass_their_memory(drive, set_on_node, cgroups):
+    set_on_node("PPL_CGROUPS", cgroups)
     child = (
         "subprocess.Popen([sys.executable, '-c', 'import time; held = b\"x\" * (30 << 20); time.sleep(60)'])"
     )
@@ -234,8 +244,8 @@ def test_a_cache_past_its_limit_ends_the_worker_and_is_emptied(drive):
 
 
 @pytest.mark.parametrize("confinement", ["any", "none"])
-def test_a_crashed_worker_leaves_no_segment(drive, monkeypatch, confinement):
-    monkeypatch.setenv("PPL_SANDBOX", confinement)
+def test_a_crashed_worker_leaves_no_segment(drive, set_on_node, confinement):
+    set_on_node("PPL_SANDBOX", confinement)
     name = f"ppl-test-{os.getpid()}"
 
     async def scenario(probe):
