@@ -33,7 +33,7 @@ def store(home, files):
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, name).write_text(content, encoding="utf-8")
+            Path(folder, name).write_bytes(content if isinstance(content, bytes) else content.encode())
         packed = io.BytesIO()
         digest = pack(Path(folder), packed, limits.PACKAGE, ignore=False)
     home.blobs.mkdir(parents=True, exist_ok=True)

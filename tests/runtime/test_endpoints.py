@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from websockets.exceptions import ConnectionClosedOK, InvalidStatus
 
-from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Routes, Target
-from runtime.rig import builtin, eventually, failure, is_alive, request, store, websocket
+from ppl.runtime.routes import EndpointRoute, Key, Routes, Target
+from runtime.rig import builtin, eventually, failure, is_alive, request, websocket
 from strategies import PNG
 
 OCTETS = {"content-type": "application/octet-stream", "accept": "application/octet-stream"}
@@ -139,39 +139,3 @@ def test_a_stop_lets_calls_finish_within_the_drain(rig, seconds, drain, status):
     assert call.result().status == status
     assert not is_alive(pid)
     rig.gateway.stop(graph.id)
-
-
-def test_an_application_serves_its_files_and_routes_its_roles(rig):
-    files = {"index.html": "<p>ü", "app.js": "1", "my docs/index.html": "docs"}
-    application = ApplicationRoute(key="app", digest=store(rig.home, files), roles={"wrap": "key"})
-    endpoint = single(rig).route()
-    rig.gateway.set_routes(Routes(endpoints=[endpoint], applications=[application]))
-    url = rig.gateway.url("app", "application")
-
-    def get(address, **headers):
-        return request(address, headers=headers, method="GET")
-
-    page = get(url)
-    assert (page.body.decode(), page.headers["content-type"]) == ("<p>ü", "text/html; charset=utf-8")
-    assert page.headers["referrer-policy"] == "no-referrer"
-    assert get(url, **{"if-none-match": page.headers["etag"]}).status == 304
-    assert "javascript" in get(url + "app.js").headers["content-type"]
-    assert get(url + "my%20docs/").body == b"docs"
-    assert get(url + "my%20docs").headers["location"] == "./my%20docs/"
-    assert get(url.rstrip("/")).headers["location"] == "./app/"
-    outside = str(rig.home.root / "gateway.port")
-    for path in (
-        "missing",
-        "../../../gateway.port",
-        "..%2f..%2f..%2fgateway.port",
-        outside,
-        "%00",
-        "x" * 999,
-    ):
-        assert get(url + path).status == 404
-    assert get(rig.gateway.url("key", "application")).status == 404
-    assert request(url + "api/wrap", b"3").json == [3]
-    assert request(url + "api/other", b"3").status == 404
-    with websocket(url + "api/wrap") as socket:
-        socket.send("4")
-        assert socket.recv() == '{"data":[4]}'

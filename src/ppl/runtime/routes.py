@@ -38,6 +38,8 @@ class ApplicationRoute(Struct, kw_only=True):
     key: str
     # The packed folder of static files.
     digest: str
+    # Those of the last releases, newest first. A tab from before a deploy still loads their assets.
+    earlier: list[str] = []
     # The endpoint id behind each `api/ROLE`.
     roles: dict[str, str]
 

@@ -1,5 +1,6 @@
 """The few ASGI moves that the gateway makes. It has no web framework, for the sake of speed and memory."""
 
+import html
 import logging
 import secrets
 from collections.abc import Awaitable, Callable, Iterable
@@ -15,6 +16,10 @@ Send = Callable[[Message], Awaitable[None]]
 Headers = Iterable[tuple[bytes, bytes]]
 
 JSON = b"application/json"
+_ERROR_PAGE = (
+    '<!doctype html><meta name="viewport" content="width=device-width"><title>{0}</title>'
+    '<body style="font-family: system-ui; margin: 4rem auto; max-width: 36rem"><h1>{0}</h1><p>{1}</p>'
+)
 
 
 async def respond(send: Send, status: int, media_type: bytes, body: bytes, headers: Headers = ()) -> None:
@@ -24,12 +29,16 @@ async def respond(send: Send, status: int, media_type: bytes, body: bytes, heade
 
 
 async def refuse(scope: Message, send: Send, error: PplError) -> None:
-    """Answer a request, or the handshake of a WebSocket, with the error envelope."""
+    """Answer a request, or the handshake of a WebSocket, with the error envelope. A browser gets a page."""
 
     async def deny(message: Message) -> None:
         await send({**message, "type": f"websocket.{message['type']}"})
 
     headers = [(b"retry-after", b"1")] if error.code in ("overloaded", "unavailable") else []
+    if scope.get("method") == "GET" and b"text/html" in dict(scope["headers"]).get(b"accept", b""):
+        page = _ERROR_PAGE.format(html.escape(error.message), html.escape(error.detail)).encode()
+        await respond(send, error.status_code, b"text/html; charset=utf-8", page, headers)
+        return
     body = msgspec.json.encode(error.envelope())
     await respond(send if scope["type"] == "http" else deny, error.status_code, JSON, body, headers)
 

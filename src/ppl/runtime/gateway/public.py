@@ -1,17 +1,21 @@
 """The public port: which path leads where."""
 
+import re
 from collections.abc import Callable
 from functools import partial
+from urllib.parse import quote
 
 from ppl.build.node import NodeState
 from ppl.errors import PplError
 from ppl.runtime.gateway.adapters import Request, adapters_at
-from ppl.runtime.gateway.applications import serve_file
-from ppl.runtime.gateway.asgi import Message, Receive, Send, explained, refuse
+from ppl.runtime.gateway.asgi import Message, Receive, Send, explained, refuse, respond
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.relay import Relay
 from ppl.runtime.gateway.router import Elsewhere, Router, nothing_here
 from ppl.runtime.reports import Lane
+from ppl.runtime.routes import ApplicationRoute
+
+_APPLICATION_URL = re.compile(rb"https?://[^/]+/a/([\w-]+)/")
 
 
 class PublicApp:
@@ -41,15 +45,16 @@ class PublicApp:
                 new_call = partial(self._router.by_key, key.strip() if scheme.lower() == "bearer" else "")
             case ["e", key, *rest]:
                 path, new_call = "".join(rest), partial(self._router.by_key, key)
-            case ["a", key, path] if path.startswith("api/") and method not in ("GET", "HEAD"):
-                path, new_call = "", partial(self._router.by_role, key, path.removeprefix("api/"))
-            case ["a", key, *rest] if method in ("GET", "HEAD"):
+            case ["a", key, *rest]:
                 application = self._router.application(key)
-                if self._lane == "production" and not self._router.runs_any_of(application):
-                    return await self._pass_on(scope, receive, send)
-                return await serve_file(self._node, application, rest[0] if rest else None, headers, send)
+                role, path = _role_in(application, "".join(rest))
+                if method in ("GET", "HEAD") and not (path and adapters_at(path)):
+                    return await self._serve_file(
+                        application, rest[0] if rest else None, scope, receive, send
+                    )
+                new_call = partial(self._router.by_role, key, role)
             case _:
-                raise nothing_here()
+                return await self._redirect_to_referrer(scope, headers, send)
         try:
             new_call()
         except Elsewhere:
@@ -64,8 +69,36 @@ class PublicApp:
             suggestion="ppl docs get concepts/endpoints",
         )
 
+    async def _serve_file(
+        self, application: ApplicationRoute, path: str | None, scope: Message, receive: Receive, send: Send
+    ) -> None:
+        if self._lane == "production" and not self._router.runs_any_of(application):
+            return await self._pass_on(scope, receive, send)
+        # A gateway with no application is spared the memory of a web framework.
+        from ppl.runtime.gateway.applications.serving import serve_file
+
+        return await serve_file(self._node, application, path, scope, receive, send)
+
+    async def _redirect_to_referrer(self, scope: Message, headers: dict[bytes, bytes], send: Send) -> None:
+        """An application that was built for the root of a host asks for /assets/a.css or /api/ROLE."""
+        referrer = _APPLICATION_URL.match(headers.get(b"referer", b""))
+        if not referrer or scope["type"] != "http":
+            raise nothing_here()
+        key, query = self._router.application(referrer[1].decode()).key, scope["query_string"]
+        location = quote(f"/a/{key}{scope['path']}").encode() + (query and b"?" + query)
+        await respond(send, 307, b"text/plain", b"", [(b"location", location)])
+
     async def _pass_on(self, scope: Message, receive: Receive, send: Send) -> None:
         # While a deployment moves, each process may for a moment believe that the other has it.
         if "is_relayed" in scope:
             raise Elsewhere
         await self._relay.forward(scope, receive, send)
+
+
+def _role_in(application: ApplicationRoute, path: str) -> tuple[str, str]:
+    """The role and what follows it. A page at any depth calls api/ROLE, so that may stand anywhere."""
+    parts = path.split("/")
+    for index in range(1, len(parts)):
+        if parts[index - 1] == "api" and parts[index] in application.roles:
+            return parts[index], "/".join(parts[index + 1 :])
+    return "", ""

@@ -9,7 +9,9 @@ from ppl.runtime.reports import Lane
 from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Routes, Target
 from ppl.services.common.runtimes import LOCAL_RUNTIME
 from ppl.store.applications import Application, Release
-from ppl.store.deployments import LIVE, Deployment, Runtime
+from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
+
+_RELEASES_KEPT = 3
 
 
 def current_routes(db: Session) -> Routes:
@@ -28,10 +30,22 @@ def current_routes(db: Session) -> Routes:
     ]
     served = select(Application.key, Release).join(Release).where(Release.number == Application.release)
     applications = [
-        ApplicationRoute(key=key, digest=release.digest, roles=release.roles)
+        ApplicationRoute(key=key, digest=release.digest, earlier=_earlier(db, release), roles=release.roles)
         for key, release in db.execute(served.where(Application.trashed_at.is_(None)))
     ]
     return Routes(endpoints=endpoints, applications=applications)
+
+
+def _earlier(db: Session, served: Release) -> list[str]:
+    """An agent may have made a release that reached nothing protected, so production uses none such."""
+    others = (
+        select(Release).filter_by(application_id=served.application_id).where(Release.number != served.number)
+    )
+    releases = db.scalars(others.order_by(Release.number.desc()).limit(_RELEASES_KEPT)).all()
+    protected = set(db.scalars(select(Endpoint.id).join(Endpoint.runtime).where(Runtime.protected)))
+    if protected.intersection(served.roles.values()):
+        releases = [each for each in releases if protected.intersection(each.roles.values())]
+    return [each.digest for each in releases]
 
 
 def current_policies(db: Session) -> dict[str, Policy]:
