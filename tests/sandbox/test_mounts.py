@@ -52,3 +52,22 @@ def test_a_resolv_conf_that_is_replaced_stays_readable(tmp_path):
             assert seen(text) == f"{text} None\n"
         (etc / "resolv.conf").write_text("in-place")
         assert seen("in-place") == "in-place None\n"
+
+
+@pytest.mark.skipif(sandbox.level() == "none", reason="The kernel lacks Landlock.")
+def test_beside_a_gpu_a_child_can_name_its_threads_and_the_kernels_settings_stay_shut(tmp_path):
+    code = """if True:
+        import os, sys
+        from ppl import sandbox
+        from ppl.sandbox import landlock, mounts
+
+        if mounts.enter(sys.argv[1], []) and mounts._mount("tmpfs", "/dev", "tmpfs", 0):
+            open("/dev/nvidiactl", "w").close()
+            landlock.confine(sandbox.system_paths(), [])
+            settings = ["/proc/sys/vm/swappiness", "/proc/sysrq-trigger", "/proc/irq/default_smp_affinity"]
+            print(os.system("echo cuda > /proc/self/comm"), any(os.access(each, os.W_OK) for each in settings))
+    """
+    said = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True)
+    if not said:
+        pytest.skip("This machine allows no mount namespace.")
+    assert said == "0 False\n"

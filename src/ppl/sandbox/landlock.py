@@ -46,13 +46,22 @@ def confine(read: list[str], write: list[str]) -> None:
             _allow(ruleset, path, _READ)
         for path in write + devices:
             _allow(ruleset, path, handled & ~_MAKE_DEVICES)
-        # CUDA names its threads through /proc. Root could change kernel settings there, so it gets less.
-        _allow(ruleset, "/proc" if os.geteuid() else "/proc/self", handled & (_WRITE_FILE | _TRUNCATE))
+        _allow(ruleset, _writable_proc(), handled & (_WRITE_FILE | _TRUNCATE))
         _checked(_libc.prctl(_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0))))
         _checked(_syscall(_RESTRICT_SELF, ruleset, 0))
     finally:
         os.close(ruleset)
     _drop_capabilities()
+
+
+def _writable_proc() -> str:
+    """CUDA does not start unless it can name its threads through /proc, and /proc/self covers no child.
+
+    Root could change the kernel's settings there, so it gets all of /proc only where those are read-only.
+    """
+    if os.geteuid() or (os.path.exists("/dev/nvidiactl") and os.statvfs("/proc/sys").f_flag & os.ST_RDONLY):
+        return "/proc"
+    return "/proc/self"
 
 
 def _allow(ruleset: int, path: str, rights: int) -> None:

@@ -16,7 +16,8 @@ _REPLACEABLE = ("resolv.conf", "hosts", "nsswitch.conf", "ld.so.cache", "passwd"
 _FOLLOWING_SECONDS = 0.5
 
 _NEW_MOUNTS, _NEW_IPC, _NEW_USERS = 0x20000, 0x8000000, 0x10000000
-_NO_SETUID, _NO_DEVICES, _BIND, _RECURSIVE, _SLAVE = 2, 4, 0x1000, 0x4000, 0x80000
+_READ_ONLY, _NO_SETUID, _NO_DEVICES, _REMOUNT = 1, 2, 4, 32
+_BIND, _RECURSIVE, _SLAVE = 0x1000, 0x4000, 0x80000
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -70,8 +71,21 @@ def enter(scratch: str, needed: list[str]) -> View | None:
     # Opened first, so that it shows the machine's files and not what is later mounted over them.
     machine_etc = os.open("/etc", os.O_PATH)
     if (os.geteuid() == 0 or _works_in_a_child()) and _separate():
+        if os.geteuid() == 0:
+            _lock_kernel_settings()
         return View(machine_etc, scratch)
     return None
+
+
+def _lock_kernel_settings() -> None:
+    """As a container does. /proc/sys comes last, so its being read-only shows that all the others are."""
+    names = sorted((name for name in os.listdir("/proc") if not name.isdigit()), key="sys".__eq__)
+    for path in (f"/proc/{name}" for name in names):
+        is_open = not os.path.islink(path) and (os.path.isdir(path) or os.stat(path).st_mode & 0o222)
+        if is_open and not (
+            _mount(path, path, "", _BIND) and _mount("", path, "", _BIND | _REMOUNT | _READ_ONLY)
+        ):
+            return
 
 
 def _works_in_a_child() -> bool:

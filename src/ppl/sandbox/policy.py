@@ -26,7 +26,7 @@ _ETC = """
     apache2/mime.types httpd/conf/mime.types httpd/mime.types
     gitattributes gitconfig java java-* .java jvm pki/java chromium chromium.d chromium-browser opt/chrome
     ImageMagick-* ghostscript papersize texmf libreoffice perl python3* R matplotlibrc timidity
-    egl glvnd drirc openmpi machine-id inputrc shells
+    egl glvnd nvidia drirc openmpi machine-id inputrc shells
 """
 _RESOLVER_FOLDERS = ("/run/systemd/resolve", "/run/resolvconf", "/run/connman")
 # Not the whole prefix, which may be ~/.local.
