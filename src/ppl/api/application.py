@@ -34,9 +34,16 @@ class Need(Result, kw_only=True):
     live: bool
 
 
+class ReleaseRow(Result, kw_only=True):
+    number: int
+    created_at: datetime
+
+
 class Application(ApplicationRow, kw_only=True):
     description: str
     needs: dict[str, Need]
+    # The newest ten, oldest first.
+    releases: list[ReleaseRow]
     # Left out before the first deploy, and where it leads to something that the caller may not call.
     url: str | UnsetType = UNSET
 
@@ -122,7 +129,7 @@ LIST = listing(
     outcome="No applications yet.",
     then="ppl docs get flows/application",
 )
-GET = getter("application", Get, Application, "Show an application's URL and backends.", "search")
+GET = getter("application", Get, Application, "Show an application's URL, backends and releases.", "search")
 UPDATE = _change("update", Update, Application, "Rename or describe an application.", "search --name finder")
 DELETE = _change(
     "delete", Delete, Trashed, "Stop serving an application and move it to the trash.", "search --yes"

@@ -39,6 +39,9 @@ def create(ctx: Context, request: api.Create) -> api.Application:
 def deploy(ctx: Context, request: api.Deploy) -> Callable[[], api.Application]:
     upload = ctx.upload(request.package)
     described = _read_folder(ctx, upload)
+    if not request.application:
+        with ctx.reading():
+            _warn_of_renamed(ctx, described.name)
 
     def release() -> api.Application:
         if request.application:
@@ -66,6 +69,13 @@ def deploy(ctx: Context, request: api.Deploy) -> Callable[[], api.Application]:
             roles={role: endpoint.id for role, endpoint in needed.items()},
             created_at=time.time(),
         )
+        later = (
+            select(Release)
+            .filter_by(application_id=application.id)
+            .where(Release.number > (application.release or 0))
+        )
+        for left_behind in ctx.db.scalars(later):
+            left_behind.rolled_back_from = True
         ctx.db.add(added)
         ctx.keep(upload)
         application.description = described.description or application.description
@@ -82,7 +92,7 @@ def rollback(ctx: Context, request: api.Rollback) -> api.Application:
     target = rollback_target(ctx, application, request.to)
     action = f"roll the application {application.name} back to release {target.number}"
     ctx.authorize(*effects_of(ctx, application, action, routed(ctx, target).values()))
-    current_release(ctx, application).rolled_back_from = True
+    target.rolled_back_from = False
     serve(ctx, application, target)
     return _whole(ctx, application)
 
@@ -239,6 +249,22 @@ def _read_folder(ctx: Context, upload: Upload) -> ApplicationFile:
     return parse_application(content)
 
 
+def _warn_of_renamed(ctx: Context, name: str) -> None:
+    team_id = lookup.working_team(ctx)
+    if lookup.named_in_team(ctx, Application, name, team_id):
+        return
+    served = select(Application, Release.digest).join(Release).where(Release.number == Application.release)
+    for other, digest in ctx.db.execute(
+        served.where(Application.team_id == team_id, Application.trashed_at.is_(None))
+    ):
+        content = archive.read_member(ctx.workspace.blobs.path(digest), FILE)
+        if content and parse_application(content).name == name:
+            ctx.warn(
+                f"This makes a second application: {other.name} was deployed from a folder with this name."
+                f" To update that one, change the name in {FILE}, or add --application {other.id}."
+            )
+
+
 def _add(ctx: Context, name: str, display_name: str | None, description: str) -> Application:
     application = Application(
         name=name,
@@ -273,7 +299,18 @@ def _whole(ctx: Context, application: Application) -> api.Application:
         )
         for role, each in reached.items()
     }
-    whole = extended(_row(application), api.Application, description=application.description, needs=needs)
+    newest = select(Release).filter_by(application_id=application.id).order_by(Release.number.desc())
+    releases = [
+        api.ReleaseRow(number=each.number, created_at=moment(each.created_at))
+        for each in reversed(ctx.db.scalars(newest.limit(10)).all())
+    ]
+    whole = extended(
+        _row(application),
+        api.Application,
+        description=application.description,
+        needs=needs,
+        releases=releases,
+    )
     if application.release and all(endpoints.may_reach(ctx, each) for each in reached.values()):
         whole.url = ctx.workspace.gateway.url(application.key, "application")
     return whole

@@ -27,5 +27,6 @@ class Release(Table):
     digest: Mapped[str]
     # Endpoint ids by role.
     roles: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]))
+    # A rollback had left it behind when a later one was deployed, so no plain rollback returns to it.
     rolled_back_from: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[float]
