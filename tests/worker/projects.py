@@ -23,7 +23,7 @@ class Projects:
         source, environment = self._node.source(digest), self._node.environment(digest, lock)
         return read_hints(source, environment, entry, self._node, **options)
 
-    def serve(self, files, entry="app.py:f", config=None, lock="", **options):
+    def serve(self, files, entry="app.py:f", config=None, lock="", port="input", **options):
         """`config` maps keys to their JSON values. Other options go to the worker's plan."""
         interface = self.read(files, entry, lock)
         parameters = interface.parameters
@@ -38,7 +38,7 @@ class Projects:
         vertex = VertexPlan(
             name="v",
             worker=worker,
-            sources=["input"],
+            sources=[port],
             input_types=interface.input_types,
             output_types=interface.output_types,
             config={name: each.default for name, each in parameters.items() if not each.required}

@@ -44,7 +44,7 @@ def test_hints_give_the_interface(projects):
         class Page(Generic[T]):
             items: list[T]
             seed: InitVar[int] = 0
-            size: int = field(init=False, default=0)
+            size: int = field(init=False, default=None)
         class Options(TypedDict):
             a: NotRequired[NewType("Id", int)]
         def f(page: Page[date], options: Options, loose, n: int | float = 1, *,
@@ -57,7 +57,7 @@ def test_hints_give_the_interface(projects):
         "{either?: any2, loose: any1, n?: Double, options: {a?: Int64}, "
         "page: {items: [Date], seed?: Int64}, word?: Maybe<String>}"
     ]
-    assert (interface.output_types, interface.streaming) == (["{items: [Null], size: Int64}"], True)
+    assert (interface.output_types, interface.streaming) == (["{items: [Null], size: Maybe<Int64>}"], True)
     assert interface.description == "Finds things.\n\nQuickly."
     assert interface.warnings == [
         "app.py:14: loose has no type hint, so it takes any value.",
@@ -117,15 +117,29 @@ def test_hints_are_read_in_the_sandbox_and_without_the_set_up(projects, tmp_path
         from typing import Literal
         model = os.environ["ONLY_A_WORKER_HAS_THIS"]
         model.strip()
-        LABELS = [os.environ["GIVEN"]]
+        LABELS = (os.environ["GIVEN"],)
         try:
             open({str(private)!r})
         except PermissionError:
-            LABELS.append("confined")
-        def f(label: Literal[tuple(LABELS)]) -> str:
+            LABELS += ("confined",)
+        def f(label: Literal[LABELS]) -> str:
             return model
     """
     assert projects.read(code, variables={"GIVEN": "given"}).input_types == ['Enum<"confined", "given">']
+
+
+def test_a_hint_made_from_a_registry_has_all_that_was_registered(projects):
+    interface = projects.read("""
+        import enum
+        NAMES = ["first"]
+        def register(function):
+            NAMES.append(function.__name__)
+        @register
+        def second(): ...
+        Name = enum.Enum("Name", {name: name for name in NAMES})
+        def f(name: Name) -> None: ...
+    """)
+    assert interface.input_types == ['Enum<"first", "second">']
 
 
 def test_every_fault_that_a_model_finds_is_a_422_with_its_place(projects):
@@ -156,6 +170,7 @@ def test_every_fault_that_a_model_finds_is_a_422_with_its_place(projects):
                 return len(self.pets)
         class Old(v1.BaseModel):
             n: int = v1.Field(gt=0, alias="N")
+            links: v1.conlist(v1.HttpUrl, max_items=1) = []
         @dataclass
         class Span:
             low: int
@@ -180,7 +195,7 @@ def test_every_fault_that_a_model_finds_is_a_422_with_its_place(projects):
         "order": wrong | {"parent": order | {"firstName": "A"}},
         "count": 0,
         "span": {"low": -1},
-        "old": {"N": 0},
+        "old": {"N": 0, "links": ["x"]},
     }
     body["photo"] = base64.b64encode(b"\x89PNG\r\n\x1a\ncut short").decode()
     reply = request(served.expose(), json.dumps(body), {"Content-Type": "application/json"})
@@ -188,7 +203,7 @@ def test_every_fault_that_a_model_finds_is_a_422_with_its_place(projects):
     fields = reply.json["error"]["fields"]
     assert set(fields) == {
         *("order.firstName", "order.pets[1].lives", "order.site", "order.parent.firstName"),
-        *("count", "span", "old.N", "photo"),
+        *("count", "span", "old.N", "old.links[0]", "photo"),
     }
     assert (fields["order.firstName"], fields["span"]) == ("is not a customer", "low is negative")
 
@@ -202,6 +217,11 @@ def test_every_fault_that_a_model_finds_is_a_422_with_its_place(projects):
         422,
         {"order.parent.firstName": "expected String, found true"},
     )
+
+
+def test_the_fault_of_a_named_input_lies_under_its_name(projects):
+    served = projects.serve("from uuid import UUID\ndef f(ids: list[UUID]) -> None: ...", port="input.ids")
+    assert failure(served, {"ids": ["x"]}).fields == {"ids[0]": "not a UUID"}
 
 
 def test_code_decides_whose_fault_a_failure_is(projects):

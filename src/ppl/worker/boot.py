@@ -48,7 +48,7 @@ def main() -> None:
         if setup["entry"]:
             from ppl.worker.entry import start
 
-            process, variables = start(source, setup["entry"], setup["streaming"])
+            process, variables = start(setup)
             serve(process, (), variables)
         else:
             ppl.worker._serve = serve

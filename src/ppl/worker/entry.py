@@ -19,21 +19,22 @@ from ppl.worker.hints.settings import load_settings
 from ppl.worker.hints.signature import Signature, spread
 
 
-def start(source: str, entry: str, streaming: bool) -> tuple[Callable[[Any], Any], list[Any]]:
+def start(setup: dict[str, Any]) -> tuple[Callable[[Any], Any], list[Any]]:
     """Runs the set-up. Gives the function, and the values of its module's and its object's variables."""
     # Ordinary code takes its keys and settings from the environment.
     for name, value in vars(config).items():
         if name.isupper() and value is not None:
             os.environ[name] = _variable_text(value)
-    project.enter(source)
-    target = project.load(source, entry)
+    project.enter(setup["source"])
+    target = project.load(setup["source"], setup["entry"])
     signature = Signature(target)
     if isinstance(target, type):
         positional, named = spread(signature.settings, load_settings(signature.settings, vars(config)))
         target = event_loop.set_up(partial(target, *positional, **named))
     scopes = getattr(target, "__dict__", {}), getattr(signature.function, "__globals__", {})
     variables = [value for scope in scopes for value in scope.values()]
-    adapter = _Adapter(target, signature)
+    adapter = _Adapter(target, signature, setup["sources"][0])
+    streaming = setup["streaming"]
     if signature.is_async:
         return adapter.stream_async if streaming else adapter.answer_async, variables
     return adapter.stream if streaming else adapter.answer, variables
@@ -44,7 +45,11 @@ def _variable_text(value: Any) -> str:
 
 
 class _Adapter:
-    def __init__(self, function: Callable[..., Any], signature: Signature) -> None:
+    def __init__(self, function: Callable[..., Any], signature: Signature, port: str) -> None:
+        """`port` is where in the graph the function's input comes from."""
+        owner, _, key = port.partition(".")
+        self._place = (key,) if owner == "input" and key else ()
+        self._subject = "The body" if owner == "input" else f"The value that {owner} made from the body"
         self._function, self._bind, self._dump = function, signature.bind, signature.result.convert
 
     def answer(self, body: Any) -> Any:
@@ -88,8 +93,8 @@ class _Adapter:
         except Refusal as refused:
             fields: dict[str, str] = {}
             for path, problem in refused.faults:
-                fields.setdefault(place_of(path), problem)
-            raise Invalid("The body is not valid.", fields) from None
+                fields.setdefault(place_of(self._place + path), problem)
+            raise Invalid(f"{self._subject} is not valid.", fields) from None
         return self._function(*positional, **named)
 
 

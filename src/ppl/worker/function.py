@@ -35,7 +35,7 @@ class Function:
         self.is_async = is_async_generator or any(map(inspect.iscoroutinefunction, bodies))
         if not self.streaming and (is_async_generator or inspect.isgeneratorfunction(process)):
             raise Misuse("is a generator", "Set worker.streaming: true in component.yml.")
-        self._state_by_name = self._check_signature(setup["inputs"])
+        self._state_by_name = self._check_signature(len(setup["sources"]))
 
     def call(self, parts: Sequence[Buffer]) -> Any:
         arguments = map(decode, parts)

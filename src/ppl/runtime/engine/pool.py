@@ -49,7 +49,7 @@ class Pool(Stage):
             "version": VERSION,
             "entry": self.plan.entry,
             "config": config,
-            "inputs": len(vertex.sources),
+            "sources": vertex.sources,
             "outputs": outputs,
             "streaming": self.plan.streaming,
             "concurrency": self.plan.concurrency,

@@ -70,7 +70,9 @@ def leaf_form(kind: type, arguments: Sequence[Any], incoming: bool) -> Form | No
     }
     for base, plain in bases.items():
         if issubclass(kind, base):
-            return Form(plain, _making(kind)) if incoming else Form(plain)
+            # Version 1 of pydantic marks constraints with subclasses, which are not for making values.
+            is_made = incoming and not kind.__module__.startswith("pydantic")
+            return Form(plain, _making(kind)) if is_made else Form(plain)
     return None
 
 

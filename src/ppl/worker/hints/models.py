@@ -107,7 +107,10 @@ def model_fields(model: Any, incoming: bool) -> list[Field]:
 
 
 def _old_hint(field: Any) -> Any:
-    return Optional[field.outer_type_] if field.allow_none else field.outer_type_
+    hint = field.outer_type_
+    if hasattr(hint, "item_type"):  # A list or set with constraints.
+        hint = hint.__origin__[hint.item_type]
+    return Optional[hint] if field.allow_none else hint
 
 
 def _computed_hint(field: Any) -> Any:

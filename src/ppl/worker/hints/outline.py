@@ -13,6 +13,7 @@ from collections.abc import Iterator
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 # A change to these can decide what an import finds.
 _ALWAYS_NEEDED = {"sys", "os", "*", "annotations"}
+_REGISTRY = re.compile(r"^(\[|\{|(list|set|[\w.]*[dD]ict)\()|__subclasses__")
 
 
 def outline(module: ast.Module, name: str) -> tuple[ast.Module, set[str]]:
@@ -26,8 +27,21 @@ def outline(module: ast.Module, name: str) -> tuple[ast.Module, set[str]]:
             kept.append(statement)
             is_called = isinstance(statement, _FUNCTIONS) and statement.name != name
             needed.update(_names_used(statement, with_bodies=is_called))
+    if any(map(_may_be_filled_later, kept)) or needed & _assigned_by_functions(module):
+        return module, set()
     kept.sort(key=lambda statement: (statement.lineno, statement.col_offset))
     return ast.Module(kept, []), {package for each in left for package in _packages(each)}
+
+
+def _may_be_filled_later(statement: ast.stmt) -> bool:
+    """Whether it makes a registry, to which any statement that was left out could have added."""
+    if isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value:
+        return bool(_REGISTRY.search(ast.unparse(statement.value)))
+    return False
+
+
+def _assigned_by_functions(module: ast.Module) -> set[str]:
+    return {name for node in ast.walk(module) if isinstance(node, ast.Global) for name in node.names}
 
 
 def _is_main_block(statement: ast.stmt) -> bool:

@@ -19,7 +19,14 @@ from ppl.worker.hints.annotations import evaluate
 from ppl.worker.hints.containers import key_text, list_form, map_form, tuple_form, union_form, union_type
 from ppl.worker.hints.forms import Form, Unservable, checking
 from ppl.worker.hints.leaves import choice_form, is_path, leaf_form
-from ppl.worker.hints.records import Field, constructing, fields_of, is_typed_dict, record_form
+from ppl.worker.hints.records import (
+    Field,
+    constructing,
+    defaults_to_none,
+    fields_of,
+    is_typed_dict,
+    record_form,
+)
 
 _UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
 # Each of these says something about a field, and holds its real hint.
@@ -81,6 +88,13 @@ class Reader:
         try:
             return self._resolved(hint)
         except Unservable:
+            return hint
+
+    def or_none(self, hint: Any) -> Any:
+        """The hint of something whose default is None, which people often leave out of the hint."""
+        try:
+            return typing.Optional[self._resolved(hint)]
+        except (Unservable, TypeError):
             return hint
 
     def _resolved(self, hint: Any) -> Any:
@@ -193,7 +207,12 @@ class Reader:
         return Form(type_, lambda value: adapter.dump_python(value, mode="json"))
 
     def _record(self, kind: type, fields: Sequence[Field]) -> Form:
-        forms = [self.at(kind, each.name).form(each.hint) for each in fields]
+        forms = []
+        for each in fields:
+            reader = self.at(kind, each.name)
+            forms.append(
+                reader.form(reader.or_none(each.hint) if defaults_to_none(kind, each.name) else each.hint)
+            )
         return record_form(kind, fields, forms, self.incoming)
 
     def _model(self, kind: type) -> Form:

@@ -48,6 +48,13 @@ def fields_of(kind: Any, incoming: bool, resolve: Callable[[Any], Any]) -> list[
     ]
 
 
+def defaults_to_none(kind: Any, name: str) -> bool:
+    for table in ("__pydantic_fields__", "model_fields", "__dataclass_fields__"):
+        if name in (declared := getattr(kind, table, {})):
+            return declared[name].default is None
+    return getattr(kind, "_field_defaults", {}).get(name, ...) is None
+
+
 def _is_optional(kind: Any, name: str, hint: Any) -> bool:
     # The class itself misses a Required or NotRequired in a hint that is text.
     marker = getattr(getattr(hint, "__origin__", None), "_name", "")

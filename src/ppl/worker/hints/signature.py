@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections import abc
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Optional, get_args, get_origin
+from typing import Any, NamedTuple, get_args, get_origin
 
 from ppl.typelang.types import Type
 from ppl.worker.hints import models
@@ -106,8 +106,8 @@ class Signature:
             if models.is_field(default):
                 hint = hint if hint is NOTHING else models.with_field(hint, default)
                 default = NOTHING if default.is_required() else default.get_default(call_default_factory=True)
-            if default is None and hint is not NOTHING and not isinstance(hint, str):
-                hint = Optional[hint]
+            if default is None and hint is not NOTHING:
+                hint = reader.or_none(hint)
             arguments.append(Argument(each.name, hint, default, each.kind is each.POSITIONAL_ONLY, reader))
         return arguments
 
