@@ -28,7 +28,8 @@ from runtime.rig import is_alive, worker_plan
 SETUP = {
     "version": VERSION,
     "config": {},
-    "inputs": 1,
+    "entry": "",
+    "sources": ["input"],
     "outputs": [["var", "t"]],
     "streaming": False,
     "concurrency": 1,
