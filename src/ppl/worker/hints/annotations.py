@@ -16,9 +16,16 @@ from ppl.worker.hints.forms import Unservable
 # Python 3.14 evaluates hints when they are asked for, and by default fails on a name that is missing.
 LENIENTLY: dict[str, Any] = {}
 if sys.version_info >= (3, 14):
-    from annotationlib import Format
+    from annotationlib import Format, get_annotations
 
     LENIENTLY = {"annotation_format": Format.FORWARDREF}
+
+
+def hints_of(kind: type) -> dict[str, Any]:
+    """A class's hints as they were written, some perhaps as text."""
+    if sys.version_info >= (3, 14):
+        return get_annotations(kind, format=Format.FORWARDREF)
+    return getattr(kind, "__annotations__", {})
 
 
 def evaluate(text: str, owner: Any) -> Any:

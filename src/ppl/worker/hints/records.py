@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ppl.typelang.types import record
 from ppl.typelang.values import Convert, unchanged
-from ppl.worker.hints.annotations import LENIENTLY
+from ppl.worker.hints.annotations import LENIENTLY, hints_of
 from ppl.worker.hints.forms import Form, convert_all, refusal
 
 
@@ -28,11 +28,11 @@ def is_typed_dict(kind: type) -> bool:
 def fields_of(kind: Any, incoming: bool, resolve: Callable[[Any], Any]) -> list[Field] | None:
     """None for another kind of class. A result has all its fields, so only a TypedDict's can be optional."""
     if is_typed_dict(kind):
-        hints = kind.__annotations__.items()
+        hints = hints_of(kind).items()
         return [Field(name, name, hint, _is_optional(kind, name, resolve(hint))) for name, hint in hints]
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         owner = next(each for each in kind.__mro__ if "_fields" in vars(each))
-        stated = getattr(owner, "__annotations__", {})
+        stated = hints_of(owner)
         defaults = owner._field_defaults if incoming else {}
         return [Field(name, name, stated.get(name, Any), name in defaults) for name in owner._fields]
     if not dataclasses.is_dataclass(kind):
