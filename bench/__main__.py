@@ -14,6 +14,7 @@ PARTS = {
     "listing": ["kubectl"],
     "scaling": [],
     "throughput": ["wrk"],
+    "recording": ["wrk"],
     "neighbours": ["wrk", "curl"],
     "redeploy": [],
     "memory": [],

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from bench.report import check
 from bench.stages import Payload
 
-_SECONDS = 2
 _SCRIPT = """
 wrk.method = "POST"
 wrk.body = io.open("body", "rb"):read("*a")
@@ -26,12 +25,12 @@ class Load(NamedTuple):
     longest_ms: float
 
 
-def load(scratch: Path, payload: Payload, who: str, url: str, connections: int) -> Load:
+def load(scratch: Path, payload: Payload, who: str, url: str, connections: int, seconds: int = 2) -> Load:
     payload.check(who, url)
     (scratch / "body").write_bytes(payload.body)
     (scratch / "post.lua").write_text(_SCRIPT)
     headers = [f"-H{name}: {value}" for name, value in payload.headers.items()]
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{_SECONDS}s", "--timeout=30s", "-spost.lua", *headers]
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", "-spost.lua", *headers]
     output = subprocess.check_output([*command, url], cwd=scratch)
     requests, microseconds, failures, longest = json.loads(output.splitlines()[-1])
     check(f"The count of {who}'s failed requests", failures, 0)

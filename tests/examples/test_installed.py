@@ -42,7 +42,9 @@ def install(requirement, repository, folder):
     run(UV, "venv", "--python", sys.executable, folder)
     run(UV, "pip", "install", "--python", folder, requirement)
     (site,) = folder.glob("lib/*/site-packages")
-    tracked = run("git", "ls-files", "src", "examples/image-pipeline", cwd=repository).split()
+    tracked = run(
+        "git", "ls-files", "src", "examples/image-pipeline", "examples/ticket-router", cwd=repository
+    ).split()
     wanted = {name.removeprefix("src/").replace("examples/", "ppl/demo/", 1) for name in tracked}
     assert {name for name in wanted if not (site / name).is_file()} == set()
     return folder / "bin/ppl"
@@ -55,6 +57,7 @@ def test_from_a_wheel_whatever_the_users_settings(repository, tmp_path):
         out, err = process.communicate()
     assert (process.returncode, err) == (0, "")
     assert_whole_story(out)
+    assert "3 same, 3 different, 0 failed" in out
 
 
 def test_from_a_git_url_for_an_agent_with_no_sandbox(repository, tmp_path):

@@ -91,6 +91,8 @@ SEALED = {
     "agent run": [("--profile general -- true", {"profile": "general"})],
     "proposal approve": [("{proposal}", {"proposal": "{proposal}"})],
     "proposal reject": ["{proposal} --reason no"],
+    "proposal answers": ["{restart}"],
+    "proposal replay": ["{restart}"],
     "proposal review": [("--no-browser", {})],
     "server stop": [("", {})],
     "server backup": [("backup.tar", {})],
@@ -131,7 +133,7 @@ def scene(workspace, receiver):
     for profile in AGENT_PROFILES:
         workspace.agent(profile)
     for command in (
-        "runtime create production --protected",
+        "runtime create production --protected --record 5",
         "runtime create open --protected --open-to-agents",
         "team create spare",
         "user create ci --service",
@@ -162,7 +164,9 @@ def scene(workspace, receiver):
     person("component delete gone --yes")
     person("application delete old_front --yes")
     proposal = agent("proposal create --reason Ready -- component promote draft")
-    return {"proposal": proposal["id"], "hook": receiver.url}
+    restart = agent("proposal create --reason Stuck -- backend restart live --runtime production")
+    agent("proposal", "wait", restart["id"], "--replay")
+    return {"proposal": proposal["id"], "restart": restart["id"], "hook": receiver.url}
 
 
 def state(workspace):

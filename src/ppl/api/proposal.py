@@ -13,6 +13,7 @@ from ppl.api.backend import GraphView
 from ppl.api.fields import Json, Sentence, flag, positional, rest, spills, wire
 from ppl.api.operation import Operation
 from ppl.api.reads import getter, listing, reader
+from ppl.api.replay import ReplayCounts, ReplayReport
 from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Link, Page, Result, Truncated
 
@@ -93,6 +94,7 @@ class Evidence(Result, kw_only=True):
     """How the change behaves. It informs the decision, and never blocks it."""
 
     tests: TestEvidence
+    replay: ReplayCounts
 
 
 class Proposal(ProposalState, kw_only=True):
@@ -132,6 +134,13 @@ class Get(Request, kw_only=True):
 class Wait(Request, kw_only=True):
     proposal: ProposalId
     timeout: Annotated[float, Meta(ge=0, le=86_400), flag("How long to wait.", metavar="SECONDS")] = 300
+    replay: Annotated[bool, flag("Wait only for its replay of recorded calls to end.")] = False
+
+
+class ReplayAgain(Change, kw_only=True):
+    proposal: ProposalId
+    isolated: Annotated[bool, flag("With no secrets and no network, as when it was filed.")] = False
+    no_wait: Annotated[bool, flag("Start it and return.")] = False
 
 
 class Decide(Change, kw_only=True):
@@ -206,6 +215,24 @@ REJECT = administration(
     "prp_7k2m9xq4hd --reason 'Needs a test'",
     proposable=False,
     outcome="Rejected {id}.",
+)
+ANSWERS = reader(
+    "proposal answers",
+    Get,
+    ReplayReport,
+    "Show the recorded calls that the proposed deploy answers differently.",
+    "prp_7k2m9xq4hd",
+    seal=Seal.ALWAYS,
+)
+REPLAY = administration(
+    "proposal replay",
+    ReplayAgain,
+    ReplayReport,
+    "Replay the recorded calls through a proposed deploy, with its secrets and the network.",
+    "prp_7k2m9xq4hd",
+    long=True,
+    shortcut=False,
+    proposable=False,
 )
 REVIEW = reader(
     "proposal review",

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
+from msgspec import Meta
+
 from ppl.api.administration import administration
 from ppl.api.fields import Count, Name, Size, flag, positional
 from ppl.api.reads import getter, listing
@@ -19,6 +21,10 @@ MaxMemory = Annotated[
 ]
 MaxCache = Annotated[
     Name | None, flag("The most that a component's cache may hold, as 20Gi; 0 for no bound.", metavar="SIZE")
+]
+Record = Annotated[
+    Annotated[int, Meta(ge=0, le=1000)] | None,
+    flag("Keep each endpoint's latest N calls, to replay for proposals; 0 deletes them.", metavar="N"),
 ]
 
 
@@ -40,6 +46,7 @@ class Runtime(RuntimeRow, kw_only=True):
     max_workers: int | None
     max_memory: Size | None
     max_cache: Size | None
+    record: int
 
 
 class Create(Change, kw_only=True):
@@ -50,6 +57,7 @@ class Create(Change, kw_only=True):
     max_workers: MaxWorkers = None
     max_memory: MaxMemory = None
     max_cache: MaxCache = None
+    record: Record = None
     ray: Annotated[Name | None, flag("Run on this Ray cluster.", metavar="ADDRESS")] = None
     allow_unconfined: AllowUnconfined = False
 
@@ -67,6 +75,7 @@ class Update(Change, kw_only=True):
     max_workers: MaxWorkers = None
     max_memory: MaxMemory = None
     max_cache: MaxCache = None
+    record: Record = None
     allow_unconfined: AllowUnconfined = False
 
 

@@ -47,9 +47,13 @@ class Shell:
     def heading(self, text: str) -> None:
         self._show(f"# {text}")
 
-    def person(self, command: str, expected: str, *, stdin: str = "") -> None:
+    def tell(self, text: str) -> None:
+        self._show(f"  {text}".rstrip())
+
+    def person(self, command: str, expected: str, *, stdin: str = "") -> str:
         self.require(self._run(command, stdin) == 0 and expected in self._answer, repr(expected))
         self._print(text_lines(self._answer))
+        return self._answer
 
     def agent(self, command: str, **expected: object) -> dict[str, Any]:
         """Gives the `data` of a change."""
@@ -97,9 +101,8 @@ class Shell:
         return done.returncode
 
     def _print(self, lines: list[str]) -> None:
-        for line in lines:
-            self._show(f"  {line}".rstrip())
-        self._show("")
+        for line in [*lines, ""]:
+            self.tell(line)
 
     def _processes(self) -> list[psutil.Process]:
         """Commands, the server and the gateway carry the home's variable. Workers descend from them."""

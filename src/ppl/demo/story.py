@@ -8,11 +8,12 @@ from pathlib import Path
 
 from ppl import sandbox
 from ppl.api.manual import DemoRun
+from ppl.demo import regression
 from ppl.demo.shell import Shell
 
 _EXAMPLE = "image-pipeline"
-# A wheel holds the example beside this file. A checkout has it only under examples/.
-_PLACES = (Path(__file__).parent / _EXAMPLE, Path(__file__).parent / "../../../examples" / _EXAMPLE)
+# A wheel holds the examples beside this file. A checkout has them only under examples/.
+_PLACES = (Path(__file__).parent, Path(__file__).parent / "../../../examples")
 
 
 def run(keep: bool, show: Callable[[str], None]) -> DemoRun:
@@ -28,18 +29,24 @@ def run(keep: bool, show: Callable[[str], None]) -> DemoRun:
 
 
 def _tell(root: Path, show: Callable[[str], None]) -> int:
-    folder = root / _EXAMPLE
-    shutil.copytree(next(place for place in _PLACES if place.is_dir()), folder)
+    examples = next(place for place in _PLACES if (place / _EXAMPLE).is_dir())
+    for name in (_EXAMPLE, regression.EXAMPLE):
+        shutil.copytree(examples / name, root / name)
     password = secrets.token_urlsafe()
     show(f"Every command below really runs, in {root}.")
     show("An agent's answer is one line of JSON. Here it is wrapped, and … marks what is cut.")
     show("")
-    with Shell(root / "home", folder, show) as shell:
+    with Shell(root / "home", root / _EXAMPLE, show) as shell:
         _hand_over(shell, password)
         _build(shell)
         _serve(shell)
         _release(shell, password)
         _propose(shell, password)
+        if sandbox.level() == "none":
+            shell.heading("A replay needs a sandbox, which this machine lacks, so that part is left out")
+        else:
+            shell.folder = root / regression.EXAMPLE
+            regression.tell(shell, password)
         return shell.commands
 
 

@@ -122,6 +122,7 @@ class Server:
                 settings.store_if_guarded(self._home, self._workspace.database)
                 self._courier.send_due()
                 self._workspace.rollouts.reconcile()
+                self._workspace.replayer.reconcile()
                 if time.monotonic() >= next_collection:
                     next_collection = time.monotonic() + _COLLECT_SECONDS
                     collect(self._workspace)

@@ -15,6 +15,7 @@ from ppl.services.collection import wanted_blobs
 from ppl.services.common import confinement
 from ppl.services.common.clock import moment
 from ppl.services.context import Context, serves
+from ppl.services.replays import retention
 from ppl.services.workspace import Workspace
 from ppl.store import backups
 from ppl.store.applications import Application
@@ -86,6 +87,7 @@ def restore(ctx: Context, request: api.Restore) -> api.Backup:
     if live := ctx.db.scalar(select(func.count()).where(Deployment.status.in_(LIVE))):
         ctx.warn(f"{live} deployment(s) start again here, with the same keys: ppl deployment list")
     ctx.warn(*confinement.warnings())
+    ctx.then(lambda: retention.enforce(workspace))
     return api.Backup(records=count_records(ctx.db), blobs=len(digests))
 
 

@@ -12,6 +12,7 @@ from ppl.runtime.logs import delete_log, logged_before
 from ppl.services.common.clock import DAY
 from ppl.services.common.deleting import KEPT_SECONDS, purge, record_of
 from ppl.services.components.worker_plans import caches_of
+from ppl.services.replays import retention
 from ppl.services.workspace import Workspace
 from ppl.store.applications import Release
 from ppl.store.assets import Component, Content, File
@@ -32,6 +33,7 @@ def collect(workspace: Workspace, orphaned_caches: Iterable[str] = ()) -> None:
         db.execute(delete(KeptAnswer).where(KeptAnswer.created_at < now - DAY))
         decided = select(Proposal.id).where(Proposal.status != "pending")
         db.execute(delete(Use).where(Use.owner_id.in_(decided)))
+    retention.enforce(workspace)
     # Only once the rows are gone for certain may their blobs go.
     with workspace.database.writing() as db:
         workspace.blobs.collect(wanted_blobs(db))

@@ -19,6 +19,7 @@ from ppl.services.common.runtimes import LOCAL_RUNTIME, load
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import clusters
+from ppl.services.replays import retention
 from ppl.store import search
 from ppl.store.assets import Version
 from ppl.store.deployments import Endpoint, Runtime
@@ -32,6 +33,7 @@ def create(ctx: Context, request: api.Create) -> api.Runtime:
         protected=request.protected,
         open_to_agents=request.open_to_agents,
         ray=request.ray and address.canonical(request.ray),
+        record=request.record or 0,
     )
     _set_bounds(runtime, request)
     ctx.authorize(Effect(f"create the runtime {request.name}", None, detail=_terms(runtime)))
@@ -39,6 +41,8 @@ def create(ctx: Context, request: api.Create) -> api.Runtime:
         confinement.require("protect a runtime", allow_unconfined=request.allow_unconfined)
     lookup.about(ctx, naming.add(ctx.db, runtime))
     _require_own_cluster(ctx, runtime)
+    if runtime.record:
+        ctx.then(lambda: retention.enforce(ctx.workspace))
     return _whole(ctx, runtime)
 
 
@@ -67,6 +71,11 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
     if request.open_to_agents is not None:
         runtime.open_to_agents = request.open_to_agents
     _set_bounds(runtime, request)
+    is_otherwise_alike = before == _terms(runtime) and request.name is None
+    was_recording = runtime.record
+    if request.record is not None:
+        runtime.record = request.record
+        ctx.then(lambda: retention.resize(ctx.workspace, runtime.id, runtime.record))
     action = f"change the runtime {runtime.name}" + (f" and rename it {request.name}" if request.name else "")
     gains = [
         f"{runtime.name} allows more: {name} is raised or dropped."
@@ -77,7 +86,11 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
         gains.append(f"Agents may deploy on {runtime.name}, and change what runs there.")
     if was_closed and not runtime.closed_to_agents:
         gains.append(f"Agents may call what runs on {runtime.name}, and read its logs.")
-    ctx.authorize(Effect(action, None, detail=f"Now: {before}\nThen: {_terms(runtime)}", gains=tuple(gains)))
+    if runtime.record > was_recording:
+        gains.append(f"Callers' data is kept on {runtime.name}, and replayed through proposed code.")
+    deletion = "\nThe calls that it has recorded are deleted." * bool(was_recording and not runtime.record)
+    detail = f"Now: {before}\nThen: {_terms(runtime)}{deletion}"
+    ctx.authorize(Effect(action, None, detail=detail, gains=tuple(gains)))
     if request.name not in (None, runtime.name):
         _require_not_local(runtime, "renamed")
     naming.update(ctx.db, runtime, request.name, request.display_name)
@@ -89,7 +102,9 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
             rotate = f"ppl backend forward {endpoint.backend_id} --runtime {runtime.id} --rotate"
             ctx.warn(f"Agents may already know the URL of {endpoint.name}, or of its applications: {rotate}")
     _require_own_cluster(ctx, runtime)
-    uses.moved(ctx.db, runtime.id, f"The runtime {runtime.name} was changed.")
+    # Someone may well turn recording on for the sake of a proposal that is pending.
+    if request.record is None or not is_otherwise_alike:
+        uses.moved(ctx.db, runtime.id, f"The runtime {runtime.name} was changed.")
     whole = _whole(ctx, runtime)
     if whole.deployments:
         if runtime.protected != was_protected:
@@ -120,6 +135,7 @@ def delete(ctx: Context, request: api.Delete) -> Named:
     uses.moved(ctx.db, runtime.id, f"The runtime {runtime.name} was deleted.")
     search.forget(ctx.db, runtime)
     ctx.db.delete(runtime)
+    ctx.then(lambda: retention.enforce(ctx.workspace))
     return Named(id=runtime.id, name=runtime.name)
 
 
@@ -134,6 +150,8 @@ def _terms(runtime: Runtime) -> str:
         terms += f" A worker may use {size_text(runtime.max_memory)} of memory."
     if runtime.max_cache:
         terms += f" A cache may hold {size_text(runtime.max_cache)}."
+    if runtime.record:
+        terms += f" It records each endpoint's latest {runtime.record} calls."
     return terms
 
 
@@ -196,4 +214,5 @@ def _whole(ctx: Context, runtime: Runtime) -> api.Runtime:
         max_workers=runtime.max_workers,
         max_memory=runtime.max_memory,
         max_cache=runtime.max_cache,
+        record=runtime.record,
     )

@@ -11,6 +11,7 @@ from ppl.services.common import naming
 from ppl.services.common.runtimes import LOCAL_RUNTIME
 from ppl.services.deployments.rollouts import Rollouts
 from ppl.services.people.throttle import Throttle
+from ppl.services.replays.replayer import Replayer
 from ppl.store.blobs import Blobs
 from ppl.store.deployments import Runtime
 from ppl.store.identity import open_database
@@ -35,6 +36,7 @@ class Workspace:
         self.trials: set[str] = set()
         # Variables of the command that started the server, in place of which it uses the stored ones.
         self.ignored_variables: list[str] = []
+        self.replayer = Replayer(self)
         self.logins = Throttle()
         self._add_defaults()
 

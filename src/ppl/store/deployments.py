@@ -25,6 +25,8 @@ class Runtime(Named):
     max_memory: Mapped[int | None]
     max_cache: Mapped[int | None]
     ray: Mapped[str | None]
+    # How many of each endpoint's latest calls are kept for replays.
+    record: Mapped[int] = mapped_column(default=0, server_default="0")
 
     @property
     def closed_to_agents(self) -> bool:

@@ -22,6 +22,8 @@ from ppl.api.component import Component
 from ppl.api.deployment import LogLine
 from ppl.api.file import File
 from ppl.api.proposal import Proposal, TestEvidence
+from ppl.api.replay import ReplayReport
+from ppl.cli.human import replays
 from ppl.cli.human.graph import draw
 from ppl.cli.human.outcomes import emptiness, outcome
 from ppl.cli.human.tables import record, table
@@ -178,6 +180,13 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
     yield _heading("On approval")
     yield from (one_line(f"  {number}. {action}") for number, action in enumerate(proposal["actions"], 1))
     yield from _tests(msgspec.convert(proposal["evidence"]["tests"], TestEvidence))
+    if (replay := proposal["evidence"]["replay"])["status"] != "none" or replay["reason"]:
+        yield _heading("Replay of recent calls")
+        yield Text("  ") + replays.summary(replay)
+        if replay["status"] == "skipped":
+            yield from _next(f"ppl proposal replay {proposal['id']}")
+        elif replay["different"] or replay["failed"]:
+            yield from _next(f"ppl proposal answers {proposal['id']}")
     if proposal["graph"]:
         yield _heading("The graph")
         yield from draw(proposal["graph"])
@@ -189,6 +198,11 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
                 f"  {line}", next((style for start, style in styles.items() if line.startswith(start)), "")
             )
     yield Text()
+
+
+@_shows(ReplayReport)
+def _replay(replay: dict[str, Any], width: int | None) -> Lines:
+    return replays.report(replay)
 
 
 def _tests(tests: TestEvidence) -> Lines:

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from ppl.api import proposal as api
 from ppl.api.session import LOGIN
 from ppl.errors import PplError
-from ppl.server.review import pages
+from ppl.server.review import pages, replays
 from ppl.server.review.sessions import Session
 from ppl.server.review.visit import Visit
 
@@ -33,6 +33,9 @@ def decide(visit: Visit, session: Session, proposal_id: str) -> Response:
             _approve(visit, session, proposal_id)
         elif action == "reject":
             _reject(visit, session, proposal_id)
+        elif action == "replay":
+            replays.start(visit, session, proposal_id)
+            return visit.redirect(visit.page, {"follow": 1})
     except PplError as error:
         if error.status_code == 401:
             visit.ticket = ""

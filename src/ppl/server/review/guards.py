@@ -12,7 +12,7 @@ from ppl.limits import KB
 ROOT = "/review"
 HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self';"
+        "default-src 'none'; style-src 'self'; img-src 'self' data:; form-action 'self';"
         " frame-ancestors 'none'; base-uri 'none'"
     ),
     "X-Frame-Options": "DENY",

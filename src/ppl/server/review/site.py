@@ -67,7 +67,7 @@ class Site:
 
     def _act(self, visit: Visit, session: Session) -> Response:
         match visit.form.get("action"), visit.page.split("/"):
-            case "approve" | "reject" | "unlock", ["proposals", proposal_id]:
+            case "approve" | "reject" | "replay" | "unlock", ["proposals", proposal_id]:
                 return deciding.decide(visit, session, proposal_id)
             case "logout", _:
                 self._end(visit, session)

@@ -44,6 +44,10 @@ def ago(moment: datetime) -> str:
     return "just now"
 
 
+def duration(milliseconds: float) -> str:
+    return f"{milliseconds:.3g} ms" if milliseconds < 999.5 else f"{milliseconds / 1000:.3g} s"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
@@ -74,6 +78,7 @@ TEMPLATES.globals |= {"verdict": verdict, "FINDINGS": FINDINGS}
 TEMPLATES.filters |= {
     "marked": marked,
     "ago": ago,
+    "duration": duration,
     "counted": counted,
     "json": functools.partial(json.dumps, ensure_ascii=False),
 }

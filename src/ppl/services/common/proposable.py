@@ -25,6 +25,7 @@ from ppl.services.common import lookup, uses
 from ppl.services.common.facts import Facts, Shown
 from ppl.services.context import Context
 from ppl.store.base import Named
+from ppl.store.replays import Replay
 from ppl.suggestions import UNPROPOSED
 
 F = TypeVar("F")
@@ -44,6 +45,8 @@ class Previewer:
         # What the proposal would replace, and what else it relies on. A change to either makes it stale.
         self.replaced: set[str] = set()
         self.needed: set[str] = set()
+        # Kept apart from the facts, so that no replay can make the proposal stale.
+        self.replay: Replay | None = None
 
     def add(self, title: str, lines: list[str]) -> None:
         self.facts.parts.append(Shown(Section(title=title, kind="text", lines=lines)))

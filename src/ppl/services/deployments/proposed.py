@@ -19,6 +19,8 @@ from ppl.services.components import proposed as releases
 from ppl.services.context import Context
 from ppl.services.deployments import comparing, deploying, endpoints
 from ppl.services.deployments.planning import Launch
+from ppl.services.replays import rows as replays
+from ppl.services.replays.replayer import Candidate
 from ppl.store.assets import File
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment, Runtime
@@ -78,6 +80,11 @@ def _preview_start(previewer: Previewer, request: endpoints.Placed, run: Callabl
     previewer.facts.graph, _ = graph_views.typed_view(ctx, new.graph, backend.name, new.signatures)
     previewer.facts.parts[:0] = map(Shown, _graph_sections(old, new))
     previewer.gain(*comparing.gains(old, new))
+    if current and ctx.work.rehearsing:
+        candidate = Candidate(
+            plan=new.plan(coming.id), secret_keys=new.secret_keys, setup_timeout=coming.setup_timeout
+        )
+        previewer.replay = replays.prepare(ctx, coming.endpoint, candidate)
     for name, vertex in new.graph.vertices.items():
         if not vertex.builtin:
             _compare_vertex(previewer, name, old, new)

@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session, undefer
 from ppl.graph.model import effective_replicas
 from ppl.runtime.policy import Policy, Quota
 from ppl.runtime.reports import Lane
-from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Routes, Target
+from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Recorded, Routes, Target
 from ppl.services.common.runtimes import LOCAL_RUNTIME
 from ppl.store.applications import Application, Release
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
@@ -25,6 +25,7 @@ def current_routes(db: Session) -> Routes:
                 *(Key(key, expires_at=end) for key, end in each.endpoint.old_keys.items()),
             ],
             targets=[Target(each.id)],
+            recorded=_recorded(each.endpoint.runtime),
         )
         for each in db.scalars(select(Deployment).filter_by(status="running"))
     ]
@@ -63,6 +64,10 @@ def policy_of(deployment: Deployment) -> Policy:
 def trial_policy(db: Session) -> Policy:
     """A trial runs on the server's own machine, within the bounds of the runtime `local`."""
     return Policy(quota=_quota_of(db.scalars(select(Runtime).filter_by(name=LOCAL_RUNTIME)).one()))
+
+
+def _recorded(runtime: Runtime) -> Recorded | None:
+    return Recorded(runtime_id=runtime.id, calls=runtime.record) if runtime.record else None
 
 
 def _quota_of(runtime: Runtime) -> Quota:

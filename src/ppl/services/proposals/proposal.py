@@ -20,6 +20,7 @@ from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import endpoints
 from ppl.services.proposals import previews
+from ppl.services.replays import rows as replays
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, ProposalStatus
 
@@ -34,7 +35,7 @@ def list_proposals(ctx: Context, request: api.ListProposals) -> Page[api.Proposa
 
 @serves(api.GET)
 def get(ctx: Context, request: api.Get) -> api.Proposal:
-    proposal = _find(ctx, request.proposal)
+    proposal = find(ctx, request.proposal)
     preview = previews.of(proposal)
     facts = preview.facts or Facts(graph=preview.graph)
     return extended(
@@ -42,7 +43,9 @@ def get(ctx: Context, request: api.Get) -> api.Proposal:
         api.Proposal,
         reason=proposal.reason,
         gains=facts.gains,
-        evidence=api.Evidence(tests=preview.tests or api.TestEvidence(status="missing")),
+        evidence=api.Evidence(
+            tests=preview.tests or api.TestEvidence(status="missing"), replay=replays.counts(ctx, proposal.id)
+        ),
         decisions=_decisions(ctx, proposal, facts),
         cause=_cause(ctx, proposal),
         steps=msgspec.convert(proposal.steps, list[api.Step]),
@@ -56,10 +59,17 @@ def get(ctx: Context, request: api.Get) -> api.Proposal:
 @serves_slowly(api.WAIT)
 def wait(ctx: Context, request: api.Wait) -> Callable[[], api.ProposalState]:
     deadline = time.monotonic() + request.timeout
+    if request.replay:
+        with ctx.reading():
+            proposal_id = find(ctx, request.proposal).id
+        if not replays.wait_for_end(ctx, proposal_id, deadline):
+            again = f"ppl proposal wait {proposal_id} --replay --timeout 600"
+            raise PplError("timeout", "The replay is still running.", suggestion=again)
+        return lambda: state(ctx, find(ctx, proposal_id))
     ctx.work.progress("step", "Waiting for a person to decide")
     while True:
         with ctx.reading():
-            proposal = _find(ctx, request.proposal)
+            proposal = find(ctx, request.proposal)
         if proposal.status == "approved":
             return lambda: state(ctx, proposal)
         if proposal.status not in ("pending", "running"):
@@ -109,7 +119,7 @@ def state(ctx: Context, proposal: Proposal) -> api.ProposalState:
     )
 
 
-def _find(ctx: Context, proposal_id: str) -> Proposal:
+def find(ctx: Context, proposal_id: str) -> Proposal:
     proposal = ctx.db.scalar(
         select(Proposal).where(Proposal.id == proposal_id, lookup.in_scope(ctx, Proposal))
     )
@@ -120,7 +130,7 @@ def _find(ctx: Context, proposal_id: str) -> Proposal:
 
 
 def pending(ctx: Context, proposal_id: str) -> Proposal:
-    proposal = _find(ctx, proposal_id)
+    proposal = find(ctx, proposal_id)
     if proposal.status != "pending":
         raise no_longer_pending(proposal.id, proposal.status, proposal.outcome)
     return proposal

@@ -15,6 +15,7 @@ from ppl.services.common.proposable import Step
 from ppl.services.context import Context, serves_slowly
 from ppl.services.proposals import previews, rehearsal
 from ppl.services.proposals import proposal as proposals
+from ppl.services.replays import rows as replays
 from ppl.store.oversight import Proposal, Use
 
 
@@ -74,6 +75,8 @@ def _prepare(ctx: Context, reason: str, proposed: Step) -> Callable[[], api.Prop
         ctx.db.add(proposal)
         events.about_proposal(ctx.db, proposal)
         uses.record(ctx.db, proposal.id, [*facts.relies_on, *(upload.digest for upload in work.kept)])
+        if previewer.replay:
+            replays.file(ctx, proposal.id, previewer.replay)
         ctx.then(lambda: previews.complete(ctx, proposal.id, facts, team_id))
         ctx.target, ctx.team_id = f"{proposal.name} ({proposal.id})", team_id
         ctx.warn(*work.warnings)

@@ -1,0 +1,3 @@
+- name: a refund goes to billing
+  input: I want a refund
+  expect: billing

@@ -1,0 +1,59 @@
+"""A replay, as a person reads it in a terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.text import Text
+
+from ppl.cli.human.text import age, one_line, plain
+
+
+def summary(replay: dict[str, Any]) -> Text:
+    if replay["status"] == "running":
+        return Text("It is under way.", "yellow")
+    if replay["status"] != "done":
+        return one_line(f"{'Skipped. ' * (replay['status'] == 'skipped')}{replay['reason']}", "yellow")
+    styles = {"same": "green", "different": "bold yellow", "failed": "bold red"}
+    parts = (Text(f"{replay[key]} {key}", style if replay[key] else "dim") for key, style in styles.items())
+    return Text.assemble(f"{_calls(replay['calls'])}: ", Text(", ").join(parts))
+
+
+def report(replay: dict[str, Any]) -> Iterator[Text]:
+    yield summary(replay)
+    if not (findings := replay["findings"]):
+        if replay["status"] == "done":
+            yield Text("The recorded calls and their answers have been deleted.", "dim")
+        return
+    if findings["candidate_ms"] is not None:
+        yield Text(
+            f"Median time: {findings['candidate_ms']:g} ms,"
+            f" against {findings['running_ms']:g} ms for revision {findings['revision']}"
+        )
+    if findings["noise"]:
+        yield one_line(f"Set aside as noise: {', '.join(findings['noise'])}", "dim")
+    yield from (plain(note, "yellow") for note in findings["notes"])
+    for field in findings["changed"]:
+        yield Text.assemble("\n", one_line(field["path"], "bold"), f" changes in {_calls(field['calls'])}")
+        for shift in field["shifts"]:
+            yield one_line(f"  {shift['calls']:>3}  {shift['running']} -> {shift['candidate']}")
+    for example in findings["examples"]:
+        yield from _example(example)
+
+
+def _example(example: dict[str, Any]) -> Iterator[Text]:
+    times = f", {example['times']} times in all" * (example["times"] > 1)
+    yield Text.assemble(
+        "\n",
+        (example["outcome"].capitalize(), "bold"),
+        (f" (called {age(example['recorded_at'])}{times})", "dim"),
+    )
+    yield from (one_line(f"    {field['path']}: {field['value']['text']}") for field in example["input"])
+    for side, sign, style in (("running", "-", "red"), ("candidate", "+", "green")):
+        yield from (one_line(f"  {sign} {line}", style) for line in example[f"{side}_error"].splitlines())
+        for field in example["fields"]:
+            if field["state"] == "different" and field[side]:
+                yield one_line(f"  {sign} {field['path']}: {field[side]['text']}", style)
+
+
+def _calls(count: int) -> str:
+    return f"{count} call{'s' * (count != 1)}"

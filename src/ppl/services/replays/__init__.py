@@ -1,0 +1,1 @@
+"""Sends an endpoint's recorded calls through what a proposal would deploy there."""

@@ -1,0 +1,153 @@
+"""Carries out the replays that the rows ask for, one at a time. After a crash, one starts over."""
+
+import math
+import time
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import func, select
+
+from ppl import limits, sandbox
+from ppl.api.replay import Findings
+from ppl.progress import Progress
+from ppl.runtime.plan import DeploymentPlan
+from ppl.runtime.recordings import Recording
+from ppl.services.common.clock import DAY
+from ppl.services.common.tasks import Tasks
+from ppl.services.replays import runs
+from ppl.services.replays.replaying import Replaying, Skipped
+from ppl.store.deployments import Deployment, Endpoint
+from ppl.store.oversight import Proposal
+from ppl.store.replays import Replay, ReplayStatus
+
+if TYPE_CHECKING:
+    from ppl.services.workspace import Workspace
+
+_ATTEMPTS = 3
+
+
+class Candidate(Struct, kw_only=True):
+    """What approval would start."""
+
+    plan: DeploymentPlan
+    # The parameters that hold a secret, by vertex.
+    secret_keys: dict[str, list[str]]
+    setup_timeout: float
+
+
+class Replayer:
+    def __init__(self, workspace: "Workspace") -> None:
+        self._workspace = workspace
+        self._tasks = Tasks()
+
+    def reconcile(self) -> None:
+        # Those that a person waits for go first.
+        waiting = select(Replay.proposal_id).join(Proposal).where(Replay.status == "running")
+        with self._workspace.database.reading() as db:
+            proposal_id = db.scalar(waiting.order_by(Replay.asked_by.is_(None), Proposal.seq).limit(1))
+        if proposal_id:
+            self._tasks.run("replay", _Attempt(self._workspace, proposal_id).make)
+
+
+class _Attempt:
+    def __init__(self, workspace: "Workspace", proposal_id: str) -> None:
+        self._workspace, self._proposal_id = workspace, proposal_id
+        self._findings: Findings | None = None
+        self._exposed_at: float | None = None
+
+    def make(self, progress: Progress) -> None:
+        """An error leaves the row `running`, so that it is tried again."""
+        with self._workspace.database.writing() as db:
+            replay = db.get_one(Replay, self._proposal_id)
+            if replay.status != "running":
+                return
+            replay.attempts += 1
+            endpoint = db.scalars(select(Endpoint).filter_by(id=replay.endpoint_id)).one()
+        recording = Recording(self._workspace.home, endpoint.runtime_id, endpoint.id)
+        status: ReplayStatus
+        try:
+            outcomes = self._outcomes(replay, endpoint, recording)
+            status, reason = ("done", "") if outcomes else ("none", "No call has been recorded there yet.")
+        except Skipped as skipped:
+            status, reason, outcomes = "skipped", str(skipped), Counter()
+        try:
+            recording.keep_report(self._proposal_id, msgspec.json.encode(self._findings))
+        except FileNotFoundError:
+            status, reason, outcomes = "none", "Recording was turned off meanwhile.", Counter()
+        self._blur_duration()
+        with self._workspace.database.writing() as db:
+            replay = db.get_one(Replay, self._proposal_id)
+            replay.status, replay.reason = status, reason
+            replay.same, replay.different, replay.failed = (
+                outcomes[key] for key in ("same", "different", "failed")
+            )
+
+    def _outcomes(self, replay: Replay, endpoint: Endpoint, recording: Recording) -> Counter[str]:
+        if replay.attempts > _ATTEMPTS:
+            raise Skipped(f"It was interrupted {_ATTEMPTS} times.")
+        self._workspace.gateway.save_recordings()
+        if not (calls := recording.calls()):
+            return Counter()
+        replaying = self._replaying(replay, endpoint)
+        self._findings = replaying.findings
+        if replay.asked_by:
+            return replaying.outcomes(calls, lambda: None)
+        self._require_allowance(replay)
+        return replaying.outcomes(calls, self._charge)
+
+    def _replaying(self, replay: Replay, endpoint: Endpoint) -> Replaying:
+        vault = self._workspace.vault
+        with self._workspace.database.reading() as db:
+            pending = select(Replay.encrypted_candidate).join(Proposal).where(Proposal.status == "pending")
+            encrypted = db.scalar(pending.where(Proposal.id == self._proposal_id))
+            serving = select(Deployment).filter_by(endpoint_id=endpoint.id, status="running")
+            current = db.scalar(serving.order_by(Deployment.seq).limit(1))
+            if not (encrypted and current and current.encrypted_plan):
+                raise Skipped("The proposal was decided, or the endpoint stopped, before the replay began.")
+            running = msgspec.json.decode(vault.decrypt(current.encrypted_plan), type=DeploymentPlan)
+        candidate = msgspec.json.decode(vault.decrypt(encrypted), type=Candidate)
+        plans, findings = [running, candidate.plan], Findings(revision=current.revision)
+        if sandbox.level() == "none":
+            raise Skipped("This machine has no sandbox to keep the candidate in.")
+        if replay.is_isolated:
+            if running.masked:
+                raise Skipped("The running revision needs secrets, which an isolated replay withholds.")
+            plans = [runs.isolated(running, {}), runs.isolated(candidate.plan, candidate.secret_keys)]
+            if candidate.secret_keys:
+                findings.notes.append("The candidate takes secrets, and was given empty ones.")
+            if endpoint.runtime.protected:
+                # A build or a warm-up has the network, and whatever reaches a Ray cluster controls it.
+                plans = [replace(plan, ray_address="") for plan in plans]
+        return Replaying(
+            workspace=self._workspace,
+            running=plans[0],
+            candidate=plans[1],
+            setup_timeout=max(current.setup_timeout, min(candidate.setup_timeout, limits.BUILD_TIME.value)),
+            is_isolated=replay.is_isolated,
+            findings=findings,
+        )
+
+    def _require_allowance(self, replay: Replay) -> None:
+        """A candidate chooses its counts, and so can spell out a little of what it saw."""
+        others = select(func.count()).where(
+            Replay.endpoint_id == replay.endpoint_id,
+            Replay.proposal_id != replay.proposal_id,
+            Replay.charged_at > time.time() - DAY,
+        )
+        with self._workspace.database.reading() as db:
+            if db.execute(others).scalar_one() >= (most := limits.REPLAYS.value):
+                raise Skipped(f"This endpoint has used its allowance of replays, which is {most} a day.")
+
+    def _charge(self) -> None:
+        with self._workspace.database.writing() as db:
+            db.get_one(Replay, self._proposal_id).charged_at = time.time()
+        self._exposed_at = time.monotonic()
+
+    def _blur_duration(self) -> None:
+        """A candidate chooses how long it takes, too. So a replay ends only after 1, 2, 4, 8... seconds."""
+        if self._exposed_at is not None:
+            taken = max(time.monotonic() - self._exposed_at, 1)
+            time.sleep(max(self._exposed_at + 2 ** math.ceil(math.log2(taken)) - time.monotonic(), 0))
