@@ -1,4 +1,5 @@
 import json
+import tomllib
 from pathlib import Path
 
 import jsonschema
@@ -11,6 +12,8 @@ from ppl.errors import PplError
 from ppl.formats.application import parse_application
 from ppl.formats.backend_file import parse_backend_file
 from ppl.formats.cases import parse_cases
+from ppl.formats.entry import Entry
+from ppl.formats.function_settings import parse_function_settings
 from ppl.formats.manifest import parse_manifest
 from ppl.formats.schemas import SCHEMAS
 
@@ -24,6 +27,7 @@ worker:
   config_schema: {p: {type: Int64, default: 1}}
   file_schema: {m: {file_type: csv, is_optional: true}}
 """,
+    "tool.ppl": b"[tool.ppl.f]\nqueue = 2\ntags = ['b']\nconfig_schema.p = {type = 'Int64', default = 1}\n",
     "tests.yml": b"- input: [aGk=, {x: 1}]\n  parameters: {p: 2}\n  expect: [1]\n  tolerance: 0.1\n",
     "backend.yml": b"name: a\nvertices:\n  v: {component: c, runtimes: {r: {replicas: 2}}}\nedges: [a->b]\n",
     "application.json": b'{"name": "a", "needs": {"r": {"backend": "b"}, "s": "c"}}',
@@ -32,6 +36,7 @@ MANIFEST = parse_manifest(SAMPLES["component.yml"])
 PARSERS = {
     "component.yml": parse_manifest,
     "tests.yml": lambda content: parse_cases(content, MANIFEST, Path(__file__).parent),
+    "tool.ppl": lambda content: parse_function_settings(content, Entry("app.py", "f")),
     "backend.yml": parse_backend_file,
     "application.json": parse_application,
 }
@@ -48,7 +53,9 @@ PIECES = [
 @pytest.mark.parametrize("file", SCHEMAS)
 def test_an_editor_accepts_what_the_parser_does(file):
     assert PARSERS[file](SAMPLES[file])
-    jsonschema.validate(YAML(typ="safe", pure=True).load(SAMPLES[file]), SCHEMAS[file])
+    is_toml, text = file == "tool.ppl", SAMPLES[file].decode()
+    tree = tomllib.loads(text)["tool"]["ppl"] if is_toml else YAML(typ="safe", pure=True).load(text)
+    jsonschema.validate(tree, SCHEMAS[file])
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"name": "a", "nmae": "a"}, SCHEMAS[file])
 

@@ -54,6 +54,12 @@ SEALED = {
         ),
         ("keyed.yml --deploy --runtime local", {"content": "@keyed.yml", "deploy": True, "runtime": "local"}),
     ],
+    "function deploy": [
+        (
+            "plain/app.py:echo --name live",
+            {"package": "@plain", "entry": "app.py:echo", "name": "live"},
+        )
+    ],
     "backend deploy": ["live", "live --runtime production --revision 1", "keyed", "live --runtime open"],
     "backend redeploy": ["live", "keyed"],
     "backend restart": ["live", "keyed"],
@@ -150,6 +156,8 @@ def scene(workspace, receiver):
     publish(agent, "draft")
     publish(agent, "keyed", "value + config.suffix", config_schema=API_KEY | SUFFIX)
     upload(agent, "notes.txt")
+    workspace.write("plain/app.py", "def echo(text: str) -> str: return text\n")
+    person("component", "promote", agent("component publish plain/app.py:echo")["id"], "--yes")
     for suffix in "12":
         vertex = {"parameters": {"suffix": suffix}, "files": {"notes": "notes.txt"}}
         chain(person, "live", "shout", "--deploy", "--runtime", "production", "--yes", **vertex)

@@ -84,6 +84,7 @@ backend export demo
 backend pull demo
 backend deploy demo
 backend apply backend.yml --deploy
+deploy plain/app.py:echo
 backend redeploy demo
 backend restart demo
 backend rollback demo
@@ -168,6 +169,7 @@ def test_every_output_matches_its_schema_and_the_stored_keys(fresh, receiver):
         config_schema=SUFFIX,
         file_schema={"notes": {"file_type": "text", "config_key": "notes", "is_optional": True}},
     )
+    fresh.write("plain/app.py", "def echo(text: str) -> str: return text\n")
     fresh.write("notes.txt", "one\n")
     fresh.write("backend.yml", "name: demo\nvertices: {read: reader}\nedges: [input -> read -> output]\n")
     application_folder(fresh, "site", {"read": "demo"})
@@ -201,7 +203,7 @@ def may_run(profile, name):
     return {
         "component": noun in ("component", "file"),
         "backend": noun in ("backend", "file"),
-        "ci-cd": noun in ("component", "backend", "file") and verb != "delete",
+        "ci-cd": noun in ("component", "backend", "file", "function") and verb != "delete",
         "application": noun == "application" or name == "backend call",
     }[profile]
 

@@ -20,6 +20,7 @@ class Capability(Enum):
     CHANGE_BACKEND = auto()
     DELETE_BACKEND = auto()
     CALL_BACKEND = auto()
+    DEPLOY_FUNCTION = auto()  # Publishes, edits and deploys.
     CHANGE_APPLICATION = auto()
     RESTORE = auto()
     ADMINISTER = auto()
@@ -34,7 +35,9 @@ _CAPABILITIES: dict[Profile, set[Capability]] = {
     "application": _COMMON | {Capability.CHANGE_APPLICATION, Capability.CALL_BACKEND, Capability.RESTORE},
     "component": _COMMON | _FILES | {Capability.CHANGE_COMPONENT, Capability.DELETE_COMPONENT},
     "backend": _COMMON | _FILES | _BACKENDS | {Capability.DELETE_BACKEND},
-    "ci-cd": _COMMON | _BACKENDS | {Capability.CHANGE_COMPONENT, Capability.CHANGE_FILE},
+    "ci-cd": _COMMON
+    | _BACKENDS
+    | {Capability.CHANGE_COMPONENT, Capability.CHANGE_FILE, Capability.DEPLOY_FUNCTION},
     "general": set(Capability),
     "human": set(Capability),
 }

@@ -8,6 +8,7 @@ from msgspec import UNSET, UnsetType
 from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
+from ppl.api.component import Upgrade
 from ppl.api.fields import Count, Json, Name, Seconds, Sentence, flag, positional, wire
 from ppl.api.operation import Operation
 from ppl.api.reads import getter, listing, reader
@@ -138,6 +139,7 @@ class ApplyOptions(Change, kw_only=True):
     runtime: RuntimeFlag = ""
     timeout: Timeout = SETUP_SECONDS
     if_revision: IfRevision = None
+    upgrade: Upgrade = False
 
 
 class ApplyArguments(ApplyOptions, kw_only=True):
@@ -146,8 +148,9 @@ class ApplyArguments(ApplyOptions, kw_only=True):
 
 class Apply(ApplyOptions, kw_only=True):
     content: Annotated[bytes, wire("The backend file, as saved.", step="backend file")]
-    packages: Annotated[dict[str, str], wire("The upload of each folder, by its path in the file.")] = {}
-    files: Annotated[dict[str, str], wire("The same for each file that it names by a path.")] = {}
+    packages: Annotated[dict[str, str], wire("The upload for each `component` that is a path.")] = {}
+    entries: Annotated[dict[str, str], wire("For a function: PATH.py:NAME, from its project's root.")] = {}
+    files: Annotated[dict[str, str], wire("The upload of each file that it names by a path.")] = {}
 
 
 class Applied(Result, kw_only=True):
@@ -177,7 +180,7 @@ APPLY = Operation(
     "backend apply",
     Apply,
     Applied,
-    "Publish the folders that changed, make the graph match a file, and deploy it if asked.",
+    "Publish the components that changed, make the graph match a file, and deploy it if asked.",
     "backend.yml --deploy",
     capability=Capability.CHANGE_BACKEND,
     seal=Seal.BY_EFFECT,

@@ -18,8 +18,10 @@ from ppl.api.results import Download, Page, Result, Saved, Trashed, Truncated
 Status = Literal["prerelease", "released"]
 ComponentName = Annotated[str, positional("Its name or id.", names="component")]
 VersionFlag = Annotated[str, flag("A version's id, number or tag.", metavar="VERSION")]
-Folder = Annotated[str, positional("The component's folder.")]
-Package = Annotated[str, wire("The uploaded folder.", step="component folder")]
+Folder = Annotated[str, positional("A function as PATH.py:NAME, or a component's folder.", metavar="SOURCE")]
+Package = Annotated[str, wire("The uploaded folder or project.", step="component source")]
+Entry = Annotated[str, wire("For a project: PATH.py:NAME, from its root.")]
+Upgrade = Annotated[bool, flag("Move dependencies to the newest versions that fit.")]
 
 
 class ComponentRow(Result, kw_only=True):
@@ -112,6 +114,7 @@ class Initialised(Result, kw_only=True):
 
 class Trial(Change, kw_only=True):
     secret: Annotated[list[str], flag("Bind a secret parameter while it runs.", metavar="KEY=NAME")] = []
+    upgrade: Upgrade = False
 
 
 class TestArguments(Trial, kw_only=True):
@@ -120,6 +123,7 @@ class TestArguments(Trial, kw_only=True):
 
 class Test(Trial, kw_only=True):
     package: Package
+    entry: Entry = ""
 
 
 class PublishOptions(Trial, kw_only=True):
@@ -132,6 +136,7 @@ class PublishArguments(PublishOptions, kw_only=True):
 
 class Publish(PublishOptions, kw_only=True):
     package: Package
+    entry: Entry = ""
 
 
 class RunOptions(Trial, kw_only=True):
@@ -151,13 +156,16 @@ class Run(RunOptions, kw_only=True):
     )
     upload: Annotated[str, wire("An uploaded raw input, instead of data.")] = ""
     package: Package
+    entry: Entry = ""
 
 
 class Promote(Change, kw_only=True):
     component: Annotated[
         str,
         positional(
-            "Its name, id or ./folder (default: this folder).", names="component", step="component name"
+            "Its name, id, ./folder or PATH.py:NAME (default: this folder).",
+            names="component",
+            step="component name",
         ),
     ] = ""
     version: VersionFlag = ""
@@ -181,6 +189,16 @@ class PullArguments(Change, kw_only=True):
     component: ComponentName
     dir: Annotated[str, positional("A new or empty folder (default: its name).")] = ""
     version: VersionFlag = ""
+
+
+class Source(Download, kw_only=True):
+    # PATH.py:NAME inside it, or empty for a folder with a component.yml.
+    entry: str
+
+
+class Pulled(Saved, kw_only=True):
+    # What to give `component publish`: the folder, or PATH.py:NAME inside it.
+    source: str
 
 
 class Update(Change, kw_only=True):
@@ -209,7 +227,7 @@ RUN = Operation(
     "component run",
     Run,
     CallResult,
-    "Try a folder on one input, with no publish and no backend.",
+    "Try a function or folder on one input, with no publish and no backend.",
     """shout --data '"hi"' --param suffix=?""",
     capability=Capability.CHANGE_COMPONENT,
     seal=Seal.BY_EFFECT,
@@ -222,7 +240,7 @@ TEST = Operation(
     "component test",
     Test,
     TestReport,
-    "Run a folder's tests.yml in its real environment.",
+    "Run a component's tests.yml in its real environment.",
     "shout",
     capability=Capability.CHANGE_COMPONENT,
     seal=Seal.BY_EFFECT,
@@ -236,7 +254,7 @@ PUBLISH = Operation(
     "component publish",
     Publish,
     Published,
-    "Build and test a folder, and store it as a prerelease.",
+    "Build and test a function or folder, and store it as a prerelease.",
     "shout",
     capability=Capability.CHANGE_COMPONENT,
     seal=Seal.BY_EFFECT,
@@ -285,15 +303,15 @@ VERSIONS = reader(
 PULL = Operation(
     "component pull",
     Get,
-    Download,
+    Source,
     "Bring a version's source back for editing (default: the newest).",
     "shout_text shout",
     capability=Capability.READ,
     arguments=PullArguments,
-    output=Saved,
+    output=Pulled,
     download=True,
     outcome="Saved {name} in {path}.",
-    then="ppl component publish {path}",
+    then="ppl component publish {source}",
 )
 UPDATE = Operation(
     "component update",

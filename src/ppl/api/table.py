@@ -27,6 +27,7 @@ NOUNS = {
 }
 
 _MODULES = (
+    "function",
     "session",
     "component",
     "backend",

@@ -1,6 +1,7 @@
 """What is left out when a component or application folder is packed."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +29,8 @@ class Rules:
     """The ignore files of a folder and those above it, innermost first, each with its folder's prefix."""
 
     specs: tuple[tuple[str, "GitIgnoreSpec"], ...] = ()
+    # Given a name and whether it is a folder's, decides where no ignore file does.
+    otherwise: Callable[[str, bool], bool] | None = None
 
     def entering(self, folder: Path, prefix: str) -> "Rules":
         lines = [line for name in _IGNORE_FILES for line in _lines(folder / name, prefix + name)]
@@ -36,7 +39,7 @@ class Rules:
         from pathspec import GitIgnoreSpec
 
         try:
-            return Rules(((prefix, GitIgnoreSpec.from_lines(lines)), *self.specs))
+            return Rules(((prefix, GitIgnoreSpec.from_lines(lines)), *self.specs), self.otherwise)
         except ValueError as error:
             raise PplError(
                 "invalid", f"An ignore file in {prefix or './'} has a faulty pattern.", detail=str(error)
@@ -47,7 +50,17 @@ class Rules:
             verdict = spec.check_file(name.removeprefix(prefix) + ("/" if is_folder else "")).include
             if verdict is not None:
                 return verdict
-        return False
+        return self.otherwise is not None and self.otherwise(name, is_folder)
+
+    def leaves_out(self, root: Path, name: str) -> str:
+        """`name`, or the folder above it, that packing `root` would skip. Empty if it would be packed."""
+        rules, prefix = self, ""
+        for part in name.split("/"):
+            rules, path = rules.entering(root / prefix, prefix), root / prefix / part
+            if never_packed(path) or rules.exclude(prefix + part, is_folder=path.is_dir()):
+                return prefix + part
+            prefix += f"{part}/"
+        return ""
 
 
 def _lines(path: Path, name: str) -> list[str]:

@@ -32,14 +32,17 @@ class _Entry:
         return info.tobuf(tarfile.PAX_FORMAT, "utf-8")
 
 
-def pack(folder: Path, destination: IO[bytes], limit: limits.Limit, *, ignore: bool) -> str:
+def pack(
+    folder: Path, destination: IO[bytes], limit: limits.Limit, *, ignore: bool, rules: Rules | None = None
+) -> str:
     """Write `folder` to `destination` and return the digest. Nothing is written if the folder is refused.
 
-    With `ignore`, ignore files are honoured and, as in git, empty folders are left out.
+    With `ignore`, ignore files are honoured and, as in git, empty folders are left out. `rules` then apply
+    where those files say nothing.
     """
     digest = hashlib.sha256()
     try:
-        for entry in _Walk(folder, limit, ignore).entries():
+        for entry in _Walk(folder, limit, ignore).entries(rules or Rules()):
             for chunk in _chunks(entry):
                 digest.update(chunk)
                 destination.write(chunk)
@@ -78,8 +81,8 @@ class _Walk:
         self._count = 0
         self._size = len(_END)
 
-    def entries(self) -> list[_Entry]:
-        pending: list[tuple[str, tuple[Path, ...], Rules]] = [("", (self._root,), Rules())]
+    def entries(self, rules: Rules) -> list[_Entry]:
+        pending: list[tuple[str, tuple[Path, ...], Rules]] = [("", (self._root,), rules)]
         while pending:
             pending.extend(self._visit(*pending.pop()))
         if self._refused:

@@ -1,9 +1,11 @@
 """Turns a packed folder into everything that a version needs. None of the component's code runs."""
 
+import posixpath
 from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ppl import limits
 from ppl.archive import unpack
@@ -14,6 +16,7 @@ from ppl.build.node import NodeState
 from ppl.build.sources import read_modules
 from ppl.errors import PplError
 from ppl.formats.cases import parse_cases
+from ppl.formats.entry import split_entry
 from ppl.formats.manifest import parse_manifest
 from ppl.formats.model import Case, Manifest
 from ppl.formats.text import decode
@@ -56,8 +59,7 @@ def build_component(
         progress("step", "Checking the component")
         unpack(archive, source, limits.PACKAGE)
         manifest = _manifest(source)
-        cases = parse_cases(_read(source, "tests.yml"), manifest, source)
-        readme = decode(_read(source, "README.md") or _read(source, "readme.md")).replace("\r\n", "\n")
+        cases, readme = read_cases(source, manifest), read_readme(source)
         modules = read_modules(source)
         stateful = check_entry_point(modules, manifest)
         warnings = manifest.warnings + [
@@ -82,11 +84,28 @@ def build_component(
         lock, warnings = dependencies.lock, warnings + dependencies.warnings
         check_imports(modules, source, dependencies.environment, node)
         node.source(digest, unpacked=source)
-    # A database cannot hold the NUL character in text.
-    readme = readme.replace("\0", "\ufffd")
     return Build(
         manifest=manifest, readme=readme, lock=lock, stateful=stateful, cases=cases, warnings=warnings
     )
+
+
+def read_cases(source: Path, manifest: Manifest) -> list[Case]:
+    """A function's tests.yml is the nearest at or above its file. Paths in the result are from `source`."""
+    entry = split_entry(manifest.entry)
+    file = (
+        entry.nearest("tests.yml", lambda name: (source / name).is_file()) if entry else ""
+    ) or "tests.yml"
+    folder = posixpath.dirname(file)
+    return [
+        replace(case, files={slot: posixpath.join(folder, path) for slot, path in case.files.items()})
+        for case in parse_cases(_read(source, file), manifest, source / folder)
+    ]
+
+
+def read_readme(source: Path) -> str:
+    readme = decode(_read(source, "README.md") or _read(source, "readme.md"))
+    # A database cannot hold the NUL character in text.
+    return readme.replace("\r\n", "\n").replace("\0", "\ufffd")
 
 
 def _manifest(source: Path) -> Manifest:

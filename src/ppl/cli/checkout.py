@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,6 +16,16 @@ from ppl.command.answers import mutation
 from ppl.command.parser import Invocation
 
 
+class _Source(NamedTuple):
+    folder: str
+    # PATH.py:NAME inside it, if it is a project.
+    entry: str
+
+    @property
+    def written(self) -> str:
+        return f"./{self.folder}/{self.entry}".removesuffix("/")
+
+
 @handles(PULL)
 def pull(invocation: Invocation, cli: Cli) -> Any:
     arguments, client = invocation.arguments, cli.client
@@ -24,46 +34,54 @@ def pull(invocation: Invocation, cli: Cli) -> Any:
     )
     path = destination_of(backend, arguments.dir)
     check_vacant(path, is_folder=True, replace=False)
-    folders = _folders(client, backend)
+    sources = _sources(client, backend)
     if not arguments.dry_run:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as staging:
-            _write(client, backend, folders, Path(staging))
+            _write(client, backend, sources, Path(staging))
             path.mkdir(exist_ok=True)
             for entry in Path(staging).iterdir():
                 shutil.move(entry, path)
     by_vertex = {
-        vertex["name"]: folders[vertex["version_id"]]
+        vertex["name"]: sources[vertex["version_id"]].folder
         for vertex in backend["vertices"]
-        if vertex["version_id"] in folders
+        if vertex["version_id"] in sources
     }
     pulled = {"id": backend["id"], "name": backend["name"], "path": str(path), "folders": by_vertex}
     return mutation(pulled, dry_run=arguments.dry_run)
 
 
-def _folders(client: Client, backend: dict[str, Any]) -> dict[str, str]:
+def _sources(client: Client, backend: dict[str, Any]) -> dict[str, _Source]:
     """By version id. Another team's component stays an id, since applying its folder would publish a copy."""
     from ppl.formats.model import slug
 
+    sources: dict[str, _Source] = {}
+    # By digest, so that the functions of one project share a folder.
     folders: dict[str, str] = {}
     for version_id in dict.fromkeys(filter(None, (vertex["version_id"] for vertex in backend["vertices"]))):
         version = client.call("component get", component=version_id)
         if version["team_id"] == backend["team_id"]:
             name = slug(version["name"])
-            folders[version_id] = name if name and name not in folders.values() else f"{name}-{version_id}"
-    return folders
+            free = name if name and name not in folders.values() else f"{name}-{version_id}"
+            folder = folders.setdefault(version["digest"], free)
+            sources[version_id] = _Source(folder, version["manifest"].get("entry", ""))
+    return sources
 
 
-def _write(client: Client, backend: dict[str, Any], folders: dict[str, str], into: Path) -> None:
+def _write(client: Client, backend: dict[str, Any], sources: dict[str, _Source], into: Path) -> None:
+    from ppl.cli.projects import set_apart
     from ppl.formats.backend_file import dump_backend_file, parse_backend_file
 
-    for version_id, folder in folders.items():
-        client.download("component pull", into / folder, component=version_id)
+    for version_id, (folder, entry) in sources.items():
+        if not (into / folder).exists():
+            client.download("component pull", into / folder, component=version_id)
+        if entry:
+            set_apart(into / folder, entry)
     exported = client.call("backend export", backend=backend["id"], revision=backend["revision"])
     file = parse_backend_file(exported["content"].encode())
     vertices = {
-        name: replace(vertex, component=f"./{folders[vertex.component]}")
-        if vertex.component in folders
+        name: replace(vertex, component=sources[vertex.component].written)
+        if vertex.component in sources
         else vertex
         for name, vertex in file.vertices.items()
     }

@@ -51,4 +51,10 @@ def _save(invocation: Invocation, cli: Cli, destination: str) -> Any:
         with cli.surface.transfer(f"Downloading {name}") as meter:
             cli.client.fetch(operation, invocation.request, record, path, meter)
     saved = {"id": record["id"], "name": name, "path": str(path)}
+    if operation is component.PULL:
+        saved["source"] = str(path / record.get("entry", ""))
+        if record.get("entry") and not arguments.dry_run:
+            from ppl.cli.projects import set_apart
+
+            set_apart(path, record["entry"])
     return mutation(saved | {"warnings": record.get("warnings", [])}, dry_run=arguments.dry_run)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ppl.access.caller import Caller
@@ -11,6 +11,7 @@ from ppl.cli.surface import Surface
 from ppl.client import Client
 from ppl.command.arguments import AnyOperation
 from ppl.command.parser import Invocation
+from ppl.errors import PplError
 
 
 @dataclass
@@ -19,6 +20,8 @@ class Cli:
     surface: Surface
     # False under MCP, where standard input is the protocol's.
     has_stdin: bool = True
+    # Each may add to a failure what only this machine knows.
+    explainers: list[Callable[[PplError], None]] = field(default_factory=list)
 
     @property
     def profile(self) -> Profile:

@@ -27,6 +27,8 @@ def execute(invocation: Invocation, cli: Cli) -> Any:
     try:
         body = _carry_out(invocation, cli)
     except PplError as error:
+        for explain in cli.explainers:
+            explain(error)
         raise made_runnable(error, invocation.words) from None
     finally:
         cli.surface.settle()

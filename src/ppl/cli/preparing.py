@@ -1,9 +1,10 @@
 """The local steps that turn a command's arguments into its request: reading, packing and uploading."""
 
+import os
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ppl import limits
 from ppl.access.seals import Seal
@@ -16,6 +17,10 @@ from ppl.command.line import command_line
 from ppl.command.parser import Invocation, parse_proposed
 from ppl.command.plain import promoted_folder
 from ppl.errors import PplError
+from ppl.formats.entry import SETTINGS_FILE, split_entry
+
+if TYPE_CHECKING:
+    from ppl.archive.ignoring import Rules
 
 Fields = dict[str, Any]
 
@@ -30,9 +35,9 @@ class _Step(NamedTuple):
     def arguments(self) -> Any:
         return self.invocation.arguments
 
-    def upload(self, path: Path) -> str:
+    def upload(self, path: Path, rules: "Rules | None" = None) -> str:
         with self.cli.surface.transfer(f"Uploading {path.absolute().name}") as meter:
-            return self.cli.client.upload(self.carrier.name, path, meter=meter)
+            return self.cli.client.upload(self.carrier.name, path, meter=meter, rules=rules)
 
 
 _Fill = Callable[[_Step], Fields]
@@ -80,21 +85,58 @@ def _refuse_misnamed(wanted: Path) -> None:
             )
 
 
-def _component_folder(path: Path) -> Path:
-    return _folder(path, "component.yml", "ppl docs get reference/component-yml")
+class _Source(NamedTuple):
+    """What is sent for a component: its own folder, or the project around a function."""
+
+    folder: Path
+    entry: str = ""
+    rules: "Rules | None" = None
 
 
-@_step("component folder")
+def _source(text: str, cli: Cli, base: Path = Path()) -> _Source:
+    """`text` is a folder or PATH.py:NAME, from `base`."""
+    path, entry = base / text, split_entry(text)
+    if os.path.isfile(path / "component.yml"):
+        return _Source(path)
+    from ppl.cli import projects
+
+    if entry:
+        project = projects.find_project(entry._replace(path=str(base / entry.path)), cli.client.home.root)
+        cli.explainers.append(project.explain)
+        return _Source(project.folder, str(project.entry), project.rules)
+    if meant := projects.meant_entry(text, base):
+        raise PplError("usage", f"A function is named as PATH.py:NAME, such as {meant}.")
+    return _Source(_folder(path, "component.yml", "ppl docs get concepts/publishing"))
+
+
+@_step("component source")
 def _component_package(step: _Step) -> Fields:
-    path = Path(step.arguments.dir)
+    values = step.invocation.values
+    text = values.get("dir", values.get("function", "."))
     try:
-        folder = _component_folder(path)
+        source = _source(text, step.cli)
     except PplError as error:
-        inside = sorted(path.glob("*/component.yml")) if "dir" not in step.invocation.values else []
-        if inside:
-            error.suggestion = command_line([*step.invocation.words, str(inside[0].parent)])
+        if mended := _mended(text, step.invocation):
+            error.suggestion = command_line(mended)
         raise
-    return {"package": step.upload(folder)}
+    request = {"package": step.upload(source.folder, source.rules)}
+    return request | {"entry": source.entry} if source.entry else request
+
+
+def _mended(text: str, invocation: Invocation) -> list[str] | None:
+    """The command that was probably meant, where `text` names no component."""
+    from ppl.cli.projects import meant_entry
+
+    words = list(invocation.words)
+    if meant := meant_entry(text):
+        return [meant if word == text else word for word in words]
+    if "function" in invocation.values:
+        # A bare name is probably a backend's.
+        is_a_name = not (os.path.exists(text) or {".", "/", ":"} & set(text))
+        verb = words.index("deploy")
+        return [*words[:verb], "backend", *words[verb:]] if is_a_name else None
+    inside = sorted(Path().glob("*/component.yml")) if "dir" not in invocation.values else []
+    return [*words, str(inside[0].parent)] if inside else None
 
 
 @_step("application folder")
@@ -126,6 +168,7 @@ def _current_component(step: _Step) -> Fields:
     given = promoted_folder(step.invocation.values)
     if given is None:
         return {}
+    from ppl.formats.function_settings import parse_function_settings
     from ppl.formats.manifest import FILE, parse_manifest
 
     if not (step.arguments.component or Path(FILE).exists()):
@@ -135,8 +178,13 @@ def _current_component(step: _Step) -> Fields:
             suggestion="ppl component list",
             fields={"component": "missing"},
         )
-    manifest = _component_folder(Path(given)) / FILE
-    return {"component": parse_manifest(read_file(manifest, limits.MANIFEST)).name}
+    source = _source(given, step.cli)
+    entry = split_entry(source.entry)
+    if entry is None:
+        return {"component": parse_manifest(read_file(source.folder / FILE, limits.MANIFEST)).name}
+    file = entry.nearest(SETTINGS_FILE, lambda name: (source.folder / name).is_file())
+    content = read_file(source.folder / file, limits.MANIFEST) if file else b""
+    return {"component": parse_function_settings(content, entry, file or SETTINGS_FILE).name}
 
 
 @_step("backend file")
@@ -155,11 +203,11 @@ def _backend_file(step: _Step) -> Fields:
                 suggestion="ppl docs get reference/backend-file",
             )
     content = read_named(str(path), limits.MANIFEST, step.cli)
-    folders, files, faults = {}, {}, {}
+    sources, files, faults = {}, {}, {}
     for name, vertex in parse_backend_file(content, path.name).vertices.items():
         try:
             if vertex.is_folder:
-                folders[vertex.component] = _component_folder(path.parent / vertex.component)
+                sources[vertex.component] = _source(vertex.component, step.cli, path.parent)
         except PplError as error:
             faults[f"vertices.{name}.component"] = error.message
         for text in vertex.local_files:
@@ -174,9 +222,13 @@ def _backend_file(step: _Step) -> Fields:
             suggestion="ppl docs get reference/backend-file",
             fields=faults,
         )
-    return {
+    # Functions of one project share its upload.
+    distinct = {(each.folder, bool(each.entry)): each for each in sources.values()}
+    uploads = {key: step.upload(each.folder, each.rules) for key, each in distinct.items()}
+    entries = {text: each.entry for text, each in sources.items() if each.entry}
+    return ({"entries": entries} if entries else {}) | {
         "content": content,
-        "packages": {text: step.upload(folder) for text, folder in folders.items()},
+        "packages": {text: uploads[each.folder, bool(each.entry)] for text, each in sources.items()},
         "files": {text: step.upload(found) for text, found in files.items()},
     }
 

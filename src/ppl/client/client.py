@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -31,6 +31,9 @@ from ppl.errors import PplError
 from ppl.home import Home
 from ppl.progress import Progress, silent
 from ppl.server_record import own_urls
+
+if TYPE_CHECKING:
+    from ppl.archive.ignoring import Rules
 
 T = TypeVar("T")
 _Post = Callable[[Endpoint], contextlib.AbstractContextManager[Answer]]
@@ -86,14 +89,22 @@ class Client:
             operation, post, lambda answer: answer.result(progress), repeatable=operation.is_read(request)
         )
 
-    def upload(self, operation: str, path: str | os.PathLike[str], *, meter: Meter = unmetered) -> str:
+    def upload(
+        self,
+        operation: str,
+        path: str | os.PathLike[str],
+        *,
+        meter: Meter = unmetered,
+        rules: "Rules | None" = None,
+    ) -> str:
         """Send a file, or pack and send a folder. Gives the id that one request of `operation` may name."""
         found = _served(operation)
         if found.upload is None:
             raise PplError("usage", f"{operation} takes no upload.")
         self._require_login(found)
         # A stored folder is data and goes whole. Any other is source, and its ignore files count.
-        with transfer.opened(Path(path), found.upload, ignore=found is not file.UPLOAD) as (stream, size):
+        is_source = found is not file.UPLOAD
+        with transfer.opened(Path(path), found.upload, ignore=is_source, rules=rules) as (stream, size):
             upload: str = self._exchange(
                 found,
                 lambda endpoint: endpoint.post(

@@ -6,11 +6,14 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from ppl import limits
 from ppl.errors import PplError
 from ppl.suggestions import WithFlag
+
+if TYPE_CHECKING:
+    from ppl.archive.ignoring import Rules
 
 # Told the bytes done and the bytes in all, where that is known.
 Meter = Callable[[int, int | None], None]
@@ -21,7 +24,9 @@ def unmetered(done: int, total: int | None) -> None:
 
 
 @contextlib.contextmanager
-def opened(path: Path, limit: limits.Limit, *, ignore: bool) -> Iterator[tuple[IO[bytes], int]]:
+def opened(
+    path: Path, limit: limits.Limit, *, ignore: bool, rules: "Rules | None" = None
+) -> Iterator[tuple[IO[bytes], int]]:
     """A file, or a folder packed into one, with its size."""
     if path.is_file():
         limit.check(path.stat().st_size, str(path))
@@ -31,7 +36,7 @@ def opened(path: Path, limit: limits.Limit, *, ignore: bool) -> Iterator[tuple[I
         from ppl.archive import pack
 
         with tempfile.TemporaryFile() as archive:
-            pack(path, archive, limit, ignore=ignore)
+            pack(path, archive, limit, ignore=ignore, rules=rules)
             yield archive, archive.tell()
     elif path.exists():
         raise PplError("invalid", f"{path} is neither a plain file nor a folder.")

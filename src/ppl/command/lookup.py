@@ -82,7 +82,7 @@ def _unknown_command(words: Sequence[str], places: list[int], profile: Profile) 
     if not noun:
         known = [name for name in NOUNS if offered(profile, name)] + known
     word = words[place]
-    # `ppl deploy` and `ppl deployment logs` name a real verb under the wrong noun.
+    # `ppl publish` and `ppl deployment logs` name a real verb under the wrong noun.
     elsewhere = [op.command for op in offered(profile) if noun_of(op) and verb_of(op) == word]
     if len(places) > 1 and not noun and f"{words[places[1]]} {word}" in COMMANDS:
         mended = [*words[:place], words[places[1]], word, *words[places[1] + 1 :]]

@@ -31,11 +31,11 @@ def _needs_the_client(step: str, values: dict[str, Any]) -> bool:
 
 
 def promoted_folder(values: dict[str, Any]) -> str | None:
-    """The folder whose component `promote` means, unless it was given a name or an id."""
+    """The folder or function whose component `promote` means, unless it was given a name or an id."""
     given: str = values.get("component", "")
     if not given:
         return None if values.get("version") else "."
-    return given if given in (".", "..") or "/" in given else None
+    return given if given in (".", "..") or "/" in given or ".py:" in given else None
 
 
 def plain_request(invocation: Invocation) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from ppl.formats.entry import split_entry
+
 FILE_TYPES = (
     *("onnx", "weights", "safetensors", "gguf", "tokenizer", "model", "checkpoint", "lora", "embeddings"),
     *("csv", "tsv", "json", "jsonl", "yaml", "xml", "parquet", "numpy", "sqlite", "dataset", "config"),
@@ -122,7 +124,10 @@ class FileVertex(Struct, frozen=True, kw_only=True):
 
     @property
     def is_folder(self) -> bool:
-        return self.component.startswith(".") or "/" in self.component
+        """Whether `component` is on the client's disk: a component's folder, or a function in a project."""
+        return (
+            split_entry(self.component) is not None or self.component.startswith(".") or "/" in self.component
+        )
 
     @property
     def local_files(self) -> list[str]:

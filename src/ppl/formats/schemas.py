@@ -99,6 +99,19 @@ COMPONENT = _keys(
     "name",
     "worker",
 )
+# A function has one input and one output.
+FUNCTION = _keys(
+    {
+        "name": _text("The component's display name. By default, the function's."),
+        "description": _text("What the component does. By default, the docstring."),
+        "tags": COMPONENT["properties"]["tags"],
+        **{
+            key: each
+            for key, each in WORKER["properties"].items()
+            if key not in ("input_types", "output_types")
+        },
+    }
+)
 
 CASE = _keys(
     {
@@ -119,7 +132,7 @@ OVERRIDE = _keys(
 )
 VERTEX = _keys(
     {
-        "component": _text("./folder, a name, name@tag, a version id or builtin:NAME."),
+        "component": _text("PATH.py:NAME, ./folder, a name, name@tag, a version id or builtin:NAME."),
         **OVERRIDE["properties"],
         "files": _each(_text("An uploaded file's name or id, or a ./path to upload."), "Files by slot name."),
         "runtimes": _each(OVERRIDE, "What differs on a runtime, by its name."),
@@ -160,7 +173,8 @@ SCHEMAS: dict[str, Schema] = {
     file: {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": file, **schema}
     for file, schema in {
         "component.yml": COMPONENT,
-        "tests.yml": {"anyOf": [_CASES, CASE_FILE]},
+        "tool.ppl": _each(FUNCTION, "In pyproject.toml: settings, by the function's name."),
+        "tests.yml": {"anyOf": [_CASES, CASE_FILE, _each(_CASES, "In a project: by the function's name.")]},
         "backend.yml": BACKEND,
         "application.json": APPLICATION,
     }.items()

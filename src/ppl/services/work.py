@@ -20,6 +20,7 @@ from ppl.progress import Progress, silent
 from ppl.store.blobs import Upload
 
 if TYPE_CHECKING:
+    from ppl.build.build import Build
     from ppl.services.workspace import Workspace
 
 
@@ -42,6 +43,8 @@ class Work:
     locks: dict[str, str] = field(default_factory=dict)
     # The versions that it promotes. A proposal's deploy runs them as releases, and releases them afterwards.
     releasing: set[str] = field(default_factory=set)
+    # What has been built for this request, under the same keys as `locks`.
+    builds: dict[str, "Build"] = field(default_factory=dict)
     db: Session | None = None
     effects: list[seals.Effect] = field(default_factory=list)
     # Asked only if no effect needs a confirmation of its own.

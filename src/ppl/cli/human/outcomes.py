@@ -15,8 +15,9 @@ from ppl.command.parser import Invocation
 def outcome(invocation: Invocation, data: dict[str, Any]) -> tuple[str, str]:
     operation = invocation.operation
     values = asdict(invocation.arguments) | data
-    if "path" in data:
-        values["path"] = min(data["path"], os.path.relpath(data["path"]), key=len)
+    for key in ("path", "source") if "path" in data else ():
+        if key in data:
+            values[key] = min(data[key], os.path.relpath(data[key]), key=len)
     done, then = (operation.outcome, operation.then) if operation.outcome else _by_default(operation, data)
     quoted = {key: shlex.quote(str(item)) for key, item in values.items()}
     # The next command must go to the runtime that this one named.

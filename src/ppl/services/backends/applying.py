@@ -55,6 +55,10 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
     if request.runtime and not request.deploy:
         ctx.warn("--runtime does nothing without --deploy.")
     folders.build()
+    if request.entries:
+        # Functions were left out above, because their types are known only now.
+        with ctx.reading():
+            draft = Resolution(ctx, file, team_id, folders.drafts)
     if problems := folders.problems + draft.problems:
         raise _refusal(problems)
 

@@ -33,7 +33,12 @@ Pinned = tuple[Vertex, Signature]
 @serves(api.EXPORT)
 def export(ctx: Context, request: api.Get) -> Content:
     backend = lookup.find(ctx, Backend, request.backend)
-    graph, runtimes = graphs.at_revision(ctx, backend, request.revision), graph_views.runtime_names(ctx)
+    file = as_file(ctx, backend, graphs.at_revision(ctx, backend, request.revision))
+    return Content(content=dump_backend_file(file))
+
+
+def as_file(ctx: Context, backend: Backend, graph: Graph) -> formats.BackendFile:
+    runtimes = graph_views.runtime_names(ctx)
     vertices = {
         name: formats.FileVertex(
             component=vertex.runs,
@@ -50,14 +55,13 @@ def export(ctx: Context, request: api.Get) -> Content:
         )
         for name, vertex in graph.vertices.items()
     }
-    file = formats.BackendFile(
+    return formats.BackendFile(
         name=backend.name,
         display_name="" if backend.display_name == backend.name else backend.display_name,
         description=backend.description,
         vertices=vertices,
         edges=[(short_port(edge.source), short_port(edge.target)) for edge in graph.edges],
     )
-    return Content(content=dump_backend_file(file))
 
 
 class Resolution:

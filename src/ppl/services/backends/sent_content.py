@@ -19,12 +19,12 @@ from ppl.services.common import lookup
 from ppl.services.components import versions
 from ppl.services.components.packages import Package
 from ppl.services.context import Context
-from ppl.store.assets import Content, File, Secret, Version
+from ppl.store.assets import File, Secret, Version
 from ppl.store.backends import Backend
 
 
 class Folders:
-    """The folders that a file names."""
+    """The component folders and functions that a file names."""
 
     def __init__(
         self, ctx: Context, request: api.Apply, file: BackendFile, team_id: str, existing: Backend | None
@@ -41,14 +41,18 @@ class Folders:
         named = {written.component: written for written in file.vertices.values() if written.is_folder}
         for folder, written in named.items():
             with noting(self.problems, folder):
-                package = Package(ctx, request.packages.get(folder, ""), team_id)
-                self.drafts[folder] = Vertex(version_id=folder), signature(package.manifest(), stateful=False)
+                upload, entry = request.packages.get(folder, ""), request.entries.get(folder, "")
+                sent = component.Publish(package=upload, entry=entry, upgrade=request.upgrade)
+                package = Package(ctx, sent, team_id)
+                if not entry:
+                    self._draft(folder, package)
                 self._packages[folder] = package, written
 
     def build(self) -> None:
-        """Build and test those that changed."""
+        """Build and test those that changed. Only now do functions get their drafts, since that runs them."""
         for folder, (package, written) in self._packages.items():
             with noting(self.problems, folder):
+                self._draft(folder, package)
                 self._prepare(folder, package, written)
 
     def publish(self) -> tuple[dict[str, Version], dict[str, str]]:
@@ -65,24 +69,36 @@ class Folders:
             pinned[folder] = versions.require_by_id(self._ctx, version_id)
         return pinned, published
 
+    def _draft(self, folder: str, package: Package) -> None:
+        self.drafts[folder] = Vertex(version_id=folder), signature(package.manifest(), stateful=False)
+
     def _prepare(self, folder: str, package: Package, written: FileVertex) -> None:
         ctx = self._ctx
+        if package.upgrade:
+            package.build()
         with ctx.reading():
             if self._version_with(package):
                 return
             secrets = self._secrets_for_tests(package, written)
-        ctx.work.progress("step", f"Publishing {folder}")
-        request = component.Publish(package=package.upload.id, team=self._team_id, secret=secrets)
+        ctx.work.progress("step", f"Publishing {folder.removeprefix('./') or package.name}")
+        request = component.Publish(
+            package=package.upload.id,
+            entry=package.entry,
+            upgrade=package.upgrade,
+            team=self._team_id,
+            secret=secrets,
+        )
         self._publishing[folder] = ctx.step(component.PUBLISH, request)
 
     def _version_with(self, package: Package) -> str | None:
-        """Of several with this content: a release, or else the one that the graph has, or the newest."""
-        same = select(Version.id).join(Version.content).where(Content.digest == package.upload.digest)
-        named = same.join(Version.component).filter_by(
-            name=package.manifest().name, team_id=self._team_id, trashed_at=None
-        )
-        preferred = (Version.status.desc(), Version.id.in_(self._in_graph).desc(), Version.number.desc())
-        return self._ctx.db.scalar(named.order_by(*preferred).limit(1))
+        """Of several with this source: a release, or else the one that the graph has, or the newest."""
+        same = package.same_versions()
+        # Versions with one source differ in their locks, and only --upgrade moves a graph to another.
+        in_graph = [version.content.lock for version in same if version.id in self._in_graph]
+        if locks := [package.build().lock] if package.upgrade else in_graph:
+            same = [version for version in same if version.content.lock in locks]
+        same.sort(key=lambda version: (version.status != "released", version.id not in self._in_graph))
+        return same[0].id if same else None
 
     def _secrets_for_tests(self, package: Package, written: FileVertex) -> list[str]:
         """Those that the file binds and that are open to agents."""

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from ppl.access.seals import Effect
 from ppl.api import component as api
-from ppl.api.results import Download, Page, Trashed
+from ppl.api.results import Page, Trashed
 from ppl.errors import PplError
 from ppl.formats.model import slug
 from ppl.services.common import lookup, naming, uses
@@ -68,11 +68,18 @@ def list_versions(ctx: Context, request: api.Versions) -> list[api.VersionRow]:
 
 
 @serves(api.PULL)
-def pull(ctx: Context, request: api.Get) -> Download:
+def pull(ctx: Context, request: api.Get) -> api.Source:
     version = _version(ctx, request, default="newest")
     digest = version.content.digest
     size = ctx.workspace.blobs.path(digest).stat().st_size
-    return Download(id=version.id, name=version.component.name, digest=digest, bytes=size, is_folder=True)
+    return api.Source(
+        id=version.id,
+        name=version.component.name,
+        digest=digest,
+        bytes=size,
+        is_folder=True,
+        entry=version.content.manifest.entry,
+    )
 
 
 @serves(api.UPDATE)
@@ -84,7 +91,7 @@ def update(ctx: Context, request: api.Update) -> api.ComponentRow:
     # The name must be one that a manifest can give, or no publish could reach the component again.
     name = request.name and slug(request.name)
     if name not in (None, component.name):
-        ctx.warn("Publishing finds a component by the name in its component.yml, so change that too.")
+        ctx.warn("Publishing finds a component by the name in its source, so change that too.")
     naming.update(ctx.db, component, name, request.display_name or request.name, request.description)
     return _row(ctx, component)
 

@@ -1,53 +1,100 @@
-"""A component's folder, as it was uploaded."""
+"""A component's source as it was uploaded: its own folder, or the project around a function."""
+
+from functools import cached_property, partial
+from typing import Protocol
 
 from sqlalchemy import ColumnElement, select
 
 from ppl import archive, limits
+from ppl.access.profiles import Capability
 from ppl.build.build import Build, build_component
+from ppl.build.function import build_function, read_settings
 from ppl.errors import PplError
+from ppl.formats.entry import packed_entry
+from ppl.formats.function_settings import FunctionSettings
 from ppl.formats.manifest import parse_manifest
 from ppl.formats.model import Manifest
 from ppl.services.context import Context
-from ppl.store.assets import Component, Content
+from ppl.store.assets import Component, Content, Version
+
+
+class Sent(Protocol):
+    """A request that carries a component's source."""
+
+    package: str
+    entry: str
+    upgrade: bool
 
 
 class Package:
-    def __init__(self, ctx: Context, upload_id: str, team_id: str) -> None:
+    def __init__(self, ctx: Context, sent: Sent, team_id: str) -> None:
         self._ctx = ctx
-        self._manifest: Manifest | None = None
-        self.upload = ctx.upload(upload_id)
+        self.upload = ctx.upload(sent.package)
+        self.entry, self.upgrade = sent.entry, sent.upgrade
         self.team_id = team_id
+        # The functions of one project have one digest, but may each have their own lock.
+        self._key = f"{self.upload.digest} {self.entry}".strip()
+
+    @property
+    def name(self) -> str:
+        """Read without unpacking or building anything."""
+        return self._declared.name
 
     def manifest(self) -> Manifest:
-        """Read without unpacking or building anything."""
-        if self._manifest is None:
-            content = archive.read_member(self.upload.path, "component.yml", limits.MANIFEST)
-            if content is None:
-                raise PplError(
-                    "invalid",
-                    "The folder has no component.yml.",
-                    suggestion="ppl docs get reference/component-yml",
-                    fields={"component.yml": "missing, misnamed, or left out by an ignore file"},
-                )
-            self._manifest = parse_manifest(content)
-        return self._manifest
+        """A function's types come from its code, so it is built unless a version has the same source."""
+        if isinstance(self._declared, Manifest):
+            return self._declared
+        with self._ctx.reading():
+            if not self.upgrade and (same := self.same_versions()):
+                return same[0].content.manifest
+        return self.build().manifest
 
-    def build(self, *, upgrade: bool = False) -> Build:
-        ctx, digest = self._ctx, self.upload.digest
-        ctx.target = self.manifest().name
-        build = build_component(
+    def same_versions(self) -> list[Version]:
+        """The component's versions that were made from this source, newest first."""
+        same = select(Version).join(Version.content).where(Content.digest == self.upload.digest)
+        named = same.join(Version.component).filter_by(name=self.name, team_id=self.team_id, trashed_at=None)
+        found = self._ctx.db.scalars(named.order_by(Version.number.desc()))
+        return [version for version in found if version.content.manifest.entry == self.entry]
+
+    def build(self) -> Build:
+        """Done once in a request, however many of its steps ask."""
+        work = self._ctx.work
+        self._ctx.target = self._ctx.target or self.name
+        if self._key not in work.builds:
+            # A build runs the sender's code, and `apply` may need one before it comes to its publish step.
+            self._ctx.caller.require_capability(Capability.CHANGE_COMPONENT, "run component publish")
+            build = work.builds[self._key] = self._build()
+            work.locks[self._key] = build.lock
+            self._ctx.warn(*build.warnings)
+        return work.builds[self._key]
+
+    @cached_property
+    def _declared(self) -> Manifest | FunctionSettings:
+        if self.entry:
+            return read_settings(self.upload.path, packed_entry(self.entry))
+        content = archive.read_member(self.upload.path, "component.yml", limits.MANIFEST)
+        if content is None:
+            raise PplError(
+                "invalid",
+                "The folder has no component.yml.",
+                suggestion="ppl docs get reference/component-yml",
+                fields={"component.yml": "missing, misnamed, or left out by an ignore file"},
+            )
+        return parse_manifest(content)
+
+    def _build(self) -> Build:
+        ctx, declared = self._ctx, self._declared
+        build = build_component if isinstance(declared, Manifest) else partial(build_function, declared)
+        return build(
             self.upload.path,
-            digest,
+            self.upload.digest,
             ctx.workspace.node,
             ctx.work.progress,
-            self._newest_lock(Component.name == self.manifest().name),
+            previous_lock=self._newest_lock(Component.name == self.name),
             find_lock=lambda opening: self._newest_lock(Content.lock.startswith(opening)),
-            upgrade=upgrade,
-            fixed_lock=ctx.work.locks.get(digest, ""),
+            upgrade=self.upgrade,
+            fixed_lock=ctx.work.locks.get(self._key, ""),
         )
-        ctx.work.locks[digest] = build.lock
-        ctx.warn(*build.warnings)
-        return build
 
     def _newest_lock(self, condition: ColumnElement[bool]) -> str:
         """Only the team's own locks count, since a lock can hold what a build script put there."""

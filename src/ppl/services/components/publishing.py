@@ -24,7 +24,7 @@ def publish(ctx: Context, request: api.Publish) -> Callable[[], api.Published]:
         team_id = replaced.component.team_id if replaced else lookup.working_team(ctx)
         secrets = trials.named_secrets(ctx, request.secret, team_id)
         ctx.authorize(*_effects_of_overwriting(replaced), *trials.effects_of(secrets))
-    package = Package(ctx, request.package, team_id)
+    package = Package(ctx, request, team_id)
     if replaced:
         _require_replaceable(replaced, package)
     build = package.build()
@@ -80,7 +80,7 @@ def overwritten(ctx: Context, request: api.Publish) -> Version:
         version = versions.require_by_id(ctx, request.overwrite)
         lookup.owned(ctx, Component, version.component_id)
         return version
-    name = Package(ctx, request.package, "").manifest().name
+    name = Package(ctx, request, "").name
     return versions.find(ctx, lookup.owned(ctx, Component, name), request.overwrite)
 
 
@@ -120,7 +120,7 @@ def _require_replaceable(version: Version, package: Package) -> None:
     if version.status != "released":
         message = f"{version.label} is a prerelease, and only a release can be overwritten."
         raise PplError("conflict", message, suggestion="Run the same command without --overwrite.")
-    if (name := package.manifest().name) != version.component.name:
+    if (name := package.name) != version.component.name:
         raise PplError(
             "invalid",
             f"The folder holds {name}, which cannot replace {version.label}.",
@@ -135,6 +135,11 @@ def _add_version(ctx: Context, package: Package, build: Build, passed: list[str]
     )
     lookup.about(ctx, component)
     before = versions.default_manifest(ctx.db, component)
+    if before and before.entry != build.manifest.entry:
+        ctx.warn(
+            f"{component.name} came from {before.entry or 'a component.yml'} before."
+            " If this is another component, give it a name of its own: ppl docs get concepts/functions"
+        )
     component.version_count += 1
     version_id = new_id(Version.prefix)
     version = Version(

@@ -12,22 +12,18 @@ from ppl.api.calls import CallResult, null
 from ppl.build.build import Build
 from ppl.errors import PplError
 from ppl.formats.comparison import compare
-from ppl.formats.model import Case, Manifest
-from ppl.graph.problem import unknown
+from ppl.formats.model import Case
 from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan
 from ppl.services import graphs, secret
 from ppl.services.common import lookup
 from ppl.services.common.runtimes import LOCAL_RUNTIME
-from ppl.services.components import worker_plans
+from ppl.services.components import settings, worker_plans
 from ppl.services.components.packages import Package
 from ppl.services.components.trial_workers import running
 from ppl.services.context import Context, serves_slowly
 from ppl.store.assets import File, Secret
 from ppl.store.base import new_id
 from ppl.store.deployments import Runtime
-from ppl.suggestions import WithFlag
-from ppl.typelang.literals import parse_literal
-from ppl.typelang.parse import parse_type
 
 
 @serves_slowly(api.TEST)
@@ -35,7 +31,7 @@ def test(ctx: Context, request: api.Test) -> Callable[[], api.TestReport]:
     package, secrets = _authorized(ctx, request)
     build = package.build()
     if not build.cases:
-        ctx.warn("The folder has no cases in tests.yml, so only its build was checked.")
+        ctx.warn(f"tests.yml has no cases for {build.manifest.name}, so only its build was checked.")
     passed = run_cases(ctx, package, build, secrets)
     return lambda: api.TestReport(passed=len(passed), cases=passed)
 
@@ -45,14 +41,11 @@ def run(ctx: Context, request: api.Run) -> Callable[[], CallResult]:
     package, secrets = _authorized(ctx, request)
     build = package.build()
     manifest = build.manifest
-    parameters = {
-        key: parse_literal(text, parse_type(manifest.parameters[key].type))
-        for key, text in _pairs("param", request.param, manifest.parameters).items()
-    }
+    parameters = settings.parameters(manifest, request.param)
     with ctx.reading():
         files = {
             slot: graphs.file_for(ctx, name, manifest.files[slot].file_types, package.team_id)
-            for slot, name in _pairs("bind", request.bind, manifest.files).items()
+            for slot, name in settings.pairs("bind", request.bind, manifest.files).items()
         }
     plan = _plan(ctx, package, build, parameters, secrets, files, {})
     if ctx.work.dry_run:
@@ -69,7 +62,8 @@ def run(ctx: Context, request: api.Run) -> Callable[[], CallResult]:
 
 def named_secrets(ctx: Context, bindings: list[str], team_id: str) -> dict[str, Secret]:
     return {
-        key: lookup.usable(ctx, Secret, name, team_id) for key, name in _pairs("secret", bindings).items()
+        key: lookup.usable(ctx, Secret, name, team_id)
+        for key, name in settings.pairs("secret", bindings).items()
     }
 
 
@@ -105,7 +99,7 @@ def _authorized(ctx: Context, request: api.Test | api.Run) -> tuple[Package, dic
         team_id = lookup.working_team(ctx)
         secrets = named_secrets(ctx, request.secret, team_id)
         ctx.authorize(*effects_of(secrets))
-    return Package(ctx, request.package, team_id), secrets
+    return Package(ctx, request, team_id), secrets
 
 
 def _fault(ctx: Context, plan: DeploymentPlan, build: Build, case: Case) -> str | None:
@@ -155,7 +149,9 @@ def _plan(
     hidden = {key: secret.value_of(ctx, each) for key, each in secrets.items()}
     defaults = {key: each.default for key, each in manifest.parameters.items() if not each.required}
     config = defaults | dict(parameters) | hidden
-    _require_settings(manifest, config, secrets, {*files, *paths})
+    settings.require_secret_parameters(manifest, secrets)
+    in_cases = "A case in tests.yml can also set a parameter, a secret one too, to a value of its own."
+    settings.require_all(manifest, config, {*files, *paths}, in_cases)
     with ctx.reading():
         # Shared with prereleases there, so a model fetched for the tests is not fetched again to deploy.
         cache = worker_plans.draft_cache(
@@ -167,7 +163,7 @@ def _plan(
         key = manifest.files[slot].config_key
         del worker.files[key]
         config[key], types[key] = str(ctx.workspace.node.source(digest) / path), "String"
-    inputs = _edge("input", manifest.input_types)
+    inputs = ports("input", manifest.input_types)
     vertex = VertexPlan(
         name=manifest.name,
         worker=worker,
@@ -179,52 +175,15 @@ def _plan(
     )
     outputs = {
         name: OutputPlan(source=f"{vertex.name}.{port}", type=type_)
-        for port, (name, type_) in enumerate(_edge("output", manifest.output_types).items())
+        for port, (name, type_) in enumerate(ports("output", manifest.output_types).items())
     }
     return DeploymentPlan(
         id=new_id("try"), vertices=[vertex], inputs=inputs, outputs=outputs, masked=list(hidden.values())
     )
 
 
-def _edge(side: str, types: list[str]) -> dict[str, str]:
+def ports(side: str, types: list[str]) -> dict[str, str]:
+    """The type of each port at one edge of a graph that has a single vertex."""
     return (
         {side: types[0]} if len(types) == 1 else {f"{side}.{port}": type_ for port, type_ in enumerate(types)}
     )
-
-
-def _require_settings(
-    manifest: Manifest, config: Mapping[str, Any], secrets: Mapping[str, Secret], filled: set[str]
-) -> None:
-    declared = [key for key, each in manifest.parameters.items() if each.secret]
-    if stray := [key for key in secrets if key not in declared]:
-        message = unknown(manifest.name, "secret parameter", stray[0], declared)
-        raise PplError("invalid", message, fields={"secret": message})
-    flags = {
-        key: ("--secret", f"{key}=NAME") if key in declared else ("--param", f"{key}=VALUE")
-        for key in manifest.parameters
-        if key not in config
-    }
-    for slot, each in manifest.files.items():
-        if not each.is_optional and slot not in filled:
-            flags[slot] = ("--bind", f"{slot}=UPLOADED_FILE")
-    if flags:
-        raise PplError(
-            "invalid",
-            f"{manifest.name} cannot start without {', '.join(flags)}.",
-            detail="A case in tests.yml can also set a parameter, a secret one too, to a value of its own.",
-            suggestion=WithFlag(*next(iter(flags.values()))),
-            fields={key: f"set it with {' '.join(flag)}" for key, flag in flags.items()},
-        )
-
-
-def _pairs(flag: str, texts: list[str], known: Mapping[str, Any] | None = None) -> dict[str, str]:
-    pairs = {}
-    for text in texts:
-        key, equals, value = text.partition("=")
-        if not equals:
-            raise PplError("usage", f"--{flag} takes KEY=VALUE.", fields={flag: "no = in it"})
-        if known is not None and key not in known:
-            message = unknown("The component", "file slot" if flag == "bind" else "parameter", key, known)
-            raise PplError("invalid", message, fields={flag: message})
-        pairs[key] = value
-    return pairs

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from ppl.api import component as api
 from ppl.build.lock import read_lock
 from ppl.errors import PplError
+from ppl.formats.entry import split_entry
 from ppl.formats.model import Manifest
 from ppl.graph.builtins import BUILTINS, PREFIX
 from ppl.services.common import lookup, naming
@@ -90,8 +91,8 @@ def _component_for(ctx: Context, name: str, team_id: str) -> Component:
                 f"Did you mean {PREFIX}{name}?",
                 "ppl docs get reference/builtins",
             )
-        elif error.code == "not_found" and name.startswith((".", "/")):
-            error.detail = "A folder is published first, and then named."
+        elif error.code == "not_found" and (name.startswith((".", "/")) or split_entry(name)):
+            error.detail = "A folder or a function is published first, and then named."
             error.suggestion = shlex.join(["ppl", "component", "publish", name])
         raise
 

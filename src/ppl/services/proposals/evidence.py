@@ -9,10 +9,10 @@ from concurrent.futures import Future
 
 from msgspec.structs import replace
 
+from ppl.api.component import Test
 from ppl.api.proposal import Finding, FindingKind, TestEvidence
-from ppl.build.build import Build
+from ppl.build.build import Build, read_cases
 from ppl.errors import PplError
-from ppl.formats.cases import FILE, parse_cases
 from ppl.formats.model import Case, Manifest
 from ppl.services.common.facts import Built, Code, Facts, is_same
 from ppl.services.components import trials
@@ -108,7 +108,7 @@ def _rerun(
     build = Build(
         manifest=new.manifest, readme="", lock=new.lock, stateful=new.stateful, cases=[], warnings=[]
     )
-    package = Package(ctx, f"upl_{new.digest}_", team_id)
+    package = Package(ctx, Test(package=f"upl_{new.digest}_", entry=new.manifest.entry), team_id)
     for _, group in itertools.groupby(untried, lambda case: (case.parameters, case.files)):
         cases = [_fitted(case, new.manifest) for case in group]
         try:
@@ -132,7 +132,4 @@ def _sent(case: Case) -> object:
 
 
 def _cases(ctx: Context, built: Built) -> list[Case]:
-    source = ctx.workspace.node.source(built.digest)
-    return (
-        parse_cases((source / FILE).read_bytes(), built.manifest, source) if (source / FILE).is_file() else []
-    )
+    return read_cases(ctx.workspace.node.source(built.digest), built.manifest)

@@ -119,6 +119,8 @@ def _interface(built: Built) -> list[str]:
     manifest = built.manifest
     return [
         versions.signature_text(manifest),
+        # Two versions can have the same files, and differ only in this.
+        *([f"runs {manifest.entry}"] if manifest.entry else []),
         *(
             f"{'secret' if each.secret else 'parameter'} {key}: {each.type}"
             for key, each in manifest.parameters.items()

@@ -1,0 +1,51 @@
+"""`ppl deploy`: from a function to its URL in one command."""
+
+from typing import Annotated
+
+from ppl import limits
+from ppl.access.profiles import Capability
+from ppl.access.seals import Seal
+from ppl.api.backend import SETUP_SECONDS, Applied, RuntimeFlag, Timeout
+from ppl.api.component import Entry, Package, Upgrade
+from ppl.api.fields import Name, flag, positional
+from ppl.api.operation import Operation
+from ppl.api.requests import Change
+
+
+class DeployOptions(Change, kw_only=True):
+    name: Annotated[Name | None, flag("The backend's name (default: the component's).")] = None
+    runtime: RuntimeFlag = ""
+    param: Annotated[list[str], flag("Set a parameter. Later deploys keep it.", metavar="KEY=VALUE")] = []
+    secret: Annotated[list[str], flag("Bind a secret to a parameter.", metavar="KEY=NAME")] = []
+    bind: Annotated[list[str], flag("Bind an uploaded file.", metavar="SLOT=FILE")] = []
+    upgrade: Upgrade = False
+    timeout: Timeout = SETUP_SECONDS
+
+
+class DeployArguments(DeployOptions, kw_only=True):
+    function: Annotated[
+        str, positional("A function or class, or a component's folder.", metavar="PATH.py:NAME")
+    ]
+
+
+class Deploy(DeployOptions, kw_only=True):
+    package: Package
+    entry: Entry = ""
+
+
+DEPLOY = Operation(
+    "function deploy",
+    Deploy,
+    Applied,
+    "Publish a Python function, and serve it as a backend of its own.",
+    "app.py:predict",
+    capability=Capability.DEPLOY_FUNCTION,
+    seal=Seal.BY_EFFECT,
+    proposable=True,
+    typed_as="deploy",
+    arguments=DeployArguments,
+    upload=limits.PACKAGE,
+    long=True,
+    outcome="{name} is {status} as {deployment_id}.",
+    then="ppl backend call {name} --data JSON{on_runtime}",
+)

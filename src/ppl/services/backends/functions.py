@@ -1,0 +1,137 @@
+"""`ppl deploy`: writes the backend file for one component, and applies it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from ppl.api import backend
+from ppl.api import function as api
+from ppl.errors import PplError
+from ppl.formats.backend_file import dump_backend_file, to_scalars
+from ppl.formats.model import BackendFile, FileVertex, Manifest, Override
+from ppl.services.backends.backend_files import as_file
+from ppl.services.common import lookup, naming
+from ppl.services.common.proposable import Step, begins_at_once
+from ppl.services.components import settings, trials
+from ppl.services.components.packages import Package
+from ppl.services.context import Context, serves_slowly
+from ppl.services.deployments import endpoints
+from ppl.store.backends import Backend
+from ppl.store.deployments import Runtime
+from ppl.suggestions import WithFlag
+
+
+@serves_slowly(api.DEPLOY)
+def deploy(ctx: Context, request: api.Deploy) -> Callable[[], backend.Applied]:
+    apply = ctx.step(backend.APPLY, _as_apply(ctx, request, is_proposed=False))
+
+    def change() -> backend.Applied:
+        ctx.authorize()
+        return apply()
+
+    return change
+
+
+@begins_at_once(api.DEPLOY)
+def _publish_and_propose_deploy(ctx: Context, request: api.Deploy) -> Callable[[], Step]:
+    own = Context(ctx.caller, api.DEPLOY, ctx.work)
+    own.request = request
+    return begins_at_once[backend.APPLY](ctx, _as_apply(own, request, is_proposed=True))
+
+
+def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backend.Apply:
+    with ctx.reading():
+        team_id = lookup.working_team(ctx)
+        package = Package(ctx, request, team_id)
+        ctx.target = name = naming.tidy(request.name or package.name)
+        existing = lookup.named_in_team(ctx, Backend, name, team_id)
+        runtime = endpoints.chosen_runtime(ctx, existing, request.runtime, may_guess=True)
+        # A refusal should not wait for the build.
+        starting = endpoints.effects_of_starting(Backend(team_id=team_id), runtime, "deploy", name, [])
+        ctx.check(*[] if is_proposed else starting)
+        vertices = as_file(ctx, existing, existing.graph).vertices if existing else {}
+    if len(vertices) > 1:
+        raise PplError(
+            "conflict",
+            f"The backend {name} has {len(vertices)} vertices, which this would replace with one.",
+            suggestion=WithFlag("--name", f"{name}_2"),
+            fields={"name": "taken"},
+        )
+    manifest = package.manifest()
+    vertex_name, vertex = next(iter(vertices.items()), (_vertex_name(manifest), FileVertex(component="")))
+    source = f"./{request.entry}"
+    vertex = replace(_still_fitting(ctx, vertex, manifest), component=source)
+    vertex = _with_flags(vertex, manifest, request, runtime)
+    settings.require_all(manifest, vertex.parameters | vertex.runtimes[runtime.name].parameters, vertex.files)
+    file = BackendFile(
+        name=name,
+        display_name="" if existing or request.name else manifest.display_name,
+        description="" if existing else manifest.description[:10_000],
+        vertices={vertex_name: vertex},
+        edges=_edges(vertex_name, manifest),
+    )
+    return backend.Apply(
+        content=dump_backend_file(file).encode(),
+        packages={source: request.package},
+        entries={source: request.entry},
+        deploy=True,
+        runtime=runtime.id,
+        timeout=request.timeout,
+        upgrade=request.upgrade,
+        # The vertex's settings were read before the build, and an edit made since must not be lost.
+        if_revision=existing.revision if existing else None,
+        team=team_id,
+    )
+
+
+def _vertex_name(manifest: Manifest) -> str:
+    return "main" if manifest.name in ("input", "output") else manifest.name
+
+
+def _edges(vertex: str, manifest: Manifest) -> list[tuple[str, str]]:
+    inputs, outputs = (
+        trials.ports("input", manifest.input_types),
+        trials.ports("output", manifest.output_types),
+    )
+    return [
+        *((name, f"{vertex}.{port}") for port, name in enumerate(inputs)),
+        *((f"{vertex}.{port}", name) for port, name in enumerate(outputs)),
+    ]
+
+
+def _still_fitting(ctx: Context, vertex: FileVertex, manifest: Manifest) -> FileVertex:
+    """What earlier deploys and edits set, without the parameters and slots that the code has lost."""
+
+    def declared(values: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
+        for key in sorted(values.keys() - known.keys()):
+            ctx.warn(f"{manifest.name} no longer takes {key}, so its setting was dropped.")
+        return {key: value for key, value in values.items() if key in known}
+
+    return replace(
+        vertex,
+        parameters=declared(vertex.parameters, manifest.parameters),
+        files=declared(vertex.files, manifest.files),
+        runtimes={
+            runtime: replace(there, parameters=declared(there.parameters, manifest.parameters))
+            for runtime, there in vertex.runtimes.items()
+        },
+    )
+
+
+def _with_flags(vertex: FileVertex, manifest: Manifest, request: api.Deploy, runtime: Runtime) -> FileVertex:
+    """With --runtime a value is for that runtime alone, so that production's secret is bound nowhere else."""
+    values, secrets = settings.parameters(manifest, request.param), settings.pairs("secret", request.secret)
+    settings.require_secret_parameters(manifest, secrets)
+    if exposed := [key for key in values if manifest.parameters[key].secret]:
+        message = f"{exposed[0]} takes a stored secret, which is bound with --secret {exposed[0]}=NAME."
+        raise PplError("invalid", message, suggestion="ppl secret list", fields={"param": message})
+    given = to_scalars(values | secrets)
+    there = vertex.runtimes.get(runtime.name, Override())
+    only_there = {key: value for key, value in given.items() if request.runtime or key in there.parameters}
+    return replace(
+        vertex,
+        parameters=vertex.parameters | {key: given[key] for key in given if key not in only_there},
+        files=vertex.files | settings.pairs("bind", request.bind, manifest.files),
+        runtimes=vertex.runtimes | {runtime.name: replace(there, parameters=there.parameters | only_there)},
+    )
