@@ -19,50 +19,43 @@ Names work wherever ids do. Lists give 20 rows (`--limit`, `--offset`, `--query`
 Reads take `--fields a,b`, and changes `--dry-run`.
 """
 
-_COMPONENT = """\
-## Write a component: one folder each
-```yaml
-# shout/component.yml
-name: shout                 # stored as lower_case_words
-worker:
-  input_type: String        # several: input_types: [A, B], one argument each
-  output_type: String
-  config_schema:            # optional; no default means required; secret: true for a secret
-    suffix: {type: String, default: "!"}
-  # file_schema: {table: {file_type: csv}}   config.table is then the file's path
-  # streaming: true         process yields values; `backend call` gives them as an array
-```
+_FUNCTION = """\
+## Serve a function: no YAML, and no import of ppl
 ```python
-# shout/src/main.py (top-level code is the set-up; async def works)
-from ppl.worker import config, run
-def process(text):
-    return text.upper() + config.suffix
-run(process)
+# app.py; dependencies come from a pyproject.toml or requirements.txt, if there is one
+def shout(text: str, suffix: str = "!") -> str:   # hints are the types: pydantic, Path, Iterator[T] ...
+    return text.upper() + suffix
 ```
-Optional: `src/requirements.txt` (`==` pins), `tests.yml` (`- {input: hi, expect: HI!}`), run on publish.
-Types: `Bool Int64 Double String Bytes Image Embedding`, `[T]`, `(A, B)`, `{key: T}`, `A | B`, `Maybe<T>`.
-An edge needs the same type at both ends: nothing is coerced. `ppl type list` has more types.
-Try a folder alone: `ppl component run shout --data '"hi"'`.
-Edit a published one: `ppl component pull NAME DIR`.
+```sh
+{try_it}
+```
+The body is the only argument's value, or an object of several. After an edit, run the same command again.
+In a class, `__init__` sets up (`--param KEY=VALUE`; `SecretStr`: `--secret KEY=NAME`) and `__call__` answers.
+Optional, in pyproject.toml: `[tool.ppl.shout]` with `system_packages = ["ffmpeg"]`, `timeout`, `concurrency`.
+Optional `tests.yml`, run on publish: `shout: [{{input: {{text: hi}}, expect: HI!}}]`.
+Edit a published one: `ppl component pull NAME DIR`. If it has a component.yml: `ppl schema component.yml`.
 """
 
+_DEPLOY = """\
+ppl deploy app.py:shout                         # publishes and serves it; gives data.url
+ppl backend call shout --data '{"text":"hi"}'   # data.output. --data: JSON or @FILE; --file PATH: bytes"""
+
+_PUBLISH = """\
+ppl component run app.py:shout --data '{"text":"hi"}'   # data.output; nothing is stored
+ppl component publish app.py:shout"""
+
 _BACKEND = """\
-## Deploy and call: two commands
+## Wire several into a graph
 ```yaml
 # backend.yml; component is {components}
 name: demo
 vertices:
-  loud: {{component: {example}, parameters: {{suffix: "?"}}}}
-edges: [input -> loud, loud -> output]   # also a -> b -> c; a second port is VERTEX.1
+  loud: {{component: "{example}"}}   # also parameters: {{KEY: VALUE or SECRET}}, files: {{SLOT: ./PATH}}
+edges: [input -> loud -> output]   # both ends need the same type; a second port is VERTEX.1
 ```
-```sh
-ppl backend apply backend.yml --deploy   # {applies}; gives data.url
-ppl backend call demo --data '"hi"'      # data.output. --data is JSON or @FILE; --file PATH sends bytes
-```
-After any edit, run the same apply again.
+`ppl backend apply backend.yml --deploy` {applies}, and gives data.url.
 To mend a backend whose source you lack: `ppl backend pull demo`, edit, `ppl backend apply demo --deploy`.
-To debug: `backend call ... --trace` shows each vertex's input and output, `backend logs demo` its prints.
-A vertex takes `files: {{SLOT: ./data.csv}}` (or an uploaded file's name), and a secret's name as a parameter.
+To debug: `backend call demo --data JSON --trace` shows each vertex's values, `backend logs demo` its prints.
 """
 
 _APPLICATION = """\
@@ -89,13 +82,16 @@ _READ_ONLY = ("list", "get")
 def skill_text(profile: AgentProfile) -> str:
     publishes = holds(profile, Capability.CHANGE_COMPONENT)
     backend = _BACKEND.format(
-        components="a folder or a published name" if publishes else "a published name or a version id",
-        example="./shout" if publishes else "shout",
-        applies="publishes changed folders, wires, deploys" if publishes else "wires and deploys",
+        components="PATH.py:NAME, a ./folder or a published name"
+        if publishes
+        else "a published name or a version id",
+        example="app.py:shout" if publishes else "shout",
+        applies="publishes what changed, wires, deploys" if publishes else "wires and deploys",
     )
+    function = _FUNCTION.format(try_it=_DEPLOY if holds(profile, Capability.DEPLOY_FUNCTION) else _PUBLISH)
     sections = [
         _OPENING.format(profile=profile),
-        _COMPONENT if publishes else "",
+        function if publishes else "",
         backend if holds(profile, Capability.CHANGE_BACKEND) else "",
         _APPLICATION if holds(profile, Capability.CHANGE_APPLICATION) else "",
         _PROPOSING,
@@ -110,11 +106,11 @@ def _commands(profile: AgentProfile) -> str:
     lines = [f"- {noun}: {', '.join(map(_brief, verbs[noun]))}" for noun in verbs if noun not in read_only]
     return "\n".join(
         [
-            "## Commands: ppl NOUN VERB [its name, or the folder DIR] ...",
+            "## Commands: ppl NOUN VERB [its name, or its source] ...",
             *lines,
             f"- {', '.join(read_only)}: list, get NAME",
             "",
-            "`--help` gives a command's flags and output; `ppl schema component.yml` every key of a file.",
+            "`--help` gives a command's flags and output; `ppl docs search TEXT` finds a page of the manual.",
             "",
         ]
     )
@@ -122,10 +118,11 @@ def _commands(profile: AgentProfile) -> str:
 
 def _brief(operation: AnyOperation) -> str:
     """The verb with what it requires, but for the noun's own record, which always comes first."""
-    needed = [argument for argument in arguments_of(operation) if argument.required]
+    arguments = arguments_of(operation)
+    needed = [argument for argument in arguments if argument.required]
     own = operation.command.split()[0]
     words = [argument.usage for argument in needed if argument.name != own]
-    places = [argument.name for argument in arguments_of(operation) if argument.place == "positional"]
-    if places[:1] == ["dir"] and "DIR" not in words:
-        words.insert(0, "DIR")
+    first = next((argument for argument in arguments if argument.place == "positional"), None)
+    if first and first.name == "dir" and not first.required:
+        words.insert(0, first.usage)
     return " ".join([verb_of(operation), *words])
