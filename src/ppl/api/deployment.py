@@ -10,6 +10,7 @@ from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.backend import SETUP_SECONDS, BackendName, RevisionFlag, RuntimeFlag, Timeout
 from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag, null
+from ppl.api.canary import Canary, CanaryFlag, WatchFlag
 from ppl.api.fields import Count, Duration, Size, flag, positional, wire
 from ppl.api.operation import In, Operation
 from ppl.api.reads import getter, listing, reader
@@ -33,6 +34,8 @@ class DeploymentRow(Result, kw_only=True):
 class Deployed(DeploymentRow, kw_only=True):
     # Left out where the caller may not see it, and in a dry run.
     url: str | UnsetType = UNSET
+    # Its own time as a canary, or else the canary that is being tried beside it.
+    canary: Canary | UnsetType = UNSET
 
 
 class VertexHealth(Result, kw_only=True):
@@ -70,6 +73,8 @@ class Deploy(Restart, kw_only=True):
     source: Annotated[str, flag("Deploy what runs on this runtime.", names="runtime", metavar="RUNTIME")] = (
         field(default="", name="from")
     )
+    canary: CanaryFlag = None
+    watch: WatchFlag = None
 
 
 class Rollback(Restart, kw_only=True):
@@ -152,7 +157,7 @@ def _rollout(
 DEPLOY = _rollout("deploy", Deploy, "Start a revision, switch to it, and drain the old one.")
 REDEPLOY = _rollout("redeploy", Deploy, "The same as deploy.", "--runtime production --from staging")
 RESTART = _rollout("restart", Restart, "Start the running revision afresh, with current secrets.")
-ROLLBACK = _rollout("rollback", Rollback, "Go back to an earlier deployment, or cancel a deploy.")
+ROLLBACK = _rollout("rollback", Rollback, "Go back to an earlier deployment, or cancel a deploy or canary.")
 UNDEPLOY = _rollout(
     "undeploy",
     OnRuntime,

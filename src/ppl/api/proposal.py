@@ -10,6 +10,7 @@ from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.administration import administration
 from ppl.api.backend import GraphView
+from ppl.api.canary import Canary, CanaryFlag, WatchFlag
 from ppl.api.fields import Json, Sentence, flag, positional, rest, spills, wire
 from ppl.api.operation import Operation
 from ppl.api.reads import getter, listing, reader
@@ -40,6 +41,7 @@ class ProposalState(ProposalRow, kw_only=True):
     # Why it was rejected, failed or went stale.
     outcome: str
     review_url: str
+    canary: Canary | UnsetType = UNSET
 
 
 class Step(Result, kw_only=True):
@@ -147,6 +149,11 @@ class Decide(Change, kw_only=True):
     proposal: ProposalId
 
 
+class Approve(Decide, kw_only=True):
+    canary: CanaryFlag = None
+    watch: WatchFlag = None
+
+
 class Reject(Change, kw_only=True):
     proposal: ProposalId
     reason: Reason
@@ -198,7 +205,7 @@ WITHDRAW = Operation(
 )
 APPROVE = administration(
     "proposal approve",
-    Decide,
+    Approve,
     ProposalState,
     "Run exactly what a proposal shows, once.",
     "prp_7k2m9xq4hd",

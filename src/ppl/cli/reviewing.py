@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from ppl.api import proposal
+from ppl.api.canary import DEFAULT_WATCH
 from ppl.api.proposal import TestEvidence
 from ppl.cli.handling import Cli, handles
 from ppl.cli.naming import with_names
@@ -25,6 +26,9 @@ def approve(invocation: Invocation, cli: Cli) -> Any:
     actions = "\n".join(f"{number}. {action}" for number, action in enumerate(shown["actions"], 1))
     tests = msgspec.convert(shown["evidence"]["tests"], TestEvidence)
     cautions = [gain["text"] for gain in shown["gains"]] + [verdict(tests)] * bool(tests.findings)
+    if percent := invocation.request.get("canary"):
+        watch = invocation.request.get("watch") or DEFAULT_WATCH
+        actions += f"\nIt starts as a canary, with {percent}% of the calls for {watch}."
     detail = "\n".join([actions, *(f"! {text}" for text in cautions)])
     question = PplError("confirmation_required", f"Approving {shown['id']} will:", detail=detail)
     return send(proposal.APPROVE, invocation.request, cli, question)

@@ -9,6 +9,8 @@ Lane = Literal["drafts", "production"]
 DeploymentState = Literal["deploying", "running", "tearing_down"]
 # Degraded: some replicas serve while the others restart.
 VertexStatus = Literal["starting", "running", "degraded", "restarting"]
+# The status of a call whose caller left before its end. The number is the one that nginx logs.
+ABANDONED = 499
 
 
 class GatewayInfo(Struct, frozen=True, kw_only=True):
@@ -35,10 +37,21 @@ class VertexHealth(Struct, kw_only=True):
     latency_ms: float = 0
 
 
+class Outcomes(Struct, frozen=True, kw_only=True):
+    """How a deployment's calls have ended since this process started it."""
+
+    # A new id means that the count began again, so two reports can be subtracted only if they share one.
+    counter_id: str = ""
+    seconds: float = 0
+    # By HTTP status, whichever protocol brought the call. A stream that fails midway has its error's status.
+    statuses: dict[int, int] = {}
+
+
 class DeploymentHealth(Struct, kw_only=True):
     state: DeploymentState
     vertices: list[VertexHealth]
     warnings: list[str] = []
+    outcomes: Outcomes = Outcomes()
 
 
 class TraceRow(Struct, kw_only=True):

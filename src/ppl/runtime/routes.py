@@ -30,6 +30,7 @@ class EndpointRoute(Struct, kw_only=True):
     name: str = ""
     description: str = ""
     keys: list[Key]
+    # The first also takes the share of any other that is not running.
     targets: list[Target]
     recorded: Recorded | None = None
 

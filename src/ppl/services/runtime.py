@@ -18,7 +18,7 @@ from ppl.services.common.paging import page
 from ppl.services.common.runtimes import LOCAL_RUNTIME, load
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
-from ppl.services.deployments import clusters
+from ppl.services.deployments import canaries, clusters
 from ppl.services.replays import retention
 from ppl.store import search
 from ppl.store.assets import Version
@@ -97,6 +97,7 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
     if runtime.protected and not was_protected:
         confinement.require("protect a runtime", allow_unconfined=request.allow_unconfined)
         _require_only_releases(ctx, runtime)
+        canaries.require_none(ctx, runtime)
     if runtime.closed_to_agents and not was_closed:
         for endpoint in ctx.db.scalars(select(Endpoint).filter_by(runtime_id=runtime.id)):
             rotate = f"ppl backend forward {endpoint.backend_id} --runtime {runtime.id} --rotate"

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from ppl.graph.model import Graph
 from ppl.store.backends import Backend
 from ppl.store.base import Json, Named, Record
+from ppl.store.canaries import Canary
 
 DeploymentStatus = Literal["deploying", "running", "failed", "tearing_down", "stopped"]
 LIVE: tuple[DeploymentStatus, ...] = ("deploying", "running")
@@ -76,7 +77,17 @@ class Deployment(Record):
     rolled_back_from: Mapped[bool] = mapped_column(default=False)
     # The error envelope of why it failed, or of why it has not come back after a crash.
     failure: Mapped[dict[str, Any] | None] = mapped_column(Json(dict[str, Any]))
+    canary: Mapped[Canary | None] = mapped_column(Json(Canary))
     proposal_id: Mapped[str | None]
     created_by: Mapped[str]
 
     endpoint: Mapped[Endpoint] = relationship(lazy="joined", innerjoin=True)
+
+    @property
+    def is_watched(self) -> bool:
+        """It is a canary that has its share of the calls."""
+        return self.status == "deploying" and self.canary is not None and self.canary.phase == "watching"
+
+    @property
+    def was_withdrawn(self) -> bool:
+        return self.canary is not None and self.canary.phase == "withdrawn"

@@ -19,7 +19,7 @@ from ppl.api import audit, manual, session
 from ppl.api.backend import Backend, Valid
 from ppl.api.calls import CallOutput
 from ppl.api.component import Component
-from ppl.api.deployment import LogLine
+from ppl.api.deployment import Deployment, LogLine
 from ppl.api.file import File
 from ppl.api.proposal import Proposal, TestEvidence
 from ppl.api.replay import ReplayReport
@@ -107,6 +107,7 @@ def _audit(entries: list[dict[str, Any]], width: int | None) -> Lines:
 def _rehearsal(invocation: Invocation, data: dict[str, Any], width: int | None) -> Lines:
     yield Text.assemble(("✓ ", "green"), "Every check passed. This was a dry run, so nothing was changed.")
     # A real run would give other ids, times and keys, so these are left out.
+    data = _with_canary_in_words(data)
     fleeting = [key for key in data if key.endswith(("_id", "_at", "url", "token"))]
     result = record(_except(data, *fleeting, "id", "dry_run", "warnings", "changes", "actions"), width)
     result += map(one_line, (*data.get("changes", ()), *data.get("actions", ())))
@@ -120,6 +121,7 @@ def _change(invocation: Invocation, data: dict[str, Any]) -> Lines:
     yield Text.assemble(("✓ ", "green"), one_line(done))
     details = [f"published {name} ({version})" for name, version in data.get("published", {}).items()]
     details += [*data.get("changes", ()), *data.get("actions", ())]
+    details += [data["canary"]["summary"]] if "canary" in data else []
     details += [f"{name} keeps the old value until it is restarted" for name in data.get("restart", ())]
     yield from (one_line(f"  {line}") for line in details)
     if data.get("url") and data["url"] not in done:
@@ -173,7 +175,7 @@ def _documented(data: dict[str, Any], width: int | None) -> Lines:
 @_shows(Proposal)
 def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
     apart = ("gains", "evidence", "decisions", "actions", "steps", "graph", "changes")
-    yield from record(_except(proposal, *apart), width)
+    yield from record(_with_canary_in_words(_except(proposal, *apart)), width)
     if proposal["gains"]:
         yield _heading("What it gains, and what could break")
         yield from (plain(f"  ! {gain['text']}", "yellow") for gain in proposal["gains"])
@@ -203,6 +205,20 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
 @_shows(ReplayReport)
 def _replay(replay: dict[str, Any], width: int | None) -> Lines:
     return replays.report(replay)
+
+
+@_shows(Deployment)
+def _deployment(deployment: dict[str, Any], width: int | None) -> Lines:
+    shown = _with_canary_in_words(deployment)
+    if "canary" in deployment and deployment["canary"]["deployment_id"] != deployment["id"]:
+        shown["canary"] = f"{deployment['canary']['deployment_id']}\n{shown['canary']}"
+    return record(shown, width)
+
+
+def _with_canary_in_words(data: dict[str, Any]) -> dict[str, Any]:
+    """A verdict is left out where the error or the outcome already tells it."""
+    summary = data.get("canary", {}).get("summary", "")
+    return data | {"canary": "" if summary in data.get("error", "") + data.get("outcome", "") else summary}
 
 
 def _tests(tests: TestEvidence) -> Lines:

@@ -14,6 +14,7 @@ from ppl.runtime.drivers import driver_for
 from ppl.runtime.engine.boundary import Boundary
 from ppl.runtime.engine.builtins import STREAM_BUILTINS, Evaluated
 from ppl.runtime.engine.masking import Masker
+from ppl.runtime.engine.outcomes import OutcomeCounter
 from ppl.runtime.engine.pool import Pool, Shared
 from ppl.runtime.engine.single import SingleCall
 from ppl.runtime.engine.stage import Row, Stage
@@ -57,6 +58,7 @@ class Deployment:
         self._wiring = Wiring(stages, list(plan.inputs), [output.source for output in plan.outputs.values()])
         self.boundary = Boundary(plan, self._types, self.mask)
         self.replies_with_stream = self._wiring.replies_with_stream
+        self.outcomes = OutcomeCounter()
         self._open_calls = 0
         self._drained = asyncio.Event()
         self._starting: list[asyncio.Task[None]] = []
@@ -110,7 +112,9 @@ class Deployment:
     def health(self) -> DeploymentHealth:
         vertices = [stage.health() for stage in self._wiring.stages]
         warnings = sorted(self._shared.driver.warnings)
-        return DeploymentHealth(state=self.state, vertices=vertices, warnings=warnings)
+        return DeploymentHealth(
+            state=self.state, vertices=vertices, warnings=warnings, outcomes=self.outcomes.report()
+        )
 
     async def run(self, body: bytes, raw: bool, trace: Trace | None) -> AsyncGenerator[Row]:
         """The values of one call's reply: exactly one, unless it `replies_with_stream`."""

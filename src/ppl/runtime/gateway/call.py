@@ -10,6 +10,7 @@ from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.engine.trace import Trace
 from ppl.runtime.gateway.asgi import explained
 from ppl.runtime.gateway.recorder import Recorder
+from ppl.runtime.reports import ABANDONED
 from ppl.runtime.routes import EndpointRoute
 
 
@@ -49,13 +50,21 @@ class Call:
         rows = self.deployment.run(body, raw_in, self.trace)
         # A large body should not stay in memory for as long as the call lasts.
         del body
+        status = ABANDONED
         try:
             async for row in rows:
-                yield boundary.value(row) if raw_out else await boundary.json(row)
+                value = boundary.value(row) if raw_out else await boundary.json(row)
+                if not self.is_stream:
+                    # Its one value is the whole answer, so the adapter need not read on.
+                    status = 200
+                yield value
+            status = 200
         except Exception as cause:
             error = explained(cause, self.id)
+            status = error.status_code
             raise (self.trace.added_to(error) if self.trace else error) from None
         finally:
+            self.deployment.outcomes.count(status)
             await rows.aclose()
 
 

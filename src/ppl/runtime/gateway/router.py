@@ -65,11 +65,13 @@ class Router:
         targets = endpoint.targets
         if not targets:
             raise nothing_here()
-        if len(targets) > 1:
-            targets = random.choices(targets, [target.weight for target in targets])
         deployment_id = targets[0].deployment_id
         if deployment_id in self._elsewhere and not self._registry.is_running(deployment_id):
             raise Elsewhere
+        if len(targets) > 1:
+            (drawn,) = random.choices(targets, [target.weight for target in targets])
+            if self._registry.is_running(drawn.deployment_id):
+                deployment_id = drawn.deployment_id
         return self.by_deployment(deployment_id, endpoint, caller)
 
 

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from ppl.api import proposal as api
 from ppl.api.session import LOGIN
 from ppl.errors import PplError
-from ppl.server.review import pages, replays
+from ppl.server.review import canaries, pages, replays
 from ppl.server.review.sessions import Session
 from ppl.server.review.visit import Visit
 
@@ -55,7 +55,12 @@ def _require_person(visit: Visit, session: Session) -> None:
 def _approve(visit: Visit, session: Session, proposal_id: str) -> None:
     thread = ThreadPoolExecutor(1, "approval")
     approval = thread.submit(
-        visit.ask_with, session.latest.token, api.APPROVE, proposal=proposal_id, yes=True
+        visit.ask_with,
+        session.latest.token,
+        api.APPROVE,
+        proposal=proposal_id,
+        yes=True,
+        **canaries.flags(visit.form),
     )
     thread.shutdown(wait=False)
     while not wait([approval], _PATIENCE_SECONDS).done:

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from ppl.api import audit, deployment, runtime, team
 from ppl.api import proposal as api
 from ppl.errors import PplError
-from ppl.server.review import diffs, drawing, replays
+from ppl.server.review import canaries, diffs, drawing, replays
 from ppl.server.review.visit import Visit
 
 _PROPOSALS, _DEPLOYMENTS, _FAILURES, _ENTRIES = 25, 20, 5, 50
@@ -51,6 +51,7 @@ def proposal(visit: Visit, proposal_id: str, error: PplError | None = None) -> R
         changes=[diffs.laid_out(section) for section in shown.changes or []],
         drawing=drawing.draw(shown.graph) if shown.graph else None,
         insight=replays.insight(visit, shown),
+        choice=canaries.choice(visit, shown),
         error=error,
     )
 

@@ -15,8 +15,8 @@ from ppl.runtime.logs import read_log
 from ppl.services.common import lookup
 from ppl.services.common.clock import moment
 from ppl.services.context import Context, serves, serves_slowly
+from ppl.services.deployments import canaries, endpoints
 from ppl.services.deployments import deployment as deployments
-from ppl.services.deployments import endpoints
 from ppl.store.backends import Backend
 from ppl.suggestions import WithFlag
 
@@ -28,13 +28,15 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
     with ctx.reading():
         backend, runtime = endpoints.place(ctx, request, may_guess=True)
         ctx.authorize(*endpoints.effects_of_reaching(backend, runtime, "call"))
-        endpoint_id = endpoints.running(ctx, backend, runtime).endpoint_id
+        running = endpoints.running(ctx, backend, runtime)
+        endpoint_id, canary = running.endpoint_id, canaries.beside(ctx, running)
     body = ctx.upload(request.upload).path.read_bytes() if request.upload else bytes(request.data)
     if ctx.work.dry_run:
         return lambda: CallResult(output=null(), output_type="")
     with ctx.workspace.rollouts.serving(endpoint_id) as deployment_id:
         if deployment_id is None:
             raise endpoints.not_deployed(backend, runtime)
+        note = f"The canary {deployment_id} answered." if canary and canary.id == deployment_id else ""
         try:
             answer = ctx.workspace.gateway.call(deployment_id, body, bool(request.upload), request.trace)
         except PplError as error:
@@ -43,7 +45,10 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
                 error.suggestion = f"ppl backend pull {backend.id}"
             elif error.code == "type_mismatch" and body == b"null":
                 error.suggestion = WithFlag("--data", "JSON")
+            error.detail = "\n".join(filter(None, [error.detail, note]))
             raise
+    if note:
+        ctx.warn(note)
     result = CallResult(output=answer.output, output_type=answer.output_type)
     if request.trace:
         result.trace = msgspec.convert(answer.trace, list[TraceRow], from_attributes=True)

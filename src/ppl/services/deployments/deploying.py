@@ -10,7 +10,7 @@ from ppl.services import graphs
 from ppl.services.common import confinement, lookup, runtimes, uses
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
-from ppl.services.deployments import comparing, endpoints
+from ppl.services.deployments import canaries, comparing, endpoints
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.planning import Launch
 from ppl.store.backends import Backend
@@ -21,7 +21,8 @@ from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
 @serves(api.REDEPLOY)
 def deploy(ctx: Context, request: api.Deploy) -> api.Deployed:
     backend, runtime = _place(ctx, request, "deploy", may_guess=not request.source)
-    return _start(ctx, launch_of(ctx, backend, runtime, request), request.timeout, "deploy")
+    launch = launch_of(ctx, backend, runtime, request)
+    return _start(ctx, launch, request.timeout, "deploy", canaries.terms_of(request))
 
 
 @serves(api.RESTART)
@@ -41,11 +42,11 @@ def rollback(ctx: Context, request: api.Rollback) -> api.Deployed:
     if starting and (
         target.status in LIVE or not (starting.is_rollback and _runs(starting) == _runs(target))
     ):
-        action = f"cancel the deploy of revision {starting.revision} of {backend.name}"
+        action = f"cancel the {_kind(starting)} of revision {starting.revision} of {backend.name}"
         ctx.authorize(*endpoints.effects_of_changing(backend, runtime, action))
         is_only_step = target.status in LIVE
         cancelled = _stop(ctx, [starting])
-        ctx.warn(f"The deploy of revision {starting.revision} ({starting.id}) is cancelled.")
+        ctx.warn(f"The {_kind(starting)} of revision {starting.revision} ({starting.id}) is cancelled.")
         if target is starting:
             return cancelled
         if is_only_step:
@@ -134,46 +135,61 @@ def launch_like(ctx: Context, earlier: Deployment, runtime: Runtime) -> Launch:
     )
 
 
-def _start(ctx: Context, launch: Launch, timeout: float, verb: str) -> api.Deployed:
+def _start(
+    ctx: Context, launch: Launch, timeout: float, verb: str, terms: canaries.Terms | None = None
+) -> api.Deployed:
     backend, runtime = launch.backend, launch.runtime
     current = endpoints.newest(ctx, backend, runtime, "running")
     code = f"revision {launch.revision} of {backend.name}"
+    if terms and current:
+        code += f", as {terms},"
     detail = _changes(ctx, current, launch) if runtime.protected else ""
     ctx.authorize(
         *endpoints.effects_of_starting(backend, runtime, verb, code, launch.secrets.values(), detail)
     )
-    deployment = _joined(ctx, launch) or _add(ctx, launch, timeout)
+    if (deployment := _joined(ctx, launch, terms if current else None)) is None:
+        deployment = _add(ctx, launch, timeout)
+        if terms:
+            canaries.make_canary(ctx, deployment, terms)
     ctx.warn(*confinement.warnings())
-    result = extended(deployments.row(deployment), api.Deployed)
+    result = extended(deployments.row(deployment), api.Deployed, canary=canaries.view(deployment))
 
     def wait() -> None:
         ctx.workspace.rollouts.bring_up(deployment.id, ctx.work.progress).wait()
         outcome = _reread(ctx, deployment)
         if outcome.failure and not outcome.has_run:
             raise PplError.from_envelope(outcome.failure)
-        if not outcome.has_run:
+        if not (outcome.has_run or outcome.is_watched):
             message = f"{outcome.endpoint.name} was cancelled or undeployed before it was ready."
             raise PplError("deploy_failed", message, suggestion=f"ppl deployment get {outcome.id}")
         if runtime.ray and (report := ctx.workspace.gateway.health().get(outcome.id)):
             ctx.warn(*report.warnings)
         result.status, result.url = outcome.status, endpoints.url_if_reachable(ctx, outcome.endpoint)
+        result.canary = canaries.view(outcome)
 
     ctx.then(wait)
     return result
 
 
-def _joined(ctx: Context, launch: Launch) -> Deployment | None:
+def _joined(ctx: Context, launch: Launch, terms: canaries.Terms | None) -> Deployment | None:
     """The same deploy, already under way. Another one under way is a conflict."""
     starting = endpoints.newest(ctx, launch.backend, launch.runtime, "deploying")
-    if starting is None or (_runs(starting) == _runs(launch) and not ctx.work.proposal_id):
+    if starting is None:
+        return None
+    if (_runs(starting), canaries.terms_in(starting)) == (_runs(launch), terms) and not ctx.work.proposal_id:
         return starting
+    state = "is still a canary of" if starting.canary else "is still being deployed as"
     cancel = f"ppl backend rollback {launch.backend.id} --runtime {launch.runtime.id} --to {starting.id}"
     raise PplError(
         "conflict",
-        f"Revision {starting.revision} is still being deployed as {starting.endpoint.name}.",
+        f"Revision {starting.revision} {state} {starting.endpoint.name}.",
         detail=f"Wait for it, or cancel it while the old one serves on: {cancel}",
         suggestion=f"ppl deployment get {starting.id}",
     )
+
+
+def _kind(starting: Deployment) -> str:
+    return "canary" if starting.canary else "deploy"
 
 
 def _runs(what: Deployment | Launch) -> tuple[int, dict[str, str]]:

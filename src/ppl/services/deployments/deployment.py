@@ -11,7 +11,7 @@ from ppl.services.common.clock import moment
 from ppl.services.common.paging import page
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
-from ppl.services.deployments import endpoints
+from ppl.services.deployments import canaries, endpoints
 from ppl.services.deployments.clusters import node_id
 from ppl.store.assets import Content
 from ppl.store.backends import Backend
@@ -58,8 +58,9 @@ def get(ctx: Context, request: api.Get) -> api.Deployment:
         created_by=deployment.created_by,
         error=failure_text(deployment),
         vertices=vertices,
+        canary=canaries.view(canaries.beside(ctx, deployment) or deployment),
     )
-    if deployment.status == "running":
+    if deployment.status == "running" or deployment.is_watched:
         whole.url = endpoints.url_if_reachable(ctx, deployment.endpoint)
     return whole
 
@@ -80,7 +81,8 @@ def failure_text(deployment: Deployment) -> str:
     """What anyone in the team may know of a failure. What the code itself said belongs to its logs."""
     if deployment.failure is None:
         return ""
-    if deployment.endpoint.runtime.closed_to_agents:
+    # A withdrawn canary's failure holds only counts.
+    if deployment.endpoint.runtime.closed_to_agents and not deployment.was_withdrawn:
         logs = f"ppl backend logs {deployment.endpoint.backend_id} --deployment {deployment.id}"
         return f"It did not start. A person can see why: {logs}"
     error = PplError.from_envelope(deployment.failure)

@@ -1,6 +1,7 @@
 """Brings the gateway to what the rows say, whichever process died and whenever it did."""
 
 import contextlib
+import random
 import threading
 import time
 from collections import Counter
@@ -18,7 +19,7 @@ from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.reports import Lane
 from ppl.services.common.tasks import Task, Tasks
-from ppl.services.deployments import clusters, transitions
+from ppl.services.deployments import clusters, transitions, watching
 from ppl.services.deployments.routes import current_policies, current_routes, lane_of, policy_of, trial_policy
 from ppl.store.applications import Application
 from ppl.store.database import Database
@@ -40,6 +41,7 @@ class Rollouts:
         self._routing = threading.Lock()
         # The gateway processes that have the newest routes.
         self._routed: set[str] = set()
+        self._watching = threading.Lock()
         self._calls: Counter[str] = Counter()
         self._call_ended = threading.Condition()
         self._is_closed = False
@@ -75,6 +77,7 @@ class Rollouts:
                 .join(Endpoint.runtime)
                 .where(Deployment.status.in_([*LIVE, "tearing_down"]))
             ).all()
+            canaries = watching.watched(db)
             # An idle URL answers 404, which takes a gateway too.
             has_urls = db.scalar(select(Endpoint.id).limit(1)) or db.scalar(
                 select(Application.id).where(Application.release > 0).limit(1)
@@ -82,6 +85,9 @@ class Rollouts:
         lanes = {key: lane_of(is_protected) for key, _, is_protected in unfinished}
         if has_urls and self._ensure_gateway(lane_of("production" in lanes.values())) != self._routed:
             self.publish_routes()
+        if canaries:
+            self._watch_canaries()
+        serving = {key for key, status, _ in unfinished if status == "running"} | canaries.keys()
         for key, lane in placed:
             if key not in lanes and key not in trials:
                 self._tasks.run(("leftover", key), partial(self._remove, key))
@@ -91,7 +97,7 @@ class Rollouts:
         return [
             self.tear_down(key) if status == "tearing_down" else self.bring_up(key)
             for key, status, _ in unfinished
-            if status != "running"
+            if key not in serving
             or ((key, lanes[key]) not in placed and time.monotonic() >= self._next_revival.get(key, 0))
         ]
 
@@ -102,12 +108,13 @@ class Rollouts:
 
     @contextlib.contextmanager
     def serving(self, endpoint_id: str) -> Iterator[str | None]:
-        """The id of what runs there. It is up, and is not stopped before the block ends."""
+        """The id of what is to answer one call there. It is up, and is not stopped before the block ends."""
         with self._call_ended:
             with self._database.reading() as db:
-                deployment_id = db.scalar(
-                    select(Deployment.id).filter_by(endpoint_id=endpoint_id, status="running")
-                )
+                running = db.scalar(select(Deployment).filter_by(endpoint_id=endpoint_id, status="running"))
+                targets = watching.targets_of(running, watching.watched(db)) if running else []
+            weights = [target.weight for target in targets]
+            deployment_id = random.choices(targets, weights)[0].deployment_id if targets else None
             self._calls[deployment_id or ""] += 1
         try:
             if deployment_id:
@@ -154,7 +161,7 @@ class Rollouts:
             runtime, policy = deployment.endpoint.runtime, policy_of(deployment)
             rivals = clusters.rivals_of(db, runtime, protected=runtime.protected)
         try:
-            if deployment.status == "deploying":
+            if deployment.status == "deploying" and not deployment.is_watched:
                 clusters.require_ready(self._home, needs_of(plan, policy), runtime, rivals)
             lane = lane_of(runtime.protected)
             start = partial(self._gateway.start, plan, deployment.setup_timeout, progress, policy, lane)
@@ -169,9 +176,21 @@ class Rollouts:
         with self._database.writing() as db:
             replaced = transitions.started(db, deployment_id)
         self.publish_routes()
+        if deployment.canary:
+            # The counts start from a first reading, so that is taken as soon as it has calls.
+            self._watch_canaries()
         for old in replaced:
             progress("step", "Draining the old deployment")
             self.tear_down(old).linger(_DRAIN_WAIT_SECONDS)
+
+    def _watch_canaries(self) -> None:
+        # Readings must be stored in the order in which they were taken.
+        with self._watching:
+            health = self._gateway.health()
+            with self._database.writing() as db:
+                ended = watching.observe(db, health)
+        for deployment_id in ended:
+            self.tear_down(deployment_id)
 
     def _start_through_crashes(self, start: Callable[[], None], lane: Lane) -> None:
         for attempts_left in reversed(range(_GATEWAY_ATTEMPTS)):

@@ -6,8 +6,9 @@ from sqlalchemy.orm import Session, undefer
 from ppl.graph.model import effective_replicas
 from ppl.runtime.policy import Policy, Quota
 from ppl.runtime.reports import Lane
-from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Recorded, Routes, Target
+from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Recorded, Routes
 from ppl.services.common.runtimes import LOCAL_RUNTIME
+from ppl.services.deployments import watching
 from ppl.store.applications import Application, Release
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
 
@@ -15,6 +16,7 @@ _RELEASES_KEPT = 3
 
 
 def current_routes(db: Session) -> Routes:
+    canaries = watching.watched(db)
     endpoints = [
         EndpointRoute(
             id=each.endpoint_id,
@@ -24,7 +26,7 @@ def current_routes(db: Session) -> Routes:
                 Key(each.endpoint.key),
                 *(Key(key, expires_at=end) for key, end in each.endpoint.old_keys.items()),
             ],
-            targets=[Target(each.id)],
+            targets=watching.targets_of(each, canaries),
             recorded=_recorded(each.endpoint.runtime),
         )
         for each in db.scalars(select(Deployment).filter_by(status="running"))

@@ -1,5 +1,6 @@
 """How a deployment's row moves when the gateway has done, or failed to do, what the row asked for."""
 
+from msgspec.structs import replace
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -13,11 +14,19 @@ from ppl.suggestions import SeeDeployment
 
 
 def started(db: Session, deployment_id: str) -> list[str]:
-    """Switch to it, and give the ids of the deployments that it replaces."""
+    """Switch to it, or begin to watch a canary. Gives the ids of the deployments that it replaces."""
     deployment = _row(db, deployment_id)
     deployment.failure = None
     if deployment.status != "deploying":
         return []
+    if deployment.canary:
+        deployment.canary = replace(deployment.canary, phase="watching")
+        return []
+    return took_over(db, deployment)
+
+
+def took_over(db: Session, deployment: Deployment, verdict: str = "") -> list[str]:
+    """Gives the ids of the deployments that it replaces."""
     replaced = db.scalars(
         select(Deployment).filter_by(endpoint_id=deployment.endpoint_id, status="running")
     ).all()
@@ -28,7 +37,7 @@ def started(db: Session, deployment_id: str) -> list[str]:
     uses.moved(
         db, uses.place(endpoint.backend_id, endpoint.runtime_id), f"{endpoint.name} was deployed since."
     )
-    _close_proposal(db, deployment, "approved", "")
+    _close_proposal(db, deployment, "approved", verdict)
     return [old.id for old in replaced]
 
 
@@ -49,9 +58,18 @@ def failed(db: Session, deployment_id: str, error: PplError) -> None:
         _release(db, deployment)
 
 
+def withdrawn(db: Session, canary: Deployment, verdict: str) -> None:
+    """It loses its calls now, and is `failed` once it has finished those that are open."""
+    logs = f"ppl backend logs {canary.endpoint.backend_id} --deployment {canary.id}"
+    canary.status = "tearing_down"
+    canary.failure = PplError("deploy_failed", verdict, suggestion=logs).envelope()
+    events.about_deployment(db, canary, "canary.withdrawn", verdict)
+    _close_proposal(db, canary, "failed", f"{verdict} Nothing was released; see: {logs}")
+
+
 def stopped(db: Session, deployment_id: str) -> None:
     deployment = _row(db, deployment_id)
-    deployment.status = "stopped"
+    deployment.status = "failed" if deployment.was_withdrawn else "stopped"
     _release(db, deployment)
 
 

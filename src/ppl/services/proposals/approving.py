@@ -14,6 +14,7 @@ from ppl.services.common.closing import close_proposal
 from ppl.services.common.facts import Facts, Part, Shown, is_same
 from ppl.services.common.proposable import Step
 from ppl.services.context import Context, serves_slowly
+from ppl.services.deployments import canaries
 from ppl.services.proposals import previews, rehearsal
 from ppl.services.proposals import proposal as proposals
 from ppl.store.deployments import Deployment
@@ -31,13 +32,14 @@ _LASTING: tuple[Code, ...] = (
 
 
 @serves_slowly(api.APPROVE)
-def approve(ctx: Context, request: api.Decide) -> Callable[[], api.ProposalState]:
+def approve(ctx: Context, request: api.Approve) -> Callable[[], api.ProposalState]:
     with ctx.reading():
         proposal = proposals.pending(ctx, request.proposal)
         ctx.authorize(Effect(f"approve {proposal.name}", proposal.team_id, confirm=False))
         ctx.work.proposal_id, ctx.work.locks = proposal.id, dict(proposal.locks)
         steps, shown = _steps(proposal), previews.of(proposal)
-    ctx.ask(f"approve {proposal.name}", "\n".join(proposal.actions))
+    terms = canaries.terms_of(request)
+    ctx.ask(f"approve {proposal.name}" + f" as {terms}" * bool(terms), "\n".join(proposal.actions))
     ctx.work.on_failure.append(lambda error: _note_failure(ctx, proposal.id, error))
     run_steps = rehearsal.perform(ctx, steps, ctx.work)
 
@@ -49,18 +51,40 @@ def approve(ctx: Context, request: api.Decide) -> Callable[[], api.ProposalState
         facts = msgspec.json.decode(msgspec.json.encode(run_steps().facts), type=Facts)
         if difference := next(_differences(proposal.actions, shown, facts), None):
             raise proposals.no_longer_pending(proposal.id, "stale", difference)
-        # A deployment closes its proposal when it starts or fails, even after a crash of the server.
-        if not ctx.db.scalar(select(Deployment.id).filter_by(proposal_id=current.id)):
+        deployment = ctx.db.scalar(select(Deployment).filter_by(proposal_id=current.id))
+        if terms:
+            # This is the approver's own choice, so it comes after the comparison with what was shown.
+            _as_canary(ctx, current, deployment, terms)
+        # A deployment closes its proposal when it runs or fails, even after a crash of the server.
+        if deployment is None:
             proposals.close(ctx, current, "approved")
         result = proposals.state(ctx, current)
 
         def report() -> None:
-            result.status = "approved"
+            with ctx.reading():
+                now = proposals.state(ctx, ctx.db.get_one(Proposal, current.seq))
+            result.status, result.outcome, result.canary = now.status, now.outcome, now.canary
 
         ctx.then(report)
         return result
 
     return run_once
+
+
+def _as_canary(
+    ctx: Context, proposal: Proposal, deployment: Deployment | None, terms: canaries.Terms
+) -> None:
+    if deployment is None or deployment.is_rollback:
+        fault = "is only for a proposal that deploys or restarts a backend"
+        raise PplError("usage", f"--canary {fault}.", fields={"canary": fault})
+    try:
+        canaries.make_canary(ctx, deployment, terms)
+    except PplError as no_room:
+        # The proposal itself could still run, so it must stay pending.
+        no_room.code = "conflict"
+        raise
+    if deployment.canary:
+        ctx.authorize(Effect(f"start it as {terms}", proposal.team_id, confirm=False))
 
 
 def _steps(proposal: Proposal) -> list[Step]:

@@ -18,7 +18,7 @@ from ppl.services.common.facts import Facts
 from ppl.services.common.paging import page
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
-from ppl.services.deployments import endpoints
+from ppl.services.deployments import canaries, endpoints
 from ppl.services.proposals import previews
 from ppl.services.replays import rows as replays
 from ppl.store.deployments import Deployment
@@ -75,10 +75,12 @@ def wait(ctx: Context, request: api.Wait) -> Callable[[], api.ProposalState]:
         if proposal.status not in ("pending", "running"):
             raise no_longer_pending(proposal.id, proposal.status, proposal.outcome)
         if time.monotonic() >= deadline:
+            with ctx.reading():
+                now = state(ctx, proposal)
             raise PplError(
                 "timeout",
                 f"The proposal is still {proposal.status}.",
-                detail=f"A person decides it at {state(ctx, proposal).review_url}",
+                detail=now.canary.summary if now.canary else f"A person decides it at {now.review_url}",
                 suggestion=f"ppl proposal wait {proposal.id} --timeout 600",
             )
         time.sleep(_POLL_SECONDS)
@@ -116,6 +118,7 @@ def state(ctx: Context, proposal: Proposal) -> api.ProposalState:
         decided_at=moment_if_any(proposal.decided_at),
         outcome=proposal.outcome,
         review_url=f"{ctx.workspace.url}/review/proposals/{proposal.id}",
+        canary=canaries.view(ctx.db.scalar(select(Deployment).filter_by(proposal_id=proposal.id))),
     )
 
 
@@ -163,7 +166,7 @@ def _decisions(ctx: Context, proposal: Proposal, facts: Facts) -> list[Literal["
 def _cause(ctx: Context, proposal: Proposal) -> str | None:
     failed = select(Deployment).filter_by(proposal_id=proposal.id, status="failed")
     deployment = ctx.db.scalar(failed) if proposal.status == "failed" else None
-    if deployment is None or deployment.failure is None:
+    if deployment is None or deployment.failure is None or deployment.was_withdrawn:
         return ""
     if deployment.endpoint.runtime.closed_to_agents and not endpoints.may_reach(ctx, deployment.endpoint):
         return None

@@ -1,0 +1,74 @@
+"""Adds the gateway's counts to each canary's row, and ends the watch when the rule or the clock says so."""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from ppl.runtime.reports import DeploymentHealth
+from ppl.runtime.routes import Target
+from ppl.services.deployments import canary_rule, transitions
+from ppl.store.canaries import Canary, Reading
+from ppl.store.deployments import Deployment
+
+
+def watched(db: Session) -> dict[str, Canary]:
+    """The canaries that are taking calls, by deployment id."""
+    deploying = db.scalars(select(Deployment).filter_by(status="deploying"))
+    return {each.id: each.canary for each in deploying if each.canary and each.is_watched}
+
+
+def targets_of(running: Deployment, canaries: Mapping[str, Canary]) -> list[Target]:
+    for canary_id, canary in canaries.items():
+        if canary.old_id == running.id:
+            return [Target(running.id, 100 - canary.percent), Target(canary_id, canary.percent)]
+    return [Target(running.id)]
+
+
+def observe(db: Session, health: Mapping[str, DeploymentHealth]) -> list[str]:
+    """Gives the ids of the deployments that must now be torn down."""
+    ended = []
+    for deployment_id, before in watched(db).items():
+        deployment = db.scalars(select(Deployment).filter_by(id=deployment_id)).one()
+        deployment.canary = canary = judged(counted(before, deployment_id, health))
+        if canary.phase == "withdrawn":
+            transitions.withdrawn(db, deployment, canary.verdict)
+            ended.append(deployment_id)
+        elif canary.phase != "watching":
+            ended += transitions.took_over(db, deployment, canary.verdict)
+    return ended
+
+
+def counted(canary: Canary, own_id: str, health: Mapping[str, DeploymentHealth]) -> Canary:
+    before = canary.readings
+    now = {
+        key: msgspec.convert(health[key].outcomes, Reading, from_attributes=True)
+        for key in (own_id, canary.old_id)
+        if key in health and health[key].state == "running"
+    }
+    unbroken = {key for key in now.keys() & before.keys() if now[key].counter_id == before[key].counter_id}
+    if own_id in unbroken:
+        seconds = now[own_id].seconds - before[own_id].seconds
+        canary = replace(canary, watched_seconds=canary.watched_seconds + seconds)
+    # The rule relies on the shares, which hold only while both run.
+    if len(unbroken) == 2:
+        own, old = (
+            canary_rule.added(tally, before[key].statuses, now[key].statuses)
+            for key, tally in ((own_id, canary.own), (canary.old_id, canary.old))
+        )
+        canary = replace(canary, own=own, old=old)
+    return replace(canary, readings=now)
+
+
+def judged(canary: Canary) -> Canary:
+    if complaint := canary_rule.complaint(canary.own, canary.old, canary.percent):
+        return replace(canary, phase="withdrawn", verdict=f"The canary was withdrawn: {complaint}.")
+    if canary.watched_seconds < canary.watch_seconds:
+        return canary
+    figures = canary_rule.figures(canary.own, canary.old)
+    if canary_rule.can_judge(canary.own, canary.percent):
+        return replace(canary, phase="passed", verdict=f"The canary passed, and took over: {figures}.")
+    verdict = f"The canary had too few calls to judge, and took over: {figures}."
+    return replace(canary, phase="too_few_calls", verdict=verdict)
