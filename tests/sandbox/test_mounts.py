@@ -65,7 +65,8 @@ def test_beside_a_gpu_a_child_can_name_its_threads_and_the_kernels_settings_stay
             open("/dev/nvidiactl", "w").close()
             landlock.confine(sandbox.system_paths(), [])
             settings = ["/proc/sys/vm/swappiness", "/proc/sysrq-trigger", "/proc/irq/default_smp_affinity"]
-            print(os.system("echo cuda > /proc/self/comm"), any(os.access(each, os.W_OK) for each in settings))
+            is_open = any(os.access(each, os.W_OK) for each in settings)
+            print(os.system("echo cuda > /proc/self/comm"), is_open)
     """
     said = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True)
     if not said:

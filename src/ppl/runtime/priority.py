@@ -2,9 +2,9 @@
 
 import contextlib
 import os
+import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import psutil
@@ -13,7 +13,6 @@ from ppl.runtime.drivers.keeper.cgroups import Cgroup
 from ppl.runtime.drivers.keeper.processes import descendants, names_in, read
 
 _NICEST = 19
-_SWEEP_SECONDS = 0.5
 
 _yielding = threading.Event()
 
@@ -45,9 +44,11 @@ def _demote_family() -> None:
                 _lighten(pid, group)
             _demote(pid)
         demoted.update(fresh)
-    while not group and read("/proc/sys/kernel/sched_autogroup_enabled").strip() == b"1":
-        _demote_sessions()
-        time.sleep(_SWEEP_SECONDS)
+    if not group and read("/proc/sys/kernel/sched_autogroup_enabled").strip() == b"1":
+        # This process may share its parent's session, as an actor does with the rest of Ray.
+        command = [sys.executable, "-P", "-m", "ppl.runtime.autogroups", str(os.getsid(os.getppid()))]
+        # Its input stays open for as long as this process lives.
+        subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True).wait()
 
 
 def _family() -> list[int]:
@@ -78,14 +79,3 @@ def _demote(pid: int) -> None:
         with contextlib.suppress(OSError, psutil.Error):
             os.setpriority(os.PRIO_PROCESS, thread, _NICEST)
             psutil.Process(thread).ionice(psutil.IOPRIO_CLASS_BE, 7)
-
-
-def _demote_sessions() -> None:
-    """With autogroups the CPU is shared among sessions first, and each new one starts at full weight."""
-    outside = os.getsid(os.getppid())
-    for pid in _family():
-        setting = f"/proc/{pid}/autogroup"
-        # An ordinary user may make ten such changes a second. What is refused waits for the next sweep.
-        with contextlib.suppress(OSError):
-            if not read(setting).endswith(b" %d\n" % _NICEST) and os.getsid(pid) != outside:
-                Path(setting).write_text(str(_NICEST))
