@@ -64,6 +64,8 @@ def test_a_class_gets_values_that_later_deploys_keep(workspace, agent):
     assert agent("backend get greeter")["description"] == "Greets by name."
 
     workspace.write("greet/app.py", GREETER.replace(", times: int = 1", "").replace(" * times", ""))
+    workspace.write("greet/tests.yml", "- {input: '!', files: {names: tests.yml}}")
+    agent("backend change-parameter greeter greeter key --unset")
     again = agent("deploy greet/app.py:Greeter --secret key=token --runtime local")
     assert again["warnings"] == ["greeter no longer takes times, so its setting was dropped."]
     assert call(agent, "greeter", "Ada") == "dear 42Ada"
@@ -108,6 +110,8 @@ def test_the_functions_of_a_project_are_wired_tested_and_pulled(workspace, agent
 def test_a_deploy_to_production_is_proposed_as_the_error_suggests(workspace, agent):
     error = agent.fails("deploy", function(workspace, "serve"), "--runtime", "production")
     assert error["code"] == "sealed" and agent.fails("component get serve")["code"] == "not_found"
+    unreleased = workspace.person.fails("deploy serve/app.py:serve --runtime production --yes")
+    assert (unreleased["code"], unreleased["suggestion"]) == ("invalid", error["suggestion"])
     proposal = agent(error["suggestion"])
     assert "runs app.py:serve" in workspace.person.text("proposal", "get", proposal["id"])
     function(workspace, "serve", "'changed after it was shown'")
@@ -116,6 +120,15 @@ def test_a_deploy_to_production_is_proposed_as_the_error_suggests(workspace, age
     unsealed = agent.fails("proposal create --reason r -- deploy serve/app.py:serve --runtime local")
     assert unsealed["suggestion"] == "ppl deploy serve/app.py:serve --runtime local"
     assert len(agent("component versions serve")) == 1
+
+
+def test_a_parameter_in_capitals_is_an_environment_variable(workspace, agent):
+    workspace.write(
+        "env/app.py", "import os\ndef read(n: int = int(os.environ['N'])) -> str: return os.environ['N']"
+    )
+    workspace.write("env/pyproject.toml", "[tool.ppl.read]\nconfig_schema.N = {type = 'Int64'}")
+    assert "N" in agent.fails("component run env/app.py:read --data 1 --param N=x")["fields"]
+    assert agent("component run env/app.py:read --data 1 --param N=7")["output"] == "7"
 
 
 def test_a_component_folder_is_deployed_too(workspace, agent):

@@ -18,7 +18,7 @@ from ppl.api.results import Download, Page, Result, Saved, Trashed, Truncated
 Status = Literal["prerelease", "released"]
 ComponentName = Annotated[str, positional("Its name or id.", names="component")]
 VersionFlag = Annotated[str, flag("A version's id, number or tag.", metavar="VERSION")]
-Folder = Annotated[str, positional("A function as PATH.py:NAME, or a component's folder.", metavar="SOURCE")]
+Folder = Annotated[str, positional("A function or class, or a component's folder.", metavar="PATH.py:NAME")]
 Package = Annotated[str, wire("The uploaded folder or project.", step="component source")]
 Entry = Annotated[str, wire("For a project: PATH.py:NAME, from its root.")]
 Upgrade = Annotated[bool, flag("Move dependencies to the newest versions that fit.")]

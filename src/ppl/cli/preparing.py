@@ -106,7 +106,11 @@ def _source(text: str, cli: Cli, base: Path = Path()) -> _Source:
         return _Source(project.folder, str(project.entry), project.rules)
     if meant := projects.meant_entry(text, base):
         raise PplError("usage", f"A function is named as PATH.py:NAME, such as {meant}.")
-    return _Source(_folder(path, "component.yml", "ppl docs get concepts/publishing"))
+    try:
+        return _Source(_folder(path, "component.yml", "ppl docs get concepts/publishing"))
+    except PplError as error:
+        error.detail = "Name a folder that has a component.yml, or a function as PATH.py:NAME."
+        raise
 
 
 @_step("component source")

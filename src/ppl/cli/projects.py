@@ -41,11 +41,9 @@ class Project:
             for name in self._local_files(error)
             if (part := self.rules.leaves_out(self.folder, name))
         ]
-        if error.code == "build_failed" and not _is_project(self.folder):
-            repository = _repository(self.folder)
-            above = [each for each in self.folder.parents if repository and each.is_relative_to(repository)]
-            if unread := next(filter(_is_project, above), None):
-                notes.append(f"The project in {unread} was not used. Run the command from that folder.")
+        above = next(filter(_is_project, _within_repository(self.folder)), self.folder)
+        if error.code == "build_failed" and above != self.folder:
+            notes.append(f"The project in {above} was not used. To use it, run the command from that folder.")
         error.detail = "\n".join(filter(None, [error.detail, *notes]))
 
     def _local_files(self, error: PplError) -> list[str]:
@@ -83,12 +81,8 @@ def find_project(entry: Entry, state: Path) -> Project:
 
 def project_folder(file: Path) -> Path:
     """The nearest folder with a pyproject.toml or requirements.txt, and else the file's own."""
-    repository, too_high = _repository(file.parent), Path.cwd().resolve().parents
-    allowed = [
-        folder
-        for folder in file.parents
-        if folder not in too_high and (repository is None or folder.is_relative_to(repository))
-    ]
+    too_high = Path.cwd().resolve().parents
+    allowed = [folder for folder in _within_repository(file.parent) if folder not in too_high]
     folder = next(filter(_is_project, allowed), file.parent)
     # A member of a uv workspace needs its siblings and their shared lock.
     roots = (root for root in allowed if root in folder.parents and _has_member(root, folder))
@@ -135,6 +129,12 @@ def _is_project(folder: Path) -> bool:
 
 def _repository(folder: Path) -> Path | None:
     return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+
+
+def _within_repository(folder: Path) -> list[Path]:
+    """`folder` and those above it, up to its repository's root if it is in one."""
+    top = _repository(folder) or Path(folder.anchor)
+    return [each for each in (folder, *folder.parents) if each.is_relative_to(top)]
 
 
 def _has_member(root: Path, folder: Path) -> bool:

@@ -26,7 +26,7 @@ from ppl.services.deployments import endpoints
 from ppl.services.deployments.planning import Launch
 from ppl.store.backends import Backend
 from ppl.store.deployments import Runtime
-from ppl.suggestions import GraphCommand, WithFlag
+from ppl.suggestions import AS_PROPOSAL, GraphCommand, WithFlag
 
 _CHANGES_SHOWN = 20
 
@@ -82,6 +82,8 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
             changes=changes[:_CHANGES_SHOWN] + [f"and {hidden} more"] * (hidden > 0),
             published=published,
         )
+        if runtime and runtime.protected and published:
+            raise _unreleased(list(published), runtime)
         if runtime:
             _deploy(ctx, backend, runtime, request.timeout, applied)
         return applied
@@ -125,6 +127,16 @@ def _deploy(ctx: Context, backend: Backend, runtime: Runtime, timeout: float, ap
 
     report()
     ctx.then(report)
+
+
+def _unreleased(names: list[str], runtime: Runtime) -> PplError:
+    """The deploy step would suggest promoting versions that this refusal is about to roll back."""
+    return PplError(
+        "invalid",
+        f"{runtime.name} runs only releases, and this would be a new prerelease of {', '.join(names)}.",
+        detail="Nothing was stored. Publish and promote first, or approve a proposal, which does it all.",
+        suggestion=AS_PROPOSAL,
+    )
 
 
 def _refusal(problems: list[Problem]) -> PplError:

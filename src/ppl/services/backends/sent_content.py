@@ -101,14 +101,16 @@ class Folders:
         return same[0].id if same else None
 
     def _secrets_for_tests(self, package: Package, written: FileVertex) -> list[str]:
-        """Those that the file binds and that are open to agents."""
-        bindings = []
-        for key, parameter in package.manifest().parameters.items():
-            if parameter.secret and key in written.parameters:
+        """Those that the file binds and that are open to agents. One for every runtime comes first."""
+        bindings: dict[str, str] = {}
+        declared = package.manifest().parameters
+        for values in (written.parameters, *(there.parameters for there in written.runtimes.values())):
+            for key in (key for key in values if key in declared and declared[key].secret):
                 with contextlib.suppress(PplError):
-                    secret = lookup.usable(self._ctx, Secret, str(written.parameters[key]), self._team_id)
-                    bindings += [f"{key}={secret.id}"] * secret.agents
-        return bindings
+                    secret = lookup.usable(self._ctx, Secret, str(values[key]), self._team_id)
+                    if secret.agents:
+                        bindings.setdefault(key, f"{key}={secret.id}")
+        return list(bindings.values())
 
 
 def stored_file(ctx: Context, request: api.Apply, team_id: str, path: str, file_types: list[str]) -> str:

@@ -25,10 +25,15 @@ def pairs(flag: str, texts: list[str], known: Mapping[str, Any] | None = None) -
 
 
 def parameters(manifest: Manifest, texts: list[str]) -> dict[str, Any]:
-    return {
-        key: parse_literal(text, parse_type(manifest.parameters[key].type))
-        for key, text in pairs("param", texts, manifest.parameters).items()
-    }
+    values = {}
+    for key, text in pairs("param", texts, manifest.parameters).items():
+        try:
+            values[key] = parse_literal(text, parse_type(manifest.parameters[key].type))
+        except PplError as error:
+            error.fields = {key: error.message}
+            error.detail = "\n".join(filter(None, [f"It was given for {key}.", error.detail]))
+            raise
+    return values
 
 
 def require_secret_parameters(manifest: Manifest, keys: Iterable[str]) -> None:

@@ -25,6 +25,11 @@ from ppl.store.assets import File, Secret
 from ppl.store.base import new_id
 from ppl.store.deployments import Runtime
 
+_OTHER_WAYS = (
+    "A case in tests.yml can also set a parameter, a secret one too, to a value of its own."
+    " `ppl deploy` and `backend apply` give tests only the secrets that are marked --agents."
+)
+
 
 @serves_slowly(api.TEST)
 def test(ctx: Context, request: api.Test) -> Callable[[], api.TestReport]:
@@ -150,8 +155,7 @@ def _plan(
     defaults = {key: each.default for key, each in manifest.parameters.items() if not each.required}
     config = defaults | dict(parameters) | hidden
     settings.require_secret_parameters(manifest, secrets)
-    in_cases = "A case in tests.yml can also set a parameter, a secret one too, to a value of its own."
-    settings.require_all(manifest, config, {*files, *paths}, in_cases)
+    settings.require_all(manifest, config, {*files, *paths}, _OTHER_WAYS)
     with ctx.reading():
         # Shared with prereleases there, so a model fetched for the tests is not fetched again to deploy.
         cache = worker_plans.draft_cache(
