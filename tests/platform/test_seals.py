@@ -60,7 +60,14 @@ SEALED = {
             {"package": "@plain", "entry": "app.py:echo", "name": "live"},
         )
     ],
-    "backend deploy": ["live", "live --runtime production --revision 1", "keyed", "live --runtime open"],
+    "backend deploy": [
+        "live",
+        "live --runtime production --revision 1",
+        "keyed",
+        "live --runtime open",
+        "live --canary 1",
+        "keyed --canary 1",
+    ],
     "backend redeploy": ["live", "keyed"],
     "backend restart": ["live", "keyed"],
     "backend rollback": ["live", "keyed"],

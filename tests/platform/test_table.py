@@ -93,6 +93,7 @@ backend get demo
 backend call demo --data '"hi"' --trace
 backend logs demo
 backend forward demo
+backend deploy demo --canary 10
 deployment list
 deployment get demo@local
 application create site
