@@ -169,3 +169,20 @@ def test_a_slip_is_mended(workspace, agent, typed, meant):
 def test_an_entry_outside_the_upload_is_refused(agent, entry):
     empty = data(agent.post("/v1/component/test/upload", bytes(1024)))["upload"]
     assert code(agent.post("component test", {"package": empty, "entry": entry})) == "invalid"
+
+
+def test_callers_of_a_protected_runtime_get_a_trace_id_that_finds_the_traceback(workspace, agent):
+    entry = function(workspace, "fragile", "{}['private ' + text]")
+    status, reply = post(agent("deploy", entry)["url"], "a")
+    assert status == 500 and "KeyError: 'private a'" in reply["error"]["detail"]
+
+    workspace.person("component promote", entry, "--yes")
+    url = workspace.person("backend deploy fragile --runtime production --yes")["url"]
+    status, reply = post(url, "b")
+    assert (status, reply["error"]["code"]) == (500, "component_error")
+    assert "private" not in str(reply) and "app.py" not in str(reply)
+    logged = [line["text"] for line in workspace.person("backend logs fragile --runtime production")]
+    found = "\n".join(line for line in logged if f"trace_id={reply['error']['trace_id']} " in line)
+    assert 'File "app.py", line 2' in found and "KeyError: 'private b'" in found
+    # A caller's own mistake is still explained.
+    assert post(url, 1)[1]["error"]["fields"] == {"body": "expected String, found 1"}

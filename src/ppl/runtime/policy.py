@@ -16,3 +16,5 @@ class Policy(Struct, frozen=True, kw_only=True):
     # By vertex. One that is not named has a single replica.
     replicas: dict[str, int] = {}
     quota: Quota = Quota()
+    # Whether callers of the URL get a trace_id in place of what failed code said.
+    hides_tracebacks: bool = False

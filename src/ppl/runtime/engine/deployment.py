@@ -133,6 +133,21 @@ class Deployment:
             if not self._open_calls and self.state == "tearing_down":
                 self._drained.set()
 
+    def shown_to_callers(self, error: PplError, trace_id: str) -> PplError:
+        """A traceback, and even an exception's text, can hold code and data that callers should not see."""
+        quotes_code = error.code == "component_error" or (error.code == "unavailable" and error.detail)
+        if not (self._policy.hides_tracebacks and quotes_code):
+            return error
+        # Each line has the id, so that one search finds them all among those of other calls.
+        lines = [*error.detail.splitlines(), *error.message.splitlines()]
+        self._print("output", [f"trace_id={trace_id} {line}" for line in lines])
+        return PplError(
+            error.code,
+            "The backend failed to answer this call.",
+            suggestion="Give the trace_id to whoever runs the backend, who can find it in its logs.",
+            trace_id=trace_id,
+        )
+
     async def _start_pool(self, pool: Pool) -> None:
         self._tell("step", f"Starting {pool.name}")
         await pool.replica_set.start(self._policy.replicas.get(pool.name, 1))

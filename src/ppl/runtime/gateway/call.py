@@ -62,6 +62,8 @@ class Call:
         except Exception as cause:
             error = explained(cause, self.id)
             status = error.status_code
+            if self.endpoint:
+                error = self.deployment.shown_to_callers(error, self.id)
             raise (self.trace.added_to(error) if self.trace else error) from None
         finally:
             self.deployment.outcomes.count(status)

@@ -60,7 +60,7 @@ def policy_of(deployment: Deployment) -> Policy:
     runtime = deployment.endpoint.runtime
     vertices = deployment.graph.vertices.items()
     replicas = {name: effective_replicas(vertex, runtime.id) for name, vertex in vertices}
-    return Policy(replicas=replicas, quota=_quota_of(runtime))
+    return Policy(replicas=replicas, quota=_quota_of(runtime), hides_tracebacks=runtime.protected)
 
 
 def trial_policy(db: Session) -> Policy:
