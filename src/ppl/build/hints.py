@@ -13,6 +13,7 @@ import pipelogic
 import ppl
 from ppl import limits, sandbox
 from ppl.build import environment as environments
+from ppl.build.hints_key import hints_key
 from ppl.build.node import NodeState
 from ppl.build.process import run_logged
 from ppl.errors import PplError
@@ -55,6 +56,11 @@ class _Answer(Struct, kw_only=True):
     detail: str = ""
 
 
+# What outlines gave. Starting Python to ask again would be much of the time of a redeploy.
+_READ_BEFORE: dict[tuple[str | None, Path, str], _Answer] = {}
+_MOST_REMEMBERED = 64
+
+
 def read_hints(
     source: Path,
     environment: Path,
@@ -67,11 +73,17 @@ def read_hints(
 
     `variables` are added to the environment variables of the import.
     """
-    progress("step", "Reading the type hints")
     ask = partial(_ask, source, environment, entry, node, variables or {})
-    # An outline of the module is quick. Only the whole module can show that a fault is real.
-    if (answer := ask("outline", silent)).problems:
-        answer = ask("whole", progress)
+    key = hints_key(source, entry), environment, str(variables)
+    if (answer := _READ_BEFORE.get(key)) is None:
+        progress("step", "Reading the type hints")
+        # An outline of the module is quick. Only the whole module can show that a fault is real.
+        if (answer := ask("outline", silent)).problems:
+            answer = ask("whole", progress)
+        elif key[0]:
+            if len(_READ_BEFORE) >= _MOST_REMEMBERED:
+                _READ_BEFORE.clear()
+            _READ_BEFORE[key] = answer
     if answer.problems:
         fields: dict[str, str] = {}
         for place, text in answer.problems:

@@ -13,7 +13,6 @@ from ppl import limits
 from ppl.archive.ignoring import Rules
 from ppl.archive.project_rules import project_rules
 from ppl.errors import PplError
-from ppl.formats.document import nearest
 from ppl.formats.entry import MANUAL_PAGE, SETTINGS_FILE, Entry, split_entry
 from ppl.formats.text import decode
 
@@ -118,6 +117,8 @@ def _last_definition(file: Path) -> str:
 
 
 def _no_file(path: Path) -> PplError:
+    from ppl.formats.document import nearest
+
     beside = sorted(each.name for each in path.parent.glob("*.py")) if os.path.isdir(path.parent) else []
     detail = f"Of the Python files in its folder, {nearest(path.name, beside[:30])}" if beside else ""
     return PplError("not_found", f"There is no file {path}.", detail=detail, suggestion=_MANUAL)
