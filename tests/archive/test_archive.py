@@ -2,11 +2,12 @@ import gzip
 import hashlib
 import io
 import os
+import subprocess
 import tarfile
 import tracemalloc
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ppl import limits
@@ -79,6 +80,79 @@ def test_nested_ignore_files(tmp_path, encoding):
         {name: text.encode(encoding) for name, text in rules.items()} | dict.fromkeys(kept + left, b""),
     )
     assert names(packed(tmp_path)) == sorted([*rules, *kept])
+
+
+TREE = [
+    "a/a/a",
+    "a/a/b",
+    "a/b",
+    "a/keep.txt",
+    "ab/a",
+    "ab/b/z",
+    "b",
+    "é",
+    "a b",
+    "b ",
+    "[a]",
+    "!a",
+    "#a",
+    "-",
+    "A1",
+]
+NAME_PATTERNS = [
+    "a",
+    "b",
+    "ab",
+    "*",
+    "**",
+    "?",
+    "??",
+    "a*",
+    "*.txt",
+    "keep.txt",
+    "[a-c]",
+    "[z-a]",
+    "[!a]",
+    "[",
+    "[]-]",
+]
+NAME_PATTERNS += [
+    "[[:upper:]][[:digit:]]",
+    "[[:odd:]]",
+    r"\[a]",
+    r"\!a",
+    r"\#a",
+    "#a",
+    "b ",
+    r"b\ ",
+    "a b",
+    "\\",
+    "é",
+]
+PATTERN = st.builds(
+    lambda start, parts, end: start + "/".join(parts) + end,
+    st.sampled_from(["", "", "/", "!", "!/"]),
+    st.lists(st.sampled_from(NAME_PATTERNS), min_size=1, max_size=3),
+    st.sampled_from(["", "", "/"]),
+)
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    folder = fill(tmp_path_factory.mktemp("repository"), dict.fromkeys(TREE, b""))
+    subprocess.run(["git", "init", "-q", folder], check=True)
+    return folder
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=100)
+@given(st.lists(PATTERN, max_size=5), st.lists(PATTERN, max_size=2))
+@example(["a/**", "!a/keep.txt"], [])
+@example(["[z-a]", "a/", "!a/b"], ["!b"])
+def test_what_is_packed_is_what_git_would_add(repository, outer, inner):
+    fill(repository, {".gitignore": "\n".join(outer).encode(), "a/.gitignore": "\n".join(inner).encode()})
+    listing = ["git", "ls-files", "-z", "--others", "--exclude-per-directory=.gitignore"]
+    expected = subprocess.check_output(listing, cwd=repository, text=True).split("\0")[:-1]
+    assert names(packed(repository)) == sorted(expected)
 
 
 def test_links_inside_are_followed(tmp_path):

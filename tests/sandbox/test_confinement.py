@@ -120,4 +120,4 @@ def test_only_listed_variables_are_passed(monkeypatch):
 def test_what_the_gateway_imports_stays_light():
     code = "import sys, ppl.build.node, ppl.formats.model, ppl.sandbox; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], check=True, stdout=-1, text=True).stdout.split()
-    assert not {"ruamel.yaml", "lark", "pathspec", "tarfile", "uv"} & set(loaded)
+    assert not {"ruamel.yaml", "lark", "cryptography", "tarfile", "uv"} & set(loaded)

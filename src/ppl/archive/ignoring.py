@@ -4,13 +4,10 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from ppl.archive.patterns import Patterns
 from ppl.errors import PplError
 from ppl.formats.text import decode
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
 
 # In this order, so that .pplignore can take back what .gitignore leaves out.
 _IGNORE_FILES = (".gitignore", ".pplignore")
@@ -28,7 +25,7 @@ def never_packed(path: Path) -> bool:
 class Rules:
     """The ignore files of a folder and those above it, innermost first, each with its folder's prefix."""
 
-    specs: tuple[tuple[str, "GitIgnoreSpec"], ...] = ()
+    specs: tuple[tuple[str, Patterns], ...] = ()
     # Given a name and whether it is a folder's, decides where no ignore file does.
     otherwise: Callable[[str, bool], bool] | None = None
 
@@ -36,18 +33,11 @@ class Rules:
         lines = [line for name in _IGNORE_FILES for line in _lines(folder / name, prefix + name)]
         if not lines:
             return self
-        from pathspec import GitIgnoreSpec
-
-        try:
-            return Rules(((prefix, GitIgnoreSpec.from_lines(lines)), *self.specs), self.otherwise)
-        except ValueError as error:
-            raise PplError(
-                "invalid", f"An ignore file in {prefix or './'} has a faulty pattern.", detail=str(error)
-            ) from None
+        return Rules(((prefix, Patterns(lines)), *self.specs), self.otherwise)
 
     def exclude(self, name: str, *, is_folder: bool) -> bool:
         for prefix, spec in self.specs:
-            verdict = spec.check_file(name.removeprefix(prefix) + ("/" if is_folder else "")).include
+            verdict = spec.excludes(name.removeprefix(prefix), is_folder=is_folder)
             if verdict is not None:
                 return verdict
         return self.otherwise is not None and self.otherwise(name, is_folder)
@@ -67,7 +57,7 @@ def _lines(path: Path, name: str) -> list[str]:
     if not path.is_file():
         return []
     try:
-        return decode(path.read_bytes(), "strict").splitlines()
+        return decode(path.read_bytes(), "strict").replace("\r\n", "\n").split("\n")
     except UnicodeError as error:
         raise PplError(
             "invalid", f"{name} is not UTF-8 text.", detail=str(error), suggestion=f"Save {name} as UTF-8."
