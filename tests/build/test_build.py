@@ -1,4 +1,4 @@
-import os
+import shutil
 import subprocess
 
 import pytest
@@ -54,10 +54,7 @@ class Workshop:
 
 
 @pytest.fixture
-def shop(tmp_path, monkeypatch):
-    for name in list(os.environ):
-        if name.startswith(("UV_", "PIP_", "PPL_PACKAGE_CACHE")):
-            monkeypatch.delenv(name)
+def shop(tmp_path, monkeypatch, no_settings):
     (tmp_path / "index").mkdir()
     monkeypatch.setenv("UV_OFFLINE", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "index"))
@@ -132,7 +129,30 @@ def test_every_file_must_compile(shop):
     assert error.fields["src/unused/old.py"] == "src/unused/old.py:2: 'return' outside function"
 
 
-def test_missing_imports_are_named_with_their_pins(shop):
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-32"])
+def test_an_encoding_that_python_cannot_read_is_named(shop, encoding):
+    (shop.folder / "src").mkdir(parents=True)
+    (shop.folder / "src/other.py").write_text("x = 1", encoding=encoding)
+    assert f"saved as {encoding[:6].upper()}" in shop.failure().fields["src/other.py"]
+
+
+def test_code_that_adds_to_sys_path_is_believed_and_no_package_name_is_guessed(shop):
+    files = {"src/third_party/leafnet/__init__.py": ""}
+    assert shop.build("import sys; sys.path.insert(0, 'third_party')\nimport leafnet" + RUN, files)
+    shutil.rmtree(shop.node.root)
+    assert "has src/third_party/leafnet/__init__.py" in shop.failure("import leafnet" + RUN).detail
+    assert shop.failure("import twig" + RUN).detail.count("twig") == 1
+
+
+@pytest.mark.downloads
+def test_code_may_use_the_syntax_of_the_python_that_it_asks_for(shop):
+    main = IMPORT + "type Text = str\ndef f[T](a: T, state): return f'{a['k']}'\nrun(f, initial_state=0)"
+    assert shop.build(main, {".python-version": "3.13"}).stateful
+    shutil.rmtree(shop.node.root / "sources")
+    assert "src/main.py" in shop.failure("def f(:" + RUN).fields
+
+
+def test_missing_imports_are_named_with_their_packages(shop):
     main = "from PIL import Image\nimport pytest, ppl.server\nfrom own import part"
     error = shop.failure(main + RUN, {"src/own/part.py": "import cv2\nfrom .gone import x"})
     assert set(error.fields) == {"PIL", "pytest", "ppl.server", "cv2", "own.gone"}

@@ -57,7 +57,10 @@ def test_every_key():
         "model": FileSlot(file_types=["onnx", "weights"], config_key="model_path", is_optional=True)
     }
     assert manifest.kept == {"categories": ["text"], "install": "apt"}
-    assert manifest.warnings == ["component.yml:7: install is kept, but changes nothing here."]
+    assert manifest.warnings == [
+        "component.yml:7: install is kept, but changes nothing here."
+        " List programs under worker.system_packages."
+    ]
     assert msgspec.json.decode(msgspec.json.encode(manifest), type=Manifest) == manifest
     found = signature(manifest, stateful=True)
     assert found.stateful and found.parameters["key"].secret and found.file_slots["model"].optional
@@ -160,3 +163,14 @@ def test_maps_enums_and_optional_fields_need_no_quotes_in_yaml():
     manifest = parse_manifest(text.encode())
     assert manifest.input_types == ['{size?: Enum<"m", "s">, "why?": Map<Date>}']
     assert manifest.output_types == ['Enum<"a", "b">']
+
+
+@pytest.mark.parametrize(
+    "spec", ["other::ffmpeg", "http://127.0.0.1/a.conda", "a[channel=b]", "ffmpeg jq", "-x"]
+)
+def test_a_system_package_is_only_a_name_and_versions(spec):
+    text = "name: a\nworker:\n  input_type: Bool\n  output_type: Bool\n  system_packages: [jq, '{}']"
+    assert parse_manifest(text.format("ffmpeg >=7,<9").encode()).system_packages == ["jq", "ffmpeg >=7,<9"]
+    with pytest.raises(PplError) as caught:
+        parse_manifest(text.format(spec).encode())
+    assert "conda-forge" in caught.value.fields["worker.system_packages[1]"]

@@ -13,6 +13,7 @@ import pytest
 
 import ray_cluster
 from harness import eventually, is_alive, post
+from package_hosts import add_conda_program, fill, package
 from wheels import write_wheel
 
 pytestmark = pytest.mark.ray
@@ -179,3 +180,19 @@ def test_service_returns_after_a_node_is_killed_under_load(on_ray, apply):
     assert len(errors) <= 1 and all(f"Vertex echo was lost on node {SECOND}" in error for error in errors)
     assert on_ray.person("node", "get", nodes[SECOND])["status"] == "dead"
     on_ray.person("backend undeploy loaded --runtime ray --yes")
+
+
+def test_a_node_installs_system_packages_and_imports_local_ones(new_workspace):
+    address, channel = ray_cluster.address(), os.environ["PPL_CONDA_CHANNEL"]
+    add_conda_program(channel, "tool", "1.0", "echo PREFIX")
+    files = {
+        "app.py": "import core, os\ndef where(text: str) -> str: return os.popen(core.NAME).read()",
+        "pyproject.toml": '[tool.ppl.where]\nsystem_packages = ["tool"]\nresources = {gpu = 1}',
+        "requirements.txt": "./libraries/core",
+    }
+    with new_workspace(PPL_CONDA_CHANNEL=channel) as workspace:
+        fill(workspace.folder, files | package("core", "NAME = 'tool'", at="libraries/core"))
+        workspace.login()
+        workspace.person("runtime", "create", "ray", "--ray", address, "--yes")
+        url = workspace.person("deploy app.py:where --runtime ray")["url"]
+        assert Path(post(url, "")[1]).is_relative_to(ray_cluster.state_folder(SECOND))

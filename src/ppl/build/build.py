@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,11 +10,13 @@ from msgspec.structs import replace
 
 from ppl import limits
 from ppl.archive import unpack
-from ppl.build.dependencies import prepare_dependencies
+from ppl.build.declaration import find_declaration
+from ppl.build.dependencies import Dependencies, prepare_dependencies
 from ppl.build.entry_point import check_entry_point
 from ppl.build.imports import check_imports
 from ppl.build.node import NodeState
 from ppl.build.sources import read_modules
+from ppl.build.syntax import in_older_syntax
 from ppl.errors import PplError
 from ppl.formats.cases import parse_cases
 from ppl.formats.entry import split_entry
@@ -60,7 +63,27 @@ def build_component(
         unpack(archive, source, limits.PACKAGE)
         manifest = _manifest(source)
         cases, readme = read_cases(source, manifest), read_readme(source)
-        modules = read_modules(source)
+
+        @cache
+        def prepared() -> Dependencies:
+            return prepare_dependencies(
+                source,
+                digest,
+                node,
+                system_packages=manifest.system_packages,
+                previous_lock=previous_lock,
+                find_lock=find_lock,
+                upgrade=upgrade,
+                fixed_lock=fixed_lock,
+                progress=progress,
+            )
+
+        def translate(file: Path) -> bytes | None:
+            has_own_python = find_declaration(source).python_version_file
+            return in_older_syntax(file, prepared().environment) if has_own_python else None
+
+        # The code is checked first, since that is quick.
+        modules = read_modules(source, translate)
         stateful = check_entry_point(modules, manifest)
         warnings = manifest.warnings + [
             f"{found} is not read; move it to {meant}."
@@ -71,16 +94,7 @@ def build_component(
             warnings.append(
                 "worker.concurrency changes nothing: a component with state takes one call at a time."
             )
-        dependencies = prepare_dependencies(
-            source,
-            digest,
-            node,
-            previous_lock=previous_lock,
-            find_lock=find_lock,
-            upgrade=upgrade,
-            fixed_lock=fixed_lock,
-            progress=progress,
-        )
+        dependencies = prepared()
         lock, warnings = dependencies.lock, warnings + dependencies.warnings
         check_imports(modules, source, dependencies.environment, node)
         node.source(digest, unpacked=source)

@@ -68,9 +68,10 @@ class Declaration:
                 nameable.setdefault("".join(_WORD.findall(path.name)[-1:]), []).append(path)
         texts = {}
         while pending:
-            if (path := pending.pop()).stat().st_size <= limits.MANIFEST.value:
-                texts[path] = decode(path.read_bytes())
-                pending += [each for word in _WORD.findall(texts[path]) for each in nameable.pop(word, [])]
+            # A large file still counts towards the fingerprint, but is not searched.
+            is_small = (path := pending.pop()).stat().st_size <= limits.MANIFEST.value
+            texts[path] = decode(path.read_bytes()) if is_small else ""
+            pending += [each for word in _WORD.findall(texts[path]) for each in nameable.pop(word, [])]
         return texts
 
     def mentions(self, text: str) -> bool:
@@ -111,6 +112,7 @@ def _project(source: Path, folder: Path) -> Declaration:
     pyproject = folder / "pyproject.toml"
     document = _toml(read_text(pyproject), str(pyproject.relative_to(source)))
     project, uv = _table(document, "project"), _table(document, "tool", "uv")
+    _check_dependencies(project.get("dependencies"), str(pyproject.relative_to(source)))
     has_dependencies = (
         project.get("dependencies")
         or "dependencies" in str(project.get("dynamic"))
@@ -125,6 +127,17 @@ def _project(source: Path, folder: Path) -> Declaration:
         is_package=bool(uv.get("package", "build-system" in document)),
         is_bare_workspace=is_bare_workspace,
     )
+
+
+def _check_dependencies(dependencies: Any, name: str) -> None:
+    """uv would leave a faulty one to setuptools, whose traceback does not quote it."""
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    for each in dependencies if isinstance(dependencies, list) else ():
+        try:
+            Requirement(str(each))
+        except (InvalidRequirement, RecursionError) as error:
+            raise _fault(f"A dependency in {name} is not valid.", name, error) from None
 
 
 def read_text(path: Path) -> str:
@@ -174,13 +187,12 @@ def _toml(text: str, name: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise PplError(
-            "invalid",
-            f"The TOML in {name} is not valid.",
-            detail=str(error),
-            suggestion=f"Correct {name}, then run the command again.",
-            fields={name: str(error)},
-        ) from None
+        raise _fault(f"The TOML in {name} is not valid.", name, error) from None
+
+
+def _fault(message: str, name: str, error: Exception) -> PplError:
+    suggestion = f"Correct {name}, then run the command again."
+    return PplError("invalid", message, detail=str(error), suggestion=suggestion, fields={name: str(error)})
 
 
 def _table(document: Any, *keys: str) -> dict[str, Any]:

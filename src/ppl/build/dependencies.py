@@ -1,5 +1,6 @@
 """From a project's folder to its lock and its environment."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -99,7 +100,9 @@ def _with_python(
 def _with_conda(
     lock: Lock, wanted: Sequence[str], previous: Lock, node: NodeState, progress: Progress
 ) -> Lock:
-    specs = sorted({*wanted, *([f"python {lock.python},>={OLDEST}"] if lock.python_from_conda else [])})
+    # Conda writes ==3.12.* without the operator.
+    python = re.sub(r"==(?=[\d.]+\*)", "", f"python {lock.python},>={OLDEST}")
+    specs = sorted({*wanted, python} if lock.python_from_conda else {*wanted})
     for known in (lock, previous, Lock()):
         if known.conda_specs == specs:
             return replace(lock, conda_specs=specs, conda=known.conda)

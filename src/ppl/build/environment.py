@@ -15,6 +15,7 @@ from ppl.errors import PplError
 
 _SOURCE_VARIABLE = "PPL_SOURCE_DIR"
 _FAILURE = "The dependencies could not be installed."
+_NOT_LISTED = re.compile("there is no version of")
 _LACKS_A_WHEEL = re.compile(r"Wheels are required for `(.+?)`")
 
 
@@ -125,7 +126,13 @@ def _install_pins(packages: list[Package], source: Path, uv: Uv, *, may_build: b
     origin = [f"--index={index}"] if index else [f"--find-links={links}"] if links else []
     if links and not may_build:
         origin.append("--no-index")
-    return install_apart(["-r", pins, *origin], project, uv, may_build=may_build)
+    try:
+        return install_apart(["-r", pins, *origin], project, uv, may_build=may_build)
+    except PplError as error:
+        if may_build or not _NOT_LISTED.search(error.detail):
+            raise
+        # The shared cache may remember an index's page from before the version was released.
+        return install_apart(["-r", pins, *origin, "--refresh"], project, uv, may_build=False)
 
 
 def _move_files(installed: Path, folder: Path) -> None:

@@ -24,7 +24,7 @@ from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
@@ -32,6 +32,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from ppl.build.indexes import Indexes, basic, hosts_refused
+from ppl.errors import PplError
 from ppl.limits import KB, MB
 from ppl.sandbox.variables import CERTIFICATE_VARIABLES
 
@@ -101,16 +102,28 @@ class _Gate(socketserver.ThreadingTCPServer):
         # Other programs on this machine can reach the port too.
         self.password = secrets.token_hex(16)
         self.refused: set[str] = set()
+        self.rejected_by: set[str] = set()
         self.failures: set[str] = set()
-        self.opener = functools.cache(self._opener)
+        # Loading the trusted certificates is slow, and uv opens dozens of connections at once.
+        self._tls, self._loading = functools.cache(indexes.tls), threading.Lock()
 
-    def _opener(self, origin: SplitResult) -> urllib.request.OpenerDirector:
-        """Without the usual handlers, it follows no redirect and raises for no status."""
-        opener = urllib.request.OpenerDirector()
-        opener.add_handler(urllib.request.ProxyHandler())
-        opener.add_handler(urllib.request.HTTPHandler())
-        opener.add_handler(urllib.request.HTTPSHandler(context=self.indexes.tls(origin)))
-        return opener
+    def connect(self, origin: SplitResult) -> http.client.HTTPConnection:
+        """A connection to the host, through the server's own proxy if it has one."""
+        proxies = {} if urllib.request.proxy_bypass(origin.netloc) else urllib.request.getproxies()
+        written = proxies.get(origin.scheme) or proxies.get("all", "")
+        proxy = urlsplit(written if "://" in written else f"http://{written}")
+        address = f"{proxy.hostname}:{proxy.port or 80}" if written else origin.netloc
+        connection = http.client.HTTPConnection(address, timeout=_PATIENCE_SECONDS)
+        if origin.scheme == "https":
+            with self._loading:
+                context = self._tls(origin)
+            connection = http.client.HTTPSConnection(address, timeout=_PATIENCE_SECONDS, context=context)
+        if written:
+            login = basic(unquote(proxy.username or ""), unquote(proxy.password or ""))
+            connection.set_tunnel(
+                origin.netloc, headers={"Proxy-Authorization": login} if proxy.username else {}
+            )
+        return connection
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A client that hangs up or talks nonsense sees its connection close, and reports that itself."""
@@ -134,6 +147,8 @@ def gate(indexes: Indexes, folder: Path, failures: list[str]) -> Iterator[dict[s
                 **{name.upper(): value for name, value in proxies.items()},
                 **dict.fromkeys(trusted, str(folder / "gate.pem")),
                 "SSL_CERT_DIR": "",
+                # With this shortcut, a repository on GitHub would need two more of its hosts allowed.
+                "UV_NO_GITHUB_FAST_PATH": "1",
                 "GIT_HTTP_PROXY_AUTHMETHOD": "basic",
             }
         finally:
@@ -141,6 +156,13 @@ def gate(indexes: Indexes, folder: Path, failures: list[str]) -> Iterator[dict[s
     failures += sorted(server.failures)
     if server.refused:
         raise hosts_refused(server.refused)
+    # uv may have gone on to a public index, where anyone can publish under a private package's name.
+    if server.rejected_by:
+        raise PplError(
+            "build_failed",
+            f"The server's credentials were rejected by {', '.join(sorted(server.rejected_by))}.",
+            suggestion="ppl docs get concepts/dependencies",
+        )
 
 
 class _Relay(BaseHTTPRequestHandler):
@@ -150,6 +172,15 @@ class _Relay(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
     # The origin that this connection is a tunnel to, if it is one.
     tunnel = ""
+
+    def handle(self) -> None:
+        self.upstream: dict[SplitResult, http.client.HTTPConnection] = {}
+        try:
+            super().handle()
+        finally:
+            for connection in self.upstream.values():
+                connection.close()
+            self.request.close()
 
     def do_CONNECT(self) -> None:
         if url := self._admitted(f"https://{self.path.removesuffix(':443')}"):
@@ -171,22 +202,35 @@ class _Relay(BaseHTTPRequestHandler):
             self.send_error(405)
             return
         headers = {name: value for name, value in self.headers.items() if name.lower() not in _NOT_RELAYED}
-        if "Authorization" not in self.headers and (login := self.server.indexes.authorization(url)):
+        if login := "" if "Authorization" in self.headers else self.server.indexes.authorization(url):
             headers["Authorization"] = login
-        request = urllib.request.Request(
-            url.geturl(), self.rfile.read(size) or None, headers, method=self.command
-        )
         try:
-            opener = self.server.opener(url._replace(path="", query="", fragment=""))
-            response = opener.open(request, timeout=_PATIENCE_SECONDS)
+            response = self._forward(url, headers, self.rfile.read(size) or None)
         except (OSError, http.client.HTTPException) as error:
-            self.server.failures.add(f"Failed to fetch from {url.netloc}: {getattr(error, 'reason', error)}")
+            self.server.failures.add(f"Failed to fetch from {url.netloc}: {error}")
             self.send_error(502)
             return
+        if response.status == 401 and login:
+            self.server.rejected_by.add(url.netloc)
         with response:
             self._answer(response)
 
     do_HEAD = do_POST = do_GET
+
+    def _forward(
+        self, url: SplitResult, headers: dict[str, str], body: bytes | None
+    ) -> http.client.HTTPResponse:
+        origin = url._replace(path="", query="", fragment="")
+        target = url._replace(scheme="", netloc="").geturl()
+        # The host may have closed a connection that was kept, which shows only when it is used.
+        if kept := self.upstream.get(origin):
+            with contextlib.suppress(OSError, http.client.HTTPException):
+                kept.request(self.command, target, body, headers)
+                return kept.getresponse()
+            kept.close()
+        self.upstream[origin] = connection = self.server.connect(origin)
+        connection.request(self.command, target, body, headers)
+        return connection.getresponse()
 
     def _admitted(self, address: str) -> SplitResult | None:
         """The address, unless it was refused."""

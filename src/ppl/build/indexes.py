@@ -51,10 +51,6 @@ class Indexes:
         return [Path(unquote(url.path)) for url in urls]
 
     @property
-    def is_offline(self) -> bool:
-        return "UV_OFFLINE" in self.variables
-
-    @property
     def need_a_gate(self) -> bool:
         has_logins = any(self.authorization(url) for _, url in self._named)
         return bool(self._patterns or self._client_certificate or has_logins)

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -25,9 +26,15 @@ _DOWNLOAD = re.compile(r"\w[\w.-]* @ https?://\S+")
 _COMMIT = re.compile(r"\w[\w.-]* @ git\+https?://\S+@[0-9a-f]{40,64}(#\S*)?")
 _HASH = re.compile(r"\w+:[0-9a-f]+")
 _OPTION = re.compile(r"^--(index-url|extra-index-url|find-links) (.+)$", re.MULTILINE)
-# pip takes both of these: wheels\a.whl, and my wheels/a.whl with no ./ before it.
-_WINDOWS_SEPARATOR = re.compile(r"\\(?=\S)")
-_BARE_PATH = re.compile(r"^(?=\w[^@:;#=/\n]*/)", re.MULTILINE)
+# What pip takes and uv does not, with uv's spelling of it.
+_PIP_SPELLINGS = {
+    # A backslash may continue a line anywhere.
+    r"^([^#\n]*)\\\r?\n": r"\1",
+    # wheels\a.whl
+    r"\\(?=\S)": "/",
+    # my wheels/a.whl
+    r"^(?=\w[^@:;#=/\n]*/)": "./",
+}
 # uv looks for settings and workspaces in the folders above a project. This file ends its search.
 _BOUNDARY = '[project]\nname = "boundary"\nversion = "0"\n[tool.uv]\n'
 
@@ -62,10 +69,11 @@ class Resolver:
         shutil.copytree(self._source, self._copy, dirs_exist_ok=True)
         (self._copy.parent / "pyproject.toml").write_text(_BOUNDARY, encoding="utf-8")
         for path, text in declared.texts.items():
-            if path.suffix in (".txt", ".in"):
-                text = _BARE_PATH.sub("./", _WINDOWS_SEPARATOR.sub("/", text))
+            if text and path.suffix in (".txt", ".in"):
+                for pattern, meaning in _PIP_SPELLINGS.items():
+                    text = re.sub(pattern, meaning, text, flags=re.MULTILINE)
                 self._copied(path).write_text(text, encoding="utf-8")
-            elif path.suffix == ".toml":
+            elif text and path.suffix == ".toml":
                 self._copied(path).write_text(text, encoding="utf-8")
         if declared.file and declared.script_block:
             self._copied(declared.file).write_text(declared.script_block + "\n", encoding="utf-8")
@@ -112,13 +120,20 @@ class Resolver:
         """Run uv in the project, and give the file that it wrote."""
         declared, uv = self._declared, self._uv
         options: list[str | Path] = ["--python", uv.python.path, "--output-file", answer / "lock.txt"]
-        uv.run(
+        run = partial(
+            uv.run,
             [*arguments, *options, *(["--no-config"] if declared.is_component else [])],
             failure=f"The dependencies in {declared.name} could not be resolved.",
             cwd=self._cwd,
             write=[self._copy, answer.parent],
-            variables=self._like_pip(),
         )
+        try:
+            run(variables=self._like_pip())
+        except PplError as error:
+            if "not found in the package registry" in error.detail:
+                # uv says that an index refused it only when it may not go on to the next one.
+                run(variables=self._like_pip() | {"UV_INDEX_STRATEGY": "first-index"})
+            raise
         return uv.take(answer) / "lock.txt"
 
     def _like_pip(self) -> dict[str, str]:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shutil
 import stat
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -66,16 +65,7 @@ class Uv:
     @cached_property
     def private_cache(self) -> Path:
         """For every run in which a package's own code may start, since that could poison the shared one."""
-        cache = self.folder()
-        # An offline server has only what the shared cache holds, so that is lent, to be read only.
-        for part in self.shared_cache.glob("*-v*") if self.indexes.is_offline else ():
-            if part.name.startswith("archive-"):
-                (cache / part.name).mkdir()
-                for unpacked in part.iterdir():
-                    (cache / part.name / unpacked.name).symlink_to(unpacked)
-            elif part.name.startswith(("simple-", "wheels-")):
-                shutil.copytree(part, cache / part.name, symlinks=True)
-        return cache
+        return self.folder()
 
     def folder(self) -> Path:
         """A new, empty folder. A run may be given its parent to write to, which holds nothing else."""
@@ -139,12 +129,12 @@ class Uv:
 
     def _operators_files(self) -> list[Path]:
         certificates = [self.indexes.variables.get(name) for name in ("SSL_CERT_FILE", "GIT_SSL_CAINFO")]
-        lent = [self.shared_cache] if self.indexes.is_offline else []
-        return [*self.indexes.folders, *lent, *(Path(each) for each in certificates if each)]
+        return [*self.indexes.folders, *(Path(each) for each in certificates if each)]
 
     def _tidy(self, output: str) -> str:
         """Paths as the user knows them."""
-        return re.sub(rf"(file://)?{re.escape(str(self.scratch))}/\w+/folder/?", "./", without_login(output))
+        copies = rf"(file://)?{re.escape(str(self.scratch))}/\w+/(?P<inside>folder/?)?"
+        return re.sub(copies, lambda found: "./" if found["inside"] else "../", without_login(output))
 
 
 _FIXED = {

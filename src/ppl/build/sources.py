@@ -1,9 +1,10 @@
 """Parses a component's Python files, and finds those that its main module can reach."""
 
 import ast
+import contextlib
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -45,8 +46,11 @@ class Module:
         return [".".join([*package, *filter(None, [node.module])])]
 
 
-def read_modules(source: Path) -> list[Module]:
-    """Refuse the folder unless all of src compiles. Gives main.py first, then what it can import."""
+def read_modules(source: Path, translate: Callable[[Path], bytes | None]) -> list[Module]:
+    """Refuse the folder unless all of src compiles. Gives main.py first, then what it can import.
+
+    `translate` is tried on a file that does not, which may be written for a newer Python.
+    """
     if not (source / MAIN).is_file():
         raise PplError(
             "build_failed",
@@ -60,13 +64,13 @@ def read_modules(source: Path) -> list[Module]:
     modules: list[Module] = []
     pending, unread = [MAIN], paths - {MAIN}
     while pending:
-        if module := _parse(source, pending.pop(), faults):
+        if module := _parse(source, pending.pop(), faults, translate):
             modules.append(module)
             reached = unread.intersection(_candidates(module))
             pending += sorted(reached)
             unread -= reached
     for path in sorted(unread):
-        _parse(source, path, faults)
+        _parse(source, path, faults, translate)
     if faults:
         raise PplError(
             "build_failed",
@@ -78,7 +82,9 @@ def read_modules(source: Path) -> list[Module]:
     return modules
 
 
-def _parse(source: Path, path: str, faults: dict[str, tuple[str, str]]) -> Module | None:
+def _parse(
+    source: Path, path: str, faults: dict[str, tuple[str, str]], translate: Callable[[Path], bytes | None]
+) -> Module | None:
     SOURCE_FILE.check((source / path).stat().st_size, path)
     content = (source / path).read_bytes()
     if problem := encoding_fault(content):
@@ -90,6 +96,9 @@ def _parse(source: Path, path: str, faults: dict[str, tuple[str, str]]) -> Modul
             compile(content, path, "exec", dont_inherit=True)
             return Module(path, ast.parse(content, path))
     except SyntaxError as error:
+        if translated := translate(source / path):
+            with contextlib.suppress(SyntaxError):
+                return Module(path, ast.parse(translated, path))
         shown = "".join(line[:300].rstrip() + "\n" for line in traceback.format_exception_only(error))
         faults[path] = (f"{path}:{error.lineno or 1}: {error.msg}", shown)
     except (ValueError, RecursionError, MemoryError) as error:

@@ -59,7 +59,7 @@ ppl component publish
 _FILES = {
     "component.yml": _MANIFEST,
     "src/main.py": _CODE,
-    "src/requirements.txt": "# One exact pin a line, as NAME==VERSION.\n",
+    "src/requirements.txt": "# One package a line, as pip takes them.\n",
     "tests.yml": _TESTS,
     "README.md": _README,
 }

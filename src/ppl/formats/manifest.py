@@ -15,6 +15,7 @@ FILE = "component.yml"
 
 _DEFAULTS = Manifest(name="", display_name="", input_types=[], output_types=[])
 _LONGEST_NAME = 100
+_SYSTEM_PACKAGE = re.compile(r"\w[\w.+-]*( *[<>=!~]=? *\d[\w.*]*( *, *[<>=!~]=? *\d[\w.*]*)*)?", re.ASCII)
 _TAG = re.compile(r"\w[\w.+-]{0,63}")
 
 
@@ -39,6 +40,7 @@ def parse_manifest(content: bytes) -> Manifest:
         kept={key: _unmarked(root[key].value) for key in schemas.KEPT + schemas.UNUSED if root[key].is_set},
         warnings=[
             f"{FILE}:{root[key].line}: {key} is kept, but changes nothing here."
+            + (" List programs under worker.system_packages." if key == "install" else "")
             for key in schemas.UNUSED
             if root[key].is_written
         ],
@@ -57,6 +59,7 @@ def worker_settings(worker: Node) -> dict[str, Any]:
         "queue": worker["queue"].count(_DEFAULTS.queue),
         "limits": _limits(worker["limits"]),
         "network": worker["network"].flag() or not worker["network"].is_set,
+        "system_packages": [_system_package(node) for node in worker["system_packages"].items()],
     }
 
 
@@ -64,6 +67,14 @@ def worker_slots(worker: Node) -> dict[str, Any]:
     """The manifest's `parameters` and `files`."""
     parameters = {name: _parameter(name, node) for name, node in worker["config_schema"].entries().items()}
     return {"parameters": parameters, "files": _file_slots(worker["file_schema"], taken=set(parameters))}
+
+
+def _system_package(node: Node) -> str:
+    """Conda's own syntax can also name a channel or a URL, which only the server may choose."""
+    spec = node.text().strip()
+    if not _SYSTEM_PACKAGE.fullmatch(spec):
+        node.fail("expected a name in conda-forge, with a version if you like, as in ffmpeg or ffmpeg>=7")
+    return spec
 
 
 def _refuse_unsupported(root: Node) -> None:

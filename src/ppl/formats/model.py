@@ -82,6 +82,8 @@ class Manifest(WorkerSettings, frozen=True, kw_only=True):
     output_types: list[str]
     parameters: dict[str, Parameter] = {}
     files: dict[str, FileSlot] = {}
+    # Names in conda-forge, each with any limits on its version.
+    system_packages: list[str] = []
     # Keys that are kept and not interpreted, such as categories, with their scalars as text.
     kept: dict[str, Any] = {}
     warnings: list[str] = []

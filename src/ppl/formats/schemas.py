@@ -84,6 +84,7 @@ WORKER = _keys(
         "queue": _count("Calls that may wait."),
         "limits": LIMITS,
         "network": _of("boolean", "With false, the code can open no connection, not even to this machine."),
+        "system_packages": _of("array string", "Programs from conda-forge, such as ffmpeg or ffmpeg>=7."),
     }
 )
 COMPONENT = _keys(
