@@ -6,7 +6,9 @@ import pytest
 
 from ppl.errors import PplError
 from ppl.formats.model import Resources
+from ppl.home import Home
 from ppl.runtime.capacity import Machine, Need, require_room
+from ppl.runtime.drivers.ray import launching
 from ppl.runtime.drivers.ray.address import are_same, canonical
 
 
@@ -86,3 +88,8 @@ def test_runtimes_and_resources_through_the_cli(workspace, apply):
     apply(workspace, "greedy", huge={})
     error = person.fails("backend deploy greedy --runtime local")
     assert error["code"] == "deploy_failed" and "gpu: 512 that huge needs" in error["error"]
+
+
+def test_ray_is_never_let_upload_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "1")
+    assert launching.variables(Home(tmp_path), "head:6379")["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] == "0"

@@ -43,7 +43,7 @@ class Worker(Protocol):
 class Driver(Protocol):
     @property
     def warnings(self) -> Collection[str]:
-        """What whoever deploys should know about other machines on which workers have started."""
+        """What whoever deploys should know about the machines on which workers have started."""
 
     def set_quota(self, quota: Quota) -> None:
         """It holds for live workers too. One that passes it is ended, and its `on_exit` has both figures."""

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import sys
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -43,10 +42,9 @@ class _Place:
 
 
 class LocalDriver:
-    warnings: Collection[str] = ()
-
     def __init__(self, node: NodeState, hidden: Path, node_id: str = "local") -> None:
         """`hidden` is the folder that holds the node's state, of which a worker sees only its own share."""
+        self.warnings: set[str] = set()
         self._node = node
         self._hidden = hidden
         self._node_id = node_id
@@ -63,6 +61,8 @@ class LocalDriver:
 
     async def start(self, plan: WorkerPlan, setup: bytes, listener: Listener, progress: Progress) -> Worker:
         _require_means(plan)
+        if sys.platform != "linux" and (plan.limits.memory or self._quota.memory):
+            self.warnings.add("Limits on memory are enforced only on Linux, so here they do nothing.")
         loop = asyncio.get_running_loop()
 
         def relay(channel: Channel, text: str) -> None:

@@ -26,6 +26,7 @@ from ppl.sandbox import landlock, mounts, seccomp
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _SECONDS_BETWEEN_SIGNALS = 0.5
 _TIDYING_SECONDS = 0.25
+_LAST_OUTPUT_SECONDS = 2
 # A socket's path holds 107 bytes, and programs add up to 45 of their own to TMPDIR.
 _LONGEST_TMPDIR = 60
 
@@ -61,7 +62,7 @@ def keep(orders: Orders, lifeline: int, handed_on: list[str]) -> None:
     _signal(-worker, signal.SIGKILL)
     _end_descendants()
     passed = quotas.finish()
-    relay.join(_SECONDS_BETWEEN_SIGNALS)
+    relay.join(_LAST_OUTPUT_SECONDS)
     _say(lifeline, status, *passed)
     os._exit(0)
 
