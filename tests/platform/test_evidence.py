@@ -1,6 +1,7 @@
 """What a proposal shows beside its diff, and that it shows it truly."""
 
 import json
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -51,7 +52,7 @@ def test_the_released_cases_catch_a_change_that_weakened_its_own(workspace, agen
         CASES[3] | {"tolerance": 5},
         CASES[4],
     ]
-    publish(agent, "router", "min(value)", *types, **with_cases(own))
+    assert "highest" in publish(agent, "router", "min(value)", *types, **with_cases(own))["warnings"][0]
     chain(agent, "router", "router@newest")
     proposal = proposed(agent, "backend deploy router")
     tests = proposal["evidence"]["tests"]
@@ -87,6 +88,31 @@ def test_a_released_case_that_cannot_run_is_no_pass(workspace, agent, name, mani
     workspace.write_component(name, **manifest, **with_cases([]))
     findings = proposed(agent, f"component publish {name} --overwrite 1")["evidence"]["tests"]["findings"]
     assert [each["kind"] for each in findings] == [kind, "removed"]
+
+
+def test_a_version_records_its_commit_and_whether_the_tree_was_clean(workspace, agent):
+    assert "git_commit" not in publish(agent, "tracked")
+
+    def git(*words):
+        identity = ("-c", "user.name=Ann", "-c", "user.email=ann@example.test", "-c", "commit.gpgsign=false")
+        return subprocess.check_output(
+            ["git", *identity, *words], cwd=workspace.folder / "tracked", text=True
+        )
+
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
+        git(*words)
+    commit = git("rev-parse", "HEAD").strip()
+    clean = publish(agent, "tracked")
+    assert (clean["git_commit"], clean["git_clean"]) == (commit, True)
+    workspace.write("tracked/notes.txt", "Untracked")
+    chain(agent, "tracked", "./tracked")
+    workspace.write_component("tracked", "value")
+    agent("deploy tracked")
+    versions = agent("component versions tracked")[2:]
+    assert [(each["git_commit"], each["git_clean"]) for each in versions] == [(commit, False)] * 2
+    assert f"{commit}, with uncommitted changes" in str(
+        proposed(agent, "component promote tracked")["changes"]
+    )
 
 
 def test_gains_in_power_are_listed_and_losses_are_not(workspace, agent):

@@ -8,7 +8,7 @@ from msgspec import UNSET, UnsetType
 from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
-from ppl.api.component import Upgrade
+from ppl.api.component import Git, Upgrade
 from ppl.api.fields import Count, Json, Name, Seconds, Sentence, flag, positional, wire
 from ppl.api.operation import Operation
 from ppl.api.reads import getter, listing, reader
@@ -150,6 +150,7 @@ class Apply(ApplyOptions, kw_only=True):
     content: Annotated[bytes, wire("The backend file, as saved.", step="backend file")]
     packages: Annotated[dict[str, str], wire("The upload for each `component` that is a path.")] = {}
     entries: Annotated[dict[str, str], wire("For a function: PATH.py:NAME, from its project's root.")] = {}
+    git: Annotated[dict[str, Git], wire("For each such path in a git repository: its commit.")] = {}
     files: Annotated[dict[str, str], wire("The upload of each file that it names by a path.")] = {}
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from msgspec import UNSET, Raw, UnsetType, field
+from msgspec import UNSET, Meta, Raw, UnsetType, field
 
 from ppl import limits
 from ppl.access.profiles import Capability
@@ -22,6 +22,14 @@ Folder = Annotated[str, positional("A function or class, or a component's folder
 Package = Annotated[str, wire("The uploaded folder or project.", step="component source")]
 Entry = Annotated[str, wire("For a project: PATH.py:NAME, from its root.")]
 Upgrade = Annotated[bool, flag("Move dependencies to the newest versions that fit.")]
+
+
+class Git(Result, kw_only=True):
+    commit: Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}$(?!\n)")]
+    clean: bool
+
+
+GitState = Annotated[Git | None, wire("The commit that the source is at, and whether it differs from that.")]
 
 
 class ComponentRow(Result, kw_only=True):
@@ -44,6 +52,9 @@ class VersionRow(Result, kw_only=True):
     tags: list[str]
     created_by: str
     created_at: datetime
+    # Only for a version that was published from a git repository.
+    git_commit: str | UnsetType = UNSET
+    git_clean: bool | UnsetType = UNSET
 
 
 class Parameter(Result, kw_only=True):
@@ -94,6 +105,8 @@ class Component(ComponentRow, kw_only=True):
     digest: str | UnsetType = UNSET
     tags: list[str] | UnsetType = UNSET
     created_by: str | UnsetType = UNSET
+    git_commit: str | UnsetType = UNSET
+    git_clean: bool | UnsetType = UNSET
     manifest: dict[str, Json] | UnsetType = UNSET
     dependencies: list[str] | UnsetType = UNSET
     tests: TestReport | UnsetType = UNSET
@@ -137,6 +150,7 @@ class PublishArguments(PublishOptions, kw_only=True):
 class Publish(PublishOptions, kw_only=True):
     package: Package
     entry: Entry = ""
+    git: GitState = None
 
 
 class RunOptions(Trial, kw_only=True):

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
+
 from ppl import limits
 from ppl.access.seals import Seal
 from ppl.api import proposal
@@ -123,8 +125,16 @@ def _component_package(step: _Step) -> Fields:
         if mended := _mended(text, step.invocation):
             error.suggestion = command_line(mended)
         raise
-    request = {"package": step.upload(source.folder, source.rules)}
+    request: Fields = {"package": step.upload(source.folder, source.rules)}
+    if "git" in step.invocation.operation.request.__struct_fields__ and (state := _git_state(source)):
+        request["git"] = state
     return request | {"entry": source.entry} if source.entry else request
+
+
+def _git_state(source: _Source) -> Any:
+    from ppl.cli import git
+
+    return msgspec.to_builtins(git.state_of(source.folder))
 
 
 def _mended(text: str, invocation: Invocation) -> list[str] | None:
@@ -230,7 +240,9 @@ def _backend_file(step: _Step) -> Fields:
     distinct = {(each.folder, bool(each.entry)): each for each in sources.values()}
     uploads = {key: step.upload(each.folder, each.rules) for key, each in distinct.items()}
     entries = {text: each.entry for text, each in sources.items() if each.entry}
-    return ({"entries": entries} if entries else {}) | {
+    states = {text: state for text, each in sources.items() if (state := _git_state(each))}
+    optional: Fields = {"entries": entries, "git": states}
+    return {key: value for key, value in optional.items() if value} | {
         "content": content,
         "packages": {text: uploads[each.folder, bool(each.entry)] for text, each in sources.items()},
         "files": {text: step.upload(found) for text, found in files.items()},

@@ -52,6 +52,9 @@ class Content(Record):
     # The names of the cases that passed.
     tests: Mapped[list[str]] = mapped_column(Json(list[str]))
     created_by: Mapped[str]
+    # As the publisher's client reported them. Clean means that the folder held just what the commit does.
+    git_commit: Mapped[str | None]
+    git_clean: Mapped[bool | None]
 
 
 class Version(Record):

@@ -29,7 +29,7 @@ class Folders:
     def __init__(
         self, ctx: Context, request: api.Apply, file: BackendFile, team_id: str, existing: Backend | None
     ) -> None:
-        self._ctx, self._team_id = ctx, team_id
+        self._ctx, self._team_id, self._git = ctx, team_id, request.git
         self._in_graph = (
             {vertex.version_id for vertex in existing.graph.vertices.values()} if existing else set()
         )
@@ -85,6 +85,7 @@ class Folders:
             package=package.upload.id,
             entry=package.entry,
             upgrade=package.upgrade,
+            git=self._git.get(folder),
             team=self._team_id,
             secret=secrets,
         )

@@ -23,13 +23,13 @@ class Built(Struct, kw_only=True):
     stateful: bool
     # The names of the cases that ran without a fault when it was published.
     tests: list[str]
-    # Who made it, and from what.
-    origin: str
+    created_by: str
+    git_commit: str | None
+    git_clean: bool | None
 
     @classmethod
-    def of(cls, content: Content, origin: str) -> "Built":
-        copied = {name: getattr(content, name) for name in cls.__struct_fields__ if name != "origin"}
-        return cls(**copied, origin=origin)
+    def of(cls, content: Content) -> "Built":
+        return msgspec.convert(content, cls, from_attributes=True)
 
 
 class Stored(Struct, kw_only=True):

@@ -12,7 +12,7 @@ from ppl.services.common.facts import Built, Code
 from ppl.services.common.proposable import Previewer, fixes_names, previews, with_ids
 from ppl.services.components import gains, publishing, versions
 from ppl.services.context import Context
-from ppl.store.assets import Content, Version
+from ppl.store.assets import Version
 
 
 @fixes_names(api.PROMOTE)
@@ -43,10 +43,6 @@ def promotion_of(version: Version) -> api.Promote:
     return api.Promote(component=version.component_id, version=version.id)
 
 
-def built(content: Content) -> Built:
-    return Built.of(content, f"Built for {content.created_by}")
-
-
 def compare(previewer: Previewer, label: str, against: str, old: Built | None, new: Built) -> None:
     # A promotion and the deploy after it would otherwise show the same code twice.
     shown = [(part.title, part.old, part.new) for part in previewer.facts.parts if isinstance(part, Code)]
@@ -60,12 +56,13 @@ def _preview_release(previewer: Previewer, version_id: str, run: Callable[[], An
     version = versions.require_by_id(ctx, version_id)
     component = version.component
     current = version if version.status == "released" else versions.require_by_id(ctx, component.version_id)
-    old = built(current.content) if current.status == "released" else None
+    old = Built.of(current.content) if current.status == "released" else None
     against = f"against the release v{current.number}" if old else "the first release"
     run()
-    # An overwrite's content is stored in the name of whoever runs the step, so its maker is left out.
-    is_overwrite = old is not None and current is version
-    new = Built.of(version.content, "Built for this proposal") if is_overwrite else built(version.content)
+    new = Built.of(version.content)
+    if old and current is version:
+        # An overwrite is stored in the name of whoever runs the step, which differs at approval.
+        new.created_by = "this proposal"
     compare(previewer, version.label, against, old, new)
     if old:
         previewer.gain(*gains.of_types(version.label, old.manifest, new.manifest))

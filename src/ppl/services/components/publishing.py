@@ -7,7 +7,6 @@ from sqlalchemy import func, select
 
 from ppl.access.seals import Effect
 from ppl.api import component as api
-from ppl.build.build import Build
 from ppl.errors import PplError
 from ppl.services.common import lookup, naming, uses
 from ppl.services.components import releases, trials, versions
@@ -32,9 +31,20 @@ def publish(ctx: Context, request: api.Publish) -> Callable[[], api.Published]:
 
     def store() -> api.Published:
         ctx.keep(package.upload)
+        content = Content(
+            digest=package.upload.digest,
+            manifest=build.manifest,
+            stateful=build.stateful,
+            lock=build.lock,
+            read_me=build.readme,
+            tests=passed,
+            created_by=ctx.caller.user,
+            git_commit=request.git and request.git.commit,
+            git_clean=request.git and request.git.clean,
+        )
         if replaced:
-            return _overwrite(ctx, versions.require_by_id(ctx, replaced.id), package, build, passed)
-        return _add_version(ctx, package, build, passed)
+            return _overwrite(ctx, versions.require_by_id(ctx, replaced.id), content)
+        return _add_version(ctx, team_id, content)
 
     return store
 
@@ -129,25 +139,26 @@ def _require_replaceable(version: Version, package: Package) -> None:
         )
 
 
-def _add_version(ctx: Context, package: Package, build: Build, passed: list[str]) -> api.Published:
-    component = lookup.named_in_team(ctx, Component, build.manifest.name, package.team_id) or naming.add(
-        ctx.db, Component(name=build.manifest.name, team_id=package.team_id)
+def _add_version(ctx: Context, team_id: str, content: Content) -> api.Published:
+    manifest = content.manifest
+    component = lookup.named_in_team(ctx, Component, manifest.name, team_id) or naming.add(
+        ctx.db, Component(name=manifest.name, team_id=team_id)
     )
     lookup.about(ctx, component)
     before = versions.default_manifest(ctx.db, component)
-    if before and before.entry != build.manifest.entry:
+    if before and before.entry != manifest.entry:
         ctx.warn(
             f"{component.name} came from {before.entry or 'a component.yml'} before."
             " If this is another component, give it a name of its own: ppl docs get concepts/functions"
         )
     component.version_count += 1
-    version_id = new_id(Version.prefix)
+    content.component_id, content.version_id = component.id, new_id(Version.prefix)
     version = Version(
-        id=version_id,
+        id=content.version_id,
         component=component,
         number=component.version_count,
         status="prerelease",
-        content=_content(ctx, component, version_id, package, build, passed),
+        content=content,
         created_by=ctx.caller.user,
     )
     ctx.db.add(version)
@@ -155,28 +166,11 @@ def _add_version(ctx: Context, package: Package, build: Build, passed: list[str]
     return versions.published(version)
 
 
-def _overwrite(
-    ctx: Context, version: Version, package: Package, build: Build, passed: list[str]
-) -> api.Published:
+def _overwrite(ctx: Context, version: Version, content: Content) -> api.Published:
     before = versions.default_manifest(ctx.db, version.component)
-    version.content = _content(ctx, version.component, version.id, package, build, passed)
+    content.component_id, content.version_id = version.component_id, version.id
+    version.content = content
     versions.update_default(ctx.db, version.component, before)
     for moved in (version.id, uses.releases_of(version.component_id)):
         uses.moved(ctx.db, moved, f"{version.label} was overwritten.")
     return versions.published(version)
-
-
-def _content(
-    ctx: Context, component: Component, version_id: str, package: Package, build: Build, passed: list[str]
-) -> Content:
-    return Content(
-        component_id=component.id,
-        version_id=version_id,
-        digest=package.upload.digest,
-        manifest=build.manifest,
-        stateful=build.stateful,
-        lock=build.lock,
-        read_me=build.readme,
-        tests=passed,
-        created_by=ctx.caller.user,
-    )

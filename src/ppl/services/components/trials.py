@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -12,7 +12,7 @@ from ppl.api.calls import CallResult, null
 from ppl.build.build import Build
 from ppl.errors import PplError
 from ppl.formats.comparison import compare
-from ppl.formats.model import Case
+from ppl.formats.model import Case, Manifest
 from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan
 from ppl.services import graphs, secret
 from ppl.services.common import lookup
@@ -29,6 +29,15 @@ _OTHER_WAYS = (
     "A case in tests.yml can also set a parameter, a secret one too, to a value of its own."
     " `ppl deploy` and `backend apply` give tests only the secrets that are marked --agents."
 )
+
+
+class Candidate(NamedTuple):
+    """Code that has been built, and the team for which it is tried."""
+
+    manifest: Manifest
+    digest: str
+    lock: str
+    team_id: str
 
 
 @serves_slowly(api.TEST)
@@ -52,12 +61,12 @@ def run(ctx: Context, request: api.Run) -> Callable[[], CallResult]:
             slot: graphs.file_for(ctx, name, manifest.files[slot].file_types, package.team_id)
             for slot, name in settings.pairs("bind", request.bind, manifest.files).items()
         }
-    plan = _plan(ctx, package, build, parameters, secrets, files, {})
+    plan = _plan(ctx, _candidate(package, build), parameters, secrets, files, {})
     if ctx.work.dry_run:
         return lambda: CallResult(output=null(), output_type=", ".join(manifest.output_types))
     body = ctx.upload(request.upload).path.read_bytes() if request.upload else bytes(request.data)
     with running(ctx, plan):
-        output = _call(ctx, plan, build, body, raw=bool(request.upload))
+        output = _call(ctx, plan, manifest, body, raw=bool(request.upload))
     types = manifest.output_types
     output_type = types[0] if len(types) == 1 else f"({', '.join(types)})"
     return lambda: CallResult(
@@ -77,17 +86,17 @@ def effects_of(secrets: Mapping[str, Secret]) -> list[Effect]:
 
 
 def run_cases(ctx: Context, package: Package, build: Build, secrets: Mapping[str, Secret]) -> list[str]:
-    """The names of the cases, if all pass. Neighbours with the same settings share one worker."""
-    failures: dict[str, str] = {}
-    for (parameters, paths), cases in itertools.groupby(
-        build.cases, lambda case: (case.parameters, case.files)
-    ):
-        plan = _plan(ctx, package, build, parameters, secrets, {}, paths)
-        with running(ctx, plan, failing_as="test_failed"):
-            for case in cases:
-                ctx.work.progress("step", f"Testing {case.name}")
-                if fault := _fault(ctx, plan, build, case):
-                    failures[case.name] = fault
+    """The names of the cases, if none fails."""
+    candidate = _candidate(package, build)
+    failures = {
+        case.name: fault
+        for cases in sharing_a_worker(build.cases)
+        for case, fault in faults_of(ctx, candidate, cases, secrets)
+    }
+    if unchecked := [case.name for case in build.cases if not case.is_checked]:
+        ctx.warn(
+            f"These cases expect nothing, so they only show that the call succeeds: {', '.join(unchecked)}."
+        )
     if failures:
         raise PplError(
             "test_failed",
@@ -99,6 +108,29 @@ def run_cases(ctx: Context, package: Package, build: Build, secrets: Mapping[str
     return [case.name for case in build.cases]
 
 
+def sharing_a_worker(cases: list[Case]) -> list[list[Case]]:
+    """Groups the neighbours that have the same settings."""
+    return [list(group) for _, group in itertools.groupby(cases, lambda case: (case.parameters, case.files))]
+
+
+def faults_of(
+    ctx: Context, candidate: Candidate, cases: list[Case], secrets: Mapping[str, Secret]
+) -> list[tuple[Case, str]]:
+    """Runs cases that have the same settings. A set-up that fails is raised as `test_failed`."""
+    plan = _plan(ctx, candidate, cases[0].parameters, secrets, {}, cases[0].files)
+    faults = []
+    with running(ctx, plan, failing_as="test_failed"):
+        for case in cases:
+            ctx.work.progress("step", f"Testing {case.name}")
+            if fault := _fault(ctx, plan, candidate.manifest, case):
+                faults.append((case, fault))
+    return faults
+
+
+def _candidate(package: Package, build: Build) -> Candidate:
+    return Candidate(build.manifest, package.upload.digest, build.lock, package.team_id)
+
+
 def _authorized(ctx: Context, request: api.Test | api.Run) -> tuple[Package, dict[str, Secret]]:
     with ctx.reading():
         team_id = lookup.working_team(ctx)
@@ -107,10 +139,10 @@ def _authorized(ctx: Context, request: api.Test | api.Run) -> tuple[Package, dic
     return Package(ctx, request, team_id), secrets
 
 
-def _fault(ctx: Context, plan: DeploymentPlan, build: Build, case: Case) -> str | None:
+def _fault(ctx: Context, plan: DeploymentPlan, manifest: Manifest, case: Case) -> str | None:
     body = msgspec.json.encode(case.inputs[0] if len(case.inputs) == 1 else case.inputs)
     try:
-        output = msgspec.json.decode(_call(ctx, plan, build, body))
+        output = msgspec.json.decode(_call(ctx, plan, manifest, body))
     except PplError as error:
         if error.code == "unavailable" or ctx.work.hung_up.done():
             raise
@@ -121,7 +153,9 @@ def _fault(ctx: Context, plan: DeploymentPlan, build: Build, case: Case) -> str 
     return compare(case.expect, output, case.tolerance) if case.has_expect else None
 
 
-def _call(ctx: Context, plan: DeploymentPlan, build: Build, body: bytes, *, raw: bool = False) -> msgspec.Raw:
+def _call(
+    ctx: Context, plan: DeploymentPlan, manifest: Manifest, body: bytes, *, raw: bool = False
+) -> msgspec.Raw:
     """Several inputs or outputs are arrays here, where a graph's edge has objects."""
     if len(plan.inputs) > 1:
         values = None if raw else msgspec.json.decode(body)
@@ -135,22 +169,21 @@ def _call(ctx: Context, plan: DeploymentPlan, build: Build, body: bytes, *, raw:
     replies = msgspec.json.decode(output)
     arrays = [
         [reply[str(port)] for port in range(len(plan.outputs))]
-        for reply in (replies if build.manifest.streaming else [replies])
+        for reply in (replies if manifest.streaming else [replies])
     ]
-    return msgspec.Raw(msgspec.json.encode(arrays if build.manifest.streaming else arrays[0]))
+    return msgspec.Raw(msgspec.json.encode(arrays if manifest.streaming else arrays[0]))
 
 
 def _plan(
     ctx: Context,
-    package: Package,
-    build: Build,
+    candidate: Candidate,
     parameters: Mapping[str, Any],
     secrets: Mapping[str, Secret],
     files: Mapping[str, File],
     paths: Mapping[str, str],
 ) -> DeploymentPlan:
     """`paths` fill file slots from the component's own folder."""
-    manifest, digest = build.manifest, package.upload.digest
+    manifest, digest, lock, team_id = candidate
     hidden = {key: secret.value_of(ctx, each) for key, each in secrets.items()}
     defaults = {key: each.default for key, each in manifest.parameters.items() if not each.required}
     config = defaults | dict(parameters) | hidden
@@ -159,9 +192,9 @@ def _plan(
     with ctx.reading():
         # Shared with prereleases there, so a model fetched for the tests is not fetched again to deploy.
         cache = worker_plans.draft_cache(
-            lookup.find(ctx, Runtime, LOCAL_RUNTIME).id, package.team_id, manifest.name, secrets.values()
+            lookup.find(ctx, Runtime, LOCAL_RUNTIME).id, team_id, manifest.name, secrets.values()
         )
-    worker = worker_plans.worker_plan(manifest, digest, build.lock, cache, files)
+    worker = worker_plans.worker_plan(manifest, digest, lock, cache, files)
     types = {key: each.type for key, each in manifest.parameters.items()}
     for slot, path in paths.items():
         key = manifest.files[slot].config_key

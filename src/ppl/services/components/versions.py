@@ -4,6 +4,7 @@ import hashlib
 import re
 import shlex
 
+from msgspec import UNSET
 from sqlalchemy import ColumnElement, delete, select, true
 from sqlalchemy.orm import Session
 
@@ -138,6 +139,8 @@ def row(version: Version) -> api.VersionRow:
         tags=version.tags,
         created_by=version.created_by,
         created_at=moment(version.created_at),
+        git_commit=version.content.git_commit or UNSET,
+        git_clean=bool(version.content.git_clean) if version.content.git_commit else UNSET,
     )
 
 

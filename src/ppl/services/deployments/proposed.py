@@ -13,7 +13,7 @@ from ppl.api.requests import Request
 from ppl.graph.model import Vertex
 from ppl.services import graph_views
 from ppl.services.common import uses
-from ppl.services.common.facts import Files, Shown, Stored
+from ppl.services.common.facts import Built, Files, Shown, Stored
 from ppl.services.common.proposable import Previewer, Step, fixes_names, needs_first, previews
 from ppl.services.components import proposed as releases
 from ppl.services.context import Context
@@ -117,7 +117,7 @@ def _compare_vertex(previewer: Previewer, name: str, old: Launch | None, new: La
             new.versions[vertex.version_id].label,
             "against what runs there" if was else "new there",
         )
-        releases.compare(previewer, label, against, releases.built(was) if was else None, releases.built(now))
+        releases.compare(previewer, label, against, Built.of(was) if was else None, Built.of(now))
     for slot, file_id in vertex.files.items():
         if before.files.get(slot) != file_id:
             bound = old.files.get(before.files.get(slot, "")) if old else None

@@ -3,20 +3,17 @@
 Whoever writes the candidate also writes its cases. The released cases are the ones that they cannot edit.
 """
 
-import itertools
 from collections.abc import Iterator
 from concurrent.futures import Future
 
 from msgspec.structs import replace
 
-from ppl.api.component import Test
 from ppl.api.proposal import Finding, FindingKind, TestEvidence
-from ppl.build.build import Build, read_cases
+from ppl.build.build import read_cases
 from ppl.errors import PplError
 from ppl.formats.model import Case, Manifest
 from ppl.services.common.facts import Built, Code, Facts, is_same
 from ppl.services.components import trials
-from ppl.services.components.packages import Package
 from ppl.services.context import Context
 
 _LISTED = 50
@@ -67,11 +64,7 @@ def _judged(own: list[Case], released: list[Case]) -> Iterator[tuple[FindingKind
         successors = [case for case in own if is_same(_sent(case), _sent(old))]
         if not successors:
             is_renewed = any(case.name == old.name for case in own)
-            yield (
-                "removed",
-                old,
-                "The case of this name sends something else now." if is_renewed else "It is gone.",
-            )
+            yield "removed", old, "It sends something else now." if is_renewed else "It is gone."
         elif all(losses := [_loss(old, case) for case in successors]):
             yield "weakened", old, losses[0]
     yield from (
@@ -105,19 +98,16 @@ def _rerun(
             if case.name in new.tests
         )
     ]
-    build = Build(
-        manifest=new.manifest, readme="", lock=new.lock, stateful=new.stateful, cases=[], warnings=[]
-    )
-    package = Package(ctx, Test(package=f"upl_{new.digest}_", entry=new.manifest.entry), team_id)
-    for _, group in itertools.groupby(untried, lambda case: (case.parameters, case.files)):
-        cases = [_fitted(case, new.manifest) for case in group]
+    candidate = trials.Candidate(new.manifest, new.digest, new.lock, team_id)
+    for cases in trials.sharing_a_worker([_fitted(case, new.manifest) for case in untried]):
         try:
-            trials.run_cases(ctx, package, replace(build, cases=cases), {})
+            faults = trials.faults_of(ctx, candidate, cases, {})
         except PplError as error:
-            # Only a failed call or set-up is the candidate's doing. The rest is a missing secret, or no room.
+            # A failed set-up is the candidate's doing. The rest is a missing secret, or a full runtime.
             kind: FindingKind = "released_failed" if error.code == "test_failed" else "not_run"
-            failed = [case for case in cases if case.name in error.fields] if kind != "not_run" else []
-            yield from ((kind, case, error.fields.get(case.name, error.message)) for case in failed or cases)
+            yield from ((kind, case, error.message) for case in cases)
+        else:
+            yield from (("released_failed", case, fault.partition("\n")[0]) for case, fault in faults)
 
 
 def _fitted(case: Case, manifest: Manifest) -> Case:

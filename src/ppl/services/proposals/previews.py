@@ -37,8 +37,6 @@ def of(proposal: Proposal) -> Preview:
 def complete(ctx: Context, proposal_id: str, facts: Facts, team_id: str) -> None:
     """Make the diffs and run the released cases, outside the write lock."""
     _store(ctx, proposal_id, changes=sections(ctx, facts))
-    # The proposal's uploads have been kept, and are read from there from now on.
-    ctx.work.proposal_id = proposal_id
     _store(ctx, proposal_id, tests=evidence.gather(ctx, facts, team_id))
 
 
@@ -87,7 +85,7 @@ def _sections(ctx: Context, part: Part) -> Iterator[Section]:
         case Files(title=title):
             yield from source_diff.compare(title, _entries(ctx, part.old), _entries(ctx, part.new))
         case Code(title=title):
-            about = [f"{part.new.origin}; digest {part.new.digest[:12]}.", *evidence.summary(ctx, part.new)]
+            about = [*_origin(part.new), *evidence.summary(ctx, part.new)]
             yield Section(title=f"{title} ({part.against})", kind="text", lines=about)
             for aspect, describe in (("types", _interface), ("dependencies", _dependencies)):
                 before = describe(part.old) if part.old else []
@@ -109,6 +107,13 @@ def _entries(ctx: Context, stored: Stored | None) -> source_diff.Entries:
         if stored.is_folder
         else source_diff.file_entries(path, stored.name, stored.digest)
     )
+
+
+def _origin(built: Built) -> Iterator[str]:
+    yield f"Built for {built.created_by}; digest {built.digest[:12]}."
+    if built.git_commit:
+        state = "with a clean tree" if built.git_clean else "with uncommitted changes"
+        yield f"Its publisher reports the git commit {built.git_commit}, {state}."
 
 
 def _dependencies(built: Built) -> list[str]:
