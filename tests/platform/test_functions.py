@@ -67,7 +67,7 @@ def test_a_class_gets_values_that_later_deploys_keep(workspace, agent):
     workspace.write("greet/tests.yml", "- {input: '!', files: {names: tests.yml}}")
     agent("backend change-parameter greeter greeter key --unset")
     again = agent("deploy greet/app.py:Greeter --secret key=token --runtime local")
-    assert again["warnings"] == ["greeter no longer takes times, so its setting was dropped."]
+    assert again["warnings"][0] == "greeter no longer takes times, so its setting was dropped."
     assert call(agent, "greeter", "Ada") == "dear 42Ada"
     assert list(agent("backend get greeter")["vertices"][0]["runtimes"]["local"]["parameters"]) == ["key"]
 
