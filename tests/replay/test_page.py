@@ -58,7 +58,7 @@ def test_answers_are_side_by_side_and_not_for_the_cookie_alone(browser, review_u
         assert page.evaluate("document.documentElement.scrollWidth") == width
 
         page.goto(review_url)
-        assert "1 of 1 recorded call would get another answer" in page.inner_text("#replay")
+        assert "1 of 1 recorded call would get another answer" in page.inner_text("#approve")
         assert not any(private in page.content() for private in ("card is", "data:image", "Median time"))
         submit_password(page, "#unlock-answers", "Show the answers")
         assert '"billing" → "shipping"' in page.inner_text("#replay .changed")
@@ -69,7 +69,7 @@ def test_a_person_runs_it_with_secrets_and_the_network(browser, review_url):
         page.goto(review_url)
         submit_password(page, "main", "Log in")
         page.goto(review_url)
-        page.get_by_text("It ran with no secrets and no network").click()
+        page.get_by_text("It ran in isolation").click()
         submit_password(page, "#replay-again", "Replay with secrets and network")
         page.get_by_text("It ran with secrets and the network").wait_for()
         assert TICKET in page.inner_text("#replay .sent")

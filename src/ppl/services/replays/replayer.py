@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from ppl.services.workspace import Workspace
 
 _ATTEMPTS = 3
+# In seconds. A proposal chooses its own timeout, and others wait behind it.
+_LONGEST_SETUP = 900
 
 
 class Candidate(Struct, kw_only=True):
@@ -44,17 +46,18 @@ class Replayer:
         self._tasks = Tasks()
 
     def reconcile(self) -> None:
-        # Those that a person waits for go first.
-        waiting = select(Replay.proposal_id).join(Proposal).where(Replay.status == "running")
+        waiting = select(Replay.proposal_id, Replay.asked_by).join(Proposal).where(Replay.status == "running")
         with self._workspace.database.reading() as db:
-            proposal_id = db.scalar(waiting.order_by(Replay.asked_by.is_(None), Proposal.seq).limit(1))
-        if proposal_id:
-            self._tasks.run("replay", _Attempt(self._workspace, proposal_id).make)
+            newest_first = db.execute(waiting.order_by(Proposal.seq.desc())).all()
+        # People have a queue of their own, so that no agent's slow candidate keeps them waiting.
+        oldest = {"people" if asked_by else "filings": proposal_id for proposal_id, asked_by in newest_first}
+        for queue, proposal_id in oldest.items():
+            self._tasks.run(queue, _Attempt(self._workspace, proposal_id, queue == "people").make)
 
 
 class _Attempt:
-    def __init__(self, workspace: "Workspace", proposal_id: str) -> None:
-        self._workspace, self._proposal_id = workspace, proposal_id
+    def __init__(self, workspace: "Workspace", proposal_id: str, is_a_persons: bool) -> None:
+        self._workspace, self._proposal_id, self._is_a_persons = workspace, proposal_id, is_a_persons
         self._findings: Findings | None = None
         self._exposed_at: float | None = None
 
@@ -62,7 +65,7 @@ class _Attempt:
         """An error leaves the row `running`, so that it is tried again."""
         with self._workspace.database.writing() as db:
             replay = db.get_one(Replay, self._proposal_id)
-            if replay.status != "running":
+            if replay.status != "running" or bool(replay.asked_by) != self._is_a_persons:
                 return
             replay.attempts += 1
             endpoint = db.scalars(select(Endpoint).filter_by(id=replay.endpoint_id)).one()
@@ -93,7 +96,7 @@ class _Attempt:
             return Counter()
         replaying = self._replaying(replay, endpoint)
         self._findings = replaying.findings
-        if replay.asked_by:
+        if self._is_a_persons:
             return replaying.outcomes(calls, lambda: None)
         self._require_allowance(replay)
         return replaying.outcomes(calls, self._charge)
@@ -125,7 +128,7 @@ class _Attempt:
             workspace=self._workspace,
             running=plans[0],
             candidate=plans[1],
-            setup_timeout=max(current.setup_timeout, min(candidate.setup_timeout, limits.BUILD_TIME.value)),
+            setup_timeout=max(current.setup_timeout, min(candidate.setup_timeout, _LONGEST_SETUP)),
             is_isolated=replay.is_isolated,
             findings=findings,
         )
