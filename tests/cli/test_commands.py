@@ -255,6 +255,8 @@ def test_mcp(workspace, agent):
                 "proposal_get",
             }
             assert await call("backend_get", backend="--help") == "not_found"
+            workspace.write("tool/app.py", "def double(n: int) -> int: return 2 * n")
+            assert (await call("deploy", function="tool/app.py:double", dry_run=True))["data"]["published"]
             assert await call("whoami", agent="human") == "usage"
             assert await call("component_promote", component="same") == "sealed"
 

@@ -92,6 +92,13 @@ def test_a_failed_build_tells_of_a_project_above_the_working_directory(find, tmp
     assert f"The project in {tmp_path} was not used" in error.detail
 
 
+def test_a_member_that_fails_alone_tells_of_its_workspace(find, tmp_path):
+    error = PplError("invalid", "The requirements are not valid.", detail="core is not a workspace member")
+    files = {"pyproject.toml": WORKSPACE, "packages/api/pyproject.toml": "", "packages/api/app.py": ""}
+    find(files, "app.py", "packages/api").explain(error)
+    assert f"The project in {tmp_path} was not used" in error.detail
+
+
 def test_a_pulled_project_is_not_taken_for_part_of_the_one_around_it(find, tmp_path):
     assert find("pyproject.toml pulled/app.py", "pulled/app.py").folder == tmp_path
     set_apart(Path("pulled"), "app.py:f")

@@ -40,9 +40,9 @@ class Project:
             for name in self._local_files(error)
             if (part := self.rules.leaves_out(self.folder, name))
         ]
-        above = next(filter(_is_project, _within_repository(self.folder)), self.folder)
-        if error.code == "build_failed" and above != self.folder:
-            notes.append(f"The project in {above} was not used. To use it, run the command from that folder.")
+        unbounded = project_folder(self.folder / self.entry.path, may_go_above=True)
+        if unbounded != self.folder and (error.code == "build_failed" or "workspace" in error.detail):
+            notes.append(f"The project in {unbounded} was not used. To use it, run the command there.")
         error.detail = "\n".join(filter(None, [error.detail, *notes]))
 
     def _local_files(self, error: PplError) -> list[str]:
@@ -78,9 +78,12 @@ def find_project(entry: Entry, state: Path) -> Project:
     return project
 
 
-def project_folder(file: Path) -> Path:
-    """The nearest folder with a pyproject.toml or requirements.txt, and else the file's own."""
-    too_high = Path.cwd().resolve().parents
+def project_folder(file: Path, *, may_go_above: bool = False) -> Path:
+    """The nearest folder with a pyproject.toml or requirements.txt, and else the file's own.
+
+    `may_go_above` lets the search pass the working directory.
+    """
+    too_high = () if may_go_above else Path.cwd().resolve().parents
     allowed = [folder for folder in _within_repository(file.parent) if folder not in too_high]
     folder = next(filter(_is_project, allowed), file.parent)
     # A member of a uv workspace needs its siblings and their shared lock.

@@ -45,6 +45,8 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         team_id = lookup.working_team(ctx)
         package = Package(ctx, request, team_id)
         ctx.target = name = naming.tidy(request.name or package.name)
+        if not name:
+            raise PplError("invalid", "The backend's name is empty.", fields={"name": "is empty"})
         existing = lookup.named_in_team(ctx, Backend, name, team_id)
         runtime = endpoints.chosen_runtime(ctx, existing, request.runtime, may_guess=True)
         # A refusal should not wait for the build.
