@@ -9,13 +9,13 @@ from msgspec import Struct
 from ppl.graph.edits import on_runtime
 from ppl.graph.model import Graph, Override, Vertex, layers_of
 
-Subject = Literal["vertex", "version", "parameter", "file", "replicas", "edge"]
+Subject = Literal["vertex", "version", "parameter", "file", "replicas", "edge", "cors"]
 
 
 class Change(Struct, frozen=True, kw_only=True):
     action: Literal["add", "remove", "change"]
     subject: Subject
-    # A vertex, "VERTEX.KEY" or "SOURCE -> TARGET".
+    # A vertex, "VERTEX.KEY", "SOURCE -> TARGET" or an origin.
     where: str
     # In full, since a reviewer must see all that they approve. Parameters are JSON. Empty where absent.
     old: str = ""
@@ -41,7 +41,8 @@ def diff(old: Graph, new: Graph) -> list[Change]:
         else:
             changes += _compare("version", {name: before.runs}, {name: vertex.runs})
         changes += _settings(name, before or Vertex(), vertex)
-    return changes + list(_compare("edge", _edges(old), _edges(new)))
+    changes += _compare("edge", _edges(old), _edges(new))
+    return [*changes, *_compare("cors", dict.fromkeys(old.cors, ""), dict.fromkeys(new.cors, ""))]
 
 
 def _settings(name: str, old: Vertex, new: Vertex) -> Iterator[Change]:

@@ -73,6 +73,7 @@ class _Draft:
     """A mutable graph, so that replaying an edit does not copy the whole graph."""
 
     def __init__(self, graph: Graph) -> None:
+        self._start = graph
         self._vertices = dict(graph.vertices)
         self._edges: dict[Edge, None] = {}
         self._touching: defaultdict[str, list[Edge]] = defaultdict(list)
@@ -80,7 +81,7 @@ class _Draft:
             self._connect(edge)
 
     def graph(self) -> Graph:
-        return Graph(vertices=self._vertices, edges=list(self._edges))
+        return replace(self._start, vertices=self._vertices, edges=list(self._edges))
 
     def apply(self, edit: AddVertex | DeleteVertex | Connect | Disconnect | VertexEdit) -> None:
         match edit:

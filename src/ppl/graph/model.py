@@ -52,6 +52,8 @@ class Edge(Struct, frozen=True):
 class Graph(Struct, frozen=True, kw_only=True):
     vertices: dict[str, Vertex] = {}
     edges: list[Edge] = []
+    # The origins whose pages may read replies. As part of the graph, it takes effect only by a deploy.
+    cors: list[str] = []
 
 
 class Parameter(Struct, frozen=True, kw_only=True):

@@ -54,6 +54,8 @@ class DeploymentPlan(Struct, kw_only=True):
     # By port: "input" alone, or "input.NAME" for each key of the body. Outputs likewise.
     inputs: dict[str, str]
     outputs: dict[str, OutputPlan]
+    # What callers are told that it does. It is fixed at the deploy, since models act on it through MCP.
+    description: str = ""
     # Secret values, to be hidden in logs, errors and traces.
     masked: list[str] = []
     # Empty for the server's own machine.

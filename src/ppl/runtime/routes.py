@@ -28,11 +28,14 @@ class EndpointRoute(Struct, kw_only=True):
 
     id: str
     name: str = ""
-    description: str = ""
+    # The backend's label for people.
+    title: str = ""
     keys: list[Key]
     # The first also takes the share of any other that is not running.
     targets: list[Target]
     recorded: Recorded | None = None
+    # The origins whose pages may read its replies, or "*".
+    cors: list[str] = []
 
 
 class ApplicationRoute(Struct, kw_only=True):

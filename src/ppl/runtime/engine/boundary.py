@@ -40,6 +40,7 @@ def _holds_many(type_: Type) -> bool:
 
 class Boundary:
     def __init__(self, plan: DeploymentPlan, types: Mapping[str, Type], mask: Masker) -> None:
+        self.description = plan.description
         self._mask = mask
         self._sources = [output.source for output in plan.outputs.values()]
         self._input_keys, self.input_type = _side({port: types[text] for port, text in plan.inputs.items()})

@@ -43,6 +43,12 @@ def gains(old: Launch | None, new: Launch) -> Iterator[Gain]:
             vertex, _, secret_id = reader
             text = f"The vertex {vertex} reads the secret {new.secrets[secret_id].name}."
             yield Gain(kind="secret", text=text)
+    for origin in new.graph.cors:
+        if not (old and origin in old.graph.cors):
+            pages = "any origin" if origin == "*" else origin
+            yield Gain(
+                kind="access", text=f"Pages on {pages} that have a key may read the replies of {endpoint}."
+            )
     if old is None:
         return
     if new.workers > old.workers:

@@ -54,6 +54,13 @@ class Launch:
         return [version for version in waiting if version.id not in self._ctx.work.releasing]
 
     @property
+    def description(self) -> str:
+        """The backend's description, and then those of its components."""
+        used = (self.contents.get(vertex.version_id) for vertex in self.graph.vertices.values())
+        texts = [self.backend.description, *(content.manifest.description for content in used if content)]
+        return "\n\n".join(dict.fromkeys(filter(None, map(str.strip, texts))))
+
+    @property
     def workers(self) -> int:
         running = (vertex for vertex in self.graph.vertices.values() if not vertex.builtin)
         return sum(effective_replicas(vertex, self.runtime.id) for vertex in running)
@@ -96,6 +103,7 @@ class Launch:
                 port: OutputPlan(source=typed.output_sources[port], type=str(type_))
                 for port, type_ in typed.outputs.items()
             },
+            description=self.description,
             masked=list(values.values()),
             ray_address=self.runtime.ray or "",
         )

@@ -21,15 +21,18 @@ def current_routes(db: Session) -> Routes:
         EndpointRoute(
             id=each.endpoint_id,
             name=each.endpoint.name,
-            description=each.endpoint.backend.display_name,
+            title=each.endpoint.backend.display_name,
             keys=[
                 Key(each.endpoint.key),
                 *(Key(key, expires_at=end) for key, end in each.endpoint.old_keys.items()),
             ],
             targets=watching.targets_of(each, canaries),
             recorded=_recorded(each.endpoint.runtime),
+            cors=each.graph.cors,
         )
-        for each in db.scalars(select(Deployment).filter_by(status="running"))
+        for each in db.scalars(
+            select(Deployment).filter_by(status="running").options(undefer(Deployment.graph))
+        )
     ]
     served = select(Application.key, Release).join(Release).where(Release.number == Application.release)
     applications = [
