@@ -59,6 +59,26 @@ STATUS_CODES: dict[Code, int] = {
     "timeout": 504,
 }
 
+_TEXT = {"type": "string"}
+_KEYS = {
+    "error": _TEXT,
+    "code": {"enum": list(STATUS_CODES)},
+    "detail": _TEXT,
+    "suggestion": _TEXT,
+    "fields": {"type": "object", "additionalProperties": _TEXT},
+    "trace_id": _TEXT,
+    "status_code": {"type": "integer"},
+}
+# The JSON Schema of `PplError.envelope()`.
+ENVELOPE_SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "ok": {"const": False},
+        "error": {"type": "object", "properties": _KEYS, "required": list(_KEYS)},
+    },
+    "required": ["ok", "error"],
+}
+
 
 class PplError(Exception):
     """A failure that a caller can act on.

@@ -74,6 +74,7 @@ def test_fields_go_by_name_and_the_graph_checks_them(rig, tmp_path):
         ("String", [("file", "é".encode("utf-16"))], "é"),
         ("String", [("file", b"\xe9", b"Content-Type: text/plain; charset=ISO-8859-1\r\n")], "é"),
         ("String", [("file", b'"null"')], '"null"'),
+        ("{a: Maybe<String>}", [("a", b"null")], {"a": "null"}),
         ("[Bytes]", [("f", b"[1]")], ["WzFd"]),
         ("[Bytes]", [("f", b"a"), ("f", b"b")], ["YQ==", "Yg=="]),
         ("[String]", [("f", b' ["a", "b"]\n')], ["a", "b"]),

@@ -8,7 +8,8 @@ from ppl.api.results import Uploaded
 from ppl.api.session import PROFILE_HEADER
 from ppl.api.table import TABLE
 from ppl.command.arguments import AnyOperation
-from ppl.command.schemas import ERROR, Schema, answer_schema, schema_of
+from ppl.command.schemas import Schema, answer_schema, schema_of
+from ppl.errors import ENVELOPE_SCHEMA
 
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _STREAMED = (
@@ -29,7 +30,7 @@ def openapi() -> dict[str, Any]:
         "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": {"Error": ERROR},
+            "schemas": {"Error": ENVELOPE_SCHEMA},
             "parameters": {
                 "Profile": {
                     "name": PROFILE_HEADER,

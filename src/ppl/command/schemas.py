@@ -9,7 +9,7 @@ from ppl.access.profiles import Profile
 from ppl.api.table import NOUNS
 from ppl.command.arguments import AnyOperation, named_arguments
 from ppl.command.catalogue import COMMANDS, nearest, offered, verb_of
-from ppl.errors import STATUS_CODES, PplError
+from ppl.errors import PplError
 
 Schema = dict[str, Any]
 
@@ -19,22 +19,6 @@ def record(properties: dict[str, Schema]) -> Schema:
 
 
 _TEXT = {"type": "string"}
-ERROR = record(
-    {
-        "ok": {"const": False},
-        "error": record(
-            {
-                "error": _TEXT,
-                "code": {"enum": list(STATUS_CODES)},
-                "detail": _TEXT,
-                "suggestion": _TEXT,
-                "fields": {"type": "object", "additionalProperties": _TEXT},
-                "trace_id": _TEXT,
-                "status_code": {"type": "integer"},
-            }
-        ),
-    }
-)
 
 
 def schema_of(kind: Any, *, is_output: bool = False) -> Schema:

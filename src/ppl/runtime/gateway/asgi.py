@@ -16,6 +16,7 @@ Send = Callable[[Message], Awaitable[None]]
 Headers = Iterable[tuple[bytes, bytes]]
 
 JSON = b"application/json"
+NOT_STORED = (b"cache-control", b"no-store")
 _ERROR_PAGE = (
     '<!doctype html><meta name="viewport" content="width=device-width"><title>{0}</title>'
     '<body style="font-family: system-ui; margin: 4rem auto; max-width: 36rem"><h1>{0}</h1><p>{1}</p>'
@@ -28,13 +29,22 @@ async def respond(send: Send, status: int, media_type: bytes, body: bytes, heade
     await send({"type": "http.response.body", "body": body})
 
 
+async def respond_empty(send: Send, status: int, headers: Headers = ()) -> None:
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body"})
+
+
+def headers_of(error: PplError) -> Headers:
+    return [(b"retry-after", b"1")] if error.code in ("overloaded", "unavailable") else []
+
+
 async def refuse(scope: Message, send: Send, error: PplError) -> None:
     """Answer a request, or the handshake of a WebSocket, with the error envelope. A browser gets a page."""
 
     async def deny(message: Message) -> None:
         await send({**message, "type": f"websocket.{message['type']}"})
 
-    headers = [(b"retry-after", b"1")] if error.code in ("overloaded", "unavailable") else []
+    headers = headers_of(error)
     if scope.get("method") == "GET" and b"text/html" in dict(scope["headers"]).get(b"accept", b""):
         page = _ERROR_PAGE.format(html.escape(error.message), html.escape(error.detail)).encode()
         await respond(send, error.status_code, b"text/html; charset=utf-8", page, headers)

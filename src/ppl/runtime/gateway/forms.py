@@ -83,7 +83,7 @@ def _single(part: _Part, type_: Type) -> Any:
     inner = _unwrapped(type_)
     if is_binary(inner):
         return part.content
-    if type_ == STRING:
+    if inner == STRING:
         return part.text
     if not all(isinstance(_unwrapped(member), Atom | Enum) for member in members_of(inner)):
         return _json(part)

@@ -6,8 +6,8 @@ from functools import partial
 from urllib.parse import quote
 
 from ppl.build.node import NodeState
-from ppl.errors import PplError
-from ppl.runtime.gateway.adapters import Request, adapters_at
+from ppl.runtime.gateway import cors
+from ppl.runtime.gateway.adapters import REFUSALS, Request, adapters_at, wrong_method
 from ppl.runtime.gateway.asgi import Message, Receive, Send, explained, refuse, respond
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.relay import Relay
@@ -39,35 +39,49 @@ class PublicApp:
         method = scope.get("method", "WEBSOCKET")
         new_call: Callable[[], Call]
         match scope["path"].split("/", 3)[1:]:
-            case ["e"] | ["e", ""]:
+            # No key is ever the name of an adapter's path, so /e/health cannot be mistaken for /e/KEY.
+            case ["e", *rest] if adapters_at(path := "/".join(rest)):
+                if cors.is_preflight(method, headers):
+                    # It carries no key. Any page may therefore send, as it may to /e/KEY, but not read.
+                    return await cors.answer_preflight(send, headers)
                 scheme, _, key = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
-                path = ""
                 new_call = partial(self._router.by_key, key.strip() if scheme.lower() == "bearer" else "")
             case ["e", key, *rest]:
-                path, new_call = "".join(rest), partial(self._router.by_key, key)
+                # A generated client may join a base that ends in a slash to a path that starts with one.
+                path, new_call = "".join(rest).lstrip("/"), partial(self._router.by_key, key)
             case ["a", key, *rest]:
                 application = self._router.application(key)
                 role, path = _role_in(application, "".join(rest))
-                if method in ("GET", "HEAD") and not (path and adapters_at(path)):
+                is_backends = adapters_at(path) if path else role and rest == [f"api/{role}"]
+                if method in ("GET", "HEAD") and not is_backends:
                     return await self._serve_file(
                         application, rest[0] if rest else None, scope, receive, send
                     )
                 new_call = partial(self._router.by_role, key, role)
             case _:
                 return await self._redirect_to_referrer(scope, headers, send)
+        request = Request(scope, path, headers, receive, send, new_call)
         try:
-            new_call()
+            return await self._serve_backend(request, method)
+        except Exception as error:
+            if scope["type"] == "http" and (refusal := REFUSALS.get(path.partition("/")[0])):
+                return await refusal(request.send, explained(error))
+            return await refuse(scope, request.send, explained(error))
+
+    async def _serve_backend(self, request: Request, method: str) -> None:
+        try:
+            endpoint = request.new_call().endpoint
         except Elsewhere:
-            return await self._pass_on(scope, receive, send)
-        if not (adapters := adapters_at(path)):
+            return await self._pass_on(request.scope, request.receive, request.send)
+        if (origin := request.headers.get(b"origin")) and cors.allows(endpoint, origin):
+            if cors.is_preflight(method, request.headers):
+                return await cors.answer_preflight(request.send, request.headers)
+            request.send = cors.sharing(request.send, origin)
+        if not (adapters := adapters_at(request.path)):
             raise nothing_here()
         if adapter := adapters.get(method):
-            return await adapter(Request(scope, path, headers, receive, send, new_call))
-        raise PplError(
-            "usage",
-            f"This URL takes POST and WebSocket, not {method}.",
-            suggestion="ppl docs get concepts/endpoints",
-        )
+            return await adapter(request)
+        raise wrong_method(method, request.path)
 
     async def _serve_file(
         self, application: ApplicationRoute, path: str | None, scope: Message, receive: Receive, send: Send

@@ -75,10 +75,14 @@ async def _answer(app: App, reader: asyncio.StreamReader, writer: asyncio.Stream
 
     async def send(message: Message) -> None:
         body = memoryview(message.get("body", b""))
-        while len(body) > _PIECE:
-            await _write(writer, message | {"body": body[:_PIECE], "more_body": True})
-            body = body[_PIECE:]
-        await _write(writer, message | {"body": body} if body else message)
+        try:
+            while len(body) > _PIECE:
+                await _write(writer, message | {"body": body[:_PIECE], "more_body": True})
+                body = body[_PIECE:]
+            await _write(writer, message | {"body": body} if body else message)
+        except OSError:
+            # The caller has hung up, and `listen` has not seen it yet. That is no fault of the app's.
+            raise asyncio.CancelledError from None
 
     async def listen() -> None:
         with contextlib.suppress(OSError, EOFError):

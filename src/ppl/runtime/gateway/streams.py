@@ -1,4 +1,4 @@
-"""A reply that is sent in pieces, one for each value of a call."""
+"""The values of a call as a reply: sent one by one, or gathered for a protocol that has no streams."""
 
 import asyncio
 import contextlib
@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import msgspec
 
+from ppl import limits
 from ppl.errors import PplError
-from ppl.runtime.gateway.asgi import Send
+from ppl.runtime.gateway.asgi import NOT_STORED, Send
 
 # A caller that reads nothing for this long loses its stream, which would otherwise hold a worker for ever.
 PATIENCE = 60
@@ -17,7 +18,10 @@ EVENT_STREAM = b"text/event-stream"
 DONE = b'{"done":true}'
 # Proxies and retrying clients go by the status, so these errors get one if nothing has been sent yet.
 _REFUSALS = ("invalid", "type_mismatch", "overloaded", "unavailable")
-_HEADERS = [(b"x-accel-buffering", b"no"), (b"cache-control", b"no-store")]
+_SIZE_LIMIT = limits.CALL_BODY.value
+# About what Python adds to each value in a list.
+_COST_OF_KEEPING = 48
+_HEADERS = [(b"x-accel-buffering", b"no"), NOT_STORED]
 
 
 def data_message(value: bytes) -> bytes:
@@ -84,3 +88,23 @@ class Stream:
                     raise
                 last = self._framing.error(error)
             await self.write(last, is_last=True)
+
+
+async def gathered(values: AsyncIterator[bytes]) -> list[bytes]:
+    """All the values, within the limit on a body's size, since a stream may have no end."""
+    found, size = [], 0
+    async for value in values:
+        found.append(value)
+        size += len(value) + _COST_OF_KEEPING
+        if size > _SIZE_LIMIT and len(found) > 1:
+            limits.CALL_BODY.check(size, "The array of the stream's values")
+    return found
+
+
+def as_array(values: list[bytes]) -> bytes:
+    return b"[%b]" % b",".join(values)
+
+
+def as_text(values: list[bytes]) -> bytes:
+    """One JSON string from several."""
+    return b'"%b"' % b"".join(value[1:-1] for value in values)

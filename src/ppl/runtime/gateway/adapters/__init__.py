@@ -1,4 +1,4 @@
-"""The protocols that a backend's URL speaks. Each module here is one, and registers itself with `@adapts`.
+"""The protocols that a backend's URL speaks. Each is a module or package here, registered with `@adapts`.
 
 An adapter reads a request, gives its body to `Call.invoke`, and writes the values in its own format. It
 raises PplError to refuse. Every module here is imported when the gateway starts, so a heavy library is
@@ -10,9 +10,11 @@ import importlib
 import pkgutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ppl import limits
 from ppl.errors import PplError
+from ppl.runtime.engine.stage import LARGE
 from ppl.runtime.gateway.asgi import Message, Receive, Send
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.compression import decompressed
@@ -20,6 +22,7 @@ from ppl.typelang.shapes import is_binary
 from ppl.typelang.types import Type
 
 BODY_LIMIT = limits.CALL_BODY.value
+_T = TypeVar("_T")
 
 
 @dataclass(slots=True)
@@ -45,6 +48,10 @@ class Request:
         type_ = boundary.input_type
         return await asyncio.to_thread(_read_form, body, content_type, type_), not is_binary(type_)
 
+    async def read(self, parse: Callable[[bytes], _T]) -> _T:
+        """For a protocol that wraps the input in a format of its own."""
+        return await in_thread_if_large(parse, await self.body())
+
     async def body(self) -> bytes:
         """The whole body, decompressed."""
         if (length := int(self.headers.get(b"content-length", 0))) > BODY_LIMIT:
@@ -62,6 +69,10 @@ class Request:
         raise PplError("usage", "The request's body ended early.")
 
 
+async def in_thread_if_large(convert: Callable[[bytes], _T], content: bytes) -> _T:
+    return await asyncio.to_thread(convert, content) if len(content) > LARGE else convert(content)
+
+
 def _read_form(body: bytes, content_type: bytes, type_: Type) -> bytes:
     from ppl.runtime.gateway.forms import read_form
 
@@ -71,6 +82,8 @@ def _read_form(body: bytes, content_type: bytes, type_: Type) -> bytes:
 Adapter = Callable[[Request], Awaitable[None]]
 # By what follows the backend's URL, and then by method. A WebSocket's method is WEBSOCKET here.
 ADAPTERS: dict[str, dict[str, Adapter]] = {}
+# How a protocol with errors of its own shape sends one, by the first part of its paths.
+REFUSALS: dict[str, Callable[[Send, PplError], Awaitable[None]]] = {}
 
 
 def adapts(method: str, path: str = "") -> Callable[[Adapter], Adapter]:
@@ -80,6 +93,23 @@ def adapts(method: str, path: str = "") -> Callable[[Adapter], Adapter]:
 
 def adapters_at(path: str) -> dict[str, Adapter] | None:
     return ADAPTERS.get(path) or ADAPTERS.get(path.partition("/")[0] + "/*")
+
+
+def name_of(call: Call) -> str:
+    """The backend's name, without its runtime."""
+    return call.endpoint.name.rsplit("@", 1)[0] if call.endpoint else ""
+
+
+def title_of(call: Call) -> str:
+    return (call.endpoint and call.endpoint.title) or name_of(call)
+
+
+def wrong_method(method: str, path: str) -> PplError:
+    # The page for trying a backend is for browsers, so the URL itself does not offer GET.
+    taken = " and ".join(sorted(adapters_at(path) or ())) if path else "POST and WebSocket"
+    return PplError(
+        "usage", f"This URL takes {taken}, not {method}.", suggestion="ppl docs get concepts/endpoints"
+    )
 
 
 for _module in pkgutil.iter_modules(__path__):

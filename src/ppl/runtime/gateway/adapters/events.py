@@ -5,6 +5,7 @@ from contextlib import aclosing
 from urllib.parse import parse_qs
 
 from ppl.runtime.gateway.adapters import Request, adapts
+from ppl.runtime.gateway.asgi import respond_empty
 from ppl.runtime.gateway.streams import EVENTS, Stream
 
 
@@ -12,8 +13,7 @@ from ppl.runtime.gateway.streams import EVENTS, Stream
 async def events(request: Request) -> None:
     if b"last-event-id" in request.headers:
         # This is a reconnect. The status 204 tells an EventSource to stop.
-        await request.send({"type": "http.response.start", "status": 204})
-        await request.send({"type": "http.response.body"})
+        await respond_empty(request.send, 204)
         return
     # The id goes out before the call starts, so a browser has it even if no value ever arrives. Every
     # error is therefore an event, which suits an EventSource: it cannot read the body of a refusal.

@@ -1,0 +1,20 @@
+"""Whether calls can be served, for load balancers and uptime checks. It runs no call."""
+
+from ppl.errors import PplError
+from ppl.runtime.gateway.adapters import Request, adapts
+from ppl.runtime.gateway.asgi import JSON, NOT_STORED, respond
+
+
+@adapts("GET", "health")
+@adapts("HEAD", "health")
+async def health(request: Request) -> None:
+    vertices = request.new_call().deployment.health().vertices
+    if down := [vertex.name for vertex in vertices if vertex.status in ("starting", "restarting")]:
+        raise PplError(
+            "unavailable",
+            "Calls cannot be served right now.",
+            detail=f"No worker is ready for {', '.join(down)}.",
+            suggestion="Try again in a moment.",
+        )
+    status = b"degraded" if any(vertex.status == "degraded" for vertex in vertices) else b"running"
+    await respond(request.send, 200, JSON, b'{"ok":true,"status":"%b"}' % status, [NOT_STORED])

@@ -1,0 +1,158 @@
+"""The backend's own description of itself, in OpenAPI 3.1. The page for trying it is drawn from this."""
+
+from typing import Any
+
+import msgspec
+
+from ppl.errors import ENVELOPE_SCHEMA
+from ppl.runtime.engine.boundary import Boundary
+from ppl.runtime.gateway.adapters import Request, adapts, title_of
+from ppl.runtime.gateway.asgi import JSON, NOT_STORED, respond
+from ppl.runtime.gateway.call import Call
+from ppl.typelang.catalogue import IMAGE
+from ppl.typelang.json_schema import Schema, json_schema
+from ppl.typelang.shapes import is_binary
+from ppl.typelang.types import List, Record, Type
+
+_INPUT, _OUTPUT, _ERROR, _MESSAGE = (
+    {"$ref": f"#/components/schemas/{name}"} for name in ("Input", "Output", "Error", "Message")
+)
+_FILE = {"type": "string", "format": "binary"}
+_EVENTS = {"text/event-stream": {"schema": {"type": "string", "description": "Each event holds a Message."}}}
+_FAILURES = {
+    "404": "The key is wrong, or nothing is deployed.",
+    "413": "The body, or a value in the graph, is past the limit.",
+    "422": "The body cannot be read, or is not of the input type.",
+    "429": "Too many calls are waiting. This one did not run to its end.",
+    "500": "A component failed.",
+    "503": "A component is down.",
+    "504": "A component took too long.",
+}
+
+
+@adapts("GET", "openapi.json")
+@adapts("HEAD", "openapi.json")
+async def openapi(request: Request) -> None:
+    await respond(request.send, 200, JSON, msgspec.json.encode(_document(request.new_call())), [NOT_STORED])
+
+
+def _document(call: Call) -> dict[str, Any]:
+    boundary = call.deployment.boundary
+    message = [
+        _only("data", _OUTPUT),
+        _only("done", {"const": True}),
+        _only("error", ENVELOPE_SCHEMA["properties"]["error"]),
+    ]
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": title_of(call), "description": boundary.description, "version": call.deployment.id},
+        # A relative URL is right behind any proxy, and keeps the key out of a document that gets shared.
+        "servers": [{"url": ".", "description": "The backend's URL."}],
+        "security": [{}, {"key": []}],
+        "paths": {
+            "/": {"post": _post(call)},
+            "/events": {"get": _events(boundary)},
+            "/health": {"get": _health()},
+        },
+        "components": {
+            "schemas": {
+                "Input": _described(boundary.input_type),
+                "Output": _described(boundary.output_type),
+                "Message": {"description": "A stream's values, and then done or error.", "oneOf": message},
+                "Error": ENVELOPE_SCHEMA,
+            },
+            "securitySchemes": {
+                "key": {"type": "http", "scheme": "bearer", "description": "For a URL that ends in /e."}
+            },
+        },
+    }
+
+
+def _post(call: Call) -> dict[str, Any]:
+    boundary = call.deployment.boundary
+    content: dict[str, Any]
+    if call.is_stream:
+        summary, content = (
+            "A stream, with one Message on each line.",
+            {"application/x-ndjson": {"schema": _MESSAGE}},
+        )
+    else:
+        summary, content = "The output.", {"application/json": {"schema": _OUTPUT}}
+        if boundary.gives_raw:
+            content["image/*" if boundary.output_type == IMAGE else "application/octet-stream"] = {
+                "schema": _FILE
+            }
+    operation = {
+        "operationId": "call",
+        "summary": f"Call {title_of(call)}",
+        "description": boundary.description,
+        "responses": {"200": {"description": summary, "content": content | _EVENTS}, **_failures(*_FAILURES)},
+    }
+    return operation if boundary.takes_nothing else operation | {"requestBody": _body(boundary.input_type)}
+
+
+def _body(type_: Type) -> dict[str, Any]:
+    content: dict[str, Any] = {"application/json": {"schema": _INPUT}}
+    if is_binary(type_):
+        content["application/octet-stream"] = {"schema": _FILE}
+    if file := _as_files(type_):
+        content["multipart/form-data"] = {"schema": _only("file", file)}
+    elif isinstance(type_, Record):
+        form = json_schema(type_)
+        files = {name: file for name, field in type_.fields if (file := _as_files(field))}
+        if files:
+            content["multipart/form-data"] = {"schema": form | {"properties": form["properties"] | files}}
+    return {"required": True, "content": content}
+
+
+def _as_files(type_: Type) -> Schema | None:
+    if isinstance(type_, List) and is_binary(type_.item):
+        return {"type": "array", "items": _FILE}
+    return _FILE if is_binary(type_) else None
+
+
+def _events(boundary: Boundary) -> dict[str, Any]:
+    data = {
+        "name": "data",
+        "in": "query",
+        "required": True,
+        "content": {"application/json": {"schema": _INPUT}},
+    }
+    return {
+        "operationId": "events",
+        "summary": "Call from an EventSource",
+        "description": "Runs one call, with its input as JSON in the query. An error arrives as an event.",
+        "parameters": [] if boundary.takes_nothing else [data],
+        "responses": {
+            "200": {"description": "The call's messages.", "content": _EVENTS},
+            "204": {"description": "The request has a Last-Event-ID. It is a reconnect, and runs nothing."},
+            **_failures("404", "503"),
+        },
+    }
+
+
+def _health() -> dict[str, Any]:
+    well = _only("status", {"enum": ["running", "degraded"]})
+    well["properties"]["ok"] = {"const": True}
+    return {
+        "operationId": "health",
+        "summary": "Whether calls can be served",
+        "description": "Runs no call. Degraded means that some replicas serve while others restart.",
+        "responses": {
+            "200": {"description": "They can.", "content": {"application/json": {"schema": well}}},
+            **_failures("404", "503"),
+        },
+    }
+
+
+def _failures(*statuses: str) -> dict[str, Any]:
+    content = {"application/json": {"schema": _ERROR}}
+    return {status: {"description": _FAILURES[status], "content": content} for status in statuses}
+
+
+def _described(type_: Type) -> Schema:
+    return json_schema(type_) | {"description": f"A value of type {type_}.", "x-ppl-type": str(type_)}
+
+
+def _only(name: str, schema: Schema) -> Schema:
+    return {"type": "object", "properties": {name: schema}, "required": [name]}
