@@ -25,6 +25,7 @@ from ppl.typelang.parse import parse_type
 from ppl.typelang.shapes import from_shape, to_shape
 from ppl.typelang.values import from_json
 from ppl.worker import codec, frames
+from soak import bodies
 
 
 @dataclass(frozen=True)
@@ -188,5 +189,10 @@ TARGETS = {
         parse_application, [b'{"name": "a", "needs": {"r": {"backend": "b", "runtime": "c"}, "s": "c"}}']
     ),
     "frames": Target(_frames, [b"\xff" + _frame("one"), b"\x07" + _frame(_VALUE, 1) + _frame()]),
+    "multipart": Target(bodies.form, bodies.FORMS),
+    "gzip": Target(bodies.compressed, bodies.COMPRESSED),
+    "chat": Target(bodies.chat, bodies.CHATS),
+    "embeddings": Target(bodies.embeddings, bodies.EMBEDDINGS),
+    "mcp": Target(bodies.mcp_message, bodies.MESSAGES),
     "archives": Target(_archive, [_tar(tarfile.PAX_FORMAT), _tar(tarfile.GNU_FORMAT)]),
 }
