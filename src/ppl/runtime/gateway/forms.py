@@ -16,7 +16,7 @@ from ppl.typelang.shapes import is_binary
 from ppl.typelang.types import STRING, Atom, Enum, List, Map, Named, Record, Type, members_of
 
 _MOST_PARTS = 10_000
-_ADVICE = "ppl docs get concepts/http"
+_ADVICE = "ppl docs get concepts/browsers-and-forms"
 # The charsets that a part may name. Python's own list includes codecs that take quadratic time.
 _CHARSETS = {b"iso-8859-1": "cp1252", b"windows-1252": "cp1252", b"utf-16le": "utf-16-le"}
 
