@@ -80,3 +80,19 @@ def test_export_then_apply_gives_the_same_values(name, text, values):
     assert again == backend
     read = again.vertices[name].parameters
     assert {type_: from_scalars(tree, parse_type(type_)) for type_, tree in read.items()} == values
+
+
+def test_origins_are_spelled_as_a_browser_sends_them():
+    written = b'name: a\ncors: ["HTTPS://App.example:443/", https://app.example, "http://[::1]:5173", "*"]'
+    backend = parse_backend_file(written)
+    assert backend.cors == ["https://app.example", "http://[::1]:5173", "*"]
+    assert parse_backend_file(dump_backend_file(backend).encode()) == backend
+
+
+@pytest.mark.parametrize(
+    "origin", ["a.example", "https://*.example", "https://a.example/app", "http://é.example"]
+)
+def test_what_no_browser_would_send_as_an_origin_is_refused(origin):
+    with pytest.raises(PplError) as caught:
+        parse_backend_file(f"name: a\ncors: {origin}".encode())
+    assert "backend.yml:2: expected" in caught.value.fields["cors"]

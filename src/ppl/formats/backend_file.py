@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,8 @@ from ppl.formats.yaml_reader import read_yaml
 from ppl.typelang.literals import Quoted
 
 _LINE_BREAKS = frozenset("\n\r\x85\u2028\u2029")
+_ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([a-z0-9_.-]+|\[[0-9a-f:]+\])(?::([1-9][0-9]{0,4}))?/?")
+_DEFAULT_PORTS = {"http": "80", "https": "443"}
 
 
 def parse_backend_file(content: bytes, file: str = "backend.yml") -> BackendFile:
@@ -34,6 +37,7 @@ def parse_backend_file(content: bytes, file: str = "backend.yml") -> BackendFile
         description=root["description"].text(),
         vertices={name: _vertex(node) for name, node in vertices.items()},
         edges=list(dict.fromkeys(edge for node in root["edges"].items() for edge in _edges(node))),
+        cors=list(dict.fromkeys(map(_origin, root["cors"].items()))),
     )
     root.problems.check()
     return found
@@ -46,6 +50,7 @@ def dump_backend_file(backend: BackendFile) -> str:
         description=backend.description,
         vertices={name: _vertex_tree(vertex) for name, vertex in backend.vertices.items()},
         edges=[f"{source} -> {target}" for source, target in backend.edges],
+        cors=backend.cors,
     )
     writer = YAML(typ="base", pure=True)
     writer.width = 2**31
@@ -102,6 +107,23 @@ def _edges(node: Node) -> list[tuple[str, str]]:
         node.fail("expected SOURCE -> TARGET, such as input -> loud")
         return []
     return list(itertools.pairwise(ports))
+
+
+def _origin(node: Node) -> str:
+    """As a browser spells it in the Origin header, which the gateway compares exactly."""
+    text = node.text().lower()
+    if found := _ORIGIN.fullmatch(text):
+        scheme, host, port = found.groups()
+        return (
+            f"{scheme}://{host}"
+            if port in (None, _DEFAULT_PORTS.get(scheme))
+            else f"{scheme}://{host}:{port}"
+        )
+    if text != "*":
+        node.fail(
+            'expected "*", or an origin in ASCII with no path or wildcard, such as https://app.example.com'
+        )
+    return text
 
 
 def _vertex_tree(vertex: FileVertex) -> dict[str, Any]:

@@ -144,6 +144,8 @@ class BackendFile(Struct, frozen=True, kw_only=True):
     vertices: dict[str, FileVertex] = {}
     # Source and target ports, as written.
     edges: list[tuple[str, str]] = []
+    # Origins, spelled as a browser sends them.
+    cors: list[str] = []
 
 
 class Need(Struct, frozen=True, kw_only=True):

@@ -149,6 +149,9 @@ BACKEND = _keys(
         "edges": _of(
             "array string null", "Each as a -> b, or a chain a -> b -> c.", items={"type": "string"}
         ),
+        "cors": _of(
+            "array string null", "Origins whose pages may read its replies, or *.", items={"type": "string"}
+        ),
     },
     "name",
 )

@@ -61,6 +61,7 @@ def as_file(ctx: Context, backend: Backend, graph: Graph) -> formats.BackendFile
         description=backend.description,
         vertices=vertices,
         edges=[(short_port(edge.source), short_port(edge.target)) for edge in graph.edges],
+        cors=graph.cors,
     )
 
 
@@ -88,7 +89,7 @@ class Resolution:
         edges = [
             Edge(*ports) for ports in file.edges if left_out.isdisjoint(split_port(port)[0] for port in ports)
         ]
-        self.graph = Graph(vertices=vertices, edges=list(dict.fromkeys(edges)))
+        self.graph = Graph(vertices=vertices, edges=list(dict.fromkeys(edges)), cors=file.cors)
         self.problems += errors(self.graph, self.signatures, self._backend)
 
     def completed(

@@ -10,6 +10,7 @@ from ppl.api import function as api
 from ppl.errors import PplError
 from ppl.formats.backend_file import dump_backend_file, to_scalars
 from ppl.formats.model import BackendFile, FileVertex, Manifest, Override
+from ppl.services import graphs
 from ppl.services.backends.backend_files import as_file
 from ppl.services.common import lookup, naming
 from ppl.services.common.proposable import Step, begins_at_once
@@ -53,6 +54,8 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         starting = endpoints.effects_of_starting(Backend(team_id=team_id), runtime, "deploy", name, [])
         ctx.check(*[] if is_proposed else starting)
         vertices = as_file(ctx, existing, existing.graph).vertices if existing else {}
+        cors = existing.graph.cors if existing else []
+        has_own_description = existing is not None and _has_own_description(ctx, existing)
     if len(vertices) > 1:
         raise PplError(
             "conflict",
@@ -69,9 +72,10 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
     file = BackendFile(
         name=name,
         display_name="" if existing or request.name else manifest.display_name,
-        description="" if existing else manifest.description[:10_000],
+        description="" if has_own_description else manifest.description[:10_000],
         vertices={vertex_name: vertex},
         edges=_edges(vertex_name, manifest),
+        cors=cors,
     )
     return backend.Apply(
         content=dump_backend_file(file).encode(),
@@ -86,6 +90,12 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         if_revision=existing.revision if existing else None,
         team=team_id,
     )
+
+
+def _has_own_description(ctx: Context, existing: Backend) -> bool:
+    """One that was only copied from the docstring follows it, or callers would be told both."""
+    versions = graphs.versions_in(ctx, existing.graph.vertices.values()).values()
+    return existing.description not in ["", *(each.content.manifest.description for each in versions)]
 
 
 def _vertex_name(manifest: Manifest) -> str:

@@ -104,6 +104,9 @@ def _graph_sections(old: Launch | None, new: Launch) -> Iterator[Section]:
         yield Section(
             title=f"How people see {backend.name}", kind="text", lines=[f"Label: {backend.display_name}"]
         )
+    if new.description:
+        title = f"What callers are told that {backend.name} does"
+        yield Section(title=title, kind="text", lines=new.description.splitlines())
 
 
 def _compare_vertex(previewer: Previewer, name: str, old: Launch | None, new: Launch) -> None:
