@@ -7,7 +7,7 @@ import pytest
 from uv import find_uv_bin
 
 from package_hosts import package, pyproject
-from ppl.build.lock import read_lock
+from ppl.build.lock import Lock, Package, read_lock
 from wheels import write_wheel
 
 
@@ -147,8 +147,9 @@ def test_uv_lock_decides_versions_and_commits(project, index):
     (project.folder / "pyproject.toml").write_text(pyproject("app", ["first", "cloned"], sources))
     subprocess.run([find_uv_bin(), "lock", "-q", "--no-cache"], cwd=project.folder, check=True)
     index.add("first", "2.0")
+    project.lock = Lock(packages=[Package(requirement="first==2.0")]).text()
     index.commit("cloned", "VERSION = 2")
-    assert project.prepare(upgrade=True).pins() == [
+    assert project.prepare().pins() == [
         f"cloned @ git+{index.url}/cloned/.git@{commit}",
         "first==1.0",
     ]
@@ -182,6 +183,7 @@ def test_requirements_saved_on_windows(project, index, encoding):
 
 def test_written_hashes_are_enforced(project, index):
     file, wrong = index.add("first"), "0" * 64
+    project.prepare({"requirements.txt": "first"})
     assert (
         "does not have the hash"
         in project.failure({"requirements.txt": f"first==1.0 --hash=sha256:{wrong}"}).message

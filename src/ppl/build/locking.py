@@ -85,17 +85,17 @@ class Resolver:
 
     def _compile(self, file: Path, preferred: Lock) -> str:
         # uv prefers the versions that its output file already holds, and keeps the hashes written there.
-        # The last mention of a package wins.
+        # The first mention of a package wins.
         answer = self._uv.folder()
         preferences = [each.requirement for each in preferred.packages if _PIN.fullmatch(each.requirement)]
         arguments: list[str | Path] = [self._copied(file)]
         if self._declared.is_requirements_file:
-            preferences.append(f"-r {os.path.relpath(self._copied(file), answer)}")
+            preferences.insert(0, f"-r {os.path.relpath(self._copied(file), answer)}")
         elif self._declared.is_bare_workspace:
             arguments = [self._exported()]
         elif self._has_uv_lock():
             exported = self._exported()
-            preferences.append(f"-r {os.path.relpath(exported, answer)}")
+            preferences = [f"-r {os.path.relpath(exported, answer)}"]
             # A commit cannot be preferred, only imposed.
             commits = [
                 each.requirement for each in read_pins(_text(exported)) if " @ git+" in each.requirement
