@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from ppl.build.node import NodeState
 from ppl.runtime.gateway import cors
-from ppl.runtime.gateway.adapters import REFUSALS, Request, adapters_at, wrong_method
+from ppl.runtime.gateway.adapters import ADAPTERS, REFUSALS, Request, adapters_at, wrong_method
 from ppl.runtime.gateway.asgi import Message, Receive, Send, explained, refuse, respond
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.relay import Relay
@@ -15,6 +15,7 @@ from ppl.runtime.gateway.router import Elsewhere, Router, nothing_here
 from ppl.runtime.reports import Lane
 from ppl.runtime.routes import ApplicationRoute
 
+_PATH_STARTS = frozenset(path.partition("/")[0] for path in ADAPTERS)
 _APPLICATION_URL = re.compile(rb"https?://[^/]+/a/([\w-]+)/")
 
 
@@ -39,16 +40,17 @@ class PublicApp:
         method = scope.get("method", "WEBSOCKET")
         new_call: Callable[[], Call]
         match scope["path"].split("/", 3)[1:]:
-            # No key is ever the name of an adapter's path, so /e/health cannot be mistaken for /e/KEY.
-            case ["e", *rest] if adapters_at(path := "/".join(rest)):
+            # No key is ever the start of an adapter's path, so /e/health cannot be mistaken for /e/KEY.
+            case ["e", key, *rest] if key not in _PATH_STARTS:
+                # A generated client may join a base that ends in a slash to a path that starts with one.
+                path, new_call = rest[0].lstrip("/") if rest else "", partial(self._router.by_key, key)
+            case ["e", *rest]:
                 if cors.is_preflight(method, headers):
                     # It carries no key. Any page may therefore send, as it may to /e/KEY, but not read.
                     return await cors.answer_preflight(send, headers)
                 scheme, _, key = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+                path = "/".join(rest)
                 new_call = partial(self._router.by_key, key.strip() if scheme.lower() == "bearer" else "")
-            case ["e", key, *rest]:
-                # A generated client may join a base that ends in a slash to a path that starts with one.
-                path, new_call = "".join(rest).lstrip("/"), partial(self._router.by_key, key)
             case ["a", key, *rest]:
                 application = self._router.application(key)
                 role, path = _role_in(application, "".join(rest))
