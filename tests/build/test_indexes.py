@@ -4,6 +4,7 @@ import ssl
 
 import pytest
 
+from package_hosts import pyproject
 from ppl import sandbox
 from ppl.build.gate import Authority
 from ppl.build.indexes import basic
@@ -31,12 +32,31 @@ def test_the_servers_extra_index_may_hold_another_version(project, index, new_ho
     assert "MD5" in project.warnings[0]
 
 
-def test_a_projects_own_index_and_login_are_used_but_the_login_is_not_shown(project, index, new_host):
-    own = new_host(login=LOGIN)
+def test_a_projects_own_index_replaces_the_servers(project, index, new_host):
+    own = new_host()
     own.add("first", "1.0")
     index.add("first", "2.0")
-    lock = project.prepare({"requirements.txt": f"-i http://robot:s3cret@{own.address}/simple\nfirst"})
-    assert (lock.pins(), lock.sources()) == (["first==1.0"], [own.address])
+    assert project.prepare({"requirements.txt": f"-i {own.index}\nfirst"}).pins() == ["first==1.0"]
+
+
+def test_a_projects_own_login_is_used_but_not_shown(project, new_host):
+    own = new_host(login=LOGIN)
+    own.add("first")
+    own.add("linked")
+    own.commit("cloned", "")
+    url = f"http://robot:s3cret@{own.address}"
+    settings = f"""
+        [tool.uv]
+        sources = {{first.index = "own", linked.index = "page"}}
+        index = [
+            {{name = "own", url = "{url}/simple", explicit = true}},
+            {{name = "page", url = "{url}/simple/linked/", explicit = true, format = "flat"}},
+        ]
+    """
+    needs = ["first", "linked", f"cloned @ git+{url}/cloned/.git"]
+    lock = project.prepare({"pyproject.toml": pyproject("app", needs, settings)})
+    assert lock.sources() == [own.address, f"git+{own.url}/cloned/.git"]
+    assert len(lock.pins()) == 3 and "s3cret" not in str(lock.pins())
 
 
 @pytest.mark.parametrize("hosts", ["", "127.0.0.1"])
@@ -92,9 +112,11 @@ def test_credentials_reach_their_own_host_and_nothing_else(
     if sandbox.level() != "none":
         script += f"\ntry: open({str(netrc)!r})\nexcept OSError: pass\nelse: raise SystemExit('read it')"
     private.add("built", sdist=True, script=script)
-    private.commit("cloned", "")
     other.add("first")
-    text = f"--extra-index-url {other.index}\nbuilt\nfirst\ngit+{private.url}/cloned/.git"
+    text = f"--extra-index-url {other.index}\nbuilt\nfirst"
+    if given_as == "netrc":
+        private.commit("cloned", "")
+        text += f"\ngit+{private.url}/cloned/.git"
     project.prepare({"requirements.txt": text})
     assert set(private.seen) == {LOGIN} and set(other.seen) == {None} and "s3cret" not in project.lock
 

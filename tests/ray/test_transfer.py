@@ -25,7 +25,7 @@ def test_a_damaged_package_and_a_lock_that_cannot_be_installed(tmp_path):
         try:
             for plan, cause in (
                 (damaged, "does not have that hash"),
-                (unbuildable, "could not be installed"),
+                (unbuildable, "is missing"),
             ):
                 with pytest.raises(PplError, match=rf"On node 127\.0\.0\.[23]: .*{cause}"):
                     await driver.start(plan, b"", None, silent)

@@ -1,5 +1,6 @@
 """Finds the files in which a project declares what it needs. Their requirements are left for uv to read."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ppl import limits
+from ppl.build.lock import without_login
 from ppl.errors import PplError
 from ppl.formats.text import decode
 
@@ -74,8 +76,22 @@ class Declaration:
             pending += [each for word in _WORD.findall(texts[path]) for each in nameable.pop(word, [])]
         return texts
 
-    def mentions(self, text: str) -> bool:
-        return any(text in each for each in (self.script_block, *self.texts.values()))
+    @cached_property
+    def text(self) -> str:
+        """All of those together, to search in."""
+        return "\n".join([self.script_block, *self.texts.values()])
+
+    @cached_property
+    def flat_indexes(self) -> set[str]:
+        """The URLs of those indexes in a pyproject.toml that are a single page of links."""
+        urls = set()
+        for path, text in self.texts.items():
+            with contextlib.suppress(tomllib.TOMLDecodeError):
+                document = tomllib.loads(text) if path.name == "pyproject.toml" else {}
+                indexes = _table(document, "tool", "uv").get("index")
+                tables = map(_table, indexes) if isinstance(indexes, list) else ()
+                urls |= {str(each.get("url")) for each in tables if each.get("format") == "flat"}
+        return {without_login(url).rstrip("/") for url in urls}
 
     def fingerprint(self, python: str) -> str:
         """Covers all that a resolution depends on, apart from what the indexes hold."""

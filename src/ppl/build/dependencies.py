@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 from msgspec.structs import replace
+from packaging.specifiers import SpecifierSet
 
 from ppl.build import conda
 from ppl.build.declaration import Declaration, find_declaration, read_text
@@ -85,7 +86,8 @@ def _with_python(
     """Choose the interpreter: the server's, another on this machine, or one from conda-forge."""
     if found := find_python(lock.python):
         # Nodes must run the minor version that the packages are resolved for.
-        pinned = lock if found == OWN_PYTHON else replace(lock, python=f"{lock.python},=={found.minor}.*")
+        same_minor = str(SpecifierSet(lock.python) & f"=={found.minor}.*")
+        pinned = lock if found == OWN_PYTHON else replace(lock, python=same_minor)
         return _with_conda(pinned, system_packages, previous, node, progress)
     if not conda.is_available():
         raise PplError(

@@ -145,7 +145,7 @@ class Resolver:
                 "UV_INDEX_STRATEGY", "unsafe-first-match"
             )
         if declared.is_requirements_file and re.search(
-            r"^\s*(-i|--index-url)\b", "\n".join(declared.texts.values()), re.MULTILINE
+            r"^\s*(-i|--index-url)\b", declared.text, re.MULTILINE
         ):
             variables |= dict.fromkeys(DEFAULT_INDEX_VARIABLES, "")
         return variables
@@ -154,11 +154,13 @@ class Resolver:
         """The package as a lock holds it. Nothing is trusted, as a build script can write uv's answer."""
         requirement = package.requirement
         if _COMMIT.fullmatch(requirement):
-            return Package(requirement=requirement)
+            return Package(requirement=self._with_login(requirement))
         if not _PIN.fullmatch(requirement) and not _DOWNLOAD.fullmatch(requirement):
             package = replace(package, requirement=self._inside(requirement.rpartition(" @ ")[2]), index="")
             if (self._source / package.path).is_dir():
                 return package
+        if not package.hashes and package.index:
+            package = replace(package, hashes=self._listed_hashes(package))
         if not package.hashes or not all(map(_HASH.fullmatch, package.hashes)):
             raise _unlockable(requirement, "has no hash")
         if all(each.startswith("md5:") for each in package.hashes):
@@ -166,28 +168,51 @@ class Resolver:
         if _PIN.fullmatch(requirement):
             return self._with_origin(package, output)
         # uv keeps the hashes that were written for a pin, but computes those of a file afresh.
-        declared = self._declared
-        if declared.mentions("--hash") and not any(map(declared.mentions, package.hashes)):
+        text = self._declared.text if self._declared.is_requirements_file else ""
+        if "--hash" in text and not any(each in text for each in package.hashes):
             raise _unlockable(requirement, "has none of the hashes that the requirements list")
         return package
 
     def _with_origin(self, package: Package, output: str) -> Package:
-        """uv names each package's index without its login, and lists the indexes in full above."""
-        location = package.index.rstrip("/")
-        listed = {without_login(url).rstrip("/"): (kind, url) for kind, url in _OPTION.findall(output)}
-        kind, url = listed.get(location, ("", location))
-        is_default = kind == "index-url" and not self._declared.mentions(location.partition("://")[2])
+        """uv names each package's index. Only the options at the top of its output say what kind that is."""
+        declared, location = self._declared, package.index.rstrip("/")
+        kinds = {without_login(url).rstrip("/"): kind for kind, url in _OPTION.findall(output)}
+        is_default = kinds.get(location) == "index-url" and location.partition("://")[2] not in declared.text
         if not location or is_default or self._uv.indexes.has(location):
             return replace(package, index="")
         if location.startswith(("http://", "https://")):
-            return (
-                replace(package, index="", links=url) if kind == "find-links" else replace(package, index=url)
-            )
+            is_page = kinds.get(location) == "find-links" or location in declared.flat_indexes
+            url = self._with_login(package.index)
+            return replace(package, index="", links=url) if is_page else replace(package, index=url)
         folder = self._inside(location)
         # A folder is either a flat list of files, or an index with a subfolder for each package.
         if (self._source / (subfolder := f"{folder}/{package.requirement.partition('=')[0]}")).is_dir():
             folder = subfolder
         return replace(package, index="", links=folder, content=content_hash(self._source / folder))
+
+    def _with_login(self, url: str) -> str:
+        """Put back the login that the project wrote for the URL's host, which uv leaves out of its answer."""
+        start, _, rest = without_login(url).partition("://")
+        written = re.search(rf"://([^/\s@]+@){re.escape(rest.partition('/')[0])}/", self._declared.text)
+        return f"{start}://{written[1]}{rest}" if written else url
+
+    def _listed_hashes(self, package: Package) -> list[str]:
+        """uv's usual answer lacks the hashes that a page of links gives, but its pylock.toml has them."""
+        uv, answer, pin = self._uv, self._uv.folder(), self._uv.folder() / "pin.txt"
+        pin.write_text(
+            f"--find-links {self._with_login(package.index)}\n{package.requirement}", encoding="utf-8"
+        )
+        options: list[str | Path] = ["--python", uv.python.path, "--output-file", answer / "pylock.toml"]
+        uv.run(
+            ["pip", "compile", "--quiet", "--no-config", "--no-deps", pin, *options],
+            failure=f"{package.requirement} could not be locked.",
+            cwd=answer,
+            write=[answer.parent],
+        )
+        return [
+            f"sha256:{each}"
+            for each in re.findall(r'sha256 = "(\w+)"', _text(uv.take(answer) / "pylock.toml"))
+        ]
 
     def _inside(self, location: str) -> str:
         """The ./path in the project that a path or a file URL in uv's answer means."""
