@@ -1,5 +1,6 @@
 """Which answers count as the same."""
 
+import asyncio
 import base64
 import json
 
@@ -7,6 +8,7 @@ import pytest
 
 from ppl.api.replay import Findings
 from ppl.home import Home
+from ppl.runtime.gateway.recorder import Recorder
 from ppl.runtime.recordings import RecordedCall, Recording, Sample, keep_only
 from ppl.services.replays import judging
 from ppl.services.replays.runs import Answer
@@ -94,3 +96,20 @@ def test_a_recording_is_bounded_in_bytes_and_cannot_come_back(tmp_path, monkeypa
     with pytest.raises(FileNotFoundError):
         recording.extend(Sample(100))
     assert list(home.recordings.iterdir()) == []
+
+
+def test_a_busy_endpoint_is_sampled_anew_after_each_save(tmp_path):
+    keep_only(Home(tmp_path), {"run_1": ["end_1"]})
+    recording = Recording(Home(tmp_path), "run_1", "end_1")
+
+    async def two_bursts():
+        recorder, kept = Recorder(recording, 2), []
+        assert not recorder.takes(bytes(9 * 2**20))
+        for burst in (range(1500), [7]):
+            for body in filter(recorder.takes, (b"%d" % number for number in burst)):
+                recorder.add(body, False, True)
+            await recorder.save()
+            kept.append([call.body for call in recording.calls()])
+        return kept
+
+    assert asyncio.run(two_bursts()) == [[b"998", b"999"], [b"999", b"7"]]

@@ -12,8 +12,10 @@ import fcntl
 import os
 import secrets
 import shutil
+import struct
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 from msgspec import DecodeError, Struct, msgpack
@@ -23,6 +25,8 @@ from ppl.home import Home
 
 _CALLS = "calls"
 _KEPT_REPORTS = 20
+# How a MessagePack array begins: its tag, and the count of its items.
+_ARRAY = struct.Struct(">BI")
 
 
 class RecordedCall(Struct, frozen=True, array_like=True, gc=False):
@@ -41,8 +45,7 @@ class Sample:
         self.calls: deque[RecordedCall] = deque()
         self.count = count
         self._room = limits.RECORDING.value
-        # So that one large call cannot push out all the others.
-        self.largest_body = self._room // 4
+        self.has_overflowed = False
         for call in calls:
             self.add(call)
 
@@ -51,6 +54,7 @@ class Sample:
         self._room -= len(call.body)
         while len(self.calls) > self.count or self._room < 0:
             self._room += len(self.calls.popleft().body)
+            self.has_overflowed = True
 
 
 class Recording:
@@ -68,8 +72,10 @@ class Recording:
 
     def extend(self, newer: Sample) -> None:
         with self._changing():
-            older = self.calls() if len(newer.calls) < newer.count else []
-            self._write(_CALLS, msgpack.encode(list(Sample(newer.count, [*older, *newer.calls]).calls)))
+            older = [] if newer.has_overflowed else self.calls()
+            calls = Sample(newer.count, [*older, *newer.calls]).calls
+            # Encoding it whole would hold up the gateway's calls meanwhile, and double the memory.
+            self._write(_CALLS, chain([_ARRAY.pack(0xDD, len(calls))], map(msgpack.encode, calls)))
 
     def report(self, proposal_id: str) -> bytes | None:
         try:
@@ -79,7 +85,7 @@ class Recording:
 
     def keep_report(self, proposal_id: str, report: bytes) -> None:
         with self._changing():
-            self._write(proposal_id, report)
+            self._write(proposal_id, [report])
             reports = sorted(self._folder.glob("prp_*"), key=lambda path: path.stat().st_mtime)
             for path in reports[:-_KEPT_REPORTS]:
                 path.unlink()
@@ -95,10 +101,11 @@ class Recording:
         finally:
             os.close(lock)
 
-    def _write(self, name: str, content: bytes) -> None:
+    def _write(self, name: str, pieces: Iterable[bytes]) -> None:
         draft = self._folder / "draft"
         draft.touch(0o600)
-        draft.write_bytes(content)
+        with draft.open("wb") as stream:
+            stream.writelines(pieces)
         draft.replace(self._folder / name)
 
 

@@ -4,17 +4,22 @@ import asyncio
 import contextlib
 import time
 
+from ppl import limits
 from ppl.home import Home
 from ppl.runtime.recordings import RecordedCall, Recording, Sample
 from ppl.runtime.routes import Routes
 
 _SAVE_SECONDS = 5
+# Between two saves. A busier endpoint is sampled, so that most of its calls pay nothing.
+_MOST_CALLS = 1000
 
 
 class Recorder:
     def __init__(self, recording: Recording, count: int) -> None:
         self._recording = recording
         self._unsaved = Sample(count)
+        self._most_bytes = limits.RECORDING.value
+        self._calls_left, self._bytes_left = _MOST_CALLS, self._most_bytes
         self._is_due = False
         self._saving = asyncio.Lock()
         self._task: asyncio.Task[None] | None = None
@@ -23,10 +28,13 @@ class Recorder:
         self._unsaved = Sample(count, self._unsaved.calls)
 
     def takes(self, body: bytes) -> bool:
-        return len(body) <= self._unsaved.largest_body
+        # A body may take a quarter of the room, so that one call cannot push out all the others.
+        return self._calls_left > 0 and self._bytes_left >= 0 and len(body) <= self._most_bytes // 4
 
     def add(self, body: bytes, is_raw: bool, was_answered: bool) -> None:
         self._unsaved.add(RecordedCall(time.time(), body, is_raw, was_answered))
+        self._calls_left -= 1
+        self._bytes_left -= len(body)
         if not self._is_due:
             self._is_due = True
             self._task = asyncio.create_task(self._save_soon())
@@ -34,6 +42,7 @@ class Recorder:
     async def save(self) -> None:
         async with self._saving:
             unsaved, self._unsaved = self._unsaved, Sample(self._unsaved.count)
+            self._calls_left, self._bytes_left = _MOST_CALLS, self._most_bytes
             # A full disk loses the calls, and so does recording that has just been turned off.
             with contextlib.suppress(OSError):
                 if unsaved.calls:
