@@ -70,6 +70,11 @@ class Home:
         """Recorded calls, and what replays of them showed."""
         return self.root / "recordings"
 
+    @property
+    def endpoints(self) -> Path:
+        """What the gateway keeps for each endpoint, in a folder named by its id: jobs, and uses of keys."""
+        return self.root / "endpoints"
+
 
 def write_private(path: Path, content: bytes) -> None:
     """Replace `path` in one step, with mode 0600, so that no reader and no crash finds half of it."""

@@ -54,6 +54,7 @@ REPLAYS = Limit(
     "PPL_MAX_DAILY_REPLAYS", 20, "replays", "Replays that proposals start, for one endpoint in a day"
 )
 REPLAY_TIME = Limit("PPL_MAX_REPLAY_SECONDS", 300, "seconds", "The calls of a replay, through one revision")
+KEYS = Limit("PPL_MAX_KEYS", 1000, "keys", "Callers' keys that work, for one endpoint")
 TYPE_SIZE = Limit("PPL_MAX_TYPE_PARTS", 10_000, "parts", "Types written inside one type")
 BUILD_TIME = Limit("PPL_MAX_BUILD_SECONDS", 3600, "seconds", "One step of a build")
 DRAIN = Limit("PPL_MAX_DRAIN_SECONDS", 900, "seconds", "A stream that is open when its deployment is stopped")

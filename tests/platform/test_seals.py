@@ -75,6 +75,8 @@ SEALED = {
     "backend forward": ["live", "live --rotate"],
     "backend call": [("live --data '\"x\"'", {"backend": "live", "data": "x"})],
     "backend logs": [("live", {"backend": "live"})],
+    "key create": ["live --name other"],
+    "key revoke": ["mobile"],
     "application deploy": [("front", {"package": "@front"}), ("new", {"package": "@new"})],
     "application rollback": ["front"],
     "application update": ["front --name other"],
@@ -170,6 +172,7 @@ def scene(workspace, receiver):
         chain(person, "live", "shout", "--deploy", "--runtime", "production", "--yes", **vertex)
         chain(person, "keyed", "keyed", "--deploy", "--yes", parameters={"api_key": "key", "suffix": suffix})
     chain_file(workspace, "keyed", "keyed", parameters={"api_key": "key", "suffix": "3"})
+    mobile = person("key create live --name mobile --yes")
     needs = {"shout": {"backend": "live", "runtime": "production"}}
     for name in ("front", "front", "old_front"):
         person("application", "deploy", application_folder(workspace, name, needs), "--yes")
@@ -181,7 +184,7 @@ def scene(workspace, receiver):
     proposal = agent("proposal create --reason Ready -- component promote draft")
     restart = agent("proposal create --reason Stuck -- backend restart live --runtime production")
     agent("proposal", "wait", restart["id"], "--replay")
-    return {"proposal": proposal["id"], "restart": restart["id"], "hook": receiver.url}
+    return {"proposal": proposal["id"], "restart": restart["id"], "hook": receiver.url, "key": mobile["url"]}
 
 
 def state(workspace):
@@ -270,7 +273,7 @@ def test_an_always_sealed_operation_is_refused_before_its_body_is_read(workspace
 def test_no_read_shows_an_agent_a_protected_url_or_a_secret(workspace, scene):
     person, agent = workspace.person, workspace.agent()
     keys = [person("backend forward live")["url"], person("application get front")["url"], scene["hook"]]
-    keys = [url.rstrip("/").rpartition("/")[2] for url in keys]
+    keys = [url.rstrip("/").rpartition("/")[2] for url in [*keys, scene["key"]]]
     seen = [agent("backend apply live.yml"), agent("audit list --limit 1000")]
     for (noun, record_id), record in state(workspace).items():
         assert "hunter2-value" not in str(record)
@@ -286,7 +289,7 @@ def test_a_runtime_that_is_open_to_agents_lets_them_look_but_not_change(workspac
     assert call(agent, "shown", "hi") == "HI!"
     assert post(agent("backend forward shown")["url"], "hi") == (200, "HI!")
     assert agent("backend logs shown") == []
-    for command in ("backend undeploy shown", "backend forward shown --rotate"):
+    for command in ("backend undeploy shown", "backend forward shown --rotate", "key create shown --name a"):
         assert agent.fails(command)["code"] == "sealed"
 
 

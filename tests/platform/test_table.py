@@ -93,6 +93,10 @@ backend get demo
 backend call demo --data '"hi"' --trace
 backend logs demo
 backend forward demo
+key create demo --name mobile --rate 10/s --ttl 30d
+key list
+key get mobile
+key revoke mobile
 backend deploy demo --canary 10
 deployment list
 deployment get demo@local
@@ -203,8 +207,8 @@ def may_run(profile, name):
         return profile != "ci-cd"
     return {
         "component": noun in ("component", "file"),
-        "backend": noun in ("backend", "file"),
-        "ci-cd": noun in ("component", "backend", "file", "function") and verb != "delete",
+        "backend": noun in ("backend", "key", "file"),
+        "ci-cd": noun in ("component", "backend", "key", "file", "function") and verb != "delete",
         "application": noun == "application" or name == "backend call",
     }[profile]
 

@@ -164,7 +164,7 @@ class Deployed:
         return [line.text for line in read_log(self.rig.home, self.id)]
 
     def route(self, key="key"):
-        return EndpointRoute(id=key, name="demo", keys=[Key(key)], targets=[Target(self.id)])
+        return EndpointRoute(id=key, name="demo", keys=[Key.of(key)], targets=[Target(self.id)])
 
     def expose(self, key="key"):
         self.rig.gateway.set_routes(Routes(endpoints=[self.route(key)]))

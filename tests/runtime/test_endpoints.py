@@ -22,10 +22,14 @@ def single(rig):
 
 
 def test_keys_open_an_endpoint_by_path_or_header_until_they_expire(rig):
-    keys = [Key("new"), Key("old", expires_at=time.time() + 3600), Key("expired", expires_at=time.time() - 1)]
+    keys = [
+        Key.of("new"),
+        Key.of("old", expires_at=time.time() + 3600),
+        Key.of("expired", expires_at=time.time() - 1),
+    ]
     endpoints = [
         EndpointRoute(id="a", targets=[Target(single(rig).id)], keys=keys),
-        EndpointRoute(id="b", targets=[], keys=[Key("idle")]),
+        EndpointRoute(id="b", targets=[], keys=[Key.of("idle")]),
     ]
     rig.gateway.set_routes(Routes(endpoints=endpoints))
     url = rig.gateway.url

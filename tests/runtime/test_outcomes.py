@@ -29,6 +29,6 @@ def test_each_call_is_counted_once_by_how_it_ended_for_its_caller(rig):
 
 def test_the_first_target_takes_the_share_of_one_that_is_not_running(rig):
     first = rig.deploy(builtin("pack", ["input"], ["Int64"], "(Int64,)"))
-    route = EndpointRoute(id="a", keys=[Key("key")], targets=[Target(first.id, 1), Target("dep_gone", 99)])
+    route = EndpointRoute(id="a", keys=[Key.of("key")], targets=[Target(first.id, 1), Target("dep_gone", 99)])
     rig.gateway.set_routes(Routes(endpoints=[route]))
     assert {request(rig.gateway.url("key"), b"1").status for _ in range(10)} == {200}

@@ -101,7 +101,7 @@ class Forward(OnRuntime, kw_only=True):
 
 
 class Forwarded(Link, kw_only=True):
-    # After a rotation: what became of the applications that reach it.
+    # After a rotation: what became of the applications and keys that reach it.
     warnings: list[str] | UnsetType = UNSET
 
 

@@ -82,6 +82,10 @@ class SaveRecordings(Struct, tag=True):
     pass
 
 
+class SaveKeyUses(Struct, tag=True):
+    pass
+
+
 class Shutdown(Struct, tag=True):
     pass
 
@@ -106,7 +110,18 @@ class Failed(Struct, tag=True):
     envelope: dict[str, Any]
 
 
-Command = Start | SetRoutes | SetPolicies | HandOverPort | Stop | Health | Invoke | SaveRecordings | Shutdown
+Command = (
+    Start
+    | SetRoutes
+    | SetPolicies
+    | HandOverPort
+    | Stop
+    | Health
+    | Invoke
+    | SaveRecordings
+    | SaveKeyUses
+    | Shutdown
+)
 Reply = Said | Done | Failed
 
 

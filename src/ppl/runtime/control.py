@@ -131,6 +131,10 @@ class Gateway:
         for process in self._lanes.values():
             process.tell(commands.SaveRecordings())
 
+    def save_key_uses(self) -> None:
+        for process in self._lanes.values():
+            process.tell(commands.SaveKeyUses())
+
     def _bind(self) -> socket.socket:
         return listen(self._home, self._address)
 

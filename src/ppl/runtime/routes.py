@@ -1,14 +1,32 @@
 """Which URL leads where. The server sends the whole table whenever any of it changes."""
 
+import hashlib
+from typing import Self
+
 from msgspec import Struct
 
 
+def digest_of(secret: str) -> str:
+    """Keys are stored and looked up by this, so neither a copy nor the time of a look-up gives one away."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Rate(Struct, frozen=True):
+    calls: int
+    seconds: int
+
+
 class Key(Struct, frozen=True):
-    secret: str
-    # Who holds it. The endpoint's own key has no name.
-    name: str = ""
+    digest: str
     # The Unix time at which it stops working.
     expires_at: float | None = None
+    # Only a caller's own key has these. The endpoint's is neither counted nor held back.
+    id: str = ""
+    rate: Rate | None = None
+
+    @classmethod
+    def of(cls, secret: str, expires_at: float | None = None) -> Self:
+        return cls(digest_of(secret), expires_at)
 
 
 class Target(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Removes what nothing needs any more."""
 
+import shutil
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -16,7 +17,7 @@ from ppl.services.replays import retention
 from ppl.services.workspace import Workspace
 from ppl.store.applications import Release
 from ppl.store.assets import Component, Content, File
-from ppl.store.deployments import LIVE, Deployment
+from ppl.store.deployments import LIVE, Deployment, Endpoint
 from ppl.store.oversight import KeptAnswer, Proposal, TrashEntry, Use
 
 # How many deployments of one backend on one runtime stay built, with their logs, for a rollback.
@@ -37,6 +38,7 @@ def collect(workspace: Workspace, orphaned_caches: Iterable[str] = ()) -> None:
     # Only once the rows are gone for certain may their blobs go.
     with workspace.database.writing() as db:
         workspace.blobs.collect(wanted_blobs(db))
+        _collect_endpoint_folders(workspace.home, set(db.scalars(select(Endpoint.id))))
     workspace.blobs.expire_uploads(_UNCLAIMED_UPLOAD_SECONDS)
     with workspace.database.reading() as db:
         _collect_builds(workspace, db)
@@ -88,6 +90,12 @@ def _collect_builds(workspace: Workspace, db: Session) -> None:
         *db.scalars(select(Release.digest)),
     }
     workspace.node.collect(digests, {lock for _, lock in builds}, caches, _UNUSED_BUILD_SECONDS)
+
+
+def _collect_endpoint_folders(home: Home, endpoint_ids: set[str]) -> None:
+    for folder in home.endpoints.glob("*"):
+        if folder.name not in endpoint_ids:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _collect_ownerless_logs(home: Home, deployment_ids: set[str], cutoff: float) -> None:

@@ -101,7 +101,8 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
     if runtime.closed_to_agents and not was_closed:
         for endpoint in ctx.db.scalars(select(Endpoint).filter_by(runtime_id=runtime.id)):
             rotate = f"ppl backend forward {endpoint.backend_id} --runtime {runtime.id} --rotate"
-            ctx.warn(f"Agents may already know the URL of {endpoint.name}, or of its applications: {rotate}")
+            known = f"the URL of {endpoint.name}, or of its applications and keys"
+            ctx.warn(f"Agents may already know {known}: {rotate}")
     _require_own_cluster(ctx, runtime)
     # Someone may well turn recording on for the sake of a proposal that is pending.
     if request.record is None or not is_otherwise_alike:

@@ -1,5 +1,6 @@
 """Tables of runtimes, and of what is deployed on them."""
 
+import time
 from typing import Any, Literal
 
 from sqlalchemy import ForeignKey, Text, UniqueConstraint
@@ -53,6 +54,31 @@ class Endpoint(Record):
     @property
     def name(self) -> str:
         return f"{self.backend.name}@{self.runtime.name}"
+
+
+class CallerKey(Record):
+    """A URL of one caller's own, beside the endpoint's."""
+
+    __tablename__ = "caller_keys"
+    noun, prefix = "key", "key"
+
+    endpoint_id: Mapped[str] = mapped_column(ForeignKey("endpoints.id", ondelete="CASCADE"), index=True)
+    name: Mapped[str]
+    digest: Mapped[str]
+    # As it was typed, such as 10/s.
+    rate: Mapped[str | None]
+    expires_at: Mapped[float | None]
+    is_revoked: Mapped[bool] = mapped_column(default=False)
+    created_by: Mapped[str]
+    made_by_agent: Mapped[bool]
+
+    endpoint: Mapped[Endpoint] = relationship(lazy="joined", innerjoin=True)
+
+    @property
+    def status(self) -> Literal["active", "expired", "revoked"]:
+        if self.is_revoked:
+            return "revoked"
+        return "expired" if self.expires_at and self.expires_at <= time.time() else "active"
 
 
 class Deployment(Record):

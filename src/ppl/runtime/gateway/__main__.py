@@ -16,6 +16,7 @@ import uvloop
 from ppl.build.node import NodeState
 from ppl.home import Home
 from ppl.runtime import commands
+from ppl.runtime.gateway.callers import Tally
 from ppl.runtime.gateway.listener import Listener
 from ppl.runtime.gateway.private import ControlServer
 from ppl.runtime.gateway.public import PublicApp
@@ -37,7 +38,7 @@ async def serve(
     stored = (home.run / f"{commands.FILE_STEMS[lane]}.json").read_bytes()
     record = msgspec.json.decode(stored, type=commands.Record)
     registry, relay = Registry(home), Relay(home.run, lane)
-    router = Router(registry, Recorders(home))
+    router = Router(registry, Recorders(home), Tally(home, lane))
     app = PublicApp(router, relay, NodeState(home.node, home.blobs.joinpath), lane)
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -55,6 +56,7 @@ async def serve(
             await asyncio.wait_for(stopping.wait(), 2)
     await registry.close()
     await router.recorders.save()
+    await router.tally.save()
     commanded.close()
     relayed.close()
     # The last replies are written by tasks that the drain has only just woken.

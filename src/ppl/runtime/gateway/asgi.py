@@ -35,7 +35,8 @@ async def respond_empty(send: Send, status: int, headers: Headers = ()) -> None:
 
 
 def headers_of(error: PplError) -> Headers:
-    return [(b"retry-after", b"1")] if error.code in ("overloaded", "unavailable") else []
+    may_retry = error.code in ("overloaded", "rate_limited", "unavailable")
+    return [(b"retry-after", error.fields.get("retry_after", "1").encode())] if may_retry else []
 
 
 async def refuse(scope: Message, send: Send, error: PplError) -> None:

@@ -9,6 +9,7 @@ from ppl.errors import PplError
 from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.engine.trace import Trace
 from ppl.runtime.gateway.asgi import explained
+from ppl.runtime.gateway.callers import Caller
 from ppl.runtime.gateway.recorder import Recorder
 from ppl.runtime.reports import ABANDONED
 from ppl.runtime.routes import EndpointRoute
@@ -17,10 +18,9 @@ from ppl.runtime.routes import EndpointRoute
 @dataclass(slots=True)
 class Call:
     deployment: Deployment
-    # None for a call by deployment id, over the control channel.
+    # Both are None for a call by deployment id, over the control channel.
     endpoint: EndpointRoute | None = None
-    # The name of the key that opened the endpoint.
-    caller: str = ""
+    caller: Caller | None = None
     recorder: Recorder | None = None
     trace: Trace | None = None
     id: str = field(default_factory=lambda: f"{random.getrandbits(64):016x}")
@@ -28,6 +28,11 @@ class Call:
     @property
     def is_stream(self) -> bool:
         return self.deployment.replies_with_stream
+
+    def admit(self) -> None:
+        """Counts one call against the caller's key, or raises `rate_limited`."""
+        if self.caller:
+            self.caller.admit()
 
     def invoke(
         self, body: bytes, raw_in: bool, raw_out: bool = False

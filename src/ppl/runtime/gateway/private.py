@@ -84,6 +84,8 @@ class ControlServer:
                 return await _invoke(self._router.by_deployment(command.deployment_id), command)
             case commands.SaveRecordings():
                 await self._router.recorders.save()
+            case commands.SaveKeyUses():
+                await self._router.tally.save()
             case commands.Shutdown():
                 self._shut_down()
         return None

@@ -1,14 +1,13 @@
 """Finds the deployment that a key leads to right now."""
 
-import hashlib
 import random
-import time
 
 from ppl.errors import PplError
 from ppl.runtime.gateway.call import Call
+from ppl.runtime.gateway.callers import Caller, Tally
 from ppl.runtime.gateway.recorder import Recorders
 from ppl.runtime.gateway.registry import Registry
-from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Routes
+from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Routes, digest_of
 
 
 class Elsewhere(PplError):
@@ -19,49 +18,63 @@ class Elsewhere(PplError):
 
 
 class Router:
-    def __init__(self, registry: Registry, recorders: Recorders) -> None:
+    def __init__(self, registry: Registry, recorders: Recorders, tally: Tally) -> None:
         self._registry = registry
-        self.recorders = recorders
+        self.recorders, self.tally = recorders, tally
+        # By the digest of the key. They outlive a change of routes, or each would refill their rates.
+        self._callers: dict[str, Caller] = {}
         self.set_routes(Routes(), set())
         self.has_routes = False
 
     def set_routes(self, routes: Routes, elsewhere: set[str]) -> None:
         self.has_routes, self._elsewhere = True, elsewhere
         self._endpoints = {endpoint.id: endpoint for endpoint in routes.endpoints}
-        self._keys: dict[bytes, tuple[EndpointRoute, Key]] = {
-            _digest(key.secret): (endpoint, key) for endpoint in routes.endpoints for key in endpoint.keys
+        self._callers = {
+            key.digest: self._caller(endpoint.id, key)
+            for endpoint in routes.endpoints
+            for key in endpoint.keys
         }
-        self._applications = {_digest(application.key): application for application in routes.applications}
+        self._applications = {digest_of(application.key): application for application in routes.applications}
         self.recorders.follow(routes)
 
     def by_deployment(
-        self, deployment_id: str, endpoint: EndpointRoute | None = None, caller: str = ""
+        self, deployment_id: str, endpoint: EndpointRoute | None = None, caller: Caller | None = None
     ) -> Call:
         recorder = self.recorders.by_deployment.get(deployment_id)
         return Call(self._registry.running(deployment_id), endpoint, caller, recorder)
 
     def by_key(self, secret: str) -> Call:
-        if found := self._keys.get(_digest(secret)):
-            endpoint, key = found
-            if key.expires_at is None or time.time() < key.expires_at:
-                return self._call(endpoint, key.name)
-        raise nothing_here()
+        if (caller := self._callers.get(digest_of(secret))) and caller.is_let_in:
+            return self._call(self._endpoints[caller.endpoint_id], caller)
+        raise self._unknown_key()
 
     def by_role(self, application_key: str, role: str) -> Call:
         if endpoint := self._endpoints.get(self.application(application_key).roles.get(role, "")):
-            return self._call(endpoint, "")
+            return self._call(endpoint, Caller(endpoint.id, Key.of(application_key), self.tally))
         raise nothing_here()
 
     def application(self, key: str) -> ApplicationRoute:
-        if found := self._applications.get(_digest(key)):
+        if found := self._applications.get(digest_of(key)):
             return found
-        raise nothing_here()
+        raise self._unknown_key()
 
     def runs_any_of(self, application: ApplicationRoute) -> bool:
         endpoints = filter(None, map(self._endpoints.get, application.roles.values()))
         return any(self._registry.is_running(to.deployment_id) for each in endpoints for to in each.targets)
 
-    def _call(self, endpoint: EndpointRoute, caller: str) -> Call:
+    def _unknown_key(self) -> PplError:
+        """Just after a restart every key is unknown, and its holder must not conclude that it has ended."""
+        if self.has_routes:
+            return nothing_here()
+        return PplError("unavailable", "The gateway is restarting.", suggestion="Try again in a moment.")
+
+    def _caller(self, endpoint_id: str, key: Key) -> Caller:
+        known = self._callers.get(key.digest)
+        if known and (known.endpoint_id, known.key) == (endpoint_id, key):
+            return known
+        return Caller(endpoint_id, key, self.tally)
+
+    def _call(self, endpoint: EndpointRoute, caller: Caller) -> Call:
         targets = endpoint.targets
         if not targets:
             raise nothing_here()
@@ -83,8 +96,3 @@ def nothing_here() -> PplError:
         detail="The key is wrong or has been replaced, or nothing is deployed behind it.",
         suggestion="ppl deployment list",
     )
-
-
-def _digest(key: str) -> bytes:
-    """Keys are looked up by hash, so the time that a look-up takes says nothing about them."""
-    return hashlib.sha256(key.encode(errors="replace")).digest()

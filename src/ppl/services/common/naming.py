@@ -57,7 +57,7 @@ def index(db: Session, record: Named) -> None:
         search.index(db, record, [record.name, record.display_name])
 
 
-def _free(db: Session, record: Named, name: str) -> str:
+def usable(name: str) -> str:
     name = tidy(name)
     if fault := _fault(name):
         raise PplError(
@@ -66,7 +66,11 @@ def _free(db: Session, record: Named, name: str) -> str:
             suggestion="Choose another name.",
             fields={"name": fault},
         )
-    kind = type(record)
+    return name
+
+
+def _free(db: Session, record: Named, name: str) -> str:
+    name, kind = usable(name), type(record)
     namesakes = select(kind.id).where(kind.name == name, kind.id != record.id)
     if isinstance(record, Owned):
         namesakes = namesakes.filter_by(team_id=record.team_id, trashed_at=None)

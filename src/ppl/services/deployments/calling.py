@@ -17,6 +17,7 @@ from ppl.services.common.clock import moment
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import canaries, endpoints
 from ppl.services.deployments import deployment as deployments
+from ppl.services.deployments.key import active_keys
 from ppl.store.backends import Backend
 from ppl.suggestions import WithFlag
 
@@ -62,9 +63,13 @@ def forward(ctx: Context, request: api.Forward) -> api.Forwarded:
     applications = endpoints.applications_reaching(ctx, endpoint) if endpoint and request.rotate else []
     # An application's URL is another way in. It cannot be given a grace, so a gentle rotation leaves it.
     closing = applications if runtime.closed_to_agents and not request.grace else []
+    keys = active_keys(ctx, endpoint) if endpoint and request.rotate else []
+    # An agent knows the URL of a key that it made before the runtime was closed to it.
+    ending = [key for key in keys if key.made_by_agent and runtime.closed_to_agents]
     if request.rotate:
         detail = f"The present URL stops working {f'in {request.grace}' if request.grace else 'at once'}."
         detail += "".join(f"\nSo does that of the application {each.name}." for each in closing)
+        detail += "".join(f"\nSo does that of the key {key.name}, which an agent made." for key in ending)
         ctx.authorize(
             *endpoints.effects_of_changing(backend, runtime, f"replace the URL of {backend.name}", detail)
         )
@@ -88,6 +93,12 @@ def forward(ctx: Context, request: api.Forward) -> api.Forwarded:
             elif not each.trashed_at:
                 rotate = f"ppl application update {each.id} --rotate"
                 ctx.warn(f"The application {each.name} still reaches it, by a URL of its own: {rotate}")
+        for key in ending:
+            key.expires_at, key.is_revoked = min(key.expires_at or until, until), not request.grace
+            ctx.warn(f"The key {key.name}, which an agent made, ends with the old URL: ppl key get {key.id}")
+        if len(keys) > len(ending):
+            listed = f"ppl key list {backend.id} --runtime {runtime.id}"
+            ctx.warn(f"Callers with keys of their own still reach it: {listed}")
         ctx.then(ctx.workspace.rollouts.publish_routes)
     return api.Forwarded(
         url=ctx.workspace.gateway.url(endpoint.key), warnings=ctx.work.warnings or msgspec.UNSET

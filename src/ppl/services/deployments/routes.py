@@ -1,30 +1,35 @@
 """What the rows ask of the gateway beyond each deployment's plan: routes, policies and lanes."""
 
+import time
+from collections import defaultdict
+
 from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
+from ppl.api.fields import seconds_in
 from ppl.graph.model import effective_replicas
 from ppl.runtime.policy import Policy, Quota
 from ppl.runtime.reports import Lane
-from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Recorded, Routes
+from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Rate, Recorded, Routes
 from ppl.services.common.runtimes import LOCAL_RUNTIME
 from ppl.services.deployments import watching
 from ppl.store.applications import Application, Release
-from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
+from ppl.store.deployments import LIVE, CallerKey, Deployment, Endpoint, Runtime
 
 _RELEASES_KEPT = 3
 
 
 def current_routes(db: Session) -> Routes:
-    canaries = watching.watched(db)
+    canaries, callers = watching.watched(db), _caller_keys(db)
     endpoints = [
         EndpointRoute(
             id=each.endpoint_id,
             name=each.endpoint.name,
             title=each.endpoint.backend.display_name,
             keys=[
-                Key(each.endpoint.key),
-                *(Key(key, expires_at=end) for key, end in each.endpoint.old_keys.items()),
+                Key.of(each.endpoint.key),
+                *(Key.of(key, end) for key, end in each.endpoint.old_keys.items()),
+                *callers[each.endpoint_id],
             ],
             targets=watching.targets_of(each, canaries),
             recorded=_recorded(each.endpoint.runtime),
@@ -40,6 +45,17 @@ def current_routes(db: Session) -> Routes:
         for key, release in db.execute(served.where(Application.trashed_at.is_(None)))
     ]
     return Routes(endpoints=endpoints, applications=applications)
+
+
+def _caller_keys(db: Session) -> dict[str, list[Key]]:
+    """Those that work, by endpoint id."""
+    found = defaultdict(list)
+    has_time = CallerKey.expires_at.is_(None) | (CallerKey.expires_at > time.time())
+    for key in db.scalars(select(CallerKey).filter_by(is_revoked=False).where(has_time)):
+        calls, _, unit = (key.rate or "").partition("/")
+        rate = Rate(int(calls), seconds_in(f"1{unit}")) if key.rate else None
+        found[key.endpoint_id].append(Key(key.digest, key.expires_at, key.id, rate))
+    return found
 
 
 def _earlier(db: Session, served: Release) -> list[str]:

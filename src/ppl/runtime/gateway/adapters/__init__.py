@@ -1,8 +1,11 @@
 """The protocols that a backend's URL speaks. Each is a module or package here, registered with `@adapts`.
 
 An adapter reads a request, gives its body to `Call.invoke`, and writes the values in its own format. It
-raises PplError to refuse. Every module here is imported when the gateway starts, so a heavy library is
-imported where it is first used, in a thread.
+raises PplError to refuse. It calls `Call.admit` once for whatever its protocol counts as one call, as early
+as it can, since that holds a key to its rate.
+
+Every module here is imported when the gateway starts, so a heavy library is imported where it is first used,
+in a thread.
 """
 
 import asyncio

@@ -15,8 +15,9 @@ async def events(request: Request) -> None:
         # This is a reconnect. The status 204 tells an EventSource to stop.
         await respond_empty(request.send, 204)
         return
+    request.new_call().admit()
     # The id goes out before the call starts, so a browser has it even if no value ever arrives. Every
-    # error is therefore an event, which suits an EventSource: it cannot read the body of a refusal.
+    # later error is an event, which suits an EventSource: it cannot read the body of a refusal.
     stream = Stream(request.send, EVENTS)
     await stream.write(b"id: begun\n\n")
     async with aclosing(_values(request)) as values:

@@ -115,6 +115,7 @@ async def _answer(request: Request, message: Message) -> dict[str, Any]:
         case "tools/list":
             result = {"tools": [_tool(call)], **(_UNCACHED if is_latest else {})}
         case "tools/call":
+            call.admit()
             result = await _called(call, message.params)
         case _:
             raise Refusal(404 if is_latest else 200, _NO_SUCH_METHOD, "This server offers only one tool.")

@@ -23,7 +23,7 @@ _FAILURES = {
     "404": "The key is wrong, or nothing is deployed.",
     "413": "The body, or a value in the graph, is past the limit.",
     "422": "The body cannot be read, or is not of the input type.",
-    "429": "Too many calls are waiting. This one did not run to its end.",
+    "429": "The key is past its rate, or too many calls are waiting. Retry-After says when to try again.",
     "500": "A component failed.",
     "503": "A component is down.",
     "504": "A component took too long.",
@@ -126,7 +126,7 @@ def _events(boundary: Boundary) -> dict[str, Any]:
         "responses": {
             "200": {"description": "The call's messages.", "content": _EVENTS},
             "204": {"description": "The request has a Last-Event-ID. It is a reconnect, and runs nothing."},
-            **_failures("404", "503"),
+            **_failures("404", "429", "503"),
         },
     }
 

@@ -10,6 +10,7 @@ _OCTETS = b"application/octet-stream"
 
 @adapts("POST")
 async def post(request: Request) -> None:
+    request.new_call().admit()
     body, is_json = await request.input()
     call = request.new_call()
     boundary, accepted = call.deployment.boundary, request.headers.get(b"accept", b"").lower()

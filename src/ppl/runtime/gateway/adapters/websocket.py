@@ -31,6 +31,7 @@ async def websocket(request: Request) -> None:
 
 async def _answer(request: Request, message: Message) -> None:
     call = request.new_call()
+    call.admit()
     is_binary = message.get("text") is None
     body = message["bytes"] if is_binary else message["text"].encode()
     boundary = call.deployment.boundary

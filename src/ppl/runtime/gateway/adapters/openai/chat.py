@@ -49,6 +49,7 @@ _CONTENT: Any = str | list[_Part] | None
 
 async def complete(request: Request) -> None:
     call = request.new_call()
+    call.admit()
     boundary = call.deployment.boundary
     if boundary.output_type != STRING or not _message_type(boundary.input_type):
         raise does_not_fit(call, _NEEDS)

@@ -33,7 +33,9 @@ class _Asked(Struct):
 
 
 async def embed(request: Request) -> None:
-    _takes_list(request.new_call())
+    call = request.new_call()
+    call.admit()
+    _takes_list(call)
     asked, texts = await request.read(read_embeddings)
     call = request.new_call()
     if _takes_list(call):
