@@ -36,6 +36,8 @@ def list_types(ctx: Context, request: Listing) -> Page[api.TypeRow]:
 @serves(api.GET_TYPE)
 def get_type(ctx: Context, request: api.GetType) -> api.TypeEntry:
     name = request.type.removeprefix("typ_").partition("<")[0]
+    if name in ("Map", "Enum"):  # Like lists and records, these are forms of type and not entries.
+        raise lookup.missing("type", request.type, suggestion="ppl docs get concepts/types")
     if name not in CATALOGUE:
         nearest = get_close_matches(name.capitalize(), CATALOGUE, n=1)
         raise lookup.missing("type", request.type, suggestion=f"ppl type get {nearest[0]}" if nearest else "")

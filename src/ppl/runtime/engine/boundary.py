@@ -75,8 +75,11 @@ class Boundary:
         try:
             value = self._from_raw(value) if raw else self._from_json(value)
         except ValueMismatch as mismatch:
-            error = self._mismatch(str(mismatch), f"Send a value of type {self.input_type}.")
-            error.fields = {} if raw else faults(self.input_type, value)
+            fields = {} if raw else faults(self.input_type, value)
+            lines = [f"{place}: {problem}".removeprefix("body: ") for place, problem in fields.items()]
+            detail = "\n".join(lines) or str(mismatch)
+            error = self._mismatch(detail, f"Send a value of type {self.input_type}.")
+            error.fields = fields
             raise error from None
         if self._input_keys is None:
             return [encode(value)]
