@@ -266,7 +266,7 @@ def test_a_class_is_set_up_once_with_its_parameters(projects):
     """
     config = {"key": "k", "start": 5, "size": "l", "REGION": "eu"}
     served = projects.serve({"app.py": code, "w.txt": "oak"}, config=config)
-    assert [served({}), served({})] == [[6, "k LARGE oak", "eu"], [7, "k LARGE oak", "eu"]]
+    assert [served({}), served(None)] == [[6, "k LARGE oak", "eu"], [7, "k LARGE oak", "eu"]]
     interface = served.interface
     assert interface.parameters == {
         "key": Parameter(type="String", secret=True),

@@ -8,7 +8,8 @@ from collections import abc
 from collections.abc import Mapping
 from typing import Any, NamedTuple, get_args, get_origin
 
-from ppl.typelang.types import Type
+from ppl.typelang.catalogue import maybe
+from ppl.typelang.types import Type, record
 from ppl.worker.hints import models
 from ppl.worker.hints.annotations import LENIENTLY
 from ppl.worker.hints.forms import Form
@@ -80,6 +81,8 @@ class Signature:
 
     def _body_form(self) -> Form:
         forms = [argument.form() for argument in self.arguments]
+        if not forms:
+            return Form(maybe(record({})))
         if len(forms) == 1:
             return forms[0]
         fields = [
