@@ -5,7 +5,6 @@ import random
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 
-from ppl.errors import PplError
 from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.engine.trace import Trace
 from ppl.runtime.gateway.asgi import explained
@@ -45,17 +44,15 @@ class Call:
         It raises only PplError. Leaving the block early drops the work that has not begun. Start reading
         with no `await` since the call was made, or its deployment may have stopped in between.
         """
-        values = self._values(body, raw_in, raw_out)
-        if self.recorder and self.recorder.takes(body):
-            values = _recorded(values, self.recorder, body, raw_in)
-        return contextlib.aclosing(values)
+        return contextlib.aclosing(self._values(body, raw_in, raw_out))
 
     async def _values(self, body: bytes, raw_in: bool, raw_out: bool) -> AsyncGenerator[bytes]:
         boundary = self.deployment.boundary
         rows = self.deployment.run(body, raw_in, self.trace)
+        recorded = body if self.recorder and self.recorder.takes(body) else None
         # A large body should not stay in memory for as long as the call lasts.
         del body
-        status = ABANDONED
+        status, has_raised = ABANDONED, False
         try:
             async for row in rows:
                 value = boundary.value(row) if raw_out else await boundary.json(row)
@@ -66,27 +63,13 @@ class Call:
             status = 200
         except Exception as cause:
             error = explained(cause, self.id)
-            status = error.status_code
+            status, has_raised = error.status_code, error.code == "component_error"
             if self.endpoint:
                 error = self.deployment.shown_to_callers(error, self.id)
             raise (self.trace.added_to(error) if self.trace else error) from None
         finally:
             self.deployment.outcomes.count(status)
+            # A call that was refused says nothing of the graph, and a stream that was left may have no end.
+            if self.recorder and recorded is not None and (status == 200 or has_raised):
+                self.recorder.add(recorded, raw_in, was_answered=not has_raised)
             await rows.aclose()
-
-
-async def _recorded(
-    values: AsyncGenerator[bytes], recorder: Recorder, body: bytes, raw_in: bool
-) -> AsyncGenerator[bytes]:
-    """Only a call that the graph took and ran to its end is kept. A stream that was left may have no end."""
-    try:
-        async for value in values:
-            yield value
-    except PplError as error:
-        if error.code == "component_error":
-            recorder.add(body, raw_in, was_answered=False)
-        raise
-    else:
-        recorder.add(body, raw_in, was_answered=True)
-    finally:
-        await values.aclose()
