@@ -1,27 +1,10 @@
-"""How a deployment's calls ended and how long they took, as their callers saw it. `Call` does the counting.
-
-Its memory is bounded, and it has no timer: a minute is closed by the next call that comes after it.
-"""
+"""Counts how a deployment's calls ended, as their callers saw it. `Call` does the counting."""
 
 import secrets
 import time
-from collections import Counter, deque
+from collections import Counter
 
-from ppl.errors import PplError
-from ppl.runtime.engine.histogram import Histogram
-from ppl.runtime.reports import (
-    ABANDONED,
-    RECENT_MINUTES,
-    Distribution,
-    Failure,
-    LastHour,
-    Minute,
-    Outcomes,
-    Recent,
-)
-
-_HOUR = 3600
-_LATEST_CALLS, _KEPT_FAILURES, _LONGEST_TEXT = 20, 20, 400
+from ppl.runtime.reports import Outcomes
 
 
 class OutcomeCounter:
@@ -29,102 +12,10 @@ class OutcomeCounter:
         self._id = secrets.token_hex(8)
         self._began = time.monotonic()
         self._statuses: Counter[int] = Counter()
-        # The calls of the minutes that are over. A minute with none has no entry.
-        self._minutes: deque[Minute] = deque(maxlen=60)
-        self._durations = Histogram()
-        self._minute, self._minute_durations = Minute(start=0), Histogram()
-        # When each of the latest calls ended, how long it took, and whether it failed. Calls that were
-        # refused or abandoned say nothing of the deployment, and are left out.
-        self._latest: deque[tuple[float, float, bool]] = deque(maxlen=_LATEST_CALLS)
-        # Kept apart, so that one caller's bad requests cannot push out the deployment's own errors.
-        self._failures: deque[Failure] = deque(maxlen=_KEPT_FAILURES)
-        self._refusals: deque[Failure] = deque(maxlen=_KEPT_FAILURES // 2)
-        self._last_errors: dict[str, Failure] = {}
 
-    def answered(self, seconds: float) -> None:
-        now = time.time()
-        self._count(200, seconds, now)
-        self._latest.append((now, seconds, False))
-
-    def abandoned(self, seconds: float) -> None:
-        self._count(ABANDONED, seconds, time.time())
-
-    def failed(self, error: PplError, call_id: str, seconds: float) -> None:
-        failure = failure_of(error, call_id)
-        self._count(error.status_code, seconds, failure.time)
-        if is_refusal(error):
-            self._minute.refused += 1
-            self._refusals.append(failure)
-        else:
-            self._minute.errors += 1
-            self._failures.append(failure)
-            self._last_errors[failure.vertex] = failure
-            self._latest.append((failure.time, seconds, True))
+    def count(self, status: int) -> None:
+        self._statuses[status] += 1
 
     def report(self) -> Outcomes:
         seconds = time.monotonic() - self._began
         return Outcomes(counter_id=self._id, seconds=seconds, statuses=dict(self._statuses))
-
-    def recent(self) -> Recent:
-        now = time.time()
-        minutes = self._minutes_since(now - RECENT_MINUTES * 60)
-        latest = [(seconds, failed) for ended, seconds, failed in self._latest if ended > now - _HOUR]
-        return Recent(
-            calls=sum(minute.calls for minute in minutes),
-            errors=sum(minute.errors for minute in minutes),
-            refused=sum(minute.refused for minute in minutes),
-            latency_ms=_ms(sorted(latest)[len(latest) // 2][0]) if latest else 0,
-            latest_calls=len(latest),
-            latest_errors=sum(failed for _, failed in latest),
-            last_errors=self._last_errors,
-        )
-
-    def last_hour(self) -> LastHour:
-        since = time.time() - _HOUR
-        failures = [each for each in (*self._failures, *self._refusals) if each.time > since]
-        failures.sort(key=lambda each: each.time, reverse=True)
-        return LastHour(minutes=self._minutes_since(since), failures=failures)
-
-    def durations(self) -> Distribution:
-        whole = Histogram()
-        whole.absorb(self._durations)
-        whole.absorb(self._minute_durations)
-        return whole.report()
-
-    def _count(self, status: int, seconds: float, now: float) -> None:
-        if now >= self._minute.start + 60:
-            self._begin_minute(now)
-        self._statuses[status] += 1
-        self._minute.calls += 1
-        self._minute_durations.add(seconds)
-
-    def _begin_minute(self, now: float) -> None:
-        if self._minute.calls:
-            self._minutes.append(self._summed_up())
-            self._durations.absorb(self._minute_durations)
-        self._minute, self._minute_durations = Minute(start=int(now // 60 * 60)), Histogram()
-
-    def _minutes_since(self, moment: float) -> list[Minute]:
-        minutes = [*self._minutes, self._summed_up()] if self._minute.calls else []
-        return [minute for minute in minutes if minute.start + 60 > moment]
-
-    def _summed_up(self) -> Minute:
-        minute, durations = self._minute, self._minute_durations
-        minute.median_ms, minute.p95_ms = _ms(durations.quantile(0.5)), _ms(durations.quantile(0.95))
-        return minute
-
-
-def is_refusal(error: PplError) -> bool:
-    """The request was at fault, not the deployment. A full queue is the deployment's doing."""
-    return error.status_code < 500 and error.code != "overloaded"
-
-
-def failure_of(error: PplError, call_id: str = "") -> Failure:
-    # The detail of a component's error is a traceback or its last output, which the logs have.
-    cause = "" if error.code == "component_error" else error.detail.partition("\n")[0]
-    text = f"{error.message} {cause}".strip()[:_LONGEST_TEXT]
-    return Failure(time=time.time(), code=error.code, text=text, vertex=error.vertex, call_id=call_id)
-
-
-def _ms(seconds: float) -> float:
-    return round(seconds * 1000, 3)

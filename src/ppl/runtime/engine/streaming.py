@@ -85,8 +85,7 @@ class StreamingCall:
             else:
                 await self._map(stage, join)
         except PplError as failure:
-            # An error that came down a pipe already has its vertex.
-            error, failure.vertex = failure, failure.vertex or stage.name
+            error = failure
             if not pipes:
                 self._stray_errors.append(failure)
         finally:
