@@ -276,6 +276,7 @@ class Workspace:
             "streaming",
             "resources",
             "concurrency",
+            "batch",
             "timeout",
             "queue",
         ):

@@ -6,10 +6,12 @@ from ppl.graph.conversions import converter
 from ppl.graph.evaluate import evaluator
 from ppl.typelang.parse import parse_type
 from ppl.typelang.values import ValueMismatch, from_python
+from ppl.worker.codec import decode, encode
 
 
 def run(builtin, config, inputs, output, *values):
-    return evaluator(builtin, config, list(map(parse_type, inputs)), parse_type(output))(*values)
+    evaluate = evaluator(builtin, config, list(map(parse_type, inputs)), parse_type(output))
+    return decode(encode(evaluate(*values)))
 
 
 def test_pack_pick_and_constant():

@@ -48,6 +48,18 @@ def test_a_function_is_served_and_only_a_change_deploys_it_again(workspace, agen
     assert workspace.person("component promote shout/app.py:shout --yes")["number"] == 2
 
 
+def test_batches_are_unseen_by_callers_and_not_for_state(workspace, agent):
+    workspace.write(
+        "sizes/app.py", "def sizes(texts: list[str]) -> list[int]:\n    return [*map(len, texts)]"
+    )
+    assert post(agent("deploy sizes/app.py:sizes")["url"], ["ab"]) == (200, [2])
+    workspace.write("sizes/pyproject.toml", "[tool.ppl.sizes]\nbatch = {size = 32, wait = '1ms'}")
+    assert post(agent("deploy sizes/app.py:sizes --name batched")["url"], "abc") == (200, 3)
+    counter = "def process(values, state): ...\nrun(process, initial_state=0)"
+    workspace.write_component("counter", counter, batch={"size": 2})
+    assert list(agent.fails("component publish counter")["fields"]) == ["worker.batch"]
+
+
 def test_a_class_gets_values_that_later_deploys_keep(workspace, agent):
     workspace.write("greet/app.py", GREETER)
     workspace.write(

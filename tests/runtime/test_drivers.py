@@ -33,6 +33,7 @@ SETUP = {
     "outputs": [["var", "t"]],
     "streaming": False,
     "concurrency": 1,
+    "takes_batches": False,
     "limit": 2**28,
     "state": None,
 }

@@ -57,3 +57,9 @@ def test_many_small_records_go_in_and_come_out(rig):
     graph = rig.deploy(rig.vertex("run(lambda rows: rows)", takes=RECORDS, gives=RECORDS))
     assert graph(records) == records
     assert "19999" in failure(graph, [*records[:-1], {"id": 0}]).detail
+
+
+def test_a_worker_with_no_numpy_gets_an_array_as_lists(rig):
+    code = "run(lambda rows: [row + [len(rows)] for row in rows])"
+    graph = rig.deploy(rig.vertex(code, takes="Array<Float>", gives="Array<Float>"))
+    assert graph([[0.5], [2]]) == [[0.5, 2], [2, 2]]

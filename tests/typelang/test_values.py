@@ -222,5 +222,5 @@ print(*sorted(name for name in sys.modules if name.startswith("ppl.")))
 import ppl.graph.evaluate
 """
     done = subprocess.run([sys.executable, "-IS", "-c", code], capture_output=True, text=True, check=True)
-    modules = ["", ".catalogue", ".scalars", ".shapes", ".types", ".values"]
+    modules = ["", ".arrays", ".catalogue", ".scalars", ".shapes", ".types", ".values"]
     assert done.stdout.split() == [f"ppl.typelang{name}" for name in modules]

@@ -25,7 +25,7 @@ class Projects:
 
     def serve(self, files, entry="app.py:f", config=None, lock="", port="input", **options):
         """`config` maps keys to their JSON values. Other options go to the worker's plan."""
-        interface = self.read(files, entry, lock)
+        interface = self.read(files, entry, lock, takes_batches="batch" in options)
         parameters = interface.parameters
         worker = WorkerPlan(
             digest=self._store(files),

@@ -90,6 +90,13 @@ def build_component(
             for found, meant in _MISPLACED.items()
             if (source / found).exists() and not (source / meant).exists()
         ]
+        if stateful and manifest.batch:
+            raise PplError(
+                "invalid",
+                "A component with state cannot take batches, since each call starts from the last.",
+                suggestion="Remove worker.batch from component.yml, or initial_state from run().",
+                fields={"worker.batch": "not for a component with state"},
+            )
         if stateful and manifest.concurrency > 1:
             warnings.append(
                 "worker.concurrency changes nothing: a component with state takes one call at a time."

@@ -69,7 +69,13 @@ def build_function(
         )
         source = node.source(digest, unpacked=unpacked)
     interface = read_hints(
-        source, dependencies.environment, str(settings.entry), node, progress, _variables(settings)
+        source,
+        dependencies.environment,
+        str(settings.entry),
+        node,
+        progress,
+        _variables(settings),
+        takes_batches="batch" in settings.fields,
     )
     manifest = settings.manifest(asdict(interface))
     return Build(

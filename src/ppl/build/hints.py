@@ -57,7 +57,7 @@ class _Answer(Struct, kw_only=True):
 
 
 # What outlines gave. Starting Python to ask again would be much of the time of a redeploy.
-_READ_BEFORE: dict[tuple[str | None, Path, str], _Answer] = {}
+_READ_BEFORE: dict[tuple[str | None, Path, str, bool], _Answer] = {}
 _MOST_REMEMBERED = 64
 
 
@@ -68,13 +68,14 @@ def read_hints(
     node: NodeState,
     progress: Progress = silent,
     variables: Mapping[str, str] | None = None,
+    takes_batches: bool = False,
 ) -> Interface:
     """`source` is the unpacked project, and `entry` is PATH.py:NAME inside it.
 
     `variables` are added to the environment variables of the import.
     """
-    ask = partial(_ask, source, environment, entry, node, variables or {})
-    key = hints_key(source, entry), environment, str(variables)
+    ask = partial(_ask, source, environment, entry, node, variables or {}, takes_batches)
+    key = hints_key(source, entry), environment, str(variables), takes_batches
     if (answer := _READ_BEFORE.get(key)) is None:
         progress("step", "Reading the type hints")
         # An outline of the module is quick. Only the whole module can show that a fault is real.
@@ -113,6 +114,7 @@ def _ask(
     entry: str,
     node: NodeState,
     variables: Mapping[str, str],
+    takes_batches: bool,
     extent: Literal["outline", "whole"],
     progress: Progress,
 ) -> _Answer:
@@ -126,8 +128,9 @@ def _ask(
             (library / package.name).symlink_to(package)
         (work := scratch / "work").mkdir()
         file = work / "answer.json"
+        takes = "batches" if takes_batches else "calls"
         command = sandbox.confined(
-            [environment / "bin/python", "-B", "-c", _DESCRIBE, source, entry, file, extent],
+            [environment / "bin/python", "-B", "-c", _DESCRIBE, source, entry, file, extent, takes],
             read=[*_PACKAGES, library, source, *environments.readable(environment)],
             write=[work],
             hidden=[node.root],

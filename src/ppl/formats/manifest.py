@@ -5,7 +5,7 @@ from typing import Any
 
 from ppl.formats import quantities, schemas
 from ppl.formats.document import LinedDict, Node, nearest
-from ppl.formats.model import FILE_TYPES, FileSlot, Limits, Manifest, Parameter, Resources, slug
+from ppl.formats.model import FILE_TYPES, Batch, FileSlot, Limits, Manifest, Parameter, Resources, slug
 from ppl.formats.yaml_reader import read_yaml
 from ppl.typelang.literals import from_scalars
 from ppl.typelang.parse import parse_type
@@ -15,6 +15,7 @@ FILE = "component.yml"
 
 _DEFAULTS = Manifest(name="", display_name="", input_types=[], output_types=[])
 _LONGEST_NAME = 100
+_LONGEST_WAIT = 10
 _SYSTEM_PACKAGE = re.compile(r"\w[\w.+-]*( *[<>=!~]=? *\d[\w.*]*( *, *[<>=!~]=? *\d[\w.*]*)*)?", re.ASCII)
 _TAG = re.compile(r"\w[\w.+-]{0,63}")
 
@@ -55,6 +56,7 @@ def worker_settings(worker: Node) -> dict[str, Any]:
         "streaming": worker["streaming"].flag(),
         "resources": _resources(worker["resources"]),
         "concurrency": worker["concurrency"].count(_DEFAULTS.concurrency),
+        "batch": _batch(worker),
         "timeout": quantities.seconds(worker["timeout"], _DEFAULTS.timeout),
         "queue": worker["queue"].count(_DEFAULTS.queue),
         "limits": _limits(worker["limits"]),
@@ -197,6 +199,20 @@ def _resources(node: Node) -> Resources:
         gpu=quantities.number(node["gpu"]),
         memory=quantities.memory(node["memory"]),
     )
+
+
+def _batch(worker: Node) -> Batch | None:
+    node = worker["batch"]
+    if not node.is_set or not node.check_keys(schemas.BATCH):
+        return None
+    batch = Batch(size=node["size"].count(1), wait=quantities.duration(node["wait"]))
+    if worker["streaming"].flag():
+        node.fail("a generator cannot take batches; remove batch or streaming")
+    if batch.size > (queue := worker["queue"].count(_DEFAULTS.queue)):
+        node["size"].fail(f"a batch forms in the queue, which holds {queue}; lower size, or raise queue")
+    if batch.wait > _LONGEST_WAIT:
+        node["wait"].fail(f"expected at most {_LONGEST_WAIT} seconds; for milliseconds, write such as 20ms")
+    return batch
 
 
 def _limits(node: Node) -> Limits:

@@ -54,6 +54,12 @@ class Limits(Struct, frozen=True, kw_only=True):
     memory: int = 0
 
 
+class Batch(Struct, frozen=True, kw_only=True):
+    size: int
+    # In seconds: how long a call may wait for its batch to fill, while a worker is free.
+    wait: float = 0
+
+
 class WorkerSettings(Struct, frozen=True, kw_only=True):
     """How a component asks to be run. Its manifest states them, and its plan carries them to the gateway."""
 
@@ -62,6 +68,7 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
     streaming: bool = False
     resources: Resources = Resources()
     concurrency: int = 1
+    batch: Batch | None = None
     # In seconds.
     timeout: float = 300
     queue: int = 1024

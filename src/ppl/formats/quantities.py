@@ -45,9 +45,14 @@ def size_text(size: int) -> str:
     return f"{size // _BYTES[unit.lower()]}{unit}"
 
 
-def seconds(node: Node, default: float) -> float:
+def duration(node: Node) -> float:
+    """In seconds, and 0 if it is not set."""
     units = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
-    amount = _amount(node, units, "seconds, or a time such as 500ms, 30s or 5m")
+    return _amount(node, units, "seconds, or a time such as 500ms, 30s or 5m")
+
+
+def seconds(node: Node, default: float) -> float:
+    amount = duration(node)
     if node.is_set and not amount:
         node.fail("expected more than 0 seconds")
     return amount or default

@@ -69,6 +69,13 @@ RESOURCES = _keys(
 LIMITS = _keys(
     {"memory": _of("integer string", "A replica that uses more, with its children, is ended. Such as 200Mi.")}
 )
+BATCH = _keys(
+    {
+        "size": _count("The most calls in one batch."),
+        "wait": _of("number string", "How long a call may wait for more, such as 5ms. By default 0."),
+    },
+    "size",
+)
 WORKER = _keys(
     {
         "input_type": _TYPE,
@@ -80,6 +87,7 @@ WORKER = _keys(
         "streaming": _of("boolean", "The function is a generator."),
         "resources": RESOURCES,
         "concurrency": _count("Calls that one replica takes at once."),
+        "batch": BATCH,
         "timeout": _of("number string", "The longest a call may take: seconds, or such as 500ms or 5m."),
         "queue": _count("Calls that may wait."),
         "limits": LIMITS,

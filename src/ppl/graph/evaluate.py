@@ -5,8 +5,9 @@ from operator import itemgetter, methodcaller
 from typing import Any
 
 from ppl.graph.conversions import converter
-from ppl.typelang.types import Record, Tuple, Type
-from ppl.typelang.values import from_json
+from ppl.typelang.catalogue import is_array
+from ppl.typelang.types import Record, Tuple, Type, walk
+from ppl.typelang.values import from_json, from_python
 
 
 def evaluator(
@@ -15,6 +16,7 @@ def evaluator(
     """A function with one argument per input, over values in Python form. It may raise ValueMismatch.
 
     `config` is in JSON form, and the types are those that inference gave for a graph with no problems.
+    An array that it makes is packed.
     """
     match builtin:
         case "pack" if fields := config.get("fields"):
@@ -26,8 +28,11 @@ def evaluator(
         case "pick":
             return itemgetter(int(config["field"]) if isinstance(input_types[0], Tuple) else config["field"])
         case "constant":
-            value = from_json(output_type)(config["value"])
+            value = from_json(output_type, packed=True)(config["value"])
             return lambda: value
         case "convert" if convert := converter(input_types[0], output_type):
-            return convert
+            if not any(map(is_array, walk(output_type))):
+                return convert
+            pack = from_python(output_type, packed=True)
+            return lambda value: pack(convert(value))
     raise ValueError(f"builtin:{builtin} has no evaluator for these types")

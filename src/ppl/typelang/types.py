@@ -1,7 +1,7 @@
 """Type nodes. Equal types have equal text, and that text parses back to them.
 
-Workers load this file, `catalogue`, `faults`, `scalars`, `shapes` and `values`, so those use only the
-standard library of Python 3.9.
+Workers load this file, `arrays`, `catalogue`, `faults`, `scalars`, `shapes` and `values`, so those use only
+the standard library of Python 3.9.
 """
 
 from __future__ import annotations

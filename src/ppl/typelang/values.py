@@ -2,6 +2,8 @@
 
 The JSON form of a value has base64 for bytes and lists for tuples. The Python form has bytes and tuples.
 A function may return the very list that it was given.
+
+A value that is about to be encoded is asked for `packed`: its arrays of numbers are then `Packed`.
 """
 
 from __future__ import annotations
@@ -10,8 +12,9 @@ import math
 from binascii import b2a_base64
 from collections.abc import Iterable, Mapping
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
+from ppl.typelang.arrays import CODES, MOST_DIMENSIONS, is_ndarray, pack_lists, pack_ndarray
 from ppl.typelang.catalogue import (
     DATE,
     DATE_TIME,
@@ -53,17 +56,21 @@ from ppl.typelang.types import (
     Var,
 )
 
-_MOST_DIMENSIONS = 64
+
+class _Mode(NamedTuple):
+    # Whether the value comes in its Python form, and not in its JSON form.
+    python: bool
+    packed: bool
 
 
-def from_json(type_: Type) -> Convert:
+def from_json(type_: Type, packed: bool = False) -> Convert:
     """JSON form to Python form."""
-    return _compile(type_, python=False)
+    return _compile(type_, _Mode(False, packed))
 
 
-def from_python(type_: Type) -> Convert:
+def from_python(type_: Type, packed: bool = False) -> Convert:
     """What a component returned to the Python form, made of built-in types only."""
-    return _compile(type_, python=True)
+    return _compile(type_, _Mode(True, packed))
 
 
 def to_json(type_: Type) -> Convert:
@@ -142,23 +149,23 @@ def _any_to_json(value: Any) -> Any:
     return _base64(value) if isinstance(value, bytes) else value
 
 
-def _compile(type_: Type, python: bool) -> Convert:
+def _compile(type_: Type, mode: _Mode) -> Convert:
     if isinstance(type_, Atom):
-        return atom_check(type_, python)
+        return atom_check(type_, mode.python)
     if isinstance(type_, Enum):
         return enum_check(type_)
     if isinstance(type_, List):
-        return _list(type_, python)
+        return _list(type_, mode)
     if isinstance(type_, Map):
-        return _map(type_, python)
+        return _map(type_, mode)
     if isinstance(type_, Tuple):
-        return _tuple(type_, python)
+        return _tuple(type_, mode)
     if isinstance(type_, Record):
-        return _record(type_, python)
+        return _record(type_, mode)
     if isinstance(type_, Union):
-        return _union(type_, python)
+        return _union(type_, mode)
     if isinstance(type_, Named):
-        return _array(type_, python) if is_array(type_) else _named(type_, python)
+        return _array(type_, mode) if is_array(type_) else _named(type_, mode)
     return _any
 
 
@@ -168,12 +175,19 @@ def _sequence(expected: Type, value: Any) -> Any:
     raise ValueMismatch(expected, value)
 
 
-def _list(type_: List, python: bool) -> Convert:
-    item = _compile(type_.item, python)
+def _list(type_: List, mode: _Mode) -> Convert:
+    item = _compile(type_.item, mode)
     name = type_.item.name if isinstance(type_.item, Atom) else ""
     numeric = name in INTEGER_RANGES or name in LARGEST_FLOATS
+    # A list of UInt64 may hold numbers that no packed list can.
+    is_packed = mode.packed and numeric and name != "UInt64"
 
     def convert(value: Any) -> Any:
+        if type(value) is not list and is_ndarray(value):
+            if value.ndim > 1:
+                value = list(value)
+            elif is_packed and (packed := pack_ndarray(name, value, is_list=True)) is not None:
+                return packed
         value = _sequence(type_, value)
         if numeric and len(value) > 8 and (numbers := all_numbers(name, value)) is not None:
             return numbers
@@ -182,26 +196,33 @@ def _list(type_: List, python: bool) -> Convert:
     return convert
 
 
-def _array(type_: Named, python: bool) -> Convert:
-    row = _compile(structure_of(type_), python)
+def _array(type_: Named, mode: _Mode) -> Convert:
+    item = str(type_.parts[0])
+    is_packed = mode.packed and item in CODES
+    row = _compile(structure_of(type_), mode._replace(packed=False))
 
     def level(value: Any, depth: int) -> tuple[list[Any], tuple[int, ...]]:
         """The checked lists, and their shape."""
         value = _sequence(type_, value)
         if not value or type(native(value[0])) not in (list, tuple):
             return row(value), (len(value),)
-        if depth >= _MOST_DIMENSIONS:
-            raise ValueMismatch(type_, value, f"it has more than {_MOST_DIMENSIONS} dimensions")
+        if depth >= MOST_DIMENSIONS:
+            raise ValueMismatch(type_, value, f"it has more than {MOST_DIMENSIONS} dimensions")
         rows, shapes = zip(*convert_items(repeat(lambda item: level(item, depth + 1)), value))
         if len(set(shapes)) > 1:
             raise ValueMismatch(type_, value, "its rows differ in length")
         return list(rows), (len(value), *shapes[0])
 
-    return lambda value: level(value, 1)[0]
+    def pack(value: Any) -> Any:
+        if is_ndarray(value) and (packed := pack_ndarray(item, value)) is not None:
+            return packed
+        return pack_lists(item, *level(value, 1))
+
+    return pack if is_packed else lambda value: level(value, 1)[0]
 
 
-def _map(type_: Map, python: bool) -> Convert:
-    item = _compile(type_.item, python)
+def _map(type_: Map, mode: _Mode) -> Convert:
+    item = _compile(type_.item, mode)
 
     def convert(value: Any) -> Any:
         value = _plain_keys(exactly(dict, type_, value))
@@ -210,8 +231,8 @@ def _map(type_: Map, python: bool) -> Convert:
     return convert
 
 
-def _tuple(type_: Tuple, python: bool) -> Convert:
-    items = [_compile(item, python) for item in type_.items]
+def _tuple(type_: Tuple, mode: _Mode) -> Convert:
+    items = [_compile(item, mode) for item in type_.items]
 
     def convert(value: Any) -> Any:
         value = _sequence(type_, value)
@@ -222,8 +243,8 @@ def _tuple(type_: Tuple, python: bool) -> Convert:
     return convert
 
 
-def _record(type_: Record, python: bool) -> Convert:
-    fields = {name: _compile(part, python) for name, part in type_.fields}
+def _record(type_: Record, mode: _Mode) -> Convert:
+    fields = {name: _compile(part, mode) for name, part in type_.fields}
     required = type_.required
 
     def convert(value: Any) -> Any:
@@ -231,7 +252,7 @@ def _record(type_: Record, python: bool) -> Convert:
         if value.keys() != fields.keys() and not required <= value.keys() <= fields.keys():
             raise wrong_fields(type_, value)
         done = convert_fields(fields, value)
-        return done if not python or set(map(type, done)) <= {str} else _plain_keys(done)
+        return done if not mode.python or set(map(type, done)) <= {str} else _plain_keys(done)
 
     return convert
 
@@ -240,10 +261,10 @@ def _plain_keys(value: dict[Any, Any]) -> dict[str, Any]:
     return {_KEY(name): item for name, item in value.items()}
 
 
-def _union(type_: Union, python: bool) -> Convert:
+def _union(type_: Union, mode: _Mode) -> Convert:
     # Integer types go first, or Double would take every whole number and turn it into a float.
     ordered = sorted(type_.members, key=lambda m: str(m).replace("Double", "~").replace("Float", "~"))
-    members = [_compile(member, python) for member in ordered]
+    members = [_compile(member, mode) for member in ordered]
 
     def convert(value: Any) -> Any:
         accepted, deepest = [], ValueMismatch(type_, value)
@@ -262,11 +283,11 @@ def _union(type_: Union, python: bool) -> Convert:
     return convert
 
 
-def _named(type_: Named, python: bool) -> Convert:
-    structure = _compile(structure_of(type_), python)
+def _named(type_: Named, mode: _Mode) -> Convert:
+    structure = _compile(structure_of(type_), mode)
 
     def image(value: Any) -> Any:
-        data = read_bytes(type_, value, python)
+        data = read_bytes(type_, value, mode.python)
         if image_media_type(data) is None:
             raise ValueMismatch(type_, data, "not an encoded picture such as PNG or JPEG")
         return data
@@ -275,7 +296,7 @@ def _named(type_: Named, python: bool) -> Convert:
         if hasattr(value, "shape") and hasattr(value, "reshape"):
             value = {"shape": list(value.shape), "data": value.reshape(-1)}
         value = structure(value)
-        if len(value["shape"]) > _MOST_DIMENSIONS or math.prod(value["shape"]) != len(value["data"]):
+        if len(value["shape"]) > MOST_DIMENSIONS or math.prod(value["shape"]) != len(value["data"]):
             raise ValueMismatch(type_, value, f"its shape does not describe {len(value['data'])} numbers")
         return value
 

@@ -43,9 +43,10 @@ _CONFIG_VARIABLE = "PPL_WORKER_CONFIG"
 
 def _inherit_config() -> None:
     from ppl.worker.codec import decode
+    from ppl.worker.ndarrays import as_argument
 
     with open(os.environ[_CONFIG_VARIABLE], "rb") as file:
-        vars(config).update(decode(file.read()))
+        vars(config).update(decode(file.read(), as_argument))
 
 
 if os.path.exists(os.environ.get(_CONFIG_VARIABLE, "")):

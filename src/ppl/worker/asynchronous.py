@@ -12,7 +12,7 @@ from ppl.worker import event_loop
 from ppl.worker.channel import Channel
 from ppl.worker.codec import Buffer
 from ppl.worker.faults import Misuse
-from ppl.worker.frames import CALL, CREDIT, END, ERROR, ITEM, MORE, RESULT
+from ppl.worker.frames import CALL, CREDIT, END, ERROR, ITEM, MORE, RESULT, Frame
 from ppl.worker.function import Function
 
 
@@ -31,7 +31,7 @@ class _Calls:
     def __init__(self, function: Function, channel: Channel) -> None:
         self._function = function
         self._channel = channel
-        self._running: dict[int, tuple[asyncio.Task[list[bytes]], asyncio.Semaphore]] = {}
+        self._running: dict[int, tuple[asyncio.Task[Any], asyncio.Semaphore]] = {}
 
     def receive(self) -> None:
         while self._channel.has_news():
@@ -39,7 +39,10 @@ class _Calls:
             if kind == CALL:
                 credit = asyncio.Semaphore(CREDIT - 1)
                 task = asyncio.create_task(self._run(call, parts, credit))
-                task.add_done_callback(partial(self._finish, call))
+                if self._function.takes_batches:
+                    task.add_done_callback(partial(self._finish_batch, self._function.numbers(call, parts)))
+                else:
+                    task.add_done_callback(partial(self._finish, call))
                 self._running[call] = task, credit
             elif call in self._running:
                 task, credit = self._running[call]
@@ -48,11 +51,13 @@ class _Calls:
                 else:
                     task.cancel()
 
-    async def _run(self, call: int, parts: Sequence[Buffer], credit: asyncio.Semaphore) -> list[bytes]:
+    async def _run(self, call: int, parts: Sequence[Buffer], credit: asyncio.Semaphore) -> Any:
         function = self._function
         returned = function.call(parts)
         if inspect.isawaitable(returned):
             returned = await returned
+        if function.takes_batches:
+            return function.batch_answers(function.numbers(call, parts), returned)
         if not function.streaming:
             return function.results(returned)
         values = function.values(returned)
@@ -73,3 +78,11 @@ class _Calls:
             self._channel.send(ERROR, call, self._function.report(error))
         else:
             self._channel.send(END if self._function.streaming else RESULT, call, parts)
+
+    def _finish_batch(self, numbers: range, task: asyncio.Task[list[Frame]]) -> None:
+        del self._running[numbers[0]]
+        try:
+            answers = task.result()
+        except BaseException as error:
+            answers = self._function.batch_failures(numbers, error)
+        self._channel.send_together(answers)

@@ -9,7 +9,7 @@ from typing import NoReturn, Optional
 
 from ppl.worker.channel import Channel
 from ppl.worker.codec import Buffer
-from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, ITEM, MORE, RESULT
+from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, ITEM, MORE, RESULT, Frame
 from ppl.worker.function import Function
 
 # Gives the kind of the next frame about the running call. If told not to wait, it may give None.
@@ -67,6 +67,9 @@ def _serve_on_threads(function: Function, channel: Channel) -> NoReturn:
 
 
 def _answer(function: Function, channel: Channel, call: int, parts: Sequence[Buffer], listen: Listen) -> None:
+    if function.takes_batches:
+        channel.send_together(_batch_answers(function, function.numbers(call, parts), parts))
+        return
     try:
         if function.streaming:
             _stream(function, channel, call, parts, listen)
@@ -77,6 +80,15 @@ def _answer(function: Function, channel: Channel, call: int, parts: Sequence[Buf
         raise
     except BaseException as error:
         channel.send(ERROR, call, function.report(error))
+
+
+def _batch_answers(function: Function, numbers: range, parts: Sequence[Buffer]) -> list[Frame]:
+    try:
+        return function.batch_answers(numbers, function.call(parts))
+    except SystemExit:
+        raise
+    except BaseException as error:
+        return function.batch_failures(numbers, error)
 
 
 def _stream(function: Function, channel: Channel, call: int, parts: Sequence[Buffer], listen: Listen) -> None:

@@ -10,19 +10,21 @@ from types import ModuleType
 from typing import Any
 
 import ppl.worker
+from ppl.typelang.values import unchanged
 from ppl.worker import blocking, event_loop
 from ppl.worker.channel import Channel, Closed
 from ppl.worker.codec import decode, encode
 from ppl.worker.faults import Misuse, report
 from ppl.worker.frames import ERROR, READY, VERSION
 from ppl.worker.function import Function
+from ppl.worker.ndarrays import as_argument
 
 
 def main() -> None:
     channel = Channel(memory=int(sys.argv[1]), descriptor=int(sys.argv[2]))
     # The supervisor's part holds what only the node knows: where the source and the bound files lie.
     _, _, (from_gateway, from_node) = channel.receive()
-    setup, place = decode(from_gateway), decode(from_node)
+    setup, place = decode(from_gateway, unchanged), decode(from_node)
     source = setup["source"] = place["source"]
     _set_config({**setup["config"], **place["files"]})
     serving = False
@@ -65,11 +67,12 @@ def main() -> None:
 
 def _set_config(values: dict[str, Any]) -> None:
     """Spawned processes get it too, from a file that stays in memory because it may hold secrets."""
-    vars(ppl.worker.config).update(values)
+    encoded = encode(values)
+    vars(ppl.worker.config).update(decode(encoded, as_argument))
     if values and hasattr(os, "memfd_create"):
         descriptor = os.memfd_create("ppl-config")
         with open(descriptor, "wb", closefd=False) as file:
-            file.write(encode(values))
+            file.write(encoded)
         os.environ[ppl.worker._CONFIG_VARIABLE] = f"/proc/{os.readlink('/proc/self')}/fd/{descriptor}"
 
 

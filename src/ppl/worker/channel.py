@@ -31,11 +31,16 @@ class Channel:
     def send(self, kind: int, call: int, parts: Sequence[Buffer] = ()) -> None:
         with self._sending:
             for piece in frames.pieces(kind, call, parts, self._slot):
-                try:
-                    while (written := os.write(self.descriptor, piece)) < len(piece):
-                        piece = memoryview(piece)[written:]
-                except ConnectionError:
-                    raise Closed from None
+                self._write(piece)
+
+    def send_together(self, answers: Sequence[frames.Frame]) -> None:
+        """In one write, so that the other side wakes once. Large frames go singly, which spares a copy."""
+        if any(len(part) >= frames.LARGE for _, _, parts in answers for part in parts):
+            for frame in answers:
+                self.send(*frame)
+            return
+        with self._sending:
+            self._write(b"".join(piece for frame in answers for piece in frames.pieces(*frame)))
 
     def receive(self) -> frames.Frame:
         try:
@@ -47,6 +52,13 @@ class Channel:
 
     def has_news(self) -> bool:
         return bool(self._received or self._poll.poll(0))
+
+    def _write(self, piece: Buffer) -> None:
+        try:
+            while (written := os.write(self.descriptor, piece)) < len(piece):
+                piece = memoryview(piece)[written:]
+        except ConnectionError:
+            raise Closed from None
 
     def _read_into(self, buffer: memoryview) -> int:
         return os.readv(self.descriptor, [buffer])

@@ -5,18 +5,28 @@ JSON would not do, since it cannot tell bytes from text or a tuple from a list, 
 
 from __future__ import annotations
 
+import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from operator import mul
 from typing import Any, Union
 
+from ppl.typelang.arrays import CODES, MOST_DIMENSIONS, Packed
+
 Buffer = Union[bytes, bytearray, memoryview]
+# What a reader makes of each array. By default, nested lists.
+ArrayForm = Callable[[Packed], Any]
 
 _COUNT, _INTEGER, _REAL = struct.Struct("<Q"), struct.Struct("<q"), struct.Struct("<d")
 _CONSTANTS = {None: b"N", True: b"T", False: b"F"}
 _CONSTANT_OF = {tag[0]: value for value, tag in _CONSTANTS.items()}
 _COLLECTIONS: dict[type, bytes] = {list: b"l", tuple: b"t", set: b"e"}
 _COLLECTION_OF = {tag[0]: kind for kind, tag in _COLLECTIONS.items()}
-_TEXT, _BYTES, _INT, _BIG_INT, _FLOAT, _DICT, _INTS, _FLOATS = b"sbiIdmqD"
+_TEXT, _BYTES, _INT, _BIG_INT, _FLOAT, _DICT, _INTS, _FLOATS, ARRAY = b"sbiIdmqDa"
+# An array's tag and size are followed by its code and its count of dimensions, and then by its shape. The
+# gap makes the header a multiple of 8 bytes, so that NumPy can use the items where they lie.
+_ARRAY_KIND = struct.Struct("<cB5x")
 _SMALLEST, _LARGEST = -(2**63), 2**63 - 1
 _MAX_DEPTH = 256
 # Below this size, copying a slice is quicker than making a view of it.
@@ -32,22 +42,22 @@ class Unencodable(TypeError):
 
 
 def encode(value: Any) -> bytes:
-    pieces: list[bytes] = []
+    pieces: list[Buffer] = []
     _write(value, pieces, 0)
     return b"".join(pieces)
 
 
-def decode(data: Buffer) -> Any:
-    value, end = read_next(data if len(data) < _WORTH_A_VIEW else memoryview(data), 0)
+def decode(data: Buffer, arrays: ArrayForm = Packed.tolist) -> Any:
+    value, end = read_next(data if len(data) < _WORTH_A_VIEW else memoryview(data), 0, arrays)
     if end != len(data):
         raise Malformed("the value does not fill its bytes exactly")
     return value
 
 
-def read_next(data: Buffer, at: int) -> tuple[Any, int]:
+def read_next(data: Buffer, at: int, arrays: ArrayForm = Packed.tolist) -> tuple[Any, int]:
     """The value that starts at `at`, and the offset after it."""
     try:
-        return _read(data, at, 0)
+        return _read(data, at, 0, arrays)
     except (IndexError, TypeError, OverflowError, UnicodeDecodeError, struct.error) as error:
         raise Malformed(str(error)) from None
 
@@ -67,7 +77,7 @@ def encoded_list(count: int, items: Buffer) -> bytes:
     return b"l" + _COUNT.pack(count) + items
 
 
-def _write(value: Any, pieces: list[bytes], depth: int) -> None:
+def _write(value: Any, pieces: list[Buffer], depth: int) -> None:
     kind = type(value)
     if kind is str:
         content = value.encode("utf-8", "surrogatepass")
@@ -87,12 +97,14 @@ def _write(value: Any, pieces: list[bytes], depth: int) -> None:
         for key, item in value.items():
             _write(key, pieces, depth + 1)
             _write(item, pieces, depth + 1)
-    elif kind is list and len(value) > 8 and (numbers := _packed(value)):
+    elif kind is list and len(value) > 8 and (numbers := _numbers(value)):
         pieces.append(numbers)
     elif kind in _COLLECTIONS:
         pieces.append(_COLLECTIONS[kind] + _COUNT.pack(len(value)))
         for item in value:
             _write(item, pieces, depth + 1)
+    elif kind is Packed:
+        pieces += _array_pieces(value)
     elif kind is int:
         content = value.to_bytes(value.bit_length() // 8 + 1, "little", signed=True)
         pieces += (b"I" + _COUNT.pack(len(content)), content)
@@ -102,7 +114,7 @@ def _write(value: Any, pieces: list[bytes], depth: int) -> None:
         raise Unencodable(f"a value of type {kind.__name__}")
 
 
-def _packed(items: list[Any]) -> bytes | None:
+def _numbers(items: list[Any]) -> bytes | None:
     """A list of numbers of one kind, written with no Python-level loop."""
     kinds = set(map(type, items))
     if kinds == {float}:
@@ -112,7 +124,36 @@ def _packed(items: list[Any]) -> bytes | None:
     return None
 
 
-def _read(data: Buffer, at: int, depth: int) -> tuple[Any, int]:
+def _array_pieces(array: Packed) -> list[Buffer]:
+    if array.is_list:
+        return [(b"D" if array.code == "d" else b"q") + _COUNT.pack(len(array)), array.data]
+    shape = array.shape
+    header = _ARRAY_KIND.pack(array.code.encode(), len(shape)) + struct.pack(f"<{len(shape)}Q", *shape)
+    room = _room(shape, len(array.data))
+    return [b"a" + _COUNT.pack(len(header) + room) + header, array.data, bytes(room - len(array.data))]
+
+
+def _room(shape: Sequence[int], size: int) -> int:
+    """The bytes that follow an array's header: its items, and zeros up to two bytes for each nested list.
+
+    Without the zeros, a few bytes with the shape (1000000000, 0) would fill their reader's memory.
+    """
+    return max(size, 2 * sum(accumulate(shape[:-1], mul)))
+
+
+def _read_array(data: memoryview) -> Packed:
+    letter, dimensions = _ARRAY_KIND.unpack_from(data)
+    code = letter.decode()
+    if code not in CODES.values() or not 0 < dimensions <= MOST_DIMENSIONS:
+        raise Malformed("an array of an unknown kind")
+    shape = struct.unpack_from(f"<{dimensions}Q", data, _ARRAY_KIND.size)
+    start, size = _ARRAY_KIND.size + 8 * dimensions, math.prod(shape) * struct.calcsize(f"<{code}")
+    if len(data) - start != _room(shape, size):
+        raise Malformed("an array's shape does not match its bytes")
+    return Packed(code, shape, data[start : start + size])
+
+
+def _read(data: Buffer, at: int, depth: int, arrays: ArrayForm) -> tuple[Any, int]:
     tag = data[at]
     if tag == _INT:
         return _INTEGER.unpack_from(data, at + 1)[0], at + 9
@@ -131,17 +172,19 @@ def _read(data: Buffer, at: int, depth: int) -> tuple[Any, int]:
     if tag == _DICT:
         fields = {}
         for _ in range(count):
-            key, at = _read(data, at, depth + 1)
-            fields[key], at = _read(data, at, depth + 1)
+            key, at = _read(data, at, depth + 1, arrays)
+            fields[key], at = _read(data, at, depth + 1, arrays)
         return fields, at
     if tag in _COLLECTION_OF:
         items = []
         for _ in range(count):
-            item, at = _read(data, at, depth + 1)
+            item, at = _read(data, at, depth + 1, arrays)
             items.append(item)
         return _COLLECTION_OF[tag](items), at
     if tag in (_INTS, _FLOATS):
         return list(struct.unpack_from(f"<{count}{'q' if tag == _INTS else 'd'}", data, at)), at + 8 * count
+    if tag == ARRAY:
+        return arrays(_read_array(memoryview(data)[at : at + count])), at + count
     if tag == _BIG_INT:
         return int.from_bytes(data[at : at + count], "little", signed=True), at + count
     raise Malformed(f"unknown tag {tag}")

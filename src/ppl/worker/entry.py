@@ -9,10 +9,11 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from typing import Any
 
-from ppl.typelang.scalars import place_of
+from ppl.typelang.scalars import native, place_of
 from ppl.typelang.types import Var
 from ppl.typelang.values import to_json
 from ppl.worker import Invalid, config, event_loop, project
+from ppl.worker.batches import converted, results_of
 from ppl.worker.hints.forms import Refusal
 from ppl.worker.hints.leaves import UPLOADS
 from ppl.worker.hints.settings import load_settings
@@ -27,7 +28,7 @@ def start(setup: dict[str, Any]) -> tuple[Callable[[Any], Any], list[Any]]:
             os.environ[name] = _variable_text(value)
     project.enter(setup["source"])
     target = project.load(setup["source"], setup["entry"])
-    signature = Signature(target)
+    signature = Signature(target, setup["takes_batches"])
     if isinstance(target, type):
         positional, named = spread(signature.settings, load_settings(signature.settings, vars(config)))
         target = event_loop.set_up(partial(target, *positional, **named))
@@ -35,13 +36,15 @@ def start(setup: dict[str, Any]) -> tuple[Callable[[Any], Any], list[Any]]:
     variables = [value for scope in scopes for value in scope.values()]
     adapter = _Adapter(target, signature, setup["sources"][0])
     streaming = setup["streaming"]
+    if setup["takes_batches"]:
+        return adapter.answer_batch_async if signature.is_async else adapter.answer_batch, variables
     if signature.is_async:
         return adapter.stream_async if streaming else adapter.answer_async, variables
     return adapter.stream if streaming else adapter.answer, variables
 
 
 def _variable_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(to_json(Var("t"))(value))
+    return value if isinstance(value, str) else json.dumps(to_json(Var("t"))(value), default=native)
 
 
 class _Adapter:
@@ -50,7 +53,7 @@ class _Adapter:
         owner, _, key = port.partition(".")
         self._place = (key,) if owner == "input" and key else ()
         self._subject = "The body" if owner == "input" else f"The value that {owner} made from the body"
-        self._function, self._bind, self._dump = function, signature.bind, signature.result.convert
+        self._function, self._signature, self._dump = function, signature, signature.result.convert
 
     def answer(self, body: Any) -> Any:
         with _Uploads():
@@ -59,6 +62,16 @@ class _Adapter:
     async def answer_async(self, body: Any) -> Any:
         with _Uploads():
             return self._dump(await self._call(body))
+
+    def answer_batch(self, bodies: list[Any]) -> list[Any]:
+        with _Uploads():
+            taken, outcomes = self._load_batch(bodies)
+            return self._dump_batch(self._call_batch(taken) if taken else [], len(taken), outcomes)
+
+    async def answer_batch_async(self, bodies: list[Any]) -> list[Any]:
+        with _Uploads():
+            taken, outcomes = self._load_batch(bodies)
+            return self._dump_batch(await self._call_batch(taken) if taken else [], len(taken), outcomes)
 
     def stream(self, body: Any) -> Iterator[Any]:
         with _Uploads():
@@ -87,15 +100,33 @@ class _Adapter:
             if hasattr(values, "close"):
                 values.close()
 
+    def _load_batch(self, bodies: list[Any]) -> tuple[list[dict[str, Any]], list[Any]]:
+        """The calls that the function gets, and all of them, with an exception for each that is refused."""
+        outcomes = converted(self._load, bodies)
+        return [each for each in outcomes if not isinstance(each, Exception)], outcomes
+
+    def _call_batch(self, calls: list[dict[str, Any]]) -> Any:
+        return self._call_with({name: [call[name] for call in calls] for name in calls[0]})
+
+    def _dump_batch(self, returned: Any, count: int, outcomes: list[Any]) -> list[Any]:
+        results = iter(converted(self._dump, results_of(returned, count)))
+        return [each if isinstance(each, Exception) else next(results) for each in outcomes]
+
     def _call(self, body: Any) -> Any:
+        return self._call_with(self._load(body))
+
+    def _call_with(self, values: dict[str, Any]) -> Any:
+        positional, named = spread(self._signature.arguments, values)
+        return self._function(*positional, **named)
+
+    def _load(self, body: Any) -> dict[str, Any]:
         try:
-            positional, named = self._bind(body)
+            return self._signature.load(body)
         except Refusal as refused:
             fields: dict[str, str] = {}
             for path, problem in refused.faults:
                 fields.setdefault(place_of(self._place + path), problem)
             raise Invalid(f"{self._subject} is not valid.", fields) from None
-        return self._function(*positional, **named)
 
 
 class _Uploads:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from ppl.worker.codec import Buffer, Malformed
 from ppl.worker.slots import NO_SLOT, Slot
 
-VERSION = 2
+VERSION = 3
 
 # To the worker.
 SETUP, CALL, MORE, CANCEL = 1, 2, 3, 4
@@ -19,6 +19,9 @@ READY, RESULT, ITEM, END, ERROR = 5, 6, 7, 8, 9
 CREDIT = 8
 # How far a frame may pass the limit on values, to make room for tags and lengths.
 OVERHEAD = 2**17
+MOST_PARTS = 2**16 - 1
+# One read takes this much. A body of this size is not copied to join it to its header.
+LARGE = 2**16
 
 # The kind, the number of the call, and the parts, each of which is one encoded value.
 Frame = tuple[int, int, Sequence[Buffer]]
@@ -27,24 +30,23 @@ _HEADER = struct.Struct("<BQHQ")
 _LENGTH = struct.Struct("<Q")
 # Most frames hold one small value, and are written and read in one step.
 _WITH_ONE_PART = struct.Struct("<BQHQQ")
-_CHUNK = 2**16
 # Added to the kind when the body lies in the slot, and only the header is sent.
 IN_SLOT = 128
 
 
 def pieces(kind: int, call: int, parts: Sequence[Buffer], slot: Slot = NO_SLOT) -> list[Buffer]:
     """What to send for a frame. A large body goes into `slot` if it can, and otherwise is not copied."""
-    if len(parts) == 1 and (size := len(parts[0])) < _CHUNK:
+    if len(parts) == 1 and (size := len(parts[0])) < LARGE:
         return [_WITH_ONE_PART.pack(kind, call, 1, size + 8, size) + parts[0]]
     body: list[Buffer] = [b""]
     size = 0
     for part in parts:
         body += (_LENGTH.pack(len(part)), part)
         size += 8 + len(part)
-    if size >= _CHUNK and slot.put(body, size):
+    if size >= LARGE and slot.put(body, size):
         return [_HEADER.pack(kind + IN_SLOT, call, len(parts), size)]
     body[0] = _HEADER.pack(kind, call, len(parts), size)
-    return [b"".join(body)] if size < _CHUNK else [b"".join(body[:2]), *body[2:]]
+    return [b"".join(body)] if size < LARGE else [b"".join(body[:2]), *body[2:]]
 
 
 class FrameReader:
@@ -62,7 +64,7 @@ class FrameReader:
     def read(self, receive: Callable[[int], bytes], receive_into: Callable[[memoryview], int]) -> list[Frame]:
         """Receive once, and give the frames that this completes. Raises EOFError at the end of the stream."""
         if self._body is None:
-            if not (data := receive(_CHUNK)):
+            if not (data := receive(LARGE)):
                 raise EOFError
             if not self._unread and len(data) > _WITH_ONE_PART.size:
                 kind, call, count, size, length = _WITH_ONE_PART.unpack_from(data)

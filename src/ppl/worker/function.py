@@ -8,8 +8,11 @@ from typing import Any
 
 from ppl.typelang.shapes import from_shape
 from ppl.typelang.values import ValueMismatch, from_python
+from ppl.worker.batches import converted, results_of, shared_failure
 from ppl.worker.codec import Buffer, Unencodable, decode, encode
 from ppl.worker.faults import Misuse, report
+from ppl.worker.frames import ERROR, RESULT, Frame
+from ppl.worker.ndarrays import as_argument
 
 # Not counted, so that a body at the limit can be passed on.
 _TAG = len(encode(b""))
@@ -23,9 +26,13 @@ class Function:
         self._process = process
         self._source: str = setup["source"]
         self._limit: int = setup["limit"]
-        self._checks = [from_python(from_shape(shape)) for shape in setup["outputs"]]
+        self._checks = [from_python(from_shape(shape), packed=True) for shape in setup["outputs"]]
         self.streaming: bool = setup["streaming"]
         self.is_stateful = bool(initial)
+        self.takes_batches: bool = setup["takes_batches"]
+        if self.takes_batches and initial:
+            raise Misuse("keeps state, so it cannot take batches", "Remove worker.batch, or the state.")
+        self._inputs = len(setup["sources"])
         self.concurrency: int = 1 if initial else setup["concurrency"]
         # Kept encoded, so a call that changes the state and then fails leaves no trace in it.
         self._state = (setup["state"] or self._encoded_state(initial[0])) if initial else b""
@@ -35,10 +42,12 @@ class Function:
         self.is_async = is_async_generator or any(map(inspect.iscoroutinefunction, bodies))
         if not self.streaming and (is_async_generator or inspect.isgeneratorfunction(process)):
             raise Misuse("is a generator", "Set worker.streaming: true in component.yml.")
-        self._state_by_name = self._check_signature(len(setup["sources"]))
+        self._state_by_name = self._check_signature(self._inputs)
 
     def call(self, parts: Sequence[Buffer]) -> Any:
-        arguments = map(decode, parts)
+        arguments = [decode(part, as_argument) for part in parts]
+        if self.takes_batches:
+            return self._process(*(arguments[port :: self._inputs] for port in range(self._inputs)))
         if not self.is_stateful:
             return self._process(*arguments)
         if self._state_by_name:
@@ -54,6 +63,21 @@ class Function:
         parts = self._bounded([*self._outputs(value["output"]), self._encoded_state(value["state"])])
         self._state = parts[-1]
         return parts
+
+    def numbers(self, first: int, parts: Sequence[Buffer]) -> range:
+        """The numbers of the calls in a batch's frame, which holds their inputs one call after another."""
+        return range(first, first + len(parts) // self._inputs)
+
+    def batch_answers(self, numbers: range, returned: Any) -> list[Frame]:
+        outcomes = converted(self.results, results_of(returned, len(numbers)))
+        return [
+            (ERROR, call, self.report(each)) if isinstance(each, BaseException) else (RESULT, call, each)
+            for call, each in zip(numbers, outcomes)
+        ]
+
+    def batch_failures(self, numbers: range, error: BaseException) -> list[Frame]:
+        parts = self.report(shared_failure(error))
+        return [(ERROR, call, parts) for call in numbers]
 
     def values(self, returned: Any) -> Any:
         """The generator that a streaming function returned."""

@@ -35,11 +35,11 @@ class Slot:
         self._state[0] = True
         return True
 
-    def take(self, size: int) -> bytes:
-        """A copy, since the other side can still write to the slot."""
+    def take(self, size: int) -> bytearray:
+        """A copy, since the other side can still write to the slot. An array can go on living in it."""
         if not 0 < size <= len(self._room):
             raise Malformed("a frame does not fit its shared memory")
-        body = bytes(self._room[:size])
+        body = bytearray(self._room[:size])
         self._state[0] = False
         return body
 

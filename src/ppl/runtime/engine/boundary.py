@@ -50,7 +50,8 @@ class Boundary:
         self.takes_nothing = self._input_keys == []
         self.takes_raw = is_binary(self.input_type)
         self.gives_raw = is_binary(self.output_type)
-        self._from_json, self._from_raw = from_json(self.input_type), from_python(self.input_type)
+        self._from_json = from_json(self.input_type, packed=True)
+        self._from_raw = from_python(self.input_type)
         self._check, self._to_json = from_python(self.output_type), to_json(self.output_type)
         self._write_json = json_writer(self.output_type)
         self._takes_many = _holds_many(self.input_type)

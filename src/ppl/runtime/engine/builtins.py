@@ -3,12 +3,15 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator
+from itertools import repeat
 from typing import Any
 
 from ppl.errors import PplError
 from ppl.runtime.engine.masking import Masker
 from ppl.runtime.engine.stage import Job, Outcome, Row, Stage, is_laborious, read_value
 from ppl.runtime.plan import VertexPlan
+from ppl.typelang.arrays import Packed
+from ppl.typelang.values import unchanged
 from ppl.worker.codec import encode
 
 
@@ -19,6 +22,8 @@ class Evaluated(Stage):
         super().__init__(plan)
         self._evaluate = evaluate
         self._mask = mask
+        # Only convert looks inside an array. The others pass its bytes on.
+        self._arrays = Packed.tolist if plan.builtin == "convert" else unchanged
 
     def submit(self, job: Job) -> None:
         started = time.perf_counter()
@@ -35,7 +40,8 @@ class Evaluated(Stage):
 
     def _outcome(self, inputs: Row) -> Outcome:
         try:
-            return [encode(self._evaluate(*map(read_value, inputs, self.sources)))]
+            values = map(read_value, inputs, self.sources, repeat(self._arrays))
+            return [encode(self._evaluate(*values))]
         # Any error, since a worker may have sent a value that is not of the type it promised.
         except Exception as error:
             detail = self._mask.shortened(str(error))
@@ -46,7 +52,7 @@ class Flatten(Stage):
     yields = True
 
     def rows(self, inputs: Row) -> Iterator[Row]:
-        items = read_value(inputs[0], self.sources[0])
+        items = read_value(inputs[0], self.sources[0], unchanged)
         if not isinstance(items, list):
             raise PplError("component_error", f"{self.sources[0]} gave vertex {self.name} no list.")
         return ([encode(item)] for item in items)

@@ -169,7 +169,7 @@ class Deployment:
         config = dict(vertex.config)
         for key in config.keys() & vertex.config_types.keys():
             try:
-                config[key] = from_json(self._types[vertex.config_types[key]])(config[key])
+                config[key] = from_json(self._types[vertex.config_types[key]], packed=True)(config[key])
             except ValueMismatch as mismatch:
                 message = f"Vertex {vertex.name} cannot take the value of its parameter {key}."
                 raise PplError("deploy_failed", message, detail=self.mask.shortened(str(mismatch))) from None

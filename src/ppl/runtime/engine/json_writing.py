@@ -4,13 +4,16 @@ Decoded whole, a list of small records takes over twenty times the memory of its
 """
 
 from collections.abc import Callable
+from itertools import accumulate
+from operator import mul
 
 import msgspec
 
 from ppl.runtime.engine.stage import LARGE
-from ppl.typelang.catalogue import is_maybe, structure_of
+from ppl.typelang.arrays import Packed
+from ppl.typelang.catalogue import is_array, is_maybe, structure_of
 from ppl.typelang.types import STRING, List, Map, Named, Record, Tuple, Type
-from ppl.typelang.values import from_python, to_json
+from ppl.typelang.values import from_python, to_json, unchanged
 from ppl.worker.codec import Malformed, read_count, read_next
 
 # Appends the JSON of the value that starts at an offset, and gives the offset after it. It raises ValueError
@@ -19,6 +22,8 @@ Write = Callable[[memoryview, int, bytearray], int]
 
 # The items of a shorter list are written one by one, since each may be large itself.
 _MANY = 64
+# How many of an array's numbers are converted at a time.
+_NUMBERS = 2**13
 _encode = msgspec.json.encode
 
 
@@ -33,9 +38,15 @@ def json_writer(type_: Type) -> Write:
     if isinstance(type_, Named) and is_maybe(type_):
         present = json_writer(structure_of(type_))
         return lambda data, at, out: (whole if data[at] == ord("N") else present)(data, at, out)
+
+    def list_json(items: list[object]) -> bytes:
+        return _encode(convert(check(items)))
+
     match type_:
+        case Named() if is_array(type_):
+            tag, in_pieces = "a", _array_writer(list_json)
         case List():
-            tag, in_pieces = "l", _list_writer(type_, lambda items: _encode(convert(check(items))))
+            tag, in_pieces = "l", _list_writer(type_, list_json)
         case Tuple():
             tag, in_pieces = "t", _tuple_writer(type_)
         case Map():
@@ -66,6 +77,28 @@ def _list_writer(type_: List, list_json: Callable[[list[object]], bytes]) -> Wri
                 out += list_json(batch)[1:-1]
             out += b"," if left else b""
         out += b"]"
+        return at
+
+    return write
+
+
+def _array_writer(list_json: Callable[[list[object]], bytes]) -> Write:
+    def write_rows(array: Packed, out: bytearray) -> None:
+        # The numbers and lists in one row.
+        weight = 1 + sum(accumulate(array.shape[1:], mul))
+        step = _NUMBERS // weight
+        out += b"["
+        for start in range(0, len(array), step or 1):
+            out += b"," if start else b""
+            if step:
+                out += list_json(array.rows(start, start + step).tolist())[1:-1]
+            else:
+                write_rows(array.row(start), out)
+        out += b"]"
+
+    def write(data: memoryview, at: int, out: bytearray) -> int:
+        array, at = read_next(data, at, unchanged)
+        write_rows(array, out)
         return at
 
     return write

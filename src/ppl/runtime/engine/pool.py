@@ -1,5 +1,6 @@
 """A component's vertex: it hands the jobs in its queue to whichever replica has room."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,7 @@ from ppl.runtime.engine.stage import Job, Stage
 from ppl.runtime.plan import VertexPlan
 from ppl.runtime.reports import VertexHealth
 from ppl.worker.codec import encode
-from ppl.worker.frames import VERSION
+from ppl.worker.frames import MOST_PARTS, VERSION
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,15 @@ class Pool(Stage):
             "outputs": outputs,
             "streaming": self.plan.streaming,
             "concurrency": self.plan.concurrency,
+            "takes_batches": bool(self.plan.batch),
             "limit": limits.CALL_BODY.value,
         }
         self._queue = JobQueue(self.plan.queue)
+        # How many jobs go to a worker together, and how long the first of them waits for the rest.
+        batch = self.plan.batch
+        self._batch_size = min(batch.size, MOST_PARTS // len(vertex.sources)) if batch else 1
+        self._batch_wait = batch.wait if batch else 0
+        self._next_dispatch: asyncio.Handle | None = None
         # Replicas that may have room, in the order of their turns.
         self._free: dict[Replica, None] = {}
         self._outage: PplError | None = None
@@ -63,7 +70,9 @@ class Pool(Stage):
     @property
     def capacity(self) -> int:
         is_stateful = any(replica.is_stateful for replica in self.replica_set.replicas)
-        return 1 if is_stateful else len(self.replica_set) * self.plan.concurrency
+        turns = 1 if is_stateful else len(self.replica_set) * self.plan.concurrency
+        # A stream submits this many at once, and the jobs of a batch must all fit in the queue.
+        return max(turns, min(turns * self._batch_size, self.plan.queue))
 
     @property
     def last_output(self) -> str:
@@ -74,8 +83,8 @@ class Pool(Stage):
         await self.replica_set.stop()
 
     def submit(self, job: Job) -> None:
-        if not self._queue and (replica := self._next_free()):
-            self._run(replica, job)
+        if self._batch_size == 1 and not self._queue and (replica := self._next_free()):
+            self._run(replica, [job])
         elif self._outage:
             self._fail(job, self._outage)
         elif self._queue.is_full:
@@ -85,12 +94,17 @@ class Pool(Stage):
             self._fail(job, PplError("overloaded", message, detail=detail, suggestion=suggestion))
         else:
             self._queue.put(job)
+            if len(self._queue) >= self._batch_size:
+                self._dispatch()
+            elif self._free:
+                # The jobs that come in the same turn of the loop, as another batch's results do, go together.
+                self._dispatch_in(0)
 
     def offer(self, replica: Replica) -> None:
         if replica.has_room:
             self._free[replica], self._outage = None, None
-        while self._queue and (free := self._next_free()):
-            self._run(free, *self._queue.take(1))
+        if self._queue:
+            self._dispatch()
 
     async def start_worker(self, replica: Replica) -> Worker:
         self._free = {each: None for each in self._free if each.has_room}
@@ -119,6 +133,25 @@ class Pool(Stage):
         health.memory = sum(worker.memory for worker in serving)
         return health
 
+    def _dispatch(self) -> None:
+        queue = self._queue
+        while queue and self._free:
+            if len(queue) < self._batch_size and (left := self._batch_wait - queue.longest_wait) > 0:
+                # The loop's timers count whole milliseconds.
+                self._dispatch_in(max(left, 0.001))
+                return
+            if free := self._next_free():
+                self._run(free, queue.take(self._batch_size, limits.CALL_BODY.value))
+
+    def _dispatch_in(self, seconds: float) -> None:
+        def dispatch() -> None:
+            self._next_dispatch = None
+            self._dispatch()
+
+        # One that is already set comes no later, since it was set for an older job.
+        if not self._next_dispatch:
+            self._next_dispatch = asyncio.get_running_loop().call_later(seconds, dispatch)
+
     def _next_free(self) -> Replica | None:
         while self._free:
             replica = next(iter(self._free))
@@ -127,8 +160,8 @@ class Pool(Stage):
                 return replica
         return None
 
-    def _run(self, replica: Replica, job: Job) -> None:
-        replica.run(job)
+    def _run(self, replica: Replica, jobs: list[Job]) -> None:
+        replica.run(jobs)
         if replica.has_room:
             self._free[replica] = None
 

@@ -1,6 +1,8 @@
 """The jobs that wait for one vertex."""
 
 from collections import OrderedDict
+from math import inf
+from time import perf_counter
 
 from ppl import limits
 from ppl.runtime.engine.stage import Job, ignore
@@ -23,14 +25,25 @@ class JobQueue:
     def is_full(self) -> bool:
         return len(self._sizes) >= self._most_jobs or self._bytes > _MOST_BYTES
 
+    @property
+    def longest_wait(self) -> float:
+        """The seconds since the oldest job came. The queue must hold one."""
+        return perf_counter() - next(iter(self._sizes)).queued
+
     def put(self, job: Job) -> None:
         self._sizes[job] = size = sum(map(len, job.inputs))
         self._bytes += size
-        job.cancel = self._remove
+        job.queued, job.cancel = perf_counter(), self._remove
 
-    def take(self, count: int) -> list[Job]:
-        """The oldest jobs, up to `count` of them."""
-        return [self._remove(next(iter(self._sizes))) for _ in range(min(count, len(self._sizes)))]
+    def take(self, count: int, most_bytes: float = inf) -> list[Job]:
+        """The oldest jobs, up to `count` of them. The first is taken whatever its size."""
+        jobs: list[Job] = []
+        for job, size in self._sizes.items():
+            most_bytes -= size
+            if len(jobs) == count or (jobs and most_bytes < 0):
+                break
+            jobs.append(job)
+        return list(map(self._remove, jobs))
 
     def _remove(self, job: Job) -> Job:
         self._bytes -= self._sizes.pop(job)

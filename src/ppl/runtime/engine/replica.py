@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable
+from itertools import repeat
 from math import inf
 from time import perf_counter
 from typing import Protocol
@@ -14,7 +15,7 @@ from ppl.runtime.drivers import Worker
 from ppl.runtime.engine.masking import Lines, Masker
 from ppl.runtime.engine.stage import Job, Outcome, Row, ignore
 from ppl.runtime.plan import WorkerPlan
-from ppl.worker.codec import Malformed, decode
+from ppl.worker.codec import Buffer, Malformed, decode
 from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, ITEM, MORE, READY, RESULT, Frame
 
 # How long a worker has to give up a call that timed out, before it is replaced.
@@ -48,6 +49,12 @@ class Replica:
         self._jobs: dict[int, Job] = {}
         self._numbers: dict[Job, int] = {}
         self._last_number = 0
+        # A batch takes one place of the capacity until the last of its jobs is over. These are the jobs of
+        # each job's batch that are still open. A job that came alone is not listed.
+        self._batches: dict[Job, set[Job]] = {}
+        self._taken_places = 0
+        # The last error, since a batch that fails has the same one for each job and is logged once.
+        self._last_report: tuple[set[Job], bytes, PplError] | None = None
         self._capacity = 0
         # One timer for all jobs, since setting one for each call would take a good share of a short call.
         self._timer: asyncio.TimerHandle | None = None
@@ -66,7 +73,7 @@ class Replica:
 
     @property
     def has_room(self) -> bool:
-        return len(self._jobs) < self._capacity
+        return self._taken_places < self._capacity
 
     @property
     def last_output(self) -> str:
@@ -99,13 +106,21 @@ class Replica:
         if not self._jobs:
             self.stop("was retired")
 
-    def run(self, job: Job) -> None:
-        number = self._last_number = self._last_number + 1
-        self._jobs[number], self._numbers[job] = job, number
-        job.started, job.cancel, job.taken = perf_counter(), self._cancel, self._taken
-        self.worker.send(CALL, number, job.inputs)
-        job.inputs = ()
-        self._arm(job)
+    def run(self, jobs: list[Job]) -> None:
+        """Sends one job, or a batch, in one frame. The jobs' numbers count up from the frame's."""
+        first, now = self._last_number + 1, perf_counter()
+        parts: list[Buffer] = []
+        for job in jobs:
+            number = self._last_number = self._last_number + 1
+            self._jobs[number], self._numbers[job] = job, number
+            job.started, job.cancel, job.taken = now, self._cancel, self._taken
+            parts += job.inputs
+            job.inputs = ()
+            self._arm(job, now)
+        if len(jobs) > 1:
+            self._batches.update(zip(jobs, repeat(set(jobs))))
+        self._taken_places += 1
+        self.worker.send(CALL, first, parts)
 
     def stop(self, because: str, code: Code = "component_error") -> None:
         """Ends the worker. Each call that it still holds fails with "Vertex NAME `because`"."""
@@ -161,12 +176,12 @@ class Replica:
             outputs = self._outputs(parts)
             job.untaken += 1
             if job.deliver is not ignore:
-                self._arm(job)
+                self._arm(job, perf_counter())
                 job.deliver(outputs)
         elif kind == END and streaming:
             self._finish(job, None)
         elif kind == ERROR:
-            self._finish(job, None if job.deliver is ignore else self._reported(parts))
+            self._finish(job, None if job.deliver is ignore else self._reported_once(job, parts))
         else:
             raise Malformed("a frame out of turn")
 
@@ -177,6 +192,14 @@ class Replica:
             return parts
         self._owner.state = bytes(parts[-1])
         return parts[:-1]
+
+    def _reported_once(self, job: Job, parts: Row) -> PplError:
+        batch, last = self._batches.get(job), self._last_report
+        if last and last[0] is batch and [last[1]] == list(parts):
+            return last[2]
+        error = self._reported(parts)
+        self._last_report = (batch, bytes(parts[0]), error) if batch else None
+        return error
 
     def _reported(self, parts: Row) -> PplError:
         if len(parts) != 1 or len(parts[0]) > _LONGEST_REPORT:
@@ -204,6 +227,10 @@ class Replica:
 
     def _finish(self, job: Job, outcome: Outcome) -> None:
         del self._jobs[self._numbers.pop(job)]
+        if others := self._batches.pop(job, None):
+            others.remove(job)
+        if not others:
+            self._taken_places -= 1
         job.cancel = job.taken = ignore
         failed = isinstance(outcome, PplError)
         self.has_succeeded |= not failed and job.deliver is not ignore
@@ -215,18 +242,20 @@ class Replica:
             self._owner.offer(self)
         job.deliver(outcome)
 
-    def _arm(self, job: Job) -> None:
+    def _arm(self, job: Job, now: float) -> None:
         """Starts the job's time limit, which does not run while a generator waits for a slow reader."""
         if job.untaken >= CREDIT and job.deliver is not ignore:
             job.deadline = inf
             return
-        job.deadline = perf_counter() + self._owner.plan.timeout
+        job.deadline = now + self._owner.plan.timeout
         if not self._timer:
             self._timer = self._loop.call_later(self._owner.plan.timeout, self._check_deadlines)
 
     def _check_deadlines(self) -> None:
+        # The clock is read once, so that the jobs of a batch time out together.
+        now = perf_counter()
         for job in list(self._numbers):
-            if job.deadline <= perf_counter():
+            if job.deadline <= now:
                 self._time_out(job)
         soonest = min((job.deadline for job in self._numbers), default=inf) - perf_counter()
         self._timer = (
@@ -241,14 +270,14 @@ class Replica:
         job.untaken -= 1
         self.worker.send(MORE, self._numbers[job])
         if job.untaken == CREDIT - 1:
-            self._arm(job)
+            self._arm(job, perf_counter())
 
     def _cancel(self, job: Job) -> None:
         """Closes a generator. A function that has begun runs to its end, and its result is dropped."""
         job.deliver = job.cancel = job.taken = ignore
         if self._owner.plan.streaming:
             self.worker.send(CANCEL, self._numbers[job])
-            self._arm(job)
+            self._arm(job, perf_counter())
 
     def _time_out(self, job: Job) -> None:
         seconds = self._owner.plan.timeout

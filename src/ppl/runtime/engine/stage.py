@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 from ppl.errors import PplError
 from ppl.runtime.plan import VertexPlan
 from ppl.runtime.reports import VertexHealth
-from ppl.worker.codec import Buffer, Malformed, decode
+from ppl.typelang.arrays import Packed
+from ppl.worker.codec import ArrayForm, Buffer, Malformed, decode
 
 # One encoded value for each port. The gateway passes them on unread wherever it can.
 Row = Sequence[Buffer]
@@ -22,11 +23,12 @@ LARGE = 2**16
 
 
 class Job:
-    __slots__ = ("cancel", "deadline", "deliver", "inputs", "started", "taken", "untaken")
+    __slots__ = ("cancel", "deadline", "deliver", "inputs", "queued", "started", "taken", "untaken")
 
     def __init__(self, inputs: Row, deliver: Deliver) -> None:
         self.inputs = inputs
         self.deliver = deliver
+        self.queued = 0.0
         # When a worker got it. Zero while it is queued, and once it has timed out.
         self.started = 0.0
         self.deadline = 0.0
@@ -83,9 +85,9 @@ async def off_the_loop(convert: Callable[[Row], _T], row: Row) -> _T:
     return await asyncio.to_thread(convert, row) if is_laborious(row) else convert(row)
 
 
-def read_value(part: Buffer, source: str) -> Any:
+def read_value(part: Buffer, source: str, arrays: ArrayForm = Packed.tolist) -> Any:
     try:
-        return decode(part)
+        return decode(part, arrays)
     except Malformed as error:
         raise PplError(
             "component_error", f"{source} gave bytes that are no value.", detail=str(error)

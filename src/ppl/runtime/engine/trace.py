@@ -9,7 +9,9 @@ from ppl.errors import PplError
 from ppl.runtime.engine.masking import Masker
 from ppl.runtime.engine.stage import Deliver, Outcome, Row, is_laborious, read_value
 from ppl.runtime.reports import TraceRow
-from ppl.worker.codec import Buffer
+from ppl.typelang.arrays import Packed
+from ppl.typelang.values import unchanged
+from ppl.worker.codec import ARRAY, Buffer
 
 _ROWS_PER_VERTEX, _ITEMS, _DEPTH, _LONGEST = 10, 6, 4, 200
 _LARGEST_READ = 2**20
@@ -57,9 +59,9 @@ class Trace:
             return "(unreadable)"
 
     def _part(self, part: Buffer) -> str:
-        if len(part) > _LARGEST_READ and is_laborious([part]):
+        if len(part) > _LARGEST_READ and part[0] != ARRAY and is_laborious([part]):
             return f"<a value of {len(part):,} bytes>"
-        return _cut(self._text(read_value(part, ""), 0))
+        return _cut(self._text(read_value(part, "", unchanged), 0))
 
     def _text(self, value: Any, depth: int) -> str:
         if isinstance(value, str):
@@ -67,6 +69,10 @@ class Trace:
             return json.dumps(masked[: _LONGEST + 1], ensure_ascii=False)
         if isinstance(value, bytes):
             return f"<{len(value):,} bytes>"
+        if isinstance(value, Packed):
+            if max(value.shape) > _ITEMS or len(value.shape) > _DEPTH:
+                return repr(value)
+            value = value.tolist()
         if not isinstance(value, dict | list | tuple | set):
             return self._mask(json.dumps(value))
         shown = [self._text(item, depth + 1) for item in islice(value, _ITEMS if depth < _DEPTH else 0)]

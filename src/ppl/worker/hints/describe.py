@@ -1,6 +1,7 @@
 """What a build runs in the sandbox to learn a component's interface. It answers in a JSON file.
 
-Arguments: SOURCE ENTRY ANSWER outline|whole. The working directory holds variables.json, for the environment.
+Arguments: SOURCE ENTRY ANSWER outline|whole batches|calls.
+The working directory holds variables.json, for the environment.
 """
 
 from __future__ import annotations
@@ -24,13 +25,13 @@ from ppl.worker.project import enter, load
 
 
 def main() -> None:
-    source, entry, answer, extent = sys.argv[1:]
+    source, entry, answer, extent, takes = sys.argv[1:]
     with open("variables.json", "rb") as variables:
         os.environ.update(json.load(variables))
     try:
         enter(source)
         target = load(source, entry) if extent == "whole" else _load_outline(source, entry)
-        described = _describe(target, source, entry)
+        described = _describe(target, source, entry, takes == "batches")
     except BaseException as error:
         described = _failure(error, source, entry)
     with open(answer, "w", encoding="ascii") as file:
@@ -55,8 +56,8 @@ def _load_outline(source: str, entry: str) -> Any:
     return target
 
 
-def _describe(target: Any, source: str, entry: str) -> dict[str, Any]:
-    signature = Signature(target)
+def _describe(target: Any, source: str, entry: str, takes_batches: bool) -> dict[str, Any]:
+    signature = Signature(target, takes_batches)
     files = {each.name: each.default is not NOTHING for each in signature.settings if is_file(each)}
     parameters = {each.name: describe_parameter(each) for each in signature.settings if not is_file(each)}
 

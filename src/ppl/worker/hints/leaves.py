@@ -183,13 +183,13 @@ def _array_form(arguments: Sequence[Any], incoming: bool) -> Form:
 
     def load(rows: Any) -> Any:
         if item != whole or dtype.itemsize >= 4:
-            return numpy.array(rows, dtype)
-        array, bounds = numpy.array(rows, numpy.int64), numpy.iinfo(dtype)
+            return numpy.asarray(rows, dtype)
+        array, bounds = numpy.asarray(rows, numpy.int64), numpy.iinfo(dtype)
         if array.size and not bounds.min <= array.min() <= array.max() <= bounds.max:
             raise refusal(f"holds a number outside {bounds.min} to {bounds.max}")
         return array.astype(dtype)
 
     def dump(array: Any) -> Any:
-        return array.astype(dtype) if array.dtype.kind == "b" else array
+        return array.astype(dtype, copy=False) if array.dtype.kind == "b" else array
 
     return Form(Named("Array", (item,)), load if incoming else _dumping(numpy.ndarray, dump))

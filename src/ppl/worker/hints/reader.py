@@ -28,7 +28,7 @@ from ppl.worker.hints.records import (
     record_form,
 )
 
-_UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
+UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
 # Each of these says something about a field, and holds its real hint.
 _QUALIFIERS = ("Final", "Required", "NotRequired", "ReadOnly")
 _COLLECTIONS = ("builtins", "collections", "collections.abc")
@@ -74,8 +74,11 @@ class Reader:
         try:
             return self._form(self._resolved(hint))
         except Unservable as error:
-            self.findings.problems.append(Remark(self.places, f"the hint {_named(hint)} {error}"))
+            self.refuse(f"the hint {_named(hint)} {error}")
             return self.anything()
+
+    def refuse(self, problem: str) -> None:
+        self.findings.problems.append(Remark(self.places, problem))
 
     def anything(self, warning: str = "") -> Form:
         if warning:
@@ -127,7 +130,7 @@ class Reader:
             return Form(STRING)
         if name == "Literal":
             return choice_form(arguments, self.incoming)
-        if any(origin is each for each in _UNIONS):
+        if any(origin is each for each in UNIONS):
             return self._once(hint, lambda: self._union(arguments))
         if type(origin).__name__ == "TypeAliasType":
             return self._once(

@@ -6,14 +6,14 @@ import functools
 import inspect
 from collections import abc
 from collections.abc import Mapping
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple, Union, get_args, get_origin
 
 from ppl.typelang.catalogue import maybe
 from ppl.typelang.types import Type, record
 from ppl.worker.hints import models
 from ppl.worker.hints.annotations import LENIENTLY
-from ppl.worker.hints.forms import Form
-from ppl.worker.hints.reader import Findings, Reader
+from ppl.worker.hints.forms import Form, is_subclass, loaded
+from ppl.worker.hints.reader import UNIONS, Findings, Reader
 from ppl.worker.hints.records import Field, record_form
 
 NOTHING = inspect.Parameter.empty
@@ -37,8 +37,11 @@ class Argument(NamedTuple):
 
 
 class Signature:
-    def __init__(self, target: Any) -> None:
-        """`target` is a function, another callable object, or a class whose instances are callable."""
+    def __init__(self, target: Any, takes_batches: bool = False) -> None:
+        """`target` is a function, another callable object, or a class whose instances are callable.
+
+        If it takes batches, its hints are lists, and the signature is that of one call.
+        """
         self.findings = Findings()
         is_class = isinstance(target, type)
         answering = target.__call__ if is_class else target
@@ -51,6 +54,8 @@ class Signature:
         if not self.arguments and any(each.kind is each.VAR_POSITIONAL for each in parameters):
             reader = Reader(True, self.findings).at(self.function, "")
             self.arguments = [Argument("*args", NOTHING, NOTHING, True, reader)]
+        if takes_batches:
+            self.arguments = [_one_of_batch(each) for each in self.arguments]
         self.settings = self._settings(target) if is_class else []
 
         self._body = self._body_form()
@@ -65,6 +70,12 @@ class Signature:
         self.streams = kind in _STREAMS or (yields and (hint in (NOTHING, Any) or answering is self.function))
         if kind in _STREAMS:
             hint = next(iter(get_args(hint)), Any)
+        if takes_batches and self.streams:
+            reader.refuse("a generator cannot take batches")
+        elif takes_batches and not self.arguments:
+            reader.refuse("a function with no arguments cannot take batches")
+        elif takes_batches:
+            hint = _one_result(hint, reader)
         warning = "the result has no type hint, so it may be any value"
         self.result = reader.anything(warning) if hint is NOTHING else reader.form(hint)
 
@@ -72,12 +83,10 @@ class Signature:
     def input_type(self) -> Type:
         return self._body.type
 
-    def bind(self, body: Any) -> tuple[list[Any], dict[str, Any]]:
-        """The arguments of the call that a checked body asks for. Raises Refusal."""
-        loaded = self._body.convert(body)
-        return spread(
-            self.arguments, {self.arguments[0].name: loaded} if len(self.arguments) == 1 else loaded
-        )
+    def load(self, body: Any) -> dict[str, Any]:
+        """The arguments that a checked body gives, by name. Raises Refusal."""
+        values: dict[str, Any] = self._body.convert(body)
+        return {self.arguments[0].name: values} if len(self.arguments) == 1 else values
 
     def _body_form(self) -> Form:
         forms = [argument.form() for argument in self.arguments]
@@ -125,6 +134,34 @@ def spread(arguments: list[Argument], values: Mapping[str, Any]) -> tuple[list[A
         elif value is not NOTHING:
             named[argument.name] = value
     return positional, named
+
+
+def _one_of_batch(argument: Argument) -> Argument:
+    """The argument as one caller gives it."""
+    if argument.default is not NOTHING:
+        argument.reader.refuse(f"with batch, {argument.name} holds every call's value, and has no default")
+        return argument
+    return argument._replace(hint=_item(argument.hint, argument.name, argument.reader))
+
+
+def _one_result(hint: Any, reader: Reader) -> Any:
+    """One caller's result, without the exceptions that may stand in its place."""
+    if is_subclass(get_origin(hint) or hint, loaded("numpy", "ndarray")):
+        return hint  # Each call gets a row.
+    item = _item(hint, "the result", reader)
+    members = map(reader.resolve, get_args(item) if get_origin(item) in UNIONS else [item])
+    values = tuple(member for member in members if not is_subclass(member, BaseException))
+    return item if item is NOTHING or not values else Union[values]
+
+
+def _item(hint: Any, subject: str, reader: Reader) -> Any:
+    # A hint that is still text could not be evaluated, which reading it will report.
+    if hint is NOTHING or hint is Any or isinstance(hint, str):
+        return hint
+    if (get_origin(hint) or hint) not in (list, abc.Sequence):
+        reader.refuse(f"with batch, {subject} has one item for each call, so its hint must be list[...]")
+        return Any
+    return reader.resolve(next(iter(get_args(hint)), Any))
 
 
 def _underlying(function: Any) -> Any:

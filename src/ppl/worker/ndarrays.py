@@ -1,0 +1,27 @@
+"""The form in which a component gets an array."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from ppl.typelang.arrays import Packed
+
+
+def as_argument(packed: Packed) -> Any:
+    """An ndarray that the component may keep and change.
+
+    A component with no NumPy gets nested lists, since one of type `t -> t` can be wired to anything.
+    """
+    if not (numpy := _numpy()):
+        return packed.tolist()
+    array = numpy.frombuffer(packed.data, f"<{packed.code}").reshape(packed.shape)
+    # The bytes of a large frame are this process's own, and nothing else reads them.
+    return array if array.flags.writeable and array.flags.aligned else array.copy()
+
+
+@cache
+def _numpy() -> Any:
+    return find_spec("numpy") and import_module("numpy")
