@@ -53,7 +53,9 @@ class _Handler(SimpleHTTPRequestHandler):
     def send_head(self):
         self.server.seen.append(self.headers["Authorization"])
         if self.server.login and self.headers["Authorization"] != self.server.login:
-            return self.send_error(401)
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="packages"')
+            return self.end_headers()
         if not (self.server.redirect and self.path.endswith(".whl")):
             return super().send_head()
         self.send_response(302)
