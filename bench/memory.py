@@ -21,11 +21,11 @@ def measure(scratch: Path) -> Iterator[Row]:
         time.sleep(5)
         processes, their_processes = workspace.processes(), bentoml.processes()
         check("The count of ppl's processes", len(processes), 8)
-        ours, theirs = _megabytes(processes), _megabytes(their_processes)
+        ours, theirs = megabytes(processes), megabytes(their_processes)
     work = "Idle memory (PSS) of the server, the gateway, three workers and their keepers"
     yield Row(work, "MB", [ours], f"BentoML's {len(their_processes)} processes", [theirs], "at most", 0.6)
 
 
-def _megabytes(processes: list[psutil.Process]) -> float:
+def megabytes(processes: list[psutil.Process]) -> float:
     """PSS divides a shared page among its users, so a sum of it counts no page twice."""
     return sum(int(process.memory_full_info().pss) for process in processes) / 2**20

@@ -14,6 +14,7 @@ from ppl.api.operation import Operation
 from ppl.api.reads import getter, listing, reader
 from ppl.api.requests import SIMILAR_MATCH, Change, Request, Search
 from ppl.api.results import Content, Page, Result, Saved, Trashed
+from ppl.graph.model import Scaling
 
 BackendName = Annotated[str, positional("The backend's name or id.", names="backend")]
 RuntimeFlag = Annotated[str, flag("Default: the only live one, or local.", names="runtime")]
@@ -37,6 +38,7 @@ class BackendRow(Result, kw_only=True):
 class Override(Result, kw_only=True):
     parameters: dict[str, Json]
     replicas: int | None
+    scaling: Scaling | UnsetType = UNSET
 
 
 class VertexView(Result, kw_only=True):
@@ -49,7 +51,9 @@ class VertexView(Result, kw_only=True):
     output_types: list[str]
     parameters: dict[str, Json]
     files: dict[str, str]
+    # With `scaling`, the most that it may have.
     replicas: int
+    scaling: Scaling | UnsetType = UNSET
     # By runtime name.
     runtimes: dict[str, Override]
 

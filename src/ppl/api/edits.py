@@ -5,7 +5,7 @@ from typing import Annotated
 
 from ppl.access.profiles import Capability
 from ppl.api.backend import BackendName, IfRevision
-from ppl.api.fields import Positive, flag, positional
+from ppl.api.fields import Count, Duration, Positive, flag, positional
 from ppl.api.operation import In, Operation
 from ppl.api.reads import reader
 from ppl.api.requests import Change, Limited
@@ -64,7 +64,10 @@ class RemoveFile(EditRequest, kw_only=True):
 
 class Scale(EditRequest, kw_only=True):
     vertex: VertexName
-    replicas: Annotated[Positive, positional("How many workers.", metavar="N")]
+    replicas: Annotated[Positive | None, positional("A fixed count of workers.", metavar="N")] = None
+    min: Annotated[Count | None, flag("With --max: the fewest workers (default 1).", metavar="N")] = None
+    max: Annotated[Positive | None, flag("Follow the load, up to this many workers.", metavar="N")] = None
+    idle: Annotated[Duration | None, flag("With --max: how long one may be unneeded, as 5m.")] = None
     runtime: OnlyOn = ""
 
 
@@ -109,7 +112,12 @@ CHANGE_PARAMETER = _edit(
 )
 ADD_FILE = _edit("add-file", AddFile, "Bind a file to a vertex's slot.", "rank notes.txt --key documents")
 REMOVE_FILE = _edit("remove-file", RemoveFile, "Unbind a vertex's file.", "rank --key documents")
-SCALE = _edit("scale", Scale, "Set how many workers a vertex has.", "loud 3 --runtime staging")
+SCALE = _edit(
+    "scale",
+    Scale,
+    "Set how many workers a vertex has, or a range that follows the load.",
+    "loud 3 --runtime staging",
+)
 UNDO = _edit("undo", Undo, "Take back the last edits.", "--count 2")
 OPERATIONS = reader(
     "backend operations", Operations, list[LogEntry], "Show the log of edits, the newest last.", "demo"

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from ppl.api.administration import administration
-from ppl.api.fields import Count, Name, Size, flag, positional
+from ppl.api.fields import Count, Duration, Name, Size, flag, positional
 from ppl.api.reads import getter, listing
 from ppl.api.requests import NAME_MATCH, Change, Request, Search
 from ppl.api.results import Named, Page, Result
@@ -22,6 +22,7 @@ MaxMemory = Annotated[
 MaxCache = Annotated[
     Name | None, flag("The most that a component's cache may hold, as 20Gi; 0 for no bound.", metavar="SIZE")
 ]
+Idle = Annotated[Duration | None, flag("Stop workers that are unneeded this long, as 30m; 0s for never.")]
 Record = Annotated[
     Annotated[int, Meta(ge=0, le=1000)] | None,
     flag("Keep each endpoint's latest N calls, to replay for proposals; 0 deletes them.", metavar="N"),
@@ -46,6 +47,7 @@ class Runtime(RuntimeRow, kw_only=True):
     max_workers: int | None
     max_memory: Size | None
     max_cache: Size | None
+    idle_seconds: int | None
     record: int
 
 
@@ -57,6 +59,7 @@ class Create(Change, kw_only=True):
     max_workers: MaxWorkers = None
     max_memory: MaxMemory = None
     max_cache: MaxCache = None
+    idle: Idle = None
     record: Record = None
     ray: Annotated[Name | None, flag("Run on this Ray cluster.", metavar="ADDRESS")] = None
     allow_unconfined: AllowUnconfined = False
@@ -75,6 +78,7 @@ class Update(Change, kw_only=True):
     max_workers: MaxWorkers = None
     max_memory: MaxMemory = None
     max_cache: MaxCache = None
+    idle: Idle = None
     record: Record = None
     allow_unconfined: AllowUnconfined = False
 

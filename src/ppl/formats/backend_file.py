@@ -11,10 +11,11 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.tag import Tag
 
 from ppl import limits
-from ppl.formats import schemas
+from ppl.formats import quantities, schemas
 from ppl.formats.document import Node
 from ppl.formats.model import BackendFile, FileVertex, Override
 from ppl.formats.yaml_reader import read_yaml
+from ppl.graph.model import Replicas, Scaling, duration_text
 from ppl.typelang.literals import Quoted
 
 _LINE_BREAKS = frozenset("\n\r\x85\u2028\u2029")
@@ -82,7 +83,7 @@ def _vertex(node: Node) -> FileVertex:
         component=_path_or_name(node["component"]),
         parameters=_parameters(node),
         files={slot: _path_or_name(file) for slot, file in files.items()},
-        replicas=node["replicas"].count(1),
+        replicas=_replicas(node["replicas"]) or 1,
         runtimes={name: _override(entry) for name, entry in node["runtimes"].entries().items()},
     )
 
@@ -94,7 +95,19 @@ def _path_or_name(node: Node) -> str:
 
 def _override(node: Node) -> Override:
     node.check_keys(schemas.OVERRIDE)
-    return Override(parameters=_parameters(node), replicas=node["replicas"].count(None))
+    return Override(parameters=_parameters(node), replicas=_replicas(node["replicas"]))
+
+
+def _replicas(node: Node) -> Replicas | None:
+    if not isinstance(node.value, dict):
+        return node.count(None)
+    node.check_keys(schemas.SCALING)
+    fewest = 0 if node["min"].text() == "0" else node["min"].count(1)
+    idle = quantities.seconds(node["idle"], 0)
+    scaling = Scaling(min=fewest, max=node["max"].count(fewest), idle=idle or None)
+    if scaling.min > scaling.max:
+        node["min"].fail(f"expected no more than max, which is {scaling.max}")
+    return scaling
 
 
 def _parameters(node: Node) -> dict[str, Any]:
@@ -131,12 +144,21 @@ def _vertex_tree(vertex: FileVertex) -> dict[str, Any]:
         component=_name(vertex.component),
         parameters=vertex.parameters,
         files={slot: _name(file) for slot, file in vertex.files.items()},
-        replicas=vertex.replicas != 1 and str(vertex.replicas),
+        replicas=vertex.replicas != 1 and _replicas_tree(vertex.replicas),
         runtimes={
-            name: _set_only(parameters=each.parameters, replicas=each.replicas and str(each.replicas))
+            name: _set_only(
+                parameters=each.parameters, replicas=each.replicas and _replicas_tree(each.replicas)
+            )
             for name, each in vertex.runtimes.items()
         },
     )
+
+
+def _replicas_tree(replicas: Replicas) -> Any:
+    if not isinstance(replicas, Scaling):
+        return str(replicas)
+    idle = replicas.idle and duration_text(replicas.idle)
+    return _set_only(min=str(replicas.min), max=str(replicas.max), idle=idle)
 
 
 def _name(text: str) -> str:

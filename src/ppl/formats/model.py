@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from ppl.formats.entry import split_entry
+from ppl.graph.model import Replicas
 
 FILE_TYPES = (
     *("onnx", "weights", "safetensors", "gguf", "tokenizer", "model", "checkpoint", "lora", "embeddings"),
@@ -121,14 +122,14 @@ class Case(Struct, frozen=True, kw_only=True):
 class Override(Struct, frozen=True, kw_only=True):
     # Scalars are text here, with quoted ones marked: types are known only once the component is.
     parameters: dict[str, Any] = {}
-    replicas: int | None = None
+    replicas: Replicas | None = None
 
 
 class FileVertex(Struct, frozen=True, kw_only=True):
     component: str
     parameters: dict[str, Any] = {}
     files: dict[str, str] = {}
-    replicas: int = 1
+    replicas: Replicas = 1
     runtimes: dict[str, Override] = {}
 
     @property

@@ -136,8 +136,22 @@ CASE = _keys(
 _CASES = _of("array null", "The cases.", items=CASE)
 CASE_FILE = _keys({"tests": _CASES, "cases": _CASES})
 
+SCALING = _keys(
+    {
+        "min": _of("integer", "The fewest workers. By default 1.", minimum=0),
+        "max": _count("The most workers."),
+        "idle": _text("How long a worker may be unneeded before it is stopped, such as 5m."),
+    },
+    "max",
+)
 OVERRIDE = _keys(
-    {"parameters": _of("object null", "Values by parameter name."), "replicas": _count("Workers.")}
+    {
+        "parameters": _of("object null", "Values by parameter name."),
+        "replicas": {
+            "anyOf": [_count("Workers."), SCALING],
+            "description": "A count of workers, or a range.",
+        },
+    }
 )
 VERTEX = _keys(
     {

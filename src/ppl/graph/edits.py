@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from ppl.graph.model import Edge, Graph, Vertex
+from ppl.graph.model import Edge, Graph, Replicas, Vertex
 
 
 class _Entry(Struct, frozen=True, tag_field="kind"):
@@ -57,7 +57,7 @@ class AddFile(_Entry, frozen=True, kw_only=True, tag="add_file"):
 
 class Scale(_Entry, frozen=True, kw_only=True, tag="scale"):
     name: str
-    replicas: int
+    replicas: Replicas
     runtime_id: str = ""
 
 

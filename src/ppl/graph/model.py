@@ -10,11 +10,26 @@ from msgspec.structs import force_setattr
 INPUT, OUTPUT = "input", "output"
 
 
+class Scaling(Struct, frozen=True, kw_only=True):
+    """A count of replicas that follows the load."""
+
+    min: int
+    max: int
+    # How long a replica may be unneeded, in seconds. By default the runtime decides.
+    idle: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.min} to {self.max}" + (f" (idle {duration_text(self.idle)})" if self.idle else "")
+
+
+Replicas = int | Scaling
+
+
 class Override(Struct, frozen=True, kw_only=True):
     """What differs on one runtime."""
 
     parameters: dict[str, Any] = {}
-    replicas: int | None = None
+    replicas: Replicas | None = None
 
 
 class Vertex(Struct, frozen=True, kw_only=True):
@@ -26,7 +41,7 @@ class Vertex(Struct, frozen=True, kw_only=True):
     parameters: dict[str, Any] = {}
     # File ids by slot.
     files: dict[str, str] = {}
-    replicas: int = 1
+    replicas: Replicas = 1
     # By runtime id.
     overrides: dict[str, Override] = {}
 
@@ -85,6 +100,13 @@ class Signature(Struct, frozen=True, kw_only=True):
 Signatures = Mapping[str, Signature]
 
 
+def duration_text(seconds: float) -> str:
+    unit, size = next(
+        ((unit, size) for unit, size in (("h", 3600), ("m", 60)) if seconds % size == 0), ("s", 1)
+    )
+    return f"{seconds / size:.15g}{unit}"
+
+
 def canonical_port(port: str) -> str:
     return port if "." in port or port in (INPUT, OUTPUT) else f"{port}.0"
 
@@ -119,5 +141,14 @@ def effective_parameters(vertex: Vertex, signature: Signature, runtime_id: str =
     return defaults | vertex.parameters | vertex.overrides.get(runtime_id, Override()).parameters
 
 
-def effective_replicas(vertex: Vertex, runtime_id: str = "") -> int:
+def effective_replicas(vertex: Vertex, runtime_id: str = "") -> Replicas:
     return vertex.overrides.get(runtime_id, Override()).replicas or vertex.replicas
+
+
+def starting_count(replicas: Replicas) -> int:
+    """A deploy starts at least one replica, to find out whether its set-up works."""
+    return max(replicas.min, 1) if isinstance(replicas, Scaling) else replicas
+
+
+def highest_count(replicas: Replicas) -> int:
+    return replicas.max if isinstance(replicas, Scaling) else replicas

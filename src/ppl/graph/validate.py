@@ -15,10 +15,12 @@ from ppl.graph.model import (
     Signatures,
     Vertex,
     effective_parameters,
+    highest_count,
     is_name,
     layers_of,
     short_port,
     split_port,
+    starting_count,
 )
 from ppl.graph.problem import Problem, command, refusal, runtime_flag, unknown
 from ppl.typelang.parse import parse_type
@@ -149,8 +151,10 @@ def _file_and_replica_problems(
     for runtime_id, layer in layers_of(vertex).items():
         if (replicas := layer.replicas) is None or replicas == 1:
             continue
-        if replicas < 1:
+        if highest_count(replicas) < 1:
             reason = "it needs at least one"
+        elif highest_count(replicas) < starting_count(replicas):
+            reason = "min is more than max"
         elif vertex.builtin:
             reason = "a built-in has no process of its own"
         elif signature.stateful:

@@ -7,8 +7,8 @@ from msgspec import Raw, Struct
 # Protected runtimes are served by one gateway process, and all others by another.
 Lane = Literal["drafts", "production"]
 DeploymentState = Literal["deploying", "running", "tearing_down"]
-# Degraded: some replicas serve while the others restart.
-VertexStatus = Literal["starting", "running", "degraded", "restarting"]
+# Degraded: some replicas serve while the others restart. Idle: scaled to zero, until the next call.
+VertexStatus = Literal["starting", "running", "degraded", "restarting", "idle"]
 # The status of a call whose caller left before its end. The number is the one that nginx logs.
 ABANDONED = 499
 

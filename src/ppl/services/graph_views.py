@@ -1,12 +1,13 @@
 """A graph as people and agents read it: with names for ids, and with its types."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from sqlalchemy import select
 
 from ppl.api import backend as api
 from ppl.graph.infer import TypedGraph, infer
-from ppl.graph.model import INPUT, OUTPUT, Graph, Signatures, short_port, split_port
+from ppl.graph.model import INPUT, OUTPUT, Graph, Replicas, Scaling, Signatures, short_port, split_port
 from ppl.services import graphs
 from ppl.services.context import Context
 from ppl.store.deployments import Runtime
@@ -35,9 +36,11 @@ def typed_view(
                 output_types=[str(type_) for type_ in ports.output_types] if ports else [],
                 parameters=vertex.parameters,
                 files=vertex.files,
-                replicas=vertex.replicas,
+                **_replicas(vertex.replicas),
                 runtimes={
-                    runtimes[runtime_id]: api.Override(parameters=there.parameters, replicas=there.replicas)
+                    runtimes[runtime_id]: api.Override(
+                        parameters=there.parameters, **_replicas(there.replicas)
+                    )
                     for runtime_id, there in vertex.overrides.items()
                     if runtime_id in runtimes
                 },
@@ -80,3 +83,9 @@ def _type_at(typed: TypedGraph, source: str) -> str:
     # An overwrite can take a port away from under an edge.
     outputs = typed.vertices[name].output_types if name in typed.vertices else []
     return str(outputs[int(port)]) if port.isdigit() and int(port) < len(outputs) else ""
+
+
+def _replicas(replicas: Replicas | None) -> dict[str, Any]:
+    if isinstance(replicas, Scaling):
+        return {"replicas": replicas.max, "scaling": replicas}
+    return {"replicas": replicas}

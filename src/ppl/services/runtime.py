@@ -7,10 +7,12 @@ from sqlalchemy import select
 
 from ppl.access.seals import Effect
 from ppl.api import runtime as api
+from ppl.api.fields import LARGEST_INTEGER, seconds_in
 from ppl.api.requests import Search
 from ppl.api.results import Named, Page
 from ppl.errors import PplError
 from ppl.formats.quantities import size_in_flag, size_text
+from ppl.graph.model import duration_text
 from ppl.runtime.drivers.ray import address
 from ppl.services.common import confinement, lookup, naming, uses
 from ppl.services.common.clock import moment
@@ -126,6 +128,8 @@ def _set_bounds(runtime: Runtime, request: api.Create | api.Update) -> None:
         runtime.max_memory = size_in_flag("max-memory", request.max_memory) or None
     if request.max_cache is not None:
         runtime.max_cache = size_in_flag("max-cache", request.max_cache) or None
+    if request.idle is not None:
+        runtime.idle = min(seconds_in(request.idle), LARGEST_INTEGER) or None
 
 
 @serves(api.DELETE)
@@ -152,6 +156,8 @@ def _terms(runtime: Runtime) -> str:
         terms += f" A worker may use {size_text(runtime.max_memory)} of memory."
     if runtime.max_cache:
         terms += f" A cache may hold {size_text(runtime.max_cache)}."
+    if runtime.idle:
+        terms += f" A worker that is unneeded for {duration_text(runtime.idle)} is stopped."
     if runtime.record:
         terms += f" It records each endpoint's latest {runtime.record} calls."
     return terms
@@ -216,5 +222,6 @@ def _whole(ctx: Context, runtime: Runtime) -> api.Runtime:
         max_workers=runtime.max_workers,
         max_memory=runtime.max_memory,
         max_cache=runtime.max_cache,
+        idle_seconds=runtime.idle,
         record=runtime.record,
     )

@@ -26,6 +26,8 @@ class Runtime(Named):
     # In bytes: for each worker with its children, and for each cache folder.
     max_memory: Mapped[int | None]
     max_cache: Mapped[int | None]
+    # The seconds after which an unneeded worker is stopped, unless its vertex says otherwise.
+    idle: Mapped[int | None]
     ray: Mapped[str | None]
     # How many of each endpoint's latest calls are kept for replays.
     record: Mapped[int] = mapped_column(default=0, server_default="0")

@@ -7,6 +7,7 @@ from typing import Any
 from rich.text import Text
 
 from ppl.cli.human.text import compact, one_line
+from ppl.graph.model import Scaling
 
 Edge = dict[str, str]
 _LONGEST_VALUE = 40
@@ -88,16 +89,17 @@ def _caption(name: str, vertex: dict[str, Any] | None) -> Text:
     if vertex is None:
         return one_line(name, "bold")
     notes = [vertex["component"] + (f" v{vertex['version']}" if vertex["version"] else "")]
-    notes += _settings(vertex["parameters"], vertex["replicas"] if vertex["replicas"] > 1 else None)
+    notes += _settings(vertex, usual_replicas=1)
     notes += [f"{slot}←{file}" for slot, file in vertex["files"].items()]
     for runtime, override in vertex["runtimes"].items():
-        notes.append(f"[{runtime}: {' '.join(_settings(override['parameters'], override['replicas']))}]")
+        notes.append(f"[{runtime}: {' '.join(_settings(override, usual_replicas=None))}]")
     return Text.assemble(one_line(name, "bold cyan"), "  ", one_line("  ".join(notes)))
 
 
-def _settings(parameters: dict[str, Any], replicas: int | None) -> list[str]:
-    texts = {key: compact(value) for key, value in parameters.items()}
-    return [f"×{replicas}"] * (replicas is not None) + [
+def _settings(layer: dict[str, Any], usual_replicas: int | None) -> list[str]:
+    texts = {key: compact(value) for key, value in layer["parameters"].items()}
+    replicas = Scaling(**layer["scaling"]) if "scaling" in layer else layer["replicas"]
+    return ([] if replicas == usual_replicas else [f"×{replicas}"]) + [
         f"{key}={text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + '…'}"
         for key, text in texts.items()
     ]

@@ -83,6 +83,7 @@ class Deployment:
                 suggestion="Check that the set-up ends with run(process), or allow it longer with --timeout.",
             ) from None
         self.state = "running"
+        self.follow(self._policy)
 
     async def stop(self, drain: float | None) -> None:
         """Lets open calls finish, for at most `drain` seconds if that is given.
@@ -107,7 +108,7 @@ class Deployment:
         self._policy = policy
         self._shared.driver.set_quota(policy.quota)
         for pool in self._pools if self.state == "running" else ():
-            pool.replica_set.resize(policy.replicas.get(pool.name, 1))
+            pool.follow(policy)
 
     def health(self) -> DeploymentHealth:
         vertices = [stage.health() for stage in self._wiring.stages]

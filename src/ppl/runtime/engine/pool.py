@@ -13,8 +13,10 @@ from ppl.runtime.engine.masking import Masker
 from ppl.runtime.engine.queue import JobQueue
 from ppl.runtime.engine.replica import Replica
 from ppl.runtime.engine.replica_set import ReplicaSet
+from ppl.runtime.engine.scaling import Scaler
 from ppl.runtime.engine.stage import Job, Stage
 from ppl.runtime.plan import VertexPlan
+from ppl.runtime.policy import Policy
 from ppl.runtime.reports import VertexHealth
 from ppl.worker.codec import encode
 from ppl.worker.frames import MOST_PARTS, VERSION
@@ -66,23 +68,47 @@ class Pool(Stage):
         # Replicas that may have room, in the order of their turns.
         self._free: dict[Replica, None] = {}
         self._outage: PplError | None = None
+        self._scaler: Scaler | None = None
 
     @property
     def capacity(self) -> int:
-        is_stateful = any(replica.is_stateful for replica in self.replica_set.replicas)
-        turns = 1 if is_stateful else len(self.replica_set) * self.plan.concurrency
+        replicas = self._scaler.bounds.max if self._scaler else len(self.replica_set)
+        turns = 1 if self._is_stateful else replicas * self.plan.concurrency
         # A stream submits this many at once, and the jobs of a batch must all fit in the queue.
         return max(turns, min(turns * self._batch_size, self.plan.queue))
+
+    @property
+    def jobs_per_replica(self) -> int:
+        return self.plan.concurrency * self._batch_size
+
+    @property
+    def waiting(self) -> int:
+        return len(self._queue)
 
     @property
     def last_output(self) -> str:
         return next((each.last_output for each in self.replica_set.replicas if not each.is_serving), "")
 
+    def follow(self, policy: Policy) -> None:
+        count, bounds = policy.replicas.get(self.name, 1), policy.ranges.get(self.name)
+        if bounds and self._scaler:
+            self._scaler.bounds, self._scaler.room = bounds, policy.room
+        elif bounds and not self._is_stateful:
+            self._scaler = Scaler(self, count, bounds, policy.room)
+        else:
+            self._stop_scaling()
+            self.replica_set.resize(count)
+
     async def stop(self) -> None:
+        self._stop_scaling()
         self._refuse(PplError("unavailable", "The deployment was stopped before the call was answered."))
         await self.replica_set.stop()
 
     def submit(self, job: Job) -> None:
+        if self._scaler:
+            # A vertex at zero gets a new chance, whatever became of its last replica.
+            self._outage = self._outage if self.replica_set else None
+            self._scaler.notice_job()
         if self._batch_size == 1 and not self._queue and (replica := self._next_free()):
             self._run(replica, [job])
         elif self._outage:
@@ -123,10 +149,7 @@ class Pool(Stage):
     def health(self) -> VertexHealth:
         serving = [replica.worker for replica in self.replica_set.replicas if replica.is_serving]
         health = super().health()
-        if not self.replica_set.has_started:
-            health.status = "starting"
-        elif len(serving) < len(self.replica_set):
-            health.status = "degraded" if serving else "restarting"
+        health.status = self.replica_set.status
         health.restarts = self.replica_set.restarts
         health.node_ids = [worker.node_id for worker in serving]
         health.pids = [worker.pid for worker in serving]
@@ -151,6 +174,15 @@ class Pool(Stage):
         # One that is already set comes no later, since it was set for an older job.
         if not self._next_dispatch:
             self._next_dispatch = asyncio.get_running_loop().call_later(seconds, dispatch)
+
+    @property
+    def _is_stateful(self) -> bool:
+        return any(replica.is_stateful for replica in self.replica_set.replicas)
+
+    def _stop_scaling(self) -> None:
+        if self._scaler:
+            self._scaler.stop()
+            self._scaler = None
 
     def _next_free(self) -> Replica | None:
         while self._free:

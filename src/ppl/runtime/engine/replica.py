@@ -72,6 +72,10 @@ class Replica:
         return self._capacity > 0
 
     @property
+    def held(self) -> int:
+        return len(self._jobs)
+
+    @property
     def has_room(self) -> bool:
         return self._taken_places < self._capacity
 

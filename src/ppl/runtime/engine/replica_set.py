@@ -8,6 +8,7 @@ from typing import Protocol
 from ppl.errors import PplError
 from ppl.runtime.drivers import Worker
 from ppl.runtime.engine.replica import Owner, Replica
+from ppl.runtime.reports import VertexStatus
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.05, 10.0
 # A worker that lived this long, or answered a call, was not in a crash loop.
@@ -30,6 +31,8 @@ class ReplicaSet:
         self._retiring: set[asyncio.Task[None]] = set()
         # Each first set-up puts its failure, or None, here until `start` has returned.
         self._verdicts: asyncio.Queue[PplError | None] | None = asyncio.Queue()
+        # The places whose worker has ended, until its replacement is ready.
+        self._failing: set[asyncio.Task[None]] = set()
         self.restarts = 0
 
     def __len__(self) -> int:
@@ -38,6 +41,17 @@ class ReplicaSet:
     @property
     def has_started(self) -> bool:
         return self._verdicts is None
+
+    @property
+    def status(self) -> VertexStatus:
+        is_serving = any(replica.is_serving for replica in self.replicas)
+        if not self.has_started:
+            return "starting"
+        if not self._places:
+            return "idle"
+        if any(place in self._failing or (each and each.failure) for place, each in self._places.items()):
+            return "degraded" if is_serving else "restarting"
+        return "running" if is_serving else "starting"
 
     @property
     def replicas(self) -> list[Replica]:
@@ -58,6 +72,7 @@ class ReplicaSet:
             self._places[asyncio.create_task(self._keep_running())] = None
         while len(self._places) > count:
             task, replica = self._places.popitem()
+            self._failing.discard(task)
             self._retiring.add(task)
             task.add_done_callback(self._retiring.discard)
             if replica and replica.is_serving:
@@ -84,11 +99,14 @@ class ReplicaSet:
                     if failure:
                         return
                     verdicts = None
-                failure = failure or await replica.exit()
+                if not failure:
+                    self._failing.discard(place)
+                    failure = await replica.exit()
             finally:
                 await replica.end()
             if place not in self._places:
                 return
+            self._failing.add(place)
             if replica.has_succeeded or time.monotonic() - began > _STEADY:
                 delay = 0
             self._vertex.log([f"{failure.message} It restarts in {delay:g} s."])

@@ -8,12 +8,23 @@ from sqlalchemy import select
 
 from ppl import limits
 from ppl.api import edits as api
+from ppl.api.fields import seconds_in
 from ppl.errors import PplError
 from ppl.graph import edits
 from ppl.graph.apply import apply_edit, declared_parameter, declared_slot, vertex_named
 from ppl.graph.builtins import PREFIX
 from ppl.graph.log import apply_undo
-from ppl.graph.model import INPUT, OUTPUT, Graph, Signatures, Vertex, is_name
+from ppl.graph.model import (
+    INPUT,
+    OUTPUT,
+    Graph,
+    Replicas,
+    Scaling,
+    Signatures,
+    Vertex,
+    highest_count,
+    is_name,
+)
 from ppl.services import graphs
 from ppl.services.common import lookup
 from ppl.services.common.clock import moment
@@ -145,10 +156,21 @@ def remove_file(ctx: Context, request: api.RemoveFile) -> api.Edited:
 @serves(api.SCALE)
 def scale(ctx: Context, request: api.Scale) -> api.Edited:
     editor = _Editor(ctx, request)
-    limits.WORKERS.check(request.replicas, "The number of replicas")
+    replicas = _replicas(request)
+    limits.WORKERS.check(highest_count(replicas), "The number of replicas")
     runtime_id = editor.runtime_id(request.runtime)
-    edit = edits.Scale(name=request.vertex, replicas=request.replicas, runtime_id=runtime_id)
+    edit = edits.Scale(name=request.vertex, replicas=replicas, runtime_id=runtime_id)
     return editor.apply(edit, **{runtime_id: request.runtime})
+
+
+def _replicas(request: api.Scale) -> Replicas:
+    if request.replicas and (request.min, request.max, request.idle) == (None, None, None):
+        return request.replicas
+    if request.replicas or not request.max:
+        message = "Give either a count, or --max with --min and --idle if you want them."
+        raise PplError("usage", message, suggestion="ppl backend scale --help", fields={"replicas": message})
+    idle = seconds_in(request.idle) if request.idle else None
+    return Scaling(min=1 if request.min is None else request.min, max=request.max, idle=idle or None)
 
 
 @serves(api.UNDO)

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from ppl.errors import PplError
 from ppl.graph import builtins
 from ppl.graph.infer import TypedGraph, infer
-from ppl.graph.model import Graph, Vertex, effective_parameters, effective_replicas
+from ppl.graph.model import Graph, Replicas, Vertex, effective_parameters, effective_replicas, starting_count
 from ppl.graph.problem import Problem, command
 from ppl.graph.validate import deployable
 from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan, WorkerPlan
@@ -61,9 +61,14 @@ class Launch:
         return "\n\n".join(dict.fromkeys(filter(None, map(str.strip, texts))))
 
     @property
-    def workers(self) -> int:
+    def replicas(self) -> list[Replicas]:
         running = (vertex for vertex in self.graph.vertices.values() if not vertex.builtin)
-        return sum(effective_replicas(vertex, self.runtime.id) for vertex in running)
+        return [effective_replicas(vertex, self.runtime.id) for vertex in running]
+
+    @property
+    def workers(self) -> int:
+        """How many it starts with, which the runtime keeps room for."""
+        return sum(map(starting_count, self.replicas))
 
     @property
     def secret_keys(self) -> dict[str, list[str]]:

@@ -20,7 +20,8 @@ from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.reports import Lane
 from ppl.services.common.tasks import Task, Tasks
 from ppl.services.deployments import clusters, transitions, watching
-from ppl.services.deployments.routes import current_policies, current_routes, lane_of, policy_of, trial_policy
+from ppl.services.deployments.policies import current_policies, lane_of, policy_of, trial_policy
+from ppl.services.deployments.routes import current_routes
 from ppl.store.applications import Application
 from ppl.store.database import Database
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
@@ -158,7 +159,7 @@ class Rollouts:
             if deployment.status not in LIVE or not deployment.encrypted_plan:
                 return
             plan = msgspec.json.decode(self._vault.decrypt(deployment.encrypted_plan), type=DeploymentPlan)
-            runtime, policy = deployment.endpoint.runtime, policy_of(deployment)
+            runtime, policy = deployment.endpoint.runtime, policy_of(db, deployment)
             rivals = clusters.rivals_of(db, runtime, protected=runtime.protected)
         try:
             if deployment.status == "deploying" and not deployment.is_watched:

@@ -1,4 +1,4 @@
-"""What the rows ask of the gateway beyond each deployment's plan: routes, policies and lanes."""
+"""Which URL leads where, as the rows say."""
 
 import time
 from collections import defaultdict
@@ -7,14 +7,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
 from ppl.api.fields import seconds_in
-from ppl.graph.model import effective_replicas
-from ppl.runtime.policy import Policy, Quota
-from ppl.runtime.reports import Lane
 from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Rate, Recorded, Routes
-from ppl.services.common.runtimes import LOCAL_RUNTIME
 from ppl.services.deployments import watching
 from ppl.store.applications import Application, Release
-from ppl.store.deployments import LIVE, CallerKey, Deployment, Endpoint, Runtime
+from ppl.store.deployments import CallerKey, Deployment, Endpoint, Runtime
 
 _RELEASES_KEPT = 3
 
@@ -70,30 +66,5 @@ def _earlier(db: Session, served: Release) -> list[str]:
     return [each.digest for each in releases]
 
 
-def current_policies(db: Session) -> dict[str, Policy]:
-    live = select(Deployment).where(Deployment.status.in_(LIVE)).options(undefer(Deployment.graph))
-    return {deployment.id: policy_of(deployment) for deployment in db.scalars(live)}
-
-
-def policy_of(deployment: Deployment) -> Policy:
-    runtime = deployment.endpoint.runtime
-    vertices = deployment.graph.vertices.items()
-    replicas = {name: effective_replicas(vertex, runtime.id) for name, vertex in vertices}
-    return Policy(replicas=replicas, quota=_quota_of(runtime), hides_tracebacks=runtime.protected)
-
-
-def trial_policy(db: Session) -> Policy:
-    """A trial runs on the server's own machine, within the bounds of the runtime `local`."""
-    return Policy(quota=_quota_of(db.scalars(select(Runtime).filter_by(name=LOCAL_RUNTIME)).one()))
-
-
 def _recorded(runtime: Runtime) -> Recorded | None:
     return Recorded(runtime_id=runtime.id, calls=runtime.record) if runtime.record else None
-
-
-def _quota_of(runtime: Runtime) -> Quota:
-    return Quota(memory=runtime.max_memory or 0, cache=runtime.max_cache or 0)
-
-
-def lane_of(is_protected: bool) -> Lane:
-    return "production" if is_protected else "drafts"

@@ -68,9 +68,10 @@ def withdrawn(db: Session, canary: Deployment, verdict: str) -> None:
 
 
 def stopped(db: Session, deployment_id: str) -> None:
-    deployment = _row(db, deployment_id)
-    deployment.status = "failed" if deployment.was_withdrawn else "stopped"
-    _release(db, deployment)
+    # Its backend may have been deleted for good while it drained.
+    if deployment := db.scalar(select(Deployment).filter_by(id=deployment_id)):
+        deployment.status = "failed" if deployment.was_withdrawn else "stopped"
+        _release(db, deployment)
 
 
 def _release(db: Session, deployment: Deployment) -> None:

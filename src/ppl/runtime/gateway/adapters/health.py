@@ -9,7 +9,7 @@ from ppl.runtime.gateway.asgi import JSON, NOT_STORED, respond
 @adapts("HEAD", "health")
 async def health(request: Request) -> None:
     vertices = request.new_call().deployment.health().vertices
-    if down := [vertex.name for vertex in vertices if vertex.status in ("starting", "restarting")]:
+    if down := [vertex.name for vertex in vertices if vertex.status == "restarting"]:
         raise PplError(
             "unavailable",
             "Calls cannot be served right now.",
