@@ -93,8 +93,8 @@ def test_every_fault_in_json_is_named_at_once():
 
 
 def test_every_fault_is_named_at_once():
-    error = refusal("backend scale demo --if-revision x --colour red --runtime")
-    assert set(error.fields) == {"--if-revision", "--colour", "--runtime", "vertex", "replicas"}
+    error = refusal("backend connect demo --if-revision x --colour red --team")
+    assert set(error.fields) == {"--if-revision", "--colour", "--team", "source", "target"}
 
 
 @pytest.mark.parametrize("limit", ["x", "-1", "1.5", "", "٣", "1_0", "9" * 5000])

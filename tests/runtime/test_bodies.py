@@ -63,7 +63,8 @@ def test_fields_go_by_name_and_the_graph_checks_them(rig, tmp_path):
     url = echo(rig, photo="Image", size="Int64", title="String").expose()
     sent = ["-F", f"photo=@{picture}", "-F", "title=007 é"]
     assert curl(url, *sent, "-F", "size=3") == [base64.b64encode(PNG).decode(), 3, "007 é"]
-    assert "missing 'size'; unknown 'sise'" in curl(url, *sent, "-F", "sise=3")["error"]["detail"]
+    misspelt = curl(url, *sent, "-F", "sise=3")["error"]
+    assert misspelt["fields"] == {"size": "missing", "sise": "unknown field"}
     assert "'size' is not of type Int64" in curl(url, *sent, "-F", "size=big")["error"]["error"]
 
 

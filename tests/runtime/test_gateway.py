@@ -49,7 +49,8 @@ def test_one_gateway_serves_a_home_and_its_url_outlives_it(own_rig):
         [sys.executable, "-c", starter], env={**os.environ, "PPL_HOME": str(own_rig.home.root)}, check=True
     )
     assert gateway.attach().instance != first.instance
-    assert request(url, b"1").status == 404
+    # The port is the same, and no server has told the new process its routes yet.
+    assert request(url, b"1").status == 503
 
 
 def test_urls_follow_the_address(own_rig):
@@ -71,7 +72,7 @@ def test_a_new_address_replaces_the_gateway_and_may_use_tls(own_rig, tmp_path):
     trusting = ssl.create_default_context(cafile=cert)
     with closing(HTTPSConnection(urlsplit(secure.url).netloc, context=trusting)) as connection:
         connection.request("POST", "/e/key", b"1")
-        assert connection.getresponse().status == 404
+        assert connection.getresponse().status == 503
 
 
 def test_a_worker_whose_keeper_is_killed_ends_and_is_replaced(rig):

@@ -8,4 +8,4 @@ down_revision = "0007"
 
 
 def upgrade() -> None:
-    op.add_column("runtimes", sa.Column("idle", sa.Integer))
+    op.add_column("runtimes", sa.Column("idle", sa.BigInteger))
