@@ -104,6 +104,8 @@ class PplError(Exception):
         self.suggestion = suggestion
         self.fields = dict(fields or {})
         self.trace_id = trace_id
+        # Where in a graph a call failed. Only the gateway knows it, so it is not in the envelope.
+        self.vertex = ""
 
     @property
     def status_code(self) -> int:

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import socket
+from urllib.parse import urlsplit
 
 import psutil
 
@@ -73,3 +75,38 @@ def test_a_deployment_follows_its_runtime_into_protection_and_out_again(fresh):
         eventually(lambda old=before: workers() != [old] and not is_alive(old))
         production = psutil.Process(person("server status")["gateway_pid"])
         assert (production in psutil.Process(*workers()).parents()) == is_in_production
+
+
+def test_a_crash_loop_a_taken_port_and_a_failed_return_each_have_their_cause(fresh):
+    fresh.login()
+    agent = fresh.agent()
+    # The set-up works once, since each later one finds what the first has left in the cache.
+    code = """
+        import os
+        open(os.environ["XDG_CACHE_HOME"] + "/once", "x")
+        def process(value):
+            os._exit(3)
+    """
+    publish(agent, "once", code)
+    url = chain(agent, "brittle", "once", "--deploy")["url"]
+
+    def failing_with(cause):
+        def check():
+            found = agent.post("deployment get", {"deployment": "brittle@local"})[1]
+            return cause in found["cause"] and found
+
+        found = eventually(check)
+        assert (found["status"], found["health"]) == ("running", "failing")
+        return found
+
+    assert post(url, "x")[0] == 500
+    found = failing_with("FileExistsError")
+    assert found["cause"].startswith("Vertex step has no worker.") and "--vertex step" in found["suggestion"]
+
+    fresh.person("server stop")
+    with socket.create_server(("127.0.0.1", urlsplit(url).port)):
+        found = failing_with("The gateway cannot listen")
+        assert found["vertices"][0]["status"] == "stopped" and "holds the port" in found["suggestion"]
+
+    (vertex,) = failing_with("It cannot come back")["vertices"]
+    assert vertex["status"] == "failed" and "FileExistsError" in vertex["last_error"]["error"]

@@ -8,6 +8,7 @@ from msgspec import UNSET, UnsetType
 from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
+from ppl.api.deployment import Health
 from ppl.api.fields import Name, Positive, Sentence, flag, positional, wire
 from ppl.api.operation import In, Operation, Out
 from ppl.api.reads import getter, listing
@@ -32,6 +33,8 @@ class Need(Result, kw_only=True):
     backend: str
     runtime: str
     live: bool
+    # Null unless it is live.
+    health: Health | None
 
 
 class ReleaseRow(Result, kw_only=True):

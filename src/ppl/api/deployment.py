@@ -18,6 +18,8 @@ from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Link, Page, Result
 
 Status = Literal["deploying", "running", "failed", "tearing_down", "stopped"]
+# How calls are going. It is idle if none came lately.
+Health = Literal["healthy", "degraded", "failing", "idle"]
 
 
 class DeploymentRow(Result, kw_only=True):
@@ -31,6 +33,11 @@ class DeploymentRow(Result, kw_only=True):
     created_at: datetime
 
 
+class ListedDeployment(DeploymentRow, kw_only=True):
+    # Null unless it takes calls, or should.
+    health: Health | None
+
+
 class Deployed(DeploymentRow, kw_only=True):
     # Left out where the caller may not see it, and in a dry run.
     url: str | UnsetType = UNSET
@@ -38,9 +45,28 @@ class Deployed(DeploymentRow, kw_only=True):
     canary: Canary | UnsetType = UNSET
 
 
+class CallError(Result, kw_only=True):
+    time: datetime
+    code: str
+    error: str
+    # The call's id. It is empty for the end of a worker.
+    trace_id: str
+
+
+class RecentCalls(Result, kw_only=True):
+    """The calls of the last five minutes. One that was refused was at fault itself, and is no error."""
+
+    calls: int
+    errors: int
+    refused: int
+    # The median of the latest calls, from the request's body to the end of the answer.
+    latency_ms: float
+
+
 class VertexHealth(Result, kw_only=True):
     name: str
     status: str
+    health: Health
     version_id: str | None
     digest: str | None
     node_ids: list[str]
@@ -48,14 +74,22 @@ class VertexHealth(Result, kw_only=True):
     restarts: int
     calls: int
     errors: int
+    # The median of its latest calls, with their wait in its queue.
     latency_ms: float
+    queued: int
     # In use now, by all of its workers together.
     memory: Size = 0
+    last_error: CallError | None
 
 
 class Deployment(Deployed, kw_only=True):
     created_by: str
     error: str
+    health: Health
+    # Why it is degraded or failing, and the command that tells more.
+    cause: str
+    suggestion: str
+    recent: RecentCalls
     vertices: list[VertexHealth]
 
 
@@ -199,7 +233,7 @@ LOGS = reader(
 LIST = listing(
     "deployment",
     ListDeployments,
-    Page[DeploymentRow],
+    Page[ListedDeployment],
     "List deployments, past and present.",
     "--backend demo",
     outcome="Nothing has been deployed yet.",

@@ -1,8 +1,11 @@
 """What the gateway tells the control plane."""
 
-from typing import Literal
+import time
+from typing import Literal, Self
 
 from msgspec import Raw, Struct
+
+from ppl.errors import PplError
 
 # Protected runtimes are served by one gateway process, and all others by another.
 Lane = Literal["drafts", "production"]
@@ -11,6 +14,7 @@ DeploymentState = Literal["deploying", "running", "tearing_down"]
 VertexStatus = Literal["starting", "running", "degraded", "restarting", "idle"]
 # The status of a call whose caller left before its end. The number is the one that nginx logs.
 ABANDONED = 499
+_LONGEST_TEXT = 400
 
 
 class GatewayInfo(Struct, frozen=True, kw_only=True):
@@ -20,6 +24,25 @@ class GatewayInfo(Struct, frozen=True, kw_only=True):
     instance: str
     # Whether it is the process that listens on the public port.
     has_port: bool = True
+
+
+class Failure(Struct, frozen=True, kw_only=True):
+    """An error that a caller got, or the end of a worker."""
+
+    time: float
+    code: str
+    # It can quote the component's code and a caller's data.
+    text: str
+    # Empty for an error that arose outside the graph, such as a body of the wrong type.
+    vertex: str = ""
+    call_id: str = ""
+
+    @classmethod
+    def of(cls, error: PplError, call_id: str = "") -> Self:
+        # Any other detail is a traceback, which the logs have, or quotes what a caller sent.
+        cause = error.detail.partition("\n")[0] if error.code == "unavailable" else ""
+        text = f"{error.message} {cause}".strip()[:_LONGEST_TEXT]
+        return cls(time=time.time(), code=error.code, text=text, vertex=error.vertex, call_id=call_id)
 
 
 class VertexHealth(Struct, kw_only=True):
@@ -33,8 +56,11 @@ class VertexHealth(Struct, kw_only=True):
     restarts: int = 0
     calls: int = 0
     errors: int = 0
-    # The median of the latest calls.
+    # The median of the latest calls, with their wait in the queue.
     latency_ms: float = 0
+    queued: int = 0
+    # Why it last lost a worker, or could not start one.
+    last_crash: Failure | None = None
 
 
 class Outcomes(Struct, frozen=True, kw_only=True):
@@ -47,11 +73,54 @@ class Outcomes(Struct, frozen=True, kw_only=True):
     statuses: dict[int, int] = {}
 
 
+# For how long a call counts towards its deployment's health.
+RECENT_MINUTES = 5
+
+
+class Recent(Struct, frozen=True, kw_only=True):
+    """What a deployment's health is judged by."""
+
+    # In the last `RECENT_MINUTES`. A refused call was at fault itself, and is no error.
+    calls: int = 0
+    errors: int = 0
+    refused: int = 0
+    # Of the last few calls within the hour, which show a change at once.
+    latest_calls: int = 0
+    latest_errors: int = 0
+    latency_ms: float = 0
+    # By `Failure.vertex`, however long ago.
+    last_errors: dict[str, Failure] = {}
+
+
+class Minute(Struct, kw_only=True):
+    start: int
+    calls: int = 0
+    errors: int = 0
+    refused: int = 0
+    median_ms: float = 0
+    p95_ms: float = 0
+
+
+class LastHour(Struct, kw_only=True):
+    # Oldest first, and only those that had calls.
+    minutes: list[Minute] = []
+    # Newest first.
+    failures: list[Failure] = []
+
+
+class Distribution(Struct, kw_only=True):
+    # For each bound, how many values were no greater.
+    at_most: dict[float, int]
+    count: int
+    sum: float
+
+
 class DeploymentHealth(Struct, kw_only=True):
     state: DeploymentState
     vertices: list[VertexHealth]
     warnings: list[str] = []
     outcomes: Outcomes = Outcomes()
+    recent: Recent = Recent()
 
 
 class TraceRow(Struct, kw_only=True):

@@ -24,6 +24,7 @@ from ppl.services.common.proposable import Previewer, fixes_names, previews, wit
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import endpoints
+from ppl.services.deployments.health import conditions
 from ppl.store.applications import Application, Release
 from ppl.store.backends import Backend
 from ppl.store.blobs import Upload
@@ -291,11 +292,18 @@ def _row(application: Application) -> api.ApplicationRow:
 
 def _whole(ctx: Context, application: Application) -> api.Application:
     reached = _routed_now(ctx, application)
+    running = {
+        role: deployment
+        for role, each in reached.items()
+        if (deployment := endpoints.newest(ctx, each.backend, each.runtime, "running"))
+    }
+    found = conditions(ctx, running.values())
     needs = {
         role: api.Need(
             backend=each.backend.name,
             runtime=each.runtime.name,
-            live=endpoints.newest(ctx, each.backend, each.runtime, "running") is not None,
+            live=role in running,
+            health=found[running[role].id].health if role in running else None,
         )
         for role, each in reached.items()
     }

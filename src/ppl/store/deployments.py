@@ -103,7 +103,7 @@ class Deployment(Record):
     # A rollback leaves the deployment that it replaces behind for good.
     is_rollback: Mapped[bool] = mapped_column(default=False)
     rolled_back_from: Mapped[bool] = mapped_column(default=False)
-    # The error envelope of why it failed, or of why it has not come back after a crash.
+    # The error envelope of why it failed, or of why it has not come back after a crash, with its `time`.
     failure: Mapped[dict[str, Any] | None] = mapped_column(Json(dict[str, Any]))
     canary: Mapped[Canary | None] = mapped_column(Json(Canary))
     proposal_id: Mapped[str | None]
@@ -115,6 +115,11 @@ class Deployment(Record):
     def is_watched(self) -> bool:
         """It is a canary that has its share of the calls."""
         return self.status == "deploying" and self.canary is not None and self.canary.phase == "watching"
+
+    @property
+    def is_serving(self) -> bool:
+        """Calls are sent to it, whether or not it can answer them."""
+        return self.status == "running" or self.is_watched
 
     @property
     def was_withdrawn(self) -> bool:

@@ -12,8 +12,8 @@ from rich.text import Text
 # Control characters, and those that reorder a line and could make a diff read as something else.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _STYLES = {
-    "green": ("running", "released", "approved", "ready", "active", "deployed", "ok", "full"),
-    "yellow": ("prerelease", "pending", "deploying", "tearing_down", "starting", "restarting", "partial"),
+    "green": ("running", "released", "approved", "ready", "active", "deployed", "ok", "full", "healthy"),
+    "yellow": ("prerelease", "pending", "deploying", "tearing_down", "starting", "degraded", "partial"),
     "dim": ("draft", "stopped", "withdrawn", "idle", "expired", "revoked", "trashed"),
 }
 _UNITS = (("y", 365 * 86_400), ("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
@@ -82,7 +82,7 @@ def cell(key: str, value: Any) -> Text:
             return Text("-", "dim")
         case bool():
             return Text("yes" if value else "no")
-        case str() if key in ("status", "sandbox") or (key == "outcome" and " " not in value):
+        case str() if key in ("status", "health", "sandbox") or (key == "outcome" and " " not in value):
             return status(value)
         case str() if key.endswith(("_at", "_until")):
             return Text(age(value))

@@ -27,7 +27,7 @@ from ppl.cli.human import replays
 from ppl.cli.human.graph import draw
 from ppl.cli.human.outcomes import emptiness, outcome
 from ppl.cli.human.tables import record, table
-from ppl.cli.human.text import compact, harmless, one_line, plain, with_sizes
+from ppl.cli.human.text import age, compact, harmless, one_line, plain, with_sizes
 from ppl.command.answers import data_of, is_mutation
 from ppl.command.arguments import marked_key
 from ppl.command.evidence import FINDINGS, verdict
@@ -212,7 +212,22 @@ def _deployment(deployment: dict[str, Any], width: int | None) -> Lines:
     shown = _with_canary_in_words(deployment)
     if "canary" in deployment and deployment["canary"]["deployment_id"] != deployment["id"]:
         shown["canary"] = f"{deployment['canary']['deployment_id']}\n{shown['canary']}"
-    return record(shown, width)
+    recent, vertices = deployment["recent"], deployment["vertices"]
+    shown["recent"] = (
+        f"{recent['calls']:,} call(s) in five minutes, {recent['errors']:,} failed, "
+        f"{recent['refused']:,} refused; median {recent['latency_ms']:,.1f} ms"
+        if recent["calls"]
+        else ""
+    )
+    shown["vertices"] = [_except(vertex, "last_error") for vertex in vertices]
+    yield from record(_except(shown, "suggestion"), width)
+    if errors := {vertex["name"]: vertex["last_error"] for vertex in vertices if vertex["last_error"]}:
+        yield _heading("Last errors")
+    for name, error in errors.items():
+        when = ", ".join(filter(None, [age(error["time"]), error["trace_id"]]))
+        yield Text.assemble("  ", one_line(name, "bold"), (f"  {when}", "dim"))
+        yield one_line(f"    {error['error']}")
+    yield from _next(deployment["suggestion"])
 
 
 def _with_canary_in_words(data: dict[str, Any]) -> dict[str, Any]:

@@ -114,7 +114,11 @@ class Deployment:
         vertices = [stage.health() for stage in self._wiring.stages]
         warnings = sorted(self._shared.driver.warnings)
         return DeploymentHealth(
-            state=self.state, vertices=vertices, warnings=warnings, outcomes=self.outcomes.report()
+            state=self.state,
+            vertices=vertices,
+            warnings=warnings,
+            outcomes=self.outcomes.report(),
+            recent=self.outcomes.recent(),
         )
 
     async def run(self, body: bytes, raw: bool, trace: Trace | None) -> AsyncGenerator[Row]:

@@ -151,6 +151,8 @@ class Pool(Stage):
         health = super().health()
         health.status = self.replica_set.status
         health.restarts = self.replica_set.restarts
+        health.last_crash = self.replica_set.last_crash
+        health.queued = len(self._queue)
         health.node_ids = [worker.node_id for worker in serving]
         health.pids = [worker.pid for worker in serving]
         health.memory = sum(worker.memory for worker in serving)

@@ -239,7 +239,7 @@ class Replica:
         failed = isinstance(outcome, PplError)
         self.has_succeeded |= not failed and job.deliver is not ignore
         if job.started:
-            self._owner.count(perf_counter() - job.started, failed)
+            self._owner.count(perf_counter() - (job.queued or job.started), failed)
         if self._is_retiring:
             self.retire()
         else:
@@ -285,7 +285,7 @@ class Replica:
 
     def _time_out(self, job: Job) -> None:
         seconds = self._owner.plan.timeout
-        self._owner.count(seconds, failed=True)
+        self._owner.count(perf_counter() - (job.queued or job.started), failed=True)
         deliver = job.deliver
         job.deliver = job.cancel = job.taken = ignore
         job.started, job.deadline = 0, inf

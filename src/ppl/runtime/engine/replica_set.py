@@ -8,7 +8,7 @@ from typing import Protocol
 from ppl.errors import PplError
 from ppl.runtime.drivers import Worker
 from ppl.runtime.engine.replica import Owner, Replica
-from ppl.runtime.reports import VertexStatus
+from ppl.runtime.reports import Failure, VertexStatus
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.05, 10.0
 # A worker that lived this long, or answered a call, was not in a crash loop.
@@ -34,6 +34,7 @@ class ReplicaSet:
         # The places whose worker has ended, until its replacement is ready.
         self._failing: set[asyncio.Task[None]] = set()
         self.restarts = 0
+        self.last_crash: Failure | None = None
 
     def __len__(self) -> int:
         return len(self._places)
@@ -107,6 +108,8 @@ class ReplicaSet:
             if place not in self._places:
                 return
             self._failing.add(place)
+            failure.vertex = self._vertex.name
+            self.last_crash = Failure.of(failure)
             if replica.has_succeeded or time.monotonic() - began > _STEADY:
                 delay = 0
             self._vertex.log([f"{failure.message} It restarts in {delay:g} s."])

@@ -42,6 +42,7 @@ class SingleCall:
         if self._done.done():
             return
         if isinstance(outcome, PplError):
+            outcome.vertex = stage.name
             self._done.set_result(outcome)
         elif outcome is not None:
             self._unfinished -= 1

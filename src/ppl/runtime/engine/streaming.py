@@ -85,7 +85,8 @@ class StreamingCall:
             else:
                 await self._map(stage, join)
         except PplError as failure:
-            error = failure
+            # An error that came down a pipe already has its vertex.
+            error, failure.vertex = failure, failure.vertex or stage.name
             if not pipes:
                 self._stray_errors.append(failure)
         finally:

@@ -4,13 +4,14 @@ import contextlib
 import random
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
+from time import perf_counter
 
 from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.engine.trace import Trace
 from ppl.runtime.gateway.asgi import explained
 from ppl.runtime.gateway.callers import Caller
 from ppl.runtime.gateway.recorder import Recorder
-from ppl.runtime.reports import ABANDONED
+from ppl.runtime.reports import ABANDONED, Failure
 from ppl.runtime.routes import EndpointRoute
 
 
@@ -52,7 +53,7 @@ class Call:
         recorded = body if self.recorder and self.recorder.takes(body) else None
         # A large body should not stay in memory for as long as the call lasts.
         del body
-        status, has_raised = ABANDONED, False
+        status, failure, began = ABANDONED, None, perf_counter()
         try:
             async for row in rows:
                 value = boundary.value(row) if raw_out else await boundary.json(row)
@@ -63,12 +64,13 @@ class Call:
             status = 200
         except Exception as cause:
             error = explained(cause, self.id)
-            status, has_raised = error.status_code, error.code == "component_error"
+            status, failure = error.status_code, Failure.of(error, self.id)
             if self.endpoint:
                 error = self.deployment.shown_to_callers(error, self.id)
             raise (self.trace.added_to(error) if self.trace else error) from None
         finally:
-            self.deployment.outcomes.count(status)
+            self.deployment.outcomes.count(status, perf_counter() - began, failure)
+            has_raised = failure is not None and failure.code == "component_error"
             # A call that was refused says nothing of the graph, and a stream that was left may have no end.
             if self.recorder and recorded is not None and (status == 200 or has_raised):
                 self.recorder.add(recorded, raw_in, was_answered=not has_raised)

@@ -1,11 +1,12 @@
 """Reading deployments and their health."""
 
+from msgspec import convert
 from sqlalchemy import ColumnElement, select
 
 from ppl.api import deployment as api
 from ppl.api.results import Page
 from ppl.errors import PplError
-from ppl.runtime.reports import VertexHealth
+from ppl.runtime.reports import Failure, VertexHealth
 from ppl.services.common import lookup
 from ppl.services.common.clock import moment
 from ppl.services.common.paging import page
@@ -13,56 +14,92 @@ from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
 from ppl.services.deployments import canaries, endpoints
 from ppl.services.deployments.clusters import node_id
+from ppl.services.deployments.health import Condition, conditions
 from ppl.store.assets import Content
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment, Endpoint, Runtime
 
 
 @serves(api.LIST)
-def list_deployments(ctx: Context, request: api.ListDeployments) -> Page[api.DeploymentRow]:
+def list_deployments(ctx: Context, request: api.ListDeployments) -> Page[api.ListedDeployment]:
     narrowed = []
     if request.backend:
         narrowed.append(Endpoint.backend_id == lookup.find(ctx, Backend, request.backend).id)
     if request.runtime:
         narrowed.append(Endpoint.runtime_id == lookup.find(ctx, Runtime, request.runtime).id)
     in_state = [Deployment.status == request.status] if request.status else []
-    return page(ctx, request, Deployment, row, _visible(ctx, *narrowed), *in_state)
+    found = page(ctx, request, Deployment, lambda each: each, _visible(ctx, *narrowed), *in_state)
+    serving = conditions(ctx, [each for each in found.items if each.is_serving])
+    health = {key: condition.health for key, condition in serving.items()}
+    rows = [extended(row(each), api.ListedDeployment, health=health.get(each.id)) for each in found.items]
+    return Page(found.count, rows)
 
 
 @serves(api.GET)
 def get(ctx: Context, request: api.Get) -> api.Deployment:
     deployment = find(ctx, request.deployment)
-    report = ctx.workspace.gateway.health().get(deployment.id)
-    reported = {vertex.name: vertex for vertex in report.vertices} if report else {}
-    contents = select(Content.version_id, Content.digest).where(
-        Content.id.in_(deployment.content_ids.values())
-    )
-    digests = dict(ctx.db.execute(contents).all())
-    absent = {"deploying": "starting", "running": "restarting"}.get(deployment.status, "stopped")
-    vertices = []
-    for name, vertex in deployment.graph.vertices.items():
-        health = reported.get(name) or VertexHealth(name=name, status="starting")
-        vertices.append(
-            extended(
-                health,
-                api.VertexHealth,
-                status=health.status if name in reported else absent,
-                node_ids=[node_id(node) for node in health.node_ids],
-                version_id=vertex.version_id or None,
-                digest=digests.get(vertex.version_id),
-            )
-        )
+    condition = conditions(ctx, [deployment])[deployment.id]
     whole = extended(
         row(deployment),
         api.Deployment,
         created_by=deployment.created_by,
         error=failure_text(deployment),
-        vertices=vertices,
+        health=condition.health,
+        cause=condition.cause,
+        suggestion=condition.suggestion,
+        recent=convert(condition.recent, api.RecentCalls, from_attributes=True),
+        vertices=_vertices(ctx, deployment, condition),
         canary=canaries.view(canaries.beside(ctx, deployment) or deployment),
     )
-    if deployment.status == "running" or deployment.is_watched:
+    if deployment.is_serving:
         whole.url = endpoints.url_if_reachable(ctx, deployment.endpoint)
     return whole
+
+
+def _vertices(ctx: Context, deployment: Deployment, condition: Condition) -> list[api.VertexHealth]:
+    contents = select(Content.version_id, Content.digest).where(
+        Content.id.in_(deployment.content_ids.values())
+    )
+    digests = dict(ctx.db.execute(contents).all())
+    vertices = []
+    for name, vertex in deployment.graph.vertices.items():
+        report = condition.vertices.get(name) or VertexHealth(name=name, status="starting")
+        error = condition.last_errors.get(name)
+        vertices.append(
+            api.VertexHealth(
+                name=name,
+                status=_vertex_status(deployment, condition, name),
+                health=condition.health_of(name),
+                version_id=vertex.version_id or None,
+                digest=digests.get(vertex.version_id),
+                node_ids=[node_id(node) for node in report.node_ids],
+                pids=report.pids,
+                restarts=report.restarts,
+                calls=report.calls,
+                errors=report.errors,
+                latency_ms=report.latency_ms,
+                queued=report.queued,
+                memory=report.memory,
+                last_error=error_view(error) if error else None,
+            )
+        )
+    return vertices
+
+
+def _vertex_status(deployment: Deployment, condition: Condition, name: str) -> str:
+    if deployment.failure and deployment.status in ("running", "failed"):
+        return "failed" if name == condition.vertex else "stopped"
+    if report := condition.vertices.get(name):
+        return report.status
+    if deployment.status == "running":
+        return "stopped" if condition.has_no_gateway else "starting"
+    return "starting" if deployment.status == "deploying" else "stopped"
+
+
+def error_view(failure: Failure) -> api.CallError:
+    return api.CallError(
+        time=moment(failure.time), code=failure.code, error=failure.text, trace_id=failure.call_id
+    )
 
 
 def find(ctx: Context, reference: str) -> Deployment:

@@ -46,6 +46,8 @@ class Rollouts:
         self._calls: Counter[str] = Counter()
         self._call_ended = threading.Condition()
         self._is_closed = False
+        # Since when the gateway has not been able to start, and why.
+        self.gateway_failure: tuple[float, PplError] | None = None
 
     def bring_up(self, deployment_id: str, progress: Progress = silent) -> Task:
         return self._tasks.run(
@@ -151,7 +153,14 @@ class Rollouts:
     def _ensure_gateway(self, lane: Lane = "drafts") -> set[str]:
         if self._is_closed:
             raise PplError("unavailable", "The server is stopping.", suggestion="ppl server start")
-        return {process.instance for process in self._gateway.ensure(lane)}
+        try:
+            processes = self._gateway.ensure(lane)
+        except PplError as error:
+            earlier = self.gateway_failure
+            self.gateway_failure = earlier[0] if earlier else time.time(), error
+            raise
+        self.gateway_failure = None
+        return {process.instance for process in processes}
 
     def _start(self, deployment_id: str, progress: Progress) -> None:
         with self._database.reading() as db:

@@ -1,5 +1,7 @@
 """How a deployment's row moves when the gateway has done, or failed to do, what the row asked for."""
 
+import time
+
 from msgspec.structs import replace
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -52,7 +54,7 @@ def failed(db: Session, deployment_id: str, error: PplError) -> None:
     if deployment.failure is None:
         again = " again after a crash, and is still being tried" if deployment.has_run else ""
         events.about_deployment(db, deployment, "deployment.failed", f"It did not start{again}.")
-    deployment.failure = error.envelope()
+    deployment.failure = error.envelope() | {"time": time.time()}
     if deployment.status == "deploying":
         deployment.status = "failed"
         _release(db, deployment)
@@ -62,7 +64,7 @@ def withdrawn(db: Session, canary: Deployment, verdict: str) -> None:
     """It loses its calls now, and is `failed` once it has finished those that are open."""
     logs = f"ppl backend logs {canary.endpoint.backend_id} --deployment {canary.id}"
     canary.status = "tearing_down"
-    canary.failure = PplError("deploy_failed", verdict, suggestion=logs).envelope()
+    canary.failure = PplError("deploy_failed", verdict, suggestion=logs).envelope() | {"time": time.time()}
     events.about_deployment(db, canary, "canary.withdrawn", verdict)
     _close_proposal(db, canary, "failed", f"{verdict} Nothing was released; see: {logs}")
 

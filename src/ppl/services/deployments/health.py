@@ -1,0 +1,166 @@
+"""How deployments are doing, judged from their recent calls and their workers, and the likely cause."""
+
+import time
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ppl.api.deployment import Health
+from ppl.errors import PplError
+from ppl.runtime.reports import RECENT_MINUTES, DeploymentHealth, Failure, Recent, VertexHealth
+from ppl.services.context import Context
+from ppl.services.deployments import endpoints
+from ppl.store.deployments import Deployment
+
+# A deployment is degraded once this share of its recent calls has failed.
+_TOLERATED = 0.01
+
+
+@dataclass(kw_only=True)
+class Condition:
+    """It holds only what the caller may read."""
+
+    health: Health
+    # The rest of this group is empty unless it is degraded or failing. The cause is one or two sentences.
+    cause: str = ""
+    vertex: str = ""
+    time: float | None = None
+    suggestion: str = ""
+    has_no_gateway: bool = False
+
+    recent: Recent = field(default_factory=Recent)
+    # By name, for those that the gateway runs.
+    vertices: dict[str, VertexHealth] = field(default_factory=dict)
+    last_errors: dict[str, Failure] = field(default_factory=dict)
+
+    def health_of(self, vertex: str) -> Health:
+        if vertex == self.vertex or self.has_no_gateway:
+            return self.health
+        report, error = self.vertices.get(vertex), self.last_errors.get(vertex)
+        if report and report.status == "restarting":
+            return "failing"
+        if self.cause and error and _is_recent(error):
+            return "degraded"
+        return "healthy" if report and report.calls and self.recent.calls else "idle"
+
+
+def conditions(ctx: Context, deployments: Collection[Deployment]) -> dict[str, Condition]:
+    """By deployment id. The gateway is asked once."""
+    reports = ctx.workspace.gateway.health() if deployments else {}
+    return {each.id: _Examination(ctx, each, reports.get(each.id)).condition() for each in deployments}
+
+
+def may_read_errors(ctx: Context, deployment: Deployment) -> bool:
+    """An error's text can quote code and data, so it is for those who may read the logs."""
+    return not deployment.endpoint.runtime.closed_to_agents or endpoints.may_reach(ctx, deployment.endpoint)
+
+
+def withheld(failure: Failure) -> Failure:
+    place = f"Vertex {failure.vertex}" if failure.vertex else "A call"
+    return replace(failure, text=f"{place} gave {failure.code}, whose text is as private as the logs.")
+
+
+class _Examination:
+    def __init__(self, ctx: Context, deployment: Deployment, report: DeploymentHealth | None) -> None:
+        self._deployment, self._report = deployment, report
+        self._outage = ctx.workspace.rollouts.gateway_failure
+        self._may_read = may_read_errors(ctx, deployment)
+        self._recent = report.recent if report else Recent()
+        self._vertices = report.vertices if report else []
+
+    def condition(self) -> Condition:
+        deployment = self._deployment
+        if deployment.failure and deployment.status in ("running", "failed"):
+            found = self._not_started(PplError.from_envelope(deployment.failure))
+        elif not deployment.is_serving:
+            found = Condition(health="idle")
+        elif self._report is None or self._report.state == "deploying":
+            found = self._absent()
+        else:
+            found = self._serving()
+        found.recent = replace(self._recent, last_errors={})
+        for vertex in self._vertices:
+            found.vertices[vertex.name] = replace(vertex, last_crash=None)
+            if error := _newest([vertex.last_crash, self._recent.last_errors.get(vertex.name)]):
+                found.last_errors[vertex.name] = self._shown(error)
+        return found
+
+    def _not_started(self, error: PplError) -> Condition:
+        deployment = self._deployment
+        assert deployment.failure
+        # The engine begins each error of a set-up with the vertex's name.
+        names = deployment.graph.vertices
+        vertex = next((name for name in names if error.message.startswith(f"Vertex {name} ")), "")
+        # A withdrawn canary's failure holds only counts.
+        if self._may_read or deployment.was_withdrawn:
+            cause = error.message
+        else:
+            cause = f"Vertex {vertex} did not start." if vertex else "It did not start."
+        # Earlier releases stored no time.
+        when = deployment.failure.get("time", deployment.created_at)
+        failure = Failure(time=when, code=error.code, text=cause, vertex=vertex)
+        return Condition(
+            health="failing",
+            cause=f"It cannot come back after a restart. {cause}" if deployment.has_run else cause,
+            vertex=vertex,
+            time=when,
+            suggestion=self._logs(vertex),
+            last_errors={vertex: failure} if vertex else {},
+        )
+
+    def _absent(self) -> Condition:
+        if self._report or not self._outage:
+            return Condition(health="failing", cause="It is starting again, and takes no calls until then.")
+        since, error = self._outage
+        return Condition(
+            health="failing",
+            cause=error.message,
+            time=since,
+            suggestion=error.suggestion,
+            has_no_gateway=True,
+        )
+
+    def _serving(self) -> Condition:
+        recent, vertices = self._recent, self._vertices
+        error, window = _newest(recent.last_errors.values()), f"in the last {RECENT_MINUTES} minutes"
+        if down := next((each for each in vertices if each.status == "restarting"), None):
+            return self._trouble("failing", f"Vertex {down.name} has no worker.", down.last_crash)
+        if recent.latest_errors * 2 > recent.latest_calls:
+            count = f"{recent.latest_errors} of the last {recent.latest_calls} calls"
+            subject = count if recent.latest_calls > 1 else "The last call"
+            return self._trouble("failing", f"{subject} failed.", error)
+        if recent.errors > recent.calls * _TOLERATED:
+            symptom = f"{recent.errors:,} of {recent.calls:,} calls failed {window}."
+            return self._trouble("degraded", symptom, error)
+        crash = _newest(each.last_crash for each in vertices)
+        if crash and _is_recent(crash):
+            return self._trouble("degraded", f"It lost a worker {window}.", crash)
+        return Condition(health="healthy" if recent.calls else "idle")
+
+    def _trouble(self, health: Health, symptom: str, error: Failure | None) -> Condition:
+        if error is None:
+            return Condition(health=health, cause=symptom, suggestion=self._logs(""))
+        return Condition(
+            health=health,
+            cause=f"{symptom} {self._shown(error).text}",
+            vertex=error.vertex,
+            time=error.time,
+            suggestion=self._logs(error.vertex),
+        )
+
+    def _logs(self, vertex: str) -> str:
+        logs = f"ppl backend logs {self._deployment.endpoint.backend_id} --deployment {self._deployment.id}"
+        logs += f" --vertex {vertex}" if vertex else ""
+        return logs if self._may_read else f"A person can see why: {logs}"
+
+    def _shown(self, failure: Failure) -> Failure:
+        return failure if self._may_read else withheld(failure)
+
+
+def _is_recent(failure: Failure) -> bool:
+    return failure.time > time.time() - RECENT_MINUTES * 60
+
+
+def _newest(failures: Iterable[Failure | None]) -> Failure | None:
+    return max(filter(None, failures), key=lambda failure: failure.time, default=None)
