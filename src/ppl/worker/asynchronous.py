@@ -10,9 +10,9 @@ from typing import Any
 
 from ppl.worker import event_loop
 from ppl.worker.channel import Channel
-from ppl.worker.codec import Buffer
+from ppl.worker.codec import Buffer, Part
 from ppl.worker.faults import Misuse
-from ppl.worker.frames import CALL, CREDIT, END, ERROR, ITEM, MORE, RESULT, Frame
+from ppl.worker.frames import CALL, CREDIT, END, ERROR, ITEM, MORE, RESULT, Outgoing
 from ppl.worker.function import Function
 
 
@@ -69,7 +69,7 @@ class _Calls:
             await values.aclose()
         return []
 
-    def _finish(self, call: int, task: asyncio.Task[list[bytes]]) -> None:
+    def _finish(self, call: int, task: asyncio.Task[list[Part]]) -> None:
         # A callback, because a task that is cancelled before its first step never runs a line.
         del self._running[call]
         try:
@@ -79,7 +79,7 @@ class _Calls:
         else:
             self._channel.send(END if self._function.streaming else RESULT, call, parts)
 
-    def _finish_batch(self, numbers: range, task: asyncio.Task[list[Frame]]) -> None:
+    def _finish_batch(self, numbers: range, task: asyncio.Task[list[Outgoing]]) -> None:
         del self._running[numbers[0]]
         try:
             answers = task.result()

@@ -9,7 +9,7 @@ from typing import NoReturn, Optional
 
 from ppl.worker.channel import Channel
 from ppl.worker.codec import Buffer
-from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, ITEM, MORE, RESULT, Frame
+from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, ITEM, MORE, RESULT, Outgoing
 from ppl.worker.function import Function
 
 # Gives the kind of the next frame about the running call. If told not to wait, it may give None.
@@ -19,6 +19,8 @@ Listen = Callable[[bool], Optional[int]]
 def serve(function: Function, channel: Channel) -> NoReturn:
     if function.concurrency > 1:
         _serve_on_threads(function, channel)
+    # The next call is sent only after this one is answered, so its inputs can be decoded where they lie.
+    channel.incoming.lends = True
 
     def listen(wait: bool) -> int | None:
         while wait or channel.has_news():
@@ -82,7 +84,7 @@ def _answer(function: Function, channel: Channel, call: int, parts: Sequence[Buf
         channel.send(ERROR, call, function.report(error))
 
 
-def _batch_answers(function: Function, numbers: range, parts: Sequence[Buffer]) -> list[Frame]:
+def _batch_answers(function: Function, numbers: range, parts: Sequence[Buffer]) -> list[Outgoing]:
     try:
         return function.batch_answers(numbers, function.call(parts))
     except SystemExit:

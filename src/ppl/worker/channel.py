@@ -11,31 +11,31 @@ from collections.abc import Sequence
 from functools import partial
 
 from ppl.worker import frames, slots
-from ppl.worker.codec import Buffer
+from ppl.worker.codec import LARGE, Buffer, Part
 
 
 class Channel:
     """Any thread may send; one receives. Both end the process once the other side has closed."""
 
     def __init__(self, descriptor: int, memory: int) -> None:
-        incoming, self._slot = slots.attach(memory)
+        self.incoming, self._slot = slots.attach(memory)
         os.set_inheritable(descriptor, False)
         self.descriptor = descriptor
         self._read = partial(os.read, descriptor)
-        self._reader = frames.FrameReader(sys.maxsize, incoming)
+        self._reader = frames.FrameReader(sys.maxsize, self.incoming)
         self._received: deque[frames.Frame] = deque()
         self._sending = _thread.allocate_lock()
         self._poll = select.poll()
         self._poll.register(descriptor, select.POLLIN)
 
-    def send(self, kind: int, call: int, parts: Sequence[Buffer] = ()) -> None:
+    def send(self, kind: int, call: int, parts: Sequence[Part] = ()) -> None:
         with self._sending:
             for piece in frames.pieces(kind, call, parts, self._slot):
                 self._write(piece)
 
-    def send_together(self, answers: Sequence[frames.Frame]) -> None:
+    def send_together(self, answers: Sequence[frames.Outgoing]) -> None:
         """In one write, so that the other side wakes once. Large frames go singly, which spares a copy."""
-        if any(len(part) >= frames.LARGE for _, _, parts in answers for part in parts):
+        if any(len(part) >= LARGE for _, _, parts in answers for part in parts):
             for frame in answers:
                 self.send(*frame)
             return
@@ -45,6 +45,8 @@ class Channel:
     def receive(self) -> frames.Frame:
         try:
             while not self._received:
+                # A process that waits in read() is also woken, for nothing, when its last answer is read.
+                self._poll.poll()
                 self._received += self._reader.read(self._read, self._read_into)
         except (EOFError, ConnectionError):
             raise Closed from None

@@ -31,6 +31,8 @@ _SMALLEST, _LARGEST = -(2**63), 2**63 - 1
 _MAX_DEPTH = 256
 # Below this size, copying a slice is quicker than making a view of it.
 _WORTH_A_VIEW = 4096
+# A value of this size is worth some work to spare it a copy, unless it is in more pieces than these.
+LARGE, _FEW_PIECES = 2**16, 32
 
 
 class Malformed(ValueError):
@@ -39,6 +41,28 @@ class Malformed(ValueError):
 
 class Unencodable(TypeError):
     """A value that is not plain data."""
+
+
+class Scattered:
+    """An encoded value that is still in pieces. Sending them one by one spares a large value a copy."""
+
+    def __init__(self, pieces: list[Buffer], size: int) -> None:
+        self.pieces, self._size = pieces, size
+
+    def __len__(self) -> int:
+        return self._size
+
+
+# One encoded value, ready to be sent.
+Part = Union[Buffer, Scattered]
+
+
+def encode_to_send(value: Any) -> Part:
+    pieces: list[Buffer] = []
+    _write(value, pieces, 0)
+    if len(pieces) <= _FEW_PIECES and (size := sum(map(len, pieces))) >= LARGE:
+        return Scattered(pieces, size)
+    return b"".join(pieces)
 
 
 def encode(value: Any) -> bytes:

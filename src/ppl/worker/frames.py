@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Sequence
 
-from ppl.worker.codec import Buffer, Malformed
+from ppl.worker.codec import LARGE, Buffer, Malformed, Part, Scattered
 from ppl.worker.slots import NO_SLOT, Slot
 
 VERSION = 3
@@ -20,11 +20,10 @@ CREDIT = 8
 # How far a frame may pass the limit on values, to make room for tags and lengths.
 OVERHEAD = 2**17
 MOST_PARTS = 2**16 - 1
-# One read takes this much. A body of this size is not copied to join it to its header.
-LARGE = 2**16
 
 # The kind, the number of the call, and the parts, each of which is one encoded value.
 Frame = tuple[int, int, Sequence[Buffer]]
+Outgoing = tuple[int, int, Sequence[Part]]
 
 _HEADER = struct.Struct("<BQHQ")
 _LENGTH = struct.Struct("<Q")
@@ -34,14 +33,15 @@ _WITH_ONE_PART = struct.Struct("<BQHQQ")
 IN_SLOT = 128
 
 
-def pieces(kind: int, call: int, parts: Sequence[Buffer], slot: Slot = NO_SLOT) -> list[Buffer]:
+def pieces(kind: int, call: int, parts: Sequence[Part], slot: Slot = NO_SLOT) -> list[Buffer]:
     """What to send for a frame. A large body goes into `slot` if it can, and otherwise is not copied."""
-    if len(parts) == 1 and (size := len(parts[0])) < LARGE:
-        return [_WITH_ONE_PART.pack(kind, call, 1, size + 8, size) + parts[0]]
+    if len(parts) == 1 and not isinstance(part := parts[0], Scattered) and (size := len(part)) < LARGE:
+        return [_WITH_ONE_PART.pack(kind, call, 1, size + 8, size) + part]
     body: list[Buffer] = [b""]
     size = 0
     for part in parts:
-        body += (_LENGTH.pack(len(part)), part)
+        body.append(_LENGTH.pack(len(part)))
+        body += part.pieces if isinstance(part, Scattered) else [part]
         size += 8 + len(part)
     if size >= LARGE and slot.put(body, size):
         return [_HEADER.pack(kind + IN_SLOT, call, len(parts), size)]

@@ -9,9 +9,9 @@ from typing import Any
 from ppl.typelang.shapes import from_shape
 from ppl.typelang.values import ValueMismatch, from_python
 from ppl.worker.batches import converted, results_of, shared_failure
-from ppl.worker.codec import Buffer, Unencodable, decode, encode
+from ppl.worker.codec import Buffer, Part, Unencodable, decode, encode, encode_to_send
 from ppl.worker.faults import Misuse, report
-from ppl.worker.frames import ERROR, RESULT, Frame
+from ppl.worker.frames import ERROR, RESULT, Outgoing
 from ppl.worker.ndarrays import as_argument
 
 # Not counted, so that a body at the limit can be passed on.
@@ -54,28 +54,29 @@ class Function:
             return self._process(*arguments, state=decode(self._state))
         return self._process(*arguments, decode(self._state))
 
-    def results(self, value: Any) -> list[bytes]:
+    def results(self, value: Any) -> list[Part]:
         """One part for each output, and then the new state if there is one."""
         if not self.is_stateful:
             return self._bounded(self._outputs(value))
         if not isinstance(value, dict) or value.keys() != {"output", "state"}:
             raise Misuse('has state, so it must return {"output": ..., "state": ...}')
-        parts = self._bounded([*self._outputs(value["output"]), self._encoded_state(value["state"])])
-        self._state = parts[-1]
+        outputs, state = self._outputs(value["output"]), self._encoded_state(value["state"])
+        parts = self._bounded([*outputs, state])
+        self._state = state
         return parts
 
     def numbers(self, first: int, parts: Sequence[Buffer]) -> range:
         """The numbers of the calls in a batch's frame, which holds their inputs one call after another."""
         return range(first, first + len(parts) // self._inputs)
 
-    def batch_answers(self, numbers: range, returned: Any) -> list[Frame]:
+    def batch_answers(self, numbers: range, returned: Any) -> list[Outgoing]:
         outcomes = converted(self.results, results_of(returned, len(numbers)))
         return [
             (ERROR, call, self.report(each)) if isinstance(each, BaseException) else (RESULT, call, each)
             for call, each in zip(numbers, outcomes)
         ]
 
-    def batch_failures(self, numbers: range, error: BaseException) -> list[Frame]:
+    def batch_failures(self, numbers: range, error: BaseException) -> list[Outgoing]:
         parts = self.report(shared_failure(error))
         return [(ERROR, call, parts) for call in numbers]
 
@@ -91,14 +92,14 @@ class Function:
     def report(self, error: BaseException) -> list[bytes]:
         return [report(error, self._source)]
 
-    def _outputs(self, value: Any) -> list[bytes]:
+    def _outputs(self, value: Any) -> list[Part]:
         count = len(self._checks)
         if count > 1 and not (isinstance(value, (tuple, list)) and len(value) == count):
             raise Misuse(f"has {count} outputs, so it must return a tuple of {count} values")
         parts = []
         for port, check in enumerate(self._checks):
             try:
-                parts.append(encode(check(value[port] if count > 1 else value)))
+                parts.append(encode_to_send(check(value[port] if count > 1 else value)))
             except ValueMismatch as mismatch:
                 where = f" on output {port}" if count > 1 else ""
                 raise Misuse(f"returned a value of the wrong type{where}", str(mismatch)) from None
@@ -113,7 +114,7 @@ class Function:
                 "State is made of None, bool, int, float, str, bytes, list, tuple, set and dict.",
             ) from None
 
-    def _bounded(self, parts: list[bytes]) -> list[bytes]:
+    def _bounded(self, parts: list[Part]) -> list[Part]:
         if (size := sum(map(len, parts)) - _TAG * len(parts)) > self._limit:
             detail = f"It takes {size:,} bytes, and PPL_MAX_CALL_BYTES allows {self._limit:,}."
             raise Misuse("returned a result that is too large", detail, "too_large")

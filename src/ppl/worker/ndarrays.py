@@ -18,7 +18,7 @@ def as_argument(packed: Packed) -> Any:
     if not (numpy := _numpy()):
         return packed.tolist()
     array = numpy.frombuffer(packed.data, f"<{packed.code}").reshape(packed.shape)
-    # The bytes of a large frame are this process's own, and nothing else reads them.
+    # Bytes that can be written are this process's own copy of a large frame, and nothing else reads them.
     return array if array.flags.writeable and array.flags.aligned else array.copy()
 
 

@@ -23,6 +23,8 @@ NO_MEMORY = -1
 class Slot:
     def __init__(self, memory: memoryview) -> None:
         self._state, self._room = memory[:_START], memory[_START:]
+        # For a receiver that trusts the sender, and is done with each body before the next can be sent.
+        self.lends = False
 
     def put(self, pieces: Sequence[Buffer], size: int) -> bool:
         """False if the body does not fit, or the last one has not been taken."""
@@ -35,11 +37,11 @@ class Slot:
         self._state[0] = True
         return True
 
-    def take(self, size: int) -> bytearray:
-        """A copy, since the other side can still write to the slot. An array can go on living in it."""
+    def take(self, size: int) -> Buffer:
+        """A copy, since the other side can still write to the slot, unless the slot `lends`."""
         if not 0 < size <= len(self._room):
             raise Malformed("a frame does not fit its shared memory")
-        body = bytearray(self._room[:size])
+        body = self._room[:size].toreadonly() if self.lends else bytearray(self._room[:size])
         self._state[0] = False
         return body
 

@@ -6,6 +6,7 @@ import socket
 from typing import Any
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 from ppl.runtime.address import Address
@@ -39,7 +40,42 @@ class _EndsWithCaller(asyncio.Protocol):
             await self._app(scope, receive, send)
 
 
+class _HeadWithBody:
+    """A reply's transport, which holds back a head whose body is sure to follow.
+
+    Uvicorn writes the two apart. That costs a second packet, and wakes the caller twice.
+    """
+
+    __slots__ = ("_head", "_is_first", "_transport", "close", "is_closing")
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._is_first, self._head = transport, True, b""
+        self.close, self.is_closing = transport.close, transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._is_first and b"\r\ncontent-length: " in data:
+            self._head = data
+        else:
+            self._transport.writelines((self._head, data))
+            self._head = b""
+        self._is_first = False
+
+
 class _Http(_EndsWithCaller, HttpProtocol):
+    def on_body(self, body: bytes) -> None:
+        cycle: Any = self.cycle
+        if not cycle.body and not cycle.response_complete:
+            # Uvicorn would copy the piece into a bytearray, and out of it again for the app.
+            cycle.body, body = body, b""
+        elif type(cycle.body) is bytes:
+            cycle.body = bytearray(cycle.body)
+        super().on_body(body)
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        if cycle.scope["method"] == "POST":
+            cycle.transport = _HeadWithBody(self.transport)  # type: ignore[assignment]
+        super()._start_asgi_task(cycle, app)
+
     def on_message_complete(self) -> None:
         super().on_message_complete()
         # A large body pauses reading, and a hang-up is seen only while reading.
