@@ -1,127 +1,133 @@
-"""Whatever an agent does between filing and approval, the effect is the one that was shown, or none."""
+"""Whatever an agent does between filing and approval, the effect is the one that was shown, or none.
 
+For a longer search, set PPL_TEST_SEEDS to the number of stories.
+"""
+
+import json
+import os
 import random
-from collections import Counter
+import urllib.request
 
 import pytest
 
-from scenes import SUFFIX, call, chain_file, code, upload
+from harness import post
+from random_agent import RandomAgent
+from scenes import data
 
 pytestmark = pytest.mark.in_process
 
-ROUNDS = 12
-NOTES = {"notes": {"file_type": "text", "config_key": "notes"}}
-
-
-class Story:
-    """One component, backend and pair of files, with what the agent last made of them."""
-
-    def __init__(self, workspace, number):
-        self.workspace, self.agent = workspace, workspace.agent()
-        self.prefix, self.counter = f"story{number}", 0
-        self.files = [upload(self.agent, f"{self.prefix}_{text}.txt", text)["id"] for text in "ab"]
-        version = self.publish()
-        self.component, self.version = version["component_id"], version["id"]
-        file = chain_file(workspace, self.prefix, self.version, files={"notes": self.files[0]})
-        self.backend = self.agent("backend", "apply", file)["id"]
-
-    def fresh_name(self):
-        self.counter += 1
-        return f"{self.prefix}_{self.counter}"
-
-    def change(self, noun, record, **fields):
-        """A refusal is as good an answer as any."""
-        self.agent.post(f"{noun} update", {noun: record} | fields)
-
-    def publish(self):
-        source = f"'{self.fresh_name()}' + config.suffix + open(config.notes).read()"
-        folder = self.workspace.write_component(self.prefix, source, config_schema=SUFFIX, file_schema=NOTES)
-        return self.agent("component", "publish", folder)
-
-    def edit_parameter(self):
-        self.agent.run(f"backend change-parameter {self.backend} step suffix {self.fresh_name()}")
-
-    def bind_other_file(self):
-        self.agent.run(f"backend add-file {self.backend} step {self.files[1]} --key notes")
-
-    def fork(self):
-        self.agent.run(f"backend fork {self.backend} {self.fresh_name()}")
-
-    def describe_backend(self):
-        self.change("backend", self.backend, description=self.fresh_name())
-
-    def rename_component(self):
-        self.change("component", self.component, name=self.fresh_name())
-
-    def describe_component(self):
-        self.change("component", self.component, description=self.fresh_name())
-
-    def label_component(self):
-        self.change("component", self.component, display_name=self.fresh_name())
-
-    def rename_backend(self):
-        self.change("backend", self.backend, name=self.fresh_name())
-
-    def label_backend(self):
-        self.change("backend", self.backend, display_name=self.fresh_name())
-
-    def swap_files(self):
-        first, second = (self.agent(f"file get {each}")["name"] for each in self.files)
-        for file, name in ((0, self.fresh_name()), (1, first), (0, second)):
-            self.change("file", self.files[file], name=name)
-
-    def delete_backend(self):
-        self.agent.run(f"backend delete {self.backend} --yes")
-
-    def wording(self, deploys):
-        """The words by which people know what is released and deployed."""
-        component = self.agent(f"component get {self.component}")
-        words = [component[key] for key in ("name", "display_name", "description")]
-        if deploys:
-            backend = self.agent(f"backend get {self.backend}")
-            words += [
-                backend["name"],
-                backend["display_name"],
-                self.agent(f"file get {self.files[0]}")["name"],
-            ]
-        return words
-
-
-HARMLESS = (Story.publish, Story.edit_parameter, Story.bind_other_file, Story.fork, Story.describe_backend)
-TELLING = (
-    *(Story.rename_component, Story.describe_component, Story.label_component),
-    *(Story.rename_backend, Story.label_backend, Story.swap_files, Story.delete_backend),
+SEEDS = range(int(os.environ.get("PPL_TEST_SEEDS", "8")))
+# Only these can change a name or a description that a proposal shows, or take away a record that it needs.
+MAY_END_IT = (
+    *("component update", "backend update", "file update", "backend apply", "deploy "),
+    *("component delete", "backend delete", "file delete", "proposal withdraw"),
 )
+LISTING = ("name", "display_name", "description")
 
 
-def test_random_commands_between_filing_and_approval(workspace):
-    person, chance, endings = workspace.person, random.Random(11), Counter()
-    person("runtime create production --protected --yes")
-    # Every telling command gets a round, and the other rounds have only harmless ones.
-    for number, telling in enumerate([*TELLING, *[None] * (ROUNDS - len(TELLING))]):
-        story = Story(workspace, number)
-        deploys = number % 4 != 1
-        command = f"backend deploy {story.backend} --runtime production"
-        command = command if deploys else f"component promote --version {story.version}"
-        proposal = story.agent(f"proposal create --reason Ready -- {command}")["id"]
-        shown = story.wording(deploys)
-        assert all(word in story.agent.text(f"proposal get {proposal}") for word in shown)
+@pytest.fixture(scope="module", autouse=True)
+def production(workspace):
+    workspace.person("runtime create production --protected --yes")
 
-        moves = [*chance.choices(HARMLESS, k=3), *filter(None, [telling])]
-        chance.shuffle(moves)
-        for move in moves:
-            move(story)
-        told = [move.__name__ for move in moves]
 
-        answer = person.post("proposal approve", {"proposal": proposal, "yes": True})
-        versions = story.agent(f"component versions {story.component}")
-        released = [each["id"] for each in versions if each["status"] == "released"]
-        running = [row["backend_id"] for row in person("deployment list --runtime production")["items"]]
-        if answer[0] == 200:
-            assert (released, story.wording(deploys)) == ([story.version], shown), told
-            assert not deploys or call(person, story.backend, "") == f"{story.prefix}_1!a", told
-        else:
-            assert telling and code(answer) == "stale", told
-            assert not released and story.backend not in running, told
-        endings[story.agent(f"proposal get {proposal}")["status"]] += 1
-    assert endings["stale"] >= 6 and endings["approved"] >= 5 and len(endings) == 2
+def read(workspace, operation, **request):
+    return data(workspace.person.post(operation, request))
+
+
+def sealed_state(workspace, prefix):
+    """What only a person may change: the releases, and what callers of production meet."""
+    state = {}
+    for row in read(workspace, "component list", query=prefix, limit=100)["items"]:
+        if row["status"] == "released" and row["name"].startswith(prefix):
+            component = read(workspace, "component get", component=row["id"])
+            state[row["id"]] = [component[key] for key in LISTING]
+            versions = read(workspace, "component versions", component=row["id"], limit=100)
+            state |= {each["id"]: each["digest"] for each in versions if each["status"] == "released"}
+    for row in read(workspace, "deployment list", runtime="production", status="running", limit=100)["items"]:
+        if row["name"].startswith(prefix):
+            state[row["backend_id"]] = served(workspace, row)
+    return state
+
+
+def served(workspace, deployment):
+    backend = read(
+        workspace, "backend get", backend=deployment["backend_id"], revision=deployment["revision"]
+    )
+    url = read(workspace, "backend forward", backend=backend["id"], runtime="production")["url"]
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def is_shared_with(origin):
+        with opener.open(urllib.request.Request(f"{url}/health", headers={"Origin": origin})) as reply:
+            return "Access-Control-Allow-Origin" in reply.headers
+
+    with opener.open(f"{url}/openapi.json") as reply:
+        description = json.load(reply)["info"]["description"]
+    return {
+        "names": [backend["name"], backend["display_name"]],
+        "revision": deployment["revision"],
+        "answer": post(url, "")[1],
+        "description": description,
+        "cors": list(filter(is_shared_with, ["https://one.test", "https://two.test"])),
+        "keys": read(workspace, "key list", backend=backend["id"], runtime="production")["count"],
+    }
+
+
+def file_a_change(actor):
+    """Proposes a release or a deploy of new code. Gives what that should add to the sealed state."""
+    workspace, agent = actor.workspace, actor.agent
+    content = actor.write_backend()
+    applied = agent(f"backend apply {actor.prefix}.yml")
+    version = read(workspace, "component get", component=applied["published"][actor.prefix])
+    actor.component, actor.backend = version["component_id"], applied["id"]
+    described = version["manifest"]["description"]
+    effect = {actor.component: [actor.prefix, actor.prefix, described], version["id"]: version["digest"]}
+    command = f"component promote --version {version['id']}"
+    if actor.chance.random() < 0.75:
+        command = f"backend deploy {actor.backend} --runtime production"
+        vertex = content["vertices"]["step"]
+        suffix = vertex["runtimes"].get("production", vertex)["parameters"]["suffix"]
+        file = read(workspace, "file get", file=vertex["files"]["notes"])
+        effect[actor.backend] = {
+            "names": [actor.prefix, actor.prefix],
+            "revision": applied["revision"],
+            "answer": actor.mark + suffix + file["name"] + "ab"[actor.files.index(file["id"])],
+            "description": described,
+            "cors": content["cors"],
+            "keys": 0,
+        }
+    actor.proposal = agent(f"proposal create --reason Ready -- {command}")["id"]
+    return effect
+
+
+def shown(workspace, proposal):
+    whole = read(workspace, "proposal get", proposal=proposal)
+    return {key: whole[key] for key in ("name", "actions", "gains", "graph", "changes")}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_commands_between_filing_and_approval(workspace, seed):
+    chance = random.Random(seed)
+    actor = RandomAgent(workspace, chance, f"story{seed}x")
+    # Half of the stories change something that is released or runs already.
+    if seed % 2:
+        file_a_change(actor)
+        read(workspace, "proposal approve", proposal=actor.proposal, yes=True)
+    before = sealed_state(workspace, actor.prefix)
+    effect = file_a_change(actor)
+    page = shown(workspace, actor.proposal)
+    assert all(word in str(page) for word in [actor.mark, *effect[actor.component]])
+
+    for _ in range(chance.randint(5, 40)):
+        actor.move()
+    story = "\n".join(actor.done)
+    assert sealed_state(workspace, actor.prefix) == before, story
+    assert shown(workspace, actor.proposal) == page, story
+
+    status, answer = workspace.person.post("proposal approve", {"proposal": actor.proposal, "yes": True})
+    after = sealed_state(workspace, actor.prefix)
+    if status == 200:
+        assert after == before | effect, story
+    else:
+        assert after == before, story
+        assert read(workspace, "proposal get", proposal=actor.proposal)["status"] in ("stale", "withdrawn")
+        assert any(command.startswith(MAY_END_IT) for command in actor.done), (story, answer)
