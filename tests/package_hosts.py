@@ -30,6 +30,10 @@ class Host(ThreadingHTTPServer):
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
     def add(self, name, version="1.0", *, sdist=False, algorithm="sha256", **options):
         file = (write_sdist if sdist else write_wheel)(
             self.folder / "simple" / name, name, version, **options

@@ -51,7 +51,12 @@ def test_a_requirements_file_with_every_kind_of_line(project, index, new_host):
         "shadowed==1.0",
         "library==1.0 (in library/src)",
     ]
-    assert lock.sources() == [other.address, f"git+{other.url}/cloned/.git"]
+    assert {name: source for name, source in lock.sources().items() if source} == {
+        "cloned": f"git+{other.url}/cloned/.git",
+        "direct": f"{other.url}/{direct.name}",
+        "foreign": other.index,
+        "linked": "the project's own files",
+    }
     assert index.address not in project.lock
 
     other.commit("cloned", "VERSION = 'second'")
@@ -108,7 +113,7 @@ def test_a_workspace_is_imported_where_it_lies(project, index, new_host):
     """
     files = package("app", "VERSION = 'app'", dependencies=["core", "tensors"], rest=settings)
     files |= package("core", "VERSION = 'old'", at="packages/core", dependencies=["plain"])
-    assert project.prepare(files).sources() == [special.address]
+    assert project.prepare(files).sources() == {"plain": "", "tensors": special.index}
     assert (project.version_of("tensors"), project.version_of("plain")) == ("1.0+cpu", "1.0")
     code = "from importlib.metadata import *;"
     code += "print(version('core'), entry_points(name='mine')['mine'].load())"

@@ -28,7 +28,7 @@ def test_the_servers_extra_index_may_hold_another_version(project, index, new_ho
     index.add("first", "1.0")
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", extra.index)
     lock = project.prepare({"requirements.txt": "first==1.0\nsecond"})
-    assert (lock.pins(), lock.sources()) == (["first==1.0", "second==1.0"], [])
+    assert (lock.pins(), lock.sources()) == (["first==1.0", "second==1.0"], {"first": "", "second": ""})
     assert "MD5" in project.warnings[0]
 
 
@@ -55,7 +55,11 @@ def test_a_projects_own_login_is_used_but_not_shown(project, new_host):
     """
     needs = ["first", "linked", f"cloned @ git+{url}/cloned/.git"]
     lock = project.prepare({"pyproject.toml": pyproject("app", needs, settings)})
-    assert lock.sources() == [own.address, f"git+{own.url}/cloned/.git"]
+    assert lock.sources() == {
+        "cloned": f"git+{own.url}/cloned/.git",
+        "first": own.index,
+        "linked": f"{own.index}/linked/",
+    }
     assert len(lock.pins()) == 3 and "s3cret" not in str(lock.pins())
 
 

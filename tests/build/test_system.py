@@ -72,7 +72,9 @@ def test_what_is_missing_is_named_with_what_to_install(project, monkeypatch):
 def test_programs_are_locked_and_on_the_path(project, channel):
     assert project.prepare(system_packages=["tool"]).pins() == ["conda:helper==1.0", "conda:tool==1.0"]
     add_conda_program(channel, "tool", "2.0", "echo 2.0")
-    assert project.prepare({"app.py": "x = 1"}, system_packages=["tool"]).sources() == ["conda-forge"]
+    assert project.prepare({"app.py": "x = 1"}, system_packages=["tool"]).sources() == {
+        "conda:tool": "conda-forge"
+    }
     assert project.steps == []
     project.move_to_a_new_node()
     assert project.run(RUN_TOOL) == "1.0 helped"

@@ -121,18 +121,20 @@ def test_gains_in_power_are_listed_and_losses_are_not(workspace, agent):
     release(workspace, "meek", "value", worker=modest)
     chain(workspace.person, "meek", "meek", *PRODUCTION)
     assert proposed(agent, "backend restart meek")["gains"] == []
-    greedy = {"timeout": "9s", "queue": 3}
-    publish(agent, "meek", "1", "String", "Int64", worker=greedy, config_schema=API_KEY)
-    chain(agent, "meek", "meek@newest", parameters={"api_key": "stripe"}, replicas=2)
+    greedy = {"timeout": "9s", "queue": 3, "batch": {"size": 3}}
+    publish(agent, "meek", "[1] * len(value)", "String", "Int64", worker=greedy, config_schema=API_KEY)
+    chain(agent, "meek", "meek@newest", parameters={"api_key": "stripe"}, replicas={"min": 2, "max": 6})
     assert [tuple(gain.values()) for gain in proposed(agent, "backend deploy meek")["gains"]] == [
         ("secret", "meek v2 asks for a secret, as api_key."),
         ("secret", "The vertex step reads the secret stripe."),
         ("network", "meek v2 may use the network."),
         ("type", "meek v2 is String -> Int64, which breaks graphs that are wired for String -> String."),
         ("type", "meek@production answers Int64 instead of String, which can break callers."),
+        ("limit", "meek v2 raises batch.size from 1 to 3."),
         ("limit", "meek v2 raises timeout from 5 s to 9 s."),
         ("limit", "meek v2 drops its limits.memory of 500Mi."),
         ("limit", "meek@production runs 2 workers instead of 1."),
+        ("limit", "meek@production may grow to 6 workers instead of 1."),
     ]
     for command in ("secret update stripe --agents", "runtime update production --open-to-agents"):
         assert [gain["kind"] for gain in proposed(agent, command)["gains"]] == ["access"]

@@ -2,12 +2,12 @@
 
 import re
 from typing import Literal
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
 
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+_NAME_END = re.compile(r"[<>=!~@ ;\[]")
 
 
 class Package(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -22,6 +22,10 @@ class Package(Struct, frozen=True, kw_only=True, omit_defaults=True):
     content: str = ""
 
     @property
+    def name(self) -> str:
+        return self.requirement if self.requirement.startswith("./") else _NAME_END.split(self.requirement)[0]
+
+    @property
     def path(self) -> str:
         """The file or folder of the project that it needs, if any."""
         return next((each for each in (self.requirement, self.links) if each.startswith("./")), "")
@@ -30,6 +34,14 @@ class Package(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def url(self) -> str:
         """Where it is downloaded from, unless that is one of the server's own indexes."""
         return "" if self.path else self.index or self.links or self.requirement.partition(" @ ")[2]
+
+    @property
+    def source(self) -> str:
+        """Where it comes from, with no login or commit. Empty for the server's own indexes."""
+        url = without_login(self.url)
+        if self.path:
+            return "the project's own files"
+        return url.rpartition("@")[0] if url.startswith("git+") else url
 
 
 class SourcePackage(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -83,11 +95,10 @@ class Lock(Struct, frozen=True, kw_only=True, omit_defaults=True):
             *(f"conda:{each.name}=={each.version}" for each in self.conda),
         ]
 
-    def sources(self) -> list[str]:
-        """The hosts and git repositories that it draws on, beyond the server's own indexes."""
-        urls = {without_login(package.url) for package in self.packages} - {""}
-        found = {url.rpartition("@")[0] if url.startswith("git+") else urlsplit(url).netloc for url in urls}
-        return sorted(found | {"conda-forge"} if self.conda else found)
+    def sources(self) -> dict[str, str]:
+        """Where each package that was asked for comes from, by its name."""
+        conda = {f"conda:{_NAME_END.split(spec)[0]}": "conda-forge" for spec in self.conda_specs}
+        return {package.name: package.source for package in self.packages} | conda
 
 
 def read_lock(text: str) -> Lock:

@@ -1,6 +1,6 @@
 """What a component may do that it could not before, and what its callers can no longer count on."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +8,7 @@ import msgspec
 
 from ppl.api.proposal import Gain
 from ppl.build.lock import read_lock
-from ppl.formats.model import Manifest, WorkerSettings
+from ppl.formats.model import Batch, Manifest, WorkerSettings
 from ppl.formats.quantities import size_text
 from ppl.services.common.facts import Built
 from ppl.services.components import versions
@@ -16,6 +16,7 @@ from ppl.typelang.parse import parse_type
 from ppl.typelang.unify import fits
 
 _NAMED = 12
+_OWN_INDEXES = "the server's package index"
 
 
 def of_code(label: str, old: Built | None, new: Built) -> Iterator[Gain]:
@@ -42,9 +43,9 @@ def all_fit(given: list[str], taken: list[str]) -> bool:
 
 def _of_settings(label: str, old: Manifest | None, new: Manifest) -> Iterator[Gain]:
     """Reads every setting, so that a new number among them is reported without a line here."""
-    before = dict(_flat(msgspec.to_builtins((old or WorkerSettings()).settings())))
-    for name, value in _flat(msgspec.to_builtins(new.settings())):
-        was = before.get(name, 0)
+    before = _settings(old or WorkerSettings())
+    for name, value in _settings(new).items():
+        was = before[name]
         if name == "network":
             if value and not (old and was):
                 yield Gain(kind="network", text=f"{label} may use the network.")
@@ -59,20 +60,23 @@ def _of_settings(label: str, old: Manifest | None, new: Manifest) -> Iterator[Ga
 
 
 def _of_packages(label: str, old_lock: str, new_lock: str) -> Iterator[Gain]:
-    (old_names, old_sources), (names, sources) = _packages(old_lock), _packages(new_lock)
-    for source in sorted(sources - old_sources):
-        yield Gain(kind="source", text=f"{label} installs from a new source: {source}")
-    if added := sorted(names - old_names):
-        more = f" and {len(added) - _NAMED} more" if len(added) > _NAMED else ""
-        yield Gain(kind="source", text=f"{label} installs new packages: {', '.join(added[:_NAMED])}{more}.")
+    """A package that keeps its name and version can be other code if it comes from another place."""
+    before = read_lock(old_lock).sources()
+    groups = defaultdict(list)
+    for name, source in sorted(read_lock(new_lock).sources().items()):
+        if source != before.get(name):
+            groups[source, before.get(name)].append(name.removeprefix("conda:"))
+    for (source, was), names in groups.items():
+        listed = ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+        instead = "" if was is None else f", instead of {was or _OWN_INDEXES}"
+        yield Gain(
+            kind="source", text=f"{label} now installs {listed} from {source or _OWN_INDEXES}{instead}."
+        )
 
 
-def _packages(text: str) -> tuple[set[str], set[str]]:
-    """The names of what a lock installs, and where that comes from besides the server's own indexes."""
-    lock = read_lock(text)
-    names = {re.split(r"[=@ ;\[]", each.requirement)[0] for each in lock.packages if not each.path}
-    shipped = {each.path for each in lock.packages if each.path}
-    return names | {f"conda:{spec}" for spec in lock.conda_specs}, {*lock.sources(), *shipped}
+def _settings(worker: WorkerSettings) -> dict[str, Any]:
+    unbatched = Batch(size=1)
+    return dict(_flat(msgspec.to_builtins(worker.settings() | {"batch": worker.batch or unbatched})))
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -83,4 +87,4 @@ def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
 def _amount(name: str, value: float) -> str:
     if name.endswith("memory"):
         return size_text(int(value))
-    return f"{value:g} s" if name == "timeout" else f"{value:,g}"
+    return f"{value:g} s" if name in ("timeout", "batch.wait") else f"{value:,g}"

@@ -53,6 +53,9 @@ def gains(old: Launch | None, new: Launch) -> Iterator[Gain]:
         return
     if new.workers > old.workers:
         yield Gain(kind="limit", text=f"{endpoint} runs {new.workers} workers instead of {old.workers}.")
+    if new.most_workers > max(old.most_workers, new.workers):
+        text = f"{endpoint} may grow to {new.most_workers} workers instead of {old.most_workers}."
+        yield Gain(kind="limit", text=text)
     before, after = (graph_views.edge_types(launch.typed()) for launch in (old, new))
     for side, verb in (("input_type", "takes"), ("output_type", "answers")):
         was, now = before[side] or "()", after[side] or "()"

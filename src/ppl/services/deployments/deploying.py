@@ -6,7 +6,6 @@ from sqlalchemy import select
 from ppl import limits
 from ppl.api import deployment as api
 from ppl.errors import PplError
-from ppl.graph.model import highest_count
 from ppl.services import graphs
 from ppl.services.common import confinement, lookup, runtimes, uses
 from ppl.services.common.views import extended
@@ -225,7 +224,7 @@ def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
         created_by=ctx.caller.user,
     )
     plan = launch.plan(deployment.id)
-    limits.WORKERS.check(sum(map(highest_count, launch.replicas)), "The graph")
+    limits.WORKERS.check(launch.most_workers, "The graph")
     # What it replaces does not count, or a full runtime could never be redeployed.
     runtimes.require_room(
         ctx, launch.runtime, "The graph", launch.workers, but_endpoint=deployment.endpoint.id

@@ -7,7 +7,15 @@ from sqlalchemy import select
 from ppl.errors import PplError
 from ppl.graph import builtins
 from ppl.graph.infer import TypedGraph, infer
-from ppl.graph.model import Graph, Replicas, Vertex, effective_parameters, effective_replicas, starting_count
+from ppl.graph.model import (
+    Graph,
+    Replicas,
+    Vertex,
+    effective_parameters,
+    effective_replicas,
+    highest_count,
+    starting_count,
+)
 from ppl.graph.problem import Problem, command
 from ppl.graph.validate import deployable
 from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan, WorkerPlan
@@ -69,6 +77,11 @@ class Launch:
     def workers(self) -> int:
         """How many it starts with, which the runtime keeps room for."""
         return sum(map(starting_count, self.replicas))
+
+    @property
+    def most_workers(self) -> int:
+        """How many it may have under load."""
+        return sum(map(highest_count, self.replicas))
 
     @property
     def secret_keys(self) -> dict[str, list[str]]:
