@@ -11,6 +11,7 @@ from ppl.home import Home
 from ppl.runtime.gateway.recorder import Recorder
 from ppl.runtime.recordings import RecordedCall, Recording, Sample, keep_only
 from ppl.services.replays import judging
+from ppl.services.replays.findings import describe
 from ppl.services.replays.runs import Answer
 from ppl.typelang.catalogue import CATALOGUE
 
@@ -27,7 +28,7 @@ def judged(*calls, body=b"null", is_raw=False):
     replayed = [judging.Replayed(call, answer(first), answer(new)) for first, _, new in calls]
     replayed = judging.without_noise(replayed, [answer(second) for _, second, _ in calls])
     findings = Findings(revision=1)
-    judging.describe(findings, replayed)
+    describe(findings, replayed)
     return [each.outcome for each in replayed], findings
 
 

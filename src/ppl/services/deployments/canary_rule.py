@@ -57,10 +57,10 @@ def _kind_of(status: int) -> str:
     return "errors" if status >= 500 or status == STATUS_CODES["overloaded"] else "refused"
 
 
-def _is_clear(canarys: int, olds: int, percent: int) -> bool:
+def _is_clear(bad_own: int, bad_old: int, percent: int) -> bool:
     share = percent / 100
     logarithms = [
-        canarys * math.log(multiple) - (canarys + olds) * math.log(1 - share + share * multiple)
+        bad_own * math.log(multiple) - (bad_own + bad_old) * math.log(1 - share + share * multiple)
         for multiple in _MULTIPLES
     ]
     # The cap keeps `exp` from overflowing, far above what could change the answer.

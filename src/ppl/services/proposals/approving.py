@@ -47,7 +47,7 @@ def approve(ctx: Context, request: api.Approve) -> Callable[[], api.ProposalStat
         # Every step shares this transaction with the check, so a second approval finds it decided.
         current = proposals.pending(ctx, proposal.id)
         current.status, current.decided_by, current.decided_at = "running", ctx.caller.user, time.time()
-        # Read back as the stored facts were, which turns a whole number in a float's place into a float.
+        # The stored facts went through JSON, which makes a timeout of 300 into 300.0. So must these.
         facts = msgspec.json.decode(msgspec.json.encode(run_steps().facts), type=Facts)
         if difference := next(_differences(proposal.actions, shown, facts), None):
             raise proposals.no_longer_pending(proposal.id, "stale", difference)
@@ -97,7 +97,7 @@ def _differences(actions: list[str], shown: previews.Preview, facts: Facts) -> I
     if facts.actions != actions:
         yield f"It would now {' and '.join(facts.actions) or 'do nothing that is sealed'}."
     if shown.facts is None:
-        # 0.1.0 stored only text. Beyond the actions, the names in it that an agent can move are files'.
+        # A proposal that 0.1.0 filed has only its text. Check the files in it, which can have been renamed.
         lines = {line for section in shown.changes or [] for line in section.lines}
         for part in facts.parts:
             for line in part.section.lines if isinstance(part, Shown) else []:

@@ -33,12 +33,12 @@ def summary(ctx: Context, built: Built) -> list[str]:
 
 
 def gather(ctx: Context, facts: Facts, team_id: str) -> TestEvidence:
-    # Otherwise a proposer could keep a failure off the page by hanging up.
+    # Go on even if the client has hung up, or a proposer could keep a failure off the page that way.
     ctx.work.hung_up = Future()
     evidence = TestEvidence(status="none")
     findings: list[Finding] = []
     changes = [part for part in facts.parts if isinstance(part, Code)]
-    # A promotion is compared with the newest release and its deploy with what runs, which may be older.
+    # One candidate can replace two versions: the newest release, and an older one that still runs.
     for label, new in {part.title: part.new for part in changes}.items():
         own = _cases(ctx, new)
         evidence.status = "done"

@@ -1,6 +1,4 @@
-"""A proposal's stored preview, and the sections that its facts give."""
-
-from collections.abc import Iterator
+"""What is stored with a proposal for its readers, and the backends that it affects."""
 
 import msgspec
 from msgspec import Struct
@@ -9,11 +7,10 @@ from sqlalchemy import select
 from ppl.api.backend import GraphView
 from ppl.api.proposal import Section, TestEvidence
 from ppl.services.common import uses
-from ppl.services.common.facts import Built, Code, Facts, Files, Lines, Part, Shown, Stored
-from ppl.services.components import versions
+from ppl.services.common.facts import Facts
 from ppl.services.context import Context
-from ppl.services.proposals import evidence, source_diff
-from ppl.services.proposals.line_diff import line_diff
+from ppl.services.proposals import evidence
+from ppl.services.proposals.sections import sections
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal
@@ -40,12 +37,8 @@ def complete(ctx: Context, proposal_id: str, facts: Facts, team_id: str) -> None
     _store(ctx, proposal_id, tests=evidence.gather(ctx, facts, team_id))
 
 
-def sections(ctx: Context, facts: Facts) -> list[Section]:
-    return [section for part in facts.parts for section in _sections(ctx, part)]
-
-
 def affected_backends(ctx: Context, preview: Preview) -> list[str]:
-    """As they are now, and as this reader may know them."""
+    """The backends that it affects now. Those of a team that the reader is not in go unnamed."""
     if preview.facts is None:
         named = ctx.db.scalars(select(Backend).where(Backend.name.in_(preview.affected_backends)))
         seen = {backend.name for backend in named if ctx.caller.has_role(backend.team_id, "viewer")}
@@ -73,62 +66,3 @@ def _store(ctx: Context, proposal_id: str, **parts: object) -> None:
     with ctx.work.writing() as db:
         proposal = db.scalars(select(Proposal).filter_by(id=proposal_id)).one()
         proposal.preview = proposal.preview | stored
-
-
-def _sections(ctx: Context, part: Part) -> Iterator[Section]:
-    match part:
-        case Shown(section):
-            yield section
-        case Lines(title=title, old=old, new=new):
-            if lines := line_diff(old, new):
-                yield Section(title=title, kind="diff", lines=lines)
-        case Files(title=title):
-            yield from source_diff.compare(title, _entries(ctx, part.old), _entries(ctx, part.new))
-        case Code(title=title):
-            about = [*_origin(part.new), *evidence.summary(ctx, part.new)]
-            yield Section(title=f"{title} ({part.against})", kind="text", lines=about)
-            for aspect, describe in (("types", _interface), ("dependencies", _dependencies)):
-                before = describe(part.old) if part.old else []
-                yield from _sections(
-                    ctx, Lines(title=f"{title}: {aspect}", old=before, new=describe(part.new))
-                )
-            was = Stored(name=title, digest=part.old.digest) if part.old else None
-            yield from _sections(
-                ctx, Files(title=title, old=was, new=Stored(name=title, digest=part.new.digest))
-            )
-
-
-def _entries(ctx: Context, stored: Stored | None) -> source_diff.Entries:
-    if stored is None:
-        return {}
-    path = ctx.workspace.blobs.path(stored.digest)
-    return (
-        source_diff.folder_entries(path)
-        if stored.is_folder
-        else source_diff.file_entries(path, stored.name, stored.digest)
-    )
-
-
-def _origin(built: Built) -> Iterator[str]:
-    yield f"Built for {built.created_by}; digest {built.digest[:12]}."
-    if built.git_commit:
-        state = "with a clean tree" if built.git_clean else "with uncommitted changes"
-        yield f"Its publisher reports the git commit {built.git_commit}, {state}."
-
-
-def _dependencies(built: Built) -> list[str]:
-    return versions.dependencies(built.lock)
-
-
-def _interface(built: Built) -> list[str]:
-    manifest = built.manifest
-    return [
-        versions.signature_text(manifest),
-        # Two versions can have the same files, and differ only in this.
-        *([f"runs {manifest.entry}"] if manifest.entry else []),
-        *(
-            f"{'secret' if each.secret else 'parameter'} {key}: {each.type}"
-            for key, each in manifest.parameters.items()
-        ),
-        *(f"file {slot}: {' | '.join(each.file_types)}" for slot, each in manifest.files.items()),
-    ]

@@ -20,6 +20,7 @@ from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import canaries, endpoints
 from ppl.services.proposals import previews
+from ppl.services.proposals.sections import sections
 from ppl.services.replays import rows as replays
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, ProposalStatus
@@ -51,8 +52,8 @@ def get(ctx: Context, request: api.Get) -> api.Proposal:
         steps=msgspec.convert(proposal.steps, list[api.Step]),
         affected_backends=previews.affected_backends(ctx, preview),
         graph=facts.graph,
-        # A reader can arrive before the filing has stored them.
-        changes=previews.sections(ctx, facts) if preview.changes is None else preview.changes,
+        # The diffs are stored just after the filing, so an early reader has them made on the spot.
+        changes=sections(ctx, facts) if preview.changes is None else preview.changes,
     )
 
 
@@ -104,7 +105,7 @@ def reject(ctx: Context, request: api.Reject) -> api.ProposalState:
 
 @serves(api.REVIEW)
 def review(ctx: Context, request: api.Review) -> Link:
-    # The page has a login of its own, so its address commits nothing.
+    # Giving the address needs no confirmation, since the page has a login of its own.
     ctx.authorize()
     return Link(url=f"{ctx.workspace.url}/review")
 

@@ -46,7 +46,7 @@ def perform(ctx: Context, steps: list[Step], work: Work) -> Callable[[], Preview
         previewer = Previewer(contexts[-1])
         *promotions, last = zip(steps, runs, strict=True)
         for step, run in promotions:
-            # It is checked and shown now, and takes effect only once the deployment runs.
+            # A promotion is checked and shown now, then undone. It is made once the deployment runs.
             with work.undone():
                 previewer.watch(step, run)
         previewer.watch(*last)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 # Relative, and absolute near zero. It passes over the rounding of 32-bit floats.
 TOLERANCE = 1e-6
-# A field that varies in this share of the calls is taken to have matched in the others by chance.
+# A field that varies in this share of the calls is noise in all of them: the others matched by chance.
 _WIDESPREAD = 0.25
 
 MISSING: Any = object()
@@ -24,7 +24,7 @@ class Field(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """The two values at one place, which cannot be taken apart side by side."""
+    """The old and the new value of one innermost field."""
 
     path: str
     pattern: str
@@ -56,6 +56,11 @@ def pairs(old: Any, new: Any, path: str = "output", pattern: str = "") -> Iterat
             yield from pairs(*items, f"{path}[{index}]", f"{pattern}[*]")
     else:
         yield Pair(path, pattern, old, new)
+
+
+def leaves(value: Any, name: str) -> Iterator[Pair]:
+    """The innermost fields of one value, each paired with itself."""
+    return pairs(value, value, name)
 
 
 def differing_fields(old: Any, new: Any) -> set[Field]:

@@ -1,23 +1,21 @@
 """Carries out the replays that the rows ask for, one at a time. After a crash, one starts over."""
 
-import math
-import time
 from collections import Counter
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import func, select
+from sqlalchemy import select
 
-from ppl import limits, sandbox
+from ppl import sandbox
 from ppl.api.replay import Findings
 from ppl.progress import Progress
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.recordings import Recording
-from ppl.services.common.clock import DAY
 from ppl.services.common.tasks import Tasks
 from ppl.services.replays import runs
+from ppl.services.replays.rationing import Ration
 from ppl.services.replays.replaying import Replaying, Skipped
 from ppl.store.deployments import Deployment, Endpoint
 from ppl.store.oversight import Proposal
@@ -27,8 +25,8 @@ if TYPE_CHECKING:
     from ppl.services.workspace import Workspace
 
 _ATTEMPTS = 3
-# In seconds. A proposal chooses its own timeout, and others wait behind it.
-_LONGEST_SETUP = 900
+# Caps the timeout that a proposal asks for, since other replays wait behind it.
+_LONGEST_SETUP_SECONDS = 900
 
 
 class Candidate(Struct, kw_only=True):
@@ -59,7 +57,6 @@ class _Attempt:
     def __init__(self, workspace: "Workspace", proposal_id: str, is_a_persons: bool) -> None:
         self._workspace, self._proposal_id, self._is_a_persons = workspace, proposal_id, is_a_persons
         self._findings: Findings | None = None
-        self._exposed_at: float | None = None
 
     def make(self, progress: Progress) -> None:
         """An error leaves the row `running`, so that it is tried again."""
@@ -70,9 +67,10 @@ class _Attempt:
             replay.attempts += 1
             endpoint = db.scalars(select(Endpoint).filter_by(id=replay.endpoint_id)).one()
         recording = Recording(self._workspace.home, endpoint.runtime_id, endpoint.id)
+        ration = Ration(self._workspace.database, replay)
         status: ReplayStatus
         try:
-            outcomes = self._outcomes(replay, endpoint, recording)
+            outcomes = self._outcomes(replay, endpoint, recording, ration)
             status, reason = ("done", "") if outcomes else ("none", "No call has been recorded there yet.")
         except Skipped as skipped:
             status, reason, outcomes = "skipped", str(skipped), Counter()
@@ -80,7 +78,7 @@ class _Attempt:
             recording.keep_report(self._proposal_id, msgspec.json.encode(self._findings))
         except FileNotFoundError:
             status, reason, outcomes = "none", "Recording was turned off meanwhile.", Counter()
-        self._blur_duration()
+        ration.round_up_duration()
         with self._workspace.database.writing() as db:
             replay = db.get_one(Replay, self._proposal_id)
             replay.status, replay.reason = status, reason
@@ -88,7 +86,9 @@ class _Attempt:
                 outcomes[key] for key in ("same", "different", "failed")
             )
 
-    def _outcomes(self, replay: Replay, endpoint: Endpoint, recording: Recording) -> Counter[str]:
+    def _outcomes(
+        self, replay: Replay, endpoint: Endpoint, recording: Recording, ration: Ration
+    ) -> Counter[str]:
         if replay.attempts > _ATTEMPTS:
             raise Skipped(f"It was interrupted {_ATTEMPTS} times.")
         self._workspace.gateway.save_recordings()
@@ -98,8 +98,8 @@ class _Attempt:
         self._findings = replaying.findings
         if self._is_a_persons:
             return replaying.outcomes(calls, lambda: None)
-        self._require_allowance(replay)
-        return replaying.outcomes(calls, self._charge)
+        ration.require()
+        return replaying.outcomes(calls, ration.charge)
 
     def _replaying(self, replay: Replay, endpoint: Endpoint) -> Replaying:
         vault = self._workspace.vault
@@ -122,35 +122,13 @@ class _Attempt:
             if candidate.secret_keys:
                 findings.notes.append("The candidate takes secrets, and was given empty ones.")
             if endpoint.runtime.protected:
-                # A build or a warm-up has the network, and whatever reaches a Ray cluster controls it.
+                # Not on its Ray cluster: a build or a warm-up has the network, and could take that over.
                 plans = [replace(plan, ray_address="") for plan in plans]
         return Replaying(
             workspace=self._workspace,
             running=plans[0],
             candidate=plans[1],
-            setup_timeout=max(current.setup_timeout, min(candidate.setup_timeout, _LONGEST_SETUP)),
+            setup_timeout=max(current.setup_timeout, min(candidate.setup_timeout, _LONGEST_SETUP_SECONDS)),
             is_isolated=replay.is_isolated,
             findings=findings,
         )
-
-    def _require_allowance(self, replay: Replay) -> None:
-        """A candidate chooses its counts, and so can spell out a little of what it saw."""
-        others = select(func.count()).where(
-            Replay.endpoint_id == replay.endpoint_id,
-            Replay.proposal_id != replay.proposal_id,
-            Replay.charged_at > time.time() - DAY,
-        )
-        with self._workspace.database.reading() as db:
-            if db.execute(others).scalar_one() >= (most := limits.REPLAYS.value):
-                raise Skipped(f"This endpoint has used its allowance of replays, which is {most} a day.")
-
-    def _charge(self) -> None:
-        with self._workspace.database.writing() as db:
-            db.get_one(Replay, self._proposal_id).charged_at = time.time()
-        self._exposed_at = time.monotonic()
-
-    def _blur_duration(self) -> None:
-        """A candidate chooses how long it takes, too. So a replay ends only after 1, 2, 4, 8... seconds."""
-        if self._exposed_at is not None:
-            taken = max(time.monotonic() - self._exposed_at, 1)
-            time.sleep(max(self._exposed_at + 2 ** math.ceil(math.log2(taken)) - time.monotonic(), 0))

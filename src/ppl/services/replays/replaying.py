@@ -10,6 +10,7 @@ from ppl.api.replay import Findings
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.recordings import RecordedCall
 from ppl.services.replays import judging
+from ppl.services.replays.findings import describe
 from ppl.services.replays.runs import RUN_BYTES, Answer, DidNotStart, run
 
 if TYPE_CHECKING:
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
 
 # The running revision uses a third of a run's time and memory, which leaves a candidate room to be worse.
 _SHARE = 3
-# A candidate's call may take this many times the running revision's slowest, and at least this many seconds.
-_SLOWDOWN = _SHORTEST_TIMEOUT = 10
+# A candidate's call may take this many times as long as the running revision's slowest.
+_SLOWDOWN = 10
+_SHORTEST_TIMEOUT_SECONDS = 10
 
 
 class Skipped(Exception):
@@ -38,7 +40,7 @@ class Replaying:
     def outcomes(self, calls: list[RecordedCall], before_candidate: Callable[[], None]) -> Counter[str]:
         baseline = self._baseline(calls)
         calls = calls[: len(baseline)]
-        # What production answered and the same code now cannot says nothing about the candidate.
+        # A call is left out if production answered it, but a fresh copy of the same code cannot.
         is_fair = [
             not (first.error and call.was_answered) for call, first in zip(calls, baseline, strict=True)
         ]
@@ -51,14 +53,14 @@ class Replaying:
             raise self._cannot("answer most of the recorded calls")
 
         before_candidate()
-        timeout = max(_SHORTEST_TIMEOUT, _SLOWDOWN * max(first.seconds for first in baseline))
+        timeout = max(_SHORTEST_TIMEOUT_SECONDS, _SLOWDOWN * max(first.seconds for first in baseline))
         answers = self._answers("The candidate", self.candidate, calls, timeout)
         replayed = list(map(judging.Replayed, calls, baseline, answers))
         if any(each.changes for each in replayed):
             again = self._answers("A second run of the running revision", self.running, calls, timeout)
             replayed = judging.without_noise(replayed, again)
         replayed = [each for each, fair in zip(replayed, is_fair, strict=True) if fair]
-        judging.describe(self.findings, replayed)
+        describe(self.findings, replayed)
         return Counter(each.outcome for each in replayed)
 
     def _baseline(self, calls: list[RecordedCall]) -> list[Answer]:

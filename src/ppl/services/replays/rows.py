@@ -1,4 +1,4 @@
-"""A proposal's replay, as its filing asks for it and as anyone may read it."""
+"""A proposal's row in the table of replays: adding it, reading its counts, and waiting for its end."""
 
 import itertools
 import math

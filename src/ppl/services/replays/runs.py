@@ -81,7 +81,7 @@ def run(
 def _throwaway(vertex: VertexPlan, number: int, timeout: float) -> VertexPlan:
     if (worker := vertex.worker) is None:
         return vertex
-    # A cache is warmed once, and two vertices of one component may load different models.
+    # Each vertex warms a cache of its own, since two vertices of one component may load different models.
     worker = replace(worker, throwaway=True, cache=f"replay-{number}", timeout=min(worker.timeout, timeout))
     return replace(vertex, worker=worker)
 
