@@ -13,13 +13,16 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from browser import chromium, open_page
 from databases import as_superuser, name_of, needs_postgres
 from harness import PASSWORD, eventually, post
 from ppl.api.server import Run
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.server import listening, options
+from replay_scenes import Service
 from scenes import chain, code, data, publish, upload
+from tls_proxy import tls_proxy
 
 
 @contextlib.contextmanager
@@ -78,6 +81,32 @@ def test_a_team_works_over_tls_from_another_home(home_on, tmp_path):
 
     assert host.person("backend forward demo")["url"] == endpoint
     assert person("--agent general backend call demo --data '\"hi\"'")["output"] == "HI"
+
+
+@needs_postgres
+def test_a_proposal_is_decided_in_chromium_behind_a_tls_proxy(home_on, tmp_path):
+    host, port = home_on("postgresql"), free_port()
+    with (
+        tls_proxy(port, *certificate(tmp_path)) as public_url,
+        chromium() as browser,
+        open_page(browser, ignore_https_errors=True) as page,
+        running(host, "--port", port, "--public-url", public_url),
+    ):
+        host.login()
+        host.person("runtime create production --protected --record 10 --yes")
+        router = Service(host, "router", "'billing'")
+        router.send("A refund, please")
+        review_url = host.agent()("proposal", "get", router.replayed("'support'"))["review_url"]
+        assert review_url.startswith(f"{public_url}/review/")
+
+        page.goto(review_url)
+        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_role("button", name="Log in").click()
+        assert '"billing" → "support"' in page.inner_text("#replay .changed")
+        assert [each["secure"] for each in page.context.cookies() if "session" in each["name"]] == [True]
+        page.get_by_role("button", name="Approve").click()
+        page.get_by_text("Approved, and done").wait_for()
+        assert page.url.startswith(review_url) and post(router.url, "") == (200, "support")
 
 
 BEYOND_LOOPBACK = """
