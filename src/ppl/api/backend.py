@@ -154,6 +154,7 @@ class Apply(ApplyOptions, kw_only=True):
     content: Annotated[bytes, wire("The backend file, as saved.", step="backend file")]
     packages: Annotated[dict[str, str], wire("The upload for each `component` that is a path.")] = {}
     entries: Annotated[dict[str, str], wire("For a function: PATH.py:NAME, from its project's root.")] = {}
+    projects: Annotated[dict[str, str], wire("For a function: the name of its project's folder.")] = {}
     git: Annotated[dict[str, Git], wire("For each such path in a git repository: its commit.")] = {}
     files: Annotated[dict[str, str], wire("The upload of each file that it names by a path.")] = {}
 

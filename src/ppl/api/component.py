@@ -21,6 +21,9 @@ VersionFlag = Annotated[str, flag("A version's id, number or tag.", metavar="VER
 Folder = Annotated[str, positional("A function or class, or a component's folder.", metavar="PATH.py:NAME")]
 Package = Annotated[str, wire("The uploaded folder or project.", step="component source")]
 Entry = Annotated[str, wire("For a project: PATH.py:NAME, from its root.")]
+Project = Annotated[
+    str, Meta(max_length=255), wire("For a project: its folder's name, which tells it from others.")
+]
 Upgrade = Annotated[bool, flag("Move dependencies to the newest versions that fit.")]
 
 
@@ -150,6 +153,7 @@ class PublishArguments(PublishOptions, kw_only=True):
 class Publish(PublishOptions, kw_only=True):
     package: Package
     entry: Entry = ""
+    project: Project = ""
     git: GitState = None
 
 

@@ -6,7 +6,7 @@ from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.backend import SETUP_SECONDS, Applied, RuntimeFlag, Timeout
-from ppl.api.component import Entry, GitState, Package, Upgrade
+from ppl.api.component import Entry, GitState, Package, Project, Upgrade
 from ppl.api.fields import Name, flag, positional
 from ppl.api.operation import Operation
 from ppl.api.requests import Change
@@ -31,6 +31,7 @@ class DeployArguments(DeployOptions, kw_only=True):
 class Deploy(DeployOptions, kw_only=True):
     package: Package
     entry: Entry = ""
+    project: Project = ""
     git: GitState = None
 
 

@@ -94,6 +94,10 @@ class _Source(NamedTuple):
     entry: str = ""
     rules: "Rules | None" = None
 
+    @property
+    def project(self) -> str:
+        return os.fsencode(self.folder.name).decode(errors="replace") if self.entry else ""
+
 
 def _source(text: str, cli: Cli, base: Path = Path()) -> _Source:
     """`text` is a folder or PATH.py:NAME, from `base`."""
@@ -125,10 +129,11 @@ def _component_package(step: _Step) -> Fields:
         if mended := _mended(text, step.invocation):
             error.suggestion = command_line(mended)
         raise
-    request: Fields = {"package": step.upload(source.folder, source.rules)}
-    if "git" in step.invocation.operation.request.__struct_fields__ and (state := _git_state(source)):
-        request["git"] = state
-    return request | {"entry": source.entry} if source.entry else request
+    request: Fields = {"package": step.upload(source.folder, source.rules), "entry": source.entry}
+    # Only a request that publishes keeps a record of where the source came from.
+    if "git" in step.invocation.operation.request.__struct_fields__:
+        request |= {"project": source.project, "git": _git_state(source)}
+    return {key: value for key, value in request.items() if value}
 
 
 def _git_state(source: _Source) -> Any:
@@ -241,7 +246,8 @@ def _backend_file(step: _Step) -> Fields:
     uploads = {key: step.upload(each.folder, each.rules) for key, each in distinct.items()}
     entries = {text: each.entry for text, each in sources.items() if each.entry}
     states = {text: state for text, each in sources.items() if (state := _git_state(each))}
-    optional: Fields = {"entries": entries, "git": states}
+    projects = {text: each.project for text, each in sources.items() if each.project}
+    optional: Fields = {"entries": entries, "projects": projects, "git": states}
     return {key: value for key, value in optional.items() if value} | {
         "content": content,
         "packages": {text: uploads[each.folder, bool(each.entry)] for text, each in sources.items()},

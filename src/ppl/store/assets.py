@@ -55,6 +55,8 @@ class Content(Record):
     # As the publisher's client reported them. Clean means that the folder held just what the commit does.
     git_commit: Mapped[str | None]
     git_clean: Mapped[bool | None]
+    # For a function: the name of its project's folder on the publisher's machine.
+    project: Mapped[str | None]
 
 
 class Version(Record):

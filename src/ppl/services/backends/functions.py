@@ -81,6 +81,7 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         content=dump_backend_file(file).encode(),
         packages={source: request.package},
         entries={source: request.entry},
+        projects={source: request.project},
         git={source: request.git} if request.git else {},
         deploy=True,
         runtime=runtime.id,

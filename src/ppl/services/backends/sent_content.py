@@ -29,7 +29,7 @@ class Folders:
     def __init__(
         self, ctx: Context, request: api.Apply, file: BackendFile, team_id: str, existing: Backend | None
     ) -> None:
-        self._ctx, self._team_id, self._git = ctx, team_id, request.git
+        self._ctx, self._team_id, self._request = ctx, team_id, request
         self._in_graph = (
             {vertex.version_id for vertex in existing.graph.vertices.values()} if existing else set()
         )
@@ -67,7 +67,14 @@ class Folders:
                 version = self._publishing[folder]()
                 version_id = published[version.name] = version.id
             pinned[folder] = versions.require_by_id(self._ctx, version_id)
+            self._compare_with_graph(pinned[folder])
         return pinned, published
+
+    def _compare_with_graph(self, version: Version) -> None:
+        """Going back to another project's version publishes nothing, and so would pass without a warning."""
+        replaced = select(Version).filter_by(component_id=version.component_id)
+        for each in self._ctx.db.scalars(replaced.where(Version.id.in_(self._in_graph - {version.id}))):
+            versions.warn_of_another_source(self._ctx, each.content, version.content)
 
     def _draft(self, folder: str, package: Package) -> None:
         self.drafts[folder] = Vertex(version_id=folder), signature(package.manifest(), stateful=False)
@@ -85,7 +92,8 @@ class Folders:
             package=package.upload.id,
             entry=package.entry,
             upgrade=package.upgrade,
-            git=self._git.get(folder),
+            project=self._request.projects.get(folder, ""),
+            git=self._request.git.get(folder),
             team=self._team_id,
             secret=secrets,
         )

@@ -39,6 +39,7 @@ def publish(ctx: Context, request: api.Publish) -> Callable[[], api.Published]:
             read_me=build.readme,
             tests=passed,
             created_by=ctx.caller.user,
+            project=request.project or None,
             git_commit=request.git and request.git.commit,
             git_clean=request.git and request.git.clean,
         )
@@ -146,11 +147,9 @@ def _add_version(ctx: Context, team_id: str, content: Content) -> api.Published:
     )
     lookup.about(ctx, component)
     before = versions.default_manifest(ctx.db, component)
-    if before and before.entry != manifest.entry:
-        ctx.warn(
-            f"{component.name} came from {before.entry or 'a component.yml'} before."
-            " If this is another component, give it a name of its own: ppl docs get concepts/functions"
-        )
+    newest = select(Version).filter_by(component_id=component.id).order_by(Version.number.desc()).limit(1)
+    if previous := ctx.db.scalar(newest):
+        versions.warn_of_another_source(ctx, previous.content, content)
     component.version_count += 1
     content.component_id, content.version_id = component.id, new_id(Version.prefix)
     version = Version(
