@@ -13,11 +13,16 @@ from bench import installing, report
 PARTS = {
     "listing": ["kubectl"],
     "scaling": [],
+    "postgres": [],
     "throughput": ["wrk"],
+    "small": ["wrk"],
+    "batching": ["wrk"],
+    "arrays": ["wrk"],
     "recording": ["wrk"],
     "neighbours": ["wrk", "curl"],
     "redeploy": [],
     "memory": [],
+    "idling": [],
     "graphs": [],
 }
 

@@ -11,6 +11,7 @@ from uv import find_uv_bin
 ROOT = Path(__file__).resolve().parent.parent
 PPL = ROOT / ".bench" / "ppl"
 SERVED = ROOT / "bench" / "served"
+MINILM_FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 
 
 def ppl() -> Path:
@@ -18,14 +19,31 @@ def ppl() -> Path:
     with tempfile.TemporaryDirectory() as folder:
         _uv("build", "--wheel", "--out-dir", folder, ROOT)
         (wheel,) = Path(folder).glob("*.whl")
-        _install(PPL, wheel, "--reinstall-package", "ppl-platform", "-c", ROOT / "requirements.txt")
+        pins = ROOT / "requirements.txt"
+        _install(PPL, f"{wheel}[postgres]", "--reinstall-package", "ppl-platform", "-c", pins)
     return PPL / "bin" / "python"
 
 
 def bentoml() -> Path:
     environment = ROOT / ".bench" / "bentoml"
-    _install(environment, "-r", SERVED / "requirements.txt")
+    _install(environment, "-r", SERVED / "bentoml.txt")
     return environment / "bin" / "bentoml"
+
+
+def mosec() -> Path:
+    """The Python of an environment that holds Mosec and the model's libraries."""
+    environment = ROOT / ".bench" / "mosec"
+    _install(environment, "-r", SERVED / "mosec.txt")
+    return environment / "bin" / "python"
+
+
+def minilm() -> Path:
+    """The model's folder, which is downloaded once."""
+    folder = ROOT / ".bench" / "minilm"
+    if not all((folder / name).exists() for name in MINILM_FILES):
+        command = ["download", "Xenova/all-MiniLM-L6-v2", *MINILM_FILES, "--local-dir", str(folder)]
+        subprocess.run([mosec().with_name("hf"), *command], stdout=sys.stderr, check=True)
+    return folder
 
 
 def require(program: str, part: str) -> None:

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from bench.installing import SERVED
-from bench.stages import SMALL
+from bench.stages import SMALL, Payload
 
 _PATIENCE = 120
 
@@ -38,20 +39,32 @@ def uvicorn(scratch: Path) -> contextlib.AbstractContextManager[Peer]:
     return _served([sys.executable, "-m", "uvicorn", "bare:app", *options], scratch)
 
 
+def mosec(
+    python: Path, arguments: list[str], payload: Payload, scratch: Path
+) -> contextlib.AbstractContextManager[Peer]:
+    sockets = tempfile.mkdtemp(dir=scratch)
+    options = ["--log-level=error", "--timeout=30000", f"--path={sockets}"]
+    command = [str(python), "mosec_stages.py", *arguments, *options]
+    return _served(command, scratch, "--address", "inference", payload)
+
+
 def environment(home: Path) -> dict[str, str]:
     """Nothing is inherited that could name a proxy, an account or a cluster."""
     return {"PATH": os.environ["PATH"], "HOME": str(home), "BENTOML_DO_NOT_TRACK": "True"}
 
 
 @contextlib.contextmanager
-def _served(command: list[str], scratch: Path) -> Iterator[Peer]:
+def _served(
+    command: list[str], scratch: Path, host: str = "--host", route: str = "record", payload: Payload = SMALL
+) -> Iterator[Peer]:
+    """`host` is the flag that takes the address. The server is ready once `route` answers `payload`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url, log = f"http://127.0.0.1:{port}", scratch / f"peer-{port}.log"
     began = time.perf_counter()
     with log.open("wb") as output:
         process = psutil.Popen(
-            [*command, "--host", "127.0.0.1", "--port", str(port)],
+            [*command, host, "127.0.0.1", "--port", str(port)],
             cwd=SERVED,
             env=environment(scratch),
             stdin=subprocess.DEVNULL,
@@ -59,7 +72,7 @@ def _served(command: list[str], scratch: Path) -> Iterator[Peer]:
             stderr=output,
         )
     try:
-        while not _answers(url):
+        while not _answers(f"{url}/{route}", payload):
             if process.poll() is not None or time.perf_counter() > began + _PATIENCE:
                 sys.exit(f"`{' '.join(command)}` gave no right answer. It printed:\n{log.read_text()}")
             time.sleep(0.02)
@@ -72,8 +85,9 @@ def _served(command: list[str], scratch: Path) -> Iterator[Peer]:
         process.wait()
 
 
-def _answers(url: str) -> bool:
+def _answers(url: str, payload: Payload) -> bool:
     try:
-        return SMALL.send(f"{url}/record") == (200, SMALL.answer)
+        status, answer = payload.send(url)
     except OSError:
         return False
+    return status == 200 and payload.is_answered_by(answer)

@@ -13,7 +13,9 @@ from bench.report import Row, check, interleaved, timed
 _FEW, _MANY = 100, 100_000
 
 
-def measure(scratch: Path) -> Iterator[Row]:
+def measure(scratch: Path, many_url: str = "", few_url: str = "") -> Iterator[Row]:
+    """With no database URLs, the workspaces are on SQLite."""
+    among = f"among {_MANY:,} components" + (" on PostgreSQL" if many_url else "")
     names = seeding.names(_MANY)
     # Both workspaces hold this one.
     wanted = next(name for name in names[:_FEW] if name.count("_") == 2)
@@ -25,16 +27,19 @@ def measure(scratch: Path) -> Iterator[Row]:
         "a common word": (wanted.split("_")[1], ""),
         "two letters": (wanted[:2], ""),
     }
-    with Workspace(scratch / "many") as many, Workspace(scratch / "few") as few:
+    with (
+        Workspace(scratch / "many", PPL_DATABASE_URL=many_url) as many,
+        Workspace(scratch / "few", PPL_DATABASE_URL=few_url) as few,
+    ):
         held = [(many, names), (few, names[:_FEW])]
         for workspace, own in held:
             workspace.login()
-            seeding.add_components(workspace.home, own)
-        yield _row("`component list`", [_newest(*each) for each in held], 1.5)
+            seeding.add_components(workspace.home, own, workspace.environment["PPL_DATABASE_URL"])
+        yield _row(f"`component list` {among}", [_newest(*each) for each in held], 1.5)
         for kind, (query, best) in queries.items():
             commands = [_search(*each, query, best) for each in held]
             count = json.loads(commands[0]())["count"]
-            yield _row(f"`--query` with {kind} ({count:,} matches)", commands, 3)
+            yield _row(f"`--query` with {kind} ({count:,} matches) {among}", commands, 3)
 
 
 def _newest(workspace: Workspace, names: list[str]) -> Callable[[], bytes]:
@@ -55,4 +60,4 @@ def _search(workspace: Workspace, names: list[str], query: str, best: str) -> Ca
 
 def _row(work: str, commands: list[Callable[[], bytes]], target: float) -> Row:
     ours, theirs = interleaved(30, *map(timed, commands))
-    return Row(f"{work} among {_MANY:,} components", "ms", ours, f"among {_FEW}", theirs, "at most", target)
+    return Row(work, "ms", ours, f"among {_FEW}", theirs, "at most", target)

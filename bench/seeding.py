@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sqlalchemy import select
+import psycopg
+from sqlalchemy import create_engine, insert, select
 from sqlalchemy.orm import Session
 
 from ppl.graph.edits import ChangeParameter, describe
@@ -15,6 +16,7 @@ from ppl.home import Home
 from ppl.store import search
 from ppl.store.assets import Component
 from ppl.store.backends import Backend, LogEntry
+from ppl.store.base import new_id
 from ppl.store.database import Database
 from ppl.store.people import Team
 from ppl.store.trigrams import normalised
@@ -31,7 +33,6 @@ topics traffic trades vehicles video"""
 _QUALIFIERS = """arabic batch bert clip cpu daily edge english eu fast finance french german gpu hindi hourly
 japanese large legacy legal lite llama medical mobile nightly onnx quantised realtime resnet retail small
 spanish stream support tiny us v2 v3 whisper yolo"""
-_BATCH = 5000
 
 
 def names(count: int) -> list[str]:
@@ -45,31 +46,40 @@ def names(count: int) -> list[str]:
     return list(found)
 
 
-def add_components(home: Path, names: list[str]) -> None:
-    """Their rows and their search index, which is all that a list reads."""
-    with _writing(home) as db:
+def add_components(home: Path, names: list[str], url: str = "") -> None:
+    """Their rows and their search index, which is all that a list reads. `url` names PostgreSQL."""
+    with _writing(home, url) as db:
         team_id = db.scalars(select(Team.id).where(Team.is_default)).one()
-        for start in range(0, len(names), _BATCH):
-            components = [
-                Component(
-                    name=name,
-                    display_name=name.replace("_", " ").title(),
-                    team_id=team_id,
-                    version_count=1,
-                    signature="String -> String",
-                )
-                for name in names[start : start + _BATCH]
-            ]
-            db.add_all(components)
-            db.flush()
-            texts = {component.seq: normalised(component.name) for component in components}
-            terms = [
-                search.Term(kind=Component.prefix, record_seq=seq, text=text, words=text)
-                for seq, text in texts.items()
-            ]
-            db.add_all(terms)
-            db.flush()
-            search.index_grams(db, terms)
+        common = {
+            "team_id": team_id,
+            "version_count": 1,
+            "signature": "String -> String",
+            "created_at": time.time(),
+        }
+        rows = [
+            {
+                "id": new_id(Component.prefix),
+                "name": name,
+                "display_name": name.replace("_", " ").title(),
+                **common,
+            }
+            for name in names
+        ]
+        db.execute(insert(Component), rows)
+        texts = {
+            seq: normalised(name)
+            for seq, name in db.execute(select(Component.seq, Component.name).order_by(Component.seq))
+        }
+        terms = [
+            {"kind": Component.prefix, "record_seq": seq, "text": text, "words": text}
+            for seq, text in texts.items()
+        ]
+        db.execute(insert(search.Term), terms)
+        search.reindex(db)
+    if url:
+        # Autovacuum would do this within a minute, and in the middle of the timing.
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute("VACUUM ANALYZE")
 
 
 def add_edits(home: Path, name: str, vertex: str, parameter: str, values: Iterable[int]) -> None:
@@ -94,6 +104,13 @@ def add_edits(home: Path, name: str, vertex: str, parameter: str, values: Iterab
 
 
 @contextlib.contextmanager
-def _writing(home: Path) -> Iterator[Session]:
-    with contextlib.closing(Database(Home(home).database)) as database, database.writing() as db:
-        yield db
+def _writing(home: Path, url: str = "") -> Iterator[Session]:
+    if url:
+        # Database's own writer would ask for the lock that the running server holds.
+        engine = create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(url))
+        with Session(engine) as db, db.begin():
+            yield db
+        engine.dispose()
+    else:
+        with contextlib.closing(Database(Home(home).database)) as database, database.writing() as db:
+            yield db

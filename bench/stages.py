@@ -14,7 +14,8 @@ from bench.report import check
 Route = Literal["record", "raw"]
 
 _NAMES = ("first", "second", "third")
-_TYPES: dict[Route, str] = {"record": "{text: String, hops: Int64}", "raw": "Bytes"}
+RECORD = "{text: String, hops: Int64}"
+_TYPES: dict[Route, str] = {"record": RECORD, "raw": "Bytes"}
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,13 @@ class Payload:
         is_unparsed = status == 200 and self.route == "record" and isinstance(answer, bytes)
         return status, msgspec.json.decode(answer) if is_unparsed else answer
 
+    def is_answered_by(self, answer: Any) -> bool:
+        return bool(answer == self.answer)
+
     def check(self, who: str, url: str) -> None:
-        check(f"{who}'s answer to {self.name}", self.send(url), (200, self.answer))
+        status, answer = self.send(url)
+        if status != 200 or not self.is_answered_by(answer):
+            check(f"{who}'s answer to {self.name}", (status, answer), (200, self.answer))
 
 
 def _record(name: str, text: str) -> Payload:

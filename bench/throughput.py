@@ -12,7 +12,7 @@ from bench.load import load
 from bench.report import Row, Wrong, figure, interleaved
 from bench.stages import Payload
 
-_TARGETS = [(stages.SMALL, 10), (stages.LARGE, 3), (stages.RAW, 3)]
+_TARGETS = [(stages.SMALL, 10), (stages.LARGE, 4), (stages.RAW, 4)]
 _ROUNDS = 5
 
 
