@@ -112,6 +112,12 @@ class PplError(Exception):
         # A newer server may answer with a code that this release does not know.
         return STATUS_CODES.get(self.code, 500)
 
+    def with_trace_id(self, trace_id: str) -> Self:
+        """A copy, because one error, such as a worker's crash, can end many calls."""
+        twin = type(self).__new__(type(self), self.message)
+        vars(twin).update(vars(self), trace_id=trace_id)
+        return twin
+
     def envelope(self) -> dict[str, Any]:
         return {
             "ok": False,

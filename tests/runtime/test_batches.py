@@ -62,7 +62,11 @@ def test_a_failure_reaches_one_call_or_the_whole_batch(rig, kind, concurrency):
         assert {(each.code, each.message) for each in errors} == {("component_error", f"Vertex v {said}.")}
         assert "private" not in errors[0].detail
     assert together(graph, *"xyz") == list("XYZ")
-    assert graph.log().count("Vertex v raised KeyError: 'all'.") == 1
+    # The batch has one traceback, and each of its calls a line.
+    assert [graph.log().count(line) for line in ("KeyError: 'all'", "Vertex v raised KeyError: 'all'.")] == [
+        1,
+        3,
+    ]
     assert {line for line in graph.log() if line.startswith("batch of")} == {"batch of 3"}
     assert (graph.health().calls, graph.health().errors) == (30, 18)
 
@@ -125,5 +129,5 @@ def test_a_function_with_state_takes_no_batches(rig):
 def test_a_batch_is_bounded_by_its_bytes_too():
     queue = JobQueue(10)
     for size in (30, 4, 4, 4):
-        queue.put(Job([bytes(size)], ignore))
+        queue.put(Job([bytes(size)], ignore, ""))
     assert [len(queue.take(10, most_bytes=10)) for _ in range(3)] == [1, 2, 1]

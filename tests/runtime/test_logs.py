@@ -37,7 +37,7 @@ def test_a_secret_is_masked_wherever_the_output_is_cut():
     printed = f"{'ü' * 7995}hunter2hunter2{'x' * 30}\r\n{key}\n{key!r}".encode()
     for step in (1, 7, 4096):
         lines = []
-        splitter = Lines(Masker(["hunter2hunter2", key, ""]), lines.extend)
+        splitter = Lines(Masker(["hunter2hunter2", key, ""]), lambda new, _, lines=lines: lines.extend(new))
         for start in range(0, len(printed), step):
             splitter.feed(printed[start : start + step])
         splitter.close()

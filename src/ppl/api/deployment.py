@@ -144,6 +144,7 @@ class LogOptions(Request, kw_only=True):
     runtime: RuntimeFlag = ""
     deployment: Annotated[str, flag("An earlier or failed deployment.", names="deployment")] = ""
     vertex: Annotated[str, flag("Only this vertex.")] = ""
+    trace_id: Annotated[str, flag("Only one call's lines. The start of its id is enough.", metavar="ID")] = ""
     tail: Annotated[Count, flag("The last N lines, as far as 32 KB hold them.", metavar="N")] = 100
 
 
@@ -160,6 +161,8 @@ class LogLine(Result, kw_only=True):
     time: datetime
     vertex: str
     text: str
+    # The id of the call that printed or caused it, where that is known.
+    trace_id: str | UnsetType = UNSET
 
 
 class ListDeployments(Listing, kw_only=True):

@@ -71,11 +71,20 @@ class Health(Struct, tag=True):
     pass
 
 
+class Measure(Struct, tag=True):
+    pass
+
+
+class RecallLastHour(Struct, tag=True):
+    deployment_id: str
+
+
 class Invoke(Struct, tag=True):
     deployment_id: str
     body: bytes
     raw: bool
     trace: bool
+    call_id: str = ""
 
 
 class SaveRecordings(Struct, tag=True):
@@ -117,6 +126,8 @@ Command = (
     | HandOverPort
     | Stop
     | Health
+    | Measure
+    | RecallLastHour
     | Invoke
     | SaveRecordings
     | SaveKeyUses

@@ -24,7 +24,15 @@ from ppl.runtime.address import Address, base_url, listen
 from ppl.runtime.gateway_process import GatewayProcess
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.policy import Policy
-from ppl.runtime.reports import CallResult, DeploymentHealth, DeploymentState, GatewayInfo, Lane
+from ppl.runtime.reports import (
+    CallResult,
+    DeploymentHealth,
+    DeploymentState,
+    GatewayInfo,
+    Lane,
+    LastHour,
+    Measures,
+)
 from ppl.runtime.routes import Routes
 from ppl.typelang.parse import parse_type
 from ppl.typelang.shapes import to_shape
@@ -114,10 +122,26 @@ class Gateway:
                 found[key] = report
         return found
 
-    def call(self, deployment_id: str, body: bytes, raw: bool = False, trace: bool = False) -> CallResult:
+    def measures(self) -> dict[str, Measures]:
+        found: dict[str, Measures] = {}
+        for process in self._lanes.values():
+            if answer := process.tell(commands.Measure()):
+                found |= msgspec.msgpack.decode(answer, type=dict[str, Measures])
+        return found
+
+    def last_hour(self, deployment_id: str) -> LastHour:
+        for process in self._lanes.values():
+            answer = process.tell(commands.RecallLastHour(deployment_id))
+            if answer and (found := msgspec.msgpack.decode(answer, type=LastHour | None)):
+                return found
+        return LastHour()
+
+    def call(
+        self, deployment_id: str, body: bytes, raw: bool = False, trace: bool = False, call_id: str = ""
+    ) -> CallResult:
         limits.CALL_BODY.check(len(body), "The call's body")
         process = self._production if deployment_id in _running_in(self._production) else self._drafts
-        answer = process.ask(commands.Invoke(deployment_id, body, raw, trace))
+        answer = process.ask(commands.Invoke(deployment_id, body, raw, trace, call_id))
         called = msgspec.msgpack.decode(answer, type=commands.Invoked)
         return CallResult(
             output=msgspec.Raw(called.output),

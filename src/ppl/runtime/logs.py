@@ -10,13 +10,15 @@ from ppl.home import Home
 from ppl.limits import LOG
 
 
-class LogLine(msgspec.Struct, frozen=True):
+class LogLine(msgspec.Struct, frozen=True, omit_defaults=True):
     # Grows by one with each line of the deployment, across restarts of the gateway too.
     seq: int
     # Unix time.
     time: float
     vertex: str
     text: str
+    # The call that printed or caused it, where that is known.
+    call_id: str = ""
 
 
 _decode = msgspec.json.Decoder(LogLine).decode
@@ -30,9 +32,14 @@ def _files(home: Home, deployment_id: str) -> tuple[Path, Path]:
 
 
 def read_log(
-    home: Home, deployment_id: str, vertex: str | None = None, tail: int | None = None, after: int = 0
+    home: Home,
+    deployment_id: str,
+    vertex: str | None = None,
+    tail: int | None = None,
+    after: int = 0,
+    call_id: str = "",
 ) -> list[LogLine]:
-    """The last `tail` lines whose `seq` is above `after`, oldest first."""
+    """The last `tail` lines whose `seq` is above `after`, oldest first. `call_id` may be an id's start."""
     found: list[LogLine] = []
     oldest_seen = float("inf")
     for path in _files(home, deployment_id):
@@ -48,7 +55,7 @@ def read_log(
             if line.seq <= after or len(found) == tail:
                 return found[::-1]
             # If the log was rotated between the two reads, the same lines come twice.
-            if line.seq < oldest_seen and vertex in (None, line.vertex):
+            if line.seq < oldest_seen and vertex in (None, line.vertex) and line.call_id.startswith(call_id):
                 found.append(line)
             oldest_seen = min(oldest_seen, line.seq)
     return found[::-1]
@@ -77,9 +84,11 @@ class LogWriter:
         self._seq = max((line.seq for line in read_log(home, deployment_id, tail=1)), default=0)
         self._may_be_torn = self._newer.exists()
 
-    def write(self, vertex: str, texts: list[str]) -> None:
+    def write(self, vertex: str, texts: list[str], call_id: str = "") -> None:
         now = time.time()
-        lines = _encode([LogLine(self._seq + n, now, vertex, text) for n, text in enumerate(texts, 1)])
+        lines = _encode(
+            [LogLine(self._seq + n, now, vertex, text, call_id) for n, text in enumerate(texts, 1)]
+        )
         self._seq += len(texts)
         start, self._may_be_torn = b"\n" * self._may_be_torn, True
         # A full disk loses lines, but must not fail calls.

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from msgspec import Raw, Struct
 
-from ppl.errors import PplError
+from ppl.errors import Code, PplError
 
 # Protected runtimes are served by one gateway process, and all others by another.
 Lane = Literal["drafts", "production"]
@@ -30,7 +30,7 @@ class Failure(Struct, frozen=True, kw_only=True):
     """An error that a caller got, or the end of a worker."""
 
     time: float
-    code: str
+    code: Code
     # It can quote the component's code and a caller's data.
     text: str
     # Empty for an error that arose outside the graph, such as a body of the wrong type.
@@ -113,6 +113,23 @@ class Distribution(Struct, kw_only=True):
     at_most: dict[float, int]
     count: int
     sum: float
+
+
+class VertexMeasures(Struct, kw_only=True):
+    # In seconds, with the wait.
+    durations: Distribution
+    # A built-in vertex has no queue, and not every component takes batches.
+    waits: Distribution | None = None
+    batch_sizes: Distribution | None = None
+
+
+class Measures(Struct, kw_only=True):
+    """For Prometheus. They are larger than a report of health, which the server asks for all the time."""
+
+    # By status and error code. The code is empty for a call that was answered or abandoned.
+    calls: dict[tuple[int, str], int]
+    durations: Distribution
+    vertices: dict[str, VertexMeasures]
 
 
 class DeploymentHealth(Struct, kw_only=True):

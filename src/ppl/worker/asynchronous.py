@@ -14,6 +14,7 @@ from ppl.worker.codec import Buffer, Part
 from ppl.worker.faults import Misuse
 from ppl.worker.frames import CALL, CREDIT, END, ERROR, ITEM, MORE, RESULT, Outgoing
 from ppl.worker.function import Function
+from ppl.worker.output import CURRENT_CALL
 
 
 def attach(function: Function, channel: Channel, variables: Iterable[Any]) -> Callable[[], None]:
@@ -53,6 +54,7 @@ class _Calls:
 
     async def _run(self, call: int, parts: Sequence[Buffer], credit: asyncio.Semaphore) -> Any:
         function = self._function
+        CURRENT_CALL.set(call)
         returned = function.call(parts)
         if inspect.isawaitable(returned):
             returned = await returned

@@ -11,6 +11,7 @@ from ppl.worker.channel import Channel
 from ppl.worker.codec import Buffer
 from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, ITEM, MORE, RESULT, Outgoing
 from ppl.worker.function import Function
+from ppl.worker.output import CURRENT_CALL
 
 # Gives the kind of the next frame about the running call. If told not to wait, it may give None.
 Listen = Callable[[bool], Optional[int]]
@@ -69,6 +70,7 @@ def _serve_on_threads(function: Function, channel: Channel) -> NoReturn:
 
 
 def _answer(function: Function, channel: Channel, call: int, parts: Sequence[Buffer], listen: Listen) -> None:
+    CURRENT_CALL.set(call)
     if function.takes_batches:
         channel.send_together(_batch_answers(function, function.numbers(call, parts), parts))
         return

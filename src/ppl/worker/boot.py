@@ -18,6 +18,7 @@ from ppl.worker.faults import Misuse, report
 from ppl.worker.frames import ERROR, READY, VERSION
 from ppl.worker.function import Function
 from ppl.worker.ndarrays import as_argument
+from ppl.worker.output import mark_lines
 
 
 def main() -> None:
@@ -27,6 +28,7 @@ def main() -> None:
     setup, place = decode(from_gateway, unchanged), decode(from_node)
     source = setup["source"] = place["source"]
     _set_config({**setup["config"], **place["files"]})
+    mark_lines()
     serving = False
 
     def serve(process: Callable[..., Any], initial: tuple[Any, ...], variables: Iterable[Any] = ()) -> None:

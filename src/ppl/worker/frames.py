@@ -15,6 +15,9 @@ SETUP, CALL, MORE, CANCEL = 1, 2, 3, 4
 # From the worker.
 READY, RESULT, ITEM, END, ERROR = 5, 6, 7, 8, 9
 
+# Ends a printed line, followed by the number of the call that printed it.
+CALL_MARK = "\x1f"
+
 # A generator may be this many values ahead of whoever takes them.
 CREDIT = 8
 # How far a frame may pass the limit on values, to make room for tags and lengths.

@@ -280,8 +280,9 @@ def _logs(lines: list[dict[str, Any]], width: int | None) -> Lines:
         yield Text("No lines. What a component prints appears here.", "dim")
     for line in lines:
         time = datetime.fromisoformat(line["time"]).astimezone()
+        call = f" {line['trace_id'][:8]} " if "trace_id" in line else " "
         yield Text.assemble(
-            (f"{time:%H:%M:%S} ", "dim"), one_line(line["vertex"], "cyan"), " ", plain(line["text"])
+            (f"{time:%H:%M:%S} ", "dim"), one_line(line["vertex"], "cyan"), (call, "dim"), plain(line["text"])
         )
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any
 
 from ppl import limits
@@ -17,14 +17,13 @@ from ppl.runtime.engine.masking import Masker
 from ppl.runtime.engine.outcomes import OutcomeCounter
 from ppl.runtime.engine.pool import Pool, Shared
 from ppl.runtime.engine.single import SingleCall
-from ppl.runtime.engine.stage import Row, Stage
+from ppl.runtime.engine.stage import Row, Stage, Watcher
 from ppl.runtime.engine.streaming import StreamingCall
-from ppl.runtime.engine.trace import Trace
 from ppl.runtime.engine.wiring import Wiring
 from ppl.runtime.logs import LogWriter
 from ppl.runtime.plan import DeploymentPlan, VertexPlan
 from ppl.runtime.policy import Policy
-from ppl.runtime.reports import DeploymentHealth, DeploymentState
+from ppl.runtime.reports import DeploymentHealth, DeploymentState, Measures
 from ppl.suggestions import SeeDeployment
 from ppl.typelang.shapes import from_shape
 from ppl.typelang.values import ValueMismatch, from_json
@@ -121,22 +120,35 @@ class Deployment:
             recent=self.outcomes.recent(),
         )
 
-    async def run(self, body: bytes, raw: bool, trace: Trace | None) -> AsyncGenerator[Row]:
+    def measures(self) -> Measures:
+        vertices = {stage.name: stage.measures() for stage in self._wiring.stages}
+        return Measures(calls=self.outcomes.totals(), durations=self.outcomes.durations(), vertices=vertices)
+
+    async def run(
+        self, body: bytes, raw: bool, call_id: str, watchers: Sequence[Watcher]
+    ) -> AsyncGenerator[Row]:
         """The values of one call's reply: exactly one, unless it `replies_with_stream`."""
         self._open_calls += 1
         try:
             inputs = await self.boundary.inputs(body, raw)
             del body
             if self._wiring.is_single_valued:
-                yield await SingleCall(self._wiring, trace).run(inputs)
+                yield await SingleCall(self._wiring, call_id, watchers).run(inputs)
                 return
-            async with contextlib.aclosing(StreamingCall(self._wiring, trace).run(inputs)) as rows:
+            async with contextlib.aclosing(
+                StreamingCall(self._wiring, call_id, watchers).run(inputs)
+            ) as rows:
                 async for row in rows:
                     yield row
         finally:
             self._open_calls -= 1
             if not self._open_calls and self.state == "tearing_down":
                 self._drained.set()
+
+    def log_failure(self, error: PplError, call_id: str) -> None:
+        """Leaves a line for a call that ran and failed with no traceback of its own, as in a crash."""
+        if error.code in ("component_error", "timeout") and error.trace_id != call_id:
+            self._print(error.vertex or "output", error.message.splitlines(), call_id)
 
     def shown_to_callers(self, error: PplError, trace_id: str) -> PplError:
         """A traceback, and even an exception's text, can hold code and data that callers should not see."""
@@ -145,7 +157,7 @@ class Deployment:
             return error
         # Each line has the id, so that one search finds them all among those of other calls.
         lines = [*error.detail.splitlines(), *error.message.splitlines()]
-        self._print("output", [f"trace_id={trace_id} {line}" for line in lines])
+        self._print("output", [f"trace_id={trace_id} {line}" for line in lines], trace_id)
         return PplError(
             error.code,
             "The backend failed to answer this call.",
@@ -180,10 +192,10 @@ class Deployment:
                 raise PplError("deploy_failed", message, detail=self.mask.shortened(str(mismatch))) from None
         return config
 
-    def _print(self, vertex: str, lines: list[str]) -> None:
+    def _print(self, vertex: str, lines: list[str], call_id: str) -> None:
         if not self._keeps_log:
             return
-        self._log.write(vertex, lines)
+        self._log.write(vertex, lines, call_id)
         for line in lines if self.watchers else ():
             self._tell("log", f"{vertex}: {line}")
 

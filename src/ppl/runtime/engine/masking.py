@@ -2,12 +2,17 @@
 
 import codecs
 import json
+import re
 from collections.abc import Callable, Iterable
+from itertools import groupby, zip_longest
 from urllib.parse import quote
+
+from ppl.worker.frames import CALL_MARK
 
 MASK = "***"
 _LONGEST_LINE = 8000
 _SHORTEST_PIECE = 6
+_LINE_END = re.compile(f"(?:{CALL_MARK}([0-9]{{1,18}}))?\n")
 
 
 class Masker:
@@ -37,23 +42,31 @@ class Masker:
 
 
 class Lines:
-    """One worker's output. Memory stays bounded even if it never prints a line break."""
+    """One worker's output. Memory stays bounded even if it never prints a line break.
 
-    def __init__(self, mask: Masker, emit: Callable[[list[str]], None]) -> None:
+    `emit` gets lines, and the number of the call that printed them, or 0.
+    """
+
+    def __init__(self, mask: Masker, emit: Callable[[list[str], int], None]) -> None:
         self._mask = mask
         self._emit = emit
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._open = ""
 
     def feed(self, data: bytes) -> None:
-        *whole, rest = self._mask(self._open + self._decode(data)).split("\n")
+        parts = _LINE_END.split(self._open + self._decode(data))
+        *whole, rest = self._mask("\n".join(parts[::2])).split("\n")
+        # Masking a secret of several lines joins them, and then the marks no longer fit.
+        calls = parts[1::2] if len(whole) == len(parts) // 2 else []
         # Enough is held back for a secret that has only begun to arrive.
         ready = max(len(rest) - self._mask.longest, 0) // _LONGEST_LINE * _LONGEST_LINE
         if ready:
             whole.append(rest[:ready])
         self._open = rest[ready:]
-        if whole:
-            self._emit([piece for line in whole for piece in _pieces(line.removesuffix("\r"))])
+        for call, lines in groupby(zip_longest(whole, calls), key=lambda pair: pair[1]):
+            self._emit(
+                [piece for line, _ in lines for piece in _pieces(line.removesuffix("\r"))], int(call or 0)
+            )
 
     def close(self) -> None:
         if self._open:

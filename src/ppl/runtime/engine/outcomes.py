@@ -8,7 +8,16 @@ import time
 from collections import Counter, deque
 
 from ppl.runtime.engine.histogram import Histogram
-from ppl.runtime.reports import RECENT_MINUTES, Distribution, Failure, LastHour, Minute, Outcomes, Recent
+from ppl.runtime.reports import (
+    ABANDONED,
+    RECENT_MINUTES,
+    Distribution,
+    Failure,
+    LastHour,
+    Minute,
+    Outcomes,
+    Recent,
+)
 
 _HOUR = 3600
 _LATEST_CALLS, _KEPT_FAILURES = 20, 20
@@ -19,6 +28,8 @@ class OutcomeCounter:
         self._id = secrets.token_hex(8)
         self._began = time.monotonic()
         self._statuses: Counter[int] = Counter()
+        # By status and code, with the requests that were turned away.
+        self._errors: Counter[tuple[int, str]] = Counter()
         # The calls of the minutes that are over. A minute with none has no entry.
         self._minutes: deque[Minute] = deque(maxlen=60)
         self._durations = Histogram()
@@ -31,24 +42,27 @@ class OutcomeCounter:
         self._refusals: deque[Failure] = deque(maxlen=_KEPT_FAILURES // 2)
         self._last_errors: dict[str, Failure] = {}
 
-    def count(self, status: int, seconds: float, failure: Failure | None = None) -> None:
+    def count(self, status: int, seconds: float, failure: Failure | None) -> None:
         now = time.time()
-        if now >= self._minute.start + 60:
-            self._begin_minute(now)
+        self._add_to_minute(now)
         self._statuses[status] += 1
-        self._minute.calls += 1
         self._minute_durations.add(seconds)
         if status == 200:
             self._latest.append((now, seconds, False))
         # A full queue is the deployment's doing, whatever its status says.
         elif failure and (status >= 500 or failure.code == "overloaded"):
+            self._errors[status, failure.code] += 1
             self._minute.errors += 1
             self._latest.append((now, seconds, True))
             self._failures.append(failure)
             self._last_errors[failure.vertex] = failure
         elif failure:
-            self._minute.refused += 1
-            self._refusals.append(failure)
+            self._add_refusal(status, failure)
+
+    def count_turned_away(self, status: int, failure: Failure) -> None:
+        """For a request that never reached the graph. It has no latency, and a canary is not judged by it."""
+        self._add_to_minute(time.time())
+        self._add_refusal(status, failure)
 
     def report(self) -> Outcomes:
         seconds = time.monotonic() - self._began
@@ -74,17 +88,27 @@ class OutcomeCounter:
         failures.sort(key=lambda each: each.time, reverse=True)
         return LastHour(minutes=self._minutes_since(since), failures=failures)
 
+    def totals(self) -> dict[tuple[int, str], int]:
+        return {(status, ""): self._statuses[status] for status in (200, ABANDONED)} | self._errors
+
     def durations(self) -> Distribution:
         whole = Histogram()
         whole.absorb(self._durations)
         whole.absorb(self._minute_durations)
         return whole.report()
 
-    def _begin_minute(self, now: float) -> None:
-        if self._minute.calls:
-            self._minutes.append(self._summed_up())
-            self._durations.absorb(self._minute_durations)
-        self._minute, self._minute_durations = Minute(start=int(now // 60 * 60)), Histogram()
+    def _add_to_minute(self, now: float) -> None:
+        if now >= self._minute.start + 60:
+            if self._minute.calls:
+                self._minutes.append(self._summed_up())
+                self._durations.absorb(self._minute_durations)
+            self._minute, self._minute_durations = Minute(start=int(now // 60 * 60)), Histogram()
+        self._minute.calls += 1
+
+    def _add_refusal(self, status: int, failure: Failure) -> None:
+        self._errors[status, failure.code] += 1
+        self._minute.refused += 1
+        self._refusals.append(failure)
 
     def _minutes_since(self, moment: float) -> list[Minute]:
         minutes = [*self._minutes, self._summed_up()] if self._minute.calls else []

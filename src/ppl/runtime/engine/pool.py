@@ -9,6 +9,7 @@ from ppl import limits
 from ppl.errors import PplError
 from ppl.progress import Progress
 from ppl.runtime.drivers import Driver, Worker
+from ppl.runtime.engine.histogram import SIZES, Histogram
 from ppl.runtime.engine.masking import Masker
 from ppl.runtime.engine.queue import JobQueue
 from ppl.runtime.engine.replica import Replica
@@ -17,7 +18,7 @@ from ppl.runtime.engine.scaling import Scaler
 from ppl.runtime.engine.stage import Job, Stage
 from ppl.runtime.plan import VertexPlan
 from ppl.runtime.policy import Policy
-from ppl.runtime.reports import VertexHealth
+from ppl.runtime.reports import VertexHealth, VertexMeasures
 from ppl.worker.codec import encode
 from ppl.worker.frames import MOST_PARTS, VERSION
 
@@ -28,7 +29,7 @@ class Shared:
 
     driver: Driver
     mask: Masker
-    log: Callable[[str, list[str]], None]
+    log: Callable[[str, list[str], str], None]
     progress: Progress
     setup_limit: float
     suggestion: str
@@ -69,6 +70,7 @@ class Pool(Stage):
         self._free: dict[Replica, None] = {}
         self._outage: PplError | None = None
         self._scaler: Scaler | None = None
+        self._waits, self._batch_sizes = Histogram(), Histogram(SIZES)
 
     @property
     def capacity(self) -> int:
@@ -143,8 +145,8 @@ class Pool(Stage):
         message = f"Vertex {self.name} is down."
         self._refuse(PplError("unavailable", message, detail=detail, suggestion=self.suggestion))
 
-    def log(self, lines: list[str]) -> None:
-        self._shared.log(self.name, lines)
+    def log(self, lines: list[str], call_id: str = "") -> None:
+        self._shared.log(self.name, lines, call_id)
 
     def health(self) -> VertexHealth:
         serving = [replica.worker for replica in self.replica_set.replicas if replica.is_serving]
@@ -157,6 +159,12 @@ class Pool(Stage):
         health.pids = [worker.pid for worker in serving]
         health.memory = sum(worker.memory for worker in serving)
         return health
+
+    def measures(self) -> VertexMeasures:
+        measures = super().measures()
+        measures.waits = self._waits.report()
+        measures.batch_sizes = self._batch_sizes.report() if self.plan.batch else None
+        return measures
 
     def _dispatch(self) -> None:
         queue = self._queue
@@ -196,6 +204,10 @@ class Pool(Stage):
 
     def _run(self, replica: Replica, jobs: list[Job]) -> None:
         replica.run(jobs)
+        for job in jobs:
+            self._waits.add(job.queued and job.started - job.queued)
+        if self.plan.batch:
+            self._batch_sizes.add(len(jobs))
         if replica.has_room:
             self._free[replica] = None
 

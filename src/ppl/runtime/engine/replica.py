@@ -21,6 +21,7 @@ from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, ITEM, MORE, READ
 # How long a worker has to give up a call that timed out, before it is replaced.
 _GRACE = 0.5
 _LONGEST_SUMMARY, _LONGEST_DETAIL, _LONGEST_REPORT = 300, 4000, 2**20
+_REMEMBERED_CALLS = 1024
 
 
 class Owner(Protocol):
@@ -31,7 +32,7 @@ class Owner(Protocol):
     state: bytes | None
     suggestion: str
 
-    def log(self, lines: list[str]) -> None: ...
+    def log(self, lines: list[str], call_id: str = "") -> None: ...
     def count(self, seconds: float | None, failed: bool) -> None: ...
     def offer(self, replica: "Replica") -> None: ...
 
@@ -49,6 +50,8 @@ class Replica:
         self._jobs: dict[int, Job] = {}
         self._numbers: dict[Job, int] = {}
         self._last_number = 0
+        # Those of the latest jobs, up to the last number. A job's output can arrive after its answer.
+        self._call_ids: deque[str] = deque(maxlen=_REMEMBERED_CALLS)
         # A batch takes one place of the capacity until the last of its jobs is over. These are the jobs of
         # each job's batch that are still open. A job that came alone is not listed.
         self._batches: dict[Job, set[Job]] = {}
@@ -118,6 +121,8 @@ class Replica:
             number = self._last_number = self._last_number + 1
             self._jobs[number], self._numbers[job] = job, number
             job.started, job.cancel, job.taken = now, self._cancel, self._taken
+            # What a batch prints belongs to none of its calls.
+            self._call_ids.append(job.call_id if len(jobs) == 1 else "")
             parts += job.inputs
             job.inputs = ()
             self._arm(job, now)
@@ -201,11 +206,11 @@ class Replica:
         batch, last = self._batches.get(job), self._last_report
         if last and last[0] is batch and [last[1]] == list(parts):
             return last[2]
-        error = self._reported(parts)
+        error = self._reported(parts, job.call_id)
         self._last_report = (batch, bytes(parts[0]), error) if batch else None
         return error
 
-    def _reported(self, parts: Row) -> PplError:
+    def _reported(self, parts: Row, call_id: str = "") -> PplError:
         if len(parts) != 1 or len(parts[0]) > _LONGEST_REPORT:
             raise Malformed("an unreadable error")
         code, summary, detail, fields = msgspec.convert(
@@ -223,7 +228,8 @@ class Replica:
             summary[:_LONGEST_SUMMARY],
             detail[-_LONGEST_DETAIL:],
         )
-        self._owner.log([*error.detail.splitlines(), error.message])
+        error.trace_id = call_id
+        self._owner.log([*error.detail.splitlines(), error.message], call_id)
         return error
 
     def _shown(self, text: str) -> str:
@@ -298,6 +304,12 @@ class Replica:
         message = f"Vertex {self._owner.name} {summary.rstrip('.')}."
         return PplError(code, message, detail=detail, suggestion=self._owner.suggestion)
 
-    def _log(self, lines: list[str]) -> None:
+    def _log(self, lines: list[str], number: int) -> None:
         self._last_lines += lines
-        self._owner.log(lines)
+        self._owner.log(lines, self._call_id(number))
+
+    def _call_id(self, number: int) -> str:
+        age = self._last_number - number
+        if 0 <= age < len(self._call_ids):
+            return self._call_ids[-1 - age]
+        return job.call_id if (job := self._jobs.get(number)) else ""

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from functools import partial
 
 from ppl.errors import PplError
-from ppl.runtime.engine.stage import Job, Outcome, Row, Stage
-from ppl.runtime.engine.trace import Trace
+from ppl.runtime.engine.stage import Job, Outcome, Row, Stage, Watcher
 from ppl.runtime.engine.wiring import Wiring
 from ppl.worker.codec import Buffer
 
 
 class SingleCall:
-    def __init__(self, wiring: Wiring, trace: Trace | None) -> None:
+    def __init__(self, wiring: Wiring, call_id: str, watchers: Sequence[Watcher]) -> None:
         self._wiring = wiring
-        self._trace = trace
+        self._call_id = call_id
+        self._watchers = watchers
         self._values: dict[str, Buffer] = {}
         self._missing = wiring.input_counts.copy()
         self._unfinished = len(wiring.stages)
@@ -61,9 +61,10 @@ class SingleCall:
         self._is_advancing = True
         while self._runnable and not self._done.done():
             stage = self._runnable.popleft()
-            job = Job([self._values[source] for source in stage.sources], partial(self._finish, stage))
-            if self._trace:
-                job.deliver = self._trace.watch(stage.name, job.inputs, job.deliver)
+            inputs = [self._values[source] for source in stage.sources]
+            job = Job(inputs, partial(self._finish, stage), self._call_id)
+            for watcher in self._watchers:
+                job.deliver = watcher.watch(stage, inputs, job.deliver)
             self._jobs.append(job)
             stage.submit(job)
         self._is_advancing = False

@@ -3,11 +3,12 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from ppl.errors import PplError
+from ppl.runtime.engine.histogram import Histogram
 from ppl.runtime.plan import VertexPlan
-from ppl.runtime.reports import VertexHealth
+from ppl.runtime.reports import VertexHealth, VertexMeasures
 from ppl.typelang.arrays import Packed
 from ppl.worker.codec import ArrayForm, Buffer, Malformed, decode
 
@@ -23,11 +24,22 @@ LARGE = 2**16
 
 
 class Job:
-    __slots__ = ("cancel", "deadline", "deliver", "inputs", "queued", "started", "taken", "untaken")
+    __slots__ = (
+        "call_id",
+        "cancel",
+        "deadline",
+        "deliver",
+        "inputs",
+        "queued",
+        "started",
+        "taken",
+        "untaken",
+    )
 
-    def __init__(self, inputs: Row, deliver: Deliver) -> None:
+    def __init__(self, inputs: Row, deliver: Deliver, call_id: str) -> None:
         self.inputs = inputs
         self.deliver = deliver
+        self.call_id = call_id
         self.queued = 0.0
         # When a worker got it. Zero while it is queued, and once it has timed out.
         self.started = 0.0
@@ -53,6 +65,7 @@ class Stage:
         self.ports = [f"{plan.name}.{port}" for port in range(len(plan.output_types))]
         self._calls = self._errors = 0
         self._seconds: deque[float] = deque(maxlen=128)
+        self._durations = Histogram()
 
     @property
     def capacity(self) -> int:
@@ -68,12 +81,23 @@ class Stage:
         self._errors += failed
         if seconds is not None:
             self._seconds.append(seconds)
+            self._durations.add(seconds)
 
     def health(self) -> VertexHealth:
         latency = round(sorted(self._seconds or [0.0])[len(self._seconds) // 2] * 1000, 3)
         return VertexHealth(
             name=self.name, status="running", calls=self._calls, errors=self._errors, latency_ms=latency
         )
+
+    def measures(self) -> VertexMeasures:
+        return VertexMeasures(durations=self._durations.report())
+
+
+class Watcher(Protocol):
+    """Follows one call through its vertices."""
+
+    def watch(self, stage: Stage, inputs: Row, deliver: Deliver) -> Deliver:
+        """Called as a job begins. Gives `deliver`, made to tell the watcher of each outcome too."""
 
 
 def is_laborious(row: Row) -> bool:

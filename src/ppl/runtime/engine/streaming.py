@@ -9,8 +9,7 @@ from ppl import limits
 from ppl.errors import PplError
 from ppl.runtime.engine.builtins import Collect, Filter, Flatten
 from ppl.runtime.engine.pipes import Join, Pipe
-from ppl.runtime.engine.stage import Deliver, Job, Outcome, Row, Stage, ignore, off_the_loop
-from ppl.runtime.engine.trace import Trace
+from ppl.runtime.engine.stage import Deliver, Job, Outcome, Row, Stage, Watcher, ignore, off_the_loop
 from ppl.runtime.engine.wiring import Wiring
 from ppl.worker.codec import encoded_list
 
@@ -18,9 +17,10 @@ Submitted = tuple[Job, asyncio.Queue[Outcome]]
 
 
 class StreamingCall:
-    def __init__(self, wiring: Wiring, trace: Trace | None) -> None:
+    def __init__(self, wiring: Wiring, call_id: str, watchers: Sequence[Watcher]) -> None:
         self._wiring = wiring
-        self._trace = trace
+        self._call_id = call_id
+        self._watchers = watchers
         self._pipes: dict[str, list[Pipe]] = defaultdict(list)
         self._tasks: list[asyncio.Task[None]] = []
         self._jobs: set[Job] = set()
@@ -155,11 +155,13 @@ class StreamingCall:
         await self._emit(stage.ports, collected)
 
     def _watched(self, stage: Stage, inputs: Row, deliver: Deliver) -> Deliver:
-        return self._trace.watch(stage.name, inputs, deliver) if self._trace else deliver
+        for watcher in self._watchers:
+            deliver = watcher.watch(stage, inputs, deliver)
+        return deliver
 
     def _submit(self, stage: Stage, inputs: Row) -> Submitted:
         outcomes: asyncio.Queue[Outcome] = asyncio.Queue()
-        job = Job(inputs, self._watched(stage, inputs, outcomes.put_nowait))
+        job = Job(inputs, self._watched(stage, inputs, outcomes.put_nowait), self._call_id)
         self._jobs.add(job)
         stage.submit(job)
         return job, outcomes

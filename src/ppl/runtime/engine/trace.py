@@ -7,7 +7,7 @@ from typing import Any
 
 from ppl.errors import PplError
 from ppl.runtime.engine.masking import Masker
-from ppl.runtime.engine.stage import Deliver, Outcome, Row, is_laborious, read_value
+from ppl.runtime.engine.stage import Deliver, Outcome, Row, Stage, is_laborious, read_value
 from ppl.runtime.reports import TraceRow
 from ppl.typelang.arrays import Packed
 from ppl.typelang.values import unchanged
@@ -23,9 +23,9 @@ class Trace:
         self._mask = mask
         self._counts: dict[str, int] = {}
 
-    def watch(self, vertex: str, inputs: Row, deliver: Deliver) -> Deliver:
+    def watch(self, stage: Stage, inputs: Row, deliver: Deliver) -> Deliver:
         """`deliver`, made to leave a row for each outcome. The time is that since the one before."""
-        since = time.perf_counter()
+        vertex, since = stage.name, time.perf_counter()
         is_first = True
 
         def record(outcome: Outcome) -> None:

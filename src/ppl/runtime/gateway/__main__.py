@@ -9,6 +9,7 @@ import signal
 import socket
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 import uvloop
@@ -28,8 +29,13 @@ from ppl.runtime.http import raise_descriptor_limit
 from ppl.runtime.priority import yield_cpu
 from ppl.runtime.reports import Lane
 
+if TYPE_CHECKING:
+    from ppl.runtime.gateway.spans import Spans
+
 # How long a thread that converts a large value may keep the event loop waiting, each time.
 _THREAD_TURN_SECONDS = 0.0005
+# How long a stop waits for a collector to take the last spans.
+_FLUSH_SECONDS = 2
 
 
 async def serve(
@@ -38,7 +44,8 @@ async def serve(
     stored = (home.run / f"{commands.FILE_STEMS[lane]}.json").read_bytes()
     record = msgspec.json.decode(stored, type=commands.Record)
     registry, relay = Registry(home), Relay(home.run, lane)
-    router = Router(registry, Recorders(home), Tally(home, lane))
+    spans = _spans()
+    router = Router(registry, Recorders(home), Tally(home, lane), spans)
     app = PublicApp(router, relay, NodeState(home.node, home.blobs.joinpath), lane)
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -57,10 +64,24 @@ async def serve(
     await registry.close()
     await router.recorders.save()
     await router.tally.save()
+    if spans:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.to_thread(spans.flush), _FLUSH_SECONDS)
     commanded.close()
     relayed.close()
     # The last replies are written by tasks that the drain has only just woken.
     await asyncio.sleep(0.01)
+
+
+def _spans() -> "Spans | None":
+    if not any(map(os.environ.get, ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))):
+        return None
+    try:
+        from ppl.runtime.gateway.spans import Spans
+    except ModuleNotFoundError:
+        logging.warning("Spans for the collector need an extra: pip install '.[otel]' in a clone")
+        return None
+    return Spans()
 
 
 def main() -> None:

@@ -57,7 +57,7 @@ async def refuse(scope: Message, send: Send, error: PplError) -> None:
 def explained(error: Exception, trace_id: str = "") -> PplError:
     """A bug goes to the gateway's log, and the caller gets the id that finds it there."""
     if isinstance(error, PplError):
-        return error
+        return error.with_trace_id(trace_id) if trace_id else error
     trace_id = trace_id or secrets.token_hex(8)
     logging.getLogger(__name__).error("trace_id=%s", trace_id, exc_info=error)
     return PplError(

@@ -1,18 +1,24 @@
 """One call to a deployment, whichever protocol brought it. Every adapter makes a `Call` and invokes it."""
 
 import contextlib
-import random
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from time import perf_counter
+from typing import TYPE_CHECKING
 
+from ppl.errors import PplError
 from ppl.runtime.engine.deployment import Deployment
+from ppl.runtime.engine.stage import Watcher
 from ppl.runtime.engine.trace import Trace
 from ppl.runtime.gateway.asgi import explained
+from ppl.runtime.gateway.call_ids import new_id
 from ppl.runtime.gateway.callers import Caller
 from ppl.runtime.gateway.recorder import Recorder
 from ppl.runtime.reports import ABANDONED, Failure
 from ppl.runtime.routes import EndpointRoute
+
+if TYPE_CHECKING:
+    from ppl.runtime.gateway.spans import Spans
 
 
 @dataclass(slots=True)
@@ -22,8 +28,12 @@ class Call:
     endpoint: EndpointRoute | None = None
     caller: Caller | None = None
     recorder: Recorder | None = None
+    # None unless a collector is set.
+    spans: "Spans | None" = None
     trace: Trace | None = None
-    id: str = field(default_factory=lambda: f"{random.getrandbits(64):016x}")
+    # Those of the request that brought it, if one did.
+    id: str = ""
+    headers: dict[bytes, bytes] | None = None
 
     @property
     def is_stream(self) -> bool:
@@ -31,8 +41,16 @@ class Call:
 
     def admit(self) -> None:
         """Counts one call against the caller's key, or raises `rate_limited`."""
-        if self.caller:
-            self.caller.admit()
+        try:
+            if self.caller:
+                self.caller.admit()
+        except PplError as error:
+            raise self.turned_away(error) from None
+
+    def turned_away(self, error: PplError) -> PplError:
+        """Counts a refusal that came before the graph, and gives it the call's id."""
+        self.deployment.outcomes.count_turned_away(error.status_code, Failure.of(error, self.id))
+        return error.with_trace_id(self.id)
 
     def invoke(
         self, body: bytes, raw_in: bool, raw_out: bool = False
@@ -49,7 +67,11 @@ class Call:
 
     async def _values(self, body: bytes, raw_in: bool, raw_out: bool) -> AsyncGenerator[bytes]:
         boundary = self.deployment.boundary
-        rows = self.deployment.run(body, raw_in, self.trace)
+        self.id = self.id or new_id()
+        watchers: tuple[Watcher, ...] = (self.trace,) if self.trace else ()
+        if span := self.spans and self.spans.begin(self):
+            watchers += (span,)
+        rows = self.deployment.run(body, raw_in, self.id, watchers)
         recorded = body if self.recorder and self.recorder.takes(body) else None
         # A large body should not stay in memory for as long as the call lasts.
         del body
@@ -63,6 +85,8 @@ class Call:
                 yield value
             status = 200
         except Exception as cause:
+            if isinstance(cause, PplError):
+                self.deployment.log_failure(cause, self.id)
             error = explained(cause, self.id)
             status, failure = error.status_code, Failure.of(error, self.id)
             if self.endpoint:
@@ -70,6 +94,8 @@ class Call:
             raise (self.trace.added_to(error) if self.trace else error) from None
         finally:
             self.deployment.outcomes.count(status, perf_counter() - began, failure)
+            if span:
+                span.end(status, failure)
             has_raised = failure is not None and failure.code == "component_error"
             # A call that was refused says nothing of the graph, and a stream that was left may have no end.
             if self.recorder and recorded is not None and (status == 200 or has_raised):

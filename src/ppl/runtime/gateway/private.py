@@ -80,6 +80,10 @@ class ControlServer:
                 await self._registry.stop(deployment_id, drain)
             case commands.Health():
                 return self._registry.health()
+            case commands.Measure():
+                return self._registry.measures()
+            case commands.RecallLastHour(deployment_id) if self._registry.is_running(deployment_id):
+                return self._registry.running(deployment_id).outcomes.last_hour()
             case commands.Invoke():
                 return await _invoke(self._router.by_deployment(command.deployment_id), command)
             case commands.SaveRecordings():
@@ -94,6 +98,7 @@ class ControlServer:
 async def _invoke(call: Call, command: commands.Invoke) -> commands.Invoked:
     """The control channel's adapter. It gathers a stream into one array."""
     deployment, began = call.deployment, time.perf_counter()
+    call.id = command.call_id
     call.trace = Trace(deployment.mask) if command.trace else None
     output, limit = bytearray(), limits.CALL_BODY.value
     async with call.invoke(command.body, command.raw) as values:

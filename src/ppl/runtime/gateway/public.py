@@ -6,10 +6,12 @@ from functools import partial
 from urllib.parse import quote
 
 from ppl.build.node import NodeState
+from ppl.errors import PplError
 from ppl.runtime.gateway import cors
 from ppl.runtime.gateway.adapters import ADAPTERS, REFUSALS, Request, adapters_at, wrong_method
 from ppl.runtime.gateway.asgi import Message, Receive, Send, explained, refuse, respond
 from ppl.runtime.gateway.call import Call
+from ppl.runtime.gateway.call_ids import new_id, stamping
 from ppl.runtime.gateway.relay import Relay
 from ppl.runtime.gateway.router import Elsewhere, Router, nothing_here
 from ppl.runtime.reports import Lane
@@ -62,28 +64,35 @@ class PublicApp:
                 new_call = partial(self._router.by_role, key, role)
             case _:
                 return await self._redirect_to_referrer(scope, headers, send)
-        request = Request(scope, path, headers, receive, send, new_call)
+        call_id = new_id(headers.get(b"traceparent", b""))
+        request = Request(scope, path, headers, receive, stamping(send, call_id), new_call, call_id)
         try:
-            return await self._serve_backend(request, method)
+            try:
+                call = request.new_call()
+            except Elsewhere:
+                # The other process gives it an id.
+                return await self._pass_on(scope, receive, send)
+            return await self._serve_backend(request, call, method)
         except Exception as error:
             if scope["type"] == "http" and (refusal := REFUSALS.get(path.partition("/")[0])):
-                return await refusal(request.send, explained(error))
-            return await refuse(scope, request.send, explained(error))
+                return await refusal(request.send, explained(error, call_id))
+            return await refuse(scope, request.send, explained(error, call_id))
 
-    async def _serve_backend(self, request: Request, method: str) -> None:
-        try:
-            endpoint = request.new_call().endpoint
-        except Elsewhere:
-            return await self._pass_on(request.scope, request.receive, request.send)
-        if (origin := request.headers.get(b"origin")) and cors.allows(endpoint, origin):
+    async def _serve_backend(self, request: Request, call: Call, method: str) -> None:
+        if (origin := request.headers.get(b"origin")) and cors.allows(call.endpoint, origin):
             if cors.is_preflight(method, request.headers):
                 return await cors.answer_preflight(request.send, request.headers)
             request.send = cors.sharing(request.send, origin)
         if not (adapters := adapters_at(request.path)):
             raise nothing_here()
-        if adapter := adapters.get(method):
+        if not (adapter := adapters.get(method)):
+            raise wrong_method(method, request.path)
+        try:
             return await adapter(request)
-        raise wrong_method(method, request.path)
+        except PplError as error:
+            # An error that has an id came out of a call, which has counted it.
+            is_bad_body = error.status_code in (400, 413, 422) and not error.trace_id
+            raise (call.turned_away(error) if is_bad_body else error) from None
 
     async def _serve_file(
         self, application: ApplicationRoute, path: str | None, scope: Message, receive: Receive, send: Send

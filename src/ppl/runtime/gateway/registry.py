@@ -9,7 +9,7 @@ from ppl.progress import Progress
 from ppl.runtime import commands
 from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.policy import Policy
-from ppl.runtime.reports import DeploymentHealth
+from ppl.runtime.reports import DeploymentHealth, Measures
 
 _SHUTDOWN_DRAIN = 3.0
 
@@ -85,6 +85,9 @@ class Registry:
 
     def health(self) -> dict[str, DeploymentHealth]:
         return {name: life.deployment.health() for name, life in self._lives.items()}
+
+    def measures(self) -> dict[str, Measures]:
+        return {key: life.deployment.measures() for key, life in self._lives.items() if self.is_running(key)}
 
     def follow(self, policies: Mapping[str, Policy]) -> None:
         for deployment_id in policies.keys() & self._lives.keys():

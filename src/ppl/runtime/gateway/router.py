@@ -1,6 +1,7 @@
 """Finds the deployment that a key leads to right now."""
 
 import random
+from typing import TYPE_CHECKING
 
 from ppl.errors import PplError
 from ppl.runtime.gateway.call import Call
@@ -8,6 +9,9 @@ from ppl.runtime.gateway.callers import Caller, Tally
 from ppl.runtime.gateway.recorder import Recorders
 from ppl.runtime.gateway.registry import Registry
 from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Routes, digest_of
+
+if TYPE_CHECKING:
+    from ppl.runtime.gateway.spans import Spans
 
 
 class Elsewhere(PplError):
@@ -18,8 +22,8 @@ class Elsewhere(PplError):
 
 
 class Router:
-    def __init__(self, registry: Registry, recorders: Recorders, tally: Tally) -> None:
-        self._registry = registry
+    def __init__(self, registry: Registry, recorders: Recorders, tally: Tally, spans: "Spans | None") -> None:
+        self._registry, self._spans = registry, spans
         self.recorders, self.tally = recorders, tally
         # By the digest of the key. They outlive a change of routes, or each would refill their rates.
         self._callers: dict[str, Caller] = {}
@@ -41,7 +45,7 @@ class Router:
         self, deployment_id: str, endpoint: EndpointRoute | None = None, caller: Caller | None = None
     ) -> Call:
         recorder = self.recorders.by_deployment.get(deployment_id)
-        return Call(self._registry.running(deployment_id), endpoint, caller, recorder)
+        return Call(self._registry.running(deployment_id), endpoint, caller, recorder, self._spans)
 
     def by_key(self, secret: str) -> Call:
         if (caller := self._callers.get(digest_of(secret))) and caller.is_let_in:

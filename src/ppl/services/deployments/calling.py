@@ -39,7 +39,9 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
             raise endpoints.not_deployed(backend, runtime)
         note = f"The canary {deployment_id} answered." if canary and canary.id == deployment_id else ""
         try:
-            answer = ctx.workspace.gateway.call(deployment_id, body, bool(request.upload), request.trace)
+            answer = ctx.workspace.gateway.call(
+                deployment_id, body, bool(request.upload), request.trace, ctx.work.trace_id
+            )
         except PplError as error:
             if error.code == "component_error":
                 # The traceback is in the detail already, so what is missing is the source.
@@ -123,9 +125,20 @@ def logs(ctx: Context, request: api.Logs) -> list[api.LogLine]:
         vertex_named(deployment.graph, request.vertex, backend.name)
     tail = request.tail if request.after is None else None
     lines = [
-        api.LogLine(number=line.seq, time=moment(line.time), vertex=line.vertex, text=line.text)
+        api.LogLine(
+            number=line.seq,
+            time=moment(line.time),
+            vertex=line.vertex,
+            text=line.text,
+            trace_id=line.call_id or msgspec.UNSET,
+        )
         for line in read_log(
-            ctx.workspace.home, deployment.id, request.vertex or None, tail, request.after or 0
+            ctx.workspace.home,
+            deployment.id,
+            request.vertex or None,
+            tail,
+            request.after or 0,
+            request.trace_id.strip().lower(),
         )
     ]
     return _tail_within(lines, _AGENT_LOG_BYTES) if ctx.caller.is_agent else lines

@@ -37,7 +37,13 @@ class Request:
     receive: Receive
     send: Send
     # Makes a call to whatever the URL leads to at that moment.
-    new_call: Callable[[], Call]
+    route: Callable[[], Call]
+    id: str
+
+    def new_call(self) -> Call:
+        call = self.route()
+        call.id, call.headers = self.id, self.headers
+        return call
 
     async def input(self) -> tuple[bytes, bool]:
         """The graph's input, from JSON, raw bytes or a form, and whether it is JSON."""

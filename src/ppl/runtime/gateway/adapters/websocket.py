@@ -6,6 +6,7 @@ import contextlib
 from ppl.errors import PplError
 from ppl.runtime.gateway.adapters import Request, adapts
 from ppl.runtime.gateway.asgi import Message
+from ppl.runtime.gateway.call_ids import new_id
 from ppl.runtime.gateway.router import Elsewhere
 from ppl.runtime.gateway.streams import DONE, PATIENCE, data_message, error_message
 
@@ -19,10 +20,11 @@ async def websocket(request: Request) -> None:
     await request.send({"type": "websocket.accept"})
     with contextlib.suppress(OSError):  # The caller has gone, or has stopped reading.
         while (message := await request.receive())["type"] == "websocket.receive":
+            request.id = new_id(request.headers.get(b"traceparent", b""))
             try:
                 await _answer(request, message)
             except PplError as error:
-                await _send(request, error_message(error).decode())
+                await _send(request, error_message(error.with_trace_id(request.id)).decode())
                 if error.code == "not_found" or isinstance(error, Elsewhere):
                     code = _GOING_AWAY if error.code == "not_found" else _RECONNECT
                     await request.send({"type": "websocket.close", "code": code})
