@@ -13,6 +13,7 @@ from ppl.archive import unpack
 from ppl.build.declaration import find_declaration
 from ppl.build.dependencies import Dependencies, prepare_dependencies
 from ppl.build.entry_point import check_entry_point
+from ppl.build.folders import read_small
 from ppl.build.imports import check_imports
 from ppl.build.node import NodeState
 from ppl.build.sources import read_modules
@@ -119,12 +120,12 @@ def read_cases(source: Path, manifest: Manifest) -> list[Case]:
     folder = posixpath.dirname(file)
     return [
         replace(case, files={slot: posixpath.join(folder, path) for slot, path in case.files.items()})
-        for case in parse_cases(_read(source, file), manifest, source / folder)
+        for case in parse_cases(read_small(source / file), manifest, source / folder)
     ]
 
 
 def read_readme(source: Path) -> str:
-    readme = decode(_read(source, "README.md") or _read(source, "readme.md"))
+    readme = decode(read_small(source / "README.md") or read_small(source / "readme.md"))
     # A database cannot hold the NUL character in text.
     return readme.replace("\r\n", "\n").replace("\0", "\ufffd")
 
@@ -140,12 +141,4 @@ def _manifest(source: Path) -> Manifest:
             else "ppl docs get reference/component-yml",
             fields={"component.yml": "missing, or left out by an ignore file"},
         )
-    return parse_manifest(_read(source, "component.yml"))
-
-
-def _read(source: Path, name: str) -> bytes:
-    """Empty if there is no such file."""
-    if not (source / name).is_file():
-        return b""
-    limits.MANIFEST.check((source / name).stat().st_size, name)
-    return (source / name).read_bytes()
+    return parse_manifest(read_small(source / "component.yml"))

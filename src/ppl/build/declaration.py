@@ -2,24 +2,23 @@
 
 import contextlib
 import hashlib
-import os
 import re
 import sys
 import sysconfig
 import tomllib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ppl import limits
+from ppl.build.folders import files_in, hash_files, read_text
 from ppl.build.lock import without_login
 from ppl.errors import PplError
 from ppl.formats.text import decode
 
 # The block of inline script metadata, as its specification defines it.
-_SCRIPT_BLOCK = re.compile(r"^# /// script$\s(?P<lines>(^#(| .*)$\s)+)^# ///$", re.MULTILINE)
+_SCRIPT_BLOCK = re.compile(r"^# /// script$\s(^#(| .*)$\s)+^# ///$", re.MULTILINE)
 _PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "uv.toml")
 _CODE_AND_PROSE = (".py", ".md", ".rst")
 _WORD = re.compile(r"[\w.+-]+")
@@ -32,7 +31,7 @@ class Declaration:
     folder: Path
     # What uv resolves: a script, a pyproject.toml or a requirements file. None if nothing is required.
     file: Path | None = None
-    # The script's metadata, which stands for the script, so that the rest of it can change freely.
+    # The script's inline metadata. Only this is fingerprinted, so editing the code moves no lock.
     script_block: str = ""
     requires_python: str = ""
     # The folder is itself a package, which uv would install.
@@ -50,9 +49,25 @@ class Declaration:
     def is_requirements_file(self) -> bool:
         return bool(self.file and self.file.suffix == ".txt")
 
+    @property
+    def script_toml(self) -> str:
+        return _uncommented(self.script_block)
+
+    @property
+    def passes_over_requirements(self) -> bool:
+        """Whether the folder has a requirements.txt that its pyproject.toml wins over, and does not name."""
+        file = self.folder / "requirements.txt"
+        is_pyproject = self.file == self.folder / "pyproject.toml"
+        return is_pyproject and file not in self.texts and _unless_blank(file) is not None
+
+    def has_option(self, *spellings: str) -> bool:
+        """Whether a line of a requirements file starts with one of pip's options."""
+        option = re.compile(rf"^\s*({'|'.join(spellings)})\b(?!-)", re.MULTILINE)
+        return self.is_requirements_file and bool(option.search(self.text))
+
     @cached_property
     def python_version_file(self) -> Path | None:
-        return _nearest(self.folder, self.source, [".python-version"])
+        return nearest(self.folder, self.source, [".python-version"])
 
     @cached_property
     def texts(self) -> dict[Path, str]:
@@ -118,9 +133,9 @@ def find_declaration(source: Path, entry: str = "") -> Declaration:
         return Declaration(source, source / "src", file, is_component=True)
     start = (source / entry).parent if entry else source
     if entry and (block := _SCRIPT_BLOCK.search(_script_text(source / entry))):
-        table = _toml("\n".join(line[2:] for line in block["lines"].splitlines()), entry)
+        table = _toml(_uncommented(block[0]), entry)
         return Declaration(source, start, source / entry, block[0], str(table.get("requires-python", "")))
-    found = _nearest(start, source, ["pyproject.toml", "requirements.txt"])
+    found = nearest(start, source, ["pyproject.toml", "requirements.txt"])
     return _project(source, found.parent) if found else Declaration(source, start)
 
 
@@ -129,20 +144,26 @@ def _project(source: Path, folder: Path) -> Declaration:
     document = _toml(read_text(pyproject), str(pyproject.relative_to(source)))
     project, uv = _table(document, "project"), _table(document, "tool", "uv")
     _check_dependencies(project.get("dependencies"), str(pyproject.relative_to(source)))
-    has_dependencies = (
-        project.get("dependencies")
-        or "dependencies" in str(project.get("dynamic"))
-        or _table(document, "tool", "poetry", "dependencies")
-    )
     is_bare_workspace = "workspace" in uv and not project
+    has_dependencies = project.get("dependencies") or "dependencies" in str(project.get("dynamic"))
+    file = pyproject if has_dependencies or is_bare_workspace else _unless_blank(folder / "requirements.txt")
+    if not file and _lists_dependencies_elsewhere(document, folder):
+        file = pyproject
     return Declaration(
         source,
         folder,
-        pyproject if has_dependencies or is_bare_workspace else _unless_blank(folder / "requirements.txt"),
+        file,
         requires_python=str(project.get("requires-python", "")),
         is_package=bool(uv.get("package", "build-system" in document)),
         is_bare_workspace=is_bare_workspace,
     )
+
+
+def _lists_dependencies_elsewhere(pyproject: dict[str, Any], folder: Path) -> bool:
+    """Poetry and setuptools have older places for them, which uv reads by asking the build backend."""
+    has_setup = any((folder / name).is_file() for name in ("setup.py", "setup.cfg"))
+    is_setuptools = has_setup and "build-system" in pyproject and "project" not in pyproject
+    return is_setuptools or bool(_table(pyproject, "tool", "poetry", "dependencies"))
 
 
 def _check_dependencies(dependencies: Any, name: str) -> None:
@@ -156,34 +177,12 @@ def _check_dependencies(dependencies: Any, name: str) -> None:
             raise _fault(f"A dependency in {name} is not valid.", name, error) from None
 
 
-def read_text(path: Path) -> str:
-    """Empty if there is no such file."""
-    if not path.is_file():
-        return ""
-    limits.MANIFEST.check(path.stat().st_size, path.name)
-    return decode(path.read_bytes())
-
-
-def files_in(folder: Path) -> list[Path]:
-    return [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]
-
-
-def hash_files(root: Path, paths: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(paths):
-        with path.open("rb") as file:
-            digest.update(
-                f"{path.relative_to(root)}\0".encode() + hashlib.file_digest(file, "sha256").digest()
-            )
-    return digest.hexdigest()
-
-
 def _is_binary_input(path: Path) -> bool:
-    """Whether uv may read the file although it names no others. No text is searched in these."""
-    return path.name == "uv.lock" or path.name.endswith((".whl", ".tar.gz", ".zip"))
+    """A lock or a package. uv may read it, but it is not searched for the names of other files."""
+    return path.name == "uv.lock" or path.name.endswith((".py.lock", ".whl", ".tar.gz", ".zip"))
 
 
-def _nearest(start: Path, top: Path, names: list[str]) -> Path | None:
+def nearest(start: Path, top: Path, names: list[str]) -> Path | None:
     folders = [folder for folder in (start, *start.parents) if folder.is_relative_to(top)]
     return next((folder / name for folder in folders for name in names if (folder / name).is_file()), None)
 
@@ -197,6 +196,10 @@ def _script_text(path: Path) -> str:
         return ""
     limits.SOURCE_FILE.check(path.stat().st_size, path.name)
     return decode(path.read_bytes()).replace("\r\n", "\n")
+
+
+def _uncommented(script_block: str) -> str:
+    return "\n".join(line[2:] for line in script_block.splitlines()[1:-1])
 
 
 def _toml(text: str, name: str) -> dict[str, Any]:

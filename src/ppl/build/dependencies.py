@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from ppl.build import conda
-from ppl.build.declaration import Declaration, find_declaration, read_text
+from ppl.build.declaration import Declaration, find_declaration
+from ppl.build.folders import hash_folder, read_text
 from ppl.build.indexes import Indexes, hosts_refused
-from ppl.build.interpreters import OLDEST, OWN_PYTHON, find_python, wanted_python
-from ppl.build.local_packages import content_hash
+from ppl.build.interpreters import OLDEST, OWN_PYTHON, find_python, nearest_minor, wanted_python
 from ppl.build.lock import Lock, opening, read_lock, without_login
 from ppl.build.locking import Resolver
 from ppl.build.node import NodeState
@@ -76,7 +76,7 @@ def prepare_dependencies(
 def _is_current(lock: Lock, source: Path) -> bool:
     """Whether the project's folders are still what the lock takes them for."""
     return all(
-        each.content == content_hash(source / each.path) for each in lock.packages if each.content
+        each.content == hash_folder(source / each.path) for each in lock.packages if each.content
     ) and all((source / each.root).is_dir() for each in lock.source_packages)
 
 
@@ -96,7 +96,8 @@ def _with_python(
             detail="Put such a Python on the server's PATH, or install ppl's conda extra, which fetches one.",
             suggestion=conda.INSTALL_EXTRA,
         )
-    return _with_conda(replace(lock, python_from_conda=True), system_packages, previous, node, progress)
+    from_conda = replace(lock, python=nearest_minor(lock.python), python_from_conda=True)
+    return _with_conda(from_conda, system_packages, previous, node, progress)
 
 
 def _with_conda(
@@ -105,6 +106,7 @@ def _with_conda(
     # Conda writes ==3.12.* without the operator.
     python = re.sub(r"==(?=[\d.]+\*)", "", f"python {lock.python},>={OLDEST}")
     specs = sorted({*wanted, python} if lock.python_from_conda else {*wanted})
+    # The empty lock matches when nothing is wanted.
     for known in (lock, previous, Lock()):
         if known.conda_specs == specs:
             return replace(lock, conda_specs=specs, conda=known.conda)
@@ -124,7 +126,10 @@ def _with_packages(
 ) -> Lock:
     if not (declared.file or declared.is_package):
         return lock
+    if declared.passes_over_requirements:
+        warnings.append(f"requirements.txt is not read, since {declared.name} lists the dependencies.")
     with node.uv(lock, progress) as uv:
+        progress("step", "Locking dependencies")
         resolved = Resolver(declared, uv, warnings).resolve(previous)
     return replace(lock, packages=resolved.packages, source_packages=resolved.source_packages)
 

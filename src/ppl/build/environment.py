@@ -6,11 +6,11 @@ import shutil
 from pathlib import Path
 
 from ppl import sandbox
-from ppl.build.declaration import files_in
+from ppl.build.folders import files_in
 from ppl.build.interpreters import Python
 from ppl.build.lock import Lock, Package, SourcePackage
-from ppl.build.packages import Uv
 from ppl.build.process import run_logged
+from ppl.build.uv import Uv
 from ppl.errors import PplError
 
 _SOURCE_VARIABLE = "PPL_SOURCE_DIR"
@@ -109,7 +109,7 @@ def _may_be_wheel(package: Package) -> bool:
 
 
 def _install_pins(packages: list[Package], source: Path, uv: Uv, *, may_build: bool) -> Path:
-    # Other projects may share the environment, so a build sees only those files that the lock vouches for.
+    # Other projects may share the environment, so a build sees only the files whose hash is in the lock.
     project, pins = uv.folder(), uv.folder() / "lock.txt"
     for path in {each.path for each in packages if each.path}:
         (project / path).parent.mkdir(parents=True, exist_ok=True)

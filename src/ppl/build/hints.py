@@ -1,5 +1,6 @@
 """Learns a component's interface from the hints of PATH.py:NAME. That runs its code, so it is confined."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -13,7 +14,9 @@ import pipelogic
 import ppl
 from ppl import limits, sandbox
 from ppl.build import environment as environments
+from ppl.build.declaration import find_declaration
 from ppl.build.hints_key import hints_key
+from ppl.build.missing_modules import package_advice
 from ppl.build.node import NodeState
 from ppl.build.process import run_logged
 from ppl.errors import PplError
@@ -25,7 +28,7 @@ from ppl.typelang.values import ValueMismatch, from_json
 
 _PACKAGES = [Path(package.__path__[0]) for package in (ppl, pipelogic)]
 _DESCRIBE = "import sys; del sys.path[0]; from ppl.worker.hints.describe import main; main()"
-_PAGE = "ppl docs get reference/hints"
+_MISSING_MODULE = re.compile(r"No module named '(\w+)'")
 
 
 class Interface(Struct, kw_only=True):
@@ -56,7 +59,7 @@ class _Answer(Struct, kw_only=True):
     detail: str = ""
 
 
-# What outlines gave. Starting Python to ask again would be much of the time of a redeploy.
+# Earlier answers, by `hints_key`. Starting Python to ask again would be much of the time of a redeploy.
 _READ_BEFORE: dict[tuple[str | None, Path, str, bool], _Answer] = {}
 _MOST_REMEMBERED = 64
 
@@ -78,7 +81,7 @@ def read_hints(
     key = hints_key(source, entry), environment, str(variables), takes_batches
     if (answer := _READ_BEFORE.get(key)) is None:
         progress("step", "Reading the type hints")
-        # An outline of the module is quick. Only the whole module can show that a fault is real.
+        # Running only the module's definitions is quick. If that fails, the whole module is imported.
         if (answer := ask("outline", silent)).problems:
             answer = ask("whole", progress)
         elif key[0]:
@@ -86,13 +89,7 @@ def read_hints(
                 _READ_BEFORE.clear()
             _READ_BEFORE[key] = answer
     if answer.problems:
-        fields: dict[str, str] = {}
-        for place, text in answer.problems:
-            fields[place] = f"{fields[place]}; {text}" if place in fields else text
-        detail = "\n".join([*(f"{place}: {text}" for place, text in fields.items()), answer.detail]).strip()
-        raise PplError(
-            "build_failed", f"{entry} cannot be served.", detail=detail, suggestion=_PAGE, fields=fields
-        )
+        raise _unservable(answer, source, entry)
     return Interface(
         input_types=[str(parse_type(answer.input_type))],
         output_types=[str(parse_type(answer.output_type))],
@@ -106,6 +103,20 @@ def read_hints(
         description=answer.description.replace("\0", "\ufffd"),
         warnings=[f"{place}: {text}." for place, text in answer.warnings],
     )
+
+
+def _unservable(answer: _Answer, source: Path, entry: str) -> PplError:
+    fields: dict[str, str] = {}
+    for place, text in answer.problems:
+        fields[place] = f"{fields[place]}; {text}" if place in fields else text
+    detail = "\n".join([*(f"{place}: {text}" for place, text in fields.items()), answer.detail]).strip()
+    page = "reference/hints"
+    if missing := _MISSING_MODULE.search(detail):
+        declared = find_declaration(source, entry.rpartition(":")[0])
+        detail += "\n" + package_advice(missing[1], declared.name if declared.file else "requirements.txt")
+        page = "troubleshooting/builds"
+    message = f"{entry} cannot be served."
+    return PplError("build_failed", message, detail=detail, suggestion=f"ppl docs get {page}", fields=fields)
 
 
 def _ask(

@@ -5,7 +5,7 @@ import hashlib
 from pathlib import Path
 
 from ppl import limits
-from ppl.build.declaration import files_in, hash_files
+from ppl.build.folders import files_in, hash_files
 from ppl.worker.hints.outline import outline
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ppl import sandbox
-from ppl.build.declaration import files_in
 from ppl.build.environment import readable, site_packages, variables
+from ppl.build.folders import files_in
+from ppl.build.missing_modules import package_advice
 from ppl.build.node import NodeState
 from ppl.build.process import run_logged
 from ppl.build.sources import Module
@@ -19,30 +20,6 @@ from ppl.progress import silent
 _PROVIDED = {"ppl", "ppl.worker", "pipelogic", "pipelogic.worker"}
 _CATCHES = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 _SEARCH = {"sys.path", "sys.meta_path", "sys.modules", "site.addsitedir"}
-# Well-known modules whose package has another name.
-_PACKAGES = {
-    "attr": "attrs",
-    "bs4": "beautifulsoup4",
-    "Crypto": "pycryptodome",
-    "cv2": "opencv-python-headless",
-    "dateutil": "python-dateutil",
-    "docx": "python-docx",
-    "dotenv": "python-dotenv",
-    "faiss": "faiss-cpu",
-    "fitz": "pymupdf",
-    "jwt": "pyjwt",
-    "llama_cpp": "llama-cpp-python",
-    "magic": "python-magic",
-    "PIL": "pillow",
-    "pptx": "python-pptx",
-    "psycopg2": "psycopg2-binary",
-    "serial": "pyserial",
-    "skimage": "scikit-image",
-    "sklearn": "scikit-learn",
-    "whisper": "openai-whisper",
-    "yaml": "pyyaml",
-    "zmq": "pyzmq",
-}
 _ASK = "import importlib.util as u, sys; [print('found', name) for name in sys.argv[1:] if u.find_spec(name)]"
 
 
@@ -88,7 +65,6 @@ def _suggestion(source: Path) -> str:
 
 
 def _advice(name: str, source: Path) -> str:
-    """A module's name is never offered as a package's, since anyone may have published one under it."""
     if name.startswith(("ppl.", "pipelogic.")):
         return "Import only ppl.worker from the platform: from ppl.worker import config, run"
     if "." in name or name == "src":
@@ -97,9 +73,7 @@ def _advice(name: str, source: Path) -> str:
         path for path in files_in(source) if path.match(f"{name}.py") or path.match(f"{name}/__init__.py")
     ]:
         return f"The folder has {min(own).relative_to(source)}, but imports start at src."
-    if name in _PACKAGES:
-        return f"The package {_PACKAGES[name]} provides {name}. Add it to src/requirements.txt."
-    return "Add the package that provides a module to src/requirements.txt. Its name may not be the module's."
+    return package_advice(name, "src/requirements.txt")
 
 
 def _unconditional(body: list[ast.stmt]) -> Iterator[ast.Import | ast.ImportFrom]:

@@ -85,6 +85,15 @@ def find_python(specifier: str) -> Python | None:
     return Python(path, subprocess.check_output(version, text=True, timeout=60).strip())
 
 
+def nearest_minor(specifier: str) -> str:
+    """Narrowed to the minor version nearest the server's, since the newest often lacks wheels."""
+    from packaging.specifiers import SpecifierSet
+
+    minors = sorted(range(100), key=lambda minor: abs(minor - sys.version_info.minor))
+    narrowed = (SpecifierSet(specifier) & f"==3.{minor}.*" for minor in minors)
+    return next((str(each) for each in narrowed if not (each & f">={OLDEST}").is_unsatisfiable()), specifier)
+
+
 def locked_python(lock: Lock, system: Path | None) -> Python:
     """`system` is the folder of the lock's conda packages."""
     if system and lock.conda_python:

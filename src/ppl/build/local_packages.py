@@ -7,10 +7,10 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from ppl.build.declaration import files_in, hash_files
 from ppl.build.environment import install_apart
+from ppl.build.folders import files_in, hash_folder
 from ppl.build.lock import Package, SourcePackage
-from ppl.build.packages import Uv
+from ppl.build.uv import Uv
 from ppl.errors import PplError
 
 
@@ -34,11 +34,7 @@ def lock_folder(path: str, source: Path, copy: Path, uv: Uv) -> Package | Source
         return SourcePackage(
             name=name, version=version, root=str(root.relative_to(source)), entry_points=entry_points
         )
-    return Package(requirement=path, content=content_hash(source / path))
-
-
-def content_hash(folder: Path) -> str:
-    return hash_files(folder, files_in(folder))
+    return Package(requirement=path, content=hash_folder(source / path))
 
 
 def _copied_from(files: list[Path], installed: Path, folder: Path) -> Path | None:

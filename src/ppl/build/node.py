@@ -26,7 +26,7 @@ from ppl.errors import PplError
 from ppl.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from ppl.build.packages import Uv
+    from ppl.build.uv import Uv
 
 
 class NodeState:
@@ -73,7 +73,7 @@ class NodeState:
     def uv(self, lock: Lock, progress: Progress) -> Iterator["Uv"]:
         """uv, set up for the interpreter and the system packages of `lock`."""
         from ppl.build.interpreters import locked_python
-        from ppl.build.packages import Uv
+        from ppl.build.uv import Uv
 
         system = self._system(lock, progress)
         with self.temporary() as scratch:

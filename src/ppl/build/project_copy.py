@@ -1,0 +1,93 @@
+"""The copy of a project that uv resolves, with its requirements saved as uv expects them."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from ppl.build.declaration import Declaration
+from ppl.build.lock import without_login
+from ppl.errors import PplError
+
+# What pip takes and uv does not, with uv's spelling of it.
+_PIP_SPELLINGS = {
+    # A backslash may continue a line anywhere.
+    r"^([^#\n]*)\\\r?\n": r"\1",
+    # wheels\a.whl
+    r"\\(?=\S)": "/",
+    # my wheels/a.whl
+    r"^(?=\w[^@:;#=/\n]*/)": "./",
+    # -e git+https://..., which `pip freeze` writes.
+    r"^[ \t]*(-e|--editable)[ \t=]*(?=([\w.\[\],-]+ *@ *)?git\+)": "",
+}
+# uv looks for settings and workspaces in the folders above a project. This file ends its search.
+_BOUNDARY = '[project]\nname = "boundary"\nversion = "0"\n[tool.uv]\n'
+_SCRIPT_PROJECT = '[tool.uv.workspace]\n[project]\nname = "inline-script"\nversion = "0"\n'
+_RELATIVE_SOURCE = re.compile(r"""\b(path\s*=\s*["'](?!/)|url\s*=\s*["'](?=\.))""")
+
+
+class ProjectCopy:
+    """Builds write beside their sources, so uv is never given the project itself."""
+
+    def __init__(self, declared: Declaration, root: Path) -> None:
+        """`root` is an empty folder, whose parent holds nothing else."""
+        self.root, self._source = root, declared.source
+        # Where uv runs, and what it resolves there.
+        self.folder = self.of(declared.folder)
+        self.file = declared.file and self.of(declared.file)
+        shutil.copytree(declared.source, root, dirs_exist_ok=True)
+        (root.parent / "pyproject.toml").write_text(_BOUNDARY, encoding="utf-8")
+        for path, text in declared.texts.items():
+            if text and path.suffix in (".txt", ".in", ".toml"):
+                self.of(path).write_text(text if path.suffix == ".toml" else _for_uv(text), encoding="utf-8")
+        if self.file and declared.script_block:
+            self.file.write_text(declared.script_block + "\n", encoding="utf-8")
+            self._add_script_project(declared.script_toml)
+        if declared.is_component:
+            # A path in src/requirements.txt may start at src, or at the component's folder.
+            for each in root.iterdir():
+                if not (self.folder / each.name).exists():
+                    (self.folder / each.name).symlink_to(each)
+
+    def of(self, path: Path) -> Path:
+        """The copy of one of the project's files."""
+        return self.root / path.relative_to(self._source)
+
+    def path_meant_by(self, location: str) -> str:
+        """The ./path in the project that a path or a file URL in uv's answer means."""
+        written = location.replace("/${PROJECT_ROOT}", str(self.folder))
+        if written.startswith("file:"):
+            written = unquote(urlsplit(written).path if written.startswith("file:/") else written[5:])
+        path = Path(os.path.realpath(self.folder / written))
+        if not path.is_relative_to(self.root.resolve()):
+            raise unlockable(location, "is outside the project")
+        relative = path.relative_to(self.root.resolve())
+        if not (self._source / relative).exists():
+            raise unlockable(location, "is neither in the project nor at an https:// URL")
+        return f"./{relative}"
+
+    def _add_script_project(self, metadata: str) -> None:
+        """`uv pip compile` heeds the sources of a project but not of a script, so the script becomes one.
+
+        It goes one folder down, since the script's own folder may have a pyproject.toml that it depends on.
+        """
+        self.folder /= ".inline-script"
+        self.folder.mkdir(exist_ok=True)
+        self.file = self.folder / "pyproject.toml"
+        self.file.write_text(_SCRIPT_PROJECT + _RELATIVE_SOURCE.sub(r"\1../", metadata), encoding="utf-8")
+
+
+def unlockable(requirement: str, problem: str) -> PplError:
+    return PplError(
+        "build_failed",
+        f"A dependency {problem}, so it cannot be locked.",
+        detail=without_login(requirement),
+        suggestion="ppl docs get concepts/dependencies",
+    )
+
+
+def _for_uv(requirements: str) -> str:
+    for pattern, spelling in _PIP_SPELLINGS.items():
+        requirements = re.sub(pattern, spelling, requirements, flags=re.MULTILINE)
+    return requirements
