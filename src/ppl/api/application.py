@@ -12,7 +12,7 @@ from ppl.api.deployment import Health
 from ppl.api.fields import Name, Positive, Sentence, flag, positional, wire
 from ppl.api.operation import In, Operation, Out
 from ppl.api.reads import getter, listing
-from ppl.api.requests import NAME_MATCH, Change, Request, Search
+from ppl.api.requests import NAME_MATCH, Change, Others, Request, Search
 from ppl.api.results import Page, Result, Trashed
 
 ApplicationName = Annotated[str, positional("Its name or id.", names="application")]
@@ -27,6 +27,8 @@ class ApplicationRow(Result, kw_only=True):
     team_id: str
     release: int | None
     created_at: datetime
+    # In a list, only its first line.
+    description: str
 
 
 class Need(Result, kw_only=True):
@@ -43,7 +45,6 @@ class ReleaseRow(Result, kw_only=True):
 
 
 class Application(ApplicationRow, kw_only=True):
-    description: str
     needs: dict[str, Need]
     # The newest ten, oldest first.
     releases: list[ReleaseRow]
@@ -75,6 +76,7 @@ class Get(Request, kw_only=True):
 
 class Delete(Change, kw_only=True):
     application: ApplicationName
+    others: Others = []
 
 
 class Rollback(Change, kw_only=True):
@@ -135,5 +137,5 @@ LIST = listing(
 GET = getter("application", Get, Application, "Show an application's URL, backends and releases.", "search")
 UPDATE = _change("update", Update, Application, "Rename or describe an application.", "search --name finder")
 DELETE = _change(
-    "delete", Delete, Trashed, "Stop serving an application and move it to the trash.", "search --yes"
+    "delete", Delete, Trashed, "Stop serving applications and move them to the trash.", "search --yes"
 )

@@ -12,8 +12,8 @@ from ppl.api.component import Git, Upgrade
 from ppl.api.fields import Count, Json, Name, Seconds, Sentence, flag, positional, wire
 from ppl.api.operation import Operation
 from ppl.api.reads import getter, listing, reader
-from ppl.api.requests import SIMILAR_MATCH, Change, Request, Search
-from ppl.api.results import Content, Page, Result, Saved, Trashed
+from ppl.api.requests import SIMILAR_MATCH, Change, Others, Request, SimilarSearch
+from ppl.api.results import Content, Match, Page, Result, Saved, Trashed
 from ppl.graph.model import Scaling
 
 BackendName = Annotated[str, positional("The backend's name or id.", names="backend")]
@@ -21,6 +21,7 @@ RuntimeFlag = Annotated[str, flag("Default: the only live one, or local.", names
 RevisionFlag = Annotated[Count | None, flag("An earlier revision.", metavar="N")]
 IfRevision = Annotated[Count | None, flag("Fail unless the backend is at this revision.", metavar="N")]
 Timeout = Annotated[Seconds, flag("How long set-up may take.", metavar="SECONDS")]
+Undeploy = Annotated[bool, flag("First stop what runs on runtimes that are not protected.")]
 SETUP_SECONDS = 300.0
 
 
@@ -33,6 +34,9 @@ class BackendRow(Result, kw_only=True):
     revision: int
     vertex_count: int
     created_at: datetime
+    # In a list, only its first line.
+    description: str
+    match: Match | UnsetType = UNSET
 
 
 class Override(Result, kw_only=True):
@@ -78,12 +82,12 @@ class LiveDeployment(Result, kw_only=True):
 
 
 class Backend(BackendRow, kw_only=True):
-    description: str
     input_type: str | None
     output_type: str | None
     vertices: list[VertexView]
     edges: list[EdgeView]
     deployments: list[LiveDeployment]
+    used_by: list[str]
 
 
 class Create(Change, kw_only=True):
@@ -123,6 +127,8 @@ class Fork(Change, kw_only=True):
 
 class Delete(Change, kw_only=True):
     backend: BackendName
+    others: Others = []
+    undeploy: Undeploy = False
 
 
 class Validate(Request, kw_only=True):
@@ -209,7 +215,7 @@ PULL = Operation(
 )
 LIST = listing(
     "backend",
-    Search,
+    SimilarSearch,
     Page[BackendRow],
     "List backends.",
     "--limit 5",
@@ -249,7 +255,7 @@ DELETE = Operation(
     "backend delete",
     Delete,
     Trashed,
-    "Move a backend to the trash.",
+    "Move backends to the trash.",
     "demo",
     capability=Capability.DELETE_BACKEND,
     seal=Seal.BY_EFFECT,

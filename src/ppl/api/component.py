@@ -12,8 +12,8 @@ from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag, null
 from ppl.api.fields import Json, Name, Sentence, flag, positional, spills, wire
 from ppl.api.operation import Operation
 from ppl.api.reads import getter, listing, reader
-from ppl.api.requests import SIMILAR_MATCH, Change, Limited, Request, Search
-from ppl.api.results import Download, Page, Result, Saved, Trashed, Truncated
+from ppl.api.requests import SIMILAR_MATCH, Change, Limited, Others, Request, SimilarSearch
+from ppl.api.results import Download, Match, Page, Result, Saved, Trashed, Truncated
 
 Status = Literal["prerelease", "released"]
 ComponentName = Annotated[str, positional("Its name or id.", names="component")]
@@ -44,6 +44,9 @@ class ComponentRow(Result, kw_only=True):
     team_id: str
     versions: int
     created_at: datetime
+    # In a list, only its first line.
+    description: str
+    match: Match | UnsetType = UNSET
 
 
 class VersionRow(Result, kw_only=True):
@@ -94,7 +97,7 @@ class Replaced(Result, kw_only=True):
 class Component(ComponentRow, kw_only=True):
     """With the version that a bare name pins."""
 
-    description: str
+    used_by: list[str]
     version_id: str
     input_types: list[str]
     output_types: list[str]
@@ -189,7 +192,7 @@ class Promote(Change, kw_only=True):
     version: VersionFlag = ""
 
 
-class ListComponents(Search, kw_only=True):
+class ListComponents(SimilarSearch, kw_only=True):
     accepts: Annotated[str, flag("Only those with an input that fits.", metavar="TYPE")] = ""
     produces: Annotated[str, flag("Only those with an output that fits.", metavar="TYPE")] = ""
 
@@ -228,6 +231,7 @@ class Update(Change, kw_only=True):
 
 class Delete(Change, kw_only=True):
     component: ComponentName
+    others: Others = []
 
 
 INIT = Operation(
@@ -345,7 +349,7 @@ DELETE = Operation(
     "component delete",
     Delete,
     Trashed,
-    "Move a component and its versions to the trash.",
+    "Move components and their versions to the trash.",
     "shout_text --yes",
     capability=Capability.DELETE_COMPONENT,
     seal=Seal.BY_EFFECT,

@@ -11,7 +11,7 @@ from ppl.access.seals import Seal
 from ppl.api.fields import Name, Size, flag, positional, spills, wire
 from ppl.api.operation import Operation
 from ppl.api.reads import getter, listing
-from ppl.api.requests import Change, Request, Search
+from ppl.api.requests import Change, Others, Request, Search, Unused
 from ppl.api.results import Download, Page, Result, Saved, Trashed, Truncated
 
 FileName = Annotated[str, positional("Its name or id.", names="file")]
@@ -26,6 +26,8 @@ class FileRow(Result, kw_only=True):
     bytes: Size
     team_id: str
     created_at: datetime
+    # The first line of its readme.
+    description: str
 
 
 class StoredFile(FileRow, kw_only=True):
@@ -58,6 +60,10 @@ class Upload(UploadOptions, kw_only=True):
     is_folder: Annotated[bool, wire("Whether the content is a packed folder.")] = False
 
 
+class ListFiles(Search, kw_only=True):
+    unused: Unused = False
+
+
 class Get(Request, kw_only=True):
     file: FileName
 
@@ -77,6 +83,7 @@ class Update(Change, kw_only=True):
 
 class Delete(Change, kw_only=True):
     file: FileName
+    others: Others = []
 
 
 UPLOAD = Operation(
@@ -105,7 +112,7 @@ DOWNLOAD = Operation(
 )
 LIST = listing(
     "file",
-    Search,
+    ListFiles,
     Page[FileRow],
     "List files.",
     matches="a substring of display_name or read_me",
@@ -127,7 +134,7 @@ DELETE = Operation(
     "file delete",
     Delete,
     Trashed,
-    "Move a file to the trash.",
+    "Move files to the trash.",
     "notes.txt --yes",
     capability=Capability.DELETE_FILE,
 )

@@ -17,12 +17,17 @@ class PageEntry(Result, kw_only=True):
     title: str
 
 
+class FoundPage(PageEntry, kw_only=True):
+    # Where it was found by its text: the passage that fits best.
+    excerpt: str | UnsetType = UNSET
+
+
 class ManualPage(PageEntry, kw_only=True):
     content: str
 
 
 class SearchDocs(Request, kw_only=True):
-    text: Annotated[str, positional("Text in a page's path or title.")]
+    text: Annotated[str, positional("Text in a page's path or title, or else words on the page.")]
 
 
 class GetPage(Request, kw_only=True):
@@ -82,7 +87,7 @@ _LOCAL: dict[str, Any] = _PUBLIC | {"served": False}
 
 # A login to a shared server reads that server's manual.
 DOCS_TREE = reader("docs tree", Request, list[PageEntry], "List the manual's pages.", **_PUBLIC)
-DOCS_SEARCH = reader("docs search", SearchDocs, list[PageEntry], "Find a page.", "publish", **_PUBLIC)
+DOCS_SEARCH = reader("docs search", SearchDocs, list[FoundPage], "Find a page.", "publish", **_PUBLIC)
 DOCS_GET = reader("docs get", GetPage, ManualPage, "Read a page.", "flows/quickstart", **_PUBLIC)
 LIST_TYPES = listing("type", Listing, Page[TypeRow], "List the atomic and named types.")
 GET_TYPE = getter("type", GetType, TypeEntry, "Show a type's structure and an example.", "BoundingBox")

@@ -2,11 +2,16 @@
 
 from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct, structs
 
-from ppl.api.fields import Count, Name, Sentence, flag, wire
+from ppl.api.fields import Count, Name, Sentence, flag, positional, wire
 
 AGENT_PAGE = 20
+NOTHING_CHANGED = "No flag said what to change, so nothing changed."
+
+Names = Annotated[list[str], Meta(max_length=1000)]
+Others = Annotated[Names, positional("More of them. All are deleted, or none.", metavar="NAME")]
+Unused = Annotated[bool, flag("Only those that nothing uses, runs or has proposed.")]
 
 
 # Defaults stay off the wire, so a newer client works with an older server until it uses a new flag.
@@ -36,6 +41,19 @@ class Listing(Limited, kw_only=True):
 
 class Search(Listing, kw_only=True):
     query: Annotated[Sentence, flag("Best matches first.", surface="agent", metavar="TEXT")] = ""
+
+
+class SimilarSearch(Search, kw_only=True):
+    exact: Annotated[bool, flag("With --query: leave out names that are only similar.", surface="agent")] = (
+        False
+    )
+    unused: Unused = False
+
+
+def has_no_flag(request: Request) -> bool:
+    """Whether it holds only what it must, and what any change may."""
+    own = (field for field in structs.fields(request) if field.name not in Change.__struct_fields__)
+    return all(field.required or getattr(request, field.name) == field.default for field in own)
 
 
 NAME_MATCH = "a substring of name or display_name"

@@ -1,13 +1,15 @@
 """What results have in common."""
 
 from datetime import datetime
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from ppl.api.fields import Size, alone
 
 Row = TypeVar("Row")
+# With --query: how a row was found. A similar name is only a guess.
+Match = Literal["exact", "substring", "similar"]
 
 
 class Result(Struct, kw_only=True):
@@ -30,7 +32,16 @@ class Named(Result, kw_only=True):
     name: str
 
 
-class Trashed(Named, kw_only=True):
+class Deleted(Named, kw_only=True):
+    kind: str
+
+
+class Removed(Named, kw_only=True):
+    # Every record, where several were named.
+    deleted: list[Deleted] | UnsetType = UNSET
+
+
+class Trashed(Removed, kw_only=True):
     expires_at: datetime
 
 

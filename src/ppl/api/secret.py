@@ -8,8 +8,8 @@ from msgspec import Meta
 from ppl.api.administration import administration
 from ppl.api.fields import Name, flag, positional, wire
 from ppl.api.reads import getter, listing
-from ppl.api.requests import Change, Listing, Request
-from ppl.api.results import Named, Page, Result
+from ppl.api.requests import Change, Listing, Others, Request, Unused
+from ppl.api.results import Page, Removed, Result
 from ppl.api.runtime import AllowUnconfined
 
 SecretName = Annotated[str, positional("Its name or id.", names="secret")]
@@ -45,12 +45,20 @@ class Create(CreateArguments, kw_only=True):
     value: Value
 
 
+class ListSecrets(Listing, kw_only=True):
+    unused: Unused = False
+
+
 class Get(Request, kw_only=True):
     secret: SecretName
 
 
 class ChangeSecret(Change, kw_only=True):
     secret: SecretName
+
+
+class Delete(ChangeSecret, kw_only=True):
+    others: Others = []
 
 
 class Rotate(Change, kw_only=True):
@@ -86,7 +94,7 @@ ROTATE = administration(
 )
 LIST = listing(
     "secret",
-    Listing,
+    ListSecrets,
     Page[SecretRow],
     "List secrets, never their values.",
     outcome="No secrets yet.",
@@ -96,4 +104,4 @@ GET = getter("secret", Get, Secret, "Show where a secret is used.", "api_key")
 UPDATE = administration(
     "secret update", Update, SecretRow, "Rename a secret, or change who may use it.", "api_key --no-agents"
 )
-DELETE = administration("secret delete", ChangeSecret, Named, "Delete a secret for good.", "api_key")
+DELETE = administration("secret delete", Delete, Removed, "Delete secrets for good.", "api_key")

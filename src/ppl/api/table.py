@@ -29,6 +29,7 @@ NOUNS = {
 
 _MODULES = (
     "function",
+    "tidying",
     "session",
     "component",
     "backend",

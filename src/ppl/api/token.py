@@ -34,6 +34,10 @@ class Create(Change, kw_only=True):
     user: Annotated[str, flag("A service user to act for (default: you).", names="user")] = ""
 
 
+class CreateNamed(Create, kw_only=True):
+    called: Annotated[Name | None, positional("The same as --name.", metavar="NAME")] = None
+
+
 class RunArguments(Create, kw_only=True):
     command: Annotated[list[str], rest("The program to run, and its arguments.")]
 
@@ -48,10 +52,10 @@ class Revoke(Change, kw_only=True):
 
 CREATE = administration(
     "token create",
-    Create,
+    CreateNamed,
     Issued,
     "Print a token for one agent profile.",
-    "--profile ci-cd --user ci --ttl 90d",
+    "nightly --profile ci-cd --user ci --ttl 90d",
     proposable=False,
 )
 LIST = listing("token", Listing, Page[TokenRow], "List tokens and logins, never their values.")

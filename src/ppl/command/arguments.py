@@ -84,7 +84,7 @@ class Argument:
         if self.place == "rest":
             return f"-- {self.metavar}..."
         if self.place == "positional":
-            return self.metavar
+            return self.metavar + "..." * self.repeats
         if self.is_negatable:
             return self.label.replace("--", "--[no-]")
         return self.label if self.is_switch else f"{self.label} {self.metavar}"

@@ -71,6 +71,8 @@ def candidates(before: Sequence[str], current: str, profile: Profile) -> Candida
         return Candidates([*nouns, *dict.fromkeys(verb_of(op).split()[0] for op in offered(profile, noun))])
     taken = sum(not is_flag(word) and ["", *others][place] not in valued for place, word in enumerate(others))
     positionals = [argument for argument in arguments if argument.place == "positional"]
+    if positionals and positionals[-1].repeats and taken >= len(positionals) - 1:
+        taken = 0
     return _values(positionals[taken], operation) if taken < len(positionals) else Candidates()
 
 

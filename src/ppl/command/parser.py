@@ -197,6 +197,8 @@ class _Reader:
         elif tail:
             self._given[rest.label] = rest, tail
         positionals = [argument for argument in self._arguments if argument.place == "positional"]
+        if positionals and positionals[-1].repeats:
+            positionals += positionals[-1:] * (len(plain) - len(positionals))
         for argument, text in zip(positionals, plain, strict=False):
             self._take(argument, text)
         if extra := plain[len(positionals) :]:

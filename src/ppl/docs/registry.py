@@ -3,7 +3,8 @@
 import difflib
 from pathlib import Path
 
-from ppl.api.manual import ManualPage, PageEntry
+from ppl.api.manual import FoundPage, ManualPage, PageEntry
+from ppl.docs.ranking import best_passages
 from ppl.errors import PplError
 
 PAGES = Path(__file__).parent / "pages"
@@ -13,9 +14,13 @@ def tree() -> list[PageEntry]:
     return [PageEntry(path=path, title=_read(path).title) for path in _paths()]
 
 
-def search(text: str) -> list[PageEntry]:
-    wanted = _folded(text)
-    return [entry for entry in tree() if wanted in _folded(entry.path) or wanted in _folded(entry.title)]
+def search(text: str) -> list[FoundPage]:
+    wanted, pages = _folded(text), {path: _read(path) for path in _paths()}
+    named = [page for page in pages.values() if wanted in _folded(page.path) or wanted in _folded(page.title)]
+    if named:
+        return [FoundPage(path=page.path, title=page.title) for page in named]
+    found = best_passages(text, {path: page.content for path, page in pages.items()})
+    return [FoundPage(path=path, title=pages[path].title, excerpt=excerpt) for path, excerpt in found]
 
 
 def get(path: str) -> ManualPage:

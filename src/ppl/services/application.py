@@ -17,11 +17,11 @@ from ppl.formats.application import FILE, parse_application
 from ppl.formats.model import ApplicationFile
 from ppl.services.common import lookup, naming, uses
 from ppl.services.common.clock import moment
-from ppl.services.common.deleting import move_to_trash
+from ppl.services.common.deleting import move_to_trash, serves_deletes
 from ppl.services.common.facts import Files, Lines, Stored
 from ppl.services.common.paging import page
 from ppl.services.common.proposable import Previewer, fixes_names, previews, with_ids
-from ppl.services.common.views import extended
+from ppl.services.common.views import extended, first_line
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import endpoints
 from ppl.services.deployments.health import conditions
@@ -121,7 +121,7 @@ def update(ctx: Context, request: api.Update) -> api.Application:
     return _whole(ctx, application)
 
 
-@serves(api.DELETE)
+@serves_deletes(api.DELETE)
 def delete(ctx: Context, request: api.Delete) -> Trashed:
     application = lookup.owned(ctx, Application, request.application)
     ctx.authorize(*effects_of(ctx, application, f"delete the application {application.name}"))
@@ -287,6 +287,7 @@ def _row(application: Application) -> api.ApplicationRow:
         team_id=application.team_id,
         release=application.release,
         created_at=moment(application.created_at),
+        description=first_line(application.description),
     )
 
 

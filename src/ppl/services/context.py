@@ -13,7 +13,7 @@ from ppl.access.caller import Caller
 from ppl.access.profiles import Capability
 from ppl.access.seals import Effect, Seal
 from ppl.api.operation import In, Operation, Out
-from ppl.api.requests import Request
+from ppl.api.requests import NOTHING_CHANGED, Request, has_no_flag
 from ppl.errors import PplError
 from ppl.services.work import Work
 from ppl.store.blobs import Upload
@@ -76,6 +76,8 @@ class Context:
     def prepare(self, request: Request) -> Callable[[], Any]:
         """Do the slow work, and give the rest to be called inside the transaction."""
         self.request, self.capability = request, self.operation.capability_for(request)
+        if self.operation.name.endswith(" update") and has_no_flag(request):
+            self.warn(NOTHING_CHANGED)
         with self._profile_first():
             change = SERVICES[self.operation.name](self, request)
 

@@ -5,15 +5,14 @@ from difflib import get_close_matches
 
 from ppl import archive, limits
 from ppl.api import file as api
-from ppl.api.requests import Search
 from ppl.api.results import Download, Page, Trashed
 from ppl.errors import PplError
 from ppl.formats.model import FILE_TYPES
 from ppl.services.common import lookup, naming, uses
 from ppl.services.common.clock import moment
-from ppl.services.common.deleting import move_to_trash
+from ppl.services.common.deleting import move_to_trash, serves_deletes
 from ppl.services.common.paging import page
-from ppl.services.common.views import extended
+from ppl.services.common.views import extended, first_line
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.store.assets import File
 from ppl.suggestions import (
@@ -66,7 +65,7 @@ def download(ctx: Context, request: api.Get) -> Download:
 
 
 @serves(api.LIST)
-def list_files(ctx: Context, request: Search) -> Page[api.FileRow]:
+def list_files(ctx: Context, request: api.ListFiles) -> Page[api.FileRow]:
     return page(ctx, request, File, _row)
 
 
@@ -86,7 +85,7 @@ def update(ctx: Context, request: api.Update) -> api.StoredFile:
     return _stored(file)
 
 
-@serves(api.DELETE)
+@serves_deletes(api.DELETE)
 def delete(ctx: Context, request: api.Delete) -> Trashed:
     file = lookup.owned(ctx, File, request.file)
     return move_to_trash(ctx, file, ask_with=_row(file))
@@ -117,6 +116,7 @@ def _row(file: File) -> api.FileRow:
         bytes=file.bytes,
         team_id=file.team_id,
         created_at=moment(file.created_at),
+        description=first_line(file.description),
     )
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from ppl.access.seals import Effect
 from ppl.api import secret as api
-from ppl.api.requests import Listing
-from ppl.api.results import Named, Page
+from ppl.api.results import Page, Removed
 from ppl.services.common import confinement, lookup, naming, uses
 from ppl.services.common.clock import moment
+from ppl.services.common.deleting import serves_deletes
 from ppl.services.common.paging import page
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
@@ -44,7 +44,7 @@ def rotate(ctx: Context, request: api.Rotate) -> api.Rotated:
 
 
 @serves(api.LIST)
-def list_secrets(ctx: Context, request: Listing) -> Page[api.SecretRow]:
+def list_secrets(ctx: Context, request: api.ListSecrets) -> Page[api.SecretRow]:
     return page(ctx, request, Secret, _row)
 
 
@@ -73,15 +73,15 @@ def update(ctx: Context, request: api.Update) -> api.SecretRow:
     return _row(secret)
 
 
-@serves(api.DELETE)
-def delete(ctx: Context, request: api.ChangeSecret) -> Named:
+@serves_deletes(api.DELETE)
+def delete(ctx: Context, request: api.Delete) -> Removed:
     secret = lookup.owned(ctx, Secret, request.secret)
     ctx.authorize(Effect(f"delete the secret {secret.name} for good", secret.team_id))
     uses.require_unused(ctx.db, ctx.caller, secret)
     uses.moved(ctx.db, secret.id, f"The secret {secret.name} was deleted.")
     search.forget(ctx.db, secret)
     ctx.db.delete(secret)
-    return Named(id=secret.id, name=secret.name)
+    return Removed(id=secret.id, name=secret.name)
 
 
 def effects_of_starting_with(secrets: Iterable[Secret], code: str, *, proposable: bool) -> list[Effect]:

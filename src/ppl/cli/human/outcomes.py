@@ -42,6 +42,10 @@ def _by_default(operation: AnyOperation, data: dict[str, Any]) -> tuple[str, str
         if "deployment_id" not in data:
             return state + ".", "ppl backend deploy {name}{on_runtime}"
         return state + ", and {deployment_id} is {status}.", "ppl backend call {name} --data JSON{on_runtime}"
+    if "deleted" in data:
+        if operation.name == "secret delete":
+            return "Deleted for good:", ""
+        return "Moved to the trash, from where ppl trash restore ID brings one back:", ""
     if operation.result is Trashed:
         return "Moved {name} to the trash. To undo: ppl trash restore {id}", operation.then
     noun, _, verb = operation.name.partition(" ")

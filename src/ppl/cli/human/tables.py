@@ -15,7 +15,7 @@ _GAP = 2
 _NARROWEST = 16
 # Given up in this order when the terminal is narrow; `get` and --fields still show them.
 _DISPENSABLE = (
-    *("git_commit", "git_clean"),
+    *("git_commit", "git_clean", "description"),
     *("digest", "component_id", "team", "user_id", "runtimes", "node_ids", "version_id", "display_name"),
     *("rotated_at", "deleted_by", "open_to_agents", "pids", "versions", "created_by", "profile"),
 )

@@ -23,6 +23,7 @@ from ppl.api.deployment import Deployment, LogLine
 from ppl.api.file import File
 from ppl.api.proposal import Proposal, TestEvidence
 from ppl.api.replay import ReplayReport
+from ppl.api.requests import NOTHING_CHANGED
 from ppl.cli.human import replays
 from ppl.cli.human.graph import draw
 from ppl.cli.human.outcomes import emptiness, outcome
@@ -117,10 +118,13 @@ def _rehearsal(invocation: Invocation, data: dict[str, Any], width: int | None) 
 
 
 def _change(invocation: Invocation, data: dict[str, Any]) -> Lines:
+    if NOTHING_CHANGED in data.get("warnings", ()):
+        return
     done, then = outcome(invocation, data)
     yield Text.assemble(("✓ ", "green"), one_line(done))
     details = [f"published {name} ({version})" for name, version in data.get("published", {}).items()]
     details += [*data.get("changes", ()), *data.get("actions", ())]
+    details += [f"{each['kind']} {each['name']} ({each['id']})" for each in data.get("deleted", ())]
     details += [data["canary"]["summary"]] if "canary" in data else []
     details += [f"{name} keeps the old value until it is restarted" for name in data.get("restart", ())]
     yield from (one_line(f"  {line}") for line in details)

@@ -1,8 +1,11 @@
 """Backends as records."""
 
+from sqlalchemy import select
+
 from ppl.access.seals import Effect
 from ppl.api import backend as api
-from ppl.api.requests import Search
+from ppl.api import deployment
+from ppl.api.requests import SimilarSearch
 from ppl.api.results import Page, Trashed
 from ppl.graph.edits import Replace
 from ppl.graph.model import Graph
@@ -10,13 +13,13 @@ from ppl.services import graph_views, graphs
 from ppl.services.backends import edits
 from ppl.services.common import lookup, naming, uses
 from ppl.services.common.clock import moment
-from ppl.services.common.deleting import move_to_trash
+from ppl.services.common.deleting import move_to_trash, serves_deletes
 from ppl.services.common.paging import page
-from ppl.services.common.views import extended
+from ppl.services.common.views import extended, first_line
 from ppl.services.context import Context, serves
 from ppl.services.deployments import endpoints, planning
 from ppl.store.backends import Backend
-from ppl.store.deployments import Runtime
+from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
 
 
 @serves(api.CREATE)
@@ -27,8 +30,10 @@ def create(ctx: Context, request: api.Create) -> api.BackendRow:
 
 
 @serves(api.LIST)
-def list_backends(ctx: Context, request: Search) -> Page[api.BackendRow]:
-    return page(ctx, request, Backend, lambda backend: _row(ctx, backend), similar=True)
+def list_backends(ctx: Context, request: SimilarSearch) -> Page[api.BackendRow]:
+    live = select(Endpoint.backend_id).join(Deployment).where(Deployment.status.in_(LIVE))
+    deployed = set(ctx.db.scalars(live))
+    return page(ctx, request, Backend, lambda backend: _lean_row(backend, backend.id in deployed))
 
 
 @serves(api.GET)
@@ -52,6 +57,7 @@ def get(ctx: Context, request: api.Get) -> api.Backend:
         vertices=view.vertices,
         edges=view.edges,
         deployments=live,
+        used_by=uses.some_dependants(ctx.db, ctx.caller, backend.id),
         **graph_views.edge_types(typed),
     )
 
@@ -81,11 +87,18 @@ def fork(ctx: Context, request: api.Fork) -> api.BackendRow:
     return _row(ctx, copy)
 
 
-@serves(api.DELETE)
+@serves_deletes(api.DELETE, asks=False)
 def delete(ctx: Context, request: api.Delete) -> Trashed:
     backend = lookup.owned(ctx, Backend, request.backend)
     effect = Effect(f"delete {backend.name}, which runs on a protected runtime", backend.team_id)
     ctx.authorize(*[effect] if uses.is_used_where_protected(ctx.db, backend.id) else [])
+    live = endpoints.live_deployments(ctx, backend) if request.undeploy else []
+    unprotected = [each for each in live if not each.endpoint.runtime.protected]
+    for runtime_id in dict.fromkeys(each.endpoint.runtime_id for each in unprotected):
+        ctx.step(deployment.UNDEPLOY, deployment.OnRuntime(backend=backend.id, runtime=runtime_id))()
+    for each in unprotected:
+        # It still finishes its calls, but the trash keeps all that it reads for far longer.
+        uses.record(ctx.db, each.id)
     return move_to_trash(ctx, backend, ask_with=None)
 
 
@@ -98,13 +111,18 @@ def add(ctx: Context, team_id: str, name: str, display_name: str | None, descrip
 
 
 def _row(ctx: Context, backend: Backend) -> api.BackendRow:
+    return _lean_row(backend, bool(endpoints.live_deployments(ctx, backend)))
+
+
+def _lean_row(backend: Backend, is_deployed: bool) -> api.BackendRow:
     return api.BackendRow(
         id=backend.id,
         name=backend.name,
         display_name=backend.display_name,
-        status="deployed" if endpoints.live_deployments(ctx, backend) else "draft",
+        status="deployed" if is_deployed else "draft",
         team_id=backend.team_id,
         revision=backend.revision,
         vertex_count=backend.vertex_count,
         created_at=moment(backend.created_at),
+        description=first_line(backend.description),
     )

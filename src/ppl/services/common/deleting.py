@@ -1,24 +1,79 @@
 """Deleting so that a person can undo it."""
 
+import contextlib
+import shlex
 import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import msgspec
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from ppl.api.results import Result, Trashed
+from ppl.api.operation import In, Operation
+from ppl.api.results import Deleted, Removed, Result, Trashed
+from ppl.errors import PplError
 from ppl.services.common import uses
 from ppl.services.common.clock import DAY, moment
-from ppl.services.context import Context
+from ppl.services.context import Context, serves
 from ppl.store import search
 from ppl.store.applications import Application
 from ppl.store.assets import Component, File
 from ppl.store.backends import Backend
 from ppl.store.oversight import TrashEntry
 from ppl.store.people import Owned
+from ppl.suggestions import AS_PROPOSAL, AsProposal
+
+Gone = TypeVar("Gone", bound=Removed)
 
 KEPT_SECONDS = 30 * DAY
 _KINDS: dict[str, type[Owned]] = {kind.noun: kind for kind in (Application, Backend, Component, File)}
+
+
+def serves_deletes(
+    operation: Operation[In, Gone], *, asks: bool = True
+) -> Callable[[Callable[[Context, In], Gone]], None]:
+    """Register a service that deletes one record. Each further name is deleted by a step of its own."""
+    noun = operation.name.split()[0]
+
+    def register(delete_one: Callable[[Context, In], Gone]) -> None:
+        @serves(operation)
+        def delete(ctx: Context, request: In) -> Gone:
+            values = msgspec.structs.asdict(request)
+            first, *others = dict.fromkeys([values.pop(noun), *values.pop("others")])
+            if not others:
+                return delete_one(ctx, request)
+            if ctx.work.rehearsing:
+                message = "A proposal deletes one record, so that a person can decide on each."
+                raise PplError("usage", message, fields={"others": "not in a proposal"})
+            if asks:
+                ctx.ask(f"delete {len(others) + 1} {noun}s", "\n".join([first, *others]))
+            with _proposing_alone(operation, first):
+                gone = delete_one(ctx, request)
+            gone.deleted = [
+                Deleted(id=gone.id, name=gone.name, kind=noun),
+                *(delete_as_step(ctx, operation, name, **values) for name in others),
+            ]
+            return gone
+
+    return register
+
+
+def delete_as_step(ctx: Context, operation: Operation[Any, Any], reference: str, **flags: Any) -> Deleted:
+    noun = operation.name.split()[0]
+    with _proposing_alone(operation, reference):
+        gone = ctx.step(operation, operation.request(**flags, **{noun: reference}))()
+    return Deleted(id=gone.id, name=gone.name, kind=noun)
+
+
+@contextlib.contextmanager
+def _proposing_alone(operation: Operation[Any, Any], reference: str) -> Iterator[None]:
+    try:
+        yield
+    except PplError as error:
+        if error.suggestion == AS_PROPOSAL:
+            error.suggestion = f"{AsProposal.lead}{operation.command} {shlex.quote(reference)}"
+        raise
 
 
 def move_to_trash(ctx: Context, record: Owned, *, ask_with: Result | None) -> Trashed:

@@ -1,12 +1,13 @@
 """The rules that every list follows: newest first, best match first, and 20 rows for an agent."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from sqlalchemy import ColumnElement, func, select
 
-from ppl.api.requests import AGENT_PAGE, Limited, Listing, Search
-from ppl.api.results import Page
+from ppl.api.requests import AGENT_PAGE, Limited, Listing, Search, SimilarSearch
+from ppl.api.results import Match, Page
+from ppl.services.common import uses
 from ppl.services.common.lookup import in_scope
 from ppl.services.context import Context
 from ppl.store import search
@@ -17,6 +18,7 @@ Row = TypeVar("Row")
 
 # A statement can bind only so many values.
 _LOADED_AT_ONCE = 1000
+_MATCHES: dict[float, Match] = {search.EXACT: "exact", search.SUBSTRING: "substring"}
 
 
 def limit_of(ctx: Context, request: Limited) -> int | None:
@@ -29,24 +31,28 @@ def page(
     kind: type[R],
     row: Callable[[R], Row],
     *conditions: ColumnElement[bool],
-    similar: bool = False,
 ) -> Page[Row]:
+    if getattr(request, "unused", False):
+        conditions += (uses.is_unused(kind),)
     wanted = select(kind.seq).where(in_scope(ctx, kind), *conditions)
     counted = wanted.with_only_columns(func.count(), maintain_column_froms=True)
     limit = limit_of(ctx, request)
     if isinstance(request, Search) and request.query:
+        similar = isinstance(request, SimilarSearch) and not request.exact
         matches = search.ranked(ctx.db, kind, request.query, similar=similar)
         wanted, counted = (query.join(matches, matches.c.seq == kind.seq) for query in (wanted, counted))
         # Matching is the costly part, so one pass gives both the page and the count.
-        best = wanted.add_columns(func.count().over()).order_by(matches.c.rank.desc(), kind.seq.desc())
+        best = wanted.add_columns(func.count().over(), matches.c.rank)
+        best = best.order_by(matches.c.rank.desc(), kind.seq.desc())
         found = ctx.db.execute(best.limit(limit).offset(request.offset)).all()
-        records = _in_order(ctx, kind, [seq for seq, _ in found])
-        count = found[0][1] if found else ctx.db.scalar(counted)
-    else:
-        newest = wanted.with_only_columns(kind).order_by(kind.seq.desc())
-        records = list(ctx.db.scalars(newest.limit(limit).offset(request.offset)))
-        count = ctx.db.scalar(counted)
-    return Page(count or 0, [row(record) for record in records])
+        rows = [row(record) for record in _in_order(ctx, kind, [seq for seq, _, _ in found])]
+        if isinstance(request, SimilarSearch):
+            for each, (_, _, rank) in zip(rows, found, strict=True):
+                cast(Any, each).match = _MATCHES.get(rank, "similar")
+        return Page(found[0][1] if found else ctx.db.scalar(counted) or 0, rows)
+    newest = wanted.with_only_columns(kind).order_by(kind.seq.desc())
+    rows = [row(record) for record in ctx.db.scalars(newest.limit(limit).offset(request.offset)).all()]
+    return Page(ctx.db.scalar(counted) or 0, rows)
 
 
 def _in_order(ctx: Context, kind: type[R], seqs: list[int]) -> list[R]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import delete, select
+from sqlalchemy import ColumnElement, delete, exists, select
 from sqlalchemy.orm import Session
 
 from ppl.access.caller import Caller
@@ -11,12 +11,14 @@ from ppl.errors import PplError
 from ppl.services.common.closing import close_proposal
 from ppl.store.applications import Application
 from ppl.store.backends import Backend
-from ppl.store.base import Named
+from ppl.store.base import Named, Record
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, Use
-from ppl.store.people import Owned
+from ppl.store.people import Owned, Team
+from ppl.suggestions import AsProposal
 
 Dependant = Backend | Deployment | Application
+_NAMED_AT_MOST = 20
 
 
 def record(db: Session, owner_id: str, used_ids: Collection[str] = ()) -> None:
@@ -40,6 +42,13 @@ def dependants(db: Session, used_id: str) -> list[Dependant]:
     ]
 
 
+def is_unused(kind: type[Record]) -> ColumnElement[bool]:
+    """A proposal keeps its rows after it is closed, so those count only while it is open."""
+    waiting = select(Proposal.id).where(Proposal.status.in_(("pending", "running")))
+    counts = ~Use.owner_id.startswith(Proposal.prefix) | Use.owner_id.in_(waiting)
+    return ~exists().where(Use.used_id == kind.id, counts)
+
+
 def deployments_using(db: Session, used_id: str) -> list[Deployment]:
     return [dependant for dependant in dependants(db, used_id) if isinstance(dependant, Deployment)]
 
@@ -60,12 +69,21 @@ def effects_of_renaming(db: Session, used: Owned, name: str | None, display_name
 
 
 def described_dependants(db: Session, caller: Caller, used_id: str) -> list[str]:
-    return [described(dependant, caller) for dependant in dependants(db, used_id)]
+    return [described(db, caller, dependant) for dependant in dependants(db, used_id)]
 
 
-def described(dependant: Dependant, caller: Caller) -> str:
+def some_dependants(db: Session, caller: Caller, used_id: str) -> list[str]:
+    """The same, cut short, for a record that thousands may use."""
+    found = dependants(db, used_id)
+    hidden = len(found) - _NAMED_AT_MOST
+    return [described(db, caller, each) for each in found[:_NAMED_AT_MOST]] + [f"{hidden} more"] * (hidden > 0)
+
+
+def described(db: Session, caller: Caller, dependant: Dependant) -> str:
+    """Anyone may list the teams, but only a team's members may know its records."""
     if not caller.has_role(_team_of(dependant), "viewer"):
-        return f"a {dependant.noun} of the team {_team_of(dependant)}"
+        team = db.scalar(select(Team.name).filter_by(id=_team_of(dependant)))
+        return f"{'an' if isinstance(dependant, Application) else 'a'} {dependant.noun} of the team {team}"
     name = dependant.endpoint.name if isinstance(dependant, Deployment) else dependant.name
     return f"{dependant.noun} {name} ({dependant.id})"
 
@@ -77,13 +95,14 @@ def require_unused(db: Session, caller: Caller, used: Named) -> None:
     if not caller.has_role(_team_of(first), "viewer"):
         suggestion = f"ppl team get {_team_of(first)}"
     elif isinstance(first, Deployment):
-        suggestion = f"ppl backend undeploy {first.endpoint.backend_id} --runtime {first.endpoint.runtime_id}"
+        lead = AsProposal.lead if caller.is_agent and first.endpoint.runtime.protected else "ppl "
+        suggestion = f"{lead}backend undeploy {first.endpoint.backend_id} --runtime {first.endpoint.runtime_id}"
     else:
         suggestion = f"ppl {first.noun} get {first.id}"
     raise PplError(
         "in_use",
         f"The {used.noun} {used.name} is in use.",
-        detail="Used by " + ", ".join(described(dependant, caller) for dependant in found) + ".",
+        detail="Used by " + ", ".join(some_dependants(db, caller, used.id)) + ".",
         suggestion=suggestion,
     )
 

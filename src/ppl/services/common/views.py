@@ -1,4 +1,4 @@
-"""A whole record is its lean row and more."""
+"""What the rows of `list` and the whole records of `get` are built with."""
 
 from typing import Any, TypeVar
 
@@ -10,3 +10,8 @@ Whole = TypeVar("Whole", bound=Struct)
 
 def extended(row: Struct, whole: type[Whole], **more: Any) -> Whole:
     return whole(**asdict(row) | more)
+
+
+def first_line(text: str, longest: int = 80) -> str:
+    line = text.lstrip("# \t\r\n").partition("\n")[0].strip()
+    return line if len(line) <= longest else line[: longest - 3].rstrip() + "..."

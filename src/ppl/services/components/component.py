@@ -13,9 +13,9 @@ from ppl.errors import PplError
 from ppl.formats.model import slug
 from ppl.services.common import lookup, naming, uses
 from ppl.services.common.clock import moment
-from ppl.services.common.deleting import move_to_trash
+from ppl.services.common.deleting import move_to_trash, serves_deletes
 from ppl.services.common.paging import limit_of, page
-from ppl.services.common.views import extended
+from ppl.services.common.views import extended, first_line
 from ppl.services.components import versions
 from ppl.services.context import Context, serves
 from ppl.store.assets import Component, Content, Port, Version
@@ -29,7 +29,7 @@ _ROW_SIGNATURE = 80
 def list_components(ctx: Context, request: api.ListComponents) -> Page[api.ComponentRow]:
     wanted = {"accepts": request.accepts, "produces": request.produces}
     conditions = [_with_port(ctx, flag, text) for flag, text in wanted.items() if text]
-    return page(ctx, request, Component, lambda component: _row(ctx, component), *conditions, similar=True)
+    return page(ctx, request, Component, lambda component: _row(ctx, component), *conditions)
 
 
 @serves(api.GET)
@@ -42,6 +42,7 @@ def get(ctx: Context, request: api.Get) -> api.Component:
         api.Component,
         signature=versions.signature_text(manifest),
         description=component.description,
+        used_by=uses.some_dependants(ctx.db, ctx.caller, component.id),
         version_id=version.id,
         input_types=manifest.input_types,
         output_types=manifest.output_types,
@@ -96,7 +97,7 @@ def update(ctx: Context, request: api.Update) -> api.ComponentRow:
     return _row(ctx, component)
 
 
-@serves(api.DELETE)
+@serves_deletes(api.DELETE)
 def delete(ctx: Context, request: api.Delete) -> Trashed:
     component = lookup.owned(ctx, Component, request.component)
     ctx.authorize(
@@ -162,4 +163,5 @@ def _row(ctx: Context, component: Component) -> api.ComponentRow:
         team_id=component.team_id,
         versions=component.version_count if is_member else component.release_count,
         created_at=moment(component.created_at),
+        description=first_line(component.description),
     )

@@ -22,6 +22,12 @@ from ppl.store.people import Token, User
 
 
 @serves(api.CREATE)
+def create_named(ctx: Context, request: api.CreateNamed) -> api.Issued:
+    if request.called and request.name not in (None, request.called):
+        raise PplError("usage", "Give the name once.", fields={"name": "given twice"})
+    return create(ctx, replace(request, name=request.called or request.name))
+
+
 def create(ctx: Context, request: api.Create) -> api.Issued:
     user = lookup.find(ctx, User, request.user or ctx.caller.user_id)
     action = f"issue a {request.profile} token that acts for {user.name} for {request.ttl}"
