@@ -47,6 +47,17 @@ class AsProposal(str):
     lead = "ppl proposal create --reason TEXT -- "
 
 
+class SealedCommand(str):
+    """A command that only a person may run. An agent is told to propose it, or else `instead`."""
+
+    proposal: str
+
+    def __new__(cls, command: str, instead: str = "") -> Self:
+        self = super().__new__(cls, command)
+        self.proposal = AsProposal.lead + (instead or command).removeprefix("ppl ")
+        return self
+
+
 class Unproposed(str):
     """The command that was proposed, run by itself."""
 

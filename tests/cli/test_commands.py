@@ -238,7 +238,17 @@ def test_mcp(workspace, agent):
 
             tools = {tool.name: tool for tool in (await client.list_tools()).tools}
             names = set(tools)
-            assert "backend_add_vertex" in names and not names & {"component_promote", "login"}
+            assert "backend_apply" in names and not names & {"backend_add_vertex", "component_promote", "login"}
+            assert "sealed" in client.instructions and len(client.instructions.encode()) < 2048
+            assert len(json.dumps([tool.model_dump(exclude_none=True) for tool in tools.values()])) < 22_000
+            # What is not listed is still served, by its own name and by the tool for any command.
+            log = agent("backend operations demo")
+            assert await call("backend_operations", backend="demo") == log
+            assert await call("ppl", command=["backend", "operations", "demo"]) == log
+            assert "--count" in (await call("ppl", command=["backend", "undo", "--help"]))["content"]
+            for words in (["logout"], ["whoami", "--agent=human"], "whoami"):
+                assert await call("ppl", command=words) == "usage"
+            assert await call("ppl", command=["component", "promote", "same"]) == "sealed"
             assert await call("component_list", query="shout") == agent("component list --query shout")
             assert (await call("backend_call", backend="demo", data='"hi"'))["data"]["output"] == "HI!"
             assert await call("backend_call", backend="demo", data="-") == "usage"

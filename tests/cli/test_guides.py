@@ -1,6 +1,8 @@
 """Help, the skill, schemas and the manual: all of them work with no login and no server."""
 
 import json
+import re
+import shlex
 import subprocess
 import sys
 
@@ -8,20 +10,46 @@ import jsonschema
 import pytest
 
 from ppl.access.profiles import AGENT_PROFILES
+from ppl.access.seals import Seal
 from ppl.api.table import TABLE
 from ppl.command.catalogue import noun_of, offered, verb_of
 from ppl.command.help import help_text
 from ppl.command.openapi import openapi
-from ppl.command.parser import Help
+from ppl.command.parser import Help, parse
 from ppl.command.schemas import arguments_schema, output_schema
 from ppl.command.skill import skill_text
-from ppl.docs import reference
+from ppl.docs import reference, registry
 
 
 @pytest.mark.parametrize("profile", AGENT_PROFILES)
 def test_budgets(profile):
     assert len(help_text(Help(), profile).encode()) <= 2.5 * 1024
     assert len(skill_text(profile).encode()) <= 6 * 1024
+
+
+@pytest.mark.parametrize("profile", AGENT_PROFILES)
+def test_the_skill_teaches_only_commands_that_parse_and_that_the_profile_has(profile):
+    text, _, for_people = skill_text(profile).partition("Only a person runs")
+    lines = [line for line in re.findall(r"`ppl ([^`]+)`", text) if "NOUN" not in line]
+    assert len(lines) > 5
+    for line in lines:
+        assert parse(shlex.split(line), profile).operation.offered_to(profile), line
+    for line in re.findall(r"`ppl ([a-z]+ create[^`]+)`", for_people):
+        assert parse(shlex.split(line), "human").operation.seal is Seal.ALWAYS
+
+
+@pytest.mark.parametrize(
+    ("words", "path"),
+    [
+        ("requirements", "concepts/dependencies"),
+        ("websocket", "concepts/endpoints"),
+        ("prometheus", "concepts/shared-server"),
+        ("CI token", "concepts/agent-mode"),
+    ],
+)
+def test_a_search_falls_back_to_the_text_of_the_pages(words, path):
+    excerpts = {page.path: page.excerpt for page in registry.search(words)}
+    assert words.split()[0].lower() in excerpts[path].lower()
 
 
 @pytest.mark.parametrize("profile", ["human", *AGENT_PROFILES])

@@ -43,10 +43,11 @@ SEALED = {
     ],
     "component test": [("keyed --secret api_key=key", {"package": "@keyed", "secret": ["api_key=key"]})],
     "component update": ["shout --name other", "shout --description other"],
-    "component delete": ["shout", "spare"],
+    "component delete": ["shout", "spare", "draft spare"],
+    "workspace delete": [("component:shout", {"names": ["component:shout"]}), ("live --undeploy", {"names": ["live"], "undeploy": True})],
     "file update": [("notes.txt --name other", {"file": "notes.txt", "name": "other"})],
     "backend update": ["live --name other", "live --display-name other"],
-    "backend delete": ["live"],
+    "backend delete": ["live", "live --undeploy", "keyed live --undeploy"],
     "backend apply": [
         (
             "live.yml --deploy --runtime production",
@@ -259,7 +260,7 @@ def test_the_same_requests_would_work_for_a_person(workspace, scene):
             if status != 200:
                 refused[name] = body["error"]["code"]
     assert refused.pop("server restore") in ("conflict", "not_found")
-    assert refused == {"component delete": "in_use", "backend delete": "in_use"}
+    assert refused == {"component delete": "in_use", "backend delete": "in_use", "workspace delete": "in_use"}
     assert state(workspace) == before
 
 

@@ -83,8 +83,8 @@ backend fork demo copy
 backend export demo
 backend pull demo
 backend deploy demo
-backend apply backend.yml --deploy
-deploy plain/app.py:echo
+backend apply backend.yml --deploy --data '"hi"'
+deploy plain/app.py:echo --data '"hi"'
 backend redeploy demo
 backend restart demo
 backend rollback demo
@@ -115,7 +115,7 @@ proposal withdraw {proposal}
 proposal wait {approved}
 backend undeploy demo
 backend delete demo
-backend delete copy
+delete backend:copy --yes
 file delete notes.txt --yes
 component delete reader --yes
 trash list
@@ -203,7 +203,7 @@ def may_run(profile, name):
     noun, verb = name.split()
     if profile == "general" or verb in READS or noun in EVERYONES or name == "server status":
         return True
-    if name == "trash restore":
+    if name in ("trash restore", "workspace delete"):
         return profile != "ci-cd"
     return {
         "component": noun in ("component", "file"),

@@ -8,12 +8,13 @@ from msgspec import UNSET, UnsetType
 from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
+from ppl.api.calls import ThenCall
 from ppl.api.component import Git, Upgrade
-from ppl.api.fields import Count, Json, Name, Seconds, Sentence, flag, positional, wire
+from ppl.api.fields import Count, Json, Name, Seconds, Sentence, flag, positional, spills, wire
 from ppl.api.operation import Operation
 from ppl.api.reads import getter, listing, reader
 from ppl.api.requests import SIMILAR_MATCH, Change, Others, Request, SimilarSearch
-from ppl.api.results import Content, Match, Page, Result, Saved, Trashed
+from ppl.api.results import Content, Match, Page, Result, Saved, Trashed, Truncated
 from ppl.graph.model import Scaling
 
 BackendName = Annotated[str, positional("The backend's name or id.", names="backend")]
@@ -79,6 +80,15 @@ class LiveDeployment(Result, kw_only=True):
     runtime: str
     status: str
     revision: int
+
+
+class LogRow(Result, kw_only=True):
+    number: int
+    operation: str
+    summary: str
+    user: str
+    profile: str
+    created_at: datetime
 
 
 class Backend(BackendRow, kw_only=True):
@@ -154,6 +164,7 @@ class ApplyOptions(Change, kw_only=True):
 
 class ApplyArguments(ApplyOptions, kw_only=True):
     file: Annotated[str, positional("The backend file.")]
+    data: ThenCall = None
 
 
 class Apply(ApplyOptions, kw_only=True):
@@ -178,6 +189,14 @@ class Applied(Result, kw_only=True):
     url: str | UnsetType = UNSET
 
 
+class AppliedOutput(Applied, kw_only=True):
+    # With --data: the call's answer.
+    output: Annotated[Json, spills()] = UNSET
+    output_type: str | UnsetType = UNSET
+    path: str | UnsetType = UNSET
+    truncated: Truncated | UnsetType = UNSET
+
+
 CREATE = Operation(
     "backend create",
     Create,
@@ -198,6 +217,7 @@ APPLY = Operation(
     seal=Seal.BY_EFFECT,
     proposable=True,
     arguments=ApplyArguments,
+    output=AppliedOutput,
     upload=limits.PACKAGE,
     long=True,
 )

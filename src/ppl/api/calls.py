@@ -8,6 +8,7 @@ from ppl.api.fields import Json, flag, spills
 from ppl.api.results import Result, Truncated
 
 DataFlag = Annotated[str | None, flag("The input as JSON, @FILE, or - for standard input.", metavar="JSON")]
+ThenCall = Annotated[str | None, flag("Then call it with this input: JSON, @FILE or -.", metavar="JSON")]
 FileFlag = Annotated[str | None, flag("Send this file as a Bytes or Image input.", metavar="PATH")]
 
 
@@ -17,6 +18,8 @@ def null() -> Raw:
 
 class TraceRow(Result, kw_only=True):
     vertex: str
+    # Such as `shout v2`, or builtin:NAME.
+    component: str
     input: str
     output: str
     ms: float

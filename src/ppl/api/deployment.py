@@ -9,13 +9,13 @@ from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.backend import SETUP_SECONDS, BackendName, RevisionFlag, RuntimeFlag, Timeout
-from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag, null
+from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag, ThenCall, null
 from ppl.api.canary import Canary, CanaryFlag, WatchFlag
-from ppl.api.fields import Count, Duration, Size, flag, positional, wire
+from ppl.api.fields import Count, Duration, Json, Size, flag, positional, spills, wire
 from ppl.api.operation import In, Operation
 from ppl.api.reads import getter, listing, reader
 from ppl.api.requests import Change, Listing, Request
-from ppl.api.results import Link, Page, Result
+from ppl.api.results import Link, Page, Result, Truncated
 
 Status = Literal["deploying", "running", "failed", "tearing_down", "stopped"]
 # How calls are going. It is idle if none came lately.
@@ -115,6 +115,26 @@ class Rollback(Restart, kw_only=True):
     to: Annotated[str, flag("Default: the last one that ran.", names="deployment", metavar="DEPLOYMENT")] = ""
 
 
+class DeployArguments(Deploy, kw_only=True):
+    data: ThenCall = None
+
+
+class RestartArguments(Restart, kw_only=True):
+    data: ThenCall = None
+
+
+class RollbackArguments(Rollback, kw_only=True):
+    data: ThenCall = None
+
+
+class DeployedOutput(Deployed, kw_only=True):
+    # With --data: the call's answer.
+    output: Annotated[Json, spills()] = UNSET
+    output_type: str | UnsetType = UNSET
+    path: str | UnsetType = UNSET
+    truncated: Truncated | UnsetType = UNSET
+
+
 class CallOptions(OnRuntime, kw_only=True):
     trace: Annotated[bool, flag("Add each vertex's input, output and time.")] = False
 
@@ -180,6 +200,7 @@ _ROLLOUT: dict[str, Any] = {
     "seal": Seal.BY_EFFECT,
     "proposable": True,
     "long": True,
+    "output": DeployedOutput,
     "outcome": "{name} is {status} at revision {revision} ({id}).",
     "then": "ppl backend call {backend} --data JSON{on_runtime}",
 }
@@ -191,14 +212,26 @@ def _rollout(
     return Operation(f"backend {verb}", request, Deployed, summary, f"demo {flags}", **_ROLLOUT | more)
 
 
-DEPLOY = _rollout("deploy", Deploy, "Start a revision, switch to it, and drain the old one.")
-REDEPLOY = _rollout("redeploy", Deploy, "The same as deploy.", "--runtime production --from staging")
-RESTART = _rollout("restart", Restart, "Start the running revision afresh, with current secrets.")
-ROLLBACK = _rollout("rollback", Rollback, "Go back to an earlier deployment, or cancel a deploy or canary.")
+DEPLOY = _rollout(
+    "deploy", Deploy, "Start a revision, switch to it, and drain the old one.", arguments=DeployArguments
+)
+REDEPLOY = _rollout(
+    "redeploy", Deploy, "The same as deploy.", "--runtime production --from staging", arguments=DeployArguments
+)
+RESTART = _rollout(
+    "restart", Restart, "Start the running revision afresh, with current secrets.", arguments=RestartArguments
+)
+ROLLBACK = _rollout(
+    "rollback",
+    Rollback,
+    "Go back to an earlier deployment, or cancel a deploy or canary.",
+    arguments=RollbackArguments,
+)
 UNDEPLOY = _rollout(
     "undeploy",
     OnRuntime,
     "Stop a deployment. Its URL is kept for the next one.",
+    output=None,
     outcome="Stopped {name}.",
     then="",
 )

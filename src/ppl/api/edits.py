@@ -1,10 +1,9 @@
 """The verbs that edit a backend's graph. None of them touches a running deployment."""
 
-from datetime import datetime
 from typing import Annotated
 
 from ppl.access.profiles import Capability
-from ppl.api.backend import BackendName, IfRevision
+from ppl.api.backend import BackendName, IfRevision, LogRow
 from ppl.api.fields import Count, Duration, Positive, flag, positional
 from ppl.api.operation import In, Operation
 from ppl.api.reads import reader
@@ -86,15 +85,6 @@ class Edited(Result, kw_only=True):
     vertex: str | None = None
 
 
-class LogEntry(Result, kw_only=True):
-    number: int
-    operation: str
-    summary: str
-    user: str
-    profile: str
-    created_at: datetime
-
-
 def _edit(verb: str, request: type[In], summary: str, sample: str) -> Operation[In, Edited]:
     name, told = f"backend {verb}", "{backend} is at revision {revision}: {summary}"
     return Operation(
@@ -120,5 +110,5 @@ SCALE = _edit(
 )
 UNDO = _edit("undo", Undo, "Take back the last edits.", "--count 2")
 OPERATIONS = reader(
-    "backend operations", Operations, list[LogEntry], "Show the log of edits, the newest last.", "demo"
+    "backend operations", Operations, list[LogRow], "Show the log of edits, the newest last.", "demo"
 )

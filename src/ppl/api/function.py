@@ -5,7 +5,8 @@ from typing import Annotated
 from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
-from ppl.api.backend import SETUP_SECONDS, Applied, RuntimeFlag, Timeout
+from ppl.api.backend import SETUP_SECONDS, Applied, AppliedOutput, RuntimeFlag, Timeout
+from ppl.api.calls import ThenCall
 from ppl.api.component import Entry, GitState, Package, Project, Upgrade
 from ppl.api.fields import Name, flag, positional
 from ppl.api.operation import Operation
@@ -26,6 +27,7 @@ class DeployArguments(DeployOptions, kw_only=True):
     function: Annotated[
         str, positional("A function or class, or a component's folder.", metavar="PATH.py:NAME")
     ]
+    data: ThenCall = None
 
 
 class Deploy(DeployOptions, kw_only=True):
@@ -46,6 +48,7 @@ DEPLOY = Operation(
     proposable=True,
     typed_as="deploy",
     arguments=DeployArguments,
+    output=AppliedOutput,
     upload=limits.PACKAGE,
     long=True,
     outcome="{name} is {status} as {deployment_id}.",

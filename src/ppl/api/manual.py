@@ -66,6 +66,7 @@ class Installed(Result, kw_only=True):
 
 class Mcp(Request, kw_only=True):
     profile: Annotated[AgentProfile | None, flag("Default: the current agent profile, or general.")] = None
+    all_tools: Annotated[bool, flag("List a tool for every command, and not only the everyday ones.")] = False
 
 
 class Completion(Request, kw_only=True):

@@ -81,7 +81,7 @@ def _serve_mcp(invocation: Invocation, cli: Cli) -> None:
         )
     from ppl.cli.mcp import serve
 
-    serve(invocation.arguments.profile or cli.agent_profile)
+    serve(invocation.arguments.profile or cli.agent_profile, lists_all=invocation.arguments.all_tools)
 
 
 def _prepare_streams() -> None:

@@ -16,12 +16,13 @@ from ppl.cli.pipeline import execute
 from ppl.cli.surface import Surface
 from ppl.client import Client
 from ppl.command.answers import json_line, with_help
-from ppl.command.arguments import AnyOperation, steps_of
+from ppl.command.arguments import AnyOperation
 from ppl.command.catalogue import COMMANDS, nearest
 from ppl.command.data import is_bare_text
-from ppl.command.parser import parse_json
-from ppl.command.schemas import arguments_schema
-from ppl.command.skill import skill_text
+from ppl.command.help import help_text
+from ppl.command.parser import Help, is_sealed_for, parse, parse_json
+from ppl.command.schemas import arguments_schema, record
+from ppl.command.skill import mcp_instructions
 from ppl.errors import PplError
 
 _DATA = "The input: any JSON value. A string that holds JSON is read as JSON, and @FILE reads a file."
@@ -30,12 +31,28 @@ _TOOLS = {
     for command, operation in COMMANDS.items()
     if operation.tool
 }
+# A client sends every listed tool to its model in each turn, so by default only these are listed.
+_EVERYDAY = {
+    *("skill", "status", "docs_search", "docs_get", "deploy", "delete"),
+    *("component_list", "component_get", "component_run", "component_publish"),
+    *("backend_list", "backend_get", "backend_pull", "backend_apply", "backend_deploy", "backend_call"),
+    *("backend_logs", "application_deploy", "proposal_create", "proposal_get"),
+}
+_ANY_COMMAND = types.Tool(
+    name="ppl",
+    description='Run any ppl command. Like: ["backend", "undo", "demo"], or with "--help" for its flags.',
+    input_schema=record({"command": {"type": "array", "items": {"type": "string"}}}),
+    annotations=types.ToolAnnotations(read_only_hint=False),
+)
 
 
-def serve(profile: AgentProfile) -> None:
+def serve(profile: AgentProfile, *, lists_all: bool) -> None:
     tools = [
-        _tool(name, operation, profile) for name, operation in _TOOLS.items() if operation.offered_to(profile)
+        _tool(name, operation, profile)
+        for name, operation in _TOOLS.items()
+        if operation.offered_to(profile) and (lists_all or name in _EVERYDAY)
     ]
+    tools.append(_ANY_COMMAND)
 
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=tools)
@@ -54,7 +71,7 @@ def serve(profile: AgentProfile) -> None:
         app = Server(
             "ppl",
             version=__version__,
-            instructions="Each command `ppl NOUN VERB` is the tool NOUN_VERB.\n\n" + skill_text(profile),
+            instructions=mcp_instructions(profile),
             on_list_tools=list_tools,
             on_call_tool=call_tool,
         )
@@ -66,7 +83,7 @@ def serve(profile: AgentProfile) -> None:
 
 def _tool(name: str, operation: AnyOperation, profile: AgentProfile) -> types.Tool:
     schema = arguments_schema(operation, profile)
-    if "input" in steps_of(operation):
+    if "data" in schema["properties"]:
         schema["properties"]["data"] = {"description": _DATA}
     # With `output`, a read writes a file.
     changes = operation.kind == "mutation" or operation.changes_with or "output" in schema["properties"]
@@ -79,10 +96,25 @@ def _tool(name: str, operation: AnyOperation, profile: AgentProfile) -> types.To
 
 
 def _run(name: str, given: dict[str, Any], profile: AgentProfile) -> Any:
+    cli = Cli(Client(profile=profile), Surface(), has_stdin=False)
+    if name == _ANY_COMMAND.name:
+        return _run_words(given.get("command"), cli, profile)
     if name not in _TOOLS:
         guess = nearest(name, (known for known, operation in _TOOLS.items() if operation.offered_to(profile)))
         raise PplError("usage", f"There is no tool {name[:100]!r}.", suggestion=guess or "List the tools.")
-    if "input" in steps_of(_TOOLS[name]) and is_bare_text(given.get("data")):
+    if is_bare_text(given.get("data")):
         given = given | {"data": json.dumps(given["data"], ensure_ascii=False)}
-    invocation = parse_json(_TOOLS[name], given, profile)
-    return execute(invocation, Cli(Client(profile=profile), Surface(), has_stdin=False))
+    return execute(parse_json(_TOOLS[name], given, profile), cli)
+
+
+def _run_words(words: Any, cli: Cli, profile: AgentProfile) -> Any:
+    if not (isinstance(words, list) and all(isinstance(word, str) for word in words)):
+        raise PplError("usage", "command is the list of words after ppl.", fields={"command": "not a list"})
+    invocation = parse(words[1:] if words[:1] == ["ppl"] else words, profile)
+    if isinstance(invocation, Help):
+        return {"content": help_text(invocation, profile)}
+    if invocation.options.agent not in (None, profile):
+        raise PplError("usage", f"These tools have the profile {profile}.", fields={"--agent": "not in MCP"})
+    if not (invocation.operation.tool or is_sealed_for(invocation.operation, profile)):
+        raise PplError("usage", f"{invocation.operation.command} needs a terminal, so it is not a tool.")
+    return execute(invocation, cli)

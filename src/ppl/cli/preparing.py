@@ -15,7 +15,7 @@ from ppl.cli.handling import Cli
 from ppl.cli.reading import as_text, ask_hidden, read_at, read_file, read_line, read_named, read_stdin
 from ppl.command.arguments import AnyOperation, steps_of
 from ppl.command.data import inline_data, is_inline, read_data
-from ppl.command.line import command_line
+from ppl.command.line import before_dashes, command_line, without
 from ppl.command.parser import Invocation, parse_proposed
 from ppl.command.plain import promoted_folder
 from ppl.errors import PplError
@@ -173,13 +173,16 @@ def _input(step: _Step) -> Fields:
         if Path(path).is_dir():
             raise PplError("invalid", f"{path} is a folder, and --file takes a file.")
         return {"upload": step.upload(Path(path))}
-    if data is None:
-        return {}
+    return {} if data is None else {"data": read_input(data, step.invocation, step.cli)}
+
+
+def read_input(data: str, invocation: Invocation, cli: Cli) -> msgspec.Raw:
+    """The JSON that `--data` gives or names."""
     if is_inline(data):
-        return {"data": inline_data(data, step.invocation.words)}
+        return inline_data(data, invocation.words)
     if data == "-":
-        return {"data": read_data(read_stdin(limits.CALL_BODY, step.cli), "Standard input")}
-    return {"data": read_data(read_at(data, "--data", limits.CALL_BODY, step.cli), data[1:])}
+        return read_data(read_stdin(limits.CALL_BODY, cli), "Standard input")
+    return read_data(read_at(data, "--data", limits.CALL_BODY, cli), data[1:])
 
 
 @_step("component name")
@@ -320,5 +323,14 @@ def _proposed(step: _Step) -> Fields:
             f"{inner.operation.command} cannot be proposed.",
             suggestion=suggestions.get(inner.operation.seal, "Ask a person to do this."),
             fields={"command": "cannot be proposed"},
+        )
+    if "data" in inner.values:
+        raise PplError(
+            "usage",
+            "A proposal makes no call, so it takes no --data.",
+            suggestion=command_line(
+                [*before_dashes(step.invocation.words), "--", *without(inner.words, valued=["--data"])]
+            ),
+            fields={"--data": "not in a proposal"},
         )
     return {"operation": inner.operation.name, "request": prepare(inner, step.cli, proposal.CREATE)}

@@ -72,7 +72,7 @@ def made_runnable(error: PplError, words: Sequence[str]) -> PplError:
             proposed = without(
                 words,
                 switches=("--yes", "-y", "--json", "--dry-run"),
-                valued=("--agent", "--verbosity", "--fields", "--idempotency-key"),
+                valued=("--agent", "--verbosity", "--fields", "--idempotency-key", "--data", "--output"),
             )
             error.suggestion = AsProposal.lead + shlex.join(proposed)
     return with_help(error, words)

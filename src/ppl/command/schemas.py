@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from ppl.access.profiles import Profile
+from ppl.access.seals import Seal
 from ppl.api.table import NOUNS
 from ppl.command.arguments import AnyOperation, named_arguments
 from ppl.command.catalogue import COMMANDS, nearest, offered, verb_of
@@ -18,7 +19,7 @@ def record(properties: dict[str, Schema]) -> Schema:
     return {"type": "object", "properties": properties, "required": list(properties)}
 
 
-_TEXT = {"type": "string"}
+_TEXTS = {"type": "array", "items": {"type": "string"}}
 
 
 def schema_of(kind: Any, *, is_output: bool = False) -> Schema:
@@ -51,7 +52,10 @@ def answer_schema(operation: AnyOperation, result: Any) -> Schema:
     schema = schema_of(result, is_output=True)
     if operation.kind != "mutation":
         return schema
-    schema["properties"] |= {"warnings": {"type": "array", "items": _TEXT}, "dry_run": {"const": True}}
+    schema["properties"] |= {"warnings": _TEXTS, "dry_run": {"const": True}}
+    if operation.seal is not Seal.NEVER:
+        # A dry run tells what it would start and stop. Only a command that can be sealed does either.
+        schema["properties"]["would"] = _TEXTS
     schema["required"].append("warnings")
     envelope = record({"ok": {"const": True}, "data": schema})
     # Without the argument that makes it a change, it only reads.

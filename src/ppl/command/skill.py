@@ -1,8 +1,7 @@
-"""The guide for an agent that knows nothing else about `ppl`."""
+"""The guide for an agent that knows nothing else about `ppl`. It is ordered by job, and must fit in 6 KB."""
 
 from ppl.access.profiles import AgentProfile, Capability, holds
 from ppl.api.table import NOUNS
-from ppl.command.arguments import AnyOperation, arguments_of
 from ppl.command.catalogue import offered, verb_of
 
 _OPENING = """\
@@ -11,118 +10,149 @@ name: ppl
 description: Build, test, deploy and call Python services with ppl (components, backends, proposals).
 ---
 # ppl (profile: {profile})
-
-A component is a typed Python function. A backend is a graph of components, deployed behind a URL.
-Each command prints one JSON value: a record, an array, `{{"count","items"}}` or `{{"ok":true,"data"}}`.
-A failure exits 1 with `{{"ok":false,"error"}}` on stderr: read `detail` and `fields`, follow `suggestion`.
-Names work wherever ids do. Lists give 20 rows (`--limit`, `--offset`, `--query`).
-Reads take `--fields a,b`, and changes `--dry-run`.
+A component is a typed Python function; a backend is a graph of them, deployed on a runtime behind a URL.
+Each command prints one JSON value, which is the truth: no need to check. A failure exits 1 with `error` on \
+stderr: read `detail`, follow `suggestion`. Names work as ids. Lists give 20 rows (--limit, --query TEXT). \
+Reads take --fields a,b; changes --dry-run.
+With no --runtime R, a command means the one runtime where the backend runs, or else local.
 """
 
 _FUNCTION = """\
-## Serve a function: no YAML, and no import of ppl
+## Serve a function (no YAML, no import of ppl)
 ```python
-# app.py; dependencies come from a pyproject.toml or requirements.txt, if there is one
-def shout(text: str, suffix: str = "!") -> str:   # hints are the types: pydantic, Path, Iterator[T] ...
+def shout(text: str, suffix: str = "!") -> str:   # app.py. Hints are the types; Iterator[T] streams
     return text.upper() + suffix
 ```
-```sh
 {try_it}
-```
-The body is the only argument's value, or an object of several. After an edit, run the same command again.
-In a class, `__init__` sets up (`--param KEY=VALUE`; `SecretStr`: `--secret KEY=NAME`) and `__call__` answers.
-Optional, in pyproject.toml: `[tool.ppl.shout]` with `system_packages = ["ffmpeg"]`, `timeout`, `concurrency`.
-Optional `tests.yml`, run on publish: `shout: [{{input: {{text: hi}}, expect: HI!}}]`.
-Edit a published one: `ppl component pull NAME DIR`. If it has a component.yml: `ppl schema component.yml`.
+The body is the only argument's value, or an object of several. After an edit, run it again.
+In a class, `__init__` sets up (--param K=V; `SecretStr`: --secret K=NAME; `Path`: --bind K=FILE, after \
+`ppl file upload PATH --type text --readme TEXT`) and `__call__` answers.
+Packages: requirements.txt or pyproject.toml, whose `[tool.ppl.shout]` takes system_packages, timeout, \
+concurrency, `batch = {{size = 32}}` (lists in and out), `limits = {{memory = "1Gi"}}`, `network = false`.
+tests.yml runs on publish: `shout: [{{input: {{text: hi}}, expect: HI!}}]`.
 """
 
 _DEPLOY = """\
-ppl deploy app.py:shout                         # publishes and serves it; gives data.url
-ppl backend call shout --data '{"text":"hi"}'   # data.output. --data: JSON or @FILE; --file PATH: bytes"""
+`ppl deploy app.py:shout --data '{"text":"hi"}'` publishes, deploys and calls it: data.url, data.output. \
+--name B names the backend."""
 
 _PUBLISH = """\
-ppl component run app.py:shout --data '{"text":"hi"}'   # data.output; nothing is stored
-ppl component publish app.py:shout"""
+`ppl component run app.py:shout --data '{"text":"hi"}'` tries it; `ppl component publish app.py:shout` stores \
+it. `ppl component pull NAME` gets one's source."""
+
+_FINDING = """\
+## Find
+`ppl component list --accepts String --produces '[Double]'` searches by type; rows have signature and \
+description. `ppl NOUN get NAME` has used_by.
+`ppl backend get B`: graph, parameters, problems, last edit and failure, each deployment's health and URL.
+"""
 
 _BACKEND = """\
-## Wire several into a graph
+## Wire a graph
 ```yaml
-# backend.yml; component is {components}
-name: demo
+name: demo   # backend.yml. A component is {components}
 vertices:
-  loud: {{component: "{example}"}}   # also parameters: {{KEY: VALUE or SECRET}}, files: {{SLOT: ./PATH}}
-edges: [input -> loud -> output]   # both ends need the same type; a second port is VERTEX.1
+  loud: {{component: "{example}"}}   # also parameters: {{K: V or SECRET}}, files: {{SLOT: ./PATH or NAME}}
+edges: [input -> loud -> output]   # types must match; more ports: loud.1, output.KEY
 ```
-`ppl backend apply backend.yml --deploy` {applies}, and gives data.url.
-To mend a backend whose source you lack: `ppl backend pull demo`, edit, `ppl backend apply demo --deploy`.
-To debug: `backend call demo --data JSON --trace` shows each vertex's values, `backend logs demo` its prints.
+`ppl backend apply backend.yml --deploy --data JSON` does it all, and calls it.
+## Change and repair
+Code: `ppl backend pull B`, edit the files in ./B, `ppl backend apply B --deploy --data JSON`.
+Graph: `ppl backend change-parameter B VERTEX KEY VALUE`, `change-version B VERTEX newest`, `add-file B VERTEX \
+FILE`, `connect B FROM TO`, `scale B VERTEX 2` (or --min 0 --max 4 --idle 5m). An edit changes nothing that \
+runs until `ppl backend deploy B --data JSON`.
+`ppl backend undo B` takes back an edit; `ppl backend rollback B --data JSON` restarts the previous \
+deployment, and leaves the graph.
+"""
+
+_CALLING = """\
+## Call
+`ppl backend call B --data JSON` (or @FILE; --file PATH for bytes; --trace shows each vertex). A stream comes \
+as an array. Many: --each IN.jsonl --output OUT.jsonl. Prints: `ppl backend logs B`.
+POST JSON to the URL (streams: NDJSON, SSE or WebSocket; `Prefer: respond-async` makes a job to poll). Also \
+URL/openapi.json, URL/v1 (OpenAI), URL/mcp.
+"""
+
+_KEYS = "A caller's own URL: `ppl key create B --name N --rate 10/s --ttl 30d`.\n"
+
+_TIDYING = """\
+## Tidy
+`ppl NOUN list --unused`, then `ppl delete NAME KIND:NAME --yes`: any kinds and order; --undeploy stops \
+backends first. Back: `ppl trash restore NAME`.
 """
 
 _APPLICATION = """\
-## Serve a web page
-A folder with `index.html` and `application.json`: `{"name":"site","needs":{"ask":{"backend":"demo"}}}`.
-The page POSTs JSON to `api/ask`. `ppl application deploy DIR` gives `data.url`.
+## Web page
+`ppl application deploy DIR`: index.html, which POSTs to `api/ask`, and application.json: \
+`{"name":"site","needs":{"ask":{"backend":"demo"}}}`.
 """
 
-_PROPOSING = """\
+_SEALS = """\
 ## Sealed: a person commits
-Releasing a component, and deploying to a protected runtime, fail with `sealed`. There is no way round.
-Propose it, then tell the person the id:
-```sh
-ppl proposal create --reason 'Tests pass' -- component promote shout
-# or, in one proposal, a deploy together with every release that it needs:
-ppl proposal create --reason 'Works' -- backend deploy demo --runtime production
-ppl proposal wait ID --timeout 600       # exit 0 once it is approved and has run
-```
+Releases, protected runtimes, and changes to runtimes (quotas), secrets and teams fail with `sealed`. There \
+is no way round. Propose, and tell the person the id:
+`ppl proposal create --reason TEXT -- backend deploy B --runtime production` includes the releases that it \
+needs. Add --from staging for what runs there; --canary 10 --watch 30m to try it on a share. Also \
+`-- component promote C`, `-- backend rollback B --runtime production`.
+`ppl proposal get ID` has tests and a replay of recorded calls under evidence; `ppl proposal wait ID` waits \
+for the person.
+Only a person runs `ppl webhook create URL`, `ppl secret create NAME` and, for CI, \
+`ppl token create --profile ci-cd --ttl 90d` (CI sets PPL_TOKEN and PPL_SERVER).
 """
 
-_READ_ONLY = ("list", "get")
+_FOR_MCP = """\
+ppl serves typed Python functions (components), wired into graphs (backends), behind URLs. Profile: {profile}.
+Sealed: releases, protected runtimes, and changes to runtimes, secrets and teams fail with `sealed`. There is \
+no way round. File the command with proposal_create, such as command \
+["backend","deploy","demo","--runtime","production"], and tell the person the id.
+Call `skill` first: it gives the guide and the workspace's present state.
+Each command `ppl NOUN VERB` in it is the tool NOUN_VERB. Run any that is not listed with the tool `ppl`.
+Each answer is JSON. On a failure read `detail`, and follow `suggestion`. Names work wherever ids do.
+"""
 
 
 def skill_text(profile: AgentProfile) -> str:
     publishes = holds(profile, Capability.CHANGE_COMPONENT)
+    wires = holds(profile, Capability.CHANGE_BACKEND)
     backend = _BACKEND.format(
-        components="PATH.py:NAME, a ./folder or a published name"
-        if publishes
-        else "a published name or a version id",
+        components="PATH.py:NAME, ./FOLDER or a name" if publishes else "a published name or a version id",
         example="app.py:shout" if publishes else "shout",
-        applies="publishes what changed, wires, deploys" if publishes else "wires and deploys",
     )
     function = _FUNCTION.format(try_it=_DEPLOY if holds(profile, Capability.DEPLOY_FUNCTION) else _PUBLISH)
     sections = [
         _OPENING.format(profile=profile),
-        function if publishes else "",
-        backend if holds(profile, Capability.CHANGE_BACKEND) else "",
-        _APPLICATION if holds(profile, Capability.CHANGE_APPLICATION) else "",
-        _PROPOSING,
+        function * publishes,
+        _FINDING,
+        backend * wires,
+        _CALLING * holds(profile, Capability.CALL_BACKEND),
+        _KEYS * wires,
+        _TIDYING * holds(profile, Capability.RESTORE),
+        _APPLICATION * holds(profile, Capability.CHANGE_APPLICATION),
+        _SEALS,
         _commands(profile),
     ]
-    return "\n".join(filter(None, sections))
+    return "".join(sections)
+
+
+def mcp_instructions(profile: AgentProfile) -> str:
+    """Clients cut these at 2 KB, so they hold the seals and point to the guide."""
+    return _FOR_MCP.format(profile=profile)
 
 
 def _commands(profile: AgentProfile) -> str:
-    verbs = {noun: offered(profile, noun) for noun in NOUNS if offered(profile, noun)}
-    read_only = [noun for noun in verbs if tuple(map(verb_of, verbs[noun])) == _READ_ONLY]
-    lines = [f"- {noun}: {', '.join(map(_brief, verbs[noun]))}" for noun in verbs if noun not in read_only]
-    return "\n".join(
-        [
-            "## Commands: ppl NOUN VERB [its name, or its source] ...",
-            *lines,
-            f"- {', '.join(read_only)}: list, get NAME",
-            "",
-            "`--help` gives a command's flags and output; `ppl docs search TEXT` finds a page of the manual.",
-            "",
+    """The nouns, with the verbs that the guide has not already taught by example."""
+    taught = "".join([_FUNCTION, _FINDING, _BACKEND, _CALLING, _KEYS, _TIDYING, _APPLICATION, _SEALS])
+    entries = []
+    for noun in NOUNS:
+        verbs = [verb_of(operation) for operation in offered(profile, noun)]
+        others = [
+            verb
+            for verb in verbs
+            if verb not in ("list", "get", "delete") and f"{noun} {verb} " not in taught and f"`{verb} " not in taught
         ]
+        if "list" in verbs:
+            entries.append(f"{noun} ({' '.join(others)})" if others else noun)
+    return (
+        f"## More\nThese have list and get: {', '.join(entries)}.\n"
+        "`ppl status` shows the workspace; `ppl NOUN VERB --help` flags; `ppl docs search WORDS` the manual.\n"
     )
-
-
-def _brief(operation: AnyOperation) -> str:
-    """The verb with what it requires, but for the noun's own record, which always comes first."""
-    arguments = arguments_of(operation)
-    needed = [argument for argument in arguments if argument.required]
-    own = operation.command.split()[0]
-    words = [argument.usage for argument in needed if argument.name != own]
-    first = next((argument for argument in arguments if argument.place == "positional"), None)
-    if first and first.name == "dir" and not first.required:
-        words.insert(0, first.usage)
-    return " ".join([verb_of(operation), *words])

@@ -38,12 +38,21 @@ def replay(edits: Iterable[Edit]) -> Graph:
 
 def in_effect(edits: Iterable[Edit]) -> list[GraphEdit]:
     """The edits that no Undo has taken back."""
-    kept: list[GraphEdit] = []
-    for edit in edits:
+    return list(_in_effect(edits).values())
+
+
+def numbers_in_effect(edits: Iterable[Edit]) -> list[int]:
+    return list(_in_effect(edits))
+
+
+def _in_effect(edits: Iterable[Edit]) -> dict[int, GraphEdit]:
+    kept: dict[int, GraphEdit] = {}
+    for number, edit in enumerate(edits, 1):
         if isinstance(edit, Undo):
-            del kept[max(len(kept) - edit.count, 0) :]
+            for _ in range(min(edit.count, len(kept))):
+                kept.popitem()
         else:
-            kept.append(edit)
+            kept[number] = edit
     return kept
 
 

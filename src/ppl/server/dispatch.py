@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import logging
+import re
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -27,7 +28,9 @@ from ppl.services import all as _all_services  # noqa: F401
 from ppl.services.context import Context
 from ppl.services.work import Work
 from ppl.services.workspace import Workspace
+from ppl.store.base import ID_PATTERN
 from ppl.store.blobs import UPLOAD_ID
+from ppl.suggestions import SealedCommand
 
 _log = logging.getLogger(__name__)
 
@@ -106,6 +109,8 @@ class Dispatcher:
         except Exception as cause:
             error = as_error(cause, incoming.trace_id)
             outcome = error.code
+            if ctx.caller.is_agent and isinstance(error.suggestion, SealedCommand):
+                error.suggestion = error.suggestion.proposal
             _record_failure(ctx, error)
             raise error from None
         finally:
@@ -174,7 +179,11 @@ def _encode(ctx: Context, result: Any) -> bytes:
     fields = msgspec.structs.asdict(result).items()
     data = {name: value for name, value in fields if value is not msgspec.UNSET}
     data["warnings"] = list(dict.fromkeys(ctx.work.warnings))
-    return msgspec.json.encode({"ok": True, "data": data | ({"dry_run": True} if ctx.work.dry_run else {})})
+    if not ctx.work.dry_run:
+        return msgspec.json.encode({"ok": True, "data": data})
+    data |= {"dry_run": True} | ({"would": ctx.work.would} if ctx.work.would else {})
+    text = msgspec.json.encode({"ok": True, "data": data}).decode()
+    return re.sub(ID_PATTERN, lambda found: "" if found[0] in ctx.work.invented_ids else found[0], text).encode()
 
 
 @contextlib.contextmanager

@@ -11,12 +11,14 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from sqlalchemy import event
 from sqlalchemy.orm import Session
 
 from ppl.access import seals
 from ppl.access.authorizer import Mode
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
+from ppl.store.base import Record
 from ppl.store.blobs import Upload
 
 if TYPE_CHECKING:
@@ -50,6 +52,9 @@ class Work:
     # Asked only if no effect needs a confirmation of its own.
     question: PplError | None = None
     warnings: list[str] = field(default_factory=list)
+    # What a dry run tells of the actions that would follow the commit, and the ids that it made up.
+    would: list[str] = field(default_factory=list)
+    invented_ids: set[str] = field(default_factory=set)
     kept: list[Upload] = field(default_factory=list)
     afterwards: list[Callable[[], None]] = field(default_factory=list)
     # If the request fails, these run in the transaction that records the failure.
@@ -67,6 +72,8 @@ class Work:
 
     def commit(self, change: Callable[[], Any], before_commit: Callable[[Any], None] | None = None) -> Any:
         with self.writing() as db:
+            if self.dry_run:
+                event.listen(db, "transient_to_pending", self._note_invented)
             result = change()
             db.flush()
             if self.dry_run:
@@ -81,6 +88,11 @@ class Work:
         for action in self.afterwards:
             action()
         return result
+
+    def _note_invented(self, _: Session, row: object) -> None:
+        # An entry in the trash has no prefix, because it takes the id of its record.
+        if isinstance(row, Record) and row.prefix:
+            self.invented_ids.add(row.id)
 
     def require_confirmation(self) -> None:
         question = seals.question_about(self.effects) or self.question

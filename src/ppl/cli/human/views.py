@@ -70,7 +70,7 @@ def view(invocation: Invocation, body: Any, width: int | None) -> Lines:
     elif key := marked_key(operation, "alone"):
         yield plain(data[key].removesuffix("\n"))
     elif is_mutation(body):
-        yield from _change(invocation, data)
+        yield from _change(invocation, data, width)
     else:
         yield from record(_except(data, "warnings"), width)
 
@@ -110,14 +110,19 @@ def _rehearsal(invocation: Invocation, data: dict[str, Any], width: int | None) 
     # A real run would give other ids, times and keys, so these are left out.
     data = _with_canary_in_words(data)
     fleeting = [key for key in data if key.endswith(("_id", "_at", "url", "token"))]
-    result = record(_except(data, *fleeting, "id", "dry_run", "warnings", "changes", "actions"), width)
+    fleeting += ["status"] * ("would" in data)
+    yield from (one_line(f"  It would {action}.") for action in data.get("would", ()))
+    if "published" in data:
+        data = data | {"published": list(data["published"])}
+    apart = ("id", "dry_run", "would", "warnings", "changes", "actions")
+    result = record(_except(data, *fleeting, *apart), width)
     result += map(one_line, (*data.get("changes", ()), *data.get("actions", ())))
     if result:
         yield Text(f"ppl {invocation.operation.command} would give:", "dim")
         yield from (Text("  ") + line for line in result)
 
 
-def _change(invocation: Invocation, data: dict[str, Any]) -> Lines:
+def _change(invocation: Invocation, data: dict[str, Any], width: int | None) -> Lines:
     if NOTHING_CHANGED in data.get("warnings", ()):
         return
     done, then = outcome(invocation, data)
@@ -130,6 +135,9 @@ def _change(invocation: Invocation, data: dict[str, Any]) -> Lines:
     yield from (one_line(f"  {line}") for line in details)
     if data.get("url") and data["url"] not in done:
         yield Text.assemble("  ", one_line(data["url"], "underline"))
+    if "output_type" in data and "data" in invocation.values:
+        yield from _call(data, width)
+        return
     if "recovery_code" in data:
         yield Text.assemble("\n  Recovery code: ", one_line(data["recovery_code"], "bold yellow"))
         yield Text("  Keep it safe. It is shown only now, and ppl login --recover needs it.\n")

@@ -71,7 +71,8 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
         edits.require_revision(backend, request.if_revision)
         changes = with_names(ctx, [str(each)[:200] for each in diff(backend.graph, graph)])
         if changes:
-            summary = f"apply a file ({len(changes)} change{'s' * (len(changes) > 1)})"
+            summary = f"apply a file ({len(changes)} change{'s' * (len(changes) > 1)}): {changes[0]}"
+            summary += ", ..." * (len(changes) > 1)
             edits.append(ctx, backend, Replace(graph=graph), graph, summary, signatures)
         hidden = len(changes) - _CHANGES_SHOWN
         applied = api.Applied(
@@ -114,11 +115,13 @@ def _backend(ctx: Context, file: BackendFile, team_id: str) -> tuple[Backend, bo
 
 def _deploy(ctx: Context, backend: Backend, runtime: Runtime, timeout: float, applied: api.Applied) -> None:
     current = endpoints.newest(ctx, backend, runtime, "running")
-    content_ids = Launch(ctx, backend, runtime, backend.revision, backend.graph).content_ids
-    if current and current.content_ids == content_ids and not diff(current.graph, backend.graph):
+    launch = Launch(ctx, backend, runtime, backend.revision, backend.graph)
+    if current and current.content_ids == launch.content_ids and not diff(current.graph, backend.graph):
         applied.deployment_id, applied.status = current.id, current.status
         applied.url = endpoints.url_if_reachable(ctx, current.endpoint)
         return
+    # The deploy would blame the revision that this refusal is about to roll back.
+    launch.check()
     request = deployment.Deploy(backend=backend.id, runtime=runtime.id, timeout=timeout)
     deployed = ctx.step(deployment.DEPLOY, request)()
 
@@ -126,6 +129,8 @@ def _deploy(ctx: Context, backend: Backend, runtime: Runtime, timeout: float, ap
         applied.deployment_id, applied.status, applied.url = deployed.id, deployed.status, deployed.url
 
     report()
+    if ctx.work.dry_run:
+        applied.status = "would_deploy"
     ctx.then(report)
 
 

@@ -17,7 +17,7 @@ from ppl.services.common.deleting import move_to_trash, serves_deletes
 from ppl.services.common.paging import page
 from ppl.services.common.views import extended, first_line
 from ppl.services.context import Context, serves
-from ppl.services.deployments import endpoints, planning
+from ppl.services.deployments import endpoints, planning, suspects
 from ppl.store.backends import Backend
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
 
@@ -57,7 +57,7 @@ def get(ctx: Context, request: api.Get) -> api.Backend:
         vertices=view.vertices,
         edges=view.edges,
         deployments=live,
-        used_by=uses.some_dependants(ctx.db, ctx.caller, backend.id),
+        used_by=uses.described_dependants(ctx.db, ctx.caller, backend.id),
         **graph_views.edge_types(typed),
     )
 
@@ -65,7 +65,9 @@ def get(ctx: Context, request: api.Get) -> api.Backend:
 @serves(api.VALIDATE)
 def validate(ctx: Context, request: api.Validate) -> api.Valid:
     backend, runtime = lookup.find(ctx, Backend, request.backend), lookup.find(ctx, Runtime, request.runtime)
-    typed = planning.Launch(ctx, backend, runtime, backend.revision, backend.graph).check()
+    launch = planning.Launch(ctx, backend, runtime, backend.revision, backend.graph)
+    with suspects.explaining_refusal(ctx, launch):
+        typed = launch.check()
     return api.Valid(id=backend.id, revision=backend.revision, valid=True, **graph_views.edge_types(typed))
 
 

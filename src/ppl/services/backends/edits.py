@@ -8,12 +8,13 @@ from sqlalchemy import select
 
 from ppl import limits
 from ppl.api import edits as api
+from ppl.api.backend import LogRow
 from ppl.api.fields import seconds_in
 from ppl.errors import PplError
 from ppl.graph import edits
 from ppl.graph.apply import apply_edit, declared_parameter, declared_slot, vertex_named
 from ppl.graph.builtins import PREFIX
-from ppl.graph.log import apply_undo
+from ppl.graph.log import apply_undo, numbers_in_effect
 from ppl.graph.model import (
     INPUT,
     OUTPUT,
@@ -39,6 +40,8 @@ from ppl.suggestions import (
 )
 from ppl.typelang.literals import parse_literal
 from ppl.typelang.parse import parse_type
+
+_UNDONE_NAMED = 5
 
 
 class _Editor:
@@ -178,25 +181,30 @@ def undo(ctx: Context, request: api.Undo) -> api.Edited:
     backend = lookup.owned(ctx, Backend, request.backend)
     require_revision(backend, request.if_revision)
     edit = edits.Undo(count=request.count)
-    graph = apply_undo(graphs.log_of(ctx, backend, backend.revision), edit, backend.name)
-    return append(ctx, backend, edit, graph, edits.describe(edit))
+    log = graphs.log_of(ctx, backend, backend.revision)
+    graph = apply_undo(log, edit, backend.name)
+    undone = numbers_in_effect(log)[-edit.count :][::-1]
+    named = [ctx.db.get_one(LogEntry, (backend.id, number)).summary for number in undone[:_UNDONE_NAMED]]
+    more = ["..."] * (len(undone) > _UNDONE_NAMED)
+    return append(ctx, backend, edit, graph, f"{edits.describe(edit)}: {'; '.join(named + more)}")
 
 
 @serves(api.OPERATIONS)
-def operations(ctx: Context, request: api.Operations) -> list[api.LogEntry]:
+def operations(ctx: Context, request: api.Operations) -> list[LogRow]:
     backend = lookup.find(ctx, Backend, request.backend)
     newest = select(LogEntry).filter_by(backend_id=backend.id).order_by(LogEntry.number.desc())
-    return [
-        api.LogEntry(
-            number=entry.number,
-            operation=entry.operation,
-            summary=entry.summary,
-            user=entry.user_name,
-            profile=entry.profile,
-            created_at=moment(entry.created_at),
-        )
-        for entry in ctx.db.scalars(newest.limit(limit_of(ctx, request)))
-    ][::-1]
+    return [log_row(entry) for entry in ctx.db.scalars(newest.limit(limit_of(ctx, request)))][::-1]
+
+
+def log_row(entry: LogEntry) -> LogRow:
+    return LogRow(
+        number=entry.number,
+        operation=entry.operation,
+        summary=entry.summary,
+        user=entry.user_name,
+        profile=entry.profile,
+        created_at=moment(entry.created_at),
+    )
 
 
 def append(

@@ -5,6 +5,7 @@ from sqlalchemy import func, select
 from ppl.errors import PplError
 from ppl.services.context import Context
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
+from ppl.suggestions import SealedCommand
 
 LOCAL_RUNTIME = "local"
 
@@ -27,6 +28,9 @@ def require_room(
             "deploy_failed",
             f"{subject} needs {workers} worker{'s' * (workers != 1)}, and {runtime.name} has room for"
             f" {max(runtime.max_workers - others, 0)} (max_workers is {runtime.max_workers}).",
-            detail=f"A component that is being run or tested counts as a worker on {LOCAL_RUNTIME}.",
-            suggestion=f"ppl deployment list --runtime {runtime.id} --status running",
+            detail=(
+                f"A component that is being run or tested counts as a worker on {LOCAL_RUNTIME}."
+                f" To see what runs there: ppl deployment list --runtime {runtime.id} --status running"
+            ),
+            suggestion=SealedCommand(f"ppl runtime update {runtime.id} --max-workers {others + workers}"),
         )

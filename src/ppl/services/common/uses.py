@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from ppl.access.caller import Caller
 from ppl.access.seals import Effect
+from ppl.api.requests import AGENT_PAGE
 from ppl.errors import PplError
 from ppl.services.common.closing import close_proposal
 from ppl.store.applications import Application
@@ -15,10 +16,9 @@ from ppl.store.base import Named, Record
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, Use
 from ppl.store.people import Owned, Team
-from ppl.suggestions import AsProposal
+from ppl.suggestions import SealedCommand
 
 Dependant = Backend | Deployment | Application
-_NAMED_AT_MOST = 20
 
 
 def record(db: Session, owner_id: str, used_ids: Collection[str] = ()) -> None:
@@ -69,23 +69,18 @@ def effects_of_renaming(db: Session, used: Owned, name: str | None, display_name
 
 
 def described_dependants(db: Session, caller: Caller, used_id: str) -> list[str]:
-    return [described(db, caller, dependant) for dependant in dependants(db, used_id)]
-
-
-def some_dependants(db: Session, caller: Caller, used_id: str) -> list[str]:
-    """The same, cut short, for a record that thousands may use."""
-    found = dependants(db, used_id)
-    hidden = len(found) - _NAMED_AT_MOST
-    return [described(db, caller, each) for each in found[:_NAMED_AT_MOST]] + [f"{hidden} more"] * (hidden > 0)
-
-
-def described(db: Session, caller: Caller, dependant: Dependant) -> str:
-    """Anyone may list the teams, but only a team's members may know its records."""
-    if not caller.has_role(_team_of(dependant), "viewer"):
-        team = db.scalar(select(Team.name).filter_by(id=_team_of(dependant)))
-        return f"{'an' if isinstance(dependant, Application) else 'a'} {dependant.noun} of the team {team}"
-    name = dependant.endpoint.name if isinstance(dependant, Deployment) else dependant.name
-    return f"{dependant.noun} {name} ({dependant.id})"
+    """The caller's own come first. Anyone may list the teams, but only members may know a team's records."""
+    own, others = [], {}
+    for each in dependants(db, used_id):
+        if caller.has_role(_team_of(each), "viewer"):
+            name = each.endpoint.name if isinstance(each, Deployment) else each.name
+            own.append(f"{each.noun} {name} ({each.id})")
+        else:
+            others[_team_of(each), each.noun] = "an" if isinstance(each, Application) else "a"
+    teams = dict(db.execute(select(Team.id, Team.name)).all()) if others else {}
+    lines = own + [f"{article} {noun} of the team {teams[team]}" for (team, noun), article in others.items()]
+    hidden = len(lines) - AGENT_PAGE if caller.is_agent else 0
+    return [*lines[:AGENT_PAGE], f"{hidden} more"] if hidden > 0 else lines
 
 
 def require_unused(db: Session, caller: Caller, used: Named) -> None:
@@ -95,14 +90,15 @@ def require_unused(db: Session, caller: Caller, used: Named) -> None:
     if not caller.has_role(_team_of(first), "viewer"):
         suggestion = f"ppl team get {_team_of(first)}"
     elif isinstance(first, Deployment):
-        lead = AsProposal.lead if caller.is_agent and first.endpoint.runtime.protected else "ppl "
-        suggestion = f"{lead}backend undeploy {first.endpoint.backend_id} --runtime {first.endpoint.runtime_id}"
+        endpoint = first.endpoint
+        suggestion = f"ppl backend undeploy {endpoint.backend_id} --runtime {endpoint.runtime_id}"
+        suggestion = SealedCommand(suggestion) if endpoint.runtime.protected else suggestion
     else:
         suggestion = f"ppl {first.noun} get {first.id}"
     raise PplError(
         "in_use",
         f"The {used.noun} {used.name} is in use.",
-        detail="Used by " + ", ".join(some_dependants(db, caller, used.id)) + ".",
+        detail="Used by " + ", ".join(described_dependants(db, caller, used.id)) + ".",
         suggestion=suggestion,
     )
 

@@ -42,7 +42,7 @@ def get(ctx: Context, request: api.Get) -> api.Component:
         api.Component,
         signature=versions.signature_text(manifest),
         description=component.description,
-        used_by=uses.some_dependants(ctx.db, ctx.caller, component.id),
+        used_by=uses.described_dependants(ctx.db, ctx.caller, component.id),
         version_id=version.id,
         input_types=manifest.input_types,
         output_types=manifest.output_types,

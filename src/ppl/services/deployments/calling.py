@@ -12,10 +12,12 @@ from ppl.errors import PplError
 from ppl.graph.apply import vertex_named
 from ppl.limits import KB
 from ppl.runtime.logs import read_log
+from ppl.services import graphs
 from ppl.services.common import lookup
+from ppl.services.common.views import extended
 from ppl.services.common.clock import moment
 from ppl.services.context import Context, serves, serves_slowly
-from ppl.services.deployments import canaries, endpoints
+from ppl.services.deployments import canaries, endpoints, suspects
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.key import active_keys
 from ppl.store.backends import Backend
@@ -46,6 +48,7 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
             if error.code == "component_error":
                 # The traceback is in the detail already, so what is missing is the source.
                 error.suggestion = f"ppl backend pull {backend.id}"
+                _add_suspects(ctx, deployment_id, error)
             elif error.code == "type_mismatch" and body == b"null":
                 error.suggestion = WithFlag("--data", "JSON")
             error.detail = "\n".join(filter(None, [error.detail, note]))
@@ -54,8 +57,29 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
         ctx.warn(note)
     result = CallResult(output=answer.output, output_type=answer.output_type)
     if request.trace:
-        result.trace = msgspec.convert(answer.trace, list[TraceRow], from_attributes=True)
+        components = _components(ctx, deployment_id)
+        result.trace = [extended(row, TraceRow, component=components[row.vertex]) for row in answer.trace]
     return lambda: result
+
+
+def _components(ctx: Context, deployment_id: str) -> dict[str, str]:
+    """What each vertex runs."""
+    with ctx.reading():
+        vertices = deployments.find(ctx, deployment_id).graph.vertices
+        labels = {key: version.label for key, version in graphs.versions_in(ctx, vertices.values()).items()}
+    return {name: labels.get(vertex.version_id, vertex.runs) for name, vertex in vertices.items()}
+
+
+def _add_suspects(ctx: Context, deployment_id: str, error: PplError) -> None:
+    """These lines go first, so that the detail still ends with the exception."""
+    named = [
+        f"{vertex} runs {component}."
+        for vertex, component in _components(ctx, deployment_id).items()
+        if error.message.startswith(f"Vertex {vertex} ") or f"\n  {vertex}: " in error.detail
+    ]
+    with ctx.reading():
+        changes = suspects.changes_before(ctx, deployments.find(ctx, deployment_id))
+    error.detail = "\n".join(filter(None, [" ".join(named), changes, error.detail]))
 
 
 @serves(api.FORWARD)

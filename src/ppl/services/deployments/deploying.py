@@ -10,7 +10,7 @@ from ppl.services import graphs
 from ppl.services.common import confinement, lookup, runtimes, uses
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
-from ppl.services.deployments import canaries, comparing, endpoints
+from ppl.services.deployments import canaries, comparing, endpoints, suspects
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.planning import Launch
 from ppl.store.backends import Backend
@@ -29,7 +29,7 @@ def deploy(ctx: Context, request: api.Deploy) -> api.Deployed:
 def restart(ctx: Context, request: api.Restart) -> api.Deployed:
     backend, runtime = _place(ctx, request, "restart")
     return _start(
-        ctx, launch_like(ctx, endpoints.running(ctx, backend, runtime), runtime), request.timeout, "restart"
+        ctx, Launch.like(ctx, endpoints.running(ctx, backend, runtime), runtime), request.timeout, "restart"
     )
 
 
@@ -52,7 +52,7 @@ def rollback(ctx: Context, request: api.Rollback) -> api.Deployed:
         if is_only_step:
             url = endpoints.url_if_reachable(ctx, target.endpoint)
             return extended(deployments.row(target), api.Deployed, url=url)
-    return _start(ctx, launch_like(ctx, target, runtime), request.timeout, "roll back to")
+    return _start(ctx, Launch.like(ctx, target, runtime), request.timeout, "roll back to")
 
 
 @serves(api.UNDEPLOY)
@@ -78,7 +78,7 @@ def launch_of(ctx: Context, backend: Backend, runtime: Runtime, request: api.Dep
         raise PplError(
             "usage", "Give --revision or --from, not both.", fields={"from": "not with --revision"}
         )
-    return launch_like(ctx, source_of(ctx, backend, request.source), runtime)
+    return Launch.like(ctx, source_of(ctx, backend, request.source), runtime)
 
 
 def source_of(ctx: Context, backend: Backend, reference: str) -> Deployment:
@@ -129,12 +129,6 @@ def _place(
     return backend, runtime
 
 
-def launch_like(ctx: Context, earlier: Deployment, runtime: Runtime) -> Launch:
-    return Launch(
-        ctx, earlier.endpoint.backend, runtime, earlier.revision, earlier.graph, earlier.content_ids
-    )
-
-
 def _start(
     ctx: Context, launch: Launch, timeout: float, verb: str, terms: canaries.Terms | None = None
 ) -> api.Deployed:
@@ -152,13 +146,20 @@ def _start(
         if terms:
             canaries.make_canary(ctx, deployment, terms)
     ctx.warn(*confinement.warnings())
+    replacing = f", in place of revision {current.revision}" if current else ""
+    ctx.work.would.append(f"{verb} {code} on {runtime.name}{replacing}")
     result = extended(deployments.row(deployment), api.Deployed, canary=canaries.view(deployment))
 
     def wait() -> None:
         ctx.workspace.rollouts.bring_up(deployment.id, ctx.work.progress).wait()
         outcome = _reread(ctx, deployment)
         if outcome.failure and not outcome.has_run:
-            raise PplError.from_envelope(outcome.failure)
+            error = PplError.from_envelope(outcome.failure)
+            with ctx.reading():
+                changes = suspects.changes_before(ctx, _reread(ctx, deployment))
+            serving = f"Revision {current.revision} still serves." if current else ""
+            suspects.add_detail(error, changes, serving)
+            raise error
         if not (outcome.has_run or outcome.is_watched):
             message = f"{outcome.endpoint.name} was cancelled or undeployed before it was ready."
             raise PplError("deploy_failed", message, suggestion=f"ppl deployment get {outcome.id}")
@@ -199,6 +200,7 @@ def _runs(what: Deployment | Launch) -> tuple[int, dict[str, str]]:
 def _stop(ctx: Context, live: list[Deployment]) -> api.Deployed:
     for deployment in live:
         deployment.status = "tearing_down"
+        ctx.work.would.append(f"stop revision {deployment.revision} of {deployment.endpoint.name}")
     result = extended(deployments.row(live[0]), api.Deployed)
 
     def wait() -> None:
@@ -223,7 +225,8 @@ def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
         proposal_id=ctx.work.proposal_id,
         created_by=ctx.caller.user,
     )
-    plan = launch.plan(deployment.id)
+    with suspects.explaining_refusal(ctx, launch):
+        plan = launch.plan(deployment.id)
     limits.WORKERS.check(launch.most_workers, "The graph")
     # What it replaces does not count, or a full runtime could never be redeployed.
     runtimes.require_room(
@@ -238,7 +241,7 @@ def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
 
 
 def _changes(ctx: Context, current: Deployment | None, launch: Launch) -> str:
-    old = launch_like(ctx, current, launch.runtime) if current else None
+    old = Launch.like(ctx, current, launch.runtime) if current else None
     lines = map(str, comparing.changes(old, launch))
     heading = f"It replaces revision {current.revision}." if current else "Nothing runs there now."
     return "\n".join([heading, *lines])

@@ -18,7 +18,7 @@ from ppl.store.applications import Application, Release
 from ppl.store.assets import Secret
 from ppl.store.backends import Backend
 from ppl.store.deployments import LIVE, Deployment, DeploymentStatus, Endpoint, Runtime
-from ppl.suggestions import WithFlag
+from ppl.suggestions import SealedCommand, WithFlag
 
 
 class Placed(Protocol):
@@ -109,10 +109,11 @@ def running(ctx: Context, backend: Backend, runtime: Runtime) -> Deployment:
 
 
 def not_deployed(backend: Backend, runtime: Runtime) -> PplError:
+    deploy = f"ppl backend deploy {backend.id} --runtime {runtime.id}"
     return PplError(
         "not_found",
         f"{backend.name} is not running on {runtime.name}.",
-        suggestion=f"ppl backend deploy {backend.id} --runtime {runtime.id}",
+        suggestion=SealedCommand(deploy) if runtime.protected else deploy,
     )
 
 

@@ -24,8 +24,8 @@ from ppl.services.components.worker_plans import draft_cache, release_cache, wor
 from ppl.services.context import Context
 from ppl.store.assets import Content, File, Version
 from ppl.store.backends import Backend
-from ppl.store.deployments import Runtime
-from ppl.suggestions import GraphCommand
+from ppl.store.deployments import Deployment, Runtime
+from ppl.suggestions import GraphCommand, SealedCommand
 
 
 class Launch:
@@ -55,6 +55,11 @@ class Launch:
         self.secrets = graphs.secrets_in(ctx, graph, self.signatures, runtime.id, backend.team_id)
         file_ids = {file_id for vertex in graph.vertices.values() for file_id in vertex.files.values()}
         self.files = {each.id: each for each in ctx.db.scalars(select(File).where(File.id.in_(file_ids)))}
+
+    @classmethod
+    def like(cls, ctx: Context, earlier: Deployment, runtime: Runtime) -> "Launch":
+        backend = earlier.endpoint.backend
+        return cls(ctx, backend, runtime, earlier.revision, earlier.graph, earlier.content_ids)
 
     @property
     def prereleases(self) -> list[Version]:
@@ -178,5 +183,9 @@ class Launch:
                 yield Problem(
                     where=name,
                     message=f"{version.label} is a prerelease, and {self.runtime.name} runs only releases.",
-                    suggestion=f"ppl component promote {version.component_id} --version {version.id}",
+                    suggestion=SealedCommand(
+                        f"ppl component promote {version.component_id} --version {version.id}",
+                        # Such a proposal holds every release that it needs.
+                        instead=f"ppl backend deploy {self.backend.id} --runtime {self.runtime.id}",
+                    ),
                 )

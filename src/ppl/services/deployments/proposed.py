@@ -74,8 +74,8 @@ def _preview_start(previewer: Previewer, request: endpoints.Placed, run: Callabl
     coming = ctx.db.scalars(select(Deployment).filter_by(id=started.id)).one()
     if coming.status != "deploying":  # A rollback only cancelled a deploy.
         return
-    old = deploying.launch_like(ctx, current, runtime) if current else None
-    new = deploying.launch_like(ctx, coming, runtime)
+    old = Launch.like(ctx, current, runtime) if current else None
+    new = Launch.like(ctx, coming, runtime)
     previewer.needed |= {*coming.content_ids, *new.used_ids}
     previewer.facts.graph, _ = graph_views.typed_view(ctx, new.graph, backend.name, new.signatures)
     previewer.facts.parts[:0] = map(Shown, _graph_sections(old, new))

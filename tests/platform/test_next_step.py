@@ -1,0 +1,159 @@
+"""Each answer carries what the next step needs, and a dry run promises nothing that it made up."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+from harness import PASSWORD
+from ppl.store.base import ID_PATTERN
+from scenes import SUFFIX, application_folder, call, chain, chain_file, publish, release, upload
+
+pytestmark = pytest.mark.in_process
+
+PICKY = """
+assert config.suffix != "stop", "cannot start"
+def process(value):
+    assert config.suffix != "fail", "cannot answer"
+    return value + config.suffix
+"""
+SLOT = {"notes": {"file_type": "text", "config_key": "notes"}}
+
+
+@pytest.fixture(scope="module")
+def agent(workspace):
+    workspace.person("runtime create production --protected --open-to-agents --yes")
+    publish(workspace.agent(), "picky", PICKY, config_schema=SUFFIX, description="Adds a suffix.\nMore.")
+    return workspace.agent()
+
+
+def names(page):
+    return [row["name"] for row in page["items"]]
+
+
+def test_a_deploy_can_call_what_it_started_and_its_failures_name_the_change(agent):
+    applied = chain(agent, "demo", "picky", "--deploy", "--data", '"hi"')
+    assert (applied["status"], applied["output"]) == ("running", "hi!")
+    assert agent("""backend call demo --data '"hi"' --trace""")["trace"][0]["component"] == "picky v1"
+
+    agent("backend change-parameter demo step suffix stop")
+    assert agent.fails("backend deploy demo --data '{cut'")["code"] == "usage"
+    assert agent("deployment list --backend demo")["count"] == 1
+    detail = agent.fails("backend deploy demo")["detail"]
+    assert 'step.suffix: "!" -> "stop"' in detail and "Revision 1 still serves." in detail
+
+    agent("backend change-parameter demo step suffix fail")
+    error = agent.fails("""backend deploy demo --data '"hi"'""")
+    assert error["code"] == "component_error" and error["detail"].startswith("The deploy worked: revision 3")
+    assert "step runs picky v1." in error["detail"] and '"!" -> "fail"' in error["detail"]
+    assert '\n"hi!"\n' in agent.workspace.person.text("""backend rollback demo --data '"hi"'""")
+
+
+def test_data_needs_a_deploy_that_happens_now(agent):
+    file = chain_file(agent.workspace, "later", "picky")
+    assert agent.fails("backend", "apply", file, "--data", "1")["suggestion"].endswith("--deploy")
+    deploy = ["backend", "apply", str(file), "--deploy", "--runtime", "production"]
+    proposal = f"ppl proposal create --reason TEXT -- {shlex.join(deploy)}"
+    assert agent.fails(*deploy, "--data", "1")["suggestion"] == proposal
+    assert agent.fails(f"{proposal} --data 1")["suggestion"] == proposal
+    assert "later" not in names(agent("backend list"))
+
+
+def test_a_refused_graph_names_the_edit_that_broke_it_and_what_fits_its_slots(agent):
+    publish(agent, "reader", file_schema=SLOT)
+    upload(agent, "words.txt")
+    backend = chain(agent, "broken", "reader", files={"notes": "words.txt"})["id"]
+    agent("backend remove-file broken step")
+    for verb in ("validate", "deploy"):
+        detail = agent.fails(f"backend {verb} broken")["detail"]
+        assert "step.notes takes a file of type text (the team has words.txt)." in detail
+        assert f"until revision 2, by admin: unbind step.notes. To take that back: ppl backend undo {backend}" in detail
+    agent("backend scale broken step 2")
+    agent("backend undo broken")
+    assert agent("backend undo broken --dry-run")["summary"] == "undo 1 edit: unbind step.notes"
+
+
+def test_what_only_a_person_can_resolve_suggests_the_proposal(workspace, agent):
+    backend = chain(agent, "unreleased", "picky")["id"]
+    for command in ("validate", "call"):
+        suggestion = agent.fails(f"backend {command} unreleased --runtime production")["suggestion"]
+        assert suggestion.startswith(f"ppl proposal create --reason TEXT -- backend deploy {backend} --runtime")
+    assert agent(suggestion)["status"] == "pending"
+    told = workspace.person.fails("backend validate unreleased --runtime production")["suggestion"]
+    assert told.startswith("ppl component promote")
+
+    workspace.person("runtime create small --max-workers 1 --yes")
+    agent("backend scale unreleased step 3")
+    suggestion = agent.fails("backend deploy unreleased --runtime small")["suggestion"]
+    assert suggestion.endswith("--max-workers 3") and agent(suggestion)["status"] == "pending"
+
+
+def test_a_dry_run_says_what_would_happen_and_invents_no_id(workspace, agent):
+    workspace.write_component("unsent", "value")
+    planned = chain(agent, "planned", "./unsent", "--deploy", "--dry-run", "--data", '"hi"')
+    assert (planned["status"], planned["would"]) == ("would_deploy", ["deploy revision 1 of planned on local"])
+    assert planned["published"] == {"unsent": ""} and not re.search(ID_PATTERN, json.dumps(planned))
+    shown = workspace.person.text("backend apply planned.yml --deploy --dry-run")
+    assert "It would deploy revision 1 of planned on local." in shown and "deploying" not in shown
+    kept = agent("backend create kept")["id"]
+    assert agent("backend delete kept --dry-run")["id"] == kept
+
+
+def test_an_update_with_no_flag_says_so_and_a_token_takes_a_name(workspace, agent):
+    assert "nothing changed" in agent("component update picky")["warnings"][0]
+    assert agent("component update picky --name picky")["warnings"] == []
+    done = workspace.person.run("component update picky")
+    assert "nothing changed" in done.stderr and "Updated" not in done.stdout
+    workspace.person("token create nightly --profile ci-cd --yes")
+    assert agent("token get nightly")["profile"] == "ci-cd"
+    assert workspace.person.fails("token create one --name two --profile ci-cd --yes")["code"] == "usage"
+
+
+def test_rows_say_how_they_matched_and_what_they_are(agent):
+    for name in ("invoice", "invoice_totals", "invoise"):
+        agent(f"backend create {name}")
+    found = agent("backend list --query invoice")["items"]
+    assert [row["match"] for row in found] == ["exact", "substring", "similar"]
+    assert agent("backend list --query invoice --exact")["count"] == 2
+    assert agent("component list --query picky")["items"][0]["description"] == "Adds a suffix."
+
+
+def test_one_delete_takes_several_kinds_in_any_order_or_deletes_nothing(workspace, agent):
+    publish(agent, "old", file_schema=SLOT)
+    upload(agent, "old.txt")
+    upload(agent, "stray.txt")
+    backend = chain(agent, "old", "old", "--deploy", files={"notes": "old.txt"})["id"]
+    agent("application", "deploy", application_folder(workspace, "old_site", {"ask": "old"}))
+    assert f"backend old ({backend})" in agent("component get old")["used_by"]
+    assert {"stray.txt", "old.txt"} & set(names(agent("file list --unused"))) == {"stray.txt"}
+    assert "old" not in names(agent("backend list --unused")) + names(agent("component list --unused"))
+
+    everything = "delete old.txt component:old backend:old old_site"
+    assert agent.fails("delete old --yes")["code"] == "ambiguous"
+    assert agent.fails(f"{everything} --undeploy")["code"] == "confirmation_required"
+    assert agent.fails(f"{everything} --yes")["code"] == "in_use"
+    assert agent.fails(f"{everything} absent --undeploy --yes")["code"] == "not_found"
+    assert workspace.agent("backend").fails(f"{everything} --undeploy --yes")["code"] == "not_in_profile"
+    assert call(agent, "old", "hi") == "HI" and agent("trash list")["count"] == 0
+
+    deleted = agent(f"{everything} --undeploy --yes")["deleted"]
+    assert [each["kind"] for each in deleted] == ["application", "backend", "component", "file"]
+    assert agent("trash list")["count"] == 4
+    upload(agent, "stray2.txt")
+    assert len(agent("file delete stray.txt stray2.txt --yes")["deleted"]) == 2
+
+
+def test_another_teams_records_are_told_only_by_their_team(workspace, agent):
+    person = workspace.person
+    release(workspace, "shared")
+    person("team create search --yes")
+    person("user create outsider --password-stdin --yes", stdin=PASSWORD)
+    person("team add-member search outsider --role developer --yes")
+    for name in ("hidden_one", "hidden_two"):
+        chain(agent, name, "shared")
+    own = chain(agent, "own", "shared", "--team", "search")["id"]
+    session = person.post("session login", {"user": "outsider", "password": PASSWORD})[1]["data"]
+    outsider = workspace.holder_of(session["token"])
+    assert outsider("component get shared")["used_by"] == [f"backend own ({own})", "a backend of the team default"]
+    assert len(agent("component get shared")["used_by"]) == 3
