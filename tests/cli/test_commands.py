@@ -238,7 +238,11 @@ def test_mcp(workspace, agent):
 
             tools = {tool.name: tool for tool in (await client.list_tools()).tools}
             names = set(tools)
-            assert "backend_apply" in names and not names & {"backend_add_vertex", "component_promote", "login"}
+            assert "backend_apply" in names and not names & {
+                "backend_add_vertex",
+                "component_promote",
+                "login",
+            }
             assert "sealed" in client.instructions and len(client.instructions.encode()) < 2048
             assert len(json.dumps([tool.model_dump(exclude_none=True) for tool in tools.values()])) < 22_000
             # What is not listed is still served, by its own name and by the tool for any command.

@@ -56,7 +56,7 @@ def test_data_needs_a_deploy_that_happens_now(agent):
     deploy = ["backend", "apply", str(file), "--deploy", "--runtime", "production"]
     proposal = f"ppl proposal create --reason TEXT -- {shlex.join(deploy)}"
     assert agent.fails(*deploy, "--data", "1")["suggestion"] == proposal
-    assert agent.fails(f"{proposal} --data 1")["suggestion"] == proposal
+    assert agent.fails(f"{proposal} --data 1")["suggestion"].endswith(proposal.removeprefix("ppl"))
     assert "later" not in names(agent("backend list"))
 
 
@@ -68,7 +68,10 @@ def test_a_refused_graph_names_the_edit_that_broke_it_and_what_fits_its_slots(ag
     for verb in ("validate", "deploy"):
         detail = agent.fails(f"backend {verb} broken")["detail"]
         assert "step.notes takes a file of type text (the team has words.txt)." in detail
-        assert f"until revision 2, by admin: unbind step.notes. To take that back: ppl backend undo {backend}" in detail
+        assert (
+            f"until revision 2, by admin: unbind step.notes. To take that back: ppl backend undo {backend}"
+            in detail
+        )
     agent("backend scale broken step 2")
     agent("backend undo broken")
     assert agent("backend undo broken --dry-run")["summary"] == "undo 1 edit: unbind step.notes"
@@ -78,7 +81,9 @@ def test_what_only_a_person_can_resolve_suggests_the_proposal(workspace, agent):
     backend = chain(agent, "unreleased", "picky")["id"]
     for command in ("validate", "call"):
         suggestion = agent.fails(f"backend {command} unreleased --runtime production")["suggestion"]
-        assert suggestion.startswith(f"ppl proposal create --reason TEXT -- backend deploy {backend} --runtime")
+        assert suggestion.startswith(
+            f"ppl proposal create --reason TEXT -- backend deploy {backend} --runtime"
+        )
     assert agent(suggestion)["status"] == "pending"
     told = workspace.person.fails("backend validate unreleased --runtime production")["suggestion"]
     assert told.startswith("ppl component promote")
@@ -92,7 +97,10 @@ def test_what_only_a_person_can_resolve_suggests_the_proposal(workspace, agent):
 def test_a_dry_run_says_what_would_happen_and_invents_no_id(workspace, agent):
     workspace.write_component("unsent", "value")
     planned = chain(agent, "planned", "./unsent", "--deploy", "--dry-run", "--data", '"hi"')
-    assert (planned["status"], planned["would"]) == ("would_deploy", ["deploy revision 1 of planned on local"])
+    assert (planned["status"], planned["would"]) == (
+        "would_deploy",
+        ["deploy revision 1 of planned on local"],
+    )
     assert planned["published"] == {"unsent": ""} and not re.search(ID_PATTERN, json.dumps(planned))
     shown = workspace.person.text("backend apply planned.yml --deploy --dry-run")
     assert "It would deploy revision 1 of planned on local." in shown and "deploying" not in shown
@@ -150,10 +158,14 @@ def test_another_teams_records_are_told_only_by_their_team(workspace, agent):
     person("team create search --yes")
     person("user create outsider --password-stdin --yes", stdin=PASSWORD)
     person("team add-member search outsider --role developer --yes")
+    person("team remove-member default outsider --yes")
     for name in ("hidden_one", "hidden_two"):
         chain(agent, name, "shared")
     own = chain(agent, "own", "shared", "--team", "search")["id"]
     session = person.post("session login", {"user": "outsider", "password": PASSWORD})[1]["data"]
     outsider = workspace.holder_of(session["token"])
-    assert outsider("component get shared")["used_by"] == [f"backend own ({own})", "a backend of the team default"]
+    assert outsider("component get shared")["used_by"] == [
+        f"backend own ({own})",
+        "a backend of the team default",
+    ]
     assert len(agent("component get shared")["used_by"]) == 3

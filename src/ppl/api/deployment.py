@@ -216,7 +216,11 @@ DEPLOY = _rollout(
     "deploy", Deploy, "Start a revision, switch to it, and drain the old one.", arguments=DeployArguments
 )
 REDEPLOY = _rollout(
-    "redeploy", Deploy, "The same as deploy.", "--runtime production --from staging", arguments=DeployArguments
+    "redeploy",
+    Deploy,
+    "The same as deploy.",
+    "--runtime production --from staging",
+    arguments=DeployArguments,
 )
 RESTART = _rollout(
     "restart", Restart, "Start the running revision afresh, with current secrets.", arguments=RestartArguments

@@ -8,7 +8,18 @@ import msgspec
 
 from ppl.access.seals import sealed
 from ppl.api import server
-from ppl.cli import checkout, deploying, downloads, following, guides, handover, hosting, reviewing, scaffold, signin  # noqa: F401 (importing them registers their handlers)
+from ppl.cli import (  # noqa: F401 (importing them registers their handlers)
+    checkout,
+    deploying,
+    downloads,
+    following,
+    guides,
+    handover,
+    hosting,
+    reviewing,
+    scaffold,
+    signin,
+)
 from ppl.cli.handling import HANDLERS, Cli, Handler
 from ppl.cli.preparing import prepare
 from ppl.cli.sending import send

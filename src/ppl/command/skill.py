@@ -29,7 +29,8 @@ In a class, `__init__` sets up (--param K=V; `SecretStr`: --secret K=NAME; `Path
 `ppl file upload PATH --type text --readme TEXT`) and `__call__` answers.
 Packages: requirements.txt or pyproject.toml, whose `[tool.ppl.shout]` takes system_packages, timeout, \
 concurrency, `batch = {{size = 32}}` (lists in and out), `limits = {{memory = "1Gi"}}`, `network = false`.
-tests.yml runs on publish: `shout: [{{input: {{text: hi}}, expect: HI!}}]`.
+tests.yml runs on publish: `shout: [{{input: {{text: hi}}, expect: HI!}}]`. For a folder with a \
+component.yml, name the folder.
 """
 
 _DEPLOY = """\
@@ -37,14 +38,15 @@ _DEPLOY = """\
 --name B names the backend."""
 
 _PUBLISH = """\
-`ppl component run app.py:shout --data '{"text":"hi"}'` tries it; `ppl component publish app.py:shout` stores \
-it. `ppl component pull NAME` gets one's source."""
+`ppl component run app.py:shout --data '{"text":"hi"}'` tries it; \
+`ppl component publish app.py:shout` stores it."""
 
 _FINDING = """\
 ## Find
 `ppl component list --accepts String --produces '[Double]'` searches by type; rows have signature and \
-description. `ppl NOUN get NAME` has used_by.
+description. `ppl NOUN get NAME` has used_by. `ppl component pull C` gets its source.
 `ppl backend get B`: graph, parameters, problems, last edit and failure, each deployment's health and URL.
+Who did what: `ppl backend operations B`, `ppl audit list`.
 """
 
 _BACKEND = """\
@@ -53,24 +55,27 @@ _BACKEND = """\
 name: demo   # backend.yml. A component is {components}
 vertices:
   loud: {{component: "{example}"}}   # also parameters: {{K: V or SECRET}}, files: {{SLOT: ./PATH or NAME}}
-edges: [input -> loud -> output]   # types must match; more ports: loud.1, output.KEY
+edges: [input -> loud -> output]   # types must match; more ports: loud.1, input.KEY, output.KEY
 ```
 `ppl backend apply backend.yml --deploy --data JSON` does it all, and calls it.
+Glue: `builtin:flatten` streams a list's items and `builtin:collect` gathers them; `builtin:pick` takes \
+`parameters: {{field: F}}`.
 ## Change and repair
 Code: `ppl backend pull B`, edit the files in ./B, `ppl backend apply B --deploy --data JSON`.
-Graph: `ppl backend change-parameter B VERTEX KEY VALUE`, `change-version B VERTEX newest`, `add-file B VERTEX \
-FILE`, `connect B FROM TO`, `scale B VERTEX 2` (or --min 0 --max 4 --idle 5m). An edit changes nothing that \
-runs until `ppl backend deploy B --data JSON`.
-`ppl backend undo B` takes back an edit; `ppl backend rollback B --data JSON` restarts the previous \
-deployment, and leaves the graph.
+Graph: `ppl backend change-parameter B VERTEX KEY VALUE` (--runtime R: only there), \
+`change-version B VERTEX newest`, `add-file B VERTEX FILE`, `connect B FROM TO`, `scale B VERTEX 2` \
+(or --min 0 --max 4 --idle 5m). An edit changes nothing that runs until `ppl backend deploy B --data JSON`.
+`ppl backend undo B` takes back the graph's last edit. `ppl backend rollback B --data JSON` returns to the \
+previous deployment, and leaves the graph. Copy: `ppl backend fork B NEW`.
 """
 
 _CALLING = """\
 ## Call
-`ppl backend call B --data JSON` (or @FILE; --file PATH for bytes; --trace shows each vertex). A stream comes \
-as an array. Many: --each IN.jsonl --output OUT.jsonl. Prints: `ppl backend logs B`.
-POST JSON to the URL (streams: NDJSON, SSE or WebSocket; `Prefer: respond-async` makes a job to poll). Also \
-URL/openapi.json, URL/v1 (OpenAI), URL/mcp.
+`ppl backend call B --data JSON` (or @FILE; --file PATH for bytes; --trace shows each vertex). A stream \
+comes as an array. Many inputs: --each FILE (JSON Lines, CSV or a folder) --output OUT.jsonl. Prints: \
+`ppl backend logs B`.
+POST JSON to the URL (streams: NDJSON, SSE or WebSocket; `Prefer: respond-async` makes a job: GET its \
+Location). Also URL/openapi.json, URL/v1 (OpenAI chat and embeddings), URL/mcp.
 """
 
 _KEYS = "A caller's own URL: `ppl key create B --name N --rate 10/s --ttl 30d`.\n"
@@ -102,8 +107,8 @@ Only a person runs `ppl webhook create URL`, `ppl secret create NAME` and, for C
 
 _FOR_MCP = """\
 ppl serves typed Python functions (components), wired into graphs (backends), behind URLs. Profile: {profile}.
-Sealed: releases, protected runtimes, and changes to runtimes, secrets and teams fail with `sealed`. There is \
-no way round. File the command with proposal_create, such as command \
+Sealed: releases, protected runtimes, and changes to runtimes, secrets and teams fail with `sealed`. There \
+is no way round. File the command with proposal_create, such as command \
 ["backend","deploy","demo","--runtime","production"], and tell the person the id.
 Call `skill` first: it gives the guide and the workspace's present state.
 Each command `ppl NOUN VERB` in it is the tool NOUN_VERB. Run any that is not listed with the tool `ppl`.
@@ -148,11 +153,13 @@ def _commands(profile: AgentProfile) -> str:
         others = [
             verb
             for verb in verbs
-            if verb not in ("list", "get", "delete") and f"{noun} {verb} " not in taught and f"`{verb} " not in taught
+            if verb not in ("list", "get", "delete")
+            and f"{noun} {verb} " not in taught
+            and f"`{verb} " not in taught
         ]
         if "list" in verbs:
             entries.append(f"{noun} ({' '.join(others)})" if others else noun)
     return (
         f"## More\nThese have list and get: {', '.join(entries)}.\n"
-        "`ppl status` shows the workspace; `ppl NOUN VERB --help` flags; `ppl docs search WORDS` the manual.\n"
+        "The workspace: `ppl status`. Flags: `ppl NOUN VERB --help`. Manual: `ppl docs search WORDS`.\n"
     )

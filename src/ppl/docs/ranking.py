@@ -7,7 +7,24 @@ from collections.abc import Mapping
 _PAGES_SHOWN = 5
 _LONGEST_EXCERPT = 400
 _MOST_WORDS = 12
-_FILLER = {"a", "an", "and", "can", "do", "for", "how", "i", "in", "is", "my", "of", "on", "the", "to", "what"}
+_FILLER = {
+    "a",
+    "an",
+    "and",
+    "can",
+    "do",
+    "for",
+    "how",
+    "i",
+    "in",
+    "is",
+    "my",
+    "of",
+    "on",
+    "the",
+    "to",
+    "what",
+}
 
 
 def best_passages(text: str, pages: Mapping[str, str]) -> list[tuple[str, str]]:

@@ -183,7 +183,9 @@ def _encode(ctx: Context, result: Any) -> bytes:
         return msgspec.json.encode({"ok": True, "data": data})
     data |= {"dry_run": True} | ({"would": ctx.work.would} if ctx.work.would else {})
     text = msgspec.json.encode({"ok": True, "data": data}).decode()
-    return re.sub(ID_PATTERN, lambda found: "" if found[0] in ctx.work.invented_ids else found[0], text).encode()
+    return re.sub(
+        ID_PATTERN, lambda found: "" if found[0] in ctx.work.invented_ids else found[0], text
+    ).encode()
 
 
 @contextlib.contextmanager

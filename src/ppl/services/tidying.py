@@ -7,7 +7,7 @@ from ppl.api import tidying as api
 from ppl.api.operation import Operation
 from ppl.errors import PplError
 from ppl.services.common import lookup
-from ppl.services.common.deleting import delete_as_step
+from ppl.services.common.deleting import Deletion
 from ppl.services.context import Context, serves
 from ppl.store.applications import Application
 from ppl.store.assets import Component, File
@@ -25,16 +25,16 @@ _DELETES: dict[type[Owned], Operation[Any, Any]] = {
 
 @serves(api.DELETE)
 def delete(ctx: Context, request: api.Delete) -> api.AllDeleted:
-    ctx.authorize()
     records = list(dict.fromkeys(_find(ctx, name) for name in request.names))
     records.sort(key=lambda record: list(_DELETES).index(type(record)))
     listed = [f"{record.noun} {record.name} ({record.id})" for record in records]
     ctx.ask(f"move {len(records)} record{'s' * (len(records) != 1)} to the trash", "\n".join(listed))
-    deleted = []
-    for record in records:
-        flags = {"undeploy": request.undeploy} if isinstance(record, Backend) else {}
-        deleted.append(delete_as_step(ctx, _DELETES[type(record)], record.id, **flags))
-    return api.AllDeleted(deleted=deleted)
+    with Deletion(ctx) as deletion:
+        for record in records:
+            flags = {"undeploy": request.undeploy} if isinstance(record, Backend) else {}
+            deletion.delete(_DELETES[type(record)], record.id, **flags)
+    ctx.authorize()
+    return api.AllDeleted(deleted=deletion.deleted)
 
 
 def _find(ctx: Context, reference: str) -> Owned:

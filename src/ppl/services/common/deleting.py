@@ -4,7 +4,7 @@ import contextlib
 import shlex
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 from sqlalchemy import select
@@ -48,32 +48,49 @@ def serves_deletes(
                 raise PplError("usage", message, fields={"others": "not in a proposal"})
             if asks:
                 ctx.ask(f"delete {len(others) + 1} {noun}s", "\n".join([first, *others]))
-            with _proposing_alone(operation, first):
-                gone = delete_one(ctx, request)
-            gone.deleted = [
-                Deleted(id=gone.id, name=gone.name, kind=noun),
-                *(delete_as_step(ctx, operation, name, **values) for name in others),
-            ]
-            return gone
+            gone = []
+            with Deletion(ctx) as deletion:
+                with deletion.attempt(operation, first):
+                    gone.append(delete_one(ctx, request))
+                for name in others:
+                    deletion.delete(operation, name, **values)
+            gone[0].deleted = [Deleted(id=gone[0].id, name=gone[0].name, kind=noun), *deletion.deleted]
+            return gone[0]
 
     return register
 
 
-def delete_as_step(ctx: Context, operation: Operation[Any, Any], reference: str, **flags: Any) -> Deleted:
-    noun = operation.name.split()[0]
-    with _proposing_alone(operation, reference):
-        gone = ctx.step(operation, operation.request(**flags, **{noun: reference}))()
-    return Deleted(id=gone.id, name=gone.name, kind=noun)
+class Deletion:
+    """Several deletes in one request. Its first failure is raised at the end, since `sealed` comes first."""
 
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._failure: PplError | None = None
+        self.deleted: list[Deleted] = []
 
-@contextlib.contextmanager
-def _proposing_alone(operation: Operation[Any, Any], reference: str) -> Iterator[None]:
-    try:
-        yield
-    except PplError as error:
-        if error.suggestion == AS_PROPOSAL:
-            error.suggestion = f"{AsProposal.lead}{operation.command} {shlex.quote(reference)}"
-        raise
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, raised: object, *_: object) -> None:
+        if self._failure and not raised:
+            raise self._failure
+
+    def delete(self, operation: Operation[Any, Any], reference: str, **flags: Any) -> None:
+        noun = operation.name.split()[0]
+        with self.attempt(operation, reference):
+            gone = self._ctx.step(operation, operation.request(**flags, **{noun: reference}))()
+            self.deleted.append(Deleted(id=gone.id, name=gone.name, kind=noun))
+
+    @contextlib.contextmanager
+    def attempt(self, operation: Operation[Any, Any], reference: str) -> Iterator[None]:
+        try:
+            yield
+        except PplError as error:
+            if error.suggestion == AS_PROPOSAL:
+                error.suggestion = f"{AsProposal.lead}{operation.command} {shlex.quote(reference)}"
+            if error.code == "sealed":
+                raise
+            self._failure = self._failure or error
 
 
 def move_to_trash(ctx: Context, record: Owned, *, ask_with: Result | None) -> Trashed:

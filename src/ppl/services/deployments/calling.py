@@ -14,8 +14,8 @@ from ppl.limits import KB
 from ppl.runtime.logs import read_log
 from ppl.services import graphs
 from ppl.services.common import lookup
-from ppl.services.common.views import extended
 from ppl.services.common.clock import moment
+from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import canaries, endpoints, suspects
 from ppl.services.deployments import deployment as deployments

@@ -76,7 +76,9 @@ def empty_slots(
             continue
         for key, slot in signature.file_slots.items():
             if key not in vertex.files:
-                kind = f"{'an optional' if slot.optional else 'a'} file of type {' or '.join(slot.file_types)}"
+                kind = (
+                    f"{'an optional' if slot.optional else 'a'} file of type {' or '.join(slot.file_types)}"
+                )
                 slots[f"{name}.{key}"] = f"{kind} ({choices(File, slot.file_types)})"
         given = {key for layer in layers_of(vertex).values() for key in layer.parameters}
         for key, parameter in signature.parameters.items():
