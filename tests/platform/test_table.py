@@ -23,6 +23,7 @@ ELSEWHERE = {"mcp", "server run", "demo", "login"}
 
 WALK = """
 whoami
+status
 mode general
 server start
 server status
@@ -201,7 +202,7 @@ EVERYONES = {"session", "proposal", "docs"}
 def may_run(profile, name):
     """The rule as the manual states it, written apart from the table that it checks."""
     noun, verb = name.split()
-    if profile == "general" or verb in READS or noun in EVERYONES or name == "server status":
+    if profile == "general" or verb in READS or noun in EVERYONES or verb == "status":
         return True
     if name in ("trash restore", "workspace delete"):
         return profile != "ci-cd"

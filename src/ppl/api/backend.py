@@ -61,6 +61,9 @@ class VertexView(Result, kw_only=True):
     scaling: Scaling | UnsetType = UNSET
     # By runtime name.
     runtimes: dict[str, Override]
+    # In `backend get`: the parameters that are not set, and a newer version if there is one.
+    defaults: dict[str, Json] | UnsetType = UNSET
+    newest_version: int | UnsetType = UNSET
 
 
 class EdgeView(Result, kw_only=True):
@@ -80,6 +83,19 @@ class LiveDeployment(Result, kw_only=True):
     runtime: str
     status: str
     revision: int
+    health: str
+    # Why it is degraded or failing.
+    cause: str
+    # Left out where the caller may not see it.
+    url: str | UnsetType = UNSET
+
+
+class FailedDeploy(Result, kw_only=True):
+    id: str
+    runtime: str
+    revision: int
+    error: str
+    created_at: datetime
 
 
 class LogRow(Result, kw_only=True):
@@ -98,6 +114,13 @@ class Backend(BackendRow, kw_only=True):
     edges: list[EdgeView]
     deployments: list[LiveDeployment]
     used_by: list[str]
+    # What stands in the way of a deploy where it runs, or else on `local`.
+    problems: list[str]
+    # What each takes, by VERTEX.KEY.
+    empty_slots: dict[str, str]
+    last_edit: LogRow | None
+    # A deploy that did not start, unless another has followed it there.
+    last_failure: FailedDeploy | None
 
 
 class Create(Change, kw_only=True):
@@ -243,7 +266,7 @@ LIST = listing(
     outcome="No backends yet.",
     then="ppl docs get flows/quickstart",
 )
-GET = getter("backend", Get, Backend, "Show a backend's graph with its types, and where it runs.", "demo")
+GET = getter("backend", Get, Backend, "Show a backend's graph, its problems, and how it runs.", "demo")
 VALIDATE = reader(
     "backend validate",
     Validate,

@@ -100,9 +100,16 @@ SCHEMA = reader(
     "backend call",
     **_LOCAL,
 )
-SKILL = reader("skill", Request, Content, "Give a short guide for an agent in this profile.", **_LOCAL)
+SKILL = reader(
+    "skill", Request, Content, "Give a short guide for an agent in this profile, and the status.", **_LOCAL
+)
 INSTALL_SKILL = Operation(
-    "skill install", Install, Installed, "Save that guide as ppl/SKILL.md.", outcome="Wrote {path}.", **_LOCAL
+    "skill install",
+    Install,
+    Installed,
+    "Save that guide alone as ppl/SKILL.md.",
+    outcome="Wrote {path}.",
+    **_LOCAL,
 )
 MCP = reader(
     "mcp",

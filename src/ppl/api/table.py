@@ -28,6 +28,7 @@ NOUNS = {
 }
 
 _MODULES = (
+    "status",
     "function",
     "tidying",
     "session",

@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 
 from ppl.api import manual
+from ppl.api.status import STATUS
 from ppl.cli.handling import Cli, handles
 from ppl.client.transfer import save
-from ppl.command.answers import mutation
+from ppl.command.answers import json_line, mutation
 from ppl.command.completion import SCRIPTS
 from ppl.command.parser import Invocation
 from ppl.command.schemas import describe
@@ -39,7 +40,15 @@ def schema(invocation: Invocation, cli: Cli) -> Any:
 
 @handles(manual.SKILL)
 def skill(invocation: Invocation, cli: Cli) -> Any:
-    return {"content": skill_text(cli.agent_profile)}
+    guide = skill_text(cli.agent_profile)
+    if not cli.client.login.token:
+        return {"content": guide}
+    try:
+        state = cli.client.send(STATUS, {"brief": True, "team": invocation.arguments.team})
+    except PplError as error:
+        # The guide is still of use, and the error says what to do first.
+        state = error.envelope()
+    return {"content": f"{guide}## Now (`ppl status`)\n{json_line(state).decode()}"}
 
 
 @handles(manual.INSTALL_SKILL)

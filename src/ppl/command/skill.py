@@ -72,8 +72,8 @@ previous deployment, and leaves the graph. Copy: `ppl backend fork B NEW`.
 _CALLING = """\
 ## Call
 `ppl backend call B --data JSON` (or @FILE; --file PATH for bytes; --trace shows each vertex). A stream \
-comes as an array. Many inputs: --each FILE (JSON Lines, CSV or a folder) --output OUT.jsonl. Prints: \
-`ppl backend logs B`.
+comes as an array. Many inputs: --each FILE (JSON Lines, CSV or a folder) --output OUT.jsonl; see \
+data.failed. Prints: `ppl backend logs B`.
 POST JSON to the URL (streams: NDJSON, SSE or WebSocket; `Prefer: respond-async` makes a job: GET its \
 Location). Also URL/openapi.json, URL/v1 (OpenAI chat and embeddings), URL/mcp.
 """

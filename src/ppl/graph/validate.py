@@ -59,7 +59,7 @@ def _checked(
                 suggestion=error.suggestion,
             )
         ]
-    return typed, _problems(graph, signatures, backend, runtime_id, typed)
+    return typed, problems_of_typed(graph, signatures, backend, runtime_id, typed)
 
 
 def errors(graph: Graph, signatures: Signatures, backend: str) -> list[Problem]:
@@ -67,7 +67,7 @@ def errors(graph: Graph, signatures: Signatures, backend: str) -> list[Problem]:
     return [problem for problem in problems(graph, signatures, backend) if not problem.incomplete]
 
 
-def _problems(
+def problems_of_typed(
     graph: Graph, signatures: Signatures, backend: str, runtime_id: str, typed: TypedGraph
 ) -> list[Problem]:
     found: list[Problem] = []

@@ -24,9 +24,11 @@ from ppl.api.file import File
 from ppl.api.proposal import Proposal, TestEvidence
 from ppl.api.replay import ReplayReport
 from ppl.api.requests import NOTHING_CHANGED
+from ppl.api.status import Status
 from ppl.cli.human import replays
 from ppl.cli.human.graph import draw
 from ppl.cli.human.outcomes import emptiness, outcome
+from ppl.cli.human.status import overview
 from ppl.cli.human.tables import record, table
 from ppl.cli.human.text import age, compact, harmless, one_line, plain, with_sizes
 from ppl.command.answers import data_of, is_mutation
@@ -161,11 +163,36 @@ def _heading(title: str) -> Text:
 
 @_shows(Backend)
 def _backend(backend: dict[str, Any], width: int | None) -> Lines:
-    yield from record(_except(backend, "vertices", "edges", "vertex_count"), width)
+    apart = ("vertices", "edges", "vertex_count", "problems", "empty_slots", "last_failure")
+    shown = _except(backend, *apart)
+    shown["deployments"] = [_except(each, "cause", "url") for each in backend["deployments"]]
+    if edit := backend["last_edit"]:
+        shown["last_edit"] = f"{edit['summary']} ({edit['user']}, {age(edit['created_at'])})"
+    yield from record(shown, width)
+    for each in backend["deployments"]:
+        if each["cause"]:
+            yield plain(f"  ! {each['runtime']}: {each['cause']}", "red")
     yield Text()
-    yield from (
-        draw(backend) if backend["vertices"] or backend["edges"] else [Text("The graph is empty.", "dim")]
-    )
+    if not (backend["vertices"] or backend["edges"]):
+        yield Text("The graph is empty.", "dim")
+        return
+    yield from draw(backend)
+    slots = [f"{slot} takes {text}." for slot, text in backend["empty_slots"].items()]
+    sections = {"Problems": backend["problems"], "Empty slots": slots}
+    if failed := backend["last_failure"]:
+        title = (
+            f"Revision {failed['revision']} did not start on {failed['runtime']}, {age(failed['created_at'])}"
+        )
+        sections[title] = failed["error"].splitlines()
+    for title, lines in sections.items():
+        if lines:
+            yield _heading(title)
+            yield from (one_line(f"  {line}") for line in lines)
+
+
+@_shows(Status)
+def _status(state: dict[str, Any], width: int | None) -> Lines:
+    return overview(state)
 
 
 @_shows(Component, File)

@@ -10,7 +10,7 @@ from ppl.api.results import Page, Trashed
 from ppl.graph.edits import Replace
 from ppl.graph.model import Graph
 from ppl.services import graph_views, graphs
-from ppl.services.backends import edits
+from ppl.services.backends import edits, overview
 from ppl.services.common import lookup, naming, uses
 from ppl.services.common.clock import moment
 from ppl.services.common.deleting import move_to_trash, serves_deletes
@@ -39,27 +39,7 @@ def list_backends(ctx: Context, request: SimilarSearch) -> Page[api.BackendRow]:
 @serves(api.GET)
 def get(ctx: Context, request: api.Get) -> api.Backend:
     backend = lookup.find(ctx, Backend, request.backend)
-    view, typed = graph_views.typed_view(
-        ctx, graphs.at_revision(ctx, backend, request.revision), backend.name
-    )
-    live = [
-        api.LiveDeployment(
-            id=each.id, runtime=each.endpoint.runtime.name, status=each.status, revision=each.revision
-        )
-        for each in endpoints.live_deployments(ctx, backend)
-    ]
-    return extended(
-        _row(ctx, backend),
-        api.Backend,
-        revision=backend.revision if request.revision is None else request.revision,
-        vertex_count=len(view.vertices),
-        description=backend.description,
-        vertices=view.vertices,
-        edges=view.edges,
-        deployments=live,
-        used_by=uses.described_dependants(ctx.db, ctx.caller, backend.id),
-        **graph_views.edge_types(typed),
-    )
+    return extended(_row(ctx, backend), api.Backend, **overview.details(ctx, backend, request.revision))
 
 
 @serves(api.VALIDATE)

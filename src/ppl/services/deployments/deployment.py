@@ -1,7 +1,8 @@
 """Reading deployments and their health."""
 
 from msgspec import convert
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy.orm import aliased
 
 from ppl.api import deployment as api
 from ppl.api.results import Page
@@ -28,7 +29,7 @@ def list_deployments(ctx: Context, request: api.ListDeployments) -> Page[api.Lis
     if request.runtime:
         narrowed.append(Endpoint.runtime_id == lookup.find(ctx, Runtime, request.runtime).id)
     in_state = [Deployment.status == request.status] if request.status else []
-    found = page(ctx, request, Deployment, lambda each: each, _visible(ctx, *narrowed), *in_state)
+    found = page(ctx, request, Deployment, lambda each: each, visible(ctx, *narrowed), *in_state)
     serving = conditions(ctx, [each for each in found.items if each.is_serving])
     health = {key: condition.health for key, condition in serving.items()}
     rows = [extended(row(each), api.ListedDeployment, health=health.get(each.id)) for each in found.items]
@@ -103,7 +104,7 @@ def error_view(failure: Failure) -> api.CallError:
 
 
 def find(ctx: Context, reference: str) -> Deployment:
-    found = ctx.db.scalar(select(Deployment).where(Deployment.id == reference, _visible(ctx)))
+    found = ctx.db.scalar(select(Deployment).where(Deployment.id == reference, visible(ctx)))
     if found is None and not reference.startswith(f"{Deployment.prefix}_"):
         backend_name, at, runtime_name = reference.rpartition("@")
         backend = lookup.find(ctx, Backend, backend_name if at else reference)
@@ -138,7 +139,14 @@ def row(deployment: Deployment) -> api.DeploymentRow:
     )
 
 
-def _visible(ctx: Context, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+def visible(ctx: Context, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
     return Deployment.endpoint_id.in_(
         select(Endpoint.id).join(Backend).where(lookup.in_scope(ctx, Backend), *conditions)
     )
+
+
+def is_last_failure() -> ColumnElement[bool]:
+    """It did not start, and nothing has been deployed there since."""
+    later = aliased(Deployment)
+    is_followed = exists().where(later.endpoint_id == Deployment.endpoint_id, later.seq > Deployment.seq)
+    return (Deployment.status == "failed") & ~is_followed

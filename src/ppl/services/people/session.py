@@ -1,5 +1,6 @@
 """Logging in and out, and changing profile."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,6 +9,7 @@ from msgspec import UNSET
 from sqlalchemy import select
 
 from ppl.access.authorizer import COMMIT_WINDOW_SECONDS
+from ppl.access.caller import Caller
 from ppl.access.profiles import AgentProfile
 from ppl.api import session as api
 from ppl.api.requests import Change, Request
@@ -141,6 +143,17 @@ def mode(ctx: Context, request: api.Mode) -> api.Switched:
     else:
         token.profile = profile
     return switched
+
+
+def sealed_for(caller: Caller) -> str:
+    if caller.profile != "human":
+        return (
+            "Releases, protected runtimes and administration: propose those."
+            f" You may change {_MAY_CHANGE[caller.profile]}."
+        )
+    if (minutes := math.ceil((caller.commit_until - time.time()) / 60)) > 0:
+        return f"Nothing is sealed for you. In {minutes} min, commit verbs will ask for your password again."
+    return "Nothing is sealed for you, but commit verbs will ask for your password."
 
 
 def _orientation(profile: AgentProfile) -> list[str]:

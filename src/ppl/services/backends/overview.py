@@ -1,0 +1,103 @@
+"""What `backend get` adds to a row: all that the next edit or repair needs to know."""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from ppl.api import backend as api
+from ppl.graph.model import Signatures
+from ppl.graph.validate import problems_of_typed
+from ppl.services import graph_views, graphs
+from ppl.services.backends import edits
+from ppl.services.common import lookup, uses
+from ppl.services.common.clock import moment
+from ppl.services.common.runtimes import LOCAL_RUNTIME
+from ppl.services.context import Context
+from ppl.services.deployments import deployment as deployments
+from ppl.services.deployments import endpoints, suspects
+from ppl.services.deployments.health import conditions
+from ppl.store.assets import Version
+from ppl.store.backends import Backend, LogEntry
+from ppl.store.deployments import Deployment, Endpoint, Runtime
+
+_PROBLEMS_SHOWN = 10
+_LONGEST_ERROR = 1000
+
+
+def details(ctx: Context, backend: Backend, revision: int | None) -> dict[str, Any]:
+    graph = graphs.at_revision(ctx, backend, revision)
+    revision = backend.revision if revision is None else revision
+    versions = graphs.versions_in(ctx, graph.vertices.values())
+    signatures = {key: graphs.signature_of(version) for key, version in versions.items()}
+    view, typed = graph_views.typed_view(ctx, graph, backend.name, signatures)
+    for vertex in view.vertices:
+        if version := versions.get(vertex.version_id or ""):
+            _add_choices(ctx, vertex, version, signatures)
+    live = endpoints.live_deployments(ctx, backend)
+    places = [each.endpoint.runtime_id for each in live] or [lookup.find(ctx, Runtime, LOCAL_RUNTIME).id]
+    problems = dict.fromkeys(
+        problem.message
+        for place in dict.fromkeys(places)
+        for problem in problems_of_typed(graph, signatures, backend.name, place, typed)
+    )
+    hidden = len(problems) - _PROBLEMS_SHOWN
+    last_edit = ctx.db.get(LogEntry, (backend.id, revision))
+    return {
+        "revision": revision,
+        "vertex_count": len(view.vertices),
+        "description": backend.description,
+        "vertices": view.vertices,
+        "edges": view.edges,
+        "deployments": _live(ctx, live),
+        "used_by": uses.described_dependants(ctx.db, ctx.caller, backend.id),
+        "problems": list(problems)[:_PROBLEMS_SHOWN] + [f"and {hidden} more"] * (hidden > 0),
+        "empty_slots": suspects.empty_slots(ctx, graph, signatures, backend.team_id),
+        "last_edit": edits.log_row(last_edit) if last_edit else None,
+        "last_failure": _last_failure(ctx, backend),
+        **graph_views.edge_types(typed),
+    }
+
+
+def _add_choices(ctx: Context, vertex: api.VertexView, version: Version, signatures: Signatures) -> None:
+    declared = signatures[version.id].parameters.items()
+    unset = {
+        key: each.default for key, each in declared if not each.required and key not in vertex.parameters
+    }
+    if unset:
+        vertex.defaults = unset
+    component = version.component
+    # Another team's prereleases are not the caller's to know of.
+    if component.version_count > version.number and ctx.caller.has_role(component.team_id, "viewer"):
+        vertex.newest_version = component.version_count
+
+
+def _live(ctx: Context, live: list[Deployment]) -> list[api.LiveDeployment]:
+    found = conditions(ctx, live) if live else {}
+    return [
+        api.LiveDeployment(
+            id=each.id,
+            runtime=each.endpoint.runtime.name,
+            status=each.status,
+            revision=each.revision,
+            health=found[each.id].health,
+            cause=found[each.id].cause,
+            url=endpoints.url_if_reachable(ctx, each.endpoint),
+        )
+        for each in live
+    ]
+
+
+def _last_failure(ctx: Context, backend: Backend) -> api.FailedDeploy | None:
+    own = select(Deployment).join(Endpoint).where(Endpoint.backend_id == backend.id)
+    failed = ctx.db.scalar(own.where(deployments.is_last_failure()).order_by(Deployment.seq.desc()).limit(1))
+    if failed is None:
+        return None
+    message, _, detail = deployments.failure_text(failed).partition("\n")
+    lines = [message, detail[-_LONGEST_ERROR:], suspects.changes_before(ctx, failed)]
+    return api.FailedDeploy(
+        id=failed.id,
+        runtime=failed.endpoint.runtime.name,
+        revision=failed.revision,
+        error="\n".join(filter(None, lines)),
+        created_at=moment(failed.created_at),
+    )
