@@ -219,7 +219,9 @@ def test_no_command_with_a_local_part_takes_the_shortcut():
     assert {step for operation in TABLE.values() for step in steps_of(operation)} == set(preparing.STEPS)
     local = {*HANDLERS, *filter(steps_of, TABLE.values())}
     for operation in local - {deployment.CALL, deployment.LOGS, file.UPDATE, proposal.REVIEW}:
-        assert not is_plain(Invocation(operation, [], {}, Options())), operation.name
+        # A deploy's local part is the call that --data asks for.
+        values = {"data": "1"} if HANDLERS.get(operation) is deploy_and_call else {}
+        assert not is_plain(Invocation(operation, [], values, Options())), operation.name
 
 
 def test_mcp(workspace, agent):

@@ -302,6 +302,8 @@ def test_no_open_change_reaches_what_is_protected(workspace, scene):
     def protected():
         deployment = person("deployment get live@production")
         [vertex] = deployment.pop("vertices")
+        # These follow the calls, of which this function makes one.
+        del deployment["health"], deployment["recent"]
         records = [
             person(command)
             for command in ("application get front", "component get shout", "file get notes.txt")
@@ -315,7 +317,7 @@ def test_no_open_change_reaches_what_is_protected(workspace, scene):
             assert status in (200, 409), (name, answer)
     after = protected()
     for records in (before[3], after[3]):
-        del records[1]["used_by"], records[2]["used_by"]
+        del records[0]["needs"]["shout"]["health"], records[1]["used_by"], records[2]["used_by"]
     assert after == before
 
 
