@@ -15,6 +15,7 @@ from harness import PPL
 from ppl.api import deployment, file, proposal
 from ppl.api.table import TABLE
 from ppl.cli import preparing
+from ppl.cli.deploying import deploy_and_call
 from ppl.cli.pipeline import HANDLERS
 from ppl.command.arguments import Options, steps_of
 from ppl.command.parser import Invocation
