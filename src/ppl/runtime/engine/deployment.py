@@ -58,10 +58,23 @@ class Deployment:
         self.boundary = Boundary(plan, self._types, self.mask)
         self.replies_with_stream = self._wiring.replies_with_stream
         self.outcomes = OutcomeCounter()
-        self._open_calls = 0
+        self.open_calls = 0
         self._drained = asyncio.Event()
         self._starting: list[asyncio.Task[None]] = []
         self.follow(policy)
+
+    @property
+    def capacities(self) -> list[int]:
+        """How many calls each component can work on at once. A graph of built-ins alone counts as one."""
+        return [max(pool.capacity, 1) for pool in self._pools] or [1]
+
+    @property
+    def has_waiting_calls(self) -> bool:
+        return any(pool.waiting for pool in self._pools)
+
+    @property
+    def is_down(self) -> bool:
+        return any(pool.replica_set.status == "restarting" for pool in self._pools)
 
     async def start(self) -> None:
         """Raises `deploy_failed`, after which the caller must `stop` it."""
@@ -92,7 +105,7 @@ class Deployment:
         self.state = "tearing_down"
         if drain is None and not self._wiring.is_single_valued:
             drain = max([limits.DRAIN.value, *(pool.plan.timeout for pool in self._pools)])
-        if self._open_calls:
+        if self.open_calls:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._drained.wait(), drain)
         for task in self._starting:
@@ -125,24 +138,24 @@ class Deployment:
         return Measures(calls=self.outcomes.totals(), durations=self.outcomes.durations(), vertices=vertices)
 
     async def run(
-        self, body: bytes, raw: bool, call_id: str, watchers: Sequence[Watcher]
+        self, body: bytes, raw: bool, call_id: str, watchers: Sequence[Watcher], is_patient: bool
     ) -> AsyncGenerator[Row]:
         """The values of one call's reply: exactly one, unless it `replies_with_stream`."""
-        self._open_calls += 1
+        self.open_calls += 1
         try:
             inputs = await self.boundary.inputs(body, raw)
             del body
             if self._wiring.is_single_valued:
-                yield await SingleCall(self._wiring, call_id, watchers).run(inputs)
+                yield await SingleCall(self._wiring, call_id, watchers, is_patient).run(inputs)
                 return
             async with contextlib.aclosing(
-                StreamingCall(self._wiring, call_id, watchers).run(inputs)
+                StreamingCall(self._wiring, call_id, watchers, is_patient).run(inputs)
             ) as rows:
                 async for row in rows:
                     yield row
         finally:
-            self._open_calls -= 1
-            if not self._open_calls and self.state == "tearing_down":
+            self.open_calls -= 1
+            if not self.open_calls and self.state == "tearing_down":
                 self._drained.set()
 
     def log_failure(self, error: PplError, call_id: str) -> None:

@@ -115,7 +115,7 @@ class Pool(Stage):
             self._run(replica, [job])
         elif self._outage:
             self._fail(job, self._outage)
-        elif self._queue.is_full:
+        elif self._queue.is_full and not job.is_patient:
             detail = f"{len(self._queue):,} calls are waiting, and this one did not reach the vertex."
             suggestion = "Try again later, or give the vertex more replicas or a larger worker.queue."
             message = f"Vertex {self.name} is full."

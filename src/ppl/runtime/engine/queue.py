@@ -11,19 +11,22 @@ _MOST_BYTES = 1 * limits.GB
 
 
 class JobQueue:
-    """First in, first out. A job whose caller cancels it leaves the queue."""
+    """First in, first out. A job whose caller cancels it leaves the queue.
+
+    Patient jobs wait in the same line, but take none of the places.
+    """
 
     def __init__(self, most_jobs: int) -> None:
         self._most_jobs = most_jobs
         self._sizes: OrderedDict[Job, int] = OrderedDict()
-        self._bytes = 0
+        self._bytes = self._taken_places = 0
 
     def __len__(self) -> int:
         return len(self._sizes)
 
     @property
     def is_full(self) -> bool:
-        return len(self._sizes) >= self._most_jobs or self._bytes > _MOST_BYTES
+        return self._taken_places >= self._most_jobs or self._bytes > _MOST_BYTES
 
     @property
     def longest_wait(self) -> float:
@@ -33,6 +36,7 @@ class JobQueue:
     def put(self, job: Job) -> None:
         self._sizes[job] = size = sum(map(len, job.inputs))
         self._bytes += size
+        self._taken_places += not job.is_patient
         job.queued, job.cancel = perf_counter(), self._remove
 
     def take(self, count: int, most_bytes: float = inf) -> list[Job]:
@@ -47,5 +51,6 @@ class JobQueue:
 
     def _remove(self, job: Job) -> Job:
         self._bytes -= self._sizes.pop(job)
+        self._taken_places -= not job.is_patient
         job.cancel = ignore
         return job

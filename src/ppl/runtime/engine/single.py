@@ -12,10 +12,11 @@ from ppl.worker.codec import Buffer
 
 
 class SingleCall:
-    def __init__(self, wiring: Wiring, call_id: str, watchers: Sequence[Watcher]) -> None:
+    def __init__(self, wiring: Wiring, call_id: str, watchers: Sequence[Watcher], is_patient: bool) -> None:
         self._wiring = wiring
         self._call_id = call_id
         self._watchers = watchers
+        self._is_patient = is_patient
         self._values: dict[str, Buffer] = {}
         self._missing = wiring.input_counts.copy()
         self._unfinished = len(wiring.stages)
@@ -62,7 +63,7 @@ class SingleCall:
         while self._runnable and not self._done.done():
             stage = self._runnable.popleft()
             inputs = [self._values[source] for source in stage.sources]
-            job = Job(inputs, partial(self._finish, stage), self._call_id)
+            job = Job(inputs, partial(self._finish, stage), self._call_id, self._is_patient)
             for watcher in self._watchers:
                 job.deliver = watcher.watch(stage, inputs, job.deliver)
             self._jobs.append(job)

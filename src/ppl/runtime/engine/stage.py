@@ -30,16 +30,19 @@ class Job:
         "deadline",
         "deliver",
         "inputs",
+        "is_patient",
         "queued",
         "started",
         "taken",
         "untaken",
     )
 
-    def __init__(self, inputs: Row, deliver: Deliver, call_id: str) -> None:
+    def __init__(self, inputs: Row, deliver: Deliver, call_id: str, is_patient: bool = False) -> None:
         self.inputs = inputs
         self.deliver = deliver
         self.call_id = call_id
+        # A full queue takes it all the same. Whoever sends such jobs keeps their number small.
+        self.is_patient = is_patient
         self.queued = 0.0
         # When a worker got it. Zero while it is queued, and once it has timed out.
         self.started = 0.0

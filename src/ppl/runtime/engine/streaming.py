@@ -17,10 +17,11 @@ Submitted = tuple[Job, asyncio.Queue[Outcome]]
 
 
 class StreamingCall:
-    def __init__(self, wiring: Wiring, call_id: str, watchers: Sequence[Watcher]) -> None:
+    def __init__(self, wiring: Wiring, call_id: str, watchers: Sequence[Watcher], is_patient: bool) -> None:
         self._wiring = wiring
         self._call_id = call_id
         self._watchers = watchers
+        self._is_patient = is_patient
         self._pipes: dict[str, list[Pipe]] = defaultdict(list)
         self._tasks: list[asyncio.Task[None]] = []
         self._jobs: set[Job] = set()
@@ -161,7 +162,7 @@ class StreamingCall:
 
     def _submit(self, stage: Stage, inputs: Row) -> Submitted:
         outcomes: asyncio.Queue[Outcome] = asyncio.Queue()
-        job = Job(inputs, self._watched(stage, inputs, outcomes.put_nowait), self._call_id)
+        job = Job(inputs, self._watched(stage, inputs, outcomes.put_nowait), self._call_id, self._is_patient)
         self._jobs.add(job)
         stage.submit(job)
         return job, outcomes

@@ -34,6 +34,8 @@ class Call:
     # Those of the request that brought it, if one did.
     id: str = ""
     headers: dict[bytes, bytes] | None = None
+    # It waits its turn at a vertex whose queue is full, where any other call is refused.
+    is_patient: bool = False
 
     @property
     def is_stream(self) -> bool:
@@ -71,7 +73,7 @@ class Call:
         watchers: tuple[Watcher, ...] = (self.trace,) if self.trace else ()
         if span := self.spans and self.spans.begin(self):
             watchers += (span,)
-        rows = self.deployment.run(body, raw_in, self.id, watchers)
+        rows = self.deployment.run(body, raw_in, self.id, watchers, self.is_patient)
         recorded = body if self.recorder and self.recorder.takes(body) else None
         # A large body should not stay in memory for as long as the call lasts.
         del body
