@@ -28,6 +28,7 @@ Code = Literal[
     "rate_limited",
     "component_error",
     "internal",
+    "interrupted",
     "unavailable",
     "timeout",
 ]
@@ -55,6 +56,7 @@ STATUS_CODES: dict[Code, int] = {
     "rate_limited": 429,
     "component_error": 500,
     "internal": 500,
+    "interrupted": 500,
     "unavailable": 503,
     "timeout": 504,
 }

@@ -75,6 +75,9 @@ class Home:
         """What the gateway keeps for each endpoint, in a folder named by its id: jobs, and uses of keys."""
         return self.root / "endpoints"
 
+    def jobs_of(self, endpoint_id: str) -> Path:
+        return self.endpoints / endpoint_id / "jobs.db"
+
 
 def write_private(path: Path, content: bytes) -> None:
     """Replace `path` in one step, with mode 0600, so that no reader and no crash finds half of it."""

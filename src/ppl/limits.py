@@ -55,6 +55,16 @@ REPLAYS = Limit(
 )
 REPLAY_TIME = Limit("PPL_MAX_REPLAY_SECONDS", 300, "seconds", "The calls of a replay, through one revision")
 KEYS = Limit("PPL_MAX_KEYS", 1000, "keys", "Callers' keys that work, for one endpoint")
+JOBS = Limit("PPL_MAX_JOBS", 10_000, "jobs", "One key's unfinished jobs, and apart from them its results")
+JOB_BYTES = Limit(
+    "PPL_MAX_JOB_BYTES",
+    1 * GB,
+    "bytes",
+    "The inputs of one key's unfinished jobs, and apart from them its results",
+)
+JOB_AGE = Limit(
+    "PPL_MAX_JOB_SECONDS", 3 * 86_400, "seconds", "A job's wait for its turn, and the keeping of its result"
+)
 TYPE_SIZE = Limit("PPL_MAX_TYPE_PARTS", 10_000, "parts", "Types written inside one type")
 BUILD_TIME = Limit("PPL_MAX_BUILD_SECONDS", 3600, "seconds", "One step of a build")
 DRAIN = Limit("PPL_MAX_DRAIN_SECONDS", 900, "seconds", "A stream that is open when its deployment is stopped")

@@ -6,7 +6,7 @@ from urllib.parse import urljoin
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
-from runtime.rig import eventually, request
+from runtime.rig import ended, eventually, request
 
 
 def get(url, **headers):
@@ -40,6 +40,18 @@ def test_real_replies_are_as_the_document_says(site):
             content = document["paths"][path][method]["responses"][str(reply.status)]["content"]
             for line in reply.body.splitlines():
                 check(document, content[reply.headers["content-type"]]["schema"], json.loads(line))
+
+
+def test_a_job_is_as_the_document_says(site):
+    for name, body in [("story", '"a b"'), ("story", '"a fail"'), ("measure", '"a"')]:
+        document = get(site.url(name) + "/openapi.json").json
+        accepted = request(site.url(name), body, {"prefer": "respond-async"})
+        for path, method, status, job in [
+            ("/", "post", "202", accepted.json),
+            ("/jobs/{id}", "get", "200", ended(accepted.headers["location"])),
+        ]:
+            content = document["paths"][path][method]["responses"][status]["content"]
+            check(document, content["application/json"]["schema"], job)
 
 
 def test_no_get_but_events_runs_a_call_at_any_form_of_the_url(site):

@@ -23,6 +23,11 @@ LISTEN = """url => new Promise((resolve) => {
 FETCH = """([url, key, body]) => fetch(url, {
     method: "POST", body, headers: {"content-type": "application/json", authorization: `Bearer ${key}`},
 }).then((reply) => reply.status, () => "blocked")"""
+JOB = """async (url) => {
+    const headers = {prefer: "respond-async", "idempotency-key": "once"};
+    const location = (await fetch(url, {method: "POST", body: '"wait"', headers})).headers.get("location");
+    return (await (await fetch(location, {method: "DELETE"})).json()).status;
+}"""
 
 
 class Blank(BaseHTTPRequestHandler):
@@ -84,6 +89,7 @@ def test_only_a_listed_origin_reads_replies_and_a_reconnect_runs_nothing(site, p
         assert seen == [{"data": "a "}, {"data": "é "}, {"done": True}]
         assert site.calls("story") == before + 1
         assert page.evaluate(LISTEN, site.url("story") + "/events?data=%22a%22") == []
+        assert page.evaluate(JOB, url("story2")) == "cancelled"
 
 
 def test_the_page_streams_text_and_keeps_it_text(site, page, tmp_path):

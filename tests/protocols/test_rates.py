@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from ppl.runtime.routes import Key, Rate, digest_of
-from runtime.rig import eventually, request, websocket
+from runtime.rig import ended, eventually, request, websocket
 
 CHAT = {"messages": [{"role": "user", "content": "hi"}]}
 TOOL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "demo", "arguments": {}}}
@@ -39,6 +39,14 @@ def test_a_call_past_the_rate_is_refused_and_does_not_run(site, backend, path, b
         assert 1700 < int(refusal.headers["retry-after"]) <= 1800
         assert [ask(f"{url}/{free}").status for free in ("health", "openapi.json", "v1/models")] == [200] * 3
         assert ask(f"{url}/mcp", TOOL | {"method": "tools/list"}).status == 200
+
+
+def test_making_a_job_counts_and_reading_it_is_free(site):
+    url, later = site.rig.gateway.url("limited"), {"prefer": "respond-async"}
+    with limited(site, "seven", Rate(1, 3600)):
+        accepted, refused = request(url, headers=later), request(url, headers=later)
+        assert (accepted.status, refused.status) == (202, 429)
+        assert ended(accepted.headers["location"])["output"] == 7
 
 
 def test_each_websocket_message_counts(site):

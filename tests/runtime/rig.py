@@ -104,6 +104,16 @@ def request(url, body=None, headers=None, method="POST"):
     return reply
 
 
+def ended(location):
+    """The job, once it has ended."""
+
+    def read():
+        job = request(location, method="GET").json
+        return job.get("status") in ("succeeded", "failed", "cancelled") and job
+
+    return eventually(read)
+
+
 def websocket(url):
     return connect(url.replace("http", "ws", 1), proxy=None, max_size=None)
 

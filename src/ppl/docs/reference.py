@@ -40,6 +40,7 @@ _MEANINGS: dict[Code, str] = {
     "rate_limited": "Too many attempts. Wait, then try again.",
     "component_error": "Your own code failed. `detail` has the end of its traceback.",
     "internal": "A bug in ppl. `trace_id` finds it in the server's log.",
+    "interrupted": "A job had begun when its gateway or deployment stopped. It does not run again.",
     "unavailable": "The server, a worker or the disk cannot be used right now.",
     "timeout": "It took longer than it was given.",
 }

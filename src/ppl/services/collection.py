@@ -1,6 +1,8 @@
 """Removes what nothing needs any more."""
 
+import contextlib
 import shutil
+import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -9,6 +11,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from ppl.home import Home
+from ppl.runtime.job_store import JobStore
 from ppl.runtime.logs import delete_log, logged_before
 from ppl.services.common.clock import DAY
 from ppl.services.common.deleting import KEPT_SECONDS, purge, record_of
@@ -39,6 +42,7 @@ def collect(workspace: Workspace, orphaned_caches: Iterable[str] = ()) -> None:
     with workspace.database.writing() as db:
         workspace.blobs.collect(wanted_blobs(db))
         _collect_endpoint_folders(workspace.home, set(db.scalars(select(Endpoint.id))))
+    _expire_jobs(workspace.home)
     workspace.blobs.expire_uploads(_UNCLAIMED_UPLOAD_SECONDS)
     with workspace.database.reading() as db:
         _collect_builds(workspace, db)
@@ -96,6 +100,15 @@ def _collect_endpoint_folders(home: Home, endpoint_ids: set[str]) -> None:
     for folder in home.endpoints.glob("*"):
         if folder.name not in endpoint_ids:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _expire_jobs(home: Home) -> None:
+    """The gateway does this only for endpoints that are deployed."""
+    for folder in home.endpoints.glob("*"):
+        if (path := home.jobs_of(folder.name)).exists():
+            # One damaged file must not stop the collection.
+            with contextlib.suppress(sqlite3.Error), contextlib.closing(JobStore(path)) as store:
+                store.expire()
 
 
 def _collect_ownerless_logs(home: Home, deployment_ids: set[str], cutoff: float) -> None:

@@ -18,6 +18,7 @@ from ppl.build.node import NodeState
 from ppl.home import Home
 from ppl.runtime import commands
 from ppl.runtime.gateway.callers import Tally
+from ppl.runtime.gateway.jobs import Jobs
 from ppl.runtime.gateway.listener import Listener
 from ppl.runtime.gateway.private import ControlServer
 from ppl.runtime.gateway.public import PublicApp
@@ -46,7 +47,8 @@ async def serve(
     registry, relay = Registry(home), Relay(home.run, lane)
     spans = _spans()
     router = Router(registry, Recorders(home), Tally(home, lane), spans)
-    app = PublicApp(router, relay, NodeState(home.node, home.blobs.joinpath), lane)
+    jobs = Jobs(home, router, record.address.public_url)
+    app = PublicApp(router, jobs, relay, NodeState(home.node, home.blobs.joinpath), lane)
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -54,7 +56,7 @@ async def serve(
     serving = asyncio.create_task(listener.serve([public] if public else []))
     relayed = await relay.listen(app)
     commanded = await asyncio.start_server(
-        ControlServer(record, registry, router, listener, stopping.set), sock=control, backlog=1024
+        ControlServer(record, registry, router, jobs, listener, stopping.set), sock=control, backlog=1024
     )
     gc.freeze()
     # If the home is deleted, nobody can reach this process to stop it.
@@ -62,6 +64,7 @@ async def serve(
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), 2)
     await registry.close()
+    await jobs.close()
     await router.recorders.save()
     await router.tally.save()
     if spans:

@@ -16,9 +16,11 @@ from ppl.runtime import commands
 from ppl.runtime.engine.trace import Trace
 from ppl.runtime.gateway.asgi import explained
 from ppl.runtime.gateway.call import Call
+from ppl.runtime.gateway.jobs import Jobs
 from ppl.runtime.gateway.listener import Listener
 from ppl.runtime.gateway.registry import Registry
 from ppl.runtime.gateway.router import Router
+from ppl.runtime.gateway.streams import whole_reply
 from ppl.runtime.priority import yield_cpu
 from ppl.runtime.reports import GatewayInfo
 
@@ -32,12 +34,13 @@ class ControlServer:
         record: commands.Record,
         registry: Registry,
         router: Router,
+        jobs: Jobs,
         listener: Listener,
         shut_down: Callable[[], None],
     ) -> None:
         self._record = record
         self._registry, self._router, self._listener = registry, router, listener
-        self._shut_down = shut_down
+        self._jobs, self._shut_down = jobs, shut_down
 
     async def __call__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         def say(channel: Channel, text: str) -> None:
@@ -71,6 +74,7 @@ class ControlServer:
                 await self._registry.start(command, progress)
             case commands.SetRoutes(routes, elsewhere):
                 self._router.set_routes(routes, elsewhere)
+                self._jobs.follow(routes)
             case commands.SetPolicies(policies):
                 self._registry.follow(policies)
             case commands.HandOverPort(path):
@@ -96,21 +100,14 @@ class ControlServer:
 
 
 async def _invoke(call: Call, command: commands.Invoke) -> commands.Invoked:
-    """The control channel's adapter. It gathers a stream into one array."""
+    """The control channel's adapter."""
     deployment, began = call.deployment, time.perf_counter()
     call.id = command.call_id
     call.trace = Trace(deployment.mask) if command.trace else None
-    output, limit = bytearray(), limits.CALL_BODY.value
-    async with call.invoke(command.body, command.raw) as values:
-        async for value in values:
-            output += b"," + value if output else value
-            if call.is_stream and len(output) > limit:
-                limits.CALL_BODY.check(len(output), "The array of the stream's values")
+    output = await whole_reply(call, command.body, command.raw)
     type_, rows = deployment.boundary.output_type, call.trace.rows if call.trace else []
     seconds = time.perf_counter() - began
-    if call.is_stream:
-        return commands.Invoked(b"".join([b"[", output, b"]"]), f"[{type_}]", rows, seconds)
-    return commands.Invoked(bytes(output), str(type_), rows, seconds)
+    return commands.Invoked(output, f"[{type_}]" if call.is_stream else str(type_), rows, seconds)
 
 
 @contextlib.asynccontextmanager

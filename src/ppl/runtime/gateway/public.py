@@ -12,6 +12,7 @@ from ppl.runtime.gateway.adapters import ADAPTERS, REFUSALS, Request, adapters_a
 from ppl.runtime.gateway.asgi import Message, Receive, Send, explained, refuse, respond
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.call_ids import new_id, stamping
+from ppl.runtime.gateway.jobs import Jobs
 from ppl.runtime.gateway.relay import Relay
 from ppl.runtime.gateway.router import Elsewhere, Router, nothing_here
 from ppl.runtime.reports import Lane
@@ -22,8 +23,9 @@ _APPLICATION_URL = re.compile(rb"https?://[^/]+/a/([\w-]+)/")
 
 
 class PublicApp:
-    def __init__(self, router: Router, relay: Relay, node: NodeState, lane: Lane) -> None:
+    def __init__(self, router: Router, jobs: Jobs, relay: Relay, node: NodeState, lane: Lane) -> None:
         self._router = router
+        self._jobs = jobs
         self._relay = relay
         self._node = node
         self._lane = lane
@@ -65,7 +67,9 @@ class PublicApp:
             case _:
                 return await self._redirect_to_referrer(scope, headers, send)
         call_id = new_id(headers.get(b"traceparent", b""))
-        request = Request(scope, path, headers, receive, stamping(send, call_id), new_call, call_id)
+        request = Request(
+            scope, path, headers, receive, stamping(send, call_id), new_call, call_id, self._jobs
+        )
         try:
             try:
                 call = request.new_call()

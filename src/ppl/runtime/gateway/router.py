@@ -4,6 +4,7 @@ import random
 from typing import TYPE_CHECKING
 
 from ppl.errors import PplError
+from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.callers import Caller, Tally
 from ppl.runtime.gateway.recorder import Recorders
@@ -57,6 +58,20 @@ class Router:
             return self._call(endpoint, Caller(endpoint.id, Key.of(application_key), self.tally))
         raise nothing_here()
 
+    def by_owner(self, endpoint_id: str, digest: str) -> Call | None:
+        """A call for the key that made a job, or None if that key no longer leads there."""
+        caller, application = self._callers.get(digest), self._applications.get(digest)
+        if (caller and caller.is_let_in) or (application and endpoint_id in application.roles.values()):
+            return self._call(self._endpoints[endpoint_id], caller)
+        return None
+
+    def served_here(self, endpoint_id: str) -> Deployment | None:
+        """The endpoint's main deployment, if this process runs it."""
+        targets = self._endpoints[endpoint_id].targets if endpoint_id in self._endpoints else []
+        if targets and self._registry.is_running(targets[0].deployment_id):
+            return self._registry.running(targets[0].deployment_id)
+        return None
+
     def application(self, key: str) -> ApplicationRoute:
         if found := self._applications.get(digest_of(key)):
             return found
@@ -78,7 +93,7 @@ class Router:
             return known
         return Caller(endpoint_id, key, self.tally)
 
-    def _call(self, endpoint: EndpointRoute, caller: Caller) -> Call:
+    def _call(self, endpoint: EndpointRoute, caller: Caller | None) -> Call:
         targets = endpoint.targets
         if not targets:
             raise nothing_here()

@@ -10,6 +10,7 @@ import msgspec
 from ppl import limits
 from ppl.errors import PplError
 from ppl.runtime.gateway.asgi import NOT_STORED, Send
+from ppl.runtime.gateway.call import Call
 
 # A caller that reads nothing for this long loses its stream, which would otherwise hold a worker for ever.
 PATIENCE = 60
@@ -99,6 +100,17 @@ async def gathered(values: AsyncIterator[bytes]) -> list[bytes]:
         if size > _SIZE_LIMIT and len(found) > 1:
             limits.CALL_BODY.check(size, "The array of the stream's values")
     return found
+
+
+async def whole_reply(call: Call, body: bytes, raw_in: bool) -> bytes:
+    """The reply as one JSON value, which for a stream is the array of its values."""
+    output = bytearray()
+    async with call.invoke(body, raw_in) as values:
+        async for value in values:
+            output += b"," + value if output else value
+            if call.is_stream and len(output) > _SIZE_LIMIT:
+                limits.CALL_BODY.check(len(output), "The array of the stream's values")
+    return b"".join([b"[", output, b"]"]) if call.is_stream else bytes(output)
 
 
 def as_array(values: list[bytes]) -> bytes:

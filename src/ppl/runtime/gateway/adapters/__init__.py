@@ -21,6 +21,7 @@ from ppl.runtime.engine.stage import LARGE
 from ppl.runtime.gateway.asgi import Message, Receive, Send
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.compression import decompressed
+from ppl.runtime.gateway.jobs import Jobs
 from ppl.typelang.shapes import is_binary
 from ppl.typelang.types import Type
 
@@ -39,6 +40,7 @@ class Request:
     # Makes a call to whatever the URL leads to at that moment.
     route: Callable[[], Call]
     id: str
+    jobs: Jobs
 
     def new_call(self) -> Call:
         call = self.route()

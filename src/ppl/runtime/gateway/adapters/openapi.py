@@ -7,6 +7,7 @@ import msgspec
 from ppl.errors import ENVELOPE_SCHEMA
 from ppl.runtime.engine.boundary import Boundary
 from ppl.runtime.gateway.adapters import Request, adapts, title_of
+from ppl.runtime.gateway.adapters.jobs import LONGEST_IDEMPOTENCY_KEY
 from ppl.runtime.gateway.asgi import JSON, NOT_STORED, respond
 from ppl.runtime.gateway.call import Call
 from ppl.typelang.catalogue import IMAGE
@@ -14,16 +15,31 @@ from ppl.typelang.json_schema import Schema, json_schema
 from ppl.typelang.shapes import is_binary
 from ppl.typelang.types import List, Record, Type
 
-_INPUT, _OUTPUT, _ERROR, _MESSAGE = (
-    {"$ref": f"#/components/schemas/{name}"} for name in ("Input", "Output", "Error", "Message")
+_INPUT, _OUTPUT, _ERROR, _MESSAGE, _JOB = (
+    {"$ref": f"#/components/schemas/{name}"} for name in ("Input", "Output", "Error", "Message", "Job")
 )
 _FILE = {"type": "string", "format": "binary"}
 _EVENTS = {"text/event-stream": {"schema": {"type": "string", "description": "Each event holds a Message."}}}
+_JOB_HEADERS = [
+    {
+        "name": "Prefer",
+        "in": "header",
+        "description": "Makes the call a job, which is answered at once and read later.",
+        "schema": {"type": "string", "enum": ["respond-async"]},
+    },
+    {
+        "name": "Idempotency-Key",
+        "in": "header",
+        "description": "With Prefer. Sending the same key again gives the same job.",
+        "schema": {"type": "string", "maxLength": LONGEST_IDEMPOTENCY_KEY},
+    },
+]
 _FAILURES = {
     "404": "The key is wrong, or nothing is deployed.",
+    "409": "The Idempotency-Key was already used for another input.",
     "413": "The body, or a value in the graph, is past the limit.",
     "422": "The body cannot be read, or is not of the input type.",
-    "429": "The key is past its rate, or too many calls are waiting. Retry-After says when to try again.",
+    "429": "The key is past its rate, or too many calls or jobs are waiting. See Retry-After.",
     "500": "A component failed.",
     "503": "A component is down.",
     "504": "A component took too long.",
@@ -51,6 +67,7 @@ def _document(call: Call) -> dict[str, Any]:
         "security": [{}, {"key": []}],
         "paths": {
             "/": {"post": _post(call)},
+            "/jobs/{id}": _job_operations(),
             "/events": {"get": _events(boundary)},
             "/health": {"get": _health()},
         },
@@ -59,6 +76,7 @@ def _document(call: Call) -> dict[str, Any]:
                 "Input": _described(boundary.input_type),
                 "Output": _described(boundary.output_type),
                 "Message": {"description": "A stream's values, and then done or error.", "oneOf": message},
+                "Job": _job(call),
                 "Error": ENVELOPE_SCHEMA,
             },
             "securitySchemes": {
@@ -86,7 +104,16 @@ def _post(call: Call) -> dict[str, Any]:
         "operationId": "call",
         "summary": f"Call {title_of(call)}",
         "description": boundary.description,
-        "responses": {"200": {"description": summary, "content": content | _EVENTS}, **_failures(*_FAILURES)},
+        "parameters": _JOB_HEADERS,
+        "responses": {
+            "200": {"description": summary, "content": content | _EVENTS},
+            "202": {
+                "description": "With Prefer: respond-async. The job is on disk.",
+                "headers": {"Location": {"description": "Where to read it.", "schema": {"type": "string"}}},
+                "content": {"application/json": {"schema": _JOB}},
+            },
+            **_failures(*_FAILURES),
+        },
     }
     return operation if boundary.takes_nothing else operation | {"requestBody": _body(boundary.input_type)}
 
@@ -109,6 +136,38 @@ def _as_files(type_: Type) -> Schema | None:
     if isinstance(type_, List) and is_binary(type_.item):
         return {"type": "array", "items": _FILE}
     return _FILE if is_binary(type_) else None
+
+
+def _job(call: Call) -> Schema:
+    return {
+        "type": "object",
+        "description": "A call that is kept on disk. It ends with an output or an error, or is cancelled.",
+        "properties": {
+            "id": {"type": "string"},
+            "status": {"enum": ["queued", "running", "succeeded", "failed", "cancelled"]},
+            "output": {"type": "array", "items": _OUTPUT} if call.is_stream else _OUTPUT,
+            "error": ENVELOPE_SCHEMA["properties"]["error"],
+        },
+        "required": ["id", "status"],
+    }
+
+
+def _job_operations() -> dict[str, Any]:
+    responses = {
+        "200": {"description": "The job.", "content": {"application/json": {"schema": _JOB}}},
+        **_failures("404", "503"),
+    }
+    responses["404"]["description"] = "This key has no such job, or nothing is deployed."
+    return {
+        "parameters": [{"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}],
+        "get": {"operationId": "getJob", "summary": "Read a job", "responses": responses},
+        "delete": {
+            "operationId": "cancelJob",
+            "summary": "Cancel a job",
+            "description": "One that has ended stays as it is.",
+            "responses": responses,
+        },
+    }
 
 
 def _events(boundary: Boundary) -> dict[str, Any]:

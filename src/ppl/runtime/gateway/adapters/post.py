@@ -1,6 +1,6 @@
 """A plain POST. The reply is one value, or a stream as lines of JSON or as server-sent events."""
 
-from ppl.runtime.gateway.adapters import Request, adapts
+from ppl.runtime.gateway.adapters import Request, adapts, jobs
 from ppl.runtime.gateway.asgi import JSON, respond
 from ppl.runtime.gateway.streams import EVENTS, LINES, Framing, Stream
 from ppl.typelang.catalogue import IMAGE, image_media_type
@@ -11,6 +11,9 @@ _OCTETS = b"application/octet-stream"
 @adapts("POST")
 async def post(request: Request) -> None:
     request.new_call().admit()
+    if b"prefer" in request.headers and jobs.is_asked_for(request):
+        await jobs.accept(request)
+        return
     body, is_json = await request.input()
     call = request.new_call()
     boundary, accepted = call.deployment.boundary, request.headers.get(b"accept", b"").lower()

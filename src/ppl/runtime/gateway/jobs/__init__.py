@@ -1,0 +1,48 @@
+"""Calls that are accepted now, kept on disk, and run when their turn comes.
+
+`runtime/job_store.py` is one endpoint's file of jobs, `runner.py` works through it, and `adapters/jobs.py`
+speaks HTTP. The engine's own `Job` is something else: one vertex's share of a call.
+"""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from ppl.home import Home
+from ppl.runtime.gateway.router import Router
+from ppl.runtime.routes import Routes
+
+if TYPE_CHECKING:
+    from ppl.runtime.gateway.jobs.runner import Runner
+
+
+class Jobs:
+    """A runner for each endpoint that this process has served, if it has ever had a job."""
+
+    def __init__(self, home: Home, router: Router, public_url: str) -> None:
+        self._home, self._router = home, router
+        self.public_url = public_url.rstrip("/")
+        self._runners: dict[str, Runner] = {}
+        # The stores have a thread of their own, so a slow disk holds up no direct call.
+        self._thread = ThreadPoolExecutor(1, "jobs")
+
+    def of(self, endpoint_id: str) -> "Runner":
+        if endpoint_id not in self._runners:
+            # A gateway with no jobs is spared the memory of SQLite.
+            from ppl.runtime.gateway.jobs.runner import Runner
+
+            path = self._home.jobs_of(endpoint_id)
+            self._runners[endpoint_id] = Runner(path, endpoint_id, self._router, self._thread)
+        return self._runners[endpoint_id]
+
+    def follow(self, routes: Routes) -> None:
+        """The server sends routes after each start of a deployment, so this also recovers from a crash."""
+        for endpoint in routes.endpoints:
+            if self._router.served_here(endpoint.id) and self._home.jobs_of(endpoint.id).exists():
+                self.of(endpoint.id)
+        for runner in self._runners.values():
+            runner.look_again()
+
+    async def close(self) -> None:
+        """Call this once the deployments have stopped. It saves how their last jobs ended."""
+        await asyncio.gather(*(runner.close() for runner in self._runners.values()))
