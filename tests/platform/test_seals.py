@@ -76,7 +76,10 @@ SEALED = {
     "backend rollback": ["live", "keyed"],
     "backend undeploy": ["live"],
     "backend forward": ["live", "live --rotate"],
-    "backend call": [("live --data '\"x\"'", {"backend": "live", "data": "x"})],
+    "backend call": [
+        ("live --data '\"x\"'", {"backend": "live", "data": "x"}),
+        ("live --each notes.txt --output out.jsonl", {"backend": "live", "batch": {"rows": ['"x"']}}),
+    ],
     "backend logs": [("live", {"backend": "live"})],
     "key create": ["live --name other"],
     "key revoke": ["mobile"],

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import UNSET, Raw, UnsetType
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from ppl.api.fields import Json, flag, spills
 from ppl.api.results import Result, Truncated
@@ -25,11 +25,31 @@ class TraceRow(Result, kw_only=True):
     ms: float
 
 
+MOST_BATCH_ROWS = 4096
+
+
+class Batch(Struct, kw_only=True, forbid_unknown_fields=True):
+    # Each is the text of one JSON value.
+    rows: Annotated[list[str], Meta(max_length=MOST_BATCH_ROWS)]
+    # From the last answer. It spares this batch an audit entry of its own.
+    receipt: str = ""
+
+
+class BatchResult(Result, kw_only=True):
+    # The text of {"output":...} or {"error":...} for each of the first rows. Send the others again.
+    lines: list[str]
+    receipt: str
+    input_type: str
+    backend_id: str
+    runtime_id: str
+
+
 class CallResult(Result, kw_only=True):
     # An array where the graph can give several values.
     output: Raw
     output_type: str
     trace: list[TraceRow] | UnsetType = UNSET
+    batch: BatchResult | UnsetType = UNSET
 
 
 class CallOutput(Result, kw_only=True):
@@ -39,3 +59,11 @@ class CallOutput(Result, kw_only=True):
     # Where `--output` saved it: a Bytes or Image result raw, anything else as JSON.
     path: str | UnsetType = UNSET
     truncated: Truncated | UnsetType = UNSET
+
+
+class BackendCallOutput(CallOutput, kw_only=True):
+    # With `--each`. They count the whole file, of which `resumed` lines were there from an earlier run.
+    inputs: int | UnsetType = UNSET
+    succeeded: int | UnsetType = UNSET
+    failed: int | UnsetType = UNSET
+    resumed: int | UnsetType = UNSET

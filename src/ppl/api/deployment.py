@@ -9,7 +9,7 @@ from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.backend import SETUP_SECONDS, BackendName, RevisionFlag, RuntimeFlag, Timeout
-from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag, ThenCall, null
+from ppl.api.calls import BackendCallOutput, Batch, CallResult, DataFlag, FileFlag, ThenCall, null
 from ppl.api.canary import Canary, CanaryFlag, WatchFlag
 from ppl.api.fields import Count, Duration, Json, Size, flag, positional, spills, wire
 from ppl.api.operation import In, Operation
@@ -142,11 +142,17 @@ class CallOptions(OnRuntime, kw_only=True):
 class CallArguments(CallOptions, kw_only=True):
     data: DataFlag = None
     file: FileFlag = None
+    each: Annotated[
+        str | None,
+        flag("Send each input in a JSON Lines or CSV file or a folder, to --output.", metavar="PATH"),
+    ] = None
+    encoding: Annotated[str | None, flag("Of the --each file. Default: UTF-8.", metavar="NAME")] = None
 
 
 class Call(CallOptions, kw_only=True):
     data: Annotated[Raw, wire("The input.", step="input")] = field(default_factory=null)
     upload: Annotated[str, wire("An uploaded raw input, instead of data.")] = ""
+    batch: Annotated[Batch | None, wire("Many inputs, instead of data.")] = None
 
 
 class Forward(OnRuntime, kw_only=True):
@@ -243,12 +249,12 @@ CALL = Operation(
     "backend call",
     Call,
     CallResult,
-    "Send one input through a running graph.",
+    "Send one input, or many, through a running graph.",
     """demo --data '"hi"' --trace""",
     capability=Capability.CALL_BACKEND,
     seal=Seal.BY_EFFECT,
     arguments=CallArguments,
-    output=CallOutput,
+    output=BackendCallOutput,
     upload=limits.CALL_BODY,
 )
 FORWARD = reader(

@@ -12,6 +12,7 @@ from ppl.cli import (  # noqa: F401 (importing them registers their handlers)
     checkout,
     deploying,
     downloads,
+    each,
     following,
     guides,
     handover,

@@ -87,6 +87,12 @@ class Invoke(Struct, tag=True):
     call_id: str = ""
 
 
+class InvokeEach(Struct, tag=True):
+    deployment_id: str
+    # Each is JSON.
+    rows: list[bytes]
+
+
 class SaveRecordings(Struct, tag=True):
     pass
 
@@ -104,6 +110,13 @@ class Invoked(Struct):
     output_type: str
     trace: list[TraceRow]
     seconds: float
+
+
+class InvokedEach(Struct):
+    # {"output":...} or {"error":...} for the first rows, in their order.
+    lines: list[bytes]
+    input_type: str
+    output_type: str
 
 
 class Said(Struct, tag=True):
@@ -129,6 +142,7 @@ Command = (
     | Measure
     | RecallLastHour
     | Invoke
+    | InvokeEach
     | SaveRecordings
     | SaveKeyUses
     | Shutdown

@@ -140,8 +140,7 @@ class Gateway:
         self, deployment_id: str, body: bytes, raw: bool = False, trace: bool = False, call_id: str = ""
     ) -> CallResult:
         limits.CALL_BODY.check(len(body), "The call's body")
-        process = self._production if deployment_id in _running_in(self._production) else self._drafts
-        answer = process.ask(commands.Invoke(deployment_id, body, raw, trace, call_id))
+        answer = self._host_of(deployment_id).ask(commands.Invoke(deployment_id, body, raw, trace, call_id))
         called = msgspec.msgpack.decode(answer, type=commands.Invoked)
         return CallResult(
             output=msgspec.Raw(called.output),
@@ -149,6 +148,10 @@ class Gateway:
             trace=called.trace,
             seconds=called.seconds,
         )
+
+    def call_each(self, deployment_id: str, rows: list[bytes]) -> commands.InvokedEach:
+        answer = self._host_of(deployment_id).ask(commands.InvokeEach(deployment_id, rows))
+        return msgspec.msgpack.decode(answer, type=commands.InvokedEach)
 
     def save_recordings(self) -> None:
         """Returns once every call that has been answered is on disk."""
@@ -158,6 +161,9 @@ class Gateway:
     def save_key_uses(self) -> None:
         for process in self._lanes.values():
             process.tell(commands.SaveKeyUses())
+
+    def _host_of(self, deployment_id: str) -> GatewayProcess:
+        return self._production if deployment_id in _running_in(self._production) else self._drafts
 
     def _bind(self) -> socket.socket:
         return listen(self._home, self._address)

@@ -37,6 +37,8 @@ class Context:
         # What the audit entry is about.
         self.target = ""
         self.team_id: str | None = None
+        # False for a further part of what an earlier entry already tells.
+        self.is_audited = True
         self._authorized = False
 
     @property
@@ -86,7 +88,7 @@ class Context:
                 result = change()
             assert self._authorized or self.operation.seal is Seal.NEVER, "the seal was never checked"
             self.check()
-            if self.changes:
+            if self.changes and self.is_audited:
                 self.db.add(self.audit_entry("ok", "; ".join(effect.action for effect in self.effects)))
             return result
 

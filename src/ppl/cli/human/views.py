@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import textwrap
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -17,7 +18,7 @@ from rich.text import Text
 
 from ppl.api import audit, manual, session
 from ppl.api.backend import Backend, Valid
-from ppl.api.calls import CallOutput
+from ppl.api.calls import BackendCallOutput, CallOutput
 from ppl.api.component import Component
 from ppl.api.deployment import Deployment, LogLine
 from ppl.api.file import File
@@ -311,6 +312,19 @@ def _call(call: dict[str, Any], width: int | None) -> Lines:
         yield from _json(without_base64(call["output"], parse_type(call["output_type"])), width)
     else:
         yield from _json(call["output"], width)
+
+
+@_shows(BackendCallOutput)
+def _backend_call(call: dict[str, Any], width: int | None) -> Lines:
+    if "inputs" not in call:
+        yield from _call(call, width)
+        return
+    mark = ("! ", "yellow") if call["failed"] else ("✓ ", "green")
+    counts = f"{call['succeeded']:,} succeeded and {call['failed']:,} failed. Saved at {call['path']}"
+    yield Text.assemble(mark, one_line(counts))
+    if call["resumed"]:
+        yield Text(f"  {call['resumed']:,} of those lines are from an earlier run.", "dim")
+    yield from _next(f"""grep -n '^{{"error"' {shlex.quote(call["path"])}""" if call["failed"] else "")
 
 
 @_shows(list[LogLine])

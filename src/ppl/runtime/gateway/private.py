@@ -6,6 +6,7 @@ import hmac
 import os
 import time
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ from ppl.progress import Channel, Progress
 from ppl.runtime import commands
 from ppl.runtime.engine.trace import Trace
 from ppl.runtime.gateway.asgi import explained
+from ppl.runtime.gateway.batches import invoke_each
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.jobs import Jobs
 from ppl.runtime.gateway.listener import Listener
@@ -90,6 +92,8 @@ class ControlServer:
                 return self._registry.running(deployment_id).outcomes.last_hour()
             case commands.Invoke():
                 return await _invoke(self._router.by_deployment(command.deployment_id), command)
+            case commands.InvokeEach(deployment_id, rows):
+                return await invoke_each(partial(self._router.by_deployment, deployment_id), rows)
             case commands.SaveRecordings():
                 await self._router.recorders.save()
             case commands.SaveKeyUses():

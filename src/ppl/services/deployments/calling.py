@@ -6,7 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from ppl.api import deployment as api
-from ppl.api.calls import CallResult, TraceRow, null
+from ppl.api.calls import Batch, BatchResult, CallResult, TraceRow, null
 from ppl.api.fields import seconds_in
 from ppl.errors import PplError
 from ppl.graph.apply import vertex_named
@@ -21,6 +21,7 @@ from ppl.services.deployments import canaries, endpoints, suspects
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.key import active_keys
 from ppl.store.backends import Backend
+from ppl.store.deployments import Endpoint
 from ppl.suggestions import WithFlag
 
 _AGENT_LOG_BYTES = 32 * KB
@@ -32,11 +33,16 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
         backend, runtime = endpoints.place(ctx, request, may_guess=True)
         ctx.authorize(*endpoints.effects_of_reaching(backend, runtime, "call"))
         running = endpoints.running(ctx, backend, runtime)
-        endpoint_id, canary = running.endpoint_id, canaries.beside(ctx, running)
+        endpoint, canary = running.endpoint, canaries.beside(ctx, running)
+    if request.batch:
+        result = _call_each(ctx, endpoint, request.batch)
+        if canary:
+            ctx.warn(f"The canary {canary.id} may have answered some of the inputs.")
+        return lambda: result
     body = ctx.upload(request.upload).path.read_bytes() if request.upload else bytes(request.data)
     if ctx.work.dry_run:
         return lambda: CallResult(output=null(), output_type="")
-    with ctx.workspace.rollouts.serving(endpoint_id) as deployment_id:
+    with ctx.workspace.rollouts.serving(endpoint.id) as deployment_id:
         if deployment_id is None:
             raise endpoints.not_deployed(backend, runtime)
         note = f"The canary {deployment_id} answered." if canary and canary.id == deployment_id else ""
@@ -60,6 +66,27 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
         components = _components(ctx, deployment_id)
         result.trace = [extended(row, TraceRow, component=components[row.vertex]) for row in answer.trace]
     return lambda: result
+
+
+def _call_each(ctx: Context, endpoint: Endpoint, batch: Batch) -> CallResult:
+    """Every batch passes the seals, but a run gets only one audit entry in each hour."""
+    vouched = f"{ctx.caller.token_id} {ctx.caller.profile} {endpoint.id} {time.time() // 3600}"
+    receipt = ctx.workspace.vault.fingerprint(vouched.encode())
+    ctx.is_audited = batch.receipt != receipt
+    rows = [] if ctx.work.dry_run else [row.encode() for row in batch.rows]
+    with ctx.workspace.rollouts.serving(endpoint.id) as deployment_id:
+        if deployment_id is None:
+            raise endpoints.not_deployed(endpoint.backend, endpoint.runtime)
+        answer = ctx.workspace.gateway.call_each(deployment_id, rows)
+    answered = BatchResult(
+        lines=[line.decode() for line in answer.lines],
+        # A dry run leaves no audit entry, so it earns no receipt.
+        receipt="" if ctx.work.dry_run else receipt,
+        input_type=answer.input_type,
+        backend_id=endpoint.backend_id,
+        runtime_id=endpoint.runtime_id,
+    )
+    return CallResult(output=null(), output_type=answer.output_type, batch=answered)
 
 
 def _components(ctx: Context, deployment_id: str) -> dict[str, str]:

@@ -1,0 +1,148 @@
+"""Sends the inputs in batches, one at a time. The gateway runs a batch's rows in parallel."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ppl import limits
+from ppl.api import deployment
+from ppl.api.calls import MOST_BATCH_ROWS
+from ppl.cli.each.inputs import Input, inputs_at
+from ppl.cli.each.results import Results, results_at
+from ppl.cli.failures import explained
+from ppl.cli.handling import Cli
+from ppl.cli.sending import send
+from ppl.command.line import command_line
+from ppl.command.parser import Invocation
+from ppl.errors import PplError
+from ppl.suggestions import WithFlag
+from ppl.typelang.parse import parse_type
+
+_FEWEST_ROWS, _MOST_BYTES = 16, 32 * limits.MB
+
+
+class _Row(NamedTuple):
+    file: str
+    # One of these: what to send, or the line for an input that could not be read.
+    json: str | None
+    refusal: bytes = b""
+
+
+def call_each(invocation: Invocation, cli: Cli) -> Any:
+    source, destination = _paths(invocation)
+    # An empty batch passes the seals and is audited. It gives the types, and a receipt for the others.
+    asked = {key: value for key, value in invocation.request.items() if key != "idempotency_key"}
+    opened = send(deployment.CALL, asked | {"batch": {"rows": []}}, cli)["data"]
+    place = {key: opened["batch"][f"{key}_id"] for key in ("backend", "runtime")}
+    inputs = inputs_at(source, parse_type(opened["batch"]["input_type"]), invocation.arguments.encoding)
+    cli.surface.progress("step", f"Reading {source.name}")
+    total = sum(1 for _ in inputs.all())
+    data = {"output_type": opened["output_type"], "inputs": total, "warnings": inputs.warnings}
+    if invocation.arguments.dry_run:
+        return {"ok": True, "data": data | {"dry_run": True}}
+    with results_at(destination, " ".join([inputs.digest, *place.values()]), total) as results:
+        resumed = results.count
+        rows = map(_read, itertools.islice(inputs.all(), resumed, None))
+        _show_progress(results, total, cli)
+        try:
+            for warnings in _send_all(rows, results, place, opened["batch"]["receipt"], cli):
+                inputs.warnings += [each for each in warnings if each not in inputs.warnings]
+                _show_progress(results, total, cli)
+        except (KeyboardInterrupt, PplError, OSError) as cause:
+            error = explained(cause)
+            saved = f"{results.count:,} of {total:,} lines are saved. The same command goes on from there."
+            if isinstance(cause, KeyboardInterrupt):
+                error.detail, error.suggestion = saved, command_line(invocation.words)
+            else:
+                error.detail = f"{error.detail}\n{saved}".strip()
+            raise error from None
+    counts = {"succeeded": results.count - results.failed, "failed": results.failed, "resumed": resumed}
+    return {"ok": True, "data": {"path": str(destination), **counts, **data}}
+
+
+def _paths(invocation: Invocation) -> tuple[Path, Path]:
+    if others := [f"--{flag}" for flag in ("data", "file", "trace") if flag in invocation.values]:
+        fields = dict.fromkeys(others, "not with --each")
+        raise PplError("usage", f"--each does not go with {' or '.join(others)}.", fields=fields)
+    if not invocation.options.output:
+        raise PplError(
+            "usage",
+            "--each needs --output, the file for its results.",
+            suggestion=WithFlag("--output", "results.jsonl"),
+            fields={"--output": "missing"},
+        )
+    source = Path(invocation.arguments.each).expanduser()
+    destination = Path(invocation.options.output).expanduser().absolute()
+    if invocation.arguments.each in ("", "-") or not (
+        source.stat() and (source.is_file() or source.is_dir())
+    ):
+        raise PplError("usage", "--each takes a plain file or a folder, since resuming reads it again.")
+    if source.is_dir() and invocation.arguments.encoding:
+        raise PplError(
+            "usage", "--encoding is for one file, not a folder.", fields={"--encoding": "needs a file"}
+        )
+    if destination.exists() and not destination.is_file():
+        raise PplError("usage", "With --each, --output must be a plain file, since resuming reads it.")
+    if destination.resolve().is_relative_to(source.resolve()):
+        raise PplError("usage", "--output must lie outside what --each reads.")
+    return source, destination
+
+
+def _read(given: Input) -> _Row:
+    try:
+        json = given.read()
+        # The rest of the request needs some room too.
+        limits.CALL_BODY.check(len(msgspec.json.encode(json)) + limits.KB, "The input")
+        return _Row(given.file, json)
+    except (PplError, OSError) as cause:
+        error = explained(cause)
+    return _Row(given.file, None, msgspec.json.encode({"error": error.envelope()["error"]}))
+
+
+def _send_all(
+    rows: Iterator[_Row], results: Results, place: dict[str, str], receipt: str, cli: Cli
+) -> Iterator[list[str]]:
+    """Gives the warnings of each batch, once its lines are saved.
+
+    The gateway answers as many of a batch's rows as it can in a moment, and the others are sent again.
+    """
+    waiting: deque[_Row] = deque()
+    wanted = _FEWEST_ROWS
+    while batch := _next_batch(waiting, rows, wanted):
+        sent = {"rows": [row.json for row in batch if row.json is not None], "receipt": receipt}
+        answer = send(deployment.CALL, place | {"batch": sent}, cli)["data"]
+        receipt, answers, lines = answer["batch"]["receipt"], deque(answer["batch"]["lines"]), []
+        while waiting and (answers or waiting[0].refusal):
+            row = waiting.popleft()
+            line = row.refusal or answers.popleft().encode()
+            named = b',"file":%b' % msgspec.json.encode(row.file) if row.file else b""
+            lines.append(b"%b%b}\n" % (line[:-1], named))
+        results.add(lines)
+        wanted = min(max(2 * len(lines), _FEWEST_ROWS), MOST_BATCH_ROWS)
+        yield answer["warnings"]
+
+
+def _next_batch(waiting: deque[_Row], rows: Iterator[_Row], wanted: int) -> list[_Row]:
+    """The first rows of `waiting`, which is filled from `rows` as far as it takes."""
+    # JSON inside JSON can take twice the room, and a character four bytes.
+    batch, room = list[_Row](), min(_MOST_BYTES, limits.CALL_BODY.value // 5)
+    while len(batch) < wanted:
+        if len(batch) == len(waiting):
+            if (row := next(rows, None)) is None:
+                break
+            waiting.append(row)
+        room -= len(waiting[len(batch)].json or "") + 1
+        if batch and room < 0:
+            break
+        batch.append(waiting[len(batch)])
+    return batch
+
+
+def _show_progress(results: Results, total: int, cli: Cli) -> None:
+    """Without a terminal only the steps are printed, so they change ten times at most."""
+    cli.surface.progress("step", f"{10 * results.count // max(total, 1) * 10}% of {total:,} inputs")
+    cli.surface.progress("build", f"{results.count:,} done, {results.failed:,} failed")

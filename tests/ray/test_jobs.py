@@ -1,0 +1,19 @@
+"""Jobs and `--each`, with the workers on a cluster."""
+
+import pytest
+
+from runtime.rig import ended, request
+from scenes import chain, publish
+
+pytestmark = pytest.mark.ray
+
+
+def test_a_job_and_many_inputs(on_ray):
+    person = on_ray.person
+    publish(person, "shout")
+    url = chain(person, "later", "shout", "--deploy", "--runtime", "ray")["url"]
+    assert ended(request(url, '"a"', {"prefer": "respond-async"}).headers["location"])["output"] == "A"
+    on_ray.write("in.csv", "text\na\nb\n")
+    person("backend call later --each in.csv --output out.jsonl")
+    assert (on_ray.folder / "out.jsonl").read_text() == '{"output":"A"}\n{"output":"B"}\n'
+    person("backend undeploy later")
