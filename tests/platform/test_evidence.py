@@ -51,19 +51,20 @@ def test_the_released_cases_catch_a_change_that_weakened_its_own(workspace, agen
         CASES[1] | {"name": "renamed"},
         CASES[3] | {"tolerance": 5},
         CASES[4],
+        {"name": "idle", "input": [7]},
     ]
     assert "highest" in publish(agent, "router", "min(value)", *types, **with_cases(own))["warnings"][0]
     chain(agent, "router", "router@newest")
     proposal = proposed(agent, "backend deploy router")
     tests = proposal["evidence"]["tests"]
     counts = {key: tests[key] for key in ("passed", "failed", "unchecked", "released", "released_failed")}
-    assert counts == {"passed": 3, "failed": 0, "unchecked": 1, "released": 5, "released_failed": 1}
+    assert counts == {"passed": 3, "failed": 0, "unchecked": 2, "released": 5, "released_failed": 1}
     assert [(each["kind"], each["case"]) for each in tests["findings"]] == [
         ("released_failed", "highest"),
         ("removed", "twins"),
         ("weakened", "highest"),
         ("weakened", "near"),
-        ("unchecked", "highest"),
+        ("unchecked", "idle"),
     ]
     assert tests["findings"][0]["detail"] == "output: expected 9, found 1"
     assert "Tests passed: renamed, near, empty." in sections(proposal)["router v2 (against the release v1)"]

@@ -63,6 +63,9 @@ def test_an_agent_gets_counts_and_a_person_the_answers(production, worse):
     assert [field["state"] for field in twice["fields"]] == ["different", "same", "noise"]
     assert '  + output.team: "shipping"' in production.person.text("proposal", "answers", worse)
     assert "6 calls: 2 same, 3 different, 1 failed" in production.person.text("proposal", "get", worse)
+    with production.person.terminal("proposal", "approve", worse) as screen:
+        screen.answer("! The replay of 6 calls: 2 same, 3 different, 1 failed.", "n")
+        assert screen.finish() == 1
 
 
 def test_a_backup_holds_no_recorded_data(production, worse):

@@ -141,8 +141,9 @@ def test_gains_and_failing_cases_come_before_the_diff_and_fit_a_phone(workspace,
     log_in(page, proposal["review_url"])
     assert page.inner_text("#team") == "default"
     assert "router v2 may use the network." in page.inner_text(".stack > :first-child")
-    assert page.inner_text("#tests .verdict").startswith("It fails 1 of the 1 released case.")
-    assert page.locator("#tests .status").all_inner_texts() == ["fails now", "weakened", "expects nothing"]
+    assert page.inner_text("#tests .verdict").startswith("It fails the only released case.")
+    assert "It fails the only released case" in page.inner_text("#approve")
+    assert page.locator("#tests .status").all_inner_texts() == ["fails now", "weakened"]
     assert page.inner_text("#tests li b") == case["name"]
     assert page.is_visible(".graph svg") and not page.is_visible(".graph table")
 

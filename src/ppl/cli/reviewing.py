@@ -8,6 +8,7 @@ from ppl.api import proposal
 from ppl.api.canary import DEFAULT_WATCH
 from ppl.api.proposal import TestEvidence
 from ppl.cli.handling import Cli, handles
+from ppl.cli.human import replays
 from ppl.cli.naming import with_names
 from ppl.cli.sending import send
 from ppl.command.evidence import verdict
@@ -26,6 +27,8 @@ def approve(invocation: Invocation, cli: Cli) -> Any:
     actions = "\n".join(f"{number}. {action}" for number, action in enumerate(shown["actions"], 1))
     tests = msgspec.convert(shown["evidence"]["tests"], TestEvidence)
     cautions = [gain["text"] for gain in shown["gains"]] + [verdict(tests)] * bool(tests.findings)
+    if (replay := shown["evidence"]["replay"])["different"] or replay["failed"]:
+        cautions.append(f"The replay of {replays.summary(replay).plain}.")
     if percent := invocation.request.get("canary"):
         watch = invocation.request.get("watch") or DEFAULT_WATCH
         actions += f"\nIt starts as a canary, with {percent}% of the calls for {watch}."

@@ -14,15 +14,21 @@ FINDINGS: dict[FindingKind, str] = {
 def verdict(tests: TestEvidence) -> str:
     if tests.status == "missing":
         return "The released cases have not been run against this change."
-    own = {"passed": tests.passed, "failed": tests.failed, "unchecked": tests.unchecked}
+    own = {"passed": tests.passed, "failed": tests.failed, "expecting nothing": tests.unchecked}
     counts = ", ".join(f"{count} {state}" for state, count in own.items() if count)
     sentence = f"Its own cases: {counts}." if counts else "It has no cases of its own."
     if tests.released_failed:
-        return f"It fails {tests.released_failed} of {_released(tests.released)}. {sentence}"
+        return f"{released_failures(tests)}. {sentence}"
     if any(finding.kind == "not_run" for finding in tests.findings):
         return f"Some released cases could not be run. {sentence}"
-    return f"It passes {_released(tests.released)}. {sentence}" if tests.released else sentence
+    return f"It passes {_of_released(tests.released, tests)}. {sentence}" if tests.released else sentence
 
 
-def _released(count: int) -> str:
-    return "the 1 released case" if count == 1 else f"the {count} released cases"
+def released_failures(tests: TestEvidence) -> str:
+    return f"It fails {_of_released(tests.released_failed, tests)}"
+
+
+def _of_released(count: int, tests: TestEvidence) -> str:
+    if tests.released == 1:
+        return "the only released case"
+    return f"{'all' if count == tests.released else f'{count} of the'} {tests.released} released cases"

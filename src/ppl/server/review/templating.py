@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from ppl.command.evidence import FINDINGS, verdict
+from ppl.command.evidence import FINDINGS, released_failures, verdict
 
 _EMOJI = (
     "[\u00a9\u00ae\u203c\u2049\u2122\u2139\u2194-\u27bf"
@@ -74,7 +74,7 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals |= {"verdict": verdict, "FINDINGS": FINDINGS}
+TEMPLATES.globals |= {"verdict": verdict, "released_failures": released_failures, "FINDINGS": FINDINGS}
 TEMPLATES.filters |= {
     "marked": marked,
     "ago": ago,

@@ -67,9 +67,11 @@ def _judged(own: list[Case], released: list[Case]) -> Iterator[tuple[FindingKind
             yield "removed", old, "It sends something else now." if is_renewed else "It is gone."
         elif all(losses := [_loss(old, case) for case in successors]):
             yield "weakened", old, losses[0]
-    yield from (
-        ("unchecked", case, "It passes whatever the answer is.") for case in own if not case.is_checked
-    )
+    checked = [_sent(old) for old in released if old.is_checked]
+    for case in own:
+        # One that had an expectation is listed as weakened already.
+        if not case.is_checked and not any(is_same(_sent(case), sent) for sent in checked):
+            yield "unchecked", case, "It passes whatever the answer is."
 
 
 def _loss(old: Case, new: Case) -> str:

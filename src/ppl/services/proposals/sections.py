@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ppl.api.proposal import Section
+from ppl.formats.model import FILE_TYPES, FileSlot
 from ppl.services.common.facts import Built, Code, Facts, Files, Lines, Part, Shown, Stored
 from ppl.services.components import versions
 from ppl.services.context import Context
@@ -69,5 +70,9 @@ def _interface(built: Built) -> list[str]:
             f"{'secret' if each.secret else 'parameter'} {key}: {each.type}"
             for key, each in manifest.parameters.items()
         ),
-        *(f"file {slot}: {' | '.join(each.file_types)}" for slot, each in manifest.files.items()),
+        *(f"file {slot}: {_file_types(each)}" for slot, each in manifest.files.items()),
     ]
+
+
+def _file_types(slot: FileSlot) -> str:
+    return "any type" if set(slot.file_types) == set(FILE_TYPES) else " | ".join(slot.file_types)
