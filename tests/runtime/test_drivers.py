@@ -136,7 +136,7 @@ def test_output_and_stdin_are_apart_from_the_channel(drive):
     async def scenario(probe):
         assert await probe.call(None) == ""
         await probe.stop()
-        assert probe.output == "ü🙂\n".encode() + b"x" * 2**20 + b"bye\n"
+        assert probe.output == "ü🙂\n".encode() + b"x" * 2**20 + b"bye\x1f1\n"
 
     code = """
         import atexit
@@ -200,7 +200,8 @@ def test_a_flood_of_output_is_cut_and_its_end_is_kept(drive):
         *lines, last = probe.output.decode().splitlines()
         counts = [re.match(r"\[ppl\] ([\d,]+) line", line) for line in lines if line != "flood"]
         dropped = sum(int(count[1].replace(",", "")) for count in counts)
-        assert dropped > 900_000 and dropped + lines.count("flood") == 1_000_000 and last == "last words"
+        assert dropped > 900_000 and dropped + lines.count("flood") == 1_000_000
+        assert last == "last words\x1f1"
 
     drive(OBEDIENT, scenario)
 
