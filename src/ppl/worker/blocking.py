@@ -5,11 +5,24 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from time import perf_counter
 from typing import NoReturn, Optional
 
 from ppl.worker.channel import Channel
 from ppl.worker.codec import Buffer
-from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, ITEM, MORE, RESULT, Outgoing
+from ppl.worker.frames import (
+    CALL,
+    CANCEL,
+    CREDIT,
+    END,
+    ENOUGH,
+    ERROR,
+    GROUP_SECONDS,
+    ITEM,
+    MORE,
+    RESULT,
+    Outgoing,
+)
 from ppl.worker.function import Function
 from ppl.worker.output import CURRENT_CALL
 
@@ -30,9 +43,12 @@ def serve(function: Function, channel: Channel) -> NoReturn:
                 return kind
         return None
 
+    takes_groups = function.takes_groups
     while True:
         kind, call, parts = channel.receive()
-        if kind == CALL:
+        if kind == CALL and takes_groups and len(parts) > function.inputs:
+            _answer_in_turn(function, channel, call, parts)
+        elif kind == CALL:
             _answer(function, channel, call, parts, listen)
 
 
@@ -84,6 +100,24 @@ def _answer(function: Function, channel: Channel, call: int, parts: Sequence[Buf
         raise
     except BaseException as error:
         channel.send(ERROR, call, function.report(error))
+
+
+def _answer_in_turn(function: Function, channel: Channel, first: int, parts: Sequence[Buffer]) -> None:
+    """Each answer is sent before the next call begins, so after a crash the gateway knows which had begun."""
+    deadline = perf_counter() + GROUP_SECONDS
+    for call, start in enumerate(range(0, len(parts), function.inputs), first):
+        CURRENT_CALL.set(call)
+        answer: Outgoing
+        try:
+            answer = RESULT, call, function.results(function.call(parts[start : start + function.inputs]))
+        except SystemExit:
+            raise
+        except BaseException as error:
+            answer = ERROR, call, function.report(error)
+        if perf_counter() > deadline:
+            channel.send_together([(ENOUGH, call, ()), answer])
+            return
+        channel.send(*answer)
 
 
 def _batch_answers(function: Function, numbers: range, parts: Sequence[Buffer]) -> list[Outgoing]:

@@ -42,7 +42,7 @@ def main() -> None:
 
             answer_calls = attach(function, channel, [*variables, *vars(sys.modules["__main__"]).values()])
         serving = True
-        channel.send(READY, 0, [encode(function.is_stateful)])
+        channel.send(READY, 0, [encode(function.is_stateful), encode(function.takes_groups)])
         answer_calls()
 
     try:

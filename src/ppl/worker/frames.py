@@ -13,13 +13,15 @@ VERSION = 3
 # To the worker.
 SETUP, CALL, MORE, CANCEL = 1, 2, 3, 4
 # From the worker.
-READY, RESULT, ITEM, END, ERROR = 5, 6, 7, 8, 9
+READY, RESULT, ITEM, END, ERROR, ENOUGH = 5, 6, 7, 8, 9, 10
 
 # Ends a printed line, followed by the number of the call that printed it.
 CALL_MARK = "\x1f"
 
 # A generator may be this many values ahead of whoever takes them.
 CREDIT = 8
+# A worker begins no more calls of a group once it has spent this many seconds on them.
+GROUP_SECONDS = 0.005
 # How far a frame may pass the limit on values, to make room for tags and lengths.
 OVERHEAD = 2**17
 MOST_PARTS = 2**16 - 1

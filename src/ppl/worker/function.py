@@ -32,7 +32,7 @@ class Function:
         self.takes_batches: bool = setup["takes_batches"]
         if self.takes_batches and initial:
             raise Misuse("keeps state, so it cannot take batches", "Remove worker.batch, or the state.")
-        self._inputs = len(setup["sources"])
+        self.inputs = len(setup["sources"])
         self.concurrency: int = 1 if initial else setup["concurrency"]
         # Kept encoded, so a call that changes the state and then fails leaves no trace in it.
         self._state = (setup["state"] or self._encoded_state(initial[0])) if initial else b""
@@ -42,12 +42,18 @@ class Function:
         self.is_async = is_async_generator or any(map(inspect.iscoroutinefunction, bodies))
         if not self.streaming and (is_async_generator or inspect.isgeneratorfunction(process)):
             raise Misuse("is a generator", "Set worker.streaming: true in component.yml.")
-        self._state_by_name = self._check_signature(self._inputs)
+        self._state_by_name = self._check_signature(self.inputs)
+
+    @property
+    def takes_groups(self) -> bool:
+        """Whether one frame may bring several calls, to be run one after another."""
+        is_plain = not (self.is_async or self.streaming or self.takes_batches)
+        return is_plain and self.concurrency == 1 and self.inputs > 0
 
     def call(self, parts: Sequence[Buffer]) -> Any:
         arguments = [decode(part, as_argument) for part in parts]
         if self.takes_batches:
-            return self._process(*(arguments[port :: self._inputs] for port in range(self._inputs)))
+            return self._process(*(arguments[port :: self.inputs] for port in range(self.inputs)))
         if not self.is_stateful:
             return self._process(*arguments)
         if self._state_by_name:
@@ -66,8 +72,8 @@ class Function:
         return parts
 
     def numbers(self, first: int, parts: Sequence[Buffer]) -> range:
-        """The numbers of the calls in a batch's frame, which holds their inputs one call after another."""
-        return range(first, first + len(parts) // self._inputs)
+        """The numbers of the calls in a frame, which holds their inputs one call after another."""
+        return range(first, first + len(parts) // self.inputs)
 
     def batch_answers(self, numbers: range, returned: Any) -> list[Outgoing]:
         outcomes = converted(self.results, results_of(returned, len(numbers)))

@@ -28,6 +28,8 @@ class Listener(Protocol):
 class Worker(Protocol):
     node_id: str
     pid: int
+    # Whether every frame that it sends is heard before its exit, however it ends.
+    loses_no_frames: bool
 
     @property
     def memory(self) -> int:

@@ -27,6 +27,7 @@ class WorkerProcess:
     node_id = ""
     # The keeper reports it, before the worker can send anything.
     pid = 0
+    loses_no_frames = True
 
     def __init__(
         self,
@@ -135,7 +136,7 @@ class WorkerProcess:
             self.stop()
             return False
         except Malformed as error:
-            self._fault = f"broke the worker protocol ({error})"
+            self._fault, self.loses_no_frames = f"broke the worker protocol ({error})", False
             self.stop()
             return False
         for frame in received:

@@ -1,7 +1,7 @@
 """A component's vertex: it hands the jobs in its queue to whichever replica has room."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +15,14 @@ from ppl.runtime.engine.queue import JobQueue
 from ppl.runtime.engine.replica import Replica
 from ppl.runtime.engine.replica_set import ReplicaSet
 from ppl.runtime.engine.scaling import Scaler
-from ppl.runtime.engine.stage import Job, Stage
+from ppl.runtime.engine.stage import LARGE, Job, Stage
 from ppl.runtime.plan import VertexPlan
 from ppl.runtime.policy import Policy
 from ppl.runtime.reports import VertexHealth, VertexMeasures
 from ppl.worker.codec import encode
 from ppl.worker.frames import MOST_PARTS, VERSION
+
+_GROUP_SIZE = 32
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Pool(Stage):
         self._free: dict[Replica, None] = {}
         self._outage: PplError | None = None
         self._scaler: Scaler | None = None
-        self._waits, self._batch_sizes = Histogram(), Histogram(SIZES)
+        self.waits, self._batch_sizes = Histogram(), Histogram(SIZES)
 
     @property
     def capacity(self) -> int:
@@ -134,6 +136,12 @@ class Pool(Stage):
         if self._queue:
             self._dispatch()
 
+    def take_back(self, jobs: list[Job]) -> None:
+        self._queue.put_back(jobs)
+        if self._outage:
+            self._refuse(self._outage)
+        self._dispatch()
+
     async def start_worker(self, replica: Replica) -> Worker:
         self._free = {each: None for each in self._free if each.has_room}
         setup = encode({**self._setup, "state": self.state})
@@ -162,7 +170,7 @@ class Pool(Stage):
 
     def measures(self) -> VertexMeasures:
         measures = super().measures()
-        measures.waits = self._waits.report()
+        measures.waits = self.waits.report()
         measures.batch_sizes = self._batch_sizes.report() if self.plan.batch else None
         return measures
 
@@ -173,7 +181,13 @@ class Pool(Stage):
                 # The loop's timers count whole milliseconds.
                 self._dispatch_in(max(left, 0.001))
                 return
-            if free := self._next_free():
+            if not (free := self._next_free()):
+                return
+            # With several replicas, a group could wait behind one slow call while another replica is idle.
+            if free.takes_group and len(self.replica_set) == 1 and not self._scaler:
+                first, *following = queue.take(_GROUP_SIZE, LARGE)
+                self._run(free, [first], following)
+            else:
                 self._run(free, queue.take(self._batch_size, limits.CALL_BODY.value))
 
     def _dispatch_in(self, seconds: float) -> None:
@@ -202,10 +216,8 @@ class Pool(Stage):
                 return replica
         return None
 
-    def _run(self, replica: Replica, jobs: list[Job]) -> None:
-        replica.run(jobs)
-        for job in jobs:
-            self._waits.add(job.queued and job.started - job.queued)
+    def _run(self, replica: Replica, jobs: list[Job], following: Sequence[Job] = ()) -> None:
+        replica.run(jobs, following)
         if self.plan.batch:
             self._batch_sizes.add(len(jobs))
         if replica.has_room:

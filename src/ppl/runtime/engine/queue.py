@@ -1,6 +1,7 @@
 """The jobs that wait for one vertex."""
 
 from collections import OrderedDict
+from collections.abc import Reversible
 from math import inf
 from time import perf_counter
 
@@ -38,6 +39,14 @@ class JobQueue:
         self._bytes += size
         self._taken_places += not job.is_patient
         job.queued, job.cancel = perf_counter(), self._remove
+
+    def put_back(self, jobs: Reversible[Job]) -> None:
+        """They go first again, whether or not the queue is full."""
+        for job in reversed(jobs):
+            queued = job.queued
+            self.put(job)
+            job.queued = queued
+            self._sizes.move_to_end(job, last=False)
 
     def take(self, count: int, most_bytes: float = inf) -> list[Job]:
         """The oldest jobs, up to `count` of them. The first is taken whatever its size."""

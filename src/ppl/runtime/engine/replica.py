@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from itertools import repeat
 from math import inf
 from time import perf_counter
@@ -12,11 +12,25 @@ import msgspec
 
 from ppl.errors import Code, PplError
 from ppl.runtime.drivers import Worker
+from ppl.runtime.engine.histogram import Histogram
 from ppl.runtime.engine.masking import Lines, Masker
 from ppl.runtime.engine.stage import Job, Outcome, Row, ignore
 from ppl.runtime.plan import WorkerPlan
 from ppl.worker.codec import Buffer, Malformed, decode
-from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, ITEM, MORE, READY, RESULT, Frame
+from ppl.worker.frames import (
+    CALL,
+    CANCEL,
+    CREDIT,
+    END,
+    ENOUGH,
+    ERROR,
+    GROUP_SECONDS,
+    ITEM,
+    MORE,
+    READY,
+    RESULT,
+    Frame,
+)
 
 # How long a worker has to give up a call that timed out, before it is replaced.
 _GRACE = 0.5
@@ -31,10 +45,13 @@ class Owner(Protocol):
     mask: Masker
     state: bytes | None
     suggestion: str
+    waits: Histogram
 
     def log(self, lines: list[str], call_id: str = "") -> None: ...
     def count(self, seconds: float | None, failed: bool) -> None: ...
     def offer(self, replica: "Replica") -> None: ...
+    def take_back(self, jobs: list[Job]) -> None:
+        """These were sent in a group, and will not begin here."""
 
 
 class Replica:
@@ -56,6 +73,9 @@ class Replica:
         # each job's batch that are still open. A job that came alone is not listed.
         self._batches: dict[Job, set[Job]] = {}
         self._taken_places = 0
+        # The rest of a group: jobs that the worker has been sent, and begins one by one after the open one.
+        self._following: deque[Job] = deque()
+        self._knows_groups = self._was_quick = False
         # The last error, since a batch that fails has the same one for each job and is logged once.
         self._last_report: tuple[set[Job], bytes, PplError] | None = None
         self._capacity = 0
@@ -81,6 +101,11 @@ class Replica:
     @property
     def has_room(self) -> bool:
         return self._taken_places < self._capacity
+
+    @property
+    def takes_group(self) -> bool:
+        """A quick call takes less time than waking its worker does, so several are sent at once."""
+        return self._was_quick and self._knows_groups and self.worker.loses_no_frames
 
     @property
     def last_output(self) -> str:
@@ -113,19 +138,17 @@ class Replica:
         if not self._jobs:
             self.stop("was retired")
 
-    def run(self, jobs: list[Job]) -> None:
-        """Sends one job, or a batch, in one frame. The jobs' numbers count up from the frame's."""
+    def run(self, jobs: list[Job], following: Sequence[Job]) -> None:
+        """Sends one job, a batch, or a job and the rest of its group. Numbers count up from the frame's."""
         first, now = self._last_number + 1, perf_counter()
         parts: list[Buffer] = []
         for job in jobs:
-            number = self._last_number = self._last_number + 1
-            self._jobs[number], self._numbers[job] = job, number
-            job.started, job.cancel, job.taken = now, self._cancel, self._taken
-            # What a batch prints belongs to none of its calls.
-            self._call_ids.append(job.call_id if len(jobs) == 1 else "")
             parts += job.inputs
-            job.inputs = ()
-            self._arm(job, now)
+            self._begin(job, now, is_alone=len(jobs) == 1)
+        for job in following:
+            parts += job.inputs
+            job.cancel = self._cancel
+            self._following.append(job)
         if len(jobs) > 1:
             self._batches.update(zip(jobs, repeat(set(jobs))))
         self._taken_places += 1
@@ -152,6 +175,7 @@ class Replica:
             else:
                 raise Malformed("an answer to no call")
         except (Malformed, msgspec.ValidationError) as error:
+            self.worker.loses_no_frames = False
             self.stop(f"broke the worker protocol ({self._owner.mask(str(error))})")
 
     def on_exit(self, cause: str) -> None:
@@ -161,8 +185,10 @@ class Replica:
         self._capacity = 0
         during = "" if self._settled.is_set() else " during its set-up"
         self.failure = self.failure or self._error("component_error", cause + during, self.last_output)
-        for job in list(self._numbers):
-            self._finish(job, self.failure)
+        if self._following and self.worker.loses_no_frames:
+            self._give_back()
+        while self._numbers:
+            self._finish(next(iter(self._numbers)), self.failure)
         self._settled.set()
         self._exited.set()
 
@@ -170,8 +196,8 @@ class Replica:
         if kind == ERROR:
             self.failure = self._reported(parts)
             self.stop("failed")
-        elif kind == READY and len(parts) == 1 and len(parts[0]) == 1:
-            self.is_stateful = decode(parts[0]) is True
+        elif kind == READY and list(map(len, parts)) == [1, 1]:
+            self.is_stateful, self._knows_groups = (decode(part) is True for part in parts)
             self._capacity = 1 if self.is_stateful else self._owner.plan.concurrency
             self._settled.set()
         else:
@@ -191,8 +217,15 @@ class Replica:
             self._finish(job, None)
         elif kind == ERROR:
             self._finish(job, None if job.deliver is ignore else self._reported_once(job, parts))
+        elif kind == ENOUGH:
+            self._give_back()
         else:
             raise Malformed("a frame out of turn")
+
+    def _give_back(self) -> None:
+        wanted = [job for job in self._following if job.deliver is not ignore]
+        self._following.clear()
+        self._owner.take_back(wanted)
 
     def _outputs(self, parts: Row) -> Row:
         if len(parts) != len(self._owner.ports) + self.is_stateful:
@@ -235,20 +268,33 @@ class Replica:
     def _shown(self, text: str) -> str:
         return self._owner.mask.shortened(text).encode(errors="replace").decode()
 
+    def _begin(self, job: Job, now: float, is_alone: bool = True) -> None:
+        number = self._last_number = self._last_number + 1
+        self._jobs[number], self._numbers[job] = job, number
+        job.started, job.cancel, job.taken, job.inputs = now, self._cancel, self._taken, ()
+        # What a batch prints belongs to none of its calls.
+        self._call_ids.append(job.call_id if is_alone else "")
+        self._owner.waits.add(job.queued and now - job.queued)
+        self._arm(job, now)
+
     def _finish(self, job: Job, outcome: Outcome) -> None:
         del self._jobs[self._numbers.pop(job)]
         if others := self._batches.pop(job, None):
             others.remove(job)
-        if not others:
+        now = perf_counter()
+        if self._following:
+            self._begin(self._following.popleft(), now)
+        elif not others:
             self._taken_places -= 1
         job.cancel = job.taken = ignore
         failed = isinstance(outcome, PplError)
+        self._was_quick = now - job.started < GROUP_SECONDS
         self.has_succeeded |= not failed and job.deliver is not ignore
         if job.started:
-            self._owner.count(perf_counter() - (job.queued or job.started), failed)
+            self._owner.count(now - (job.queued or job.started), failed)
         if self._is_retiring:
             self.retire()
-        else:
+        elif self._taken_places < self._capacity:
             self._owner.offer(self)
         job.deliver(outcome)
 
@@ -312,4 +358,6 @@ class Replica:
         age = self._last_number - number
         if 0 <= age < len(self._call_ids):
             return self._call_ids[-1 - age]
+        if 0 < -age <= len(self._following):
+            return self._following[-age - 1].call_id
         return job.call_id if (job := self._jobs.get(number)) else ""

@@ -59,6 +59,8 @@ async def serve(
         ControlServer(record, registry, router, jobs, listener, stopping.set), sock=control, backlog=1024
     )
     gc.freeze()
+    # The objects of a few dozen open calls pass the default threshold, though none of them is garbage.
+    gc.set_threshold(10_000)
     # If the home is deleted, nobody can reach this process to stop it.
     while not stopping.is_set() and not serving.done() and os.fstat(lock).st_nlink:
         with contextlib.suppress(TimeoutError):

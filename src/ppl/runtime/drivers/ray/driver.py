@@ -66,6 +66,8 @@ class RayDriver:
 
 class _RemoteWorker:
     node_id = ""
+    # Its node can vanish with answers still on their way.
+    loses_no_frames = False
     pid = 0
     memory = 0
 
