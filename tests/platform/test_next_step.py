@@ -77,6 +77,13 @@ def test_a_refused_graph_names_the_edit_that_broke_it_and_what_fits_its_slots(ag
     assert agent("backend undo broken --dry-run")["summary"] == "undo 1 edit: unbind step.notes"
 
 
+def test_an_open_input_is_offered_the_one_loose_output_that_fits(agent):
+    vertices = dict.fromkeys("abc", "picky")
+    content = {"name": "gap", "vertices": vertices, "edges": ["input -> a", "b -> c"]}
+    agent("backend", "apply", agent.workspace.write("gap.yml", json.dumps(content)))
+    assert agent.fails("backend validate gap")["suggestion"] == "ppl backend connect gap a b"
+
+
 def test_what_only_a_person_can_resolve_suggests_the_proposal(workspace, agent):
     backend = chain(agent, "unreleased", "picky")["id"]
     for command in ("validate", "call"):
@@ -133,7 +140,7 @@ def test_one_delete_takes_several_kinds_in_any_order_or_deletes_nothing(workspac
     upload(agent, "stray.txt")
     backend = chain(agent, "old", "old", "--deploy", files={"notes": "old.txt"})["id"]
     agent("application", "deploy", application_folder(workspace, "old_site", {"ask": "old"}))
-    assert f"backend old ({backend})" in agent("component get old")["used_by"]
+    assert f"backend old ({backend}) at v1" in agent("component get old")["used_by"]
     assert {"stray.txt", "old.txt"} & set(names(agent("file list --unused"))) == {"stray.txt"}
     assert "old" not in names(agent("backend list --unused")) + names(agent("component list --unused"))
 
@@ -145,6 +152,8 @@ def test_one_delete_takes_several_kinds_in_any_order_or_deletes_nothing(workspac
     assert workspace.agent("backend").fails(f"{everything} --undeploy --yes")["code"] == "not_in_profile"
     assert call(agent, "old", "hi") == "HI" and agent("trash list")["count"] == 0
 
+    freed = agent("delete backend:old old_site --undeploy --dry-run")["now_unused"]
+    assert freed == ["component:old", "file:old.txt"]
     deleted = agent(f"{everything} --undeploy --yes")["deleted"]
     assert [each["kind"] for each in deleted] == ["application", "backend", "component", "file"]
     assert agent("trash list")["count"] == 4
@@ -165,7 +174,7 @@ def test_another_teams_records_are_told_only_by_their_team(workspace, agent):
     session = person.post("session login", {"user": "outsider", "password": PASSWORD})[1]["data"]
     outsider = workspace.holder_of(session["token"])
     assert outsider("component get shared")["used_by"] == [
-        f"backend own ({own})",
+        f"backend own ({own}) at v1",
         "a backend of the team default",
     ]
     assert len(agent("component get shared")["used_by"]) == 3

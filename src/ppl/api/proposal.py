@@ -44,6 +44,11 @@ class ProposalState(ProposalRow, kw_only=True):
     canary: Canary | UnsetType = UNSET
 
 
+class Waited(ProposalState, kw_only=True):
+    # With --replay: how the answers compare.
+    replay: ReplayCounts | UnsetType = UNSET
+
+
 class Step(Result, kw_only=True):
     operation: str
     request: dict[str, Json]
@@ -188,7 +193,7 @@ GET = getter("proposal", Get, Proposal, "Show what a proposal would change.", "p
 WAIT = reader(
     "proposal wait",
     Wait,
-    ProposalState,
+    Waited,
     "Wait for the decision. Succeeds only if it was approved and ran.",
     "prp_7k2m9xq4hd --timeout 600",
     long=True,

@@ -20,13 +20,15 @@ class Delete(Change, kw_only=True):
 
 class AllDeleted(Result, kw_only=True):
     deleted: list[Deleted]
+    # What only the deleted records used, as KIND:NAME.
+    now_unused: list[str]
 
 
 DELETE = Operation(
     "workspace delete",
     Delete,
     AllDeleted,
-    "Move applications, backends, components and files to the trash: all, in a working order, or none.",
+    "Move applications, backends, components and files to the trash, all or none.",
     "component:shout backend:shout notes.txt --undeploy --yes",
     # Each record needs its own kind's capability. This one is held by every profile that has any of those.
     capability=Capability.RESTORE,

@@ -14,7 +14,7 @@ A component is a typed Python function; a backend is a graph of them, deployed o
 Each command prints one JSON value, which is the truth: no need to check. A failure exits 1 with `error` on \
 stderr: read `detail`, follow `suggestion`. Names work as ids. Lists give 20 rows (--limit, --query TEXT). \
 Reads take --fields a,b; changes --dry-run.
-With no --runtime R, a command means the one runtime where the backend runs, or else local.
+With no --runtime R, a command means the runtime where the backend runs (if several, name one), or else local.
 """
 
 _FUNCTION = """\
@@ -44,7 +44,7 @@ _PUBLISH = """\
 _FINDING = """\
 ## Find
 `ppl component list --accepts String --produces '[Double]'` searches by type; rows have signature and \
-description. `ppl NOUN get NAME` has used_by. `ppl component pull C` gets its source.
+description. `ppl NOUN get NAME` has used_by, with versions. `ppl component pull C` gets its source.
 `ppl backend get B`: graph, parameters, problems, last edit and failure, each deployment's health and URL.
 Who did what: `ppl backend operations B`, `ppl audit list`.
 """
@@ -83,7 +83,7 @@ _KEYS = "A caller's own URL: `ppl key create B --name N --rate 10/s --ttl 30d`.\
 _TIDYING = """\
 ## Tidy
 `ppl NOUN list --unused`, then `ppl delete NAME KIND:NAME --yes`: any kinds and order; --undeploy stops \
-backends first. Back: `ppl trash restore NAME`.
+backends first, and data.now_unused is what that frees. Back: `ppl trash restore NAME`.
 """
 
 _APPLICATION = """\
@@ -99,8 +99,8 @@ is no way round. Propose, and tell the person the id:
 `ppl proposal create --reason TEXT -- backend deploy B --runtime production` includes the releases that it \
 needs. Add --from staging for what runs there; --canary 10 --watch 30m to try it on a share. Also \
 `-- component promote C`, `-- backend rollback B --runtime production`.
-`ppl proposal get ID` has tests and a replay of recorded calls under evidence; `ppl proposal wait ID` waits \
-for the person.
+Evidence: `ppl proposal wait ID --replay` counts the recorded calls whose answer changes; \
+`ppl proposal get ID` has tests and the diff. Without --replay, wait blocks until the person decides.
 Only a person runs `ppl webhook create URL`, `ppl secret create NAME` and, for CI, \
 `ppl token create --profile ci-cd --ttl 90d` (CI sets PPL_TOKEN and PPL_SERVER).
 """

@@ -62,7 +62,7 @@ def _passages(page: str) -> list[str]:
 
 
 def _excerpt(passage: str, patterns: list[re.Pattern[str]]) -> str:
-    text = " ".join(passage.split())
+    text = " ".join(re.sub(r"```\w*", "", passage).split()).strip("| ")
     if len(text) <= _LONGEST_EXCERPT:
         return text
     first = next((found.start() for each in patterns if (found := each.search(text))), 0)

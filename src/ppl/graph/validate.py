@@ -24,7 +24,7 @@ from ppl.graph.model import (
 )
 from ppl.graph.problem import Problem, command, refusal, runtime_flag, unknown
 from ppl.typelang.parse import parse_type
-from ppl.typelang.types import STRING
+from ppl.typelang.types import STRING, Type
 from ppl.typelang.values import ValueMismatch, from_json
 
 
@@ -195,20 +195,39 @@ def _unset(
             )
 
 
+def _likely_source(graph: Graph, typed: TypedGraph, port: str, wanted: Type) -> str:
+    """The one output of that type that leads nowhere, where the vertices after `port` are left out."""
+    if not typed.inputs:
+        return INPUT
+    sources, after = {edge.source for edge in graph.edges}, {split_port(port)[0]}
+    loose = []
+    for name, vertex in typed.vertices.items():
+        if name in after or any(split_port(source)[0] in after for source in vertex.sources if source):
+            after.add(name)
+        else:
+            outputs = (
+                f"{name}.{index}" for index, type_ in enumerate(vertex.output_types) if type_ == wanted
+            )
+            loose += [output for output in outputs if output not in sources]
+    return short_port(loose[0]) if len(loose) == 1 else "SOURCE"
+
+
 def _unconnected(graph: Graph, typed: TypedGraph, backend: str) -> Iterator[Problem]:
     # An input whose edge is faulty has been reported already.
     targets = {edge.target for edge in graph.edges}
+    is_first = True
     for name, vertex in typed.vertices.items():
         for index, type_ in enumerate(vertex.input_types):
             if (port := f"{name}.{index}") not in targets:
+                # Only the first problem's suggestion is shown, and a search for each would be quadratic.
+                source = _likely_source(graph, typed, port, type_) if is_first else "SOURCE"
+                is_first = False
                 yield Problem(
                     where=port,
                     incomplete=True,
                     message=f"The input {port} is not connected.",
                     detail=f"It takes {type_}.",
-                    suggestion=command(
-                        "connect", backend, "SOURCE" if typed.inputs else INPUT, short_port(port)
-                    ),
+                    suggestion=command("connect", backend, source, short_port(port)),
                 )
     if not any(split_port(port)[0] == OUTPUT for port in targets):
         last = next(reversed(typed.vertices), None)

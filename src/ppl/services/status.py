@@ -39,7 +39,7 @@ def status(ctx: Context, request: api.Look) -> api.Status:
     found = conditions(ctx, [*live, *failed])
     states = [(_state(each, found[each.id]), each) for each in (*live, *failed)]
     states.sort(key=lambda pair: _GRAVITY.index(pair[0]))
-    troubles = [_trouble(state, each, found[each.id]) for state, each in states if state in _GRAVITY[:3]]
+    troubles = [_trouble(ctx, state, each, found[each.id]) for state, each in states if state in _GRAVITY[:3]]
     running = [(state, each.endpoint.name) for state, each in states if state != "deploy_failed"]
 
     is_live = Backend.id.in_(select(Endpoint.backend_id).join(Deployment).where(Deployment.status.in_(LIVE)))
@@ -89,13 +89,15 @@ def _state(deployment: Deployment, condition: Condition) -> str:
     return {"failed": "deploy_failed", "deploying": "deploying"}.get(deployment.status, condition.health)
 
 
-def _trouble(state: Any, deployment: Deployment, condition: Condition) -> api.Trouble:
+def _trouble(ctx: Context, state: Any, deployment: Deployment, condition: Condition) -> api.Trouble:
+    # That has the graph, the error and what changed, and agents may read it on every runtime.
+    overview = f"ppl backend get {deployment.endpoint.backend_id}"
     return api.Trouble(
         name=deployment.endpoint.name,
         status=state,
         cause=first_line(condition.cause, _LONGEST_SENTENCE),
         failed_at=moment_if_any(condition.time),
-        suggestion=condition.suggestion,
+        suggestion=overview if ctx.caller.is_agent else condition.suggestion or overview,
     )
 
 

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from sqlalchemy import select
+
 from ppl.api import application, backend, component, file
 from ppl.api import tidying as api
 from ppl.api.operation import Operation
 from ppl.errors import PplError
-from ppl.services.common import lookup
+from ppl.services.common import lookup, uses
 from ppl.services.common.deleting import Deletion
 from ppl.services.context import Context, serves
 from ppl.store.applications import Application
@@ -29,12 +31,26 @@ def delete(ctx: Context, request: api.Delete) -> api.AllDeleted:
     records.sort(key=lambda record: list(_DELETES).index(type(record)))
     listed = [f"{record.noun} {record.name} ({record.id})" for record in records]
     ctx.ask(f"move {len(records)} record{'s' * (len(records) != 1)} to the trash", "\n".join(listed))
+    were_used = set().union(*(uses.used_by(ctx.db, record.id) for record in records))
     with Deletion(ctx) as deletion:
         for record in records:
             flags = {"undeploy": request.undeploy} if isinstance(record, Backend) else {}
             deletion.delete(_DELETES[type(record)], record.id, **flags)
     ctx.authorize()
-    return api.AllDeleted(deleted=deletion.deleted)
+    return api.AllDeleted(deleted=deletion.deleted, now_unused=_unused_among(ctx, were_used))
+
+
+def _unused_among(ctx: Context, ids: set[str]) -> list[str]:
+    return [
+        f"{kind.noun}:{record.name}"
+        for kind in _DELETES
+        for record in ctx.db.scalars(
+            select(kind)
+            .where(kind.id.in_(ids), kind.trashed_at.is_(None), uses.is_unused(kind))
+            .order_by(kind.seq)
+        )
+        if ctx.caller.has_role(record.team_id, "developer")
+    ]
 
 
 def _find(ctx: Context, reference: str) -> Owned:

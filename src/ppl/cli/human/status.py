@@ -55,8 +55,7 @@ def _trouble(trouble: dict[str, Any]) -> Iterator[Text]:
     when = f"  {age(trouble['failed_at'])}" if trouble["failed_at"] else ""
     yield Text.assemble(one_line(trouble["name"], "bold"), "  ", status(trouble["status"]), (when, "dim"))
     yield one_line(f"  {trouble['cause']}")
-    if trouble["suggestion"]:
-        yield one_line(f"  {trouble['suggestion']}", "dim")
+    yield one_line(f"  {trouble['suggestion']}", "dim")
 
 
 def _proposal(proposal: dict[str, Any]) -> Text:

@@ -27,6 +27,7 @@ _PROSE = (
     "summary",
     "structure",
     "description",
+    "excerpt",
     "input",
     "output",
 )

@@ -133,6 +133,7 @@ def _change(invocation: Invocation, data: dict[str, Any], width: int | None) -> 
     details = [f"published {name} ({version})" for name, version in data.get("published", {}).items()]
     details += [*data.get("changes", ()), *data.get("actions", ())]
     details += [f"{each['kind']} {each['name']} ({each['id']})" for each in data.get("deleted", ())]
+    details += [f"nothing uses {name} now" for name in data.get("now_unused", ())]
     details += [data["canary"]["summary"]] if "canary" in data else []
     details += [f"{name} keeps the old value until it is restarted" for name in data.get("restart", ())]
     yield from (one_line(f"  {line}") for line in details)

@@ -80,7 +80,8 @@ def _live(ctx: Context, live: list[Deployment]) -> list[api.LiveDeployment]:
             status=each.status,
             revision=each.revision,
             health=found[each.id].health,
-            cause=found[each.id].cause,
+            cause=found[each.id].cause
+            and f"{found[each.id].cause} {suspects.changes_before(ctx, each)}".strip(),
             url=endpoints.url_if_reachable(ctx, each.endpoint),
         )
         for each in live

@@ -1,6 +1,6 @@
 """What depends on what: it keeps used things from being deleted, and makes proposals stale."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from sqlalchemy import ColumnElement, delete, exists, select
 from sqlalchemy.orm import Session
@@ -68,19 +68,23 @@ def effects_of_renaming(db: Session, used: Owned, name: str | None, display_name
     return [Effect(action, used.team_id)]
 
 
-def described_dependants(db: Session, caller: Caller, used_id: str) -> list[str]:
+def described_dependants(
+    db: Session, caller: Caller, used_id: str, note: Callable[[Dependant], str] = lambda _: ""
+) -> list[str]:
     """The caller's own come first. Anyone may list the teams, but only members may know a team's records."""
     own, others = [], {}
     for each in dependants(db, used_id):
         if caller.has_role(_team_of(each), "viewer"):
-            name = each.endpoint.name if isinstance(each, Deployment) else each.name
-            own.append(f"{each.noun} {name} ({each.id})")
+            own.append(each)
         else:
             others[_team_of(each), each.noun] = "an" if isinstance(each, Application) else "a"
     teams = dict(db.execute(select(Team.id, Team.name)).all()) if others else {}
-    lines = own + [f"{article} {noun} of the team {teams[team]}" for (team, noun), article in others.items()]
-    hidden = len(lines) - AGENT_PAGE if caller.is_agent else 0
-    return [*lines[:AGENT_PAGE], f"{hidden} more"] if hidden > 0 else lines
+    shown = own[:AGENT_PAGE] if caller.is_agent else own
+    return [
+        *(f"{each.noun} {_name_of(each)} ({each.id}){note(each)}" for each in shown),
+        *[f"{len(own) - len(shown)} more"] * (len(own) > len(shown)),
+        *(f"{article} {noun} of the team {teams[team]}" for (team, noun), article in others.items()),
+    ]
 
 
 def require_unused(db: Session, caller: Caller, used: Named) -> None:
@@ -118,6 +122,10 @@ def moved(db: Session, used_id: str, reason: str) -> None:
     relying = Proposal.id.in_(select(Use.owner_id).where(Use.used_id == used_id))
     for proposal in db.scalars(select(Proposal).where(Proposal.status == "pending", relying)).all():
         close_proposal(db, proposal, "stale", reason)
+
+
+def _name_of(dependant: Dependant) -> str:
+    return dependant.endpoint.name if isinstance(dependant, Deployment) else dependant.name
 
 
 def _team_of(dependant: Dependant) -> str:

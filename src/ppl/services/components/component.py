@@ -18,6 +18,7 @@ from ppl.services.common.paging import limit_of, page
 from ppl.services.common.views import extended, first_line
 from ppl.services.components import versions
 from ppl.services.context import Context, serves
+from ppl.store.applications import Application
 from ppl.store.assets import Component, Content, Port, Version
 from ppl.typelang.parse import parse_type
 from ppl.typelang.unify import fits
@@ -42,7 +43,7 @@ def get(ctx: Context, request: api.Get) -> api.Component:
         api.Component,
         signature=versions.signature_text(manifest),
         description=component.description,
-        used_by=uses.described_dependants(ctx.db, ctx.caller, component.id),
+        used_by=_users(ctx, component),
         version_id=version.id,
         input_types=manifest.input_types,
         output_types=manifest.output_types,
@@ -150,6 +151,18 @@ def _whole_version(ctx: Context, version: Version) -> dict[str, Any]:
             for old in ctx.db.scalars(earlier.order_by(Content.seq))
         ],
     }
+
+
+def _users(ctx: Context, component: Component) -> list[str]:
+    """With the versions that each one pins, which tells who is behind."""
+
+    def pins(user: uses.Dependant) -> str:
+        vertices = () if isinstance(user, Application) else user.graph.vertices.values()
+        pinned = Version.id.in_({each.version_id for each in vertices if each.component_id == component.id})
+        numbers = ctx.db.scalars(select(Version.number).where(pinned).order_by(Version.number))
+        return " at " + ", ".join(f"v{number}" for number in numbers)
+
+    return uses.described_dependants(ctx.db, ctx.caller, component.id, pins)
 
 
 def _row(ctx: Context, component: Component) -> api.ComponentRow:

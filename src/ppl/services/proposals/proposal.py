@@ -58,7 +58,7 @@ def get(ctx: Context, request: api.Get) -> api.Proposal:
 
 
 @serves_slowly(api.WAIT)
-def wait(ctx: Context, request: api.Wait) -> Callable[[], api.ProposalState]:
+def wait(ctx: Context, request: api.Wait) -> Callable[[], api.Waited]:
     deadline = time.monotonic() + request.timeout
     if request.replay:
         with ctx.reading():
@@ -66,13 +66,15 @@ def wait(ctx: Context, request: api.Wait) -> Callable[[], api.ProposalState]:
         if not replays.wait_for_end(ctx, proposal_id, deadline):
             again = f"ppl proposal wait {proposal_id} --replay --timeout 600"
             raise PplError("timeout", "The replay is still running.", suggestion=again)
-        return lambda: state(ctx, find(ctx, proposal_id))
+        return lambda: extended(
+            state(ctx, find(ctx, proposal_id)), api.Waited, replay=replays.counts(ctx, proposal_id)
+        )
     ctx.work.progress("step", "Waiting for a person to decide")
     while True:
         with ctx.reading():
             proposal = find(ctx, request.proposal)
         if proposal.status == "approved":
-            return lambda: state(ctx, proposal)
+            return lambda: extended(state(ctx, proposal), api.Waited)
         if proposal.status not in ("pending", "running"):
             raise no_longer_pending(proposal.id, proposal.status, proposal.outcome)
         if time.monotonic() >= deadline:
