@@ -8,7 +8,6 @@ from ppl.api import proposal
 from ppl.api.canary import DEFAULT_WATCH
 from ppl.api.proposal import TestEvidence
 from ppl.cli.handling import Cli, handles
-from ppl.cli.human import replays
 from ppl.cli.naming import with_names
 from ppl.cli.sending import send
 from ppl.command.evidence import verdict
@@ -20,6 +19,9 @@ from ppl.errors import PplError
 def approve(invocation: Invocation, cli: Cli) -> Any:
     if not cli.may_ask or invocation.arguments.yes:
         return send(proposal.APPROVE, invocation.request, cli)
+    # Every command imports this module, and only a person's needs rich.
+    from ppl.cli.human import replays
+
     request = {key: value for key, value in invocation.request.items() if key in ("proposal", "team")}
     getting, shown = Invocation(proposal.GET, invocation.words), send(proposal.GET, request, cli)
     cli.surface.show(getting, with_names(getting, cli, shown))
