@@ -7,12 +7,14 @@ import tarfile
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from ppl import archive, limits
+from ppl.cli.each.inputs import inputs_at
 from ppl.errors import PplError
 from ppl.formats.application import parse_application
 from ppl.formats.backend_file import dump_backend_file, parse_backend_file
@@ -20,6 +22,7 @@ from ppl.formats.cases import parse_cases
 from ppl.formats.document import LinedDict, LinedList
 from ppl.formats.manifest import parse_manifest
 from ppl.formats.yaml_reader import read_in_python, read_yaml
+from ppl.runtime.gateway.adapters.jobs import prefers_async
 from ppl.typelang.literals import parse_literal
 from ppl.typelang.parse import parse_type
 from ppl.typelang.shapes import from_shape, to_shape
@@ -94,6 +97,11 @@ vertices:
 edges: [input.x -> a.1, a -> b -> output]
 """
 _VALUE = {"a": [1, 2.5, None, True, b"b", ("t",), {2**70}], "n": list(range(9)), "f": [0.5] * 9}
+_ROW_TYPES = [
+    parse_type(text) for text in ("{a: Double, b?: [Int32], c: Maybe<Date>}", "Map<Int64>", "String")
+]
+_TABLES = [b'Title\r\nA;b;c\r\n1.234,5;"[1,\n2]";2024-05-17\r\n;;', "sep=,\na\n1 000\n".encode("utf-16")]
+_LINES = [b'\xef\xbb\xbf{"a": 1}\r\n\n"\xc3\xa9"', "1\n2\n".encode("utf-16")]
 _TESTED = parse_manifest(_MANIFEST)
 _LITERAL_TYPES = [parse_type(text) for text in _TYPES]
 
@@ -149,6 +157,19 @@ def _frames(content: bytes) -> None:
                     codec.decode(part)
 
 
+def _inputs(name: str, content: bytes) -> None:
+    """The first byte chooses the type. A row may be refused by itself, and the others are still read."""
+    type_ = _ROW_TYPES[sum(content[:1]) % len(_ROW_TYPES)]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, name).write_bytes(content[1:])
+        for each in inputs_at(Path(folder, name), type_).all():
+            Target(lambda _: each.read(), []).survive(b"")  # noqa: B023 (it is called at once)
+
+
+def _with_each_row_type(samples: list[bytes]) -> list[bytes]:
+    return [bytes([number]) + sample for number in range(len(_ROW_TYPES)) for sample in samples]
+
+
 def _archive(content: bytes) -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "packed").write_bytes(_with_checksums(content))
@@ -194,5 +215,8 @@ TARGETS = {
     "chat": Target(bodies.chat, bodies.CHATS),
     "embeddings": Target(bodies.embeddings, bodies.EMBEDDINGS),
     "mcp": Target(bodies.mcp_message, bodies.MESSAGES),
+    "prefer": Target(prefers_async, [b'wait=1; a="b,\\"", Respond-Async ;c']),
+    "csv": Target(partial(_inputs, "in.csv"), _with_each_row_type(_TABLES)),
+    "jsonl": Target(partial(_inputs, "in.json"), _with_each_row_type(_LINES)),
     "archives": Target(_archive, [_tar(tarfile.PAX_FORMAT), _tar(tarfile.GNU_FORMAT)]),
 }
