@@ -5,7 +5,7 @@ import socket
 from urllib.parse import quote, urlsplit
 
 import pytest
-from sqlalchemy import select, text
+from sqlalchemy import text
 
 from databases import as_superuser, name_of, needs_postgres, new_database, setting
 from ppl.errors import PplError
@@ -79,7 +79,7 @@ def test_the_extension_in_another_schema(account, tmp_path):
     with contextlib.closing(open_database(Home(tmp_path), own)) as database, database.writing() as db:
         db.add(team := Team(name="invoices", display_name="invoices"))
         search.index(db, team, [team.name])
-        assert db.scalar(select(search.ranked(db, Team, "invoces", similar=True).c.seq)) == team.seq
+        assert list(search.ranked(db, Team, "invoces", similar=True)) == [team.seq]
         assert db.scalar(text("SELECT to_regclass('public.teams')"))
 
 

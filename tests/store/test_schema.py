@@ -25,7 +25,7 @@ def team(db):
 
 def test_the_migrations_give_the_models(db):
     def is_modelled(name, kind, parents):
-        return not (name or "").startswith(("search_grams", "search_substrings"))
+        return not (name or "").startswith(("search_grams", "search_substrings", "components_counted"))
 
     context = MigrationContext.configure(db.connection(), opts={"include_name": is_modelled})
     assert compare_metadata(context, Table.metadata) == []

@@ -7,7 +7,6 @@ from fractions import Fraction
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sqlalchemy import select
 
 from ppl.store import search
 from ppl.store.deployments import Runtime
@@ -75,9 +74,7 @@ def add(db, names, kind=Team):
 
 
 def found(db, query, similar=True):
-    matches = search.ranked(db, Team, query, similar=similar)
-    best = select(Team.name).join(matches, matches.c.seq == Team.seq)
-    return list(db.scalars(best.order_by(matches.c.rank.desc(), Team.seq.desc())))
+    return [db.get(Team, seq).name for seq in search.ranked(db, Team, query, similar=similar)]
 
 
 @pytest.mark.parametrize("similar", [True, False])

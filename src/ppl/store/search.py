@@ -5,11 +5,12 @@ from typing import Any
 
 import msgspec
 from sqlalchemy import (
+    ColumnElement,
     Double,
     Index,
     Integer,
     Select,
-    Subquery,
+    Text,
     case,
     cast,
     column,
@@ -82,16 +83,28 @@ def forget(db: Session, record: Record) -> None:
     db.execute(delete(Term).where(*own))
 
 
-def ranked(db: Session, kind: type[Record], query: str, *, similar: bool) -> Subquery:
-    """The `seq` of each record that matches, and its `rank`: the greater, the better."""
+def ranked(
+    db: Session, kind: type[Record], query: str, *conditions: ColumnElement[bool], similar: bool
+) -> dict[int, float]:
+    """The rank of each record that matches and meets the conditions, by `seq`: best first, then newest."""
     text = normalised(query)
     matches = [_containing(db, text)]
     if similar and (words := _words(text)):
         matches.append(_similar_on_sqlite(db, kind, words) if is_sqlite(db) else _similar_on_postgres(words))
     # `|| ''` keeps SQLite from walking every term of the kind in place of the text index.
     found = union_all(*(match.where(Term.kind + "" == kind.prefix) for match in matches)).subquery()
-    best = func.max(found.c.rank).label("rank")
-    return select(found.c.record_seq.label("seq"), best).group_by(found.c.record_seq).subquery()
+    # One row for each rank. Python then drops repeats and sorts much sooner than either database would.
+    by_rank = (
+        select(found.c.rank, func.aggregate_strings(cast(kind.seq, Text), ","))
+        .join_from(found, kind, kind.seq == found.c.record_seq)
+        .where(*conditions)
+        .group_by(found.c.rank)
+    )
+    ranks: dict[int, float] = {}
+    for rank, seqs in sorted(db.execute(by_rank), reverse=True):
+        new = set(msgspec.json.decode(f"[{seqs}]")).difference(ranks)
+        ranks.update(dict.fromkeys(sorted(new, reverse=True), rank))
+    return ranks
 
 
 def _containing(db: Session, text: str) -> Select[int, Any]:
@@ -116,7 +129,11 @@ def _similar_on_sqlite(db: Session, kind: type[Record], words: str) -> Select[in
 def _similar_on_postgres(words: str) -> Select[int, Any]:
     """Each connection sets the threshold of `%`."""
     rank = cast(func.similarity(Term.words, words), Double)
-    return select(Term.record_seq, rank.label("rank")).where(Term.words.bool_op("%")(words))
+    # A term with over 10/3 of the query's trigrams cannot reach 0.3. For a short query, an index of these
+    # counts rules out nearly all the terms that `%` would otherwise compare one by one.
+    theirs, ours = (func.cardinality(func.show_trgm(each), type_=Integer) for each in (Term.words, words))
+    is_similar = Term.words.bool_op("%")(words) & (theirs <= ours * 10 // 3)
+    return select(Term.record_seq, rank.label("rank")).where(is_similar)
 
 
 def _words(text: str) -> str:

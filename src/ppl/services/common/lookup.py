@@ -155,9 +155,8 @@ def _not_found(ctx: Context, kind: type[Named], reference: str, scope: ColumnEle
         return missing(
             kind.noun, reference, detail="It is in the trash.", suggestion=f"ppl trash restore {trashed}"
         )
-    matches = search.ranked(ctx.db, kind, reference[:200], similar=True)
-    nearest = select(kind).join(matches, matches.c.seq == kind.seq).where(scope)
-    if reference and (close := ctx.db.scalar(nearest.order_by(matches.c.rank.desc()).limit(1))):
+    if reference and (matches := search.ranked(ctx.db, kind, reference[:200], scope, similar=True)):
+        close = ctx.db.get_one(kind, next(iter(matches)))
         suggestion = f"ppl {kind.noun} get {close.id}"
         return missing(kind.noun, reference, detail=f"Did you mean {close.name}?", suggestion=suggestion)
     return missing(

@@ -34,25 +34,20 @@ def page(
 ) -> Page[Row]:
     if getattr(request, "unused", False):
         conditions += (uses.is_unused(kind),)
-    wanted = select(kind.seq).where(in_scope(ctx, kind), *conditions)
-    counted = wanted.with_only_columns(func.count(), maintain_column_froms=True)
+    conditions = (in_scope(ctx, kind), *conditions)
     limit = limit_of(ctx, request)
     if isinstance(request, Search) and request.query:
         similar = isinstance(request, SimilarSearch) and not request.exact
-        matches = search.ranked(ctx.db, kind, request.query, similar=similar)
-        wanted, counted = (query.join(matches, matches.c.seq == kind.seq) for query in (wanted, counted))
-        # Matching is the costly part, so one pass gives both the page and the count.
-        best = wanted.add_columns(func.count().over(), matches.c.rank)
-        best = best.order_by(matches.c.rank.desc(), kind.seq.desc())
-        found = ctx.db.execute(best.limit(limit).offset(request.offset)).all()
-        rows = [row(record) for record in _in_order(ctx, kind, [seq for seq, _, _ in found])]
+        ranks = search.ranked(ctx.db, kind, request.query, *conditions, similar=similar)
+        seqs = list(ranks)[request.offset :][:limit]
+        rows = [row(record) for record in _in_order(ctx, kind, seqs)]
         if isinstance(request, SimilarSearch):
-            for each, (_, _, rank) in zip(rows, found, strict=True):
-                cast(Any, each).match = _MATCHES.get(rank, "similar")
-        return Page(found[0][1] if found else ctx.db.scalar(counted) or 0, rows)
-    newest = wanted.with_only_columns(kind).order_by(kind.seq.desc())
+            for each, seq in zip(rows, seqs, strict=True):
+                cast(Any, each).match = _MATCHES.get(ranks[seq], "similar")
+        return Page(len(ranks), rows)
+    newest = select(kind).where(*conditions).order_by(kind.seq.desc())
     rows = [row(record) for record in ctx.db.scalars(newest.limit(limit).offset(request.offset)).all()]
-    return Page(ctx.db.scalar(counted) or 0, rows)
+    return Page(ctx.db.scalar(select(func.count()).select_from(kind).where(*conditions)) or 0, rows)
 
 
 def _in_order(ctx: Context, kind: type[R], seqs: list[int]) -> list[R]:
