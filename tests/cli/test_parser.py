@@ -136,8 +136,9 @@ def test_a_wrong_field_is_answered_with_the_valid_ones():
     assert "signature" in refusal("component list --fields id,colour").fields["--fields"]
 
 
-def test_an_always_sealed_command_is_not_read():
+def test_only_the_subject_of_an_always_sealed_command_is_read():
     assert parsed("runtime create --nonsense").values == {}
+    assert parsed("user password mia --password hush --yes").values == {"user": "mia"}
 
 
 @pytest.mark.parametrize(

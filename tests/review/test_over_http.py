@@ -257,3 +257,18 @@ def test_lists_are_paged_without_gaps(workspace, visitor, propose):
         rows = workspace.person.post(f"{noun} list")[1]["items"]
         rows.sort(key=lambda row: row.get("status") != "pending")
         assert pages > 1 and seen == [row["id"] for row in rows]
+
+
+def test_the_audit_offers_choices_and_keeps_its_form_after_a_mistake(workspace, visitor):
+    workspace.agent("component").post("backend create", {"name": "outside"})
+    add_user(workspace, "vera", "viewer")
+    visitor.log_in()
+    for query in ("outcome=not+in+profile", "outcome=refusals&user=*agents&operation=backend+create"):
+        page = visitor.send(f"/review/audit?{query}")
+        assert page.status == 200 and 'class="status not_in_profile"' in page.text
+        assert 'class="status ok"' not in page.text and " selected>" in page.text
+    mistyped = visitor.send("/review/audit?user=admn")
+    assert (
+        mistyped.status == 404 and '<option value="vera"' in mistyped.text and 'role="alert"' in mistyped.text
+    )
+    assert Visitor(workspace).log_in("/review/audit", user="vera").status == 200

@@ -7,12 +7,19 @@ from ppl.api.fields import flag, positional
 from ppl.api.reads import getter, listing
 from ppl.api.requests import Listing, Request
 from ppl.api.results import Page, Result
+from ppl.errors import STATUS_CODES
+
+OUTCOMES = ("ok", *STATUS_CODES)
+REFUSALS = tuple(code for code, status in STATUS_CODES.items() if status in (401, 403))
 
 
 class AuditRow(Result, kw_only=True):
     id: str
     user: str
     profile: str
+    # The names of the token that was used, and of the team that it concerns, if any.
+    token: str
+    team: str
     operation: str
     target: str
     # "ok", or the error's code.
@@ -31,11 +38,15 @@ class AuditEntry(AuditRow, kw_only=True):
 class ListAudit(Listing, kw_only=True):
     user: Annotated[str, flag("Only this user's.", names="user")] = ""
     outcome: Annotated[str, flag("Only this outcome: ok, sealed, forbidden and so on.")] = ""
+    refusals: Annotated[bool, flag("Only what was refused for want of a right or a login.")] = False
+    operation: Annotated[str, flag("Only this command, such as 'backend deploy', or all of a noun's.")] = ""
+    target: Annotated[str, flag("Only those whose target holds this name or id.")] = ""
+    agents: Annotated[bool, flag("Only what agents did.")] = False
 
 
 class Get(Request, kw_only=True):
     entry: Annotated[str, positional("The entry's id, or a trace_id.", names="audit")]
 
 
-LIST = listing("audit", ListAudit, Page[AuditRow], "List changes and refusals.")
+LIST = listing("audit", ListAudit, Page[AuditRow], "List changes and refusals.", "--refusals --agents")
 GET = getter("audit", Get, AuditEntry, "Show one entry.", "aud_7k2m9xq4hd")

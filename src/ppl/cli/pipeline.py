@@ -1,5 +1,6 @@
 """Carries out one parsed command, for the terminal and for MCP alike."""
 
+import contextlib
 import hashlib
 from pathlib import Path
 from typing import Any
@@ -27,9 +28,8 @@ from ppl.cli.sending import send
 from ppl.cli.spilling import spilled
 from ppl.client.transport import lost, silence
 from ppl.command.answers import json_line, made_runnable, selected
-from ppl.command.arguments import AnyOperation
 from ppl.command.parser import Invocation, is_sealed_for
-from ppl.command.plain import is_plain
+from ppl.command.plain import is_plain, names_a_folder
 from ppl.errors import PplError
 from ppl.home import write_private
 from ppl.launcher import SILENT
@@ -62,7 +62,7 @@ def resume(invocation: Invocation, cli: Cli, answer: bytes) -> Any:
 def _carry_out(invocation: Invocation, cli: Cli) -> Any:
     operation = invocation.operation
     if is_sealed_for(operation, cli.profile):
-        return _refused(operation, cli)
+        return _refused(invocation, cli)
     if not operation.served:
         cli.require_capability(operation)
     handler = HANDLERS.get(operation)
@@ -73,10 +73,14 @@ def _carry_out(invocation: Invocation, cli: Cli) -> Any:
     return handler(invocation, cli)
 
 
-def _refused(operation: AnyOperation, cli: Cli) -> Any:
+def _refused(invocation: Invocation, cli: Cli) -> Any:
     """The server does the refusing, so that its audit log has it."""
+    operation, subject = invocation.operation, invocation.request
+    if names_a_folder(invocation):
+        with contextlib.suppress(PplError):
+            subject = prepare(invocation, cli)
     try:
-        return cli.client.send(operation, {})
+        return cli.client.send(operation, subject)
     except PplError as error:
         if error.code == "not_logged_in" and not cli.client.login.token:
             raise sealed(f"run {operation.command}", proposable=operation.proposable) from None

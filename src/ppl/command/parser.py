@@ -68,12 +68,10 @@ def is_sealed_for(operation: AnyOperation, profile: Profile) -> bool:
 
 
 def parse(words: Sequence[str], profile: Profile) -> Invocation | Help:
-    """An operation that is always sealed for `profile` comes back with no values, whatever was typed."""
+    """An operation that is always sealed for `profile` comes back with only its subject, and no fault."""
     noun, operation, others = find_command(words, profile)
     if operation is None or asks_help(words):
         return Help(noun, operation)
-    if is_sealed_for(operation, profile):
-        return Invocation(operation, words)
     return _Reader(operation, profile, words).read(others)
 
 
@@ -83,9 +81,8 @@ def parse_json(operation: AnyOperation, given: dict[str, Any], profile: Profile)
     values = [(known[key], given[key]) for key in known if given.get(key) is not None]
     # Only suggestions use the words.
     words = [*operation.command.split(), *words_for(values)]
-    if is_sealed_for(operation, profile):
-        return Invocation(operation, words)
-    if faults := {key: f"unknown; known: {', '.join(known)}" for key in given if key not in known}:
+    faults = {key: f"unknown; known: {', '.join(known)}" for key in given if key not in known}
+    if faults and not is_sealed_for(operation, profile):
         raise PplError("usage", f"Wrong arguments for {operation.command}.", fields=faults)
     return _Reader(operation, profile, words).read_json(values)
 
@@ -96,11 +93,14 @@ def parse_proposed(words: Sequence[str], profile: Profile) -> Invocation:
     noun, operation, others = find_command(words, profile)
     if operation is None:
         raise PplError("usage", "The command after -- has no verb.", suggestion=f"ppl {noun} --help")
-    return _Reader(operation, profile, words).read(others)
+    return _Reader(operation, profile, words, is_proposed=True).read(others)
 
 
 class _Reader:
-    def __init__(self, operation: AnyOperation, profile: Profile, words: Sequence[str]) -> None:
+    def __init__(
+        self, operation: AnyOperation, profile: Profile, words: Sequence[str], *, is_proposed: bool = False
+    ) -> None:
+        self._is_refused = is_sealed_for(operation, profile) and not is_proposed
         self._operation = operation
         self._profile = profile
         self._words = words
@@ -130,6 +130,10 @@ class _Reader:
             if argument.required and argument.label not in self._given:
                 self._faults.setdefault(argument.label, _MISSING)
         given = self._given.values()
+        if self._is_refused:
+            # The audit names what the command was about. Nothing else is sent, and no fault matters.
+            subject = {each.name: value for each, value in given if each.names or each.name == "version"}
+            return Invocation(self._operation, self._words, subject)
         invocation = Invocation(
             self._operation,
             self._words,

@@ -30,6 +30,11 @@ def _needs_the_client(step: str, values: dict[str, Any]) -> bool:
     return True
 
 
+def names_a_folder(invocation: Invocation) -> bool:
+    """Whether only the client can tell which component is meant."""
+    return "component name" in steps_of(invocation.operation) and bool(promoted_folder(invocation.values))
+
+
 def promoted_folder(values: dict[str, Any]) -> str | None:
     """The folder or function whose component `promote` means, unless it was given a name or an id."""
     given: str = values.get("component", "")

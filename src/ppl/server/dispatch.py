@@ -25,6 +25,7 @@ from ppl.server import metrics
 from ppl.server.authentication import authenticate
 from ppl.server.idempotency import IdempotentRequest
 from ppl.services import all as _all_services  # noqa: F401
+from ppl.services import audit
 from ppl.services.context import Context
 from ppl.services.work import Work
 from ppl.services.workspace import Workspace
@@ -33,6 +34,7 @@ from ppl.store.blobs import UPLOAD_ID
 from ppl.suggestions import SealedCommand
 
 _log = logging.getLogger(__name__)
+_LONGEST_REFUSED_BODY = 16 * limits.KB
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +43,7 @@ class Incoming:
     token: str = field(repr=False)
     # Narrows this one call to an agent profile.
     profile: str = ""
-    # Not read until the caller is admitted.
+    # Not read until the caller is known.
     body: Iterable[bytes] = field(default=(), repr=False)
     # The body's length, where the sender stated it.
     length: int = 0
@@ -82,7 +84,7 @@ class Dispatcher:
 
     def receive(self, incoming: Incoming) -> Uploaded:
         """Take in content for a request that is to follow."""
-        with self.admitted(incoming) as ctx:
+        with self.admitted(incoming, has_request=False) as ctx:
             limit = incoming.operation.upload
             assert limit is not None
             if not (ctx.caller.is_admin or set(ctx.caller.roles.values()) - {"viewer"}):
@@ -92,7 +94,7 @@ class Dispatcher:
             return Uploaded(upload=upload.id, digest=upload.digest, bytes=upload.path.stat().st_size)
 
     @contextlib.contextmanager
-    def admitted(self, incoming: Incoming) -> Iterator[Context]:
+    def admitted(self, incoming: Incoming, *, has_request: bool = True) -> Iterator[Context]:
         work = Work(
             workspace=self.workspace,
             trace_id=incoming.trace_id,
@@ -104,7 +106,7 @@ class Dispatcher:
         began, outcome = time.monotonic(), "ok"
         try:
             authenticate(ctx, incoming.token, incoming.profile, self._machine_token)
-            ctx.admit()
+            _admit(ctx, incoming if has_request else None)
             yield ctx
         except Exception as cause:
             error = as_error(cause, incoming.trace_id)
@@ -126,6 +128,17 @@ class Dispatcher:
                 "ms": round(seconds * 1000, 1),
             }
             _log.info("request", extra={"facts": facts})
+
+
+def _admit(ctx: Context, incoming: Incoming | None) -> None:
+    try:
+        ctx.admit()
+    except PplError:
+        # The refusal stands whatever the body says. A short one is read, so the audit can name its subject.
+        if incoming and ctx.caller.user_id and 0 < incoming.length <= _LONGEST_REFUSED_BODY:
+            with contextlib.suppress(PplError, msgspec.DecodeError, UnicodeError, RecursionError):
+                audit.name_subject(ctx, msgspec.json.decode(_read(incoming), type=dict[str, Any]))
+        raise
 
 
 def _read(incoming: Incoming) -> bytes:
@@ -235,8 +248,8 @@ def _record_failure(ctx: Context, error: PplError) -> None:
     # What a component said may come from a protected deployment, and agents read the audit log.
     detail = "" if error.code in ("component_error", "deploy_failed", "type_mismatch") else error.message
     try:
-        with ctx.work.writing() as db:
-            db.add(ctx.audit_entry(error.code, detail))
+        with ctx.work.writing():
+            audit.record_failure(ctx, error.code, detail)
             for action in ctx.work.on_failure:
                 action(error)
     except PplError:

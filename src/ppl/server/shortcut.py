@@ -16,7 +16,7 @@ from ppl.command.answers import data_of, is_long, json_line, made_runnable, sele
 from ppl.command.arguments import marked_key
 from ppl.command.line import narrowing
 from ppl.command.parser import Help, Invocation, is_sealed_for, parse
-from ppl.command.plain import is_plain, plain_request
+from ppl.command.plain import is_plain, names_a_folder, plain_request
 from ppl.errors import PplError
 from ppl.launcher import DECLINED, FAILED, ROUTE, SUCCEEDED, UNFINISHED
 from ppl.server.dispatch import Dispatcher, Incoming
@@ -51,7 +51,9 @@ def _read(content: bytes, authorization: str) -> tuple[Invocation, AgentProfile 
     if isinstance(invocation, Help):
         raise ValueError
     if is_sealed_for(invocation.operation, narrowed or own):
-        return invocation, narrowed, b"{}"
+        if names_a_folder(invocation):
+            raise ValueError
+        return invocation, narrowed, msgspec.json.encode(invocation.request)
     if not is_plain(invocation) or ((narrowed or own) == "human" and not invocation.options.json):
         raise ValueError
     return invocation, narrowed, msgspec.json.encode(plain_request(invocation))

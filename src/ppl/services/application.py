@@ -63,6 +63,7 @@ def deploy(ctx: Context, request: api.Deploy) -> Callable[[], api.Application]:
             *effects_of(ctx, application, f"deploy the application {application.name}", needed.values())
         )
         newest = ctx.db.scalar(select(func.max(Release.number)).filter_by(application_id=application.id)) or 0
+        ctx.target += f", release {newest + 1}"
         added = Release(
             application_id=application.id,
             number=newest + 1,
@@ -91,6 +92,7 @@ def rollback(ctx: Context, request: api.Rollback) -> api.Application:
     application = lookup.owned(ctx, Application, request.application)
     ctx.check(*effects_of(ctx, application, f"roll back the application {application.name}"))
     target = rollback_target(ctx, application, request.to)
+    ctx.target += f", release {target.number}"
     action = f"roll the application {application.name} back to release {target.number}"
     ctx.authorize(*effects_of(ctx, application, action, routed(ctx, target).values()))
     target.rolled_back_from = False

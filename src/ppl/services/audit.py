@@ -1,16 +1,24 @@
-"""Reading the audit log. Entries are written by the request that they describe."""
+"""The audit log. Entries are written by the request that they describe."""
+
+import functools
+import re
+from typing import Any
 
 from sqlalchemy import ColumnElement, select, true
 
 from ppl.api import audit as api
+from ppl.api.requests import Request
 from ppl.api.results import Page
+from ppl.errors import PplError
 from ppl.services.common import lookup
 from ppl.services.common.clock import moment
 from ppl.services.common.paging import page
+from ppl.services.common.proposable import kinds_by_noun, naming_fields
 from ppl.services.common.views import extended
+from ppl.services.components import versions
 from ppl.services.context import Context, serves
-from ppl.store.oversight import AuditEntry
-from ppl.store.people import Team, User
+from ppl.store.oversight import AuditEntry, Proposal
+from ppl.store.people import Team, Token, User
 
 
 @serves(api.LIST)
@@ -21,8 +29,17 @@ def list_entries(ctx: Context, request: api.ListAudit) -> Page[api.AuditRow]:
     if request.user:
         conditions.append(AuditEntry.user_id == lookup.find(ctx, User, request.user).id)
     if request.outcome:
-        conditions.append(AuditEntry.outcome == request.outcome)
-    return page(ctx, request, AuditEntry, _row, *conditions)
+        conditions.append(AuditEntry.outcome == _outcome(request.outcome))
+    if request.refusals:
+        conditions.append(AuditEntry.outcome.in_(api.REFUSALS))
+    if request.operation:
+        command = " ".join(request.operation.lower().split()).removeprefix("ppl ")
+        conditions.append((AuditEntry.operation + " ").startswith(f"{command} ", autoescape=True))
+    if request.target:
+        conditions.append(AuditEntry.target.icontains(request.target, autoescape=True))
+    if request.agents:
+        conditions.append(AuditEntry.profile != "human")
+    return page(ctx, request, AuditEntry, _Rows(ctx), *conditions)
 
 
 @serves(api.GET)
@@ -32,7 +49,7 @@ def get(ctx: Context, request: api.Get) -> api.AuditEntry:
     if entry is None:
         raise lookup.missing("audit entry", request.entry, suggestion="ppl audit list")
     return extended(
-        _row(entry),
+        _Rows(ctx)(entry),
         api.AuditEntry,
         detail=entry.detail,
         team_id=entry.team_id,
@@ -41,20 +58,66 @@ def get(ctx: Context, request: api.Get) -> api.AuditEntry:
     )
 
 
+def record_failure(ctx: Context, outcome: str, detail: str) -> None:
+    """A deploy fails after its request has committed, and the entry that said "ok" then says so."""
+    this_request = select(AuditEntry).filter_by(trace_id=ctx.work.trace_id, operation=ctx.operation.command)
+    if outcome == "deploy_failed" and (committed := ctx.db.scalar(this_request)):
+        committed.outcome = outcome
+    else:
+        ctx.db.add(ctx.audit_entry(outcome, detail))
+
+
+def name_subject(ctx: Context, body: dict[str, Any]) -> None:
+    """Says what a request was about, where it was refused before its service could check it."""
+    texts = {key: value for key, value in body.items() if isinstance(value, str) and value.isprintable()}
+    ctx.request, kinds = Request(team=texts.get("team", "")), kinds_by_noun()
+    named = [(noun, texts[key]) for key, noun in naming_fields(ctx.operation.request) if texts.get(key)]
+    # `--team` comes first in every request, and is the subject only of one that names nothing else.
+    noun, reference = (named[bool(ctx.request.team) :] or named or [("", "")])[0]
+    with ctx.reading():
+        if version := versions.by_id(ctx, texts.get("version", "")) or versions.by_id(ctx, reference):
+            lookup.about(ctx, version.component)
+            ctx.target += f", v{version.number}"
+        elif noun == "proposal":
+            seen = select(Proposal).where(Proposal.id == reference, lookup.in_scope(ctx, Proposal))
+            if proposal := ctx.db.scalar(seen):
+                ctx.target, ctx.team_id = f"{proposal.name} ({proposal.id})", proposal.team_id
+        elif noun in kinds:
+            lookup.about(ctx, lookup.find(ctx, kinds[noun], reference))
+
+
+def _outcome(text: str) -> str:
+    """Takes it as a page or a table shows it, too: "Not in profile"."""
+    code = re.sub(r"[\s-]+", "_", text.strip().lower())
+    if code not in api.OUTCOMES:
+        expected = f"one of {', '.join(api.OUTCOMES)}"
+        raise PplError("usage", "There is no such outcome.", detail=expected, fields={"outcome": expected})
+    return code
+
+
 def _visible(ctx: Context) -> ColumnElement[bool]:
     if ctx.caller.is_admin:
         return true()
     return AuditEntry.team_id.in_(ctx.caller.roles) | (AuditEntry.user_id == ctx.caller.user_id)
 
 
-def _row(entry: AuditEntry) -> api.AuditRow:
-    return api.AuditRow(
-        id=entry.id,
-        user=entry.user_name,
-        profile=entry.profile,
-        operation=entry.operation,
-        target=entry.target,
-        outcome=entry.outcome,
-        trace_id=entry.trace_id,
-        created_at=moment(entry.created_at),
-    )
+class _Rows:
+    """Makes rows, and reads the name of each team and token once."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._name = functools.cache(lambda kind, key: ctx.db.scalar(select(kind.name).filter_by(id=key)))
+
+    def __call__(self, entry: AuditEntry) -> api.AuditRow:
+        # An entry outlives what it mentions, and then has only the id.
+        return api.AuditRow(
+            id=entry.id,
+            user=entry.user_name,
+            profile=entry.profile,
+            token=self._name(Token, entry.token_id) or entry.token_id,
+            team=self._name(Team, entry.team_id) or entry.team_id or "",
+            operation=entry.operation,
+            target=entry.target,
+            outcome=entry.outcome,
+            trace_id=entry.trace_id,
+            created_at=moment(entry.created_at),
+        )

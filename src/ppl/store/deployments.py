@@ -117,6 +117,11 @@ class Deployment(Record):
         return self.status == "deploying" and self.canary is not None and self.canary.phase == "watching"
 
     @property
+    def audit_label(self) -> str:
+        """Ends the target of each audit entry that asked for it to start."""
+        return f"revision {self.revision} as {self.id}"
+
+    @property
     def is_serving(self) -> bool:
         """Calls are sent to it, whether or not it can answer them."""
         return self.status == "running" or self.is_watched

@@ -1,16 +1,23 @@
 """What each page asks the dispatcher for."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from starlette.responses import Response
 
+from ppl.access.profiles import Capability
+from ppl.access.seals import Seal
 from ppl.api import audit, deployment, runtime, team
 from ppl.api import proposal as api
+from ppl.api.operation import Operation
+from ppl.api.results import Page
+from ppl.api.table import TABLE
 from ppl.errors import PplError
 from ppl.server.review import canaries, diffs, drawing, replays
 from ppl.server.review.visit import Visit
 
 _PROPOSALS, _DEPLOYMENTS, _FAILURES, _ENTRIES = 25, 20, 5, 50
+_AUDIT_FILTERS = ("user", "outcome", "operation", "target")
 
 
 @dataclass(frozen=True)
@@ -73,13 +80,37 @@ def deployments(visit: Visit) -> Response:
 
 def audit_trail(visit: Visit) -> Response:
     paging = _paging(visit, _ENTRIES)
-    filters = {name: visit.query.get(name, "").strip() for name in ("user", "outcome")}
-    entries = visit.ask(audit.LIST, **filters, **paging.window)
-    return visit.render("audit", entries=entries.items, count=entries.count, paging=paging, filters=filters)
+    chosen = {name: visit.query.get(name, "").strip() for name in _AUDIT_FILTERS}
+    # Two of the choices stand for flags of their own.
+    refusals, agents = chosen["outcome"] == "refusals", chosen["user"] == "*agents"
+    filters = chosen | ({"outcome": ""} if refusals else {}) | ({"user": ""} if agents else {})
+    entries, error = Page[audit.AuditRow](0, []), None
+    try:
+        entries = visit.ask(audit.LIST, **filters, refusals=refusals, agents=agents, **paging.window)
+    except PplError as failure:
+        if failure.code not in ("not_found", "usage", "ambiguous"):
+            raise
+        error = failure
+    return visit.render(
+        "audit",
+        error.status_code if error else 200,
+        entries=entries.items,
+        count=entries.count,
+        paging=paging,
+        chosen=chosen,
+        error=error,
+        users=sorted(row.name for row in visit.ask(team.LIST_USERS).items),
+        outcomes=audit.OUTCOMES,
+        operations=sorted({each.command for each in TABLE.values() if _may_be_audited(each)}),
+    )
+
+
+def _may_be_audited(operation: Operation[Any, Any]) -> bool:
+    return operation.capability is not Capability.READ or operation.seal is not Seal.NEVER
 
 
 def audit_entry(visit: Visit, entry_id: str) -> Response:
-    return visit.render("audit_entry", entry=visit.ask(audit.GET, entry=entry_id), teams=_teams(visit))
+    return visit.render("audit_entry", entry=visit.ask(audit.GET, entry=entry_id))
 
 
 def _teams(visit: Visit) -> dict[str, str]:

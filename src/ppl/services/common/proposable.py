@@ -98,10 +98,14 @@ begins_at_once = Hook[Callable[[Context, Any], Callable[[], Step]]]()
 
 def with_ids(ctx: Context, request: Request) -> Request:
     """Replace the value of each field that is declared to name a record by that record's id."""
-    classes = [mapper.class_ for mapper in Named.registry.mappers]
-    kinds = {kind.noun: kind for kind in classes if issubclass(kind, Named)}
+    kinds = kinds_by_noun()
     ids = {field: lookup.find(ctx, kinds[noun], name).id for field, noun, name in _references(request)}
     return replace(request, **ids)
+
+
+def kinds_by_noun() -> dict[str, type[Named]]:
+    classes = [mapper.class_ for mapper in Named.registry.mappers]
+    return {kind.noun: kind for kind in classes if issubclass(kind, Named)}
 
 
 def preview_records(previewer: Previewer, request: Request, run: Callable[[], Any]) -> None:
@@ -116,9 +120,16 @@ def not_sealed(operation: Operation[Any, Any]) -> PplError:
     return PplError("usage", message, suggestion=UNPROPOSED)
 
 
-def _references(request: Request) -> Iterator[tuple[str, str, str]]:
-    """The name, noun and value of each field that names a record."""
-    for field in msgspec.structs.fields(request):
+def naming_fields(kind: type[Request]) -> Iterator[tuple[str, str]]:
+    """The name and noun of each field that names a record."""
+    for field in msgspec.structs.fields(kind):
         for mark in getattr(field.type, "__metadata__", ()):
-            if (noun := (mark.extra or {}).get("names")) and (value := getattr(request, field.name)):
-                yield field.name, noun, value
+            if noun := (mark.extra or {}).get("names"):
+                yield field.name, noun
+
+
+def _references(request: Request) -> Iterator[tuple[str, str, str]]:
+    """The name, noun and value of each of those that was given."""
+    for name, noun in naming_fields(type(request)):
+        if value := getattr(request, name):
+            yield name, noun, value

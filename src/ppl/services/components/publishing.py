@@ -54,6 +54,7 @@ def publish(ctx: Context, request: api.Publish) -> Callable[[], api.Published]:
 def promote(ctx: Context, request: api.Promote) -> api.Published:
     version = promoted(ctx, request)
     component, content = version.component, version.content
+    ctx.target += f", v{version.number}"
     detail = (
         f"{versions.signature_text(content.manifest)}\n"
         f"By {version.created_by}; {len(content.tests) or 'no'} case(s) ran; digest {content.digest[:12]}."

@@ -40,7 +40,7 @@ def release_approved(db: Session, proposal: Proposal) -> None:
             AuditEntry(
                 **{name: getattr(entry, name) for name in _WHO},
                 operation=PROMOTE.command,
-                target=f"{component.name} ({component.id})",
+                target=f"{component.name} ({component.id}), v{version.number}",
                 team_id=component.team_id,
                 outcome="ok",
                 detail=action(version),

@@ -45,6 +45,7 @@ def rollback(ctx: Context, request: api.Rollback) -> api.Deployed:
         action = f"cancel the {_kind(starting)} of revision {starting.revision} of {backend.name}"
         ctx.authorize(*endpoints.effects_of_changing(backend, runtime, action))
         is_only_step = target.status in LIVE
+        ctx.target += f", cancelling revision {starting.revision}"
         cancelled = _stop(ctx, [starting])
         ctx.warn(f"The {_kind(starting)} of revision {starting.revision} ({starting.id}) is cancelled.")
         if target is starting:
@@ -67,6 +68,7 @@ def undeploy(ctx: Context, request: api.OnRuntime) -> api.Deployed:
         error.suggestion = f"ppl deployment list --backend {backend.id}"
         raise error
     uses.moved(ctx.db, uses.place(backend.id, runtime.id), f"{live[0].endpoint.name} was undeployed.")
+    ctx.target += f", revision {live[0].revision}"
     return _stop(ctx, live)
 
 
@@ -135,6 +137,7 @@ def _start(
     backend, runtime = launch.backend, launch.runtime
     current = endpoints.newest(ctx, backend, runtime, "running")
     code = f"revision {launch.revision} of {backend.name}"
+    place, ctx.target = ctx.target, f"{ctx.target}, revision {launch.revision}"
     if terms and current:
         code += f", as {terms},"
     detail = _changes(ctx, current, launch) if runtime.protected else ""
@@ -145,6 +148,7 @@ def _start(
         deployment = _add(ctx, launch, timeout)
         if terms:
             canaries.make_canary(ctx, deployment, terms)
+    ctx.target = f"{place}, {deployment.audit_label}"
     ctx.warn(*confinement.warnings())
     replacing = f", in place of revision {current.revision}" if current else ""
     ctx.work.would.append(f"{verb} {code} on {runtime.name}{replacing}")

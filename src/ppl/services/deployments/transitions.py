@@ -3,7 +3,7 @@
 import time
 
 from msgspec.structs import replace
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from ppl.errors import PplError
@@ -11,7 +11,7 @@ from ppl.services.common import events, uses
 from ppl.services.common.closing import close_proposal
 from ppl.services.components import releases
 from ppl.store.deployments import Deployment
-from ppl.store.oversight import Proposal, ProposalStatus
+from ppl.store.oversight import AuditEntry, Proposal, ProposalStatus
 from ppl.suggestions import SeeDeployment
 
 
@@ -79,6 +79,12 @@ def stopped(db: Session, deployment_id: str) -> None:
 def _release(db: Session, deployment: Deployment) -> None:
     deployment.encrypted_plan = None
     uses.record(db, deployment.id)
+    if not deployment.has_run:
+        # Its request was audited as it committed, before anyone knew how the deploy would end.
+        asked = AuditEntry.target.endswith(deployment.audit_label, autoescape=True)
+        db.execute(
+            update(AuditEntry).where(asked, AuditEntry.outcome == "ok").values(outcome="deploy_failed")
+        )
     ending = "did not start" if deployment.failure else "was cancelled"
     outcome = f"It {ending}, and nothing was released; see: ppl deployment get {deployment.id}"
     _close_proposal(db, deployment, "failed", outcome)
