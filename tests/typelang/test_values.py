@@ -209,6 +209,17 @@ def test_every_fault_is_listed_as_json_spells_it():
         '"x y"': "unknown field",
     }
     assert faults(parse_type("Bool"), [1]) == {"body": "expected Bool, found a list of 1"}
+
+
+def test_a_fault_in_an_array_is_named_by_its_place():
+    type_ = parse_type("Array<Float>")
+    assert faults(type_, [[1, 2], [3, "x"], 5]) == {
+        "[1][1]": 'expected Float, found "x"',
+        "[2]": "expected Array<Float>, found 5",
+    }
+    assert "rows differ" in faults(type_, [[1], [2, 3]])["body"]
+    (problem,) = faults(type_, json.loads("[" * 500 + "]" * 500)).values()
+    assert "dimensions" in problem
     assert len(faults(parse_type("[Bool]"), [1] * 5000)) == 100
 
 

@@ -11,6 +11,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from ppl.typelang.arrays import MOST_DIMENSIONS
 from ppl.typelang.catalogue import is_array, is_maybe, structure_of
 from ppl.typelang.scalars import MOST_FAULTS, Path, place_of
 from ppl.typelang.types import Enum, List, Map, Named, Record, Tuple, Type, Union
@@ -50,6 +51,10 @@ def _faults_inside(type_: Type, value: Any, path: Path) -> Iterator[tuple[Path, 
         return
     if isinstance(type_, Named) and not is_array(type_):
         yield from (_faults if is_maybe(type_) else _faults_inside)(structure_of(type_), value, path)
+    elif isinstance(type_, Named) and isinstance(value, list) and len(path) < MOST_DIMENSIONS:
+        # An array's first item says whether these are its rows or its numbers.
+        item = type_ if value and isinstance(value[0], list) else type_.parts[0]
+        yield from _faults_among(item, enumerate(value), path)
     elif isinstance(type_, List) and isinstance(value, list):
         yield from _faults_among(type_.item, enumerate(value), path)
     elif isinstance(type_, Map) and isinstance(value, dict):
