@@ -344,7 +344,8 @@ class Replica:
         self._loop.call_later(_GRACE, self._stop_if_held, job)
         self.worker.send(CANCEL, self._numbers[job])
         summary = f"gave no answer within {seconds:g} s"
-        deliver(self._error("timeout", summary, "worker.timeout in component.yml sets this limit."))
+        detail = "worker.timeout in component.yml sets this limit, or a function's timeout in pyproject.toml."
+        deliver(self._error("timeout", summary, detail))
 
     def _error(self, code: Code, summary: str, detail: str) -> PplError:
         message = f"Vertex {self._owner.name} {summary.rstrip('.')}."
