@@ -1,8 +1,10 @@
 name: sentences
 description: Embeds sentences, and says how alike each pair is.
 vertices:
+  each: builtin:flatten
   embed: ./embed
+  vectors: builtin:collect
   compare: ./compare
 edges:
-  - input -> embed -> output.embeddings
-  - embed -> compare -> output.similarity
+  - input -> each -> embed -> vectors -> output.embeddings
+  - vectors -> compare -> output.similarity

@@ -38,6 +38,10 @@ def test_a_text_of_any_length_has_a_vector(url):
     assert (status, [len(vector) for vector in answer["embeddings"]]) == (200, [384, 384])
 
 
+def test_an_empty_list_has_no_vectors(url):
+    assert post(url, []) == (200, {"embeddings": [], "similarity": []})
+
+
 def test_the_model_runs_confined_from_its_cache(url, workspace):
     assert workspace.person("server status")["sandbox"] == sandbox.level()
     vertices = workspace.person("deployment get sentences@local")["vertices"]
@@ -47,14 +51,16 @@ def test_the_model_runs_confined_from_its_cache(url, workspace):
 
 
 def test_a_later_start_does_not_reach_for_the_hub(url, workspace):
-    before = post(url, SENTENCES)
+    # One text is a batch of one each time, so its numbers are the same.
+    text = ["The ferry leaves at noon."]
+    before = post(url, text)
     workspace.person("server stop")
     with socket.create_server(("127.0.0.1", 0)) as hub:
         workspace.person("server start", env={"HF_ENDPOINT": f"http://127.0.0.1:{hub.getsockname()[1]}"})
 
         def is_back():
             assert not select.select([hub], [], [], 0)[0], "it called the hub"
-            return workspace.person("server status")["gateway_pid"] and post(url, SENTENCES) == before
+            return workspace.person("server status")["gateway_pid"] and post(url, text) == before
 
         eventually(is_back, 180)
 

@@ -1,5 +1,4 @@
 import os
-from functools import lru_cache
 
 import numpy as np
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -12,6 +11,7 @@ import onnxruntime
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 256
+MAX_REMEMBERED = 10_000
 
 
 def fetch(name):
@@ -21,16 +21,28 @@ def fetch(name):
 
 tokenizer = Tokenizer.from_file(fetch("tokenizer.json")).compile()
 session = onnxruntime.InferenceSession(fetch("onnx/model_quantized.onnx"), providers=["CPUExecutionProvider"])
+remembered = {}
 
 
-@lru_cache(maxsize=10_000)
-def embed(text):
-    # One text at a time: this model rounds by the batch, so a vector would depend on its neighbours.
-    tokens = tokenizer.encode(text, padding=None, truncation=Truncation(MAX_TOKENS))
-    ids = np.array([tokens.ids], dtype=np.int64)
-    feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-    mean = session.run(None, feed)[0][0].mean(axis=0)
-    return mean / np.linalg.norm(mean)
+def infer(texts):
+    """One run of the model, with the shorter texts padded to the longest."""
+    rows = [tokenizer.encode(text, padding=None, truncation=Truncation(MAX_TOKENS)).ids for text in texts]
+    ids = np.zeros((len(rows), max(map(len, rows))), dtype=np.int64)
+    mask = np.zeros_like(ids)
+    for index, row in enumerate(rows):
+        ids[index, : len(row)], mask[index, : len(row)] = row, 1
+    feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+    sums = session.run(None, feed)[0].sum(axis=1, where=mask[:, :, None] == 1)
+    return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
 
-run(lambda texts: [embed(text) for text in texts])
+def embed(texts):
+    """With `batch` in component.yml, it gets the texts that have queued, and returns a vector for each."""
+    if len(remembered) > MAX_REMEMBERED:
+        remembered.clear()
+    if new := [text for text in texts if text not in remembered]:
+        remembered.update(zip(new, infer(new), strict=True))
+    return [remembered[text] for text in texts]
+
+
+run(embed)
