@@ -1,17 +1,16 @@
-"""What Prometheus reads. A label holds an id or one of ppl's own words, never a user's text."""
+"""What Prometheus reads."""
 
 from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
-from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
 from ppl import __version__
+from ppl.server import deployment_metrics
 from ppl.services.common.lookup import visible
 from ppl.services.context import Context
-from ppl.store.backends import Backend
-from ppl.store.deployments import LIVE, Deployment, Endpoint
 from ppl.store.oversight import Proposal
 
 _PROCESS = CollectorRegistry()
@@ -49,26 +48,4 @@ class _WorkspaceState(Collector):
         pending = select(func.count()).where(Proposal.status == "pending", visible(ctx, Proposal))
         yield release
         yield GaugeMetricFamily("ppl_proposals_pending", "Proposals that wait.", ctx.db.scalar(pending))
-        yield from self._deployments()
-
-    def _deployments(self) -> Iterable[Metric]:
-        labels = ["backend_id", "runtime_id", "deployment_id"]
-        up = GaugeMetricFamily("ppl_deployment_up", "Whether every vertex is running.", labels=labels)
-        totals = {
-            name: CounterMetricFamily(f"ppl_vertex_{name}", f"The {name} of all its vertices.", labels=labels)
-            for name in ("calls", "errors", "restarts")
-        }
-        live = (
-            select(Endpoint.backend_id, Endpoint.runtime_id, Deployment.id)
-            .select_from(Deployment)
-            .join(Endpoint)
-            .join(Backend)
-            .where(Deployment.status.in_(LIVE), visible(self._ctx, Backend))
-        )
-        health = self._ctx.workspace.gateway.health()
-        for row in self._ctx.db.execute(live):
-            vertices = health[row.id].vertices if row.id in health else []
-            up.add_metric(row, row.id in health and all(each.status == "running" for each in vertices))
-            for name, total in totals.items():
-                total.add_metric(row, sum(getattr(each, name) for each in vertices))
-        return [up, *totals.values()]
+        yield from deployment_metrics.collect(ctx)
