@@ -5,7 +5,7 @@ import hashlib
 import http.client
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -49,9 +49,11 @@ class Rig:
     def stop(self) -> None:
         self.workspace.person("server stop --yes")
 
-    def write_component(self, name: str, code: str = "value + config.suffix", wheel: str = "") -> Path:
+    def write_component(
+        self, name: str, code: str = "value + config.suffix", wheel: str = "", **worker: Any
+    ) -> Path:
         """With `wheel`, it depends on that version of a package `marker`, so it has its own environment."""
-        folder: Path = self.workspace.write_component(name, code, config_schema=_SUFFIX)
+        folder: Path = self.workspace.write_component(name, code, config_schema=_SUFFIX, **worker)
         for earlier in folder.glob("*.whl"):
             earlier.unlink()
         line = f"./{wheels.write_wheel(folder, 'marker', wheel).name}" if wheel else ""
@@ -65,12 +67,16 @@ class Rig:
         upload = self.agent.upload("file upload", path)
         return self.agent.call("file upload", upload=upload, name=name, type="binary", readme="Noise")
 
-    def apply(self, backend: str, *components: str, suffix: str = "", **request: Any) -> Any:
+    def apply(
+        self, backend: str, *components: str, suffix: str = "", replicas: Sequence[Any] = (), **request: Any
+    ) -> Any:
         """Make `backend` a chain of vertices v0, v1 and so on, which all get `suffix`."""
         vertices = {
             f"v{number}": {"component": component, "parameters": {"suffix": suffix}}
             for number, component in enumerate(components)
         }
+        for vertex, own in zip(vertices.values(), replicas, strict=False):
+            vertex["replicas"] = own
         edges = [f"{a} -> {b}" for a, b in zip(["input", *vertices], [*vertices, "output"], strict=True)]
         content = json.dumps({"name": backend, "vertices": vertices, "edges": edges}).encode()
         return self.agent.call("backend apply", content=content, **request)
