@@ -102,6 +102,24 @@ def test_a_graph_runs_on_both_nodes_with_its_wheel_file_and_gpu(on_ray, apply):
     assert len(on_ray.processes()) == 2, "only the server and the gateway are left"
 
 
+def test_a_batch_passes_arrays_on_and_fails_singly(on_ray, apply):
+    make = """
+        from ppl.worker import Invalid, run
+        def process(numbers):
+            return [[[n, len(numbers)]] * 20_000 if n else Invalid("Not zero.") for n in numbers]
+    """
+    on_ray.write_component("make", make, "Int64", "Array<Int32>", batch={"size": 3, "wait": 10})
+    # An array arrives as nested lists here, since the component does not depend on NumPy.
+    on_ray.write_component("read", "[len(value), *value[-1]]", "Array<Int32>", "[Int64]")
+    apply(on_ray, "batched", make={}, read={})
+    url = on_ray.person("backend deploy batched --runtime ray")["url"]
+    with ThreadPoolExecutor(3) as callers:
+        five, zero, seven = callers.map(lambda number: post(url, number), (5, 0, 7))
+    assert (five, seven) == ((200, [20_000, 5, 3]), (200, [20_000, 7, 3]))
+    assert zero[1]["error"]["code"] == "invalid"
+    on_ray.person("backend undeploy batched --runtime ray --yes")
+
+
 def test_resources_that_no_node_has_fail_the_deploy(on_ray, apply):
     on_ray.write_component("huge", "value", resources={"cpu": 1, "gpu": 3})
     apply(on_ray, "greedy", huge={})
