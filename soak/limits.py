@@ -63,6 +63,10 @@ def _sizes(rig: Rig, url: str) -> Iterator[_Case]:
         yield f"{what}, by HTTP", "too_large", partial(_announce, f"{api}/{route}", limit, token)
     yield "call body, to the URL", "too_large", partial(_announce, url, limits.CALL_BODY, {})
     yield "call body of no stated length", "too_large", partial(_pour, url, limits.CALL_BODY, {})
+    bomb, packed = gzip.compress(bytes(10 * MB)) * 1024, {"Content-Encoding": "gzip"}
+    yield "call body compressed from 10 GB", "too_large", partial(_post, url, iter([bomb]), packed)
+    later = packed | {"Prefer": "respond-async"}
+    yield "job compressed from 10 GB", "too_large", partial(_post, url, iter([bomb]), later)
 
 
 def _documents(rig: Rig) -> Iterator[_Case]:

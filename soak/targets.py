@@ -100,7 +100,7 @@ _VALUE = {"a": [1, 2.5, None, True, b"b", ("t",), {2**70}], "n": list(range(9)),
 _ROW_TYPES = [
     parse_type(text) for text in ("{a: Double, b?: [Int32], c: Maybe<Date>}", "Map<Int64>", "String")
 ]
-_TABLES = [b'Title\r\nA;b;c\r\n1.234,5;"[1,\n2]";2024-05-17\r\n;;', "sep=,\na\n1 000\n".encode("utf-16")]
+_TABLES = [b'Title\r\nA;b;c\r\n1.234,5;"[1,\n2]";17/5/2024\r\n;;', "sep=,\na\n1 000\n".encode("utf-16")]
 _LINES = [b'\xef\xbb\xbf{"a": 1}\r\n\n"\xc3\xa9"', "1\n2\n".encode("utf-16")]
 _TESTED = parse_manifest(_MANIFEST)
 _LITERAL_TYPES = [parse_type(text) for text in _TYPES]
