@@ -58,6 +58,37 @@ def test_a_table_as_spreadsheets_save_it(saved, content):
     assert read(saved(content), ORDER) == ORDERS
 
 
+@pytest.mark.parametrize(
+    ("content", "type_", "expected"),
+    [
+        ("a;b\n1.234;0,25", "Double", [1234, 0.25]),
+        ("a;b\n1.234;0.25", "Double", [1.234, 0.25]),
+        ("a;b\n1,234;1", "Double", [1.234, 1]),
+        ("a,b\n1.234,1", "Double", [1.234, 1]),
+        ('a,b\n"1,200",3.0', "Int64", [1200, 3]),
+        ("a,b\n1/2/2024,5/17/2024", "Date", ["2024-01-02", "2024-05-17"]),
+        ("a,b\n01/02/2024,17/05/2024", "Date", ["2024-02-01", "2024-05-17"]),
+        ("a;b\n01.02.2024;2024/5/7", "Maybe<Date>", ["2024-02-01", "2024-05-07"]),
+    ],
+)
+def test_other_cells_show_what_an_ambiguous_one_means(saved, content, type_, expected):
+    assert read(saved(content), f"Map<{type_}>") == [dict(zip("ab", expected, strict=True))]
+
+
+@pytest.mark.parametrize(
+    ("content", "type_", "complaint"),
+    [
+        ("a;b\n1.234;5", "Double", "1.234 could mean 1.234 or 1234"),
+        ("a,b\n1/2/2024,2024-05-17", "Date", "could mean 2024-02-01 or 2024-01-02"),
+        ("a,b\n1/2/2024,\n17/5/2024,5/17/2024", "Date", "could mean"),
+    ],
+)
+def test_a_cell_that_stays_ambiguous_is_not_guessed(saved, content, type_, complaint):
+    with pytest.raises(PplError) as caught:
+        next(inputs_at(saved(content), parse_type(f"Map<{type_}>")).all()).read()
+    assert complaint in caught.value.detail
+
+
 def test_another_encoding_must_be_named(saved):
     path = saved(CLEAN.encode("cp1252"))
     with pytest.raises(PplError, match="not UTF-8") as caught:

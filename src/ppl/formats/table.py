@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TextIO
 
 from ppl import limits
 from ppl.errors import PplError
-from ppl.typelang.catalogue import INTEGER_RANGES, LARGEST_FLOATS, is_maybe, structure_of
+from ppl.formats.locales import Kind, Locale
+from ppl.typelang.catalogue import DATE, INTEGER_RANGES, LARGEST_FLOATS, is_maybe, structure_of
 from ppl.typelang.literals import from_scalars
 from ppl.typelang.types import Atom, Map, Named, Record, Type
 
@@ -17,13 +18,9 @@ _DELIMITERS = ",;\t|"
 # For a file of one column, in which a spreadsheet quotes only its own locale's delimiter.
 _NO_DELIMITER = "\x1f"
 _MOST_TITLE_ROWS = 30
+# So many rows are read ahead, to learn how the file spells numbers and dates.
+_SAMPLE_ROWS = 1000
 _SEP_LINE = re.compile(r'"?sep=.\s*"?\s*', re.DOTALL)
-# These spellings can mean one number only. 1,234 could mean two, so it is not among them.
-_GROUPED_BY_COMMAS = re.compile(r"[+-]?\d{1,3}((,\d{3})+\.\d+|(,\d{3}){2,})")
-_GROUPED_BY_POINTS = re.compile(r"[+-]?\d{1,3}((\.\d{3})+,\d+|(\.\d{3}){2,})")
-_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_GROUPING_SPACE = re.compile(r"(?<=\d)[ \xa0\u202f'](?=\d{3}\b)")
 
 
 class Row(NamedTuple):
@@ -53,6 +50,8 @@ class Table:
         self.unused = [
             each for place, each in enumerate(titles) if each and place not in self._places.values()
         ]
+        self._kinds = {name: kind for name in self._places if (kind := _kind_of(self._type_of(name)))}
+        self._locale = Locale(self._samples(), self._header.delimiter)
 
     def rows(self) -> Iterator[Row]:
         """Those under the header that are not empty."""
@@ -78,33 +77,36 @@ class Table:
             raise PplError("type_mismatch", message, detail=error.message, suggestion=_MANUAL) from None
 
     def _tree(self, cells: dict[str, str]) -> Any:
+        plain = {name: self._plain(name, cell) for name, cell in cells.items()}
         match self._shape:
-            case Record(fields, optional):
-                given = (field for field in fields if cells.get(field[0]) or field[0] not in optional)
-                return {name: self._plain(cells.get(name, ""), type_) for name, type_ in given}
-            case Map(item):
-                return {name: self._plain(cell, item) for name, cell in cells.items() if cell}
-        (cell,) = cells.values()
-        return self._plain(cell, self._type)
+            case Record(_, optional):
+                given = (name for name in self._shape.names if cells.get(name) or name not in optional)
+                return {name: plain.get(name, "") for name in given}
+            case Map():
+                return {name: cell for name, cell in plain.items() if cells[name]}
+        (cell,) = plain.values()
+        return cell
 
-    def _plain(self, cell: str, type_: Type) -> str:
+    def _plain(self, name: str, cell: str) -> str:
         """The cell without what a spreadsheet's locale or platform added to it."""
-        atom = _unwrapped(type_.parts[0] if is_maybe(type_) else type_)
-        if not (isinstance(atom, Atom) and (atom.name in INTEGER_RANGES or atom.name in LARGEST_FLOATS)):
-            return cell.replace("\r\n", "\n")
-        number = _GROUPING_SPACE.sub("", cell.strip().replace("\N{MINUS SIGN}", "-"))
-        if _GROUPED_BY_COMMAS.fullmatch(number):
-            number = number.replace(",", "")
-        elif _GROUPED_BY_POINTS.fullmatch(number):
-            number = number.replace(".", "").replace(",", ".")
-        elif _DECIMAL_COMMA.fullmatch(number) and not self._may_be_thousands(number, atom):
-            number = number.replace(",", ".")
-        return re.sub(r"(?<=\d)\.0{1,2}$", "", number) if atom.name in INTEGER_RANGES else number
+        kind = self._kinds.get(name)
+        return self._locale.plain(cell, kind) if kind else cell.replace("\r\n", "\n")
 
-    def _may_be_thousands(self, number: str, atom: Atom) -> bool:
-        """Semicolons part the cells where the comma is the decimal mark."""
-        is_decimal = self._header.delimiter == ";" and atom.name in LARGEST_FLOATS
-        return not is_decimal and bool(_THOUSANDS.fullmatch(number))
+    def _type_of(self, column: str) -> Type:
+        match self._shape:
+            case Record(fields):
+                return dict(fields)[column]
+            case Map(item):
+                return item
+        return self._type
+
+    def _samples(self) -> Iterator[tuple[str, Kind]]:
+        for row in itertools.islice(self.rows(), _SAMPLE_ROWS):
+            # In a row with too many cells, nobody knows which belongs to which column.
+            if not any(row.cells[len(self._header.row.cells) :]):
+                for name, kind in self._kinds.items():
+                    if self._places[name] < len(row.cells):
+                        yield row.cells[self._places[name]], kind
 
     def _split(self, delimiter: str, is_spaced: bool) -> Iterator[Row]:
         self._text.seek(0)
@@ -173,6 +175,14 @@ class Table:
 
 def _folded(title: str) -> str:
     return re.sub(r"[\s_-]+", "_", title.strip().strip('"').casefold())
+
+
+def _kind_of(type_: Type) -> Kind | None:
+    type_ = type_.parts[0] if is_maybe(type_) else type_
+    if type_ == DATE:
+        return "date"
+    name = atom.name if isinstance(atom := _unwrapped(type_), Atom) else ""
+    return "integer" if name in INTEGER_RANGES else "float" if name in LARGEST_FLOATS else None
 
 
 def _unwrapped(type_: Type) -> Type:
