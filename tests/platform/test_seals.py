@@ -25,6 +25,7 @@ from scenes import (
     release,
     upload,
 )
+from visitor import Visitor
 
 pytestmark = pytest.mark.in_process
 
@@ -285,8 +286,37 @@ def test_no_read_shows_an_agent_a_protected_url_or_a_secret(workspace, scene):
         assert "hunter2-value" not in str(record)
         if noun != "type":
             seen.append(agent(noun, "get", record_id))
+    seen.append(agent("deployment activity live@production"))
     assert agent("deployment get live@production")["vertices"][0]["status"] == "running"
     assert not [secret for secret in [*keys, "hunter2-value"] if secret in str(seen)]
+
+
+def test_the_cookie_of_a_deployments_page_reads_nothing_private_and_rolls_nothing_back(workspace, scene):
+    person, agent = workspace.person, workspace.agent()
+    release(workspace, "number", "str(int(value))")
+    for component in ("shout", "number"):
+        url = chain(person, "bank", component, "--deploy", "--runtime", "production", "--yes")["url"]
+    assert post(url, "card 4242")[0] == 500
+    (error,) = agent("deployment activity bank@production")["errors"]
+    assert error["code"] == "component_error" and "card 4242" not in error["error"]
+
+    # The login is fresh, so its commit window is open.
+    visitor, path = Visitor(workspace), "/review/deployments/bank@production"
+    unlocked, key = visitor.log_in(path), url.rpartition("/")[2]
+    assert "card 4242" in unlocked.text and key not in unlocked.text
+    for address in ("/review/deployments", path, f"{path}?follow=1&ticket=guess", f"{path}/rollback"):
+        page = visitor.send(address)
+        assert page.status == 200
+        assert not [private for private in ("card 4242", key, "ticket") if private in page.text], address
+    form = {name: page.field(name) for name in ("csrf", "form_id", "to", "replacing")}
+    for proof in ({}, {"ticket": "guess"}, {"password": agent.token}):
+        for action, address in (("rollback", f"{path}/rollback"), ("unlock", path)):
+            refusal = visitor.send(address, form | proof | {"action": action})
+            assert refusal.status == 401 and "card 4242" not in refusal.text
+    form |= {"action": "rollback", "password": PASSWORD}
+    assert visitor.send(f"{path}/rollback", form, Origin="http://127.0.0.1:1").status == 403
+    assert visitor.send(f"{path}/rollback", form | {"csrf": ""}).status == 403
+    assert agent("deployment list --backend bank")["count"] == 2
 
 
 def test_a_runtime_that_is_open_to_agents_lets_them_look_but_not_change(workspace, scene):

@@ -101,6 +101,7 @@ key revoke mobile
 backend deploy demo --canary 10
 deployment list
 deployment get demo@local
+deployment activity demo@local
 application create site
 application deploy site
 application deploy site

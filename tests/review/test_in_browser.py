@@ -76,7 +76,7 @@ def test_a_release_is_read_approved_and_watched_and_its_successor_fails(workspac
     assert workspace.person.post("backend call", {"backend": "demo", "data": "hi"})[0] == 200
     follow(page, "nav >> text=Deployments")
     assert page.inner_text(".deployment .name") == "demo@production"
-    assert page.locator(".health td").all_inner_texts()[1:6] == ["running", "1", "1", "0", "0"]
+    assert page.locator(".health td").all_inner_texts()[1:4] == ["healthy", "1", "0"]
     endpoint = workspace.person.post("backend forward", {"backend": "demo"})[1]["url"]
     assert endpoint.rpartition("/")[2] not in page.content()
 
@@ -95,7 +95,7 @@ def test_a_release_is_read_approved_and_watched_and_its_successor_fails(workspac
     follow(page, "#unlock button")
     assert "ZeroDivisionError" in page.inner_text("#cause")
     follow(page, "text=See the deployments")
-    assert page.locator(".deployment header .status").all_inner_texts() == ["running", "failed"]
+    assert page.locator(".deployment header .status").all_inner_texts() == ["healthy", "failed"]
 
 
 def test_markup_in_a_reason_is_text_and_a_reloaded_page_asks_for_the_password(page, propose, state_of):

@@ -14,7 +14,7 @@ from ppl.api.canary import Canary, CanaryFlag, WatchFlag
 from ppl.api.fields import Count, Duration, Json, Size, flag, positional, spills, wire
 from ppl.api.operation import In, Operation
 from ppl.api.reads import getter, listing, reader
-from ppl.api.requests import Change, Listing, Request
+from ppl.api.requests import Change, Listing, Names, Request
 from ppl.api.results import Link, Page, Result, Truncated
 
 Status = Literal["deploying", "running", "failed", "tearing_down", "stopped"]
@@ -91,6 +91,8 @@ class Deployment(Deployed, kw_only=True):
     suggestion: str
     recent: RecentCalls
     vertices: list[VertexHealth]
+    # Its page in the browser, which takes a person's login.
+    review_url: str
 
 
 class OnRuntime(Change, kw_only=True):
@@ -113,6 +115,7 @@ class Deploy(Restart, kw_only=True):
 
 class Rollback(Restart, kw_only=True):
     to: Annotated[str, flag("Default: the last one that ran.", names="deployment", metavar="DEPLOYMENT")] = ""
+    replacing: Annotated[Names | None, wire("Refuse unless just these deployments are live there.")] = None
 
 
 class DeployArguments(Deploy, kw_only=True):
@@ -199,6 +202,9 @@ class ListDeployments(Listing, kw_only=True):
 
 class Get(Request, kw_only=True):
     deployment: Annotated[str, positional("Its id, or BACKEND@RUNTIME.", names="deployment")]
+    withhold_errors: Annotated[bool, wire("Leave out what errors say, even if the caller may read it.")] = (
+        False
+    )
 
 
 _ROLLOUT: dict[str, Any] = {

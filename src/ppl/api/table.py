@@ -36,6 +36,7 @@ _MODULES = (
     "backend",
     "edits",
     "deployment",
+    "activity",
     "key",
     "file",
     "application",

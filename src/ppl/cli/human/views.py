@@ -17,6 +17,7 @@ from rich.highlighter import JSONHighlighter
 from rich.text import Text
 
 from ppl.api import audit, manual, session
+from ppl.api.activity import Activity
 from ppl.api.backend import Backend, Valid
 from ppl.api.calls import BackendCallOutput, CallOutput
 from ppl.api.component import Component
@@ -269,6 +270,27 @@ def _deployment(deployment: dict[str, Any], width: int | None) -> Lines:
         yield Text.assemble("  ", one_line(name, "bold"), (f"  {when}", "dim"))
         yield one_line(f"    {error['error']}")
     yield from _next(deployment["suggestion"])
+
+
+@_shows(Activity)
+def _activity(activity: dict[str, Any], width: int | None) -> Lines:
+    # A table would give each minute as an age.
+    minutes = [
+        {"minute": f"{datetime.fromisoformat(each['start']).astimezone():%H:%M}"} | _except(each, "start")
+        for each in activity["minutes"]
+    ]
+    yield from record(_except(activity, "errors", "rollback", "graph") | {"minutes": minutes}, width)
+    if activity["errors"]:
+        yield _heading("Errors")
+    for error in activity["errors"]:
+        when = f"  {error['count']} time(s), last {age(error['time'])}, {error['trace_id']}"
+        yield Text.assemble("  ", one_line(error["vertex"] or error["code"], "bold"), one_line(when, "dim"))
+        yield one_line(f"    {error['error']}")
+    if way := activity["rollback"]:
+        yield _heading(f"A rollback with --to {way['to']}")
+        lines = ["cancel the new deployment"] if way["only_cancels"] else way["changes"]
+        yield from (one_line(f"  {line}") for line in lines or ["The graph stays the same."])
+        yield from (one_line(f"  ! {gain['text']}") for gain in way["gains"])
 
 
 def _with_canary_in_words(data: dict[str, Any]) -> dict[str, Any]:

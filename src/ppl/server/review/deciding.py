@@ -12,7 +12,7 @@ from ppl.server.review.sessions import Session
 from ppl.server.review.visit import Visit
 
 # An approval that takes longer is followed on the proposal's page, rather than left to a proxy's timeout.
-_PATIENCE_SECONDS = 2
+PATIENCE_SECONDS = 2
 # What each action leads to. A form that finds its own result was only sent twice.
 _RESULTS = {"approve": ("running", "approved", "failed"), "reject": ("rejected",)}
 
@@ -28,7 +28,7 @@ def decide(visit: Visit, session: Session, proposal_id: str) -> Response:
         too_late = PplError("conflict", "This proposal was no longer pending, so your click did nothing.")
         return pages.proposal(visit, proposal_id, too_late)
     try:
-        _require_person(visit, session)
+        require_person(visit, session, f"{action} this proposal")
         if action == "approve":
             _approve(visit, session, proposal_id)
         elif action == "reject":
@@ -43,13 +43,13 @@ def decide(visit: Visit, session: Session, proposal_id: str) -> Response:
     return visit.redirect(visit.page)
 
 
-def _require_person(visit: Visit, session: Session) -> None:
+def require_person(visit: Visit, session: Session, purpose: str) -> None:
     if password := visit.form.get("password"):
         visit.ticket = session.reopen(
             visit.ask_with("", LOGIN, user=session.user, password=password, once=True)
         )
     elif not visit.ticket:
-        raise PplError("login_required", f"Type your password to {visit.form['action']} this proposal.")
+        raise PplError("login_required", f"Type your password to {purpose}.")
 
 
 def _approve(visit: Visit, session: Session, proposal_id: str) -> None:
@@ -63,7 +63,7 @@ def _approve(visit: Visit, session: Session, proposal_id: str) -> None:
         **canaries.flags(visit.form),
     )
     thread.shutdown(wait=False)
-    while not wait([approval], _PATIENCE_SECONDS).done:
+    while not wait([approval], PATIENCE_SECONDS).done:
         # From here on a failure is kept with the proposal, so the page will show it.
         if visit.ask(api.GET, proposal=proposal_id).status == "running":
             return

@@ -2,6 +2,7 @@
 
 import itertools
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -14,7 +15,7 @@ _MOST_EDGES = 100
 _LONGEST_LABEL = 36
 # In pixels. The stylesheet sets the drawing's text in a fixed-width font of 12 px.
 _CHARACTER, _PADDING, _GAP, _ROW_GAP, _MARGIN = 7.3, 11, 16, 24, 4
-_ARROW = 7
+_ARROW, _LINE = 7, 17
 _HEIGHTS = {"vertex": 46, "end": 26, "type": 20, "bend": 0}
 
 
@@ -26,6 +27,8 @@ class Box:
     lines: list[str] = field(default_factory=list)
     # Unshortened.
     title: str = ""
+    # The vertex's name, if it is one.
+    vertex: str = ""
     above: list["Box"] = field(default_factory=list)
     x: float = 0
     y: float = 0
@@ -36,7 +39,7 @@ class Box:
 
     @property
     def height(self) -> int:
-        return _HEIGHTS[self.kind]
+        return _HEIGHTS[self.kind] + _LINE * len(self.lines[2:])
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,8 @@ class Drawing:
     paths: list[str]
 
 
-def draw(graph: GraphView) -> Drawing | None:
+def draw(graph: GraphView, notes: Mapping[str, str] | None = None) -> Drawing | None:
+    """`notes` has a third line for each vertex."""
     if not 0 < len(graph.edges) <= _MOST_EDGES:
         return None
     shape = Graph(
@@ -56,7 +60,9 @@ def draw(graph: GraphView) -> Drawing | None:
         edges=[Edge(edge.source, edge.target) for edge in graph.edges],
     )
     boxes = {end: _box("end", end) for end in (INPUT, OUTPUT)}
-    boxes |= {vertex.name: _box("vertex", vertex.name, _runs(vertex)) for vertex in graph.vertices}
+    for vertex in graph.vertices:
+        box = _box("vertex", vertex.name, _runs(vertex), *([notes[vertex.name]] if notes else []))
+        boxes[vertex.name], box.vertex = box, vertex.name
     names = [[INPUT], *layers(shape), [OUTPUT]]
     row_of = {name: 2 * depth for depth, layer in enumerate(names) for name in layer}
     rows: list[list[Box]] = [[] for _ in range(2 * len(names) - 1)]

@@ -70,8 +70,8 @@ def deployments(visit: Visit) -> Response:
     failed = visit.ask(deployment.LIST, status="failed", limit=_FAILURES).items
     return visit.render(
         "deployments",
-        live=[visit.ask(deployment.GET, deployment=row.id) for row in starting + running.items],
-        failed=[visit.ask(deployment.GET, deployment=row.id) for row in failed],
+        live=[visit.ask_about_errors(deployment.GET, deployment=row.id) for row in starting + running.items],
+        failed=[visit.ask_about_errors(deployment.GET, deployment=row.id) for row in failed],
         protected={row.id for row in visit.ask(runtime.LIST).items if row.protected},
         count=running.count,
         paging=paging,

@@ -33,6 +33,8 @@ class Session:
     ends_at: float = field(default_factory=lambda: time.time() + _LIFETIME_SECONDS)
     # By page: a reason that was being typed when the last login ended.
     drafts: dict[str, str] = field(default_factory=dict)
+    # By the id of a rollback's form: the deployment that it led to.
+    rollbacks: dict[str, str] = field(default_factory=dict)
     # Its forms are taken one at a time, so that the second click of a double click sees what the first did.
     form_turn: threading.Lock = field(default_factory=threading.Lock)
     _ticket: str = field(default_factory=new_secret)

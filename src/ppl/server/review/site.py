@@ -11,13 +11,13 @@ from ppl.api import session as api
 from ppl.errors import PplError
 from ppl.server.dispatch import Dispatcher
 from ppl.server.request_threads import in_thread
-from ppl.server.review import deciding, guards, pages
+from ppl.server.review import deciding, guards, pages, watching
 from ppl.server.review.sessions import Session, Sessions, new_secret
 from ppl.server.review.visit import Visit
 
 _STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 # Every page's path fits this, so it is safe to put back into a link.
-_PAGE = re.compile(r"[\w/]{0,200}", re.ASCII)
+_PAGE = re.compile(r"[\w/@-]{0,200}", re.ASCII)
 
 
 class Site:
@@ -69,6 +69,10 @@ class Site:
         match visit.form.get("action"), visit.page.split("/"):
             case "approve" | "reject" | "replay" | "unlock", ["proposals", proposal_id]:
                 return deciding.decide(visit, session, proposal_id)
+            case "unlock", ["deployments", reference]:
+                return watching.unlock(visit, session, reference)
+            case "rollback", ["deployments", reference, "rollback"]:
+                return watching.roll_back(visit, session, reference)
             case "logout", _:
                 self._end(visit, session)
                 visit.ticket = ""
@@ -121,6 +125,10 @@ def _show(visit: Visit) -> Response:
             return pages.proposal(visit, proposal_id)
         case ["deployments"]:
             return pages.deployments(visit)
+        case ["deployments", reference]:
+            return watching.page(visit, reference)
+        case ["deployments", reference, "rollback"]:
+            return watching.rollback_page(visit, reference)
         case ["audit"]:
             return pages.audit_trail(visit)
         case ["audit", entry_id]:

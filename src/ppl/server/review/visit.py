@@ -36,6 +36,12 @@ class Visit:
     def ask(self, operation: Operation[Any, Out], /, **fields: Any) -> Out:
         return self.ask_with(self.session.token if self.session else "", operation, **fields)
 
+    def ask_about_errors(self, operation: Operation[Any, Out], /, **fields: Any) -> Out:
+        """What an error says is as private as the logs, so the cookie alone never fetches it."""
+        if self.session and self.ticket:
+            return self.ask_with(self.session.latest.token, operation, **fields)
+        return self.ask(operation, **fields, withhold_errors=True)
+
     def ask_with(self, token: str, operation: Operation[Any, Out], /, **fields: Any) -> Out:
         address = self.request.client.host if self.request.client else ""
         incoming = Incoming(

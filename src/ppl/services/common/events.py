@@ -64,7 +64,7 @@ def about_deployment(db: Session, deployment: Deployment, event: Event, what_hap
     }
     subject = f"Revision {deployment.revision} of {quoted(backend.name)} on {quoted(runtime.name)}"
     text = f"{subject} ({deployment.id}): {what_happened}"
-    _announce(db, backend.team_id, event, text, "/review/deployments", data)
+    _announce(db, backend.team_id, event, text, f"/review/deployments/{deployment.id}", data)
 
 
 def _announce(db: Session, team_id: str, event: Event, text: str, page: str, data: dict[str, Any]) -> None:

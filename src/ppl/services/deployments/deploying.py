@@ -37,6 +37,9 @@ def restart(ctx: Context, request: api.Restart) -> api.Deployed:
 def rollback(ctx: Context, request: api.Rollback) -> api.Deployed:
     """Also cancels a deploy that is under way, which is the only step back if no other is named."""
     backend, runtime = _place(ctx, request, "roll back")
+    if request.replacing not in (None, [each.id for each in endpoints.live_on(ctx, backend, runtime)]):
+        message = f"What runs as {backend.name}@{runtime.name} has changed, so nothing was rolled back."
+        raise PplError("stale", message, suggestion=f"ppl deployment list --backend {backend.id}")
     target = rollback_target(ctx, backend, runtime, request.to)
     starting = endpoints.newest(ctx, backend, runtime, "deploying")
     if starting and (
@@ -60,9 +63,7 @@ def rollback(ctx: Context, request: api.Rollback) -> api.Deployed:
 def undeploy(ctx: Context, request: api.OnRuntime) -> api.Deployed:
     backend, runtime = _place(ctx, request, "stop")
     ctx.authorize(*endpoints.effects_of_changing(backend, runtime, f"stop {backend.name}"))
-    live = [
-        each for each in endpoints.live_deployments(ctx, backend) if each.endpoint.runtime_id == runtime.id
-    ]
+    live = endpoints.live_on(ctx, backend, runtime)
     if not live:
         error = endpoints.not_deployed(backend, runtime)
         error.suggestion = f"ppl deployment list --backend {backend.id}"

@@ -39,17 +39,18 @@ def list_deployments(ctx: Context, request: api.ListDeployments) -> Page[api.Lis
 @serves(api.GET)
 def get(ctx: Context, request: api.Get) -> api.Deployment:
     deployment = find(ctx, request.deployment)
-    condition = conditions(ctx, [deployment])[deployment.id]
+    condition = conditions(ctx, [deployment], withhold_errors=request.withhold_errors)[deployment.id]
     whole = extended(
         row(deployment),
         api.Deployment,
         created_by=deployment.created_by,
-        error=failure_text(deployment),
+        error=failure_text(deployment, withhold=request.withhold_errors),
         health=condition.health,
         cause=condition.cause,
         suggestion=condition.suggestion,
         recent=convert(condition.recent, api.RecentCalls, from_attributes=True),
         vertices=_vertices(ctx, deployment, condition),
+        review_url=f"{ctx.workspace.url}/review/deployments/{deployment.id}",
         canary=canaries.view(canaries.beside(ctx, deployment) or deployment),
     )
     if deployment.is_serving:
@@ -115,12 +116,12 @@ def find(ctx: Context, reference: str) -> Deployment:
     return found
 
 
-def failure_text(deployment: Deployment) -> str:
+def failure_text(deployment: Deployment, *, withhold: bool = False) -> str:
     """What anyone in the team may know of a failure. What the code itself said belongs to its logs."""
     if deployment.failure is None:
         return ""
     # A withdrawn canary's failure holds only counts.
-    if deployment.endpoint.runtime.closed_to_agents and not deployment.was_withdrawn:
+    if (withhold or deployment.endpoint.runtime.closed_to_agents) and not deployment.was_withdrawn:
         logs = f"ppl backend logs {deployment.endpoint.backend_id} --deployment {deployment.id}"
         return f"It did not start. A person can see why: {logs}"
     error = PplError.from_envelope(deployment.failure)

@@ -41,6 +41,10 @@ def live_deployments(ctx: Context, backend: Backend) -> list[Deployment]:
     return list(ctx.db.scalars(live.order_by(Deployment.seq)))
 
 
+def live_on(ctx: Context, backend: Backend, runtime: Runtime) -> list[Deployment]:
+    return [each for each in live_deployments(ctx, backend) if each.endpoint.runtime_id == runtime.id]
+
+
 def chosen_runtime(
     ctx: Context, backend: Backend | None, reference: str, *, may_guess: bool = False
 ) -> Runtime:

@@ -45,10 +45,15 @@ class Condition:
         return "healthy" if report and report.calls and self.recent.calls else "idle"
 
 
-def conditions(ctx: Context, deployments: Collection[Deployment]) -> dict[str, Condition]:
+def conditions(
+    ctx: Context, deployments: Collection[Deployment], *, withhold_errors: bool = False
+) -> dict[str, Condition]:
     """By deployment id. The gateway is asked once."""
     reports = ctx.workspace.gateway.health() if deployments else {}
-    return {each.id: _Examination(ctx, each, reports.get(each.id)).condition() for each in deployments}
+    return {
+        each.id: _Examination(ctx, each, reports.get(each.id), withhold_errors).condition()
+        for each in deployments
+    }
 
 
 def may_read_errors(ctx: Context, deployment: Deployment) -> bool:
@@ -62,10 +67,12 @@ def withheld(failure: Failure) -> Failure:
 
 
 class _Examination:
-    def __init__(self, ctx: Context, deployment: Deployment, report: DeploymentHealth | None) -> None:
+    def __init__(
+        self, ctx: Context, deployment: Deployment, report: DeploymentHealth | None, withhold_errors: bool
+    ) -> None:
         self._deployment, self._report = deployment, report
         self._outage = ctx.workspace.rollouts.gateway_failure
-        self._may_read = may_read_errors(ctx, deployment)
+        self._may_read = may_read_errors(ctx, deployment) and not withhold_errors
         self._recent = report.recent if report else Recent()
         self._vertices = report.vertices if report else []
 

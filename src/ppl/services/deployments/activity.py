@@ -1,0 +1,101 @@
+"""A deployment's last hour, its history, and what a rollback would do."""
+
+from collections import Counter
+
+from msgspec import structs
+from sqlalchemy import select
+
+from ppl.access.roles import Role
+from ppl.api import activity as api
+from ppl.api.deployment import Get
+from ppl.errors import STATUS_CODES, PplError
+from ppl.runtime.reports import Failure, LastHour
+from ppl.services import graph_views
+from ppl.services.common.clock import moment
+from ppl.services.common.views import extended
+from ppl.services.context import Context, serves
+from ppl.services.deployments import comparing, deploying, endpoints, health
+from ppl.services.deployments import deployment as deployments
+from ppl.services.deployments.planning import Launch
+from ppl.store.deployments import LIVE, Deployment
+
+_HISTORY = 10
+
+
+@serves(api.GET)
+def get(ctx: Context, request: Get) -> api.Activity:
+    deployment = deployments.find(ctx, request.deployment)
+    endpoint = deployment.endpoint
+    hour = ctx.workspace.gateway.last_hour(deployment.id) if deployment.is_serving else LastHour()
+    may_read = health.may_read_errors(ctx, deployment) and not request.withhold_errors
+    launch = Launch.like(ctx, deployment, endpoint.runtime)
+    history = select(Deployment).filter_by(endpoint_id=endpoint.id).order_by(Deployment.seq.desc())
+    return api.Activity(
+        id=deployment.id,
+        name=endpoint.name,
+        minutes=[api.Minute(**structs.asdict(each) | {"start": moment(each.start)}) for each in hour.minutes],
+        # Texts are withheld first, or the groups would tell which of them are equal.
+        errors=_grouped([each if may_read else health.withheld(each) for each in hour.failures]),
+        history=[_history_row(each) for each in ctx.db.scalars(history.limit(_HISTORY))],
+        rollback=_way_back(ctx, deployment),
+        graph=graph_views.typed_view(ctx, launch.graph, endpoint.backend.name, launch.signatures)[0],
+    )
+
+
+def _grouped(newest_first: list[Failure]) -> list[api.RepeatedError]:
+    latest: dict[tuple[str, str, str], Failure] = {}
+    counts: Counter[Failure] = Counter()
+    for failure in newest_first:
+        counts[latest.setdefault((failure.vertex, failure.code, failure.text), failure)] += 1
+    return [
+        extended(
+            deployments.error_view(failure),
+            api.RepeatedError,
+            vertex=failure.vertex,
+            count=count,
+            refused=STATUS_CODES[failure.code] < 500 and failure.code != "overloaded",
+        )
+        for failure, count in counts.items()
+    ]
+
+
+def _history_row(deployment: Deployment) -> api.HistoryRow:
+    return api.HistoryRow(
+        id=deployment.id,
+        kind="rollback" if deployment.is_rollback else "canary" if deployment.canary else "deploy",
+        status=deployment.status,
+        revision=deployment.revision,
+        has_run=deployment.has_run,
+        created_at=moment(deployment.created_at),
+        created_by=deployment.created_by,
+        proposal_id=deployment.proposal_id,
+    )
+
+
+def _way_back(ctx: Context, deployment: Deployment) -> api.WayBack | None:
+    backend, runtime = deployment.endpoint.backend, deployment.endpoint.runtime
+    live = endpoints.live_on(ctx, backend, runtime)
+    # What runs goes back a step, or loses the deploy that is under way beside it.
+    to = live[-1].id if deployment.status in LIVE and live[-1].status == "deploying" else ""
+    to = to if deployment.status in LIVE else deployment.id
+    try:
+        target = deploying.rollback_target(ctx, backend, runtime, to)
+    except PplError as error:
+        if error.code != "not_found":
+            raise
+        return None
+    only_cancels = target.status in LIVE
+    # A cancelled deploy gives way to what runs. Otherwise it is what runs that gives way.
+    leaving = live[-1] if only_cancels else endpoints.newest(ctx, backend, runtime, "running")
+    old, new = leaving and Launch.like(ctx, leaving, runtime), Launch.like(ctx, target, runtime)
+    role: Role = "maintainer" if runtime.protected else "developer"
+    return api.WayBack(
+        to=to or target.id,
+        revision=target.revision if target.has_run else None,
+        only_cancels=only_cancels,
+        replacing=[each.id for each in live],
+        changes=list(map(str, comparing.changes(old, new))),
+        gains=[] if only_cancels else list(comparing.gains(old, new)),
+        role=role,
+        has_role=ctx.caller.has_role(backend.team_id, role),
+    )
