@@ -120,6 +120,13 @@ def test_an_update_with_no_flag_says_so_and_a_token_takes_a_name(workspace, agen
     assert agent("component update picky --name picky")["warnings"] == []
     done = workspace.person.run("component update picky")
     assert "nothing changed" in done.stderr and "Updated" not in done.stdout
+    chain(agent, "pending", "picky")
+    proposal = agent("proposal create --reason Ready -- backend deploy pending --runtime production")["id"]
+    assert "nothing changed" in workspace.person("runtime update production")["warnings"][0]
+    assert agent(f"proposal withdraw {proposal}")["status"] == "withdrawn"
+    empty = agent("proposal create --reason Empty -- runtime update production")["id"]
+    workspace.person(f"proposal approve {empty} --yes")
+    assert agent(f"proposal get {empty}")["status"] == "approved"
     workspace.person("token create nightly --profile ci-cd --yes")
     assert agent("token get nightly")["profile"] == "ci-cd"
     assert workspace.person.fails("token create one --name two --profile ci-cd --yes")["code"] == "usage"

@@ -80,6 +80,8 @@ class Context:
         self.request, self.capability = request, self.operation.capability_for(request)
         if self.operation.name.endswith(" update") and has_no_flag(request):
             self.warn(NOTHING_CHANGED)
+            # An approval must still be recorded.
+            self.work.is_empty = not self.work.proposal_id
         with self._profile_first():
             change = SERVICES[self.operation.name](self, request)
 

@@ -37,6 +37,8 @@ class Work:
     hung_up: Future[None] = field(default_factory=Future)
     mode: Mode = Mode.REAL
     dry_run: bool = False
+    # An update with no flag. It is rolled back too, so it asks nothing and makes no proposal stale.
+    is_empty: bool = False
     # A yes to any question, and a yes to the one question with this fingerprint.
     confirmed: bool = False
     confirming: str = ""
@@ -76,7 +78,7 @@ class Work:
                 event.listen(db, "transient_to_pending", self._note_invented)
             result = change()
             db.flush()
-            if self.dry_run:
+            if self.dry_run or self.is_empty:
                 db.rollback()
                 return result
             # This comes last, so that nobody is asked to confirm what would then be refused.
