@@ -85,6 +85,7 @@ def test_none_of_it_starts_a_server(fresh):
     person = fresh.person
     assert {"path": "concepts/output", "title": "Output for people and for agents"} in person("docs tree")
     assert [page["path"] for page in person("docs search PYTHON_client")] == ["reference/python-client"]
+    assert person("docs search CI token") == person("docs search 'CI token'") != person("docs search CI")
     assert person.fails("docs get output")["suggestion"] == "ppl docs get concepts/output"
     assert "##" not in person.text("docs get concepts/mcp")
     assert "worker" in person("schema component.yml")["properties"]

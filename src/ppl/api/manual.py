@@ -28,6 +28,13 @@ class ManualPage(PageEntry, kw_only=True):
 
 class SearchDocs(Request, kw_only=True):
     text: Annotated[str, positional("Text in a page's path or title, or else words on the page.")]
+    more: Annotated[
+        list[str], positional("The rest of the text, which needs no quotes.", metavar="WORD")
+    ] = []
+
+    @property
+    def whole(self) -> str:
+        return " ".join([self.text, *self.more])
 
 
 class GetPage(Request, kw_only=True):

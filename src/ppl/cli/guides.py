@@ -30,7 +30,9 @@ def docs(invocation: Invocation, cli: Cli) -> Any:
 
     if invocation.operation is manual.DOCS_GET:
         return msgspec.to_builtins(registry.get(invocation.arguments.path))
-    return msgspec.to_builtins(registry.search(invocation.values.get("text", "")))
+    if invocation.operation is manual.DOCS_TREE:
+        return msgspec.to_builtins(registry.tree())
+    return msgspec.to_builtins(registry.search(invocation.arguments.whole))
 
 
 @handles(manual.SCHEMA)

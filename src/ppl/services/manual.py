@@ -20,7 +20,7 @@ def tree(ctx: Context, request: Request) -> list[api.PageEntry]:
 
 @serves(api.DOCS_SEARCH)
 def search(ctx: Context, request: api.SearchDocs) -> list[api.FoundPage]:
-    return registry.search(request.text)
+    return registry.search(request.whole)
 
 
 @serves(api.DOCS_GET)
