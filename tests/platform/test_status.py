@@ -1,6 +1,7 @@
 """One look tells the truth: `ppl status`, the end of `ppl skill`, and `backend get`."""
 
 import json
+import re
 
 import pytest
 
@@ -92,6 +93,26 @@ def test_the_skill_ends_with_the_status_and_is_saved_without_it(workspace, agent
     )
     assert (workspace.folder / agent("skill install")["path"]).read_text() == skill_text("general")
     assert "not_logged_in" in workspace.holder_of("ppl_general_wrong")("skill")["content"]
+
+
+@pytest.mark.slow
+def test_the_files_in_the_skill_work_as_they_stand(workspace, agent):
+    guide = skill_text("general")
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", guide, re.DOTALL))
+    files = {
+        "app.py": blocks["python"],
+        "pyproject.toml": blocks["toml"],
+        "backend.yml": blocks["yaml"],
+        "tests.yml": re.search(r"tests\.yml[^`]*`(.*?)`", guide)[1],
+        "site/application.json": re.search(r"application\.json: `(.*?)`", guide)[1],
+        "site/index.html": "<p>Hello",
+    }
+    for name, text in files.items():
+        workspace.write(f"taught/{name}", text)
+    applied = agent("backend apply taught --deploy --data '\"hi\"'")
+    assert (applied["output"], applied["warnings"]) == ({"tagged": "HI?", "plain": "HI"}, [])
+    assert agent("application deploy taught/site")["warnings"] == []
+    assert len(agent("delete site demo component:shout tag --undeploy --yes")["deleted"]) == 4
 
 
 def test_status_shows_only_the_callers_teams(workspace, agent):

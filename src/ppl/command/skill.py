@@ -10,99 +10,117 @@ name: ppl
 description: Build, test, deploy and call Python services with ppl (components, backends, proposals).
 ---
 # ppl (profile: {profile})
-A component is a typed Python function; a backend is a graph of them, deployed on a runtime behind a URL.
+A component is a typed Python function; a backend (B) is a graph of them, deployed on a runtime behind a URL.
 Each command prints one JSON value, which is the truth: no need to check. A failure exits 1 with `error` on \
-stderr: read `detail`, follow `suggestion`. Names work as ids. Lists give 20 rows (--limit, --query TEXT). \
+stderr: read `detail`, follow `suggestion`. Names work as ids. Lists give 20 rows (--limit N). \
 Reads take --fields a,b; changes --dry-run.
-With no --runtime R, a command means the runtime where the backend runs (if several, name one), or else local.
+With no --runtime R, a command means the runtime where B runs (if several, name one), or else local.
 """
 
 _FUNCTION = """\
 ## Serve a function (no YAML, no import of ppl)
 ```python
-def shout(text: str, suffix: str = "!") -> str:   # app.py. Hints are the types; Iterator[T] streams
-    return text.upper() + suffix
+def shout(text: str) -> str:  # app.py. Hints are the types; Iterator[T] streams
+    return text.upper()
+class Tag:  # __init__ takes parameters, files (Path) and secrets (pydantic SecretStr)
+    def __init__(self, mark: str = "!"): self.mark = mark
+    def __call__(self, text: str) -> str: return text + self.mark
 ```
 {try_it}
-The body is the only argument's value, or an object of several. After an edit, run it again.
-In a class, `__init__` sets up (--param K=V; `SecretStr`: --secret K=NAME; `Path`: --bind K=FILE, after \
-`ppl file upload PATH --type text --readme TEXT`) and `__call__` answers.
-Packages: requirements.txt or pyproject.toml, whose `[tool.ppl.shout]` takes system_packages, timeout, \
-concurrency, `batch = {{size = 32}}` (lists in and out), `limits = {{memory = "1Gi"}}`, `network = false`.
-tests.yml runs on publish: `shout: [{{input: {{text: hi}}, expect: HI!}}]`. For a folder with a \
-component.yml, name the folder.
+Several arguments make the input an object. Raising `Invalid("why")`, from ppl.worker, gives 422.
+Packages go in requirements.txt or pyproject.toml, which may also hold:
+```toml
+[tool.ppl.shout]
+timeout = "30s"  # also concurrency = 8, system_packages = ["ffmpeg"], network = false
+limits = {{memory = "1Gi"}}  # also batch = {{size = 32}}: it then takes and gives lists
+```
+tests.yml runs on each publish: `shout: [{{input: hi, expect: HI}}]`; a case may have error: TEXT instead.
 """
 
 _DEPLOY = """\
-`ppl deploy app.py:shout --data '{"text":"hi"}'` publishes, deploys and calls it: data.url, data.output. \
---name B names the backend."""
+`ppl deploy app.py:shout --data '"hi"'` publishes, deploys and calls it: data.url, data.output. Repeat it \
+after an edit. Flags: --name B, --param K=V, --bind K=./FILE, --secret K=NAME. To store nothing: \
+`ppl component run app.py:shout --data JSON`."""
 
 _PUBLISH = """\
-`ppl component run app.py:shout --data '{"text":"hi"}'` tries it; \
+`ppl component run app.py:shout --data '"hi"'` tries it (--param K=V, --bind K=FILE, --secret K=NAME); \
 `ppl component publish app.py:shout` stores it."""
 
 _FINDING = """\
 ## Find
-`ppl component list --accepts String --produces '[Double]'` searches by type; rows have signature and \
-description. `ppl NOUN get NAME` has used_by, with versions. `ppl component pull C` gets its source.
-`ppl backend get B`: graph, parameters, problems, last edit and failure, each deployment's health and URL.
-Who did what: `ppl backend operations B`, `ppl audit list`.
+`ppl component list --accepts String --produces '[Double]'` searches by type (Int64, Bool, Bytes, \
+{k: T}), --query TEXT by name; rows have signature and description. `ppl NOUN get NAME` has used_by, with \
+versions. `ppl component pull C` gets the source.
+`ppl backend get B`: graph, parameters, problems, last edit and failure, each deployment's health, cause and \
+URL. `ppl deployment get B@R`: calls, latency, memory. Who did what: `ppl backend operations B`, \
+`ppl audit list`.
 """
 
 _BACKEND = """\
 ## Wire a graph
 ```yaml
-name: demo   # backend.yml. A component is {components}
+name: demo  # backend.yml. A component is {components}
 vertices:
-  loud: {{component: "{example}"}}   # also parameters: {{K: V or SECRET}}, files: {{SLOT: ./PATH or NAME}}
-edges: [input -> loud -> output]   # types must match; more ports: loud.1, input.KEY, output.KEY
+  loud: {shout}
+  tag:
+    component: {tag}
+    parameters: {{mark: "?"}}  # a secret by its name; also files: {{SLOT: ./PATH or NAME}}
+    replicas: {{min: 0, max: 4, idle: 5m}}
+    runtimes: {{production: {{replicas: 2}}}}  # or parameters
+edges: [input -> loud -> tag -> output.tagged, loud -> output.plain]  # or plain output; input.KEY; tag.1
 ```
-`ppl backend apply backend.yml --deploy --data JSON` does it all, and calls it.
-Glue: `builtin:flatten` streams a list's items and `builtin:collect` gathers them; `builtin:pick` takes \
-`parameters: {{field: F}}`.
+`ppl backend apply backend.yml --deploy --data '"hi"'` does it all, and calls it.
+Types must match. Glue: builtin:flatten streams a list's items, and builtin:collect gathers them; \
+builtin:pick takes {{field: F}}, builtin:convert {{to: String}}, builtin:pack {{fields: [a, b]}} \
+(ports V.0, V.1).
 ## Change and repair
 Code: `ppl backend pull B`, edit the files in ./B, `ppl backend apply B --deploy --data JSON`.
-Graph: `ppl backend change-parameter B VERTEX KEY VALUE` (--runtime R: only there), \
-`change-version B VERTEX newest`, `add-file B VERTEX FILE`, `connect B FROM TO`, `scale B VERTEX 2` \
-(or --min 0 --max 4 --idle 5m). An edit changes nothing that runs until `ppl backend deploy B --data JSON`.
+Graph: `ppl backend change-parameter B VERTEX KEY VALUE` (--runtime R: only there), likewise \
+`change-version B VERTEX newest` (or a number), `add-file B VERTEX FILE`, `connect B FROM TO`, \
+`scale B VERTEX 2` (or --min 0 --max 4). Nothing that runs changes until `ppl backend deploy B --data JSON`.
 `ppl backend undo B` takes back the graph's last edit. `ppl backend rollback B --data JSON` returns to the \
-previous deployment, and leaves the graph. Copy: `ppl backend fork B NEW`.
+previous deployment, and leaves the graph. Stop: `ppl backend undeploy B`. Copy: `ppl backend fork B NEW`. \
+Store a file: `ppl file upload PATH --type text --readme TEXT`.
 """
 
 _CALLING = """\
 ## Call
 `ppl backend call B --data JSON` (or @FILE; --file PATH for bytes; --trace shows each vertex). A stream \
-comes as an array. Many inputs: --each FILE (JSON Lines, CSV or a folder) --output OUT.jsonl; see \
-data.failed. Prints: `ppl backend logs B`.
-POST JSON to the URL (streams: NDJSON, SSE or WebSocket; `Prefer: respond-async` makes a job: GET its \
-Location). Also URL/openapi.json, URL/v1 (OpenAI chat and embeddings), URL/mcp.
+comes as an array. Many: `ppl backend call B --each in.csv --output out.jsonl` (or JSON Lines, or a \
+folder); see data.failed. Prints: `ppl backend logs B`.
+`curl URL -d JSON` (streams: NDJSON, SSE or WebSocket). `-H 'Prefer: respond-async'` makes a job: GET \
+URL/jobs/ID. Also URL/openapi.json, URL/mcp, and URL/v1 for OpenAI clients (chat is \
+[{role: String, content: String}] -> String; embeddings String -> [Double]).
 """
 
-_KEYS = "A caller's own URL: `ppl key create B --name N --rate 10/s --ttl 30d`.\n"
+_KEYS = """\
+A caller's own URL: `ppl key create B --name N --rate 10/s --ttl 30d`; `ppl key revoke N`.
+"""
 
 _TIDYING = """\
 ## Tidy
-`ppl NOUN list --unused`, then `ppl delete NAME KIND:NAME --yes`: any kinds and order; --undeploy stops \
-backends first, and data.now_unused is what that frees. Back: `ppl trash restore NAME`.
+`ppl NOUN list --unused` (component, backend, file, secret). \
+`ppl delete backend:B component:C file:F application:A --undeploy --yes` takes any number, in any order; \
+data.now_unused is what that frees. Back: `ppl trash restore NAME`.
 """
 
 _APPLICATION = """\
 ## Web page
-`ppl application deploy DIR`: index.html, which POSTs to `api/ask`, and application.json: \
+`ppl application deploy DIR`: index.html, which POSTs JSON to `api/ask`, and application.json: \
 `{"name":"site","needs":{"ask":{"backend":"demo"}}}`.
 """
 
 _SEALS = """\
 ## Sealed: a person commits
-Releases, protected runtimes, and changes to runtimes (quotas), secrets and teams fail with `sealed`. There \
+Releases, protected runtimes, and changes to runtimes, secrets and teams fail with `sealed`. There \
 is no way round. Propose, and tell the person the id:
 `ppl proposal create --reason TEXT -- backend deploy B --runtime production` includes the releases that it \
 needs. Add --from staging for what runs there; --canary 10 --watch 30m to try it on a share. Also \
 `-- component promote C`, `-- backend rollback B --runtime production`.
 Evidence: `ppl proposal wait ID --replay` counts the recorded calls whose answer changes; \
 `ppl proposal get ID` has tests and the diff. Without --replay, wait blocks until the person decides.
-Only a person runs `ppl webhook create URL`, `ppl secret create NAME` and, for CI, \
-`ppl token create --profile ci-cd --ttl 90d` (CI sets PPL_TOKEN and PPL_SERVER).
+Only a person runs `ppl secret create NAME`, `ppl webhook create URL` and, for CI, \
+`ppl token create NAME --profile ci-cd --ttl 90d` (CI sets PPL_TOKEN and PPL_SERVER).
 """
 
 _FOR_MCP = """\
@@ -121,7 +139,8 @@ def skill_text(profile: AgentProfile) -> str:
     wires = holds(profile, Capability.CHANGE_BACKEND)
     backend = _BACKEND.format(
         components="PATH.py:NAME, ./FOLDER or a name" if publishes else "a published name or a version id",
-        example="app.py:shout" if publishes else "shout",
+        shout="app.py:shout" if publishes else "shout",
+        tag="app.py:Tag" if publishes else "tag",
     )
     function = _FUNCTION.format(try_it=_DEPLOY if holds(profile, Capability.DEPLOY_FUNCTION) else _PUBLISH)
     sections = [
