@@ -75,6 +75,14 @@ def test_a_class_gets_values_that_later_deploys_keep(workspace, agent):
     assert call(agent, "Greeter", "Ada") == "dear 42dear 42Ada"
     assert agent("backend get greeter")["description"] == "Greets by name."
 
+    workspace.write("titles.txt", "Dr ")
+    assert (
+        agent("deploy greet/app.py:Greeter --bind names=./titles.txt --data '\"A\"'")["output"]
+        == "Dr 42Dr 42A"
+    )
+    assert list(agent.fails("deploy greet/app.py:Greeter --bind names=./greet")["fields"]) == ["--bind"]
+    agent("backend undo greeter")
+
     workspace.write("greet/app.py", GREETER.replace(", times: int = 1", "").replace(" * times", ""))
     workspace.write("greet/tests.yml", "- {input: '!', files: {names: tests.yml}}")
     agent("backend change-parameter greeter greeter key --unset")

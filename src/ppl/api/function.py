@@ -8,7 +8,7 @@ from ppl.access.seals import Seal
 from ppl.api.backend import SETUP_SECONDS, Applied, AppliedOutput, RuntimeFlag, Timeout
 from ppl.api.calls import ThenCall
 from ppl.api.component import Entry, GitState, Package, Project, Upgrade
-from ppl.api.fields import Name, flag, positional
+from ppl.api.fields import Name, flag, positional, wire
 from ppl.api.operation import Operation
 from ppl.api.requests import Change
 
@@ -18,7 +18,7 @@ class DeployOptions(Change, kw_only=True):
     runtime: RuntimeFlag = ""
     param: Annotated[list[str], flag("Set a parameter. Later deploys keep it.", metavar="KEY=VALUE")] = []
     secret: Annotated[list[str], flag("Bind a secret to a parameter.", metavar="KEY=NAME")] = []
-    bind: Annotated[list[str], flag("Bind an uploaded file.", metavar="SLOT=FILE")] = []
+    bind: Annotated[list[str], flag("Bind an uploaded file, or a ./PATH.", metavar="SLOT=FILE")] = []
     upgrade: Upgrade = False
     timeout: Timeout = SETUP_SECONDS
 
@@ -35,6 +35,7 @@ class Deploy(DeployOptions, kw_only=True):
     entry: Entry = ""
     project: Project = ""
     git: GitState = None
+    files: Annotated[dict[str, str], wire("The upload of each path in `bind`.", step="bound files")] = {}
 
 
 DEPLOY = Operation(

@@ -158,6 +158,21 @@ def _mended(text: str, invocation: Invocation) -> list[str] | None:
     return [*words, str(inside[0].parent)] if inside else None
 
 
+@_step("bound files")
+def _bound_files(step: _Step) -> Fields:
+    from ppl.formats.model import is_local_file
+
+    paths = {text for pair in step.arguments.bind if is_local_file(text := pair.partition("=")[2])}
+    for text in paths:
+        if not Path(text).is_file():
+            raise PplError("invalid", _not_a_file(text), fields={"--bind": "not a file"})
+    return {"files": {text: step.upload(Path(text)) for text in paths}} if paths else {}
+
+
+def _not_a_file(text: str) -> str:
+    return f"{text} is not a file. A folder needs `ppl file upload`."
+
+
 @_step("application folder")
 def _application_package(step: _Step) -> Fields:
     folder = _folder(Path(step.arguments.dir), "application.json", "ppl schema application.json")
@@ -235,7 +250,7 @@ def _backend_file(step: _Step) -> Fields:
         for text in vertex.local_files:
             files[text] = path.parent / text
             if not files[text].is_file():
-                faults[f"vertices.{name}.files"] = f"{text} is not a file. A folder needs `ppl file upload`."
+                faults[f"vertices.{name}.files"] = _not_a_file(text)
     if faults:
         raise PplError(
             "invalid",

@@ -142,7 +142,11 @@ class FileVertex(Struct, frozen=True, kw_only=True):
     @property
     def local_files(self) -> list[str]:
         """The `files` that are paths, and not names of uploaded ones."""
-        return [reference for reference in self.files.values() if reference.startswith(("./", "../"))]
+        return [reference for reference in self.files.values() if is_local_file(reference)]
+
+
+def is_local_file(reference: str) -> bool:
+    return reference.startswith(("./", "../"))
 
 
 class BackendFile(Struct, frozen=True, kw_only=True):

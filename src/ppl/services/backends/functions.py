@@ -83,6 +83,7 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         entries={source: request.entry},
         projects={source: request.project},
         git={source: request.git} if request.git else {},
+        files=request.files,
         deploy=True,
         runtime=runtime.id,
         timeout=request.timeout,
