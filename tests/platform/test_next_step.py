@@ -114,6 +114,18 @@ def test_a_dry_run_says_what_would_happen_and_invents_no_id(workspace, agent):
     kept = agent("backend create kept")["id"]
     assert agent("backend delete kept --dry-run")["id"] == kept
 
+    url = chain(agent, "steady", "picky", "--deploy")["url"]
+    assert agent("backend restart steady --dry-run")["status"] == "would_deploy"
+    assert agent("backend undeploy steady --dry-run")["status"] == "would_stop"
+    assert agent("backend forward steady --rotate --dry-run")["url"] == ""
+    assert agent("backend apply steady.yml --deploy --dry-run")["url"] == url
+    workspace.write("page/index.html", "<p>Hello")
+    workspace.write("page/application.json", '{"name": "page"}')
+    assert agent("application deploy page --dry-run")["url"] == ""
+    assert agent("proposal create --reason Ready --dry-run -- component promote picky")["review_url"] == ""
+    assert workspace.person("token create unissued --profile ci-cd --dry-run")["token"] == ""
+    agent("delete steady --undeploy --yes")
+
 
 def test_an_update_with_no_flag_says_so_and_a_token_takes_a_name(workspace, agent):
     assert "nothing changed" in agent("component update picky")["warnings"][0]

@@ -11,6 +11,9 @@ Row = TypeVar("Row")
 # With --query: how a row was found. A similar name is only a guess.
 Match = Literal["exact", "substring", "similar"]
 
+# What a dry run says in place of the status that a deployment would first have.
+DRY_STATUSES = {"deploying": "would_deploy", "tearing_down": "would_stop"}
+
 
 class Result(Struct, kw_only=True):
     """The data of every mutation also holds `warnings`, and `dry_run` when it was one."""

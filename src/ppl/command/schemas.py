@@ -7,6 +7,7 @@ import msgspec
 
 from ppl.access.profiles import Profile
 from ppl.access.seals import Seal
+from ppl.api.results import DRY_STATUSES
 from ppl.api.table import NOUNS
 from ppl.command.arguments import AnyOperation, named_arguments
 from ppl.command.catalogue import COMMANDS, nearest, offered, verb_of
@@ -56,6 +57,9 @@ def answer_schema(operation: AnyOperation, result: Any) -> Schema:
     if operation.seal is not Seal.NEVER:
         # A dry run tells what it would start and stop. Only a command that can be sealed does either.
         schema["properties"]["would"] = _TEXTS
+        statuses = schema["properties"].get("status", {}).get("enum", [])
+        if dry := [DRY_STATUSES[each] for each in statuses if each in DRY_STATUSES]:
+            schema["properties"]["status"] = {"enum": statuses + dry}
     schema["required"].append("warnings")
     envelope = record({"ok": {"const": True}, "data": schema})
     # Without the argument that makes it a change, it only reads.

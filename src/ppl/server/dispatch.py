@@ -18,7 +18,7 @@ from ppl.access.caller import ANONYMOUS
 from ppl.api.decoding import decode
 from ppl.api.operation import Operation
 from ppl.api.requests import Change, Request
-from ppl.api.results import Uploaded
+from ppl.api.results import DRY_STATUSES, Uploaded
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
 from ppl.server import metrics
@@ -192,13 +192,23 @@ def _encode(ctx: Context, result: Any) -> bytes:
     fields = msgspec.structs.asdict(result).items()
     data = {name: value for name, value in fields if value is not msgspec.UNSET}
     data["warnings"] = list(dict.fromkeys(ctx.work.warnings))
-    if not ctx.work.dry_run:
-        return msgspec.json.encode({"ok": True, "data": data})
-    data |= {"dry_run": True} | ({"would": ctx.work.would} if ctx.work.would else {})
+    if ctx.work.dry_run:
+        return _encode_dry_run(ctx.work, data)
+    return msgspec.json.encode({"ok": True, "data": data})
+
+
+def _encode_dry_run(work: Work, data: dict[str, Any]) -> bytes:
+    """Blanks what was rolled back and so does not exist: new ids, and the URLs and tokens made for them."""
+    data["dry_run"] = True
+    if work.would:
+        data["would"] = work.would
+        if data.get("status") in DRY_STATUSES:
+            data["status"] = DRY_STATUSES[data["status"]]
+    for name in data.keys() & {"url", "review_url", "token"}:
+        if name == "token" or work.invented.intersection(str(data[name]).split("/")):
+            data[name] = ""
     text = msgspec.json.encode({"ok": True, "data": data}).decode()
-    return re.sub(
-        ID_PATTERN, lambda found: "" if found[0] in ctx.work.invented_ids else found[0], text
-    ).encode()
+    return re.sub(ID_PATTERN, lambda found: "" if found[0] in work.invented else found[0], text).encode()
 
 
 @contextlib.contextmanager

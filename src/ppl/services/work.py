@@ -11,15 +11,17 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import event
+from sqlalchemy import event, inspect
 from sqlalchemy.orm import Session
 
 from ppl.access import seals
 from ppl.access.authorizer import Mode
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
+from ppl.store.applications import Application
 from ppl.store.base import Record
 from ppl.store.blobs import Upload
+from ppl.store.deployments import Endpoint
 
 if TYPE_CHECKING:
     from ppl.build.build import Build
@@ -54,9 +56,9 @@ class Work:
     # Asked only if no effect needs a confirmation of its own.
     question: PplError | None = None
     warnings: list[str] = field(default_factory=list)
-    # What a dry run tells of the actions that would follow the commit, and the ids that it made up.
+    # What a dry run tells of the actions that would follow the commit, and the ids and keys it made up.
     would: list[str] = field(default_factory=list)
-    invented_ids: set[str] = field(default_factory=set)
+    invented: set[str] = field(default_factory=set)
     kept: list[Upload] = field(default_factory=list)
     afterwards: list[Callable[[], None]] = field(default_factory=list)
     # If the request fails, these run in the transaction that records the failure.
@@ -76,6 +78,7 @@ class Work:
         with self.writing() as db:
             if self.dry_run:
                 event.listen(db, "transient_to_pending", self._note_invented)
+                event.listen(db, "before_flush", self._note_new_keys)
             result = change()
             db.flush()
             if self.dry_run or self.is_empty:
@@ -94,7 +97,12 @@ class Work:
     def _note_invented(self, _: Session, row: object) -> None:
         # An entry in the trash has no prefix, because it takes the id of its record.
         if isinstance(row, Record) and row.prefix:
-            self.invented_ids.add(row.id)
+            self.invented.add(row.id)
+
+    def _note_new_keys(self, db: Session, *_: object) -> None:
+        for row in (*db.new, *db.dirty):
+            if isinstance(row, Endpoint | Application):
+                self.invented.update(inspect(row).attrs.key.history.added)
 
     def require_confirmation(self) -> None:
         question = seals.question_about(self.effects) or self.question

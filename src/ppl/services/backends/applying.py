@@ -129,8 +129,6 @@ def _deploy(ctx: Context, backend: Backend, runtime: Runtime, timeout: float, ap
         applied.deployment_id, applied.status, applied.url = deployed.id, deployed.status, deployed.url
 
     report()
-    if ctx.work.dry_run:
-        applied.status = "would_deploy"
     ctx.then(report)
 
 
