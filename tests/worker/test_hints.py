@@ -219,6 +219,25 @@ def test_every_fault_that_a_model_finds_is_a_422_with_its_place(projects):
     )
 
 
+def test_a_leaf_that_cannot_be_converted_hides_no_other_fault_of_its_model(projects):
+    served = projects.serve("""
+        from pathlib import Path
+        from uuid import UUID
+        from pydantic import BaseModel, Field
+        class Line(BaseModel, strict=True):
+            id: UUID
+            count: int = Field(gt=0)
+            scan: Path
+        def f(lines: list[Line]) -> None: ...
+    """)
+    line = {"id": "0" * 32, "count": 1, "scan": "aGk="}
+    assert failure(served, [line, line | {"id": "x", "count": 0}, line | {"count": -1}]).fields == {
+        "[1].id": "not a UUID",
+        "[1].count": "Input should be greater than 0",
+        "[2].count": "Input should be greater than 0",
+    }
+
+
 def test_the_fault_of_a_named_input_lies_under_its_name(projects):
     served = projects.serve("from uuid import UUID\ndef f(ids: list[UUID]) -> None: ...", port="input.ids")
     assert failure(served, {"ids": ["x"]}).fields == {"ids[0]": "not a UUID"}

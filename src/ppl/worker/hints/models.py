@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Optional
 
@@ -18,6 +19,7 @@ from ppl.worker.hints.forms import Refusal, Unservable, is_subclass, loaded
 from ppl.worker.hints.records import Field
 
 _SCALARS = {"string": STRING, "integer": INT64, "number": DOUBLE, "boolean": BOOL}
+_WRONG_CLASS = re.compile(r"^is_instance_of$|_type$|^type_error")
 
 
 def is_model(hint: Any) -> bool:
@@ -151,7 +153,10 @@ def validating(hint: Any, load: Convert) -> Convert:
     validate = hint.parse_obj if _is_old(hint) else adapter(hint).validate_python
 
     def convert(value: Any) -> Any:
-        value = load(value)
+        try:
+            value = load(value)
+        except Refusal as refused:
+            raise Refusal(refused.faults + _other_faults(validate, value, refused)) from None
         try:
             return validate(value)
         except ValueError as error:
@@ -160,6 +165,21 @@ def validating(hint: Any, load: Convert) -> Convert:
             raise Refusal([_fault(each, value) for each in error.errors()[:MOST_FAULTS]]) from None
 
     return convert
+
+
+def _other_faults(validate: Convert, value: Any, refused: Refusal) -> list[tuple[Path, str]]:
+    """What pydantic finds beside a leaf that could not be converted, such as a UUID that is none.
+
+    It gets the leaves as they came, so what it says of their classes is passed over.
+    """
+    try:
+        validate(value)
+    except Exception as error:
+        errors = error.errors() if hasattr(error, "errors") else []
+        found = [_fault(each, value) for each in errors if not _WRONG_CLASS.search(each["type"])]
+        known = [path for path, _ in refused.faults]
+        return [each for each in found[:MOST_FAULTS] if all(each[0][: len(path)] != path for path in known)]
+    return []
 
 
 def _fault(error: Mapping[str, Any], value: Any) -> tuple[Path, str]:
