@@ -62,6 +62,7 @@ class RandomAgent:
             "backend": [self.backend, self.backend, self.backend, *self.names],
             "file": [*self.files, *self.names],
             "trash": self.names,
+            "names": [[self.component], [self.backend, *self.files], self.names[1:]],
             "application": self.names,
             "key": ["suffix", "notes", *self.names],
             "proposal": [self.proposal, *["prp_0000000000"] * 3],

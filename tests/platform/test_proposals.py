@@ -60,7 +60,9 @@ def test_a_release_shows_source_dependencies_types_tests_and_backends(workspace,
 def test_a_deploy_pins_its_revision_and_brings_its_promotions(workspace, agent, person):
     workspace.write_component("fresh", "value + config.suffix", config_schema=SUFFIX)
     chain_file(workspace, "pinned", "./fresh")
-    proposal = propose(agent, "backend apply pinned.yml --deploy --runtime production")
+    filed = agent("proposal create --reason Ready -- backend apply pinned.yml --deploy --runtime production")
+    assert "--runtime" not in str(filed.get("warnings"))
+    proposal = filed["id"]
     steps = agent(f"proposal get {proposal}")["steps"]
     assert [step["operation"] for step in steps] == ["component promote", "backend deploy"]
     assert person.fails("backend deploy pinned --runtime production --yes")["code"] == "invalid"

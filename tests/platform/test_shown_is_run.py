@@ -8,10 +8,11 @@ import os
 import random
 import urllib.request
 
+import msgspec
 import pytest
 
 from harness import post
-from random_agent import RandomAgent
+from random_agent import PLAIN, RandomAgent
 from scenes import data
 
 pytestmark = pytest.mark.in_process
@@ -20,7 +21,7 @@ SEEDS = range(int(os.environ.get("PPL_TEST_SEEDS", "8")))
 # Only these can change a name or a description that a proposal shows, or take away a record that it needs.
 MAY_END_IT = (
     *("component update", "backend update", "file update", "backend apply", "deploy "),
-    *("component delete", "backend delete", "file delete", "proposal withdraw"),
+    *("component delete", "backend delete", "file delete", "workspace delete", "proposal withdraw"),
 )
 LISTING = ("name", "display_name", "description")
 
@@ -102,6 +103,13 @@ def file_a_change(actor):
 def shown(workspace, proposal):
     whole = read(workspace, "proposal get", proposal=proposal)
     return {key: whole[key] for key in ("name", "actions", "gains", "graph", "changes")}
+
+
+def test_the_agent_has_a_request_for_every_operation(workspace):
+    """A new verb that needs a line in `values` fails here, and not only in the stories that draw it."""
+    actor = RandomAgent(workspace, random.Random(0), "requests")
+    for operation in PLAIN:
+        assert msgspec.convert(actor.request_for(operation), operation.request).yes
 
 
 @pytest.mark.parametrize("seed", SEEDS)
