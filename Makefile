@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint docs lock bench soak
+.PHONY: install demo test test-slow lint docs lock bench soak
 
 install: .venv/installed
 
@@ -17,7 +17,10 @@ demo: install
 	env -u PPL_AGENT -u PPL_TOKEN -u PPL_SERVER PPL_HOME=.venv/no-home $(BIN)/ppl demo
 
 test: install
-	$(BIN)/pytest -n auto -m 'not packaging and not downloads'
+	$(BIN)/pytest -n auto -m 'not slow and not packaging and not downloads'
+
+test-slow: install
+	$(BIN)/pytest -n auto -m 'slow or packaging or downloads'
 
 lint: install
 	$(BIN)/ruff check

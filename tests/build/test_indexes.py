@@ -9,6 +9,8 @@ from ppl import sandbox
 from ppl.build.gate import Authority
 from ppl.build.indexes import basic
 
+pytestmark = pytest.mark.slow
+
 LOGIN = basic("robot", "s3cret")
 
 

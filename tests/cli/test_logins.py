@@ -4,6 +4,8 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from harness import PASSWORD, Workspace, eventually, is_alive
 
 
@@ -59,6 +61,7 @@ def test_a_person_logs_in_hands_over_and_comes_back(fresh):
     assert not is_alive(pid)
 
 
+@pytest.mark.slow
 def test_thirty_parallel_calls_and_switches_from_a_stopped_server(fresh):
     fresh.login()
     fresh.person("server stop")

@@ -14,6 +14,7 @@ from ppl.demo.layout import envelope_lines
 @pytest.mark.parametrize(
     ("number", "moment"), [(signal.SIGINT, "$ ppl backend call"), (signal.SIGTERM, "$ ppl runtime create")]
 )
+@pytest.mark.slow
 def test_an_interrupted_demo_leaves_nothing(number, moment, tmp_path):
     with demo(PPL, tmp_path) as process:
         assert any(line.startswith(moment) for line in process.stdout), process.stderr.read()
@@ -22,6 +23,7 @@ def test_an_interrupted_demo_leaves_nothing(number, moment, tmp_path):
         assert "interrupted" in process.stderr.read()
 
 
+@pytest.mark.slow
 def test_a_failed_demo_says_where_and_leaves_nothing(tmp_path):
     with demo(PPL, tmp_path, "--json", UV_OFFLINE="1", UV_FIND_LINKS=str(tmp_path)) as process:
         out, err = process.communicate()

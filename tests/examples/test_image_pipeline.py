@@ -7,6 +7,8 @@ from PIL import ExifTags, Image
 
 from harness import post
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def url(workspace, follow_readme):

@@ -3,6 +3,10 @@
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_it_is_served_as_its_readme_says(workspace, follow_readme):
     follow_readme("triage")

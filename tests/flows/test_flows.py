@@ -22,6 +22,7 @@ def test_the_quickstart_leads_to_every_job():
 
 
 @pytest.mark.parametrize("path", JOBS)
+@pytest.mark.slow
 def test_a_job(path, workspace, tmp_path):
     follow(registry.get(path).content, workspace, tmp_path)
 

@@ -189,6 +189,7 @@ def test_what_cannot_be_a_canary_says_so(workspace):
         assert agent("proposal", "get", proposal)["status"] == "pending"
 
 
+@pytest.mark.slow
 def test_a_canary_survives_the_death_of_the_gateway_and_of_the_server(tmp_path, package_cache):
     with Workspace(tmp_path, PPL_PACKAGE_CACHE=package_cache) as own:
         own.login()

@@ -6,9 +6,12 @@ import socket
 from urllib.parse import urlsplit
 
 import psutil
+import pytest
 
 from harness import eventually, is_alive, post
 from scenes import call, chain, publish, release
+
+pytestmark = pytest.mark.slow
 
 
 def test_service_goes_on_through_each_crash_and_a_stop_leaves_no_process(fresh):

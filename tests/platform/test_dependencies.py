@@ -7,7 +7,7 @@ from package_hosts import Host, add_conda_program, fill, package
 from scenes import call
 from wheels import write_wheel
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 APP = """
 import os, core, ranged

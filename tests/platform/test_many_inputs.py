@@ -107,6 +107,7 @@ def test_flags_that_do_not_go_together(agent, flags):
     assert agent.fails(f"backend call halving {flags}")["code"] == "usage"
 
 
+@pytest.mark.slow
 def test_what_an_agent_began_does_not_outlast_a_runtimes_closing(workspace, agent):
     person, later = workspace.person, {"prefer": "respond-async"}
     person("runtime create soon --yes")

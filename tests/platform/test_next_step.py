@@ -124,7 +124,7 @@ def test_a_dry_run_says_what_would_happen_and_invents_no_id(workspace, agent):
     assert agent("application deploy page --dry-run")["url"] == ""
     assert agent("proposal create --reason Ready --dry-run -- component promote picky")["review_url"] == ""
     assert workspace.person("token create unissued --profile ci-cd --dry-run")["token"] == ""
-    agent("delete steady --undeploy --yes")
+    agent("backend undeploy steady --yes")
 
 
 def test_an_update_with_no_flag_says_so_and_a_token_takes_a_name(workspace, agent):

@@ -197,13 +197,14 @@ def test_every_output_matches_its_schema_and_the_stored_keys(fresh, receiver):
 
 
 READS = {"list", "get", "versions", "logs", "pull", "download", "export", "validate", "operations", "forward"}
+READS |= {"activity", "status"}
 EVERYONES = {"session", "proposal", "docs"}
 
 
 def may_run(profile, name):
     """The rule as the manual states it, written apart from the table that it checks."""
     noun, verb = name.split()
-    if profile == "general" or verb in READS or noun in EVERYONES or verb == "status":
+    if profile == "general" or verb in READS or noun in EVERYONES:
         return True
     if name in ("trash restore", "workspace delete"):
         return profile != "ci-cd"

@@ -14,6 +14,8 @@ from browser import open_page
 from protocols.conftest import MARKUP
 from strategies import PNG
 
+pytestmark = pytest.mark.slow
+
 # Never closed by the page, so the browser reconnects until the gateway tells it to stop.
 LISTEN = """url => new Promise((resolve) => {
     const source = new EventSource(url), seen = [];

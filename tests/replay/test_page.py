@@ -10,7 +10,7 @@ from browser import chromium, open_page
 from harness import PASSWORD
 from replay_scenes import Service
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 TICKET = "<script>alert(1)</script> my card is 4417"
 TYPES = "{ticket: String, photo: Image}", "{team: String, photo: Image}"

@@ -6,7 +6,7 @@ from browser import chromium, open_page
 from harness import PASSWORD, post
 from scenes import chain, publish, release
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 
 def test_a_canary_is_chosen_followed_and_withdrawn(workspace):

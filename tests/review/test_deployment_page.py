@@ -39,6 +39,7 @@ def statuses(workspace, backend):
     return [row["status"] for row in workspace.person(f"deployment list --backend {backend}")["items"]]
 
 
+@pytest.mark.slow
 def test_a_failure_is_seen_read_and_rolled_back_on_a_phone(workspace):
     deploy(workspace, "cafe", "sound", "--runtime", "production")
     url = deploy(workspace, "cafe", "picky")["url"]
@@ -147,7 +148,7 @@ def test_a_failed_deployment_tells_why_and_outlives_its_component(workspace):
 
     deploy(workspace, "pub", "sound")
     eventually(lambda: statuses(workspace, "pub")[-1] == "stopped")
-    agent("component delete fleeting")
+    agent("component delete fleeting --yes")
     workspace.person("trash empty --yes")
     for page in (path, "/review/deployments/pub@local", f"/review/deployments/{old['id']}"):
         assert visitor.send(page).status == 200

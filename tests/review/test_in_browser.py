@@ -8,7 +8,7 @@ from browser import chromium, open_page
 from harness import PASSWORD, PATIENCE
 from scenes import release
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 BACKEND = "name: demo\nvertices: {loud: ./shout}\nedges: [input -> loud -> output]\n"
 

@@ -211,6 +211,7 @@ def test_lists_are_paged_without_gaps(workspace, visitor, propose):
         rows = workspace.person.post(f"{noun} list")[1]["items"]
         rows.sort(key=lambda row: row.get("status") != "pending")
         assert pages > 1 and seen == [row["id"] for row in rows]
+    assert "There is no page 99." in visitor.send("/review?page=99").text
 
 
 def test_the_audit_offers_choices_and_keeps_its_form_after_a_mistake(workspace, visitor):

@@ -51,6 +51,7 @@ def test_the_same_records_and_graphs(source, home_on, route):
         restored = target.person("server", "restore", saved["path"], "--yes")
         assert (restored["records"], restored["blobs"]) == (saved["records"], 2)
         target.login()
+        eventually(lambda target=target: target.person("deployment list")["items"][0]["health"] != "failing")
         assert (lists := listed(target.person)) == listed(source.person)
         assert lists["found"]["count"] == 1
         saved = target.person("server backup again.tar --yes")

@@ -8,6 +8,8 @@ import pytest
 from databases import BOTH
 from ppl.client import Client, PplError
 
+pytestmark = pytest.mark.slow
+
 TEAMS, AGENTS, EDITS = 5, 50, 2
 
 

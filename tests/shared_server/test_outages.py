@@ -8,10 +8,14 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
+import pytest
+
 from databases import needs_postgres, new_database
 from harness import Workspace, eventually
 from ppl.runtime.http import raise_descriptor_limit
 from scenes import code, data
+
+pytestmark = pytest.mark.slow
 
 
 def health(workspace):

@@ -24,6 +24,8 @@ from replay_scenes import Service
 from scenes import chain, code, data, publish, upload
 from tls_proxy import tls_proxy
 
+pytestmark = pytest.mark.slow
+
 
 @contextlib.contextmanager
 def running(workspace, *flags):

@@ -5,6 +5,8 @@ import pytest
 from ppl import sandbox
 from scenes import call, chain, release
 
+pytestmark = pytest.mark.slow
+
 MEDDLING = {"PPL_SANDBOX": "none", "TZ": "Asia/Tokyo", "PPL_MAX_CALL_BYTES": "5"}
 
 

@@ -11,8 +11,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import event, inspect
+from sqlalchemy import event
 from sqlalchemy.orm import Session
+from sqlalchemy.orm.attributes import get_history
 
 from ppl.access import seals
 from ppl.access.authorizer import Mode
@@ -102,7 +103,7 @@ class Work:
     def _note_new_keys(self, db: Session, *_: object) -> None:
         for row in (*db.new, *db.dirty):
             if isinstance(row, Endpoint | Application):
-                self.invented.update(inspect(row).attrs.key.history.added)
+                self.invented.update(get_history(row, "key").added)
 
     def require_confirmation(self) -> None:
         question = seals.question_about(self.effects) or self.question

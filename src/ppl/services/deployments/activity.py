@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from msgspec import structs
 from sqlalchemy import select
 
 from ppl.access.roles import Role
@@ -33,7 +32,7 @@ def get(ctx: Context, request: Get) -> api.Activity:
     return api.Activity(
         id=deployment.id,
         name=endpoint.name,
-        minutes=[api.Minute(**structs.asdict(each) | {"start": moment(each.start)}) for each in hour.minutes],
+        minutes=[extended(each, api.Minute, start=moment(each.start)) for each in hour.minutes],
         # Texts are withheld first, or the groups would tell which of them are equal.
         errors=_grouped([each if may_read else health.withheld(each) for each in hour.failures]),
         history=[_history_row(each) for each in ctx.db.scalars(history.limit(_HISTORY))],
@@ -87,7 +86,8 @@ def _way_back(ctx: Context, deployment: Deployment) -> api.WayBack | None:
     only_cancels = target.status in LIVE
     # A cancelled deploy gives way to what runs. Otherwise it is what runs that gives way.
     leaving = live[-1] if only_cancels else endpoints.newest(ctx, backend, runtime, "running")
-    old, new = leaving and Launch.like(ctx, leaving, runtime), Launch.like(ctx, target, runtime)
+    old = Launch.like(ctx, leaving, runtime) if leaving else None
+    new = Launch.like(ctx, target, runtime)
     role: Role = "maintainer" if runtime.protected else "developer"
     return api.WayBack(
         to=to or target.id,

@@ -153,9 +153,8 @@ def forward(ctx: Context, request: api.Forward) -> api.Forwarded:
             listed = f"ppl key list {backend.id} --runtime {runtime.id}"
             ctx.warn(f"Callers with keys of their own still reach it: {listed}")
         ctx.then(ctx.workspace.rollouts.publish_routes)
-    return api.Forwarded(
-        url=ctx.workspace.gateway.url(endpoint.key), warnings=ctx.work.warnings or msgspec.UNSET
-    )
+    url = "" if request.rotate and ctx.work.dry_run else ctx.workspace.gateway.url(endpoint.key)
+    return api.Forwarded(url=url, warnings=ctx.work.warnings or msgspec.UNSET)
 
 
 @serves(api.LOGS)
