@@ -10,6 +10,8 @@ from package_hosts import package, pyproject
 from ppl.build.lock import Lock, Package, read_lock
 from wheels import write_wheel
 
+pytestmark = pytest.mark.slow
+
 
 def sha256(file):
     return hashlib.sha256(file.read_bytes()).hexdigest()

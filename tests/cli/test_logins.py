@@ -8,6 +8,8 @@ import pytest
 
 from harness import PASSWORD, Workspace, eventually, is_alive
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_person_logs_in_hands_over_and_comes_back(fresh):
     person, stored = fresh.person, fresh.home / "login.json"
@@ -61,7 +63,6 @@ def test_a_person_logs_in_hands_over_and_comes_back(fresh):
     assert not is_alive(pid)
 
 
-@pytest.mark.slow
 def test_thirty_parallel_calls_and_switches_from_a_stopped_server(fresh):
     fresh.login()
     fresh.person("server stop")

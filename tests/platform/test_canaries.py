@@ -11,7 +11,7 @@ from harness import Workspace, eventually, post
 from ppl.services.deployments import watching
 from scenes import SUFFIX, call, chain, publish, release
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 # Answers with its parameter, and fails if that is "bad".
 MARK = """
@@ -189,7 +189,6 @@ def test_what_cannot_be_a_canary_says_so(workspace):
         assert agent("proposal", "get", proposal)["status"] == "pending"
 
 
-@pytest.mark.slow
 def test_a_canary_survives_the_death_of_the_gateway_and_of_the_server(tmp_path, package_cache):
     with Workspace(tmp_path, PPL_PACKAGE_CACHE=package_cache) as own:
         own.login()

@@ -9,7 +9,7 @@ from harness import eventually, post
 from runtime.rig import ended, request
 from scenes import chain, code, data, publish, release
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 # Small numbers take longest, so rows end out of order.
 HALVE = """
@@ -107,7 +107,6 @@ def test_flags_that_do_not_go_together(agent, flags):
     assert agent.fails(f"backend call halving {flags}")["code"] == "usage"
 
 
-@pytest.mark.slow
 def test_what_an_agent_began_does_not_outlast_a_runtimes_closing(workspace, agent):
     person, later = workspace.person, {"prefer": "respond-async"}
     person("runtime create soon --yes")

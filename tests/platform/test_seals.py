@@ -239,7 +239,10 @@ def test_every_operation_is_classified():
     assert set(OPEN) == served.keys() - SEALED.keys() - reads
 
 
-@pytest.mark.parametrize("profile", AGENT_PROFILES)
+@pytest.mark.parametrize(
+    "profile",
+    [pytest.param(each, marks=() if each == "general" else pytest.mark.slow) for each in AGENT_PROFILES],
+)
 def test_each_sealed_effect_is_refused_and_changes_nothing(workspace, scene, profile):
     agent, before = workspace.agent(profile), state(workspace)
     audited = data(agent.post("audit list", {"outcome": "sealed"}))["count"]

@@ -15,7 +15,7 @@ from ppl.services.webhooks import courier
 from receiver import Receiver
 from scenes import chain_file, publish
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 
 @pytest.fixture
@@ -197,7 +197,6 @@ def test_an_agents_words_cannot_ping_link_or_leave_their_quotes():
     assert quoted("Fix 2 bugs: max, min. Done.") == "`Fix 2 bugs: max, min. Done.`"
 
 
-@pytest.mark.slow
 def test_the_outbox_outlives_the_server_which_stays_while_it_is_needed(tmp_path):
     with Workspace(tmp_path, PPL_IDLE_SECONDS="1") as own, Receiver(status=503) as receiver:
         own.login()

@@ -13,6 +13,8 @@ from ppl.api.table import TABLE
 from replay_scenes import Service, counts, evidence
 from scenes import API_KEY, chain_file
 
+pytestmark = pytest.mark.slow
+
 LEAKER = """
     import os, pathlib, socket, sys
 
@@ -142,7 +144,6 @@ def test_no_way_out(production, listeners):
     assert found.split() == ["PermissionError"] * len(holders)
 
 
-@pytest.mark.slow
 def test_a_set_up_has_the_network_once_and_a_call_never(production, listeners):
     tcp = listeners[0]
     reach = f"socket.create_connection(('127.0.0.1', {tcp.getsockname()[1]}), 1).close()"
@@ -168,7 +169,6 @@ def test_a_set_up_has_the_network_once_and_a_call_never(production, listeners):
     assert counts(production.person("proposal", "replay", proposal_id, "--yes")) == ["done", 5, 5, 0, 0]
 
 
-@pytest.mark.slow
 def test_a_replay_starts_over_after_a_crash(new_workspace, production):
     with new_workspace(PPL_MAX_REPLAY_SECONDS="2") as workspace:
         workspace.login()

@@ -14,6 +14,8 @@ from ppl.worker.codec import encode
 from runtime.rig import failure
 from strategies import seeded, typed_values
 
+pytestmark = pytest.mark.slow
+
 RECORDS = "[{id: Int64, tag: String}]"
 
 

@@ -1,3 +1,5 @@
+import pytest
+
 from ppl.home import Home
 from ppl.runtime.engine.masking import Lines, Masker
 from ppl.runtime.logs import LogWriter, delete_log, read_log
@@ -32,6 +34,7 @@ def test_a_log_keeps_its_newest_lines_within_its_limit(tmp_path, monkeypatch):
     assert sum(path.stat().st_size for path in home.logs.rglob("*.jsonl")) <= 4000
 
 
+@pytest.mark.slow
 def test_a_secret_is_masked_wherever_the_output_is_cut():
     key = "-----BEGIN KEY-----\nMIIsecretsecret\n-----END KEY-----"
     printed = f"{'ü' * 7995}hunter2hunter2{'x' * 30}\r\n{key}\n{key!r}".encode()

@@ -19,6 +19,8 @@ from ppl.home import Home
 from ppl.store.blobs import Blobs
 from scenes import API_KEY, call, chain, code, data, release, upload
 
+pytestmark = pytest.mark.slow
+
 NOUNS = ["component", "backend", "file", "secret", "team", "user", "runtime", "deployment", "trash"]
 
 
