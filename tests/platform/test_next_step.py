@@ -64,6 +64,7 @@ def test_a_refused_graph_names_the_edit_that_broke_it_and_what_fits_its_slots(ag
     publish(agent, "reader", file_schema=SLOT)
     upload(agent, "words.txt")
     backend = chain(agent, "broken", "reader", files={"notes": "words.txt"})["id"]
+    assert agent("backend get broken")["vertices"][0]["file_names"] == {"notes": "words.txt"}
     agent("backend remove-file broken step")
     for verb in ("validate", "deploy"):
         detail = agent.fails(f"backend {verb} broken")["detail"]

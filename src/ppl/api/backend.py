@@ -61,7 +61,8 @@ class VertexView(Result, kw_only=True):
     scaling: Scaling | UnsetType = UNSET
     # By runtime name.
     runtimes: dict[str, Override]
-    # In `backend get`: the parameters that are not set, and a newer version if there is one.
+    # In `backend get`: the names of `files`, the parameters that are not set, and any newer version.
+    file_names: dict[str, str] | UnsetType = UNSET
     defaults: dict[str, Json] | UnsetType = UNSET
     newest_version: int | UnsetType = UNSET
 

@@ -39,8 +39,8 @@ tests.yml runs on each publish: `shout: [{{input: hi, expect: HI}}]`; a case may
 
 _DEPLOY = """\
 `ppl deploy app.py:shout --data '"hi"'` publishes, deploys and calls it: data.url, data.output. Repeat it \
-after an edit. Flags: --name B, --param K=V, --bind K=./FILE, --secret K=NAME. To store nothing: \
-`ppl component run app.py:shout --data JSON`."""
+after an edit. Flags: --name B, --runtime R, --param K=V, --bind K=./FILE, --secret K=NAME. \
+To store nothing: `ppl component run app.py:shout --data JSON`."""
 
 _PUBLISH = """\
 `ppl component run app.py:shout --data '"hi"'` tries it (--param K=V, --bind K=FILE, --secret K=NAME); \
@@ -50,7 +50,7 @@ _FINDING = """\
 ## Find
 `ppl component list --accepts String --produces '[Double]'` searches by type (Int64, Bool, Bytes, \
 {k: T}), --query TEXT by name; rows have signature and description. `ppl NOUN get NAME` has used_by, with \
-versions. `ppl component pull C` gets the source.
+versions. `ppl component pull C DIR --version N` gets the source.
 `ppl backend get B`: graph, parameters, problems, last edit and failure, each deployment's health, cause and \
 URL. `ppl deployment get B@R`: calls, latency, memory. Who did what: `ppl backend operations B`, \
 `ppl audit list`.
@@ -74,7 +74,8 @@ Types must match. Glue: builtin:flatten streams a list's items, and builtin:coll
 builtin:pick takes {{field: F}}, builtin:convert {{to: String}}, builtin:pack {{fields: [a, b]}} \
 (ports V.0, V.1).
 ## Change and repair
-Code: `ppl backend pull B`, edit the files in ./B, `ppl backend apply B --deploy --data JSON`.
+Code: `ppl backend pull B`, edit the files in ./B, `ppl backend apply B --deploy --data JSON`. \
+Other backends keep their versions.
 Graph: `ppl backend change-parameter B VERTEX KEY VALUE` (--runtime R: only there), likewise \
 `change-version B VERTEX newest` (or a number), `add-file B VERTEX FILE`, `connect B FROM TO`, \
 `scale B VERTEX 2` (or --min 0 --max 4). Nothing that runs changes until `ppl backend deploy B --data JSON`.
@@ -120,7 +121,8 @@ needs. Add --from staging for what runs there; --canary 10 --watch 30m to try it
 Evidence: `ppl proposal wait ID --replay` counts the recorded calls whose answer changes; \
 `ppl proposal get ID` has tests and the diff. Without --replay, wait blocks until the person decides.
 Only a person runs `ppl secret create NAME`, `ppl webhook create URL` and, for CI, \
-`ppl token create NAME --profile ci-cd --ttl 90d` (CI sets PPL_TOKEN and PPL_SERVER).
+`ppl user create ci --service` and `ppl token create NAME --user ci --profile ci-cd --ttl 90d`. With \
+PPL_TOKEN and PPL_SERVER set, CI tests, deploys and proposes as you do.
 """
 
 _FOR_MCP = """\

@@ -90,7 +90,8 @@ def _caption(name: str, vertex: dict[str, Any] | None) -> Text:
         return one_line(name, "bold")
     notes = [vertex["component"] + (f" v{vertex['version']}" if vertex["version"] else "")]
     notes += _settings(vertex, usual_replicas=1)
-    notes += [f"{slot}←{file}" for slot, file in vertex["files"].items()]
+    files = vertex["files"] | vertex.get("file_names", {})
+    notes += [f"{slot}←{file}" for slot, file in files.items()]
     for runtime, override in vertex["runtimes"].items():
         notes.append(f"[{runtime}: {' '.join(_settings(override, usual_replicas=None))}]")
     return Text.assemble(one_line(name, "bold cyan"), "  ", one_line("  ".join(notes)))

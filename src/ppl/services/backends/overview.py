@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from msgspec import UNSET
 from sqlalchemy import select
 
 from ppl.api import backend as api
@@ -16,7 +17,7 @@ from ppl.services.context import Context
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments import endpoints, suspects
 from ppl.services.deployments.health import conditions
-from ppl.store.assets import Version
+from ppl.store.assets import File, Version
 from ppl.store.backends import Backend, LogEntry
 from ppl.store.deployments import Deployment, Endpoint, Runtime
 
@@ -33,6 +34,8 @@ def details(ctx: Context, backend: Backend, revision: int | None) -> dict[str, A
     for vertex in view.vertices:
         if version := versions.get(vertex.version_id or ""):
             _add_choices(ctx, vertex, version, signatures)
+        files = {slot: ctx.db.get(File, file_id) for slot, file_id in vertex.files.items()}
+        vertex.file_names = {slot: file.name for slot, file in files.items() if file} or UNSET
     live = endpoints.live_deployments(ctx, backend)
     places = [each.endpoint.runtime_id for each in live] or [lookup.find(ctx, Runtime, LOCAL_RUNTIME).id]
     problems = dict.fromkeys(
