@@ -31,11 +31,14 @@ def details(ctx: Context, backend: Backend, revision: int | None) -> dict[str, A
     versions = graphs.versions_in(ctx, graph.vertices.values())
     signatures = {key: graphs.signature_of(version) for key, version in versions.items()}
     view, typed = graph_views.typed_view(ctx, graph, backend.name, signatures)
+    bound = {file for vertex in view.vertices for file in vertex.files.values()}
+    names = {file.id: file.name for file in ctx.db.scalars(select(File).where(File.id.in_(bound)))}
     for vertex in view.vertices:
         if version := versions.get(vertex.version_id or ""):
             _add_choices(ctx, vertex, version, signatures)
-        files = {slot: ctx.db.get(File, file_id) for slot, file_id in vertex.files.items()}
-        vertex.file_names = {slot: file.name for slot, file in files.items() if file} or UNSET
+        vertex.file_names = {
+            slot: names[file] for slot, file in vertex.files.items() if file in names
+        } or UNSET
     live = endpoints.live_deployments(ctx, backend)
     places = [each.endpoint.runtime_id for each in live] or [lookup.find(ctx, Runtime, LOCAL_RUNTIME).id]
     problems = dict.fromkeys(
