@@ -79,7 +79,9 @@ def _turn_read_only(rig: Rig, workloads: list[Workload], url: str) -> None:
 
 def _start_read_only(rig: Rig, workloads: list[Workload]) -> None:
     rig.stop()
-    _mount("-o", "remount,ro", rig.home.root)
+    # The kernel refuses for a moment, until it has closed the files of the processes that just ended.
+    remount = ["mount", "-o", "remount,ro", str(rig.home.root)]
+    rig.run.settles(lambda: subprocess.run(remount, check=False, capture_output=True, text=True).stderr)
     agent = rig.workspace.agent()
     for command in ("server start", "backend list", "backend create refused", "component publish echo"):
         _expect_clear(rig.run, command, agent.fails(command))

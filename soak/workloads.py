@@ -178,7 +178,7 @@ class Approvals(Workload):
         self.expect(self._versions.keys() <= statuses.keys(), "a proposal is lost")
         self.expect(self._approved <= set(approved), "an approval is lost")
         self.expect("running" not in statuses.values(), "a proposal is stuck at running")
-        self.expect(released == {self._versions[key] for key in ran}, "releases and approvals disagree")
+        self.expect(released == {self._versions[key] for key in approved}, "releases and approvals disagree")
         deployments = self.rig.rows("deployment", backend="gated")
         self.expect(len(deployments) == len(ran), f"{len(ran)} approvals made {len(deployments)} deployments")
         _the_running_one(self.rig, "gated")

@@ -7,7 +7,6 @@ The gateway is one process until something protected is deployed, and two from t
                 protected workers              other workers, at low priority
 """
 
-import fcntl
 import socket
 import tempfile
 from collections.abc import Mapping
@@ -17,7 +16,7 @@ import msgspec
 
 from ppl import limits
 from ppl.errors import PplError
-from ppl.home import Home
+from ppl.home import Home, locked_folder
 from ppl.progress import Progress, silent
 from ppl.runtime import commands
 from ppl.runtime.address import Address, base_url, listen
@@ -63,9 +62,7 @@ class Gateway:
 
     def ensure(self, lane: Lane = "drafts") -> list[GatewayInfo]:
         """Starts what `lane` needs. A process of another release or address is replaced."""
-        self._home.run.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (self._home.run / "gateway.start.lock").open("ab") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with locked_folder(self._home.run):
             drafts, production = self._drafts.current(), self._production.current()
             holds_port = drafts is not None and drafts.has_port
             if not production and (lane == "production" or (drafts and not holds_port)):

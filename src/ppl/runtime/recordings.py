@@ -8,20 +8,18 @@ way fails, and cannot bring the data back.
 """
 
 import contextlib
-import fcntl
-import os
 import secrets
 import shutil
 import struct
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 from pathlib import Path
 
 from msgspec import DecodeError, Struct, msgpack
 
 from ppl import limits
-from ppl.home import Home
+from ppl.home import Home, locked_folder
 
 _CALLS = "calls"
 _KEPT_REPORTS = 20
@@ -90,16 +88,9 @@ class Recording:
             for path in reports[:-_KEPT_REPORTS]:
                 path.unlink()
 
-    @contextlib.contextmanager
-    def _changing(self) -> Iterator[None]:
+    def _changing(self) -> contextlib.AbstractContextManager[None]:
         """The server and both gateway processes take turns. Raises FileNotFoundError if recording is off."""
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        lock = os.open(self._folder, os.O_RDONLY)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(lock)
+        return locked_folder(self._folder)
 
     def _write(self, name: str, pieces: Iterable[bytes]) -> None:
         draft = self._folder / "draft"
