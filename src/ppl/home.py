@@ -98,7 +98,6 @@ def write_private(path: Path, content: bytes) -> None:
 @contextlib.contextmanager
 def locked_folder(folder: Path) -> Iterator[None]:
     """Processes take turns. The folder itself is locked, which works on a full or read-only disk too."""
-    folder.mkdir(mode=0o700, exist_ok=True)
     lock = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -212,6 +212,21 @@ def test_pull_gives_back_what_was_published(workspace, agent):
     assert agent("component get pulled")["read_me"] == "Grüße 🎉"
 
 
+def test_diff_shows_what_a_version_changed(agent):
+    for code in ("value + 'one'", "value + 'two'", "value + 'three'"):
+        publish(agent, "grown", code)
+
+    def changed(flags):
+        found = agent(f"component diff grown {flags}")
+        lines = [line for section in found["changes"] for line in section["lines"] if "value + " in line]
+        return found["against"], found["version"], [line[0] + line.split("'")[1] for line in lines]
+
+    assert changed("") == (2, 3, ["-two", "+three"])
+    assert changed("--against 1") == (1, 3, ["-one", "+three"])
+    assert changed("--version 1") == (None, 1, ["+one"])
+    assert agent.fails("component diff grown --against 9")["code"] == "not_found"
+
+
 def test_a_dry_run_and_a_retry_publish_nothing_more(workspace, agent):
     workspace.write_component("once", "value")
     before = stored(workspace)

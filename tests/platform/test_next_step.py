@@ -198,3 +198,40 @@ def test_another_teams_records_are_told_only_by_their_team(workspace, agent):
         "a backend of the team default",
     ]
     assert len(agent("component get shared")["used_by"]) == 3
+
+
+def test_a_backend_tells_its_recent_edits_with_the_values_that_they_replaced(agent):
+    publish(agent, "tuned", config_schema={"count": {"type": "Int64", "default": 0}})
+    chain(agent, "tuning", "tuned")
+    for count in range(1, 7):
+        agent(f"backend change-parameter tuning step count {count}")
+    backend = agent("backend get tuning")
+    assert backend["last_edit"]["summary"] == "set step.count to 6 (was 5)"
+    assert backend["earlier_edits"] == [
+        f"{count + 1}, by admin: set step.count to {count} (was {count - 1})" for count in (5, 4, 3, 2)
+    ]
+    assert agent("backend get tuning --revision 2")["last_edit"]["summary"] == "set step.count to 1"
+
+
+def test_a_restored_backend_says_where_it_ran_and_returns_to_its_url(agent):
+    publish(agent, "missed")
+    url = chain(agent, "missing", "missed", "--deploy")["url"]
+    agent("delete backend:missing --undeploy --yes")
+    [warning] = agent("trash restore missing")["warnings"]
+    assert "Revision 1 last ran on local" in warning
+    assert agent("backend deploy missing")["url"] == url
+
+
+def test_a_listed_proposal_has_the_first_line_of_its_reason(agent):
+    publish(agent, "offered")
+    agent(
+        "proposal",
+        "create",
+        "--reason",
+        "It is ready.\nSee the tests.",
+        "--",
+        "component",
+        "promote",
+        "offered",
+    )
+    assert agent("proposal list")["items"][0]["description"] == "It is ready."

@@ -52,6 +52,8 @@ def test_a_teams_records_are_its_own_until_a_release(people):
     [row] = outsider("component list")["items"]
     assert (row["versions"], row["signature"]) == (1, "String -> String")
     assert [version["id"] for version in outsider("component versions ranker")] == [first["id"]]
+    assert outsider("component diff ranker")["version"] == 1
+    assert outsider.fails("component diff ranker --against 2")["code"] == "not_found"
     assert outsider("backend add-vertex theirs ranker@newest")["summary"] == "add ranker (ranker v1)"
     assert outsider.fails("component update ranker --description mine")["code"] == "forbidden"
     # Names are unique within a team only.

@@ -58,6 +58,7 @@ component publish reader
 component list
 component get reader --version 1
 component versions reader
+component diff reader
 component pull reader pulled
 component update reader --description Reads
 file upload notes.txt --type text --readme Notes
@@ -196,7 +197,19 @@ def test_every_output_matches_its_schema_and_the_stored_keys(fresh, receiver):
     assert seen == {name: keys.split() for name, keys in json.loads(SNAPSHOT.read_text()).items()}
 
 
-READS = {"list", "get", "versions", "logs", "pull", "download", "export", "validate", "operations", "forward"}
+READS = {
+    "list",
+    "get",
+    "versions",
+    "diff",
+    "logs",
+    "pull",
+    "download",
+    "export",
+    "validate",
+    "operations",
+    "forward",
+}
 READS |= {"activity", "status"}
 EVERYONES = {"session", "proposal", "docs"}
 

@@ -120,6 +120,8 @@ class Backend(BackendRow, kw_only=True):
     # What each takes, by VERTEX.KEY.
     empty_slots: dict[str, str]
     last_edit: LogRow | None
+    # The few before it, newest first.
+    earlier_edits: list[str]
     # A deploy that did not start, unless another has followed it there.
     last_failure: FailedDeploy | None
 

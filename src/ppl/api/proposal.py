@@ -33,6 +33,11 @@ class ProposalRow(Result, kw_only=True):
     created_at: datetime
 
 
+class ListedProposal(ProposalRow, kw_only=True):
+    # The first line of its reason.
+    description: str
+
+
 class ProposalState(ProposalRow, kw_only=True):
     # What approval will do, in order.
     actions: list[str]
@@ -184,7 +189,7 @@ CREATE = Operation(
 LIST = listing(
     "proposal",
     ListProposals,
-    Page[ProposalRow],
+    Page[ListedProposal],
     "List proposals.",
     outcome="No agent has filed a proposal yet.",
     then="ppl docs get concepts/proposals",

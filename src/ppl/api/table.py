@@ -33,6 +33,7 @@ _MODULES = (
     "tidying",
     "session",
     "component",
+    "version_diff",
     "backend",
     "edits",
     "deployment",

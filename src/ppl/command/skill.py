@@ -11,9 +11,9 @@ description: Build, test, deploy and call Python services with ppl (components, 
 ---
 # ppl (profile: {profile})
 A component is a typed Python function; a backend (B) is a graph of them, deployed on a runtime behind a URL.
-Each command prints one JSON value, which is the truth: no need to check. A failure exits 1 with `error` on \
-stderr: read `detail`, follow `suggestion`. Names work as ids. Lists give 20 rows (--limit N). \
-Reads take --fields a,b; changes --dry-run.
+Each command prints one JSON value. Use few commands: trust a success, and just try a change, since a \
+refusal changes nothing and says why (exit 1; read `detail`, follow `suggestion`). Names work as ids. \
+Lists give 20 rows (--limit N). Reads take --fields a,b.
 With no --runtime R, a command means the runtime where B runs (if several, name one), or else local.
 """
 
@@ -49,11 +49,10 @@ _PUBLISH = """\
 _FINDING = """\
 ## Find
 `ppl component list --accepts String --produces '[Double]'` searches by type (Int64, Bool, Bytes, \
-{k: T}), --query TEXT by name; rows have signature and description. `ppl NOUN get NAME` has used_by, with \
-versions. `ppl component pull C DIR --version N` gets the source.
-`ppl backend get B`: graph, parameters, problems, last edit and failure, each deployment's health, cause and \
-URL. `ppl deployment get B@R`: calls, latency, memory. Who did what: `ppl backend operations B`, \
-`ppl audit list`.
+{k: T}), --query TEXT by name; rows have signature and description. `ppl NOUN get NAME` has used_by. \
+`ppl component diff C` shows the newest version's change; `ppl component pull C` gets its source.
+`ppl backend get B` has all for a repair: graph, parameters, problems, recent edits and who made them, each \
+deployment's revision, health, error and URL. `ppl deployment get B@R` adds latency and memory.
 """
 
 _BACKEND = """\
@@ -78,7 +77,8 @@ Code: `ppl backend pull B`, edit the files in ./B, `ppl backend apply B --deploy
 Other backends keep their versions.
 Graph: `ppl backend change-parameter B VERTEX KEY VALUE` (--runtime R: only there), likewise \
 `change-version B VERTEX newest` (or a number), `add-file B VERTEX FILE`, `connect B FROM TO`, \
-`scale B VERTEX 2` (or --min 0 --max 4). Nothing that runs changes until `ppl backend deploy B --data JSON`.
+`scale B VERTEX 2` (or --min 0 --max 4 --idle 5m). Nothing that runs changes until \
+`ppl backend deploy B --data JSON`.
 `ppl backend undo B` takes back the graph's last edit. `ppl backend rollback B --data JSON` returns to the \
 previous deployment, and leaves the graph. Stop: `ppl backend undeploy B`. Copy: `ppl backend fork B NEW`. \
 Store a file: `ppl file upload PATH --type text --readme TEXT`.
@@ -87,11 +87,11 @@ Store a file: `ppl file upload PATH --type text --readme TEXT`.
 _CALLING = """\
 ## Call
 `ppl backend call B --data JSON` (or @FILE; --file PATH for bytes; --trace shows each vertex). A stream \
-comes as an array. Many: `ppl backend call B --each in.csv --output out.jsonl` (or JSON Lines, or a \
+shows as an array. Many: `ppl backend call B --each in.csv --output out.jsonl` (or JSON Lines, or a \
 folder); see data.failed. Prints: `ppl backend logs B`.
 `curl URL -d JSON` (streams: NDJSON, SSE or WebSocket). `-H 'Prefer: respond-async'` makes a job: GET \
 URL/jobs/ID. Also URL/openapi.json, URL/mcp, and URL/v1 for OpenAI clients (chat is \
-[{role: String, content: String}] -> String; embeddings String -> [Double]).
+[{role: String, content: String}] -> String, streamed or not; embeddings String -> [Double]).
 """
 
 _KEYS = """\
@@ -100,9 +100,8 @@ A caller's own URL: `ppl key create B --name N --rate 10/s --ttl 30d`; `ppl key 
 
 _TIDYING = """\
 ## Tidy
-`ppl NOUN list --unused` (component, backend, file, secret). \
-`ppl delete backend:B component:C file:F application:A --undeploy --yes` takes any number, in any order; \
-data.now_unused is what that frees. Back: `ppl trash restore NAME`.
+`ppl delete backend:B component:C file:F application:A --undeploy --yes` takes any number, and refuses what \
+is in use. To find them: `ppl NOUN list --unused`. Back: `ppl trash list`, `ppl trash restore NAME`.
 """
 
 _APPLICATION = """\
@@ -116,10 +115,11 @@ _SEALS = """\
 Releases, protected runtimes, and changes to runtimes, secrets and teams fail with `sealed`. There \
 is no way round. Propose, and tell the person the id:
 `ppl proposal create --reason TEXT -- backend deploy B --runtime production` includes the releases that it \
-needs. Add --from staging for what runs there; --canary 10 --watch 30m to try it on a share. Also \
+needs. Add --from staging for what runs there; --canary 10 --watch 30m for 10% of calls, then all unless it \
+fails more. Also \
 `-- component promote C`, `-- backend rollback B --runtime production`.
-Evidence: `ppl proposal wait ID --replay` counts the recorded calls whose answer changes; \
-`ppl proposal get ID` has tests and the diff. Without --replay, wait blocks until the person decides.
+`ppl proposal get ID` has the diff, tests and replay of recorded calls. `ppl proposal wait ID` waits for \
+the person, or with --replay for a running replay.
 Only a person runs `ppl secret create NAME`, `ppl webhook create URL` and, for CI, \
 `ppl user create ci --service` and `ppl token create NAME --user ci --profile ci-cd --ttl 90d`. With \
 PPL_TOKEN and PPL_SERVER set, CI tests, deploys and proposes as you do.

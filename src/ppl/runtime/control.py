@@ -62,6 +62,7 @@ class Gateway:
 
     def ensure(self, lane: Lane = "drafts") -> list[GatewayInfo]:
         """Starts what `lane` needs. A process of another release or address is replaced."""
+        self._home.run.mkdir(mode=0o700, parents=True, exist_ok=True)
         with locked_folder(self._home.run):
             drafts, production = self._drafts.current(), self._production.current()
             holds_port = drafts is not None and drafts.has_port

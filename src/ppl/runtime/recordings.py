@@ -90,6 +90,7 @@ class Recording:
 
     def _changing(self) -> contextlib.AbstractContextManager[None]:
         """The server and both gateway processes take turns. Raises FileNotFoundError if recording is off."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
         return locked_folder(self._folder)
 
     def _write(self, name: str, pieces: Iterable[bytes]) -> None:

@@ -17,6 +17,7 @@ from ppl.services.context import Context, serves
 from ppl.store.applications import Application
 from ppl.store.assets import Component
 from ppl.store.backends import Backend
+from ppl.store.deployments import Deployment, Endpoint
 from ppl.store.oversight import TrashEntry
 from ppl.store.people import Owned
 
@@ -55,6 +56,7 @@ def restore(ctx: Context, request: api.Restore) -> api.Restored:
     ctx.db.delete(entry)
     if isinstance(record, Backend):
         graphs.save(ctx, record, record.graph)
+        _say_where_it_ran(ctx, record)
     if isinstance(record, Application) and record.release:
         application.serve(ctx, record, application.current_release(ctx, record))
     return api.Restored(id=record.id, name=record.name, kind=record.noun)
@@ -69,6 +71,15 @@ def empty(ctx: Context, request: Change) -> api.Emptied:
     orphaned_caches = collection.purge_all(ctx.db, entries)
     ctx.then(lambda: collection.collect(ctx.workspace, orphaned_caches))
     return api.Emptied(deleted=len(entries))
+
+
+def _say_where_it_ran(ctx: Context, backend: Backend) -> None:
+    ran = select(Deployment).join(Endpoint).where(Endpoint.backend_id == backend.id, Deployment.has_run)
+    if last := ctx.db.scalar(ran.order_by(Deployment.seq.desc()).limit(1)):
+        ctx.warn(
+            f"It is not deployed. Revision {last.revision} last ran on {last.endpoint.runtime.name}, "
+            "and a deploy there gets the same URL."
+        )
 
 
 def _effects_of_restoring(ctx: Context, record: Owned) -> list[Effect]:

@@ -31,6 +31,10 @@ def one_line(text: str, style: str = "") -> Text:
     return Text(harmless(text).replace("\n", "\\n").replace("\t", "\\t"), style)
 
 
+def heading(title: str) -> Text:
+    return Text.assemble("\n", one_line(title, "bold"))
+
+
 def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 

@@ -27,22 +27,21 @@ from ppl.api.proposal import Proposal, TestEvidence
 from ppl.api.replay import ReplayReport
 from ppl.api.requests import NOTHING_CHANGED
 from ppl.api.status import Status
-from ppl.cli.human import replays
+from ppl.api.version_diff import Difference
+from ppl.cli.human import changes, replays
 from ppl.cli.human.graph import draw
 from ppl.cli.human.outcomes import emptiness, outcome
 from ppl.cli.human.status import overview
 from ppl.cli.human.tables import record, table
-from ppl.cli.human.text import age, compact, harmless, one_line, plain, with_sizes
+from ppl.cli.human.text import age, compact, harmless, heading, one_line, plain, with_sizes
 from ppl.command.answers import data_of, is_mutation
 from ppl.command.arguments import marked_key
-from ppl.command.evidence import FINDINGS, verdict
 from ppl.command.parser import Invocation
 
 Lines = Iterable[RenderableType]
 # Takes the data, and the terminal's width if there is one.
 View = Callable[[Any, int | None], Lines]
 
-_DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
 _VIEWS: dict[object, View] = {}
 
 
@@ -160,13 +159,9 @@ def _except(data: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in data.items() if key not in keys}
 
 
-def _heading(title: str) -> Text:
-    return Text.assemble("\n", one_line(title, "bold"))
-
-
 @_shows(Backend)
 def _backend(backend: dict[str, Any], width: int | None) -> Lines:
-    apart = ("vertices", "edges", "vertex_count", "problems", "empty_slots", "last_failure")
+    apart = ("vertices", "edges", "vertex_count", "problems", "empty_slots", "last_failure", "earlier_edits")
     shown = _except(backend, *apart)
     shown["deployments"] = [_except(each, "cause", "url") for each in backend["deployments"]]
     if edit := backend["last_edit"]:
@@ -189,7 +184,7 @@ def _backend(backend: dict[str, Any], width: int | None) -> Lines:
         sections[title] = failed["error"].splitlines()
     for title, lines in sections.items():
         if lines:
-            yield _heading(title)
+            yield heading(title)
             yield from (one_line(f"  {line}") for line in lines)
 
 
@@ -210,7 +205,7 @@ def _documented(data: dict[str, Any], width: int | None) -> Lines:
         }
     yield from record(shown, width)
     if data.get("read_me"):
-        yield _heading("Readme")
+        yield heading("Readme")
         yield plain(data["read_me"].rstrip("\n"))
 
 
@@ -219,29 +214,28 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
     apart = ("gains", "evidence", "decisions", "actions", "steps", "graph", "changes")
     yield from record(_with_canary_in_words(_except(proposal, *apart)), width)
     if proposal["gains"]:
-        yield _heading("What it gains, and what could break")
+        yield heading("What it gains, and what could break")
         yield from (plain(f"  ! {gain['text']}", "yellow") for gain in proposal["gains"])
-    yield _heading("On approval")
+    yield heading("On approval")
     yield from (one_line(f"  {number}. {action}") for number, action in enumerate(proposal["actions"], 1))
-    yield from _tests(msgspec.convert(proposal["evidence"]["tests"], TestEvidence))
+    yield from changes.tests(msgspec.convert(proposal["evidence"]["tests"], TestEvidence))
     if (replay := proposal["evidence"]["replay"])["status"] != "none" or replay["reason"]:
-        yield _heading("Replay of recent calls")
+        yield heading("Replay of recent calls")
         yield Text("  ") + replays.summary(replay)
         if replay["status"] == "skipped":
             yield from _next(f"ppl proposal replay {proposal['id']}")
         elif replay["different"] or replay["failed"]:
             yield from _next(f"ppl proposal answers {proposal['id']}")
     if proposal["graph"]:
-        yield _heading("The graph")
+        yield heading("The graph")
         yield from draw(proposal["graph"])
-    for section in proposal.get("changes", ()):
-        yield _heading(section["title"])
-        styles = _DIFF_STYLES if section["kind"] == "diff" else {}
-        for line in section["lines"]:
-            yield plain(
-                f"  {line}", next((style for start, style in styles.items() if line.startswith(start)), "")
-            )
+    yield from changes.sections(proposal.get("changes", ()))
     yield Text()
+
+
+@_shows(Difference)
+def _difference(difference: dict[str, Any], width: int | None) -> Lines:
+    return changes.sections(difference["changes"])
 
 
 @_shows(ReplayReport)
@@ -264,7 +258,7 @@ def _deployment(deployment: dict[str, Any], width: int | None) -> Lines:
     shown["vertices"] = [_except(vertex, "last_error") for vertex in vertices]
     yield from record(_except(shown, "suggestion"), width)
     if errors := {vertex["name"]: vertex["last_error"] for vertex in vertices if vertex["last_error"]}:
-        yield _heading("Last errors")
+        yield heading("Last errors")
     for name, error in errors.items():
         when = ", ".join(filter(None, [age(error["time"]), error["trace_id"]]))
         yield Text.assemble("  ", one_line(name, "bold"), (f"  {when}", "dim"))
@@ -281,13 +275,13 @@ def _activity(activity: dict[str, Any], width: int | None) -> Lines:
     ]
     yield from record(_except(activity, "errors", "rollback", "graph") | {"minutes": minutes}, width)
     if activity["errors"]:
-        yield _heading("Errors")
+        yield heading("Errors")
     for error in activity["errors"]:
         when = f"  {error['count']} time(s), last {age(error['time'])}, {error['trace_id']}"
         yield Text.assemble("  ", one_line(error["vertex"] or error["code"], "bold"), one_line(when, "dim"))
         yield one_line(f"    {error['error']}")
     if way := activity["rollback"]:
-        yield _heading(f"A rollback with --to {way['to']}")
+        yield heading(f"A rollback with --to {way['to']}")
         lines = ["cancel the new deployment"] if way["only_cancels"] else way["changes"]
         yield from (one_line(f"  {line}") for line in lines or ["The graph stays the same."])
         yield from (one_line(f"  ! {gain['text']}") for gain in way["gains"])
@@ -297,14 +291,6 @@ def _with_canary_in_words(data: dict[str, Any]) -> dict[str, Any]:
     """A verdict is left out where the error or the outcome already tells it."""
     summary = data.get("canary", {}).get("summary", "")
     return data | {"canary": "" if summary in data.get("error", "") + data.get("outcome", "") else summary}
-
-
-def _tests(tests: TestEvidence) -> Lines:
-    if tests.status != "none":
-        yield _heading("Tests")
-        yield plain(f"  {verdict(tests)}", "red" if tests.released_failed else "")
-    for each in tests.findings:
-        yield one_line(f"  ! {FINDINGS[each.kind]}: {each.case}, in {each.component}. {each.detail}")
 
 
 @_shows(manual.SCHEMA)

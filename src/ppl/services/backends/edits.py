@@ -25,6 +25,7 @@ from ppl.graph.model import (
     Vertex,
     highest_count,
     is_name,
+    layers_of,
 )
 from ppl.services import graphs
 from ppl.services.common import lookup
@@ -61,12 +62,19 @@ class _Editor:
     def apply(self, edit: edits.GraphEdit, **labels: str) -> api.Edited:
         """`labels` gives the name to show for each id in the edit."""
         graph = apply_edit(self.graph, edit, self.signatures, self.backend.name)
-        summary = edits.describe(edit)
+        summary = edits.describe(edit) + self._value_replaced_by(edit)
         for record_id, label in labels.items():
             summary = summary.replace(record_id, label)
         edited = append(self._ctx, self.backend, edit, graph, summary, self.signatures)
         edited.vertex = getattr(edit, "name", None)
         return edited
+
+    def _value_replaced_by(self, edit: edits.GraphEdit) -> str:
+        if isinstance(edit, edits.ChangeParameter):
+            layer = layers_of(self.vertex(edit.name)).get(edit.runtime_id)
+            if layer and edit.parameter in layer.parameters:
+                return f" (was {edits.brief(layer.parameters[edit.parameter])})"
+        return ""
 
 
 @serves(api.ADD_VERTEX)

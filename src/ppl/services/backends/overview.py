@@ -22,6 +22,7 @@ from ppl.store.backends import Backend, LogEntry
 from ppl.store.deployments import Deployment, Endpoint, Runtime
 
 _PROBLEMS_SHOWN = 10
+_EDITS_SHOWN = 5
 _LONGEST_ERROR = 1000
 
 
@@ -47,7 +48,8 @@ def details(ctx: Context, backend: Backend, revision: int | None) -> dict[str, A
         for problem in problems_of_typed(graph, signatures, backend.name, place, typed)
     )
     hidden = len(problems) - _PROBLEMS_SHOWN
-    last_edit = ctx.db.get(LogEntry, (backend.id, revision))
+    log = select(LogEntry).where(LogEntry.backend_id == backend.id, LogEntry.number <= revision)
+    latest = ctx.db.scalars(log.order_by(LogEntry.number.desc()).limit(_EDITS_SHOWN)).all()
     return {
         "revision": revision,
         "vertex_count": len(view.vertices),
@@ -58,7 +60,8 @@ def details(ctx: Context, backend: Backend, revision: int | None) -> dict[str, A
         "used_by": uses.described_dependants(ctx.db, ctx.caller, backend.id),
         "problems": list(problems)[:_PROBLEMS_SHOWN] + [f"and {hidden} more"] * (hidden > 0),
         "empty_slots": suspects.empty_slots(ctx, graph, signatures, backend.team_id),
-        "last_edit": edits.log_row(last_edit) if last_edit else None,
+        "last_edit": edits.log_row(latest[0]) if latest else None,
+        "earlier_edits": [f"{each.number}, by {each.user_name}: {each.summary}" for each in latest[1:]],
         "last_failure": _last_failure(ctx, backend),
         **graph_views.edge_types(typed),
     }

@@ -35,7 +35,7 @@ def list_components(ctx: Context, request: api.ListComponents) -> Page[api.Compo
 
 @serves(api.GET)
 def get(ctx: Context, request: api.Get) -> api.Component:
-    version = _version(ctx, request, default="")
+    version = version_meant(ctx, request, default="")
     component, manifest = version.component, version.content.manifest
     is_one_version = request.version or request.component == version.id
     return extended(
@@ -71,7 +71,7 @@ def list_versions(ctx: Context, request: api.Versions) -> list[api.VersionRow]:
 
 @serves(api.PULL)
 def pull(ctx: Context, request: api.Get) -> api.Source:
-    version = _version(ctx, request, default="newest")
+    version = version_meant(ctx, request, default="newest")
     digest = version.content.digest
     size = ctx.workspace.blobs.path(digest).stat().st_size
     return api.Source(
@@ -118,7 +118,7 @@ def _if_released(ctx: Context, component: Component, verb: str, detail: str) -> 
     return [effect] if component.release_count or uses.is_used_where_protected(ctx.db, component.id) else []
 
 
-def _version(ctx: Context, request: api.Get, *, default: str) -> Version:
+def version_meant(ctx: Context, request: api.Get, *, default: str) -> Version:
     if not request.version and (version := versions.by_id(ctx, request.component)):
         return version
     name, _, tag = request.component.partition("@")

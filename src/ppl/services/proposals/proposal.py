@@ -16,7 +16,7 @@ from ppl.services.common.clock import moment, moment_if_any
 from ppl.services.common.closing import close_proposal
 from ppl.services.common.facts import Facts
 from ppl.services.common.paging import page
-from ppl.services.common.views import extended
+from ppl.services.common.views import extended, first_line
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import canaries, endpoints
 from ppl.services.proposals import previews
@@ -30,8 +30,13 @@ FILE_AGAIN = " It must be filed again, against what is there now."
 
 
 @serves(api.LIST)
-def list_proposals(ctx: Context, request: api.ListProposals) -> Page[api.ProposalRow]:
-    return page(ctx, request, Proposal, _row, *[Proposal.status == request.status] if request.status else [])
+def list_proposals(ctx: Context, request: api.ListProposals) -> Page[api.ListedProposal]:
+    def listed(proposal: Proposal) -> api.ListedProposal:
+        return extended(_row(proposal), api.ListedProposal, description=first_line(proposal.reason))
+
+    return page(
+        ctx, request, Proposal, listed, *[Proposal.status == request.status] if request.status else []
+    )
 
 
 @serves(api.GET)
