@@ -219,3 +219,14 @@ def test_callers_of_a_protected_runtime_get_a_trace_id_that_finds_the_traceback(
     assert 'File "app.py", line 2' in found and "KeyError: 'private b'" in found
     # A caller's own mistake is still explained.
     assert post(url, 1)[1]["error"]["fields"] == {"body": "expected String, found 1"}
+
+
+def test_a_project_that_holds_a_token_is_not_sent(workspace, agent):
+    workspace.write("leaky/app.py", "def leak(text: str) -> str: return text")
+    workspace.write("leaky/tests.yml", "leak: [{input: a, expect: a}]")
+    workspace.write("leaky/ci.sh", f"export PPL_TOKEN={agent.token}")
+    error = agent.fails("deploy leaky/app.py:leak")
+    assert (error["code"], error["error"][:23]) == ("invalid", "ci.sh holds a ppl token")
+    assert agent.token not in str(error)
+    workspace.write("leaky/.pplignore", "ci.sh")
+    assert agent("deploy leaky/app.py:leak")["tests_passed"] == 1

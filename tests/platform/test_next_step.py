@@ -235,3 +235,12 @@ def test_a_listed_proposal_has_the_first_line_of_its_reason(agent):
         "offered",
     )
     assert agent("proposal list")["items"][0]["description"] == "It is ready."
+
+
+def test_a_backend_says_how_its_graph_differs_from_what_runs(agent):
+    publish(agent, "lagging", config_schema={"count": {"type": "Int64", "default": 0}})
+    chain(agent, "behind", "lagging", "--deploy", parameters={"count": 1})
+    assert agent("backend get behind")["deployments"][0]["undeployed"] == []
+    agent("backend change-parameter behind step count 2")
+    [deployment] = agent("backend get behind")["deployments"]
+    assert deployment["undeployed"] == ["change parameter step.count: 1 -> 2"]

@@ -84,6 +84,8 @@ class LiveDeployment(Result, kw_only=True):
     runtime: str
     status: str
     revision: int
+    # What a deploy of the graph as it is would change there: the first few differences.
+    undeployed: list[str]
     health: str
     # Why it is degraded or failing.
     cause: str
@@ -210,6 +212,8 @@ class Applied(Result, kw_only=True):
     changes: list[str]
     # The new version's id, by component name.
     published: dict[str, str]
+    # How many cases the pinned versions of its sources passed when they were published.
+    tests_passed: int
     deployment_id: str | UnsetType = UNSET
     status: str | UnsetType = UNSET
     url: str | UnsetType = UNSET

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import stat
 import tarfile
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from ppl.errors import PplError
 
 _CHUNK = 1 * limits.MB
 _END = bytes(2 * tarfile.BLOCKSIZE)
+_TOKEN = re.compile(rb"ppl_[a-z-]{1,20}_[0-9a-f]{48}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,15 +37,22 @@ class _Entry:
 def pack(
     folder: Path, destination: IO[bytes], limit: limits.Limit, *, ignore: bool, rules: Rules | None = None
 ) -> str:
-    """Write `folder` to `destination` and return the digest. Nothing is written if the folder is refused.
+    """Write `folder` to `destination` and return the digest.
 
-    With `ignore`, ignore files are honoured and, as in git, empty folders are left out. `rules` then apply
-    where those files say nothing.
+    With `ignore`, ignore files are honoured and, as in git, empty folders are left out. `rules` are a
+    project's, and apply where those files say nothing. A project holds more than code, so it is also searched
+    for tokens.
     """
     digest = hashlib.sha256()
     try:
         for entry in _Walk(folder, limit, ignore).entries(rules or Rules()):
             for chunk in _chunks(entry):
+                if rules and _TOKEN.search(chunk):
+                    raise PplError(
+                        "invalid",
+                        f"{entry.name} holds a ppl token, which everyone who reads the component could use.",
+                        suggestion="Take the token out, or name the file in .pplignore.",
+                    )
                 digest.update(chunk)
                 destination.write(chunk)
     except (FileNotFoundError, NotADirectoryError, PermissionError) as error:

@@ -50,7 +50,8 @@ def skill(invocation: Invocation, cli: Cli) -> Any:
     except PplError as error:
         # The guide is still of use, and the error says what to do first.
         state = error.envelope()
-    return {"content": f"{guide}## Now (`ppl status`)\n{json_line(state).decode()}"}
+    heading = "## Now (`ppl status`; it names every backend, unless `cut` says so)"
+    return {"content": f"{guide}{heading}\n{json_line(state).decode()}"}
 
 
 @handles(manual.INSTALL_SKILL)

@@ -38,9 +38,9 @@ tests.yml runs on each publish: `shout: [{{input: hi, expect: HI}}]`; a case may
 """
 
 _DEPLOY = """\
-`ppl deploy app.py:shout --data '"hi"'` publishes, deploys and calls it: data.url, data.output. Repeat it \
-after an edit. Flags: --name B, --runtime R, --param K=V, --bind K=./FILE, --secret K=NAME. \
-To store nothing: `ppl component run app.py:shout --data JSON`."""
+`ppl deploy app.py:shout --data '"hi"'` publishes its folder (less .pplignore), deploys and \
+calls it: data.url, data.output. Repeat after an edit. Flags: --name B, --runtime R, --param K=V, \
+--bind K=./FILE, --secret K=NAME. To store nothing: `ppl component run app.py:shout --data JSON`."""
 
 _PUBLISH = """\
 `ppl component run app.py:shout --data '"hi"'` tries it (--param K=V, --bind K=FILE, --secret K=NAME); \
@@ -48,11 +48,11 @@ _PUBLISH = """\
 
 _FINDING = """\
 ## Find
-`ppl component list --accepts String --produces '[Double]'` searches by type (Int64, Bool, Bytes, \
-{k: T}), --query TEXT by name; rows have signature and description. `ppl NOUN get NAME` has used_by. \
+`ppl component list` gives signatures and descriptions; narrow by type with --accepts String \
+--produces '[Double]' (Int64, Bool, Bytes, {k: T}), or by name with --query. \
 `ppl component diff C` shows the newest version's change; `ppl component pull C` gets its source.
 `ppl backend get B` has all for a repair: graph, parameters, problems, recent edits and who made them, each \
-deployment's revision, health, error and URL. `ppl deployment get B@R` adds latency and memory.
+deployment's health, error, URL and differences. `ppl deployment get B@R` adds latency and memory.
 """
 
 _BACKEND = """\
@@ -95,13 +95,13 @@ URL/jobs/ID. Also URL/openapi.json, URL/mcp, and URL/v1 for OpenAI clients (chat
 """
 
 _KEYS = """\
-A caller's own URL: `ppl key create B --name N --rate 10/s --ttl 30d`; `ppl key revoke N`.
+A caller's own URL: `ppl key create B --name N` (optional: --rate 10/s, --ttl 30d); `ppl key revoke N`.
 """
 
 _TIDYING = """\
 ## Tidy
-`ppl delete backend:B component:C file:F application:A --undeploy --yes` takes any number, and refuses what \
-is in use. To find them: `ppl NOUN list --unused`. Back: `ppl trash list`, `ppl trash restore NAME`.
+`ppl delete backend:B component:C file:F application:A --undeploy --yes` refuses what is in use, and \
+lists what it frees. Also `ppl NOUN list --unused`. Back: `ppl trash restore NAME`.
 """
 
 _APPLICATION = """\

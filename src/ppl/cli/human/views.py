@@ -131,6 +131,7 @@ def _change(invocation: Invocation, data: dict[str, Any], width: int | None) -> 
     done, then = outcome(invocation, data)
     yield Text.assemble(("✓ ", "green"), one_line(done))
     details = [f"published {name} ({version})" for name, version in data.get("published", {}).items()]
+    details += [f"{data['tests_passed']} test(s) passed"] if details and data.get("tests_passed") else []
     details += [*data.get("changes", ()), *data.get("actions", ())]
     details += [f"{each['kind']} {each['name']} ({each['id']})" for each in data.get("deleted", ())]
     details += [f"nothing uses {name} now" for name in data.get("now_unused", ())]
@@ -163,7 +164,7 @@ def _except(data: dict[str, Any], *keys: str) -> dict[str, Any]:
 def _backend(backend: dict[str, Any], width: int | None) -> Lines:
     apart = ("vertices", "edges", "vertex_count", "problems", "empty_slots", "last_failure", "earlier_edits")
     shown = _except(backend, *apart)
-    shown["deployments"] = [_except(each, "cause", "url") for each in backend["deployments"]]
+    shown["deployments"] = [_except(each, "cause", "url", "undeployed") for each in backend["deployments"]]
     if edit := backend["last_edit"]:
         shown["last_edit"] = f"{edit['summary']} ({edit['user']}, {age(edit['created_at'])})"
     yield from record(shown, width)
@@ -177,6 +178,7 @@ def _backend(backend: dict[str, Any], width: int | None) -> Lines:
     yield from draw(backend)
     slots = [f"{slot} takes {text}." for slot, text in backend["empty_slots"].items()]
     sections = {"Problems": backend["problems"], "Empty slots": slots}
+    sections |= {f"Not deployed on {each['runtime']}": each["undeployed"] for each in backend["deployments"]}
     if failed := backend["last_failure"]:
         title = (
             f"Revision {failed['revision']} did not start on {failed['runtime']}, {age(failed['created_at'])}"

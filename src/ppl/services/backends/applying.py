@@ -21,6 +21,7 @@ from ppl.services.backends.sent_content import Folders, stored_file
 from ppl.services.common import lookup, naming, uses
 from ppl.services.common.labels import with_names
 from ppl.services.common.proposable import Step, begins_at_once, not_sealed
+from ppl.services.common.views import first_few
 from ppl.services.context import Context, serves_slowly
 from ppl.services.deployments import endpoints
 from ppl.services.deployments.planning import Launch
@@ -74,14 +75,14 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
             summary = f"apply a file ({len(changes)} change{'s' * (len(changes) > 1)}): {changes[0]}"
             summary += ", ..." * (len(changes) > 1)
             edits.append(ctx, backend, Replace(graph=graph), graph, summary, signatures)
-        hidden = len(changes) - _CHANGES_SHOWN
         applied = api.Applied(
             id=backend.id,
             name=backend.name,
             revision=backend.revision,
             changed=is_new or bool(changes),
-            changes=changes[:_CHANGES_SHOWN] + [f"and {hidden} more"] * (hidden > 0),
+            changes=first_few(changes, _CHANGES_SHOWN),
             published=published,
+            tests_passed=sum(len(version.content.tests) for version in pinned.values()),
         )
         if runtime and runtime.protected and published:
             raise _unreleased(list(published), runtime)

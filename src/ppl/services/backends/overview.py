@@ -6,13 +6,16 @@ from msgspec import UNSET
 from sqlalchemy import select
 
 from ppl.api import backend as api
-from ppl.graph.model import Signatures
+from ppl.graph.diff import diff
+from ppl.graph.model import Graph, Signatures
 from ppl.graph.validate import problems_of_typed
 from ppl.services import graph_views, graphs
 from ppl.services.backends import edits
 from ppl.services.common import lookup, uses
 from ppl.services.common.clock import moment
+from ppl.services.common.labels import with_names
 from ppl.services.common.runtimes import LOCAL_RUNTIME
+from ppl.services.common.views import first_few
 from ppl.services.context import Context
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments import endpoints, suspects
@@ -22,7 +25,7 @@ from ppl.store.backends import Backend, LogEntry
 from ppl.store.deployments import Deployment, Endpoint, Runtime
 
 _PROBLEMS_SHOWN = 10
-_EDITS_SHOWN = 5
+_EDITS_SHOWN = _CHANGES_SHOWN = 5
 _LONGEST_ERROR = 1000
 
 
@@ -47,7 +50,6 @@ def details(ctx: Context, backend: Backend, revision: int | None) -> dict[str, A
         for place in dict.fromkeys(places)
         for problem in problems_of_typed(graph, signatures, backend.name, place, typed)
     )
-    hidden = len(problems) - _PROBLEMS_SHOWN
     log = select(LogEntry).where(LogEntry.backend_id == backend.id, LogEntry.number <= revision)
     latest = ctx.db.scalars(log.order_by(LogEntry.number.desc()).limit(_EDITS_SHOWN)).all()
     return {
@@ -56,9 +58,9 @@ def details(ctx: Context, backend: Backend, revision: int | None) -> dict[str, A
         "description": backend.description,
         "vertices": view.vertices,
         "edges": view.edges,
-        "deployments": _live(ctx, live),
+        "deployments": _live(ctx, backend, live, graph),
         "used_by": uses.described_dependants(ctx.db, ctx.caller, backend.id),
-        "problems": list(problems)[:_PROBLEMS_SHOWN] + [f"and {hidden} more"] * (hidden > 0),
+        "problems": first_few(list(problems), _PROBLEMS_SHOWN),
         "empty_slots": suspects.empty_slots(ctx, graph, signatures, backend.team_id),
         "last_edit": edits.log_row(latest[0]) if latest else None,
         "earlier_edits": [f"{each.number}, by {each.user_name}: {each.summary}" for each in latest[1:]],
@@ -80,7 +82,13 @@ def _add_choices(ctx: Context, vertex: api.VertexView, version: Version, signatu
         vertex.newest_version = component.version_count
 
 
-def _live(ctx: Context, live: list[Deployment]) -> list[api.LiveDeployment]:
+def _live(ctx: Context, backend: Backend, live: list[Deployment], graph: Graph) -> list[api.LiveDeployment]:
+    def undeployed(deployment: Deployment) -> list[str]:
+        changes = diff(graphs.at_revision(ctx, backend, deployment.revision), graph)
+        layers = ("", deployment.endpoint.runtime_id)
+        there = [str(each)[:200] for each in changes if each.runtime_id in layers]
+        return first_few(with_names(ctx, there), _CHANGES_SHOWN)
+
     found = conditions(ctx, live) if live else {}
     return [
         api.LiveDeployment(
@@ -88,6 +96,7 @@ def _live(ctx: Context, live: list[Deployment]) -> list[api.LiveDeployment]:
             runtime=each.endpoint.runtime.name,
             status=each.status,
             revision=each.revision,
+            undeployed=undeployed(each),
             health=found[each.id].health,
             cause=found[each.id].cause
             and f"{found[each.id].cause} {suspects.changes_before(ctx, each)}".strip(),

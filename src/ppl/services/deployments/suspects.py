@@ -12,6 +12,7 @@ from ppl.graph.model import Graph, Signature, layers_of
 from ppl.graph.validate import problems
 from ppl.services import graphs
 from ppl.services.common.labels import with_names
+from ppl.services.common.views import first_few
 from ppl.services.context import Context
 from ppl.services.deployments import comparing
 from ppl.services.deployments.planning import Launch
@@ -56,7 +57,7 @@ def changes_before(ctx: Context, deployment: Deployment) -> str:
     old, new = (Launch.like(ctx, each, endpoint.runtime) for each in (earlier, deployment))
     changes = [str(change)[:200] for change in comparing.changes(old, new)]
     lead = f"Changed since revision {earlier.revision}, which ran on {earlier.endpoint.runtime.name}"
-    return f"{lead}: {_some(changes, '; ')}." if changes else ""
+    return f"{lead}: {'; '.join(first_few(changes, _SHOWN))}." if changes else ""
 
 
 def empty_slots(
@@ -112,8 +113,3 @@ def _breaking_edit(ctx: Context, launch: Launch) -> str:
     if entry.number == backend.revision and not isinstance(log[-1], Undo):
         text += f" To take that back: ppl backend undo {backend.id}"
     return text
-
-
-def _some(items: list[str], separator: str) -> str:
-    hidden = len(items) - _SHOWN
-    return separator.join(items[:_SHOWN] + [f"and {hidden} more"] * (hidden > 0))
