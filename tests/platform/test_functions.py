@@ -230,3 +230,14 @@ def test_a_project_that_holds_a_token_is_not_sent(workspace, agent):
     assert agent.token not in str(error)
     workspace.write("leaky/.pplignore", "ci.sh")
     assert agent("deploy leaky/app.py:leak")["tests_passed"] == 1
+
+
+@pytest.mark.parametrize(("name", "file_type"), [("codes.CSV", "csv"), ("codes.dat", "binary")])
+def test_a_file_bound_by_its_path_is_typed_by_its_ending(workspace, agent, name, file_type):
+    code = "from pathlib import Path\nclass Codes:\n    def __init__(self, table: Path): ...\n"
+    workspace.write("codes/app.py", code + "    def __call__(self, text: str) -> str: return text")
+    workspace.write(name, "a,b")
+    agent(f"deploy codes/app.py:Codes --bind table=./{name}")
+    assert agent(f"file get {name}")["type"] == file_type
+    refused = agent.fails(f"backend add-file codes codes ./{name}")
+    assert refused["suggestion"] == f"ppl file upload ./{name} --type {file_type} --readme TEXT"

@@ -15,6 +15,12 @@ FILE_TYPES = (
 )
 
 
+def file_type_for(path: str, allowed: list[str]) -> str:
+    """The allowed type that the path's ending names, or else the one that claims least."""
+    ending = path.rpartition(".")[2].lower()
+    return next((each for each in (ending, "binary") if each in allowed), allowed[0])
+
+
 def slug(display_name: str) -> str:
     """The words of `display_name`, in any script, in lower case and joined by _. Empty if it has none."""
     words = [""]

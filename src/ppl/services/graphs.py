@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import select
 
 from ppl.errors import PplError
+from ppl.formats.model import file_type_for
 from ppl.formats.signature import signature
 from ppl.graph.edits import Edit
 from ppl.graph.log import replay
@@ -106,11 +107,12 @@ def require_present(ctx: Context, used: set[str]) -> None:
 
 
 def file_for(ctx: Context, reference: str, file_types: list[str], team_id: str) -> File:
-    upload = ["ppl", "file", "upload", reference, "--type", file_types[0], "--readme", "TEXT"]
+    file_type = file_type_for(reference, file_types)
+    upload = ["ppl", "file", "upload", reference, "--type", file_type, "--readme", "TEXT"]
     try:
         file = lookup.usable(ctx, File, reference, team_id)
     except PplError as error:
-        if error.code == "not_found" and not error.detail:
+        if error.code == "not_found" and ("/" in reference or not error.detail):
             error.detail = "A file is uploaded first, and then named. In a backend file, ./PATH does both."
             error.suggestion = shlex.join(upload)
         raise

@@ -10,7 +10,7 @@ from ppl.api import backend as api
 from ppl.api import component
 from ppl.api import file as files
 from ppl.errors import PplError
-from ppl.formats.model import BackendFile, FileVertex
+from ppl.formats.model import BackendFile, FileVertex, file_type_for
 from ppl.formats.signature import signature
 from ppl.graph.model import Vertex
 from ppl.graph.problem import Problem
@@ -137,7 +137,7 @@ def stored_file(ctx: Context, request: api.Apply, team_id: str, path: str, file_
         upload=upload.id,
         name=name,
         filename=filename,
-        type=file_types[0],
+        type=file_type_for(filename, file_types),
         readme=f"From {path}",
         team=team_id,
     )
