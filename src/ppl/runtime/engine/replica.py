@@ -34,6 +34,8 @@ from ppl.worker.frames import (
 
 # How long a worker has to give up a call that timed out, before it is replaced.
 _GRACE = 0.5
+# A worker whose last job took less than this is polled for its answer, for at most this long.
+_POLLING_SECONDS = 0.0003
 _LONGEST_SUMMARY, _LONGEST_DETAIL, _LONGEST_REPORT = 300, 4000, 2**20
 _REMEMBERED_CALLS = 1024
 
@@ -75,7 +77,9 @@ class Replica:
         self._taken_places = 0
         # The rest of a group: jobs that the worker has been sent, and begins one by one after the open one.
         self._following: deque[Job] = deque()
-        self._knows_groups = self._was_quick = False
+        self._knows_groups = False
+        # How long its latest job took.
+        self._last_seconds = inf
         # The last error, since a batch that fails has the same one for each job and is logged once.
         self._last_report: tuple[set[Job], bytes, PplError] | None = None
         self._capacity = 0
@@ -105,7 +109,7 @@ class Replica:
     @property
     def takes_group(self) -> bool:
         """A quick call takes less time than waking its worker does, so several are sent at once."""
-        return self._was_quick and self._knows_groups and self.worker.loses_no_frames
+        return self._last_seconds < GROUP_SECONDS and self._knows_groups and self.worker.loses_no_frames
 
     @property
     def last_output(self) -> str:
@@ -153,6 +157,8 @@ class Replica:
             self._batches.update(zip(jobs, repeat(set(jobs))))
         self._taken_places += 1
         self.worker.send(CALL, first, parts)
+        if self._last_seconds < _POLLING_SECONDS and not following:
+            self._loop.call_soon(self._poll, first, now + _POLLING_SECONDS)
 
     def stop(self, because: str, code: Code = "component_error") -> None:
         """Ends the worker. Each call that it still holds fails with "Vertex NAME `because`"."""
@@ -191,6 +197,11 @@ class Replica:
             self._finish(next(iter(self._numbers)), self.failure)
         self._settled.set()
         self._exited.set()
+
+    def _poll(self, number: int, until: float) -> None:
+        """Keeps the loop from sleeping, since waking an idle core takes about as long as such a job."""
+        if number in self._jobs and perf_counter() < until:
+            self._loop.call_soon(self._poll, number, until)
 
     def _on_setup(self, kind: int, parts: Row) -> None:
         if kind == ERROR:
@@ -288,7 +299,7 @@ class Replica:
             self._taken_places -= 1
         job.cancel = job.taken = ignore
         failed = isinstance(outcome, PplError)
-        self._was_quick = now - job.started < GROUP_SECONDS
+        self._last_seconds = now - job.started
         self.has_succeeded |= not failed and job.deliver is not ignore
         if job.started:
             self._owner.count(now - (job.queued or job.started), failed)

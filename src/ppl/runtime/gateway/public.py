@@ -16,7 +16,7 @@ from ppl.runtime.gateway.jobs import Jobs
 from ppl.runtime.gateway.relay import Relay
 from ppl.runtime.gateway.router import Elsewhere, Router, nothing_here
 from ppl.runtime.reports import Lane
-from ppl.runtime.routes import ApplicationRoute
+from ppl.runtime.routes import ApplicationRoute, digest_of
 
 _PATH_STARTS = frozenset(path.partition("/")[0] for path in ADAPTERS)
 _APPLICATION_URL = re.compile(rb"https?://[^/]+/a/([\w-]+)/")
@@ -47,14 +47,15 @@ class PublicApp:
             # No key is ever the start of an adapter's path, so /e/health cannot be mistaken for /e/KEY.
             case ["e", key, *rest] if key not in _PATH_STARTS:
                 # A generated client may join a base that ends in a slash to a path that starts with one.
-                path, new_call = rest[0].lstrip("/") if rest else "", partial(self._router.by_key, key)
+                path = rest[0].lstrip("/") if rest else ""
+                new_call = partial(self._router.by_key, digest_of(key))
             case ["e", *rest]:
                 if cors.is_preflight(method, headers):
                     # It carries no key. Any page may therefore send, as it may to /e/KEY, but not read.
                     return await cors.answer_preflight(send, headers)
                 scheme, _, key = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
-                path = "/".join(rest)
-                new_call = partial(self._router.by_key, key.strip() if scheme.lower() == "bearer" else "")
+                path, key = "/".join(rest), key.strip() if scheme.lower() == "bearer" else ""
+                new_call = partial(self._router.by_key, digest_of(key))
             case ["a", key, *rest]:
                 application = self._router.application(key)
                 role, path = _role_in(application, "".join(rest))

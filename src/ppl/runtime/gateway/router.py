@@ -48,8 +48,8 @@ class Router:
         recorder = self.recorders.by_deployment.get(deployment_id)
         return Call(self._registry.running(deployment_id), endpoint, caller, recorder, self._spans)
 
-    def by_key(self, secret: str) -> Call:
-        if (caller := self._callers.get(digest_of(secret))) and caller.is_let_in:
+    def by_key(self, digest: str) -> Call:
+        if (caller := self._callers.get(digest)) and caller.is_let_in:
             return self._call(self._endpoints[caller.endpoint_id], caller)
         raise self._unknown_key()
 
