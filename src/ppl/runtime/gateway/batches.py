@@ -47,11 +47,15 @@ async def invoke_each(new_call: Callable[[], Call], rows: list[bytes]) -> comman
                 return
             if spare:
                 spare -= 1
-                group.create_task(work())
+                group.create_task(work())  # noqa: F821 (it is deleted only once every task has ended)
 
-    async with asyncio.TaskGroup() as group:
-        for _ in range(first):
-            group.create_task(work())
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(first):
+                group.create_task(work())
+    finally:
+        # It refers to itself, so the rows and their answers would stay until the cycle collector next ran.
+        del work
     if outages and 0 not in lines:
         raise outages[0]
     answered = [lines[index] for index in itertools.takewhile(lines.__contains__, itertools.count())]
