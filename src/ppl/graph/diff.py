@@ -27,6 +27,11 @@ class Change(Struct, frozen=True, kw_only=True):
         line = f"{self.action} {self.subject} {self.where}{on_runtime(self.runtime_id)}"
         return f"{line}: {values}" if values else line
 
+    @property
+    def brief(self) -> str:
+        """For an answer or a message. A review shows the whole."""
+        return str(self)[:200]
+
 
 def diff(old: Graph, new: Graph) -> list[Change]:
     changes = [

@@ -150,7 +150,7 @@ Command = (
 Reply = Said | Done | Failed
 
 
-def framed(message: Struct | dict[str, Any]) -> tuple[bytes, bytes]:
+def framed(message: object) -> tuple[bytes, bytes]:
     body = msgpack.encode(message)
     return LENGTH.pack(len(body)), body
 

@@ -70,7 +70,7 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
             raise _refusal(draft.problems)
         backend, is_new = _backend(ctx, file, team_id)
         edits.require_revision(backend, request.if_revision)
-        changes = with_names(ctx, [str(each)[:200] for each in diff(backend.graph, graph)])
+        changes = with_names(ctx, [each.brief for each in diff(backend.graph, graph)])
         if changes:
             summary = f"apply a file ({len(changes)} change{'s' * (len(changes) > 1)}): {changes[0]}"
             summary += ", ..." * (len(changes) > 1)

@@ -83,10 +83,13 @@ def _add_choices(ctx: Context, vertex: api.VertexView, version: Version, signatu
 
 
 def _live(ctx: Context, backend: Backend, live: list[Deployment], graph: Graph) -> list[api.LiveDeployment]:
+    # An earlier revision is replayed from the log, so deployments that share one share the work.
+    revisions = {each.revision for each in live}
+    changes = {number: diff(graphs.at_revision(ctx, backend, number), graph) for number in revisions}
+
     def undeployed(deployment: Deployment) -> list[str]:
-        changes = diff(graphs.at_revision(ctx, backend, deployment.revision), graph)
         layers = ("", deployment.endpoint.runtime_id)
-        there = [str(each)[:200] for each in changes if each.runtime_id in layers]
+        there = [each.brief for each in changes[deployment.revision] if each.runtime_id in layers]
         return first_few(with_names(ctx, there), _CHANGES_SHOWN)
 
     found = conditions(ctx, live) if live else {}

@@ -55,7 +55,7 @@ def changes_before(ctx: Context, deployment: Deployment) -> str:
     if earlier is None:
         return ""
     old, new = (Launch.like(ctx, each, endpoint.runtime) for each in (earlier, deployment))
-    changes = [str(change)[:200] for change in comparing.changes(old, new)]
+    changes = [change.brief for change in comparing.changes(old, new)]
     lead = f"Changed since revision {earlier.revision}, which ran on {earlier.endpoint.runtime.name}"
     return f"{lead}: {'; '.join(first_few(changes, _SHOWN))}." if changes else ""
 

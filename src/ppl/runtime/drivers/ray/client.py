@@ -17,6 +17,7 @@ from pathlib import Path
 import uvloop
 
 from ppl.errors import PplError
+from ppl.runtime.commands import read_framed
 from ppl.runtime.drivers.ray import contact, launching, messages
 
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -65,7 +66,7 @@ async def _serve(address: str, blobs: Path, channel: socket.socket) -> None:
         tasks.create_task(beat())
         with contextlib.suppress(EOFError, OSError):
             while True:
-                obey(await messages.read(reader))
+                obey(await read_framed(reader))
         os._exit(0)
 
 

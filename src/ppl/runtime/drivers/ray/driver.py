@@ -12,6 +12,7 @@ import msgspec
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.progress import Progress
+from ppl.runtime.commands import read_framed
 from ppl.runtime.drivers import Listener, Worker
 from ppl.runtime.drivers.ray import launching, messages
 from ppl.runtime.plan import WorkerPlan
@@ -192,7 +193,7 @@ class _Client:
         watching = asyncio.create_task(self._watch())
         try:
             while True:
-                events = messages.EVENTS.decode(await messages.read(reader))
+                events = messages.EVENTS.decode(await read_framed(reader))
                 self._has_spoken = True
                 for event in events:
                     self._deliver(event)

@@ -1,21 +1,19 @@
 """What passes between the gateway, the client and a node. The client relays most of it unchanged."""
 
 import asyncio
-import struct
 from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct, msgpack
 
 from ppl.progress import Channel
+from ppl.runtime.commands import framed
 from ppl.runtime.plan import WorkerPlan
 from ppl.runtime.policy import Quota
 from ppl.worker.codec import Buffer
 
 # The reader's buffer. A larger message still passes.
 BUFFER = 2**22
-
-_LENGTH = struct.Struct("<Q")
 
 
 class Message(Struct, tag=True, array_like=True):
@@ -114,10 +112,4 @@ def views(parts: Sequence[Buffer]) -> list[memoryview]:
 
 def write(writer: asyncio.StreamWriter, batch: Sequence[Message]) -> None:
     if not writer.is_closing():
-        body = msgpack.encode(batch)
-        writer.writelines((_LENGTH.pack(len(body)), body))
-
-
-async def read(reader: asyncio.StreamReader) -> bytes:
-    (length,) = _LENGTH.unpack(await reader.readexactly(_LENGTH.size))
-    return await reader.readexactly(length)
+        writer.writelines(framed(batch))
