@@ -53,7 +53,7 @@ def resume(invocation: Invocation, cli: Cli, answer: bytes) -> Any:
         return selected(invocation, spilled(invocation, cli, msgspec.json.decode(answer)))
     if answer and (is_plain(invocation) or invocation.operation is server.STATUS):
         raise silence("the server", "Its health check failed too.")
-    # The shortcut declines what is not plain, so that cannot have run.
+    # Safe to send again: a read changes nothing, and the server's shortcut runs only plain commands.
     if invocation.operation.is_read(invocation.values) or not is_plain(invocation):
         return execute(invocation, cli)
     raise lost("the server", "It closed the connection.")

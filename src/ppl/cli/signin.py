@@ -37,7 +37,7 @@ def login(invocation: Invocation, cli: Cli) -> Any:
 
 @contextlib.contextmanager
 def once(invocation: Invocation, cli: Cli) -> Iterator[Sequence[str]]:
-    """Makes `cli` a person's for one command, which it gives."""
+    """Logs `cli` in as a person for the block, and yields the command that follows `--`."""
     arguments = invocation.arguments
     command = arguments.command[1:] if arguments.command[:1] == ["ppl"] else arguments.command
     if not (arguments.once and command):

@@ -87,7 +87,7 @@ def name_subject(ctx: Context, body: dict[str, Any]) -> None:
 
 
 def _outcome(text: str) -> str:
-    """Takes it as a page or a table shows it, too: "Not in profile"."""
+    """The outcome's code. Also accepts the displayed form, such as "Not in profile" for not_in_profile."""
     code = re.sub(r"[\s-]+", "_", text.strip().lower())
     if code not in api.OUTCOMES:
         expected = f"one of {', '.join(api.OUTCOMES)}"

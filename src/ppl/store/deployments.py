@@ -118,7 +118,7 @@ class Deployment(Record):
 
     @property
     def audit_label(self) -> str:
-        """Ends the target of each audit entry that asked for it to start."""
+        """The text at the end of the target field in each audit entry that started this deployment."""
         return f"revision {self.revision} as {self.id}"
 
     @property

@@ -195,7 +195,7 @@ class Pool(Stage):
             self._next_dispatch = None
             self._dispatch()
 
-        # One that is already set comes no later, since it was set for an older job.
+        # Keep any timer that is already set: it is for an older job, so it fires no later than this would.
         if not self._next_dispatch:
             self._next_dispatch = asyncio.get_running_loop().call_later(seconds, dispatch)
 

@@ -51,7 +51,8 @@ class PublicApp:
                 new_call = partial(self._router.by_key, digest_of(key))
             case ["e", *rest]:
                 if cors.is_preflight(method, headers):
-                    # It carries no key. Any page may therefore send, as it may to /e/KEY, but not read.
+                    # A preflight has no key, so its origin cannot be checked. Any page may send the
+                    # call, as with /e/KEY, but only a listed origin may read the reply.
                     return await cors.answer_preflight(send, headers)
                 scheme, _, key = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
                 path, key = "/".join(rest), key.strip() if scheme.lower() == "bearer" else ""

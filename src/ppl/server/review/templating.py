@@ -16,9 +16,9 @@ _EMOJI = (
     "[\u00a9\u00ae\u203c\u2049\u2122\u2139\u2194-\u27bf"
     "\u2934\u2935\u2b05-\u2b55\u3030\u303d\U0001f000-\U0001faff]"
 )
-# An emoji with the selector and joiners that shape it. There they do draw something.
+# An emoji with its variation selector and joiners. These are invisible alone, but here change its look.
 SHAPED_EMOJI = f"[#*0-9]\ufe0f\u20e3|{_EMOJI}(?:\ufe0f?\u200d{_EMOJI})*\ufe0f?"
-# All but those, printable ASCII, tabs and line feeds.
+# Captures any character that is not part of such an emoji, printable ASCII, a tab or a line feed.
 _UNUSUAL = re.compile(f"{SHAPED_EMOJI}|([^\t\n -~])")
 # Unicode counts these as printable, yet they draw nothing: fillers, joiners and variation selectors.
 _BLANK = re.compile(

@@ -95,7 +95,10 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
 
 
 def _has_own_description(ctx: Context, existing: Backend) -> bool:
-    """One that was only copied from the docstring follows it, or callers would be told both."""
+    """False if it is empty or only a copy of the component's description.
+
+    A copy must change with the docstring, or callers would see both the old text and the new.
+    """
     versions = graphs.versions_in(ctx, existing.graph.vertices.values()).values()
     return existing.description not in ["", *(each.content.manifest.description for each in versions)]
 

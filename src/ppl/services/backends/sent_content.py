@@ -110,7 +110,10 @@ class Folders:
         return same[0].id if same else None
 
     def _secrets_for_tests(self, package: Package, written: FileVertex) -> list[str]:
-        """Those that the file binds and that are open to agents. One for every runtime comes first."""
+        """KEY=SECRET_ID for each secret that the file binds and agents may use.
+
+        A binding for all runtimes wins over a binding for a single runtime.
+        """
         bindings: dict[str, str] = {}
         declared = package.manifest().parameters
         for values in (written.parameters, *(there.parameters for there in written.runtimes.values())):

@@ -74,7 +74,7 @@ def _history_row(deployment: Deployment) -> api.HistoryRow:
 def _way_back(ctx: Context, deployment: Deployment) -> api.WayBack | None:
     backend, runtime = deployment.endpoint.backend, deployment.endpoint.runtime
     live = endpoints.live_on(ctx, backend, runtime)
-    # What runs goes back a step, or loses the deploy that is under way beside it.
+    # From a live deployment, a rollback cancels the deploy under way, or else returns to the one before.
     to = live[-1].id if deployment.status in LIVE and live[-1].status == "deploying" else ""
     to = to if deployment.status in LIVE else deployment.id
     try:
@@ -84,7 +84,7 @@ def _way_back(ctx: Context, deployment: Deployment) -> api.WayBack | None:
             raise
         return None
     only_cancels = target.status in LIVE
-    # A cancelled deploy gives way to what runs. Otherwise it is what runs that gives way.
+    # The deployment that would end: the deploy being cancelled, or else the one that is running.
     leaving = live[-1] if only_cancels else endpoints.newest(ctx, backend, runtime, "running")
     old = Launch.like(ctx, leaving, runtime) if leaving else None
     new = Launch.like(ctx, target, runtime)

@@ -114,7 +114,8 @@ def forward(ctx: Context, request: api.Forward) -> api.Forwarded:
     backend, runtime = endpoints.place(ctx, request)
     endpoint = endpoints.find(ctx, backend, runtime)
     applications = endpoints.applications_reaching(ctx, endpoint) if endpoint and request.rotate else []
-    # An application's URL is another way in. It cannot be given a grace, so a gentle rotation leaves it.
+    # An application's URL also reaches the backend. It can have no grace period, so a rotation with --grace
+    # leaves it unchanged.
     closing = applications if runtime.closed_to_agents and not request.grace else []
     keys = active_keys(ctx, endpoint) if endpoint and request.rotate else []
     # An agent knows the URL of a key that it made before the runtime was closed to it.

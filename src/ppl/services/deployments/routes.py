@@ -55,7 +55,10 @@ def _caller_keys(db: Session) -> dict[str, list[Key]]:
 
 
 def _earlier(db: Session, served: Release) -> list[str]:
-    """An agent may have made a release that reached nothing protected, so production uses none such."""
+    """The digests of the application's other recent releases, whose files open tabs may still load.
+
+    If `served` calls a protected runtime, releases that call none are left out: an agent may have made them.
+    """
     others = (
         select(Release).filter_by(application_id=served.application_id).where(Release.number != served.number)
     )

@@ -168,7 +168,7 @@ def validating(hint: Any, load: Convert) -> Convert:
 
 
 def _other_faults(validate: Convert, value: Any, refused: Refusal) -> list[tuple[Path, str]]:
-    """What pydantic finds beside a leaf that could not be converted, such as a UUID that is none.
+    """The other faults that pydantic finds, after one field (say, an invalid UUID) failed to convert.
 
     It gets the leaves as they came, so what it says of their classes is passed over.
     """

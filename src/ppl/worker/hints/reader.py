@@ -51,7 +51,8 @@ class Findings:
     problems: list[Remark] = field(default_factory=list)
     warnings: list[Remark] = field(default_factory=list)
     numbers: Iterator[int] = field(default_factory=lambda: count(1))
-    # The classes and aliases being read. Each list gets its conversion at the end, for the hints inside it.
+    # The classes and aliases still being read, each with an empty list. Its conversion is put in the
+    # list once it has been read, so that a recursive use of the hint can call it.
     unfinished: dict[Any, list[Convert]] = field(default_factory=dict)
 
 
