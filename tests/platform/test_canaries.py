@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from harness import Workspace, eventually, post
+from harness import Workspace, eventually, is_alive, post
 from ppl.services.deployments import watching
 from scenes import SUFFIX, call, chain, publish, release
 
@@ -151,7 +151,9 @@ def test_a_worse_canary_fails_its_proposal_with_the_figures_and_releases_nothing
     assert agent("component get candidate")["status"] == "prerelease"
     assert set(answers(url, 150)) == {"old", "new"}
     judged = watching.judged
-    monkeypatch.setattr(watching, "judged", lambda canary: judged(replace(canary, watched_seconds=5400)))
+    monkeypatch.setattr(
+        watching, "judged", lambda canary, calls: judged(replace(canary, watched_seconds=5400), calls)
+    )
     assert agent("proposal", "wait", proposal["id"])["outcome"].startswith("The canary passed")
     assert agent("component get candidate")["status"] == "released"
 
@@ -189,27 +191,40 @@ def test_what_cannot_be_a_canary_says_so(workspace):
         assert agent("proposal", "get", proposal)["status"] == "pending"
 
 
-def test_a_canary_survives_the_death_of_the_gateway_and_of_the_server(tmp_path, package_cache):
+def test_one_failure_keeps_a_canary_out_where_the_old_one_had_none(workspace, monkeypatch):
+    agent = workspace.agent()
+    url = with_candidate(agent, "rare", "bad")
+    started = agent("backend deploy rare --canary 50")
+    eventually(lambda: post(url, "x")[0] == 500)
+    eventually(lambda: agent("deployment get rare@local")["canary"]["new"]["errors"])
+    judged = watching.judged
+    monkeypatch.setattr(
+        watching, "judged", lambda canary, calls: judged(replace(canary, watched_seconds=600), calls)
+    )
+    assert "withdrawn: 1 of 1 calls failed" in ended(agent, started["id"])["error"]
+    assert answers(url, 20) == {"old": 20}
+
+
+@pytest.mark.parametrize("gateway_dies", [False, True])
+def test_a_canary_that_fails_while_the_server_is_dead_stays_out(tmp_path, package_cache, gateway_dies):
     with Workspace(tmp_path, PPL_PACKAGE_CACHE=package_cache) as own:
         own.login()
         agent = own.agent()
         publish(agent, "mark", MARK, config_schema=SUFFIX)
         url = with_candidate(agent, "lasting", "bad")
         started = agent("backend deploy lasting --canary 50")
-        os.kill(agent("server status")["gateway_pid"], signal.SIGKILL)
-
-        def seconds_left():
-            whole = agent.post("deployment get", {"deployment": started["id"]})[1]
-            assert whole["canary"]["status"] == "watching"
-            return whole["vertices"][0]["status"] == "running" and whole["canary"]["seconds_left"]
-
-        # The watch goes on once the canary is back.
-        left = eventually(seconds_left)
-        eventually(lambda: seconds_left() < left - 1)
+        gateway = agent("server status")["gateway_pid"]
         os.kill(own.record["pid"], signal.SIGKILL)
         eventually(lambda: not own.record)
         split = answers(url, 100)
         assert set(split) == {"old", 500}
+        if gateway_dies:
+            os.kill(gateway, signal.SIGKILL)
+            eventually(lambda: not is_alive(gateway))
         canary = ended(agent, started["id"])["canary"]
-        assert (canary["status"], canary["new"]["errors"]) == ("withdrawn", split[500])
+        assert canary["status"] == "withdrawn"
+        assert (
+            "lost the count" in canary["summary"] if gateway_dies else canary["new"]["errors"] == split[500]
+        )
+        eventually(lambda: post(url, "x")[0] == 200)
         assert answers(url, 20) == {"old": 20}

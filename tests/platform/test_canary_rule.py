@@ -6,7 +6,7 @@ import pytest
 
 from ppl.runtime.reports import DeploymentHealth, Outcomes
 from ppl.services.deployments import canary_rule, watching
-from ppl.store.canaries import Canary, Tally
+from ppl.store.canaries import Canary, Reading, Tally
 
 
 def errors_until_withdrawn(chance, percent, multiple, errors):
@@ -59,26 +59,72 @@ def test_callers_mistakes_count_only_when_the_canary_refuses_clearly_more_of_the
     )
 
 
-def test_only_unbroken_counts_and_time_are_added():
-    def running(counter_id, seconds, calls):
-        outcomes = Outcomes(counter_id=counter_id, seconds=seconds, statuses={200: calls})
-        return DeploymentHealth(state="running", vertices=[], outcomes=outcomes)
+@pytest.mark.parametrize(
+    ("percent", "own", "old", "phase"),
+    [
+        (10, {500: 3}, {200: 27}, "withdrawn"),
+        (50, {500: 9, 200: 29}, {200: 30}, "withdrawn"),
+        (50, {500: 9, 200: 29}, {500: 1, 200: 29}, "withdrawn"),
+        (10, {500: 1, 200: 999}, {200: 9000}, "withdrawn"),
+        (99, {500: 50}, {}, "withdrawn"),
+        (10, {422: 1}, {200: 5}, "withdrawn"),
+        (10, {499: 2}, {200: 20}, "withdrawn"),
+        (10, {422: 1, 200: 999}, {200: 9000}, "passed"),
+        (10, {500: 12, 200: 88}, {500: 90, 200: 810}, "passed"),
+        (50, {500: 101_000, 200: 899_000}, {500: 100_000, 200: 900_000}, "passed"),
+        (10, {422: 3}, {422: 27}, "too_few_calls"),
+        (10, {}, {500: 2}, "too_few_calls"),
+    ],
+)
+def test_it_takes_over_only_if_the_old_rate_explains_its_failures(percent, own, old, phase):
+    own, old = (canary_rule.added(Tally(), {}, statuses) for statuses in (own, old))
+    canary = Canary(percent=percent, watch_seconds=1, watched_seconds=1, old_id="old", own=own, old=old)
+    assert watching.judged(canary, open_calls=0).phase == phase
 
-    canary = Canary(percent=50, watch_seconds=60, old_id="old", phase="watching")
-    for health in (
-        {"new": running("a", 5, 0), "old": running("b", 900, 7000)},
+
+def test_a_sound_canary_is_seldom_kept_out_where_calls_fail_now_and_then():
+    chance = random.Random(1)
+
+    def tally(calls):
+        return Tally(calls=calls, errors=sum(chance.random() < 0.02 for _ in range(calls)))
+
+    assert sum(bool(canary_rule.doubt(tally(100), tally(900))) for _ in range(400)) <= 20
+
+
+def running(counter_id, seconds, calls, open_calls=0):
+    outcomes = Outcomes(counter_id=counter_id, seconds=seconds, statuses={200: calls}, open_calls=open_calls)
+    return DeploymentHealth(state="running", vertices=[], outcomes=outcomes)
+
+
+def after(*reports):
+    readings = {
+        "new": Reading(counter_id="a", seconds=5, statuses={}),
+        "old": Reading(counter_id="b", seconds=900, statuses={200: 7000}),
+    }
+    canary = Canary(percent=50, watch_seconds=60, old_id="old", phase="watching", readings=readings)
+    for health in reports:
+        canary = watching.advanced(canary, "new", health)
+    return canary
+
+
+def test_a_missed_report_loses_no_count():
+    canary = after(
         {"new": running("a", 15, 20), "old": running("b", 910, 7022)},
-        # The gateway dies, and the old deployment comes back first.
         {},
-        {"old": running("c", 1, 50)},
-        {"new": running("d", 30, 1), "old": running("c", 30, 90)},
-        {"new": running("d", 79, 21), "old": running("c", 79, 108)},
-    ):
-        canary = watching.judged(watching.counted(canary, "new", health))
-    assert (canary.phase, canary.watched_seconds, canary.own.calls, canary.old.calls) == (
-        "watching",
-        59,
-        40,
-        40,
+        {"new": running("a", 64, 40), "old": running("b", 959, 7041)},
     )
-    assert watching.judged(watching.counted(canary, "new", {"new": running("d", 80, 21)})).phase == "passed"
+    assert (canary.phase, canary.watched_seconds) == ("watching", 59)
+    assert (canary.own.calls, canary.old.calls) == (40, 41)
+    assert watching.advanced(canary, "new", {"new": running("a", 65, 40)}).phase == "passed"
+
+
+def test_a_canary_whose_count_began_again_is_withdrawn():
+    canary = after(
+        {}, {"old": running("c", 1, 50)}, {"new": running("d", 99, 99), "old": running("c", 99, 99)}
+    )
+    assert canary.phase == "withdrawn" and "lost the count" in canary.verdict
+
+
+def test_a_canary_that_has_calls_and_finishes_none_does_not_take_over():
+    assert after({"new": running("a", 99, 0, open_calls=3)}).phase == "watching"
+    assert after({"new": running("a", 99, 1, open_calls=3)}).phase == "too_few_calls"

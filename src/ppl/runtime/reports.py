@@ -71,6 +71,7 @@ class Outcomes(Struct, frozen=True, kw_only=True):
     seconds: float = 0
     # By HTTP status, whichever protocol brought the call. A stream that fails midway has its error's status.
     statuses: dict[int, int] = {}
+    open_calls: int = 0
 
 
 # For how long a call counts towards its deployment's health.

@@ -26,10 +26,10 @@ class Canary(Struct, frozen=True, kw_only=True):
     # The id of the deployment that keeps the other calls.
     old_id: str
     phase: Literal["starting", "watching", "passed", "too_few_calls", "withdrawn"] = "starting"
-    # Only time in which the gateway ran it counts.
+    # By the gateway's clock.
     watched_seconds: float = 0
     own: Tally = Tally()
     old: Tally = Tally()
-    # By deployment id, for those of the two that were running.
+    # By deployment id, for those of the two that have been seen running.
     readings: dict[str, Reading] = {}
     verdict: str = ""

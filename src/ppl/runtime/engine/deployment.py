@@ -129,7 +129,7 @@ class Deployment:
             state=self.state,
             vertices=vertices,
             warnings=warnings,
-            outcomes=self.outcomes.report(),
+            outcomes=self.outcomes.report(self.open_calls),
             recent=self.outcomes.recent(),
         )
 

@@ -64,9 +64,11 @@ class OutcomeCounter:
         self._add_to_minute(time.time())
         self._add_refusal(status, failure)
 
-    def report(self) -> Outcomes:
+    def report(self, open_calls: int) -> Outcomes:
         seconds = time.monotonic() - self._began
-        return Outcomes(counter_id=self._id, seconds=seconds, statuses=dict(self._statuses))
+        return Outcomes(
+            counter_id=self._id, seconds=seconds, statuses=dict(self._statuses), open_calls=open_calls
+        )
 
     def recent(self) -> Recent:
         now = time.time()

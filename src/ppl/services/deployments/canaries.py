@@ -92,7 +92,7 @@ def view(deployment: Deployment | None) -> api.Canary | UnsetType:
     if deployment is None or (canary := deployment.canary) is None:
         return UNSET
     is_open = deployment.status == "deploying"
-    left = math.ceil(canary.watch_seconds - canary.watched_seconds) if is_open else 0
+    left = max(math.ceil(canary.watch_seconds - canary.watched_seconds), 0) if is_open else 0
     share, figures = f"{canary.percent}% of the calls", canary_rule.figures(canary.own, canary.old)
     if canary.verdict:
         summary = canary.verdict
@@ -100,6 +100,8 @@ def view(deployment: Deployment | None) -> api.Canary | UnsetType:
         summary = "The canary ended before any verdict."
     elif canary.phase == "starting":
         summary = f"The canary will have {share} once it is ready."
+    elif not left:
+        summary = f"The canary has {share}, and has yet to finish one."
     else:
         summary = f"The canary has {share} for another {_spoken(left)}."
         summary += f" So far {figures}." * bool(canary.own.calls or canary.old.calls)

@@ -185,19 +185,19 @@ class Rollouts:
             return
         with self._database.writing() as db:
             replaced = transitions.started(db, deployment_id)
-        self.publish_routes()
         if deployment.canary:
-            # The counts start from a first reading, so that is taken as soon as it has calls.
-            self._watch_canaries()
+            self._watch_canaries(new=deployment_id)
+        self.publish_routes()
         for old in replaced:
             progress("step", "Draining the old deployment")
             self.tear_down(old).linger(_DRAIN_WAIT_SECONDS)
 
-    def _watch_canaries(self) -> None:
+    def _watch_canaries(self, new: str = "") -> None:
         # Readings must be stored in the order in which they were taken.
         with self._watching:
             health = self._gateway.health()
             with self._database.writing() as db:
+                watching.begin(db, new, health)
                 ended = watching.observe(db, health)
         for deployment_id in ended:
             self.tear_down(deployment_id)

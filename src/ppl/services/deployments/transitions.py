@@ -2,7 +2,6 @@
 
 import time
 
-from msgspec.structs import replace
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
@@ -16,15 +15,10 @@ from ppl.suggestions import SeeDeployment
 
 
 def started(db: Session, deployment_id: str) -> list[str]:
-    """Switch to it, or begin to watch a canary. Gives the ids of the deployments that it replaces."""
+    """Switch to it, unless it is a canary. Gives the ids of the deployments that it replaces."""
     deployment = _row(db, deployment_id)
     deployment.failure = None
-    if deployment.status != "deploying":
-        return []
-    if deployment.canary:
-        deployment.canary = replace(deployment.canary, phase="watching")
-        return []
-    return took_over(db, deployment)
+    return took_over(db, deployment) if deployment.status == "deploying" and not deployment.canary else []
 
 
 def took_over(db: Session, deployment: Deployment, verdict: str = "") -> list[str]:

@@ -27,12 +27,20 @@ def targets_of(running: Deployment, canaries: Mapping[str, Canary]) -> list[Targ
     return [Target(running.id)]
 
 
+def begin(db: Session, deployment_id: str, health: Mapping[str, DeploymentHealth]) -> None:
+    """The first readings are stored before any route leads to the canary, so that every call is counted."""
+    deployment = db.scalars(select(Deployment).filter_by(id=deployment_id, status="deploying")).one_or_none()
+    if deployment and (canary := deployment.canary) and canary.phase == "starting":
+        readings = _readings(canary, deployment_id, health)
+        deployment.canary = replace(canary, phase="watching", readings=readings)
+
+
 def observe(db: Session, health: Mapping[str, DeploymentHealth]) -> list[str]:
     """Gives the ids of the deployments that must now be torn down."""
     ended = []
     for deployment_id, before in watched(db).items():
         deployment = db.scalars(select(Deployment).filter_by(id=deployment_id)).one()
-        deployment.canary = canary = judged(counted(before, deployment_id, health))
+        deployment.canary = canary = advanced(before, deployment_id, health)
         if canary.phase == "withdrawn":
             transitions.withdrawn(db, deployment, canary.verdict)
             ended.append(deployment_id)
@@ -41,34 +49,44 @@ def observe(db: Session, health: Mapping[str, DeploymentHealth]) -> list[str]:
     return ended
 
 
-def counted(canary: Canary, own_id: str, health: Mapping[str, DeploymentHealth]) -> Canary:
-    before = canary.readings
-    now = {
-        key: msgspec.convert(health[key].outcomes, Reading, from_attributes=True)
-        for key in (own_id, canary.old_id)
-        if key in health and health[key].state == "running"
-    }
-    unbroken = {key for key in now.keys() & before.keys() if now[key].counter_id == before[key].counter_id}
-    if own_id in unbroken:
-        seconds = now[own_id].seconds - before[own_id].seconds
-        canary = replace(canary, watched_seconds=canary.watched_seconds + seconds)
-    # The rule relies on the shares, which hold only while both run.
-    if len(unbroken) == 2:
-        own, old = (
-            canary_rule.added(tally, before[key].statuses, now[key].statuses)
-            for key, tally in ((own_id, canary.own), (canary.old_id, canary.old))
-        )
-        canary = replace(canary, own=own, old=old)
-    return replace(canary, readings=now)
-
-
-def judged(canary: Canary) -> Canary:
-    if complaint := canary_rule.complaint(canary.own, canary.old, canary.percent):
-        return replace(canary, phase="withdrawn", verdict=f"The canary was withdrawn: {complaint}.")
-    if canary.watched_seconds < canary.watch_seconds:
+def advanced(canary: Canary, own_id: str, health: Mapping[str, DeploymentHealth]) -> Canary:
+    before, now = canary.readings, _readings(canary, own_id, health)
+    if own_id not in now:
         return canary
+    both = now.keys() & before.keys()
+    if own_id not in both or any(now[key].counter_id != before[key].counter_id for key in both):
+        return _withdrawn(canary, "the gateway restarted, and lost the count of its calls")
+    own, old = (
+        canary_rule.added(tally, before[key].statuses, now[key].statuses) if key in both else tally
+        for key, tally in ((own_id, canary.own), (canary.old_id, canary.old))
+    )
+    seconds = canary.watched_seconds + now[own_id].seconds - before[own_id].seconds
+    canary = replace(canary, own=own, old=old, watched_seconds=seconds, readings=before | now)
+    return judged(canary, health[own_id].outcomes.open_calls)
+
+
+def judged(canary: Canary, open_calls: int) -> Canary:
+    if complaint := canary_rule.complaint(canary.own, canary.old, canary.percent):
+        return _withdrawn(canary, complaint)
+    # One that hangs has no failures until its calls time out, so the watch lasts until a call has ended.
+    if canary.watched_seconds < canary.watch_seconds or (open_calls and not canary.own.calls):
+        return canary
+    if doubt := canary_rule.doubt(canary.own, canary.old):
+        return _withdrawn(canary, doubt)
     figures = canary_rule.figures(canary.own, canary.old)
     if canary_rule.can_judge(canary.own, canary.percent):
         return replace(canary, phase="passed", verdict=f"The canary passed, and took over: {figures}.")
     verdict = f"The canary had too few calls to judge, and took over: {figures}."
     return replace(canary, phase="too_few_calls", verdict=verdict)
+
+
+def _readings(canary: Canary, own_id: str, health: Mapping[str, DeploymentHealth]) -> dict[str, Reading]:
+    return {
+        key: msgspec.convert(health[key].outcomes, Reading, from_attributes=True)
+        for key in (own_id, canary.old_id)
+        if key in health and health[key].state == "running"
+    }
+
+
+def _withdrawn(canary: Canary, reason: str) -> Canary:
+    return replace(canary, phase="withdrawn", verdict=f"The canary was withdrawn: {reason}.")
