@@ -1,6 +1,7 @@
 """Where packages may come from, and who gets to see the server's credentials."""
 
 import ssl
+import urllib.request
 
 import pytest
 
@@ -21,6 +22,18 @@ def authority(tmp_path, monkeypatch):
     (tmp_path / "trusted.pem").write_bytes(authority.certificate)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "trusted.pem"))
     return authority
+
+
+def test_the_gates_certificates_pass_the_strict_checks_of_newer_pythons(authority, new_host):
+    host = new_host(tls=authority.context("127.0.0.1"))
+    host.add("first")
+    context = ssl.create_default_context(cadata=authority.certificate.decode())
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
+    )
+    with opener.open(f"{host.index}/first/") as page:
+        assert b"first-1.0" in page.read()
 
 
 def test_the_servers_extra_index_may_hold_another_version(project, index, new_host, monkeypatch):

@@ -49,13 +49,19 @@ _LARGEST_REQUEST = 1 * MB
 
 
 class Authority:
-    """Signs a certificate for any host."""
+    """Signs a certificate for any host. Python 3.13 and later demand every extension that is set here."""
 
     def __init__(self) -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = x509.Name.from_rfc4514_string("CN=ppl build")
-        is_authority = x509.BasicConstraints(ca=True, path_length=0)
-        self.certificate = self._signed(self._name, is_authority)
+        only_signs_certificates = x509.KeyUsage(*[False] * 5, True, *[False] * 3)
+        self.certificate = self._signed(
+            self._name,
+            self._key,
+            x509.BasicConstraints(ca=True, path_length=0),
+            only_signs_certificates,
+            x509.SubjectKeyIdentifier.from_public_key(self._key.public_key()),
+        )
 
     def identity(self, host: str) -> bytes:
         """A private key and the host's certificate, as PEM."""
@@ -63,10 +69,14 @@ class Authority:
             name: x509.GeneralName = x509.IPAddress(ipaddress.ip_address(host))
         except ValueError:
             name = x509.DNSName(host)
+        key = ec.generate_private_key(ec.SECP256R1())
         certificate = self._signed(
-            x509.Name.from_rfc4514_string("CN=host"), x509.SubjectAlternativeName([name])
+            x509.Name.from_rfc4514_string("CN=host"),
+            key,
+            x509.SubjectAlternativeName([name]),
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
         )
-        return self._key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()) + certificate
+        return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()) + certificate
 
     def context(self, host: str) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -75,20 +85,16 @@ class Authority:
             context.load_cert_chain(file.name)
         return context
 
-    def _signed(self, subject: x509.Name, extension: x509.ExtensionType) -> bytes:
-        now, day, public = (
-            datetime.datetime.now(datetime.UTC),
-            datetime.timedelta(days=1),
-            self._key.public_key(),
-        )
+    def _signed(
+        self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, *extensions: x509.ExtensionType
+    ) -> bytes:
+        now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
         builder = x509.CertificateBuilder(
-            self._name, subject, public, x509.random_serial_number(), now - day, now + 7 * day
+            self._name, subject, key.public_key(), x509.random_serial_number(), now - day, now + 7 * day
         )
-        return (
-            builder.add_extension(extension, False)
-            .sign(self._key, hashes.SHA256())
-            .public_bytes(Encoding.PEM)
-        )
+        for each in extensions:
+            builder = builder.add_extension(each, isinstance(each, x509.BasicConstraints | x509.KeyUsage))
+        return builder.sign(self._key, hashes.SHA256()).public_bytes(Encoding.PEM)
 
 
 class _Gate(socketserver.ThreadingTCPServer):
