@@ -22,6 +22,8 @@ class Cli:
     has_stdin: bool = True
     # Each may add to a failure what only this machine knows.
     explainers: list[Callable[[PplError], None]] = field(default_factory=list)
+    # From the local steps, to be shown with the server's.
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def profile(self) -> Profile:
