@@ -20,7 +20,7 @@ _declare("add", ["Int64", "Int64"], "Int64")
 _declare("repeat", ["(String, Int64)"], "String")
 _declare("greet", ["{name: String}"], "String")
 _declare("locate", ["String"], "Point<Double>")
-_declare("either", ["String"], "Int64 | Double")
+_declare("either", ["String"], "Int64 | Int32")
 _declare("tokens", ["String"], "String", streaming=True)
 _declare("counter", ["String"], "Int64", stateful=True)
 _declare(

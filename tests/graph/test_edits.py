@@ -92,7 +92,7 @@ def change(name, parameter, value=None, **more):
         (e.Scale(name="shout", replicas=0), "invalid", "at least one"),
         (e.Scale(name="counter", replicas=2, runtime_id="run_1"), "invalid", "keeps state"),
         (e.Scale(name="pick", replicas=2), "invalid", "no process of its own"),
-        (e.Replace(graph=graph("input either output")), "invalid", "JSON cannot tell Double from Int64"),
+        (e.Replace(graph=graph("input either output")), "invalid", "JSON cannot tell Int32 from Int64"),
         (e.Replace(graph=graph("length shout", "shout nowhere")), "invalid", "2 problems"),
     ],
 )

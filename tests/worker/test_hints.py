@@ -54,7 +54,7 @@ def test_hints_give_the_interface(projects):
             Quickly.'''
     """)
     assert interface.input_types == [
-        "{either?: any2, loose: any1, n?: Double, options: {a?: Int64}, "
+        "{either?: any2, loose: any1, n?: Double | Int64, options: {a?: Int64}, "
         "page: {items: [Date], seed?: Int64}, word?: Maybe<String>}"
     ]
     assert (interface.output_types, interface.streaming) == (["{items: [Null], size: Maybe<Int64>}"], True)

@@ -8,6 +8,8 @@ from typing import Any
 from ppl.typelang.catalogue import IMAGE, INTEGER_RANGES, LARGEST_FLOATS, is_array, is_maybe, structure_of
 from ppl.typelang.types import (
     BYTES,
+    DOUBLE,
+    INT64,
     NULL,
     Atom,
     Enum,
@@ -69,7 +71,8 @@ def look_alike(type_: Type) -> tuple[Type, Type] | None:
     for part in walk(type_):
         if isinstance(part, Union):
             for left, right in combinations(part.members, 2):
-                if overlap(left, right):
+                # A whole number is spelt without a point, and is taken as an integer.
+                if (left, right) != (DOUBLE, INT64) and overlap(left, right):
                     return left, right
     return None
 

@@ -20,6 +20,10 @@ class Misuse(Exception):
         self.summary, self.detail, self.code = summary, detail, code
 
 
+class Mismatch(Invalid):
+    """A value of the wrong type, where the gateway has left the check to the worker."""
+
+
 def report(error: BaseException, source: str) -> bytes:
     """The one part of an ERROR frame. The gateway shortens the texts further, after it has masked secrets."""
     if isinstance(error, Misuse):
@@ -27,7 +31,8 @@ def report(error: BaseException, source: str) -> bytes:
     if isinstance(error, Invalid):
         listed = list(error.fields.items())[:MOST_FAULTS]
         fields = {str(place)[:200]: str(problem)[:_LONGEST_PROBLEM] for place, problem in listed}
-        return encode(["invalid", str(error)[:_LONGEST], "", fields])
+        code = "type_mismatch" if isinstance(error, Mismatch) else "invalid"
+        return encode([code, str(error)[:_LONGEST], "", fields])
     summary, detail = describe_error(error, source)
     return encode(["component_error", summary[:_LONGEST], detail[-_LONGEST:], {}])
 

@@ -48,6 +48,7 @@ class Boundary:
             {port: types[out.type] for port, out in plan.outputs.items()}
         )
         self.takes_nothing = self._input_keys == []
+        self.validates = False
         self.takes_raw = is_binary(self.input_type)
         self.gives_raw = is_binary(self.output_type)
         self._from_json = from_json(self.input_type, packed=True)

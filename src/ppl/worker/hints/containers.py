@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter, OrderedDict, deque
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -11,7 +12,6 @@ from typing import Any
 
 from ppl.typelang.catalogue import is_maybe, maybe, structure_of
 from ppl.typelang.types import (
-    DOUBLE,
     INT64,
     NULL,
     STRING,
@@ -25,7 +25,8 @@ from ppl.typelang.types import (
     members_of,
     union,
 )
-from ppl.typelang.values import ValueMismatch, from_python, unchanged
+from ppl.typelang.values import Convert, ValueMismatch, from_python, unchanged
+from ppl.worker.faults import Misuse
 from ppl.worker.hints.forms import Form, Refusal, Unservable, checking, convert_all, refusal
 
 _DIGITS = re.compile(r"-?[0-9]{1,20}")
@@ -82,18 +83,27 @@ def map_form(kind: type, key: Form, item: Form, incoming: bool) -> Form:
 
     def load(value: dict[str, Any]) -> Any:
         keys = convert_all(zip(value, repeat(load_key), value))
+        spellings: dict[Any, str] = {}
+        for text, each in zip(value, keys):
+            if (first := spellings.setdefault(each, text)) != text:
+                raise Refusal([((text,), f"is the same key as {json.dumps(first, ensure_ascii=False)}")])
         return make(dict(zip(keys, convert_all(zip(value, repeat(item.convert), value.values())))))
 
     def dump(value: Any) -> Any:
-        if not isinstance(value, Mapping):
-            return value
-        return {key_text(key.convert(name)): item.convert(each) for name, each in value.items()}
+        return dump_map(key.convert, item.convert, value) if isinstance(value, Mapping) else value
 
     is_plain = key == Form(STRING) and item.convert is unchanged and make is unchanged
     return Form(Map(item.type), unchanged if is_plain else load if incoming else dump)
 
 
-def key_text(key: Any) -> Any:
+def dump_map(dump_key: Convert, dump_item: Convert, value: Mapping[Any, Any]) -> dict[Any, Any]:
+    dumped = {_key_text(dump_key(key)): dump_item(item) for key, item in value.items()}
+    if len(dumped) < len(value):
+        raise Misuse("returned a dict with two keys that JSON spells alike")
+    return dumped
+
+
+def _key_text(key: Any) -> Any:
     return str(int(key)) if hasattr(key, "__index__") and not isinstance(key, bool) else key
 
 
@@ -110,7 +120,7 @@ def union_type(members: Iterable[Type]) -> Type:
     for member in members:
         is_optional |= member == NULL or is_maybe(member)
         found.update(members_of(member.parts[0] if is_maybe(member) else member))
-    found -= {NULL, INT64} if DOUBLE in found else {NULL}
+    found.discard(NULL)
     if STRING in found:
         found = {STRING, *(member for member in found if not is_text(member))}
     whole = union(found or [NULL])

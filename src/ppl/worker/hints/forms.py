@@ -30,9 +30,9 @@ class Unservable(Exception):
 class Refusal(Exception):
     """A value that has the right type, but that the hinted class does not accept."""
 
-    def __init__(self, faults: list[tuple[Path, str]]) -> None:
+    def __init__(self, faults: list[tuple[Path, str]], is_mismatch: bool = False) -> None:
         super().__init__(faults)
-        self.faults = faults
+        self.faults, self.is_mismatch = faults, is_mismatch
 
 
 def refusal(problem: object) -> Refusal:

@@ -16,7 +16,7 @@ from ppl.typelang.types import STRING, Map, Var, members_of
 from ppl.typelang.values import Convert, unchanged
 from ppl.worker.hints import models
 from ppl.worker.hints.annotations import evaluate
-from ppl.worker.hints.containers import key_text, list_form, map_form, tuple_form, union_form, union_type
+from ppl.worker.hints.containers import dump_map, list_form, map_form, tuple_form, union_form, union_type
 from ppl.worker.hints.forms import Form, Unservable, checking
 from ppl.worker.hints.leaves import choice_form, is_path, leaf_form
 from ppl.worker.hints.records import (
@@ -251,7 +251,7 @@ def _plain(value: Any) -> Any:
     if kind in (list, tuple):
         return value if set(map(type, value)) <= _PLAIN else kind(map(_plain, value))
     if isinstance(value, Mapping):
-        return {key_text(_plain(key)): _plain(item) for key, item in value.items()}
+        return dump_map(_plain, _plain, value)
     if is_path(kind):
         # Only a hint makes a path stand for its file, whose content could be private.
         return str(value)

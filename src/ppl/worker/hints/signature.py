@@ -37,12 +37,13 @@ class Argument(NamedTuple):
 
 
 class Signature:
-    def __init__(self, target: Any, takes_batches: bool = False) -> None:
+    def __init__(self, target: Any, takes_batches: bool = False, is_old: bool = False) -> None:
         """`target` is a function, another callable object, or a class whose instances are callable.
 
         If it takes batches, its hints are lists, and the signature is that of one call.
         """
         self.findings = Findings()
+        self.validates = self.serializes = False
         is_class = isinstance(target, type)
         answering = target.__call__ if is_class else target
         self.function = _underlying(answering)
