@@ -1,6 +1,7 @@
 """CSV as spreadsheets save it, read as values of a type. It holds one row in memory at a time."""
 
 import csv
+import io
 import itertools
 import re
 from collections.abc import Iterator
@@ -9,9 +10,9 @@ from typing import Any, NamedTuple, TextIO
 from ppl import limits
 from ppl.errors import PplError
 from ppl.formats.locales import Kind, Locale
-from ppl.typelang.catalogue import DATE, INTEGER_RANGES, LARGEST_FLOATS, is_maybe, structure_of
-from ppl.typelang.literals import from_scalars
-from ppl.typelang.types import Atom, Map, Named, Record, Type
+from ppl.typelang.catalogue import INTEGER_RANGES, LARGEST_FLOATS, is_maybe, structure_of
+from ppl.typelang.literals import Quoted, from_scalars
+from ppl.typelang.types import CHAR, STRING, Atom, Enum, Map, Named, Record, Type, Union
 
 _MANUAL = "ppl docs get concepts/many-inputs"
 _DELIMITERS = ",;\t|"
@@ -21,6 +22,16 @@ _MOST_TITLE_ROWS = 30
 # So many rows are read ahead, to learn how the file spells numbers and dates.
 _SAMPLE_ROWS = 1000
 _SEP_LINE = re.compile(r'"?sep=.\s*"?\s*', re.DOTALL)
+# The name Null, the code 007 and the telephone number +4930 stay text in a column that may hold text.
+_LIKELY_TEXT = re.compile(r"null|~|[0+]\d+", re.IGNORECASE)
+# A column with a union of these is read as the first that fits.
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys([*LARGEST_FLOATS, "Decimal"], "real"),
+    **dict.fromkeys(INTEGER_RANGES, "integer"),
+    "Date": "date",
+    "Time": "time",
+    "DateTime": "datetime",
+}
 
 
 class Row(NamedTuple):
@@ -34,6 +45,16 @@ class _Header(NamedTuple):
     row: Row
     delimiter: str
     is_spaced: bool
+
+
+def read_rows(text: str, name: str, row_type: Type) -> list[Any]:
+    """Every row of a table, in JSON form. The first faulty row is an error."""
+    table = Table(io.StringIO(text, newline=""), name, row_type)
+    if table.unused and table.unfilled:
+        # There is no way to warn of a misspelt column here, and its field would get its default.
+        message = f"{name} has no column named {', '.join(table.unfilled)}, and some that fit no field."
+        raise PplError("invalid", message, detail=", ".join(table.unused)[:300], suggestion=_MANUAL)
+    return [table.value(row) for row in table.rows()]
 
 
 class Table:
@@ -50,7 +71,10 @@ class Table:
         self.unused = [
             each for place, each in enumerate(titles) if each and place not in self._places.values()
         ]
-        self._kinds = {name: kind for name in self._places if (kind := _kind_of(self._type_of(name)))}
+        fields = self._shape.names if isinstance(self._shape, Record) else ()
+        self.unfilled = [name for name in fields if name not in self._places]
+        self._members = {name: _members_of(self._type_of(name)) for name in self._places}
+        self._kinds = {name: _kinds_of(members) for name, members in self._members.items()}
         self._locale = Locale(self._samples(), self._header.delimiter)
 
     def rows(self) -> Iterator[Row]:
@@ -89,8 +113,13 @@ class Table:
 
     def _plain(self, name: str, cell: str) -> str:
         """The cell without what a spreadsheet's locale or platform added to it."""
-        kind = self._kinds.get(name)
-        return self._locale.plain(cell, kind) if kind else cell.replace("\r\n", "\n")
+        members = self._members[name]
+        if _LIKELY_TEXT.fullmatch(cell) and any(_has_text(member, cell) for member in members):
+            return Quoted(cell)
+        for kind in self._kinds[name]:
+            if plain := self._locale.plain(cell, kind):
+                return plain
+        return cell.strip() if self._kinds[name] and STRING not in members else cell.replace("\r\n", "\n")
 
     def _type_of(self, column: str) -> Type:
         match self._shape:
@@ -104,9 +133,9 @@ class Table:
         for row in itertools.islice(self.rows(), _SAMPLE_ROWS):
             # In a row with too many cells, nobody knows which belongs to which column.
             if not any(row.cells[len(self._header.row.cells) :]):
-                for name, kind in self._kinds.items():
-                    if self._places[name] < len(row.cells):
-                        yield row.cells[self._places[name]], kind
+                for name, at in self._places.items():
+                    if at < len(row.cells):
+                        yield from ((row.cells[at], kind) for kind in self._kinds[name])
 
     def _split(self, delimiter: str, is_spaced: bool) -> Iterator[Row]:
         self._text.seek(0)
@@ -177,12 +206,23 @@ def _folded(title: str) -> str:
     return re.sub(r"[\s_-]+", "_", title.strip().strip('"').casefold())
 
 
-def _kind_of(type_: Type) -> Kind | None:
-    type_ = type_.parts[0] if is_maybe(type_) else type_
-    if type_ == DATE:
-        return "date"
-    name = atom.name if isinstance(atom := _unwrapped(type_), Atom) else ""
-    return "integer" if name in INTEGER_RANGES else "float" if name in LARGEST_FLOATS else None
+def _members_of(type_: Type) -> list[Type]:
+    """The types that a cell's value may have, apart from null."""
+    if is_maybe(type_) or isinstance(type_, Union):
+        return [member for part in type_.parts for member in _members_of(part)]
+    return [type_]
+
+
+def _kinds_of(members: list[Type]) -> list[Kind]:
+    names = {member.name for member in members if isinstance(member, Atom | Named)}
+    if STRING in members:
+        # Among texts, `555 123` is more likely a code than a number with a separator.
+        names -= INTEGER_RANGES.keys()
+    return list(dict.fromkeys(kind for name, kind in _KINDS.items() if name in names))
+
+
+def _has_text(type_: Type, text: str) -> bool:
+    return type_ in (STRING, CHAR) or (isinstance(type_, Enum) and text in type_.values)
 
 
 def _unwrapped(type_: Type) -> Type:
