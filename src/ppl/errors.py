@@ -1,6 +1,6 @@
 """The one error type. Every layer raises it, and each surface renders it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
 from ppl import suggestions
@@ -145,3 +145,16 @@ class PplError(Exception):
             fields=error["fields"],
             trace_id=error["trace_id"],
         )
+
+
+class WrongMethod(PplError):
+    """A path that exists was asked with an HTTP method that it does not take."""
+
+    def __init__(self, code: Code, method: str, allowed: Iterable[str], suggestion: str) -> None:
+        # The value of the Allow header, which RFC 9110 requires with a 405.
+        self.allow = ", ".join(sorted(allowed))
+        super().__init__(code, f"This URL takes {self.allow}, not {method}.", suggestion=suggestion)
+
+    @property
+    def status_code(self) -> int:
+        return 405

@@ -62,11 +62,11 @@ def test_no_get_but_events_runs_a_call_at_any_form_of_the_url(site):
         for path in ("", "/health", "/openapi.json", "/v1/models"):
             assert get(f"{url}{path}?data=%22a%22", **sent).status == 200
         assert request(f"{url}/health", headers=sent, method="HEAD").status == 200
-        assert request(f"{url}/events?data=%22a%22", headers=sent, method="HEAD").status == 400
+        assert request(f"{url}/events?data=%22a%22", headers=sent, method="HEAD").status == 405
         assert get(f"{url}/events?data=%22a%22", **sent, **{"last-event-id": "begun"}).status == 204
     assert site.calls("story") == before
     assert all(b'{"data":"a "}' in get(f"{url}/events?data=%22a%22", **sent).body for url in forms)
-    assert get(forms[0]).json["error"]["error"] == "This URL takes POST and WebSocket, not GET."
+    assert get(forms[0]).json["error"]["error"] == "This URL takes POST, not GET."
     assert {get(site.url("wrong") + path, **sent).status for path in ("", "/health", "/openapi.json")} == {
         404
     }

@@ -10,6 +10,7 @@ from ppl.command.line import adding, after_dashes, before_dashes, command_line, 
 from ppl.command.lookup import find_command
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
+from ppl.json_lines import one_line
 from ppl.limits import KB
 from ppl.suggestions import AsProposal, InProfile, Unproposed, WithFlag
 
@@ -22,7 +23,7 @@ _ALWAYS_KEPT = ("truncated", "warnings", "dry_run")
 def json_line(value: Any) -> bytes:
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
     # A path or an argument that is not UTF-8 may be quoted in an error.
-    return text.encode(errors="replace") + b"\n"
+    return one_line(text.encode(errors="replace")) + b"\n"
 
 
 def mutation(data: dict[str, Any], *, dry_run: bool = False) -> dict[str, Any]:

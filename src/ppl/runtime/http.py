@@ -1,11 +1,12 @@
-"""How the server and the gateway take HTTP connections: uvicorn's protocol, with two gaps closed."""
+"""How the server and the gateway take HTTP connections: uvicorn's protocol, with three gaps closed."""
 
 import asyncio
 import contextlib
 import resource
+from typing import Any
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 _MOST_DESCRIPTORS = 65_536
 
@@ -26,6 +27,8 @@ class HttpProtocol(HttpToolsProtocol):
 
     It also closes a peer that has not sent whole headers within `timeout_keep_alive` of connecting, or
     of its last response. Uvicorn starts that timer only after a response, and stops it at any byte.
+
+    And it sends an HTTP/1.0 peer, such as nginx by default, no chunks (RFC 9112, section 6.1).
     """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -62,6 +65,11 @@ class HttpProtocol(HttpToolsProtocol):
         else:
             super().on_body(body)
 
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        if cycle.scope["http_version"] == "1.0":
+            _keep_to_http_1_0(cycle)
+        super()._start_asgi_task(cycle, app)
+
     def _should_upgrade(self) -> bool:
         """Uvicorn asks this of a request that offers an upgrade. A yes keeps it from the app for now."""
         return True
@@ -76,3 +84,16 @@ class HttpProtocol(HttpToolsProtocol):
         self.timeout_keep_alive_task = self.loop.call_later(
             self.timeout_keep_alive, self.timeout_keep_alive_handler
         )
+
+
+def _keep_to_http_1_0(cycle: RequestResponseCycle) -> None:
+    """The body goes out as it is, and ends where uvicorn closes the connection."""
+    cycle.chunked_encoding = cycle.waiting_for_100_continue = False
+    send = cycle.send
+
+    async def send_plain(message: Any) -> None:
+        # Uvicorn checks each piece of a body that has no chunks against the length that is left.
+        cycle.expected_content_length = len(message.get("body", b""))
+        await send(message)
+
+    cycle.send = send_plain  # type: ignore[method-assign]

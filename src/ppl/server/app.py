@@ -5,7 +5,7 @@ import contextlib
 import functools
 import logging
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from difflib import get_close_matches
 from typing import Any
 
@@ -15,11 +15,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response, StreamingResponse
 from starlette.routing import BaseRoute, Route
+from starlette.types import Receive, Scope, Send
 
+from ppl import json_lines
 from ppl.api.operation import Operation
 from ppl.api.server import BACKUP
 from ppl.api.table import TABLE
-from ppl.errors import PplError
+from ppl.errors import PplError, WrongMethod
+from ppl.json_lines import one_line
 from ppl.progress import Channel
 from ppl.server import monitoring, review, shortcut
 from ppl.server.backup_download import BackupResponse
@@ -79,16 +82,7 @@ class _OperationRoutes:
 
         last = in_thread(answer, incoming_of(request, self._operation, report))
         last.add_done_callback(lambda _: lines.put_nowait(None))
-        # A response that has begun listens for a disconnect, and would take the request's body for itself.
-        first = await lines.get()
-
-        async def stream(line: bytes | None) -> AsyncIterator[bytes]:
-            while line is not None:
-                yield line + b"\n"
-                line = await lines.get()
-            yield last.result() + b"\n"
-
-        return StreamingResponse(stream(first), media_type=_NDJSON)
+        return _ProgressResponse(_progress_lines(lines, last), media_type=_NDJSON)
 
     async def _upload(self, request: Request) -> Response:
         uploaded = await in_thread(self._dispatcher.receive, incoming_of(request, self._operation))
@@ -104,6 +98,28 @@ class _OperationRoutes:
         )
         response.chunk_size = 2**20
         return response
+
+
+class _ProgressResponse(StreamingResponse):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Starlette would also listen for a disconnect, and so take the request's body from the service."""
+        await self.stream_response(send)
+
+
+async def _progress_lines(
+    lines: "asyncio.Queue[bytes | None]", last: Awaitable[bytes]
+) -> AsyncIterator[bytes]:
+    while True:
+        try:
+            async with asyncio.timeout(json_lines.HEARTBEAT_SECONDS):
+                line = await lines.get()
+        except TimeoutError:
+            # It keeps a proxy waiting, and JSON allows spaces before the next line's value.
+            yield b" "
+            continue
+        yield one_line(line or await last) + b"\n"
+        if line is None:
+            return
 
 
 def _openapi(request: Request) -> Response:
@@ -134,6 +150,9 @@ def _traced(error: PplError) -> PplError:
 
 
 async def _no_such_route(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException) and error.headers and (allow := error.headers.get("Allow")):
+        wrong = WrongMethod("not_found", request.method, allow.split(", "), "GET /v1/openapi.json")
+        return await _refused(request, wrong)
     path = request.url.path
     nearest = get_close_matches(
         path[:100], [operation.route for operation in TABLE.values() if operation.served], n=1

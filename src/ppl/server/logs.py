@@ -8,6 +8,7 @@ from logging.handlers import RotatingFileHandler
 import msgspec
 
 from ppl.home import Home
+from ppl.json_lines import one_line
 from ppl.limits import MB
 
 
@@ -21,7 +22,7 @@ class _JsonLines(logging.Formatter):
         }
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
-        return msgspec.json.encode(line).decode()
+        return one_line(msgspec.json.encode(line)).decode()
 
 
 def start_logging(home: Home, *, to_stderr: bool) -> None:

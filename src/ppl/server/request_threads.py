@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from ppl.api.operation import Operation
 from ppl.api.session import PROFILE_HEADER
-from ppl.errors import PplError
+from ppl.errors import PplError, WrongMethod
 from ppl.progress import Progress, silent
 from ppl.server.dispatch import Incoming
 
@@ -53,7 +53,10 @@ def json_response(content: bytes, status_code: int = 200) -> Response:
 
 
 def error_response(error: PplError) -> Response:
-    return json_response(msgspec.json.encode(error.envelope()), error.status_code)
+    response = json_response(msgspec.json.encode(error.envelope()), error.status_code)
+    if isinstance(error, WrongMethod):
+        response.headers["allow"] = error.allow
+    return response
 
 
 async def _notice_hang_up(request: Request, hung_up: Future[None]) -> None:

@@ -19,6 +19,7 @@ from ppl.cli.sending import send
 from ppl.command.line import command_line
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
+from ppl.json_lines import one_line
 from ppl.suggestions import WithFlag
 from ppl.typelang.parse import parse_type
 
@@ -120,7 +121,7 @@ def _send_all(
             row = waiting.popleft()
             line = row.refusal or answers.popleft().encode()
             named = b',"file":%b' % msgspec.json.encode(row.file) if row.file else b""
-            lines.append(b"%b%b}\n" % (line[:-1], named))
+            lines.append(one_line(line[:-1] + named) + b"}\n")
         results.add(lines)
         wanted = min(max(2 * len(lines), _FEWEST_ROWS), MOST_BATCH_ROWS)
         yield answer["warnings"]

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ppl.errors import PplError
+from ppl.errors import PplError, WrongMethod
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -35,6 +35,8 @@ async def respond_empty(send: Send, status: int, headers: Headers = ()) -> None:
 
 
 def headers_of(error: PplError) -> Headers:
+    if isinstance(error, WrongMethod):
+        return [(b"allow", error.allow.encode())]
     may_retry = error.code in ("overloaded", "rate_limited", "unavailable")
     return [(b"retry-after", error.fields.get("retry_after", "1").encode())] if may_retry else []
 

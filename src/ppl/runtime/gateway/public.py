@@ -6,20 +6,21 @@ from functools import partial
 from urllib.parse import quote
 
 from ppl.build.node import NodeState
-from ppl.errors import PplError
+from ppl.errors import PplError, WrongMethod
 from ppl.runtime.gateway import cors
-from ppl.runtime.gateway.adapters import ADAPTERS, REFUSALS, Request, adapters_at, wrong_method
+from ppl.runtime.gateway.adapters import ADAPTERS, REFUSALS, Request, adapters_at
 from ppl.runtime.gateway.asgi import Message, Receive, Send, explained, refuse, respond
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.call_ids import new_id, stamping
 from ppl.runtime.gateway.jobs import Jobs
 from ppl.runtime.gateway.relay import Relay
-from ppl.runtime.gateway.router import Elsewhere, Router, nothing_here
+from ppl.runtime.gateway.router import Elsewhere, Router
 from ppl.runtime.reports import Lane
 from ppl.runtime.routes import ApplicationRoute, digest_of
 
 _PATH_STARTS = frozenset(path.partition("/")[0] for path in ADAPTERS)
 _APPLICATION_URL = re.compile(rb"https?://[^/]+/a/([\w-]+)/")
+_MANUAL = "ppl docs get concepts/endpoints"
 
 
 class PublicApp:
@@ -44,8 +45,7 @@ class PublicApp:
         method = scope.get("method", "WEBSOCKET")
         new_call: Callable[[], Call]
         match scope["path"].split("/", 3)[1:]:
-            # No key is ever the start of an adapter's path, so /e/health cannot be mistaken for /e/KEY.
-            case ["e", key, *rest] if key not in _PATH_STARTS:
+            case ["e", key, *rest] if self._is_key(key, headers):
                 # A generated client may join a base that ends in a slash to a path that starts with one.
                 path = rest[0].lstrip("/") if rest else ""
                 new_call = partial(self._router.by_key, digest_of(key))
@@ -65,6 +65,8 @@ class PublicApp:
                     return await self._serve_file(
                         application, rest[0] if rest else None, scope, receive, send
                     )
+                if not role:
+                    raise _no_role(application, method, "".join(rest))
                 new_call = partial(self._router.by_role, key, role)
             case _:
                 return await self._redirect_to_referrer(scope, headers, send)
@@ -84,15 +86,26 @@ class PublicApp:
                 return await refusal(request.send, explained(error, call_id))
             return await refuse(scope, request.send, explained(error, call_id))
 
+    def _is_key(self, word: str, headers: dict[bytes, bytes]) -> bool:
+        """Whether the word after /e is the key, and not the start of a path whose key is in a header."""
+        # No key is ever the start of an adapter's path.
+        return word not in _PATH_STARTS and (
+            b"authorization" not in headers or self._router.has_key(digest_of(word))
+        )
+
     async def _serve_backend(self, request: Request, call: Call, method: str) -> None:
         if (origin := request.headers.get(b"origin")) and cors.allows(call.endpoint, origin):
             if cors.is_preflight(method, request.headers):
                 return await cors.answer_preflight(request.send, request.headers)
             request.send = cors.sharing(request.send, origin)
         if not (adapters := adapters_at(request.path)):
-            raise nothing_here()
+            paths = ", ".join(sorted(path.replace("*", "...") for path in ADAPTERS if path))
+            detail = f"The key is right. Calls go to the URL itself, and under it are {paths}."
+            message = f"The backend has no path /{request.path[:100]}."
+            raise PplError("not_found", message, detail=detail, suggestion=_MANUAL)
         if not (adapter := adapters.get(method)):
-            raise wrong_method(method, request.path)
+            # The URL itself takes GET only from a browser, or to open a WebSocket.
+            raise WrongMethod("usage", method, adapters if request.path else ["POST"], _MANUAL)
         try:
             return await adapter(request)
         except PplError as error:
@@ -114,7 +127,8 @@ class PublicApp:
         """An application that was built for the root of a host asks for /assets/a.css or /api/ROLE."""
         referrer = _APPLICATION_URL.match(headers.get(b"referer", b""))
         if not referrer or scope["type"] != "http":
-            raise nothing_here()
+            detail = "A backend's URL starts with /e, and an application's with /a."
+            raise PplError("not_found", "Nothing is served at this path.", detail=detail, suggestion=_MANUAL)
         key, query = self._router.application(referrer[1].decode()).key, scope["query_string"]
         location = quote(f"/a/{key}{scope['path']}").encode() + (query and b"?" + query)
         await respond(send, 307, b"text/plain", b"", [(b"location", location)])
@@ -133,3 +147,11 @@ def _role_in(application: ApplicationRoute, path: str) -> tuple[str, str]:
         if parts[index - 1] == "api" and parts[index] in application.roles:
             return parts[index], "/".join(parts[index + 1 :])
     return "", ""
+
+
+def _no_role(application: ApplicationRoute, method: str, path: str) -> PplError:
+    if "api" not in path.split("/"):
+        return WrongMethod("not_found", method, ["GET", "HEAD"], _MANUAL)
+    roles = ", ".join(f"api/{role}" for role in application.roles) or "no backend"
+    message = f"The application has no backend at /{path[:100]}."
+    return PplError("not_found", message, detail=f"It has {roles}.", suggestion=_MANUAL)

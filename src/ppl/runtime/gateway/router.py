@@ -53,6 +53,9 @@ class Router:
             return self._call(self._endpoints[caller.endpoint_id], caller)
         raise self._unknown_key()
 
+    def has_key(self, digest: str) -> bool:
+        return digest in self._callers
+
     def by_role(self, application_key: str, role: str) -> Call:
         if endpoint := self._endpoints.get(self.application(application_key).roles.get(role, "")):
             return self._call(endpoint, Caller(endpoint.id, Key.of(application_key), self.tally))

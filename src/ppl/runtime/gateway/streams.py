@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 
 import msgspec
 
-from ppl import limits
+from ppl import json_lines, limits
 from ppl.errors import PplError
+from ppl.json_lines import one_line
 from ppl.runtime.gateway.asgi import NOT_STORED, Send
 from ppl.runtime.gateway.call import Call
 
@@ -34,8 +36,8 @@ def error_message(error: PplError) -> bytes:
 
 
 def event(data: bytes) -> bytes:
-    """A server-sent event. `data` is compact JSON, so it has no line break."""
-    return b"data: %b\n\n" % data
+    """A server-sent event, of compact JSON."""
+    return b"data: %b\n\n" % one_line(data)
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,8 @@ class Framing:
 
 LINES = Framing(
     b"application/x-ndjson",
-    value=lambda value: data_message(value) + b"\n",
-    error=lambda error: error_message(error) + b"\n",
+    value=lambda value: one_line(data_message(value)) + b"\n",
+    error=lambda error: one_line(error_message(error)) + b"\n",
     done=DONE + b"\n",
 )
 EVENTS = Framing(
@@ -62,30 +64,64 @@ EVENTS = Framing(
 )
 
 
-class Stream:
-    def __init__(self, send: Send, framing: Framing) -> None:
-        self._send = send
-        self._framing = framing
-        self._has_begun = False
+class Reply:
+    """A reply with the status 200 whose body is written in pieces."""
+
+    def __init__(self, send: Send, media_type: bytes) -> None:
+        self._send, self._media_type = send, media_type
+        # A piece may take several messages, and a heartbeat must not come between them.
+        self._writing = asyncio.Lock()
+        self._written_at = time.monotonic()
+        self.has_begun = False
 
     async def write(self, piece: bytes, is_last: bool = False) -> None:
-        """The first piece sends the status, 200. Raises TimeoutError if the caller has stopped reading."""
-        async with asyncio.timeout(PATIENCE):
-            if not self._has_begun:
-                self._has_begun = True
-                headers = [(b"content-type", self._framing.media_type), *_HEADERS]
+        """The first piece sends the status. Raises TimeoutError if the caller has stopped reading."""
+        async with asyncio.timeout(PATIENCE), self._writing:
+            if not self.has_begun:
+                self.has_begun = True
+                headers = [(b"content-type", self._media_type), *_HEADERS]
                 await self._send({"type": "http.response.start", "status": 200, "headers": headers})
             await self._send({"type": "http.response.body", "body": piece, "more_body": not is_last})
+        self._written_at = time.monotonic()
+
+    @contextlib.contextmanager
+    def kept_alive(self) -> Iterator[None]:
+        """Breaks each long silence during the block, so that no proxy gives up on the reply.
+
+        The status waits for the first heartbeat, so an error that comes sooner can still have its own.
+        """
+        beating = asyncio.create_task(self._beat())
+        try:
+            yield
+        finally:
+            beating.cancel()
+
+    async def _beat(self) -> None:
+        # An event stream has comments. JSON allows spaces before a value, where an empty line would be
+        # an error to a reader that parses every line.
+        heartbeat = b": waiting\n\n" if self._media_type == EVENT_STREAM else b" "
+        with contextlib.suppress(TimeoutError):
+            while True:
+                if (left := self._written_at + json_lines.HEARTBEAT_SECONDS - time.monotonic()) > 0:
+                    await asyncio.sleep(left)
+                else:
+                    await self.write(heartbeat)
+
+
+class Stream(Reply):
+    def __init__(self, send: Send, framing: Framing) -> None:
+        super().__init__(send, framing.media_type)
+        self._framing = framing
 
     async def finish_with(self, values: AsyncIterator[bytes]) -> None:
         """Writes each value, and then how the call ended."""
-        with contextlib.suppress(TimeoutError):
+        with contextlib.suppress(TimeoutError), self.kept_alive():
             last = self._framing.done
             try:
                 async for value in values:
                     await self.write(self._framing.value(value))
             except PplError as error:
-                if not self._has_begun and error.code in _REFUSALS:
+                if not self.has_begun and error.code in _REFUSALS:
                     raise
                 last = self._framing.error(error)
             await self.write(last, is_last=True)

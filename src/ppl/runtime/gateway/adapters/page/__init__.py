@@ -9,14 +9,15 @@ import functools
 import hashlib
 from pathlib import Path
 
-from ppl.runtime.gateway.adapters import Request, adapts, wrong_method
+from ppl.errors import WrongMethod
+from ppl.runtime.gateway.adapters import Request, adapts
 from ppl.runtime.gateway.asgi import NOT_STORED, Headers, respond
 
 
 @adapts("GET")
 async def page(request: Request) -> None:
     if b"text/html" not in request.headers.get(b"accept", b""):
-        raise wrong_method("GET", "")
+        raise WrongMethod("usage", "GET", ["POST"], "ppl docs get concepts/endpoints")
     await respond(request.send, 200, b"text/html; charset=utf-8", *_page())
 
 
