@@ -14,6 +14,8 @@ from ppl.typelang.catalogue import INTEGER_RANGES, LARGEST_FLOATS
 # The letter by which both `struct` and NumPy know each type of item. The bytes are little-endian.
 CODES = {"Bool": "?", "Int32": "i", "Int64": "q", "UInt32": "I", "UInt64": "Q", "Float": "f", "Double": "d"}
 MOST_DIMENSIONS = 64
+# A Double holds every whole number up to this size, and only some beyond it.
+EXACT_IN_DOUBLE = 2**53
 
 
 @dataclass
@@ -25,6 +27,8 @@ class Packed:
     data: bytes | memoryview
     # Whether it stands for a plain list, which its receiver must not get as an array.
     is_list: bool = False
+    # Whether it is an Array<Float> with 64 bits to an item. It is rounded only for code that takes float32.
+    is_unrounded: bool = False
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -59,7 +63,8 @@ def pack_lists(item: str, rows: list[Any], shape: tuple[int, ...]) -> Packed:
     """`rows` has been checked against the type of item that is named, and has this shape."""
     for _ in shape[1:]:
         rows = list(chain.from_iterable(rows))
-    return Packed(CODES[item], shape, struct.pack(f"<{len(rows)}{CODES[item]}", *rows))
+    code = "d" if item == "Float" else CODES[item]
+    return Packed(code, shape, struct.pack(f"<{len(rows)}{code}", *rows), is_unrounded=item == "Float")
 
 
 def pack_ndarray(item: str, array: Any, is_list: bool = False) -> Packed | None:
@@ -68,8 +73,10 @@ def pack_ndarray(item: str, array: Any, is_list: bool = False) -> Packed | None:
         return None
     # A list's numbers are Python's own, which are 64 bits wide whatever its type.
     code = CODES[item] if not is_list else "d" if item in LARGEST_FLOATS else "q"
+    if is_unrounded := code == "f" and not sys.modules["numpy"].can_cast(array.dtype, "f"):
+        code = "d"
     data = array.astype(f"<{code}", order="C", copy=False).reshape(-1).view("B").data if array.size else b""
-    return Packed(code, array.shape, data, is_list)
+    return Packed(code, array.shape, data, is_list, is_unrounded)
 
 
 def _holds_only(item: str, array: Any) -> bool:
@@ -78,7 +85,9 @@ def _holds_only(item: str, array: Any) -> bool:
     high: float
     if item in INTEGER_RANGES and kind in "iu":
         low, high = INTEGER_RANGES[item]
-    elif item in LARGEST_FLOATS and kind in "iuf":
+    elif item in LARGEST_FLOATS and kind in "iu":
+        low, high = -EXACT_IN_DOUBLE, EXACT_IN_DOUBLE
+    elif item in LARGEST_FLOATS and kind == "f":
         low, high = -LARGEST_FLOATS[item], LARGEST_FLOATS[item]
     else:
         return item == "Bool" and kind == "b"

@@ -55,6 +55,7 @@ LARGEST_FLOATS = {"Float": 3.4028235e38, "Double": 1.7976931348623157e308}
 
 IMAGE, TENSOR = Named("Image"), Named("Tensor")
 DATE, TIME, DATE_TIME = Named("Date"), Named("Time"), Named("DateTime")
+DECIMAL = Named("Decimal")
 
 _T = Var("t")
 _PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
@@ -77,6 +78,7 @@ _ENTRIES = (
     Entry("Date", "A day of the calendar, as text in ISO 8601.", "2024-05-17", STRING),
     Entry("Time", "A time of day, with or without an offset, as text in ISO 8601.", "09:30:00", STRING),
     Entry("DateTime", "A date and a time, as text in ISO 8601.", "2024-05-17T09:30:00Z", STRING),
+    Entry("Decimal", "An exact decimal number, as text. It connects to String as it is.", "19.99", STRING),
     Entry("Image", "An encoded picture, such as the content of a PNG or JPEG file.", _PIXEL, BYTES),
     Entry(
         "AudioFrame",
@@ -135,6 +137,23 @@ _IMAGE_SIGNATURES = {
     "image/x-icon": rb"\0\0\x01\0[^\0]\0",
     "image/x-portable-anymap": rb"P[1-6]\s+[#\d]",
 }
+_SUFFIXES = {
+    ".wav": rb"RIFF....WAVE",
+    ".avi": rb"RIFF....AVI ",
+    ".mp3": rb"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
+    ".flac": rb"fLaC",
+    ".ogg": rb"OggS",
+    ".m4a": rb"....ftypM4A",
+    ".mp4": rb"....ftyp",
+    ".webm": rb"\x1a\x45\xdf\xa3",
+    ".pdf": rb"%PDF-",
+    ".npy": rb"\x93NUMPY",
+    ".parquet": rb"PAR1",
+    ".gz": rb"\x1f\x8b",
+    ".docx": rb"PK\x03\x04.{0,4000}word/",
+    ".xlsx": rb"PK\x03\x04.{0,4000}xl/",
+    ".zip": rb"PK\x03\x04",
+}
 
 
 def structure_of(named: Named) -> Type:
@@ -162,3 +181,10 @@ def image_media_type(data: bytes) -> str | None:
         if re.match(signature, data, re.DOTALL):
             return media_type
     return None
+
+
+def guess_suffix(data: bytes) -> str:
+    """For a file with no name: the suffix that its first bytes announce, with the dot, or else nothing."""
+    if media_type := image_media_type(data):
+        return "." + media_type.removeprefix("image/")
+    return next((suffix for suffix, start in _SUFFIXES.items() if re.match(start, data, re.DOTALL)), "")

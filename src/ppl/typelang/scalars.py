@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Union
 
+from ppl.typelang.arrays import EXACT_IN_DOUBLE
 from ppl.typelang.catalogue import CATALOGUE, DATE, INTEGER_RANGES, LARGEST_FLOATS, TIME
 from ppl.typelang.types import Atom, Enum, Type, field_text
 
@@ -34,6 +35,19 @@ _CLOCK = (
     r"(?P<hour>\d\d):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
     r"(?P<offset>[Zz]|[+-]\d\d(?::?[0-5]\d){0,2})?"
 )
+# RFC 2397. The parameter `name` is the file's name, with percent escapes.
+_DATA_URL = re.compile(r"data:([^,]{0,2000});base64,")
+
+
+class File(bytes):
+    """Bytes that carry a file's name. To a type they are Bytes like any others."""
+
+    name: str
+
+    def __new__(cls, content: Any, name: str = "") -> File:
+        file = super().__new__(cls, content)
+        file.name = name
+        return file
 
 
 class ValueMismatch(ValueError):
@@ -139,6 +153,9 @@ def native(value: Any) -> Any:
     if isinstance(value, (bytes, bytearray, memoryview)):
         return bytes(value)
     if hasattr(value, "tolist") and not isinstance(value, type):
+        # NumPy gives a time in nanoseconds as a bare count of them.
+        if type(value).__module__ == "numpy" and value.dtype.kind in "mM":
+            return _numpy_times(value)
         return value.tolist()
     if isinstance(value, str):
         # str() would give the member's name for an Enum that mixes in str.
@@ -148,6 +165,24 @@ def native(value: Any) -> Any:
         if isinstance(value, kind):
             return kind(value)
     return dict(value) if isinstance(value, Mapping) else value
+
+
+def _numpy_times(times: Any) -> Any:
+    """ISO 8601 for moments and seconds for durations, as for Python's own."""
+    numpy = sys.modules["numpy"]
+    is_moment = times.dtype.kind == "M"
+    plain = numpy.datetime_as_string(times) if is_moment else times / numpy.timedelta64(1, "s")
+    return numpy.where(numpy.isnat(times), None, plain).tolist()
+
+
+def is_missing(value: Any) -> bool:
+    """Whether it is None, or what NumPy and pandas put in its place: NaN, NaT or NA."""
+    if isinstance(value, float):
+        return value != value
+    name = type(value).__name__
+    if name in ("float16", "float32", "datetime64", "timedelta64"):
+        return bool(value != value)
+    return value is None or name in ("NaTType", "NAType")
 
 
 def exactly(kind: type, expected: Type, value: Any) -> Any:
@@ -175,11 +210,22 @@ def _real(type_: Atom) -> Convert:
     def convert(value: Any) -> Any:
         if type(value) not in (float, int) and type(value := native(value)) not in (float, int):
             raise ValueMismatch(type_, value)
-        if -largest <= value <= largest:
-            return float(value)
-        raise ValueMismatch(type_, value, f"not a finite number within ±{largest:.2g}")
+        if not -largest <= value <= largest:
+            advice = "; a Maybe, as in `float | None`, gives null for NaN" if value != value else ""
+            raise ValueMismatch(type_, value, f"not a finite number within ±{largest:.2g}{advice}")
+        if type(value) is int and abs(value) > EXACT_IN_DOUBLE and _loses_digits(value):
+            reason = "it would lose digits; a whole number needs Int64, as in `int` or `NDArray[np.int64]`"
+            raise ValueMismatch(type_, value, reason)
+        return float(value)
 
     return convert
+
+
+def _loses_digits(whole: int) -> bool:
+    """JavaScript writes a large float as its shortest digits and then zeros, which a float gives back."""
+    from decimal import Decimal
+
+    return whole not in (float(whole), Decimal(repr(float(whole))))
 
 
 def _text(type_: Atom) -> Convert:
@@ -202,13 +248,27 @@ def _text(type_: Atom) -> Convert:
 
 def read_bytes(expected: Type, value: Any, python: bool) -> Any:
     if python:
-        return exactly(bytes, expected, value)
+        return value if type(value) is File else exactly(bytes, expected, value)
     text = exactly(str, expected, value)
+    url = _DATA_URL.match(text)
     try:
         # The base64 command wraps its lines.
-        return _decode_base64(text.replace("\n", "").replace("\r", ""))
+        content = _decode_base64(text[url.end() if url else 0 :].replace("\n", "").replace("\r", ""))
     except ValueError:
         raise ValueMismatch(expected, value, "not base64") from None
+    return File(content, _name_in(url[1])) if url else content
+
+
+def _name_in(header: str) -> str:
+    """The file's name in a data URL. If that has no suffix, the media type gives one."""
+    from mimetypes import guess_extension
+    from urllib.parse import unquote
+
+    media_type, *parameters = header.split(";")
+    name = next((unquote(each[5:]) for each in parameters if each.startswith("name=")), "file")
+    if "." in name or media_type == "application/octet-stream":
+        return name
+    return name + (guess_extension(media_type) or "")
 
 
 def all_numbers(name: str, items: Any) -> list[Any] | None:
@@ -217,7 +277,7 @@ def all_numbers(name: str, items: Any) -> list[Any] | None:
     if name in INTEGER_RANGES:
         low, high = INTEGER_RANGES[name]
         return list(items) if kinds == {int} and low <= min(items) and max(items) <= high else None
-    if kinds <= {int, float}:
+    if kinds == {float} or (kinds <= {int, float} and max(map(abs, items)) <= EXACT_IN_DOUBLE):
         with suppress(OverflowError):
             reals = list(map(float, items) if int in kinds else items)
             # The length of a vector bounds each of its items, and is NaN or infinite if any of them is.

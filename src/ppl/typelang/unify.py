@@ -1,6 +1,7 @@
 """Makes two types equal by binding their variables, or says where they differ.
 
-Optional fields are the one difference that is allowed: a record fits wherever all its values are welcome.
+Two differences are allowed. A record with optional fields fits wherever all its values are welcome, and
+Decimal is only another name for String.
 """
 
 from collections.abc import Iterator
@@ -8,7 +9,9 @@ from itertools import chain, count
 from operator import is_
 
 from ppl.limits import TYPE_NESTING, TYPE_SIZE
+from ppl.typelang.catalogue import DECIMAL
 from ppl.typelang.types import (
+    STRING,
     Atom,
     Enum,
     List,
@@ -207,6 +210,8 @@ def _plain_variables() -> Iterator[Var]:
 
 def _same_form(found: Type, expected: Type) -> bool:
     match found, expected:
+        case _ if found in (STRING, DECIMAL):
+            return expected in (STRING, DECIMAL)
         case (Atom(name), Atom(other)) | (Named(name), Named(other)):
             return name == other
         case Enum(), Enum():

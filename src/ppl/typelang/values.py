@@ -26,15 +26,18 @@ from ppl.typelang.catalogue import (
     image_media_type,
     is_array,
     is_maybe,
+    maybe,
     structure_of,
 )
 from ppl.typelang.scalars import Convert as Convert
 from ppl.typelang.scalars import (
+    File,
     Short,
     all_numbers,
     atom_check,
     enum_check,
     exactly,
+    is_missing,
     native,
     read_bytes,
     read_moment,
@@ -290,7 +293,7 @@ def _named(type_: Named, mode: _Mode) -> Convert:
         data = read_bytes(type_, value, mode.python)
         if image_media_type(data) is None:
             raise ValueMismatch(type_, data, "not an encoded picture such as PNG or JPEG")
-        return data
+        return bytes(data)
 
     def tensor(value: Any) -> Any:
         if hasattr(value, "shape") and hasattr(value, "reshape"):
@@ -301,25 +304,29 @@ def _named(type_: Named, mode: _Mode) -> Convert:
         return value
 
     def moment(value: Any) -> Any:
-        text = exactly(str, type_, value.isoformat() if hasattr(value, "isoformat") else value)
+        is_object = hasattr(value, "isoformat") and not is_missing(value)
+        text = exactly(str, type_, value.isoformat() if is_object else value)
         read_moment(type_, text)
         return text
 
     if is_maybe(type_):
-        return or_none(structure)
+        return lambda value: None if is_missing(value) else structure(value)
     if type_ in (DATE, TIME, DATE_TIME):
         return moment
     return image if type_ == IMAGE else tensor if type_ == TENSOR else structure
 
 
 _KEY = from_python(STRING)
-_SCALARS = {str: _KEY, float: from_python(DOUBLE), bool: unchanged, bytes: unchanged, type(None): unchanged}
+_SCALARS = dict.fromkeys((bool, bytes, File, type(None)), unchanged) | {
+    str: _KEY,
+    float: from_python(maybe(DOUBLE)),
+}
 _PLAIN = "a plain value"
 
 
 def _any(value: Any, depth: int = 0) -> Any:
     if type(value) not in _SCALARS:
-        value = native(value)
+        value = None if is_missing(value) else native(value)
     if scalar := _SCALARS.get(type(value)):
         return scalar(value)
     if type(value) is int and -(2**63) <= value < 2**64:

@@ -13,6 +13,7 @@ from operator import mul
 from typing import Any, Union
 
 from ppl.typelang.arrays import CODES, MOST_DIMENSIONS, Packed
+from ppl.typelang.scalars import File
 
 Buffer = Union[bytes, bytearray, memoryview]
 # What a reader makes of each array. By default, nested lists.
@@ -23,10 +24,10 @@ _CONSTANTS = {None: b"N", True: b"T", False: b"F"}
 _CONSTANT_OF = {tag[0]: value for value, tag in _CONSTANTS.items()}
 _COLLECTIONS: dict[type, bytes] = {list: b"l", tuple: b"t", set: b"e"}
 _COLLECTION_OF = {tag[0]: kind for kind, tag in _COLLECTIONS.items()}
-_TEXT, _BYTES, _INT, _BIG_INT, _FLOAT, _DICT, _INTS, _FLOATS, ARRAY = b"sbiIdmqDa"
-# An array's tag and size are followed by its code and its count of dimensions, and then by its shape. The
-# gap makes the header a multiple of 8 bytes, so that NumPy can use the items where they lie.
-_ARRAY_KIND = struct.Struct("<cB5x")
+_TEXT, _BYTES, _INT, _BIG_INT, _FLOAT, _DICT, _INTS, _FLOATS, ARRAY, _FILE = b"sbiIdmqDaf"
+# An array's tag and size are followed by its code, its count of dimensions, `is_unrounded` and its shape.
+# The gap makes the header a multiple of 8 bytes, so that NumPy can use the items where they lie.
+_ARRAY_KIND = struct.Struct("<cB?4x")
 _SMALLEST, _LARGEST = -(2**63), 2**63 - 1
 _MAX_DEPTH = 256
 # Below this size, copying a slice is quicker than making a view of it.
@@ -71,17 +72,20 @@ def encode(value: Any) -> bytes:
     return b"".join(pieces)
 
 
-def decode(data: Buffer, arrays: ArrayForm = Packed.tolist) -> Any:
-    value, end = read_next(data if len(data) < _WORTH_A_VIEW else memoryview(data), 0, arrays)
+def decode(data: Buffer, arrays: ArrayForm = Packed.tolist, names: bool = True) -> Any:
+    """Without `names`, a File becomes plain bytes."""
+    value, end = read_next(data if len(data) < _WORTH_A_VIEW else memoryview(data), 0, arrays, names)
     if end != len(data):
         raise Malformed("the value does not fill its bytes exactly")
     return value
 
 
-def read_next(data: Buffer, at: int, arrays: ArrayForm = Packed.tolist) -> tuple[Any, int]:
+def read_next(
+    data: Buffer, at: int, arrays: ArrayForm = Packed.tolist, names: bool = True
+) -> tuple[Any, int]:
     """The value that starts at `at`, and the offset after it."""
     try:
-        return _read(data, at, 0, arrays)
+        return _read(data, at, 0, arrays, names)
     except (IndexError, TypeError, OverflowError, UnicodeDecodeError, struct.error) as error:
         raise Malformed(str(error)) from None
 
@@ -127,6 +131,8 @@ def _write(value: Any, pieces: list[Buffer], depth: int) -> None:
         pieces.append(_COLLECTIONS[kind] + _COUNT.pack(len(value)))
         for item in value:
             _write(item, pieces, depth + 1)
+    elif kind is File:
+        pieces += (b"f" + _COUNT.pack(len(value)), value, encode(value.name))
     elif kind is Packed:
         pieces += _array_pieces(value)
     elif kind is int:
@@ -152,7 +158,8 @@ def _array_pieces(array: Packed) -> list[Buffer]:
     if array.is_list:
         return [(b"D" if array.code == "d" else b"q") + _COUNT.pack(len(array)), array.data]
     shape = array.shape
-    header = _ARRAY_KIND.pack(array.code.encode(), len(shape)) + struct.pack(f"<{len(shape)}Q", *shape)
+    header = _ARRAY_KIND.pack(array.code.encode(), len(shape), array.is_unrounded)
+    header += struct.pack(f"<{len(shape)}Q", *shape)
     room = _room(shape, len(array.data))
     return [b"a" + _COUNT.pack(len(header) + room) + header, array.data, bytes(room - len(array.data))]
 
@@ -166,7 +173,7 @@ def _room(shape: Sequence[int], size: int) -> int:
 
 
 def _read_array(data: memoryview) -> Packed:
-    letter, dimensions = _ARRAY_KIND.unpack_from(data)
+    letter, dimensions, is_unrounded = _ARRAY_KIND.unpack_from(data)
     code = letter.decode()
     if code not in CODES.values() or not 0 < dimensions <= MOST_DIMENSIONS:
         raise Malformed("an array of an unknown kind")
@@ -174,10 +181,10 @@ def _read_array(data: memoryview) -> Packed:
     start, size = _ARRAY_KIND.size + 8 * dimensions, math.prod(shape) * struct.calcsize(f"<{code}")
     if len(data) - start != _room(shape, size):
         raise Malformed("an array's shape does not match its bytes")
-    return Packed(code, shape, data[start : start + size])
+    return Packed(code, shape, data[start : start + size], is_unrounded=is_unrounded)
 
 
-def _read(data: Buffer, at: int, depth: int, arrays: ArrayForm) -> tuple[Any, int]:
+def _read(data: Buffer, at: int, depth: int, arrays: ArrayForm, names: bool) -> tuple[Any, int]:
     tag = data[at]
     if tag == _INT:
         return _INTEGER.unpack_from(data, at + 1)[0], at + 9
@@ -196,19 +203,22 @@ def _read(data: Buffer, at: int, depth: int, arrays: ArrayForm) -> tuple[Any, in
     if tag == _DICT:
         fields = {}
         for _ in range(count):
-            key, at = _read(data, at, depth + 1, arrays)
-            fields[key], at = _read(data, at, depth + 1, arrays)
+            key, at = _read(data, at, depth + 1, arrays, names)
+            fields[key], at = _read(data, at, depth + 1, arrays, names)
         return fields, at
     if tag in _COLLECTION_OF:
         items = []
         for _ in range(count):
-            item, at = _read(data, at, depth + 1, arrays)
+            item, at = _read(data, at, depth + 1, arrays, names)
             items.append(item)
         return _COLLECTION_OF[tag](items), at
     if tag in (_INTS, _FLOATS):
         return list(struct.unpack_from(f"<{count}{'q' if tag == _INTS else 'd'}", data, at)), at + 8 * count
     if tag == ARRAY:
         return arrays(_read_array(memoryview(data)[at : at + count])), at + count
+    if tag == _FILE and data[at + count] == _TEXT:
+        name, end = _read(data, at + count, depth + 1, arrays, names)
+        return File(data[at : at + count], name) if names else bytes(data[at : at + count]), end
     if tag == _BIG_INT:
         return int.from_bytes(data[at : at + count], "little", signed=True), at + count
     raise Malformed(f"unknown tag {tag}")

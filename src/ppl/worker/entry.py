@@ -10,12 +10,12 @@ from functools import partial
 from typing import Any
 
 from ppl.typelang.scalars import native, place_of
-from ppl.typelang.types import Var
+from ppl.typelang.types import BYTES, Var, walk
 from ppl.typelang.values import to_json
 from ppl.worker import Invalid, config, event_loop, project
 from ppl.worker.batches import converted, results_of
+from ppl.worker.hints.files import RESULTS, CallFiles
 from ppl.worker.hints.forms import Refusal
-from ppl.worker.hints.leaves import UPLOADS
 from ppl.worker.hints.settings import load_settings
 from ppl.worker.hints.signature import Signature, spread
 
@@ -32,6 +32,8 @@ def start(setup: dict[str, Any]) -> tuple[Callable[[Any], Any], list[Any]]:
     if isinstance(target, type):
         positional, named = spread(signature.settings, load_settings(signature.settings, vars(config)))
         target = event_loop.set_up(partial(target, *positional, **named))
+    RESULTS.end_set_up()
+    setup["takes_names"] = BYTES in walk(signature.input_type)
     scopes = getattr(target, "__dict__", {}), getattr(signature.function, "__globals__", {})
     variables = [value for scope in scopes for value in scope.values()]
     adapter = _Adapter(target, signature, setup["sources"][0])
@@ -56,29 +58,29 @@ class _Adapter:
         self._function, self._signature, self._dump = function, signature, signature.result.convert
 
     def answer(self, body: Any) -> Any:
-        with _Uploads():
+        with CallFiles():
             return self._dump(self._call(body))
 
     async def answer_async(self, body: Any) -> Any:
-        with _Uploads():
+        with CallFiles():
             return self._dump(await self._call(body))
 
     def answer_batch(self, bodies: list[Any]) -> list[Any]:
-        with _Uploads():
+        with CallFiles():
             taken, outcomes = self._load_batch(bodies)
             return self._dump_batch(self._call_batch(taken) if taken else [], len(taken), outcomes)
 
     async def answer_batch_async(self, bodies: list[Any]) -> list[Any]:
-        with _Uploads():
+        with CallFiles():
             taken, outcomes = self._load_batch(bodies)
             return self._dump_batch(await self._call_batch(taken) if taken else [], len(taken), outcomes)
 
     def stream(self, body: Any) -> Iterator[Any]:
-        with _Uploads():
+        with CallFiles():
             yield from self._dumped(self._call(body))
 
     async def stream_async(self, body: Any) -> AsyncIterator[Any]:
-        with _Uploads():
+        with CallFiles():
             values = self._call(body)
             if inspect.isawaitable(values):
                 values = await values
@@ -88,17 +90,22 @@ class _Adapter:
                 return
             try:
                 async for value in values:
-                    yield self._dump(value)
+                    yield self._dump_item(value)
             finally:
                 if hasattr(values, "aclose"):
                     await values.aclose()
 
     def _dumped(self, values: Any) -> Iterator[Any]:
         try:
-            yield from map(self._dump, values)
+            yield from map(self._dump_item, values)
         finally:
             if hasattr(values, "close"):
                 values.close()
+
+    def _dump_item(self, value: Any) -> Any:
+        # A stream may never end, so its earlier files cannot wait for that.
+        RESULTS.sweep()
+        return self._dump(value)
 
     def _load_batch(self, bodies: list[Any]) -> tuple[list[dict[str, Any]], list[Any]]:
         """The calls that the function gets, and all of them, with an exception for each that is refused."""
@@ -127,17 +134,3 @@ class _Adapter:
             for path, problem in refused.faults:
                 fields.setdefault(place_of(self._place + path), problem)
             raise Invalid(f"{self._subject} is not valid.", fields) from None
-
-
-class _Uploads:
-    """Removes the files that a call's arguments were written to."""
-
-    def __enter__(self) -> None:
-        self._folders: list[str] = []
-        UPLOADS.set(self._folders)
-
-    def __exit__(self, *_: object) -> None:
-        for folder in self._folders:
-            import shutil
-
-            shutil.rmtree(folder, ignore_errors=True)

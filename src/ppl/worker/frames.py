@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from ppl.worker.codec import LARGE, Buffer, Malformed, Part, Scattered
 from ppl.worker.slots import NO_SLOT, Slot
 
-VERSION = 3
+VERSION = 4
 
 # To the worker.
 SETUP, CALL, MORE, CANCEL = 1, 2, 3, 4

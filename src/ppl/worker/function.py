@@ -12,7 +12,7 @@ from ppl.worker.batches import converted, results_of, shared_failure
 from ppl.worker.codec import Buffer, Part, Unencodable, decode, encode, encode_to_send
 from ppl.worker.faults import Misuse, report
 from ppl.worker.frames import ERROR, RESULT, Outgoing
-from ppl.worker.ndarrays import as_argument
+from ppl.worker.ndarrays import as_argument, as_sent
 
 # Not counted, so that a body at the limit can be passed on.
 _TAG = len(encode(b""))
@@ -25,6 +25,9 @@ class Function:
             raise Misuse(f"gave run() a {type(process).__name__}, not a function")
         self._process = process
         self._source: str = setup["source"]
+        # A function's hints decide what becomes of an array's digits and of a file's name.
+        self._arrays = as_sent if setup["entry"] else as_argument
+        self._takes_names: bool = setup.get("takes_names", False)
         self._limit: int = setup["limit"]
         self._checks = [from_python(from_shape(shape), packed=True) for shape in setup["outputs"]]
         self.streaming: bool = setup["streaming"]
@@ -51,7 +54,7 @@ class Function:
         return is_plain and self.concurrency == 1 and self.inputs > 0
 
     def call(self, parts: Sequence[Buffer]) -> Any:
-        arguments = [decode(part, as_argument) for part in parts]
+        arguments = [decode(part, self._arrays, self._takes_names) for part in parts]
         if self.takes_batches:
             return self._process(*(arguments[port :: self.inputs] for port in range(self.inputs)))
         if not self.is_stateful:

@@ -11,6 +11,12 @@ from ppl.typelang.arrays import Packed
 
 
 def as_argument(packed: Packed) -> Any:
+    """With the dtype that its type names."""
+    array = as_sent(packed)
+    return array.astype("f") if packed.is_unrounded and _numpy() else array
+
+
+def as_sent(packed: Packed) -> Any:
     """An ndarray that the component may keep and change.
 
     A component with no NumPy gets nested lists, since one of type `t -> t` can be wired to anything.

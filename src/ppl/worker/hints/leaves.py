@@ -5,44 +5,27 @@ from __future__ import annotations
 import enum
 import io
 import os
-import re
 from collections.abc import Sequence
-from contextvars import ContextVar
+from importlib import import_module
 from typing import Any, get_args
 
 from ppl.typelang import types
-from ppl.typelang.catalogue import DATE, DATE_TIME, IMAGE, TIME, image_media_type, maybe
-from ppl.typelang.scalars import read_moment
+from ppl.typelang.catalogue import DATE, DATE_TIME, DECIMAL, IMAGE, TIME, maybe
+from ppl.typelang.scalars import is_missing, read_moment
 from ppl.typelang.types import BOOL, BYTES, DOUBLE, FLOAT, INT64, NULL, STRING, Atom, Named, Type
 from ppl.typelang.values import Convert
+from ppl.worker.hints.files import read_result, write_argument
 from ppl.worker.hints.forms import Form, Unservable, is_subclass, loaded, refusal
 
-# The folders that hold the present call's files. Whoever makes the call removes them afterwards.
-UPLOADS: ContextVar[list[str]] = ContextVar("uploads")
-
 _BUILT_IN = {type(None): NULL, bool: BOOL, int: INT64, float: DOUBLE, str: STRING, bytes: BYTES}
-# Libraries often choose a reader by a file's suffix, and a body has no name.
-_SUFFIXES = {
-    ".wav": rb"RIFF....WAVE",
-    ".avi": rb"RIFF....AVI ",
-    ".mp3": rb"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
-    ".flac": rb"fLaC",
-    ".ogg": rb"OggS",
-    ".m4a": rb"....ftypM4A",
-    ".mp4": rb"....ftyp",
-    ".webm": rb"\x1a\x45\xdf\xa3",
-    ".pdf": rb"%PDF-",
-    ".npy": rb"\x93NUMPY",
-    ".parquet": rb"PAR1",
-    ".gz": rb"\x1f\x8b",
-    ".docx": rb"PK\x03\x04.{0,4000}word/",
-    ".xlsx": rb"PK\x03\x04.{0,4000}xl/",
-    ".zip": rb"PK\x03\x04",
-}
+_EXIF_ORIENTATION = 0x0112
 
 
 def leaf_form(kind: type, arguments: Sequence[Any], incoming: bool) -> Form | None:
     """`arguments` are those in the hint's brackets. None if the class is not one of these."""
+    if kind is bytes and incoming:
+        # Some libraries refuse a subclass of bytes, which a file with a name is.
+        return Form(BYTES, bytes)
     if kind in _BUILT_IN:
         return Form(_BUILT_IN[kind])
     if issubclass(kind, enum.Flag):
@@ -50,19 +33,20 @@ def leaf_form(kind: type, arguments: Sequence[Any], incoming: bool) -> Form | No
     if issubclass(kind, enum.Enum):
         return choice_form(list(kind), incoming)
     if is_path(kind):
-        return Form(BYTES, _upload if incoming else _dumping(os.PathLike, _content))
+        return Form(BYTES, write_argument if incoming else _dumping(os.PathLike, read_result))
     if issubclass(kind, loaded("PIL.Image", "Image")):
-        return Form(IMAGE, _open_picture if incoming else _dumping(kind, _png))
+        return Form(IMAGE, _open_picture if incoming else _dumping(kind, _encode_picture))
     if issubclass(kind, loaded("numpy", "ndarray")):
         return _array_form(arguments, incoming)
     for name, type_ in (("datetime", DATE_TIME), ("date", DATE), ("time", TIME)):
         if issubclass(kind, loaded("datetime", name)):
             return _moment_form(kind, type_, incoming)
-    if kind is loaded("datetime", "timedelta"):
+    if issubclass(kind, loaded("datetime", "timedelta")):
         from_seconds = _making(lambda seconds: kind(seconds=seconds))
         return Form(DOUBLE, from_seconds if incoming else _dumping(kind, lambda span: span.total_seconds()))
-    if issubclass(kind, (loaded("uuid", "UUID"), loaded("decimal", "Decimal"))):
-        return Form(STRING, _making(kind, f"not a {kind.__name__}") if incoming else _dumping(kind, str))
+    for base, type_ in ((loaded("uuid", "UUID"), STRING), (loaded("decimal", "Decimal"), DECIMAL)):
+        if issubclass(kind, base):
+            return Form(type_, _making(kind, f"not a {kind.__name__}") if incoming else _dumping(kind, str))
     bases = _BUILT_IN | {
         bytearray: BYTES,
         loaded("numpy", "floating"): DOUBLE,
@@ -116,52 +100,49 @@ def _making(make: Convert, problem: str = "") -> Convert:
 
 
 def _dumping(kind: type, dump: Convert) -> Convert:
-    return lambda value: dump(value) if isinstance(value, kind) else value
+    return lambda value: dump(value) if isinstance(value, kind) and not is_missing(value) else value
 
 
 def _moment_form(kind: type, type_: Type, incoming: bool) -> Form:
+    if incoming and kind is loaded("pandas", "Timestamp"):
+        # From the text, since it may have nanoseconds, which a datetime cannot hold.
+        return Form(type_, _making(kind))
     if incoming:
         return Form(type_, lambda text: read_moment(type_, text))
     return Form(type_, _dumping(kind, lambda moment: moment.isoformat()))
-
-
-def _upload(content: bytes) -> Any:
-    import pathlib
-    import tempfile
-
-    folder = tempfile.mkdtemp()
-    UPLOADS.get([]).append(folder)
-    path = pathlib.Path(folder, "file" + _suffix(content))
-    path.write_bytes(content)
-    return path
-
-
-def _suffix(content: bytes) -> str:
-    if media_type := image_media_type(content):
-        return "." + media_type.removeprefix("image/")
-    return next((suffix for suffix, start in _SUFFIXES.items() if re.match(start, content, re.DOTALL)), "")
-
-
-def _content(path: Any) -> bytes:
-    with open(path, "rb") as file:
-        return file.read()
 
 
 def _open_picture(content: bytes) -> Any:
     try:
         picture = loaded("PIL.Image", "open")(io.BytesIO(content))
         picture.load()
+        return _upright(picture)
     # Pillow's decoders raise errors of many kinds.
     except Exception as error:
         is_unknown = isinstance(error, loaded("PIL", "UnidentifiedImageError"))
         raise refusal(f"not a picture that can be read{'' if is_unknown else f' ({error})'}") from None
-    return picture
 
 
-def _png(picture: Any) -> bytes:
-    file = io.BytesIO()
-    fits_png = picture.mode in ("1", "L", "LA", "I", "I;16", "P", "RGB", "RGBA")
-    (picture if fits_png else picture.convert("RGB")).save(file, "png")
+def _upright(picture: Any) -> Any:
+    """A camera stores the pixels as its sensor lay, and notes in EXIF how to turn them."""
+    if picture.getexif().get(_EXIF_ORIENTATION, 1) == 1:
+        return picture
+    turned = import_module("PIL.ImageOps").exif_transpose(picture)
+    turned.format = picture.format
+    return turned
+
+
+def _encode_picture(picture: Any) -> bytes:
+    """A PNG, unless that would round or clip the pixels' values."""
+    picture, file = _upright(picture), io.BytesIO()
+    if picture.mode == "F" or (picture.mode == "I" and any(end >> 16 for end in picture.getextrema())):
+        picture.save(file, "tiff")
+    elif picture.mode in ("1", "L", "LA", "I;16", "I;16B", "P", "RGB", "RGBA"):
+        picture.save(file, "png")
+    else:
+        mode = {"I": "I;16", "PA": "RGBA", "RGBa": "RGBA", "La": "LA"}.get(picture.mode, "RGB")
+        # A colour profile describes the mode that the picture had.
+        picture.convert(mode).save(file, "png", icc_profile=None)
     return file.getvalue()
 
 
@@ -182,6 +163,8 @@ def _array_form(arguments: Sequence[Any], incoming: bool) -> Form:
     item = BOOL if dtype.kind == "b" else (DOUBLE if wide else FLOAT) if dtype.kind == "f" else whole
 
     def load(rows: Any) -> Any:
+        if not is_stated:
+            _refuse_rounding(numpy.asarray(rows))
         if item != whole or dtype.itemsize >= 4:
             return numpy.asarray(rows, dtype)
         array, bounds = numpy.asarray(rows, numpy.int64), numpy.iinfo(dtype)
@@ -193,3 +176,15 @@ def _array_form(arguments: Sequence[Any], incoming: bool) -> Form:
         return array.astype(dtype, copy=False) if array.dtype.kind == "b" else array
 
     return Form(Named("Array", (item,)), load if incoming else _dumping(numpy.ndarray, dump))
+
+
+def _refuse_rounding(array: Any) -> None:
+    """An array whose hint names no dtype is float32, which would change an id or a date such as 20240517."""
+    if array.dtype.itemsize > 4:
+        large = array[abs(array) > 2**24]
+        changed = large[(abs(large) < 2**63) & (large % 1 == 0) & (large.astype("f") != large)]
+        if changed.size:
+            raise refusal(
+                f"holds {int(changed[0])}, which float32 would round; the function's hint needs a dtype, "
+                "as in NDArray[np.int64] or NDArray[np.float64]"
+            )
