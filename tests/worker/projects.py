@@ -33,6 +33,8 @@ class Projects:
             cache="tests",
             entry=entry,
             streaming=interface.streaming,
+            validates=interface.validates,
+            hints_digest=interface.hints_digest,
             **options,
         )
         vertex = VertexPlan(

@@ -48,7 +48,8 @@ def test_an_array_keeps_its_shape_and_numbers_whatever_its_layout(item):
         assert received.flags.writeable and received.tolist() == decode(data) == array.tolist()
         assert encode(decode(data, unchanged)) == data
         if array.size:
-            assert encode(from_json(type_, packed=True)(array.tolist())) == data
+            from_lists = decode(encode(from_json(type_, packed=True)(array.tolist())), as_argument)
+            assert (from_lists.dtype, from_lists.tolist()) == (received.dtype, array.tolist())
 
 
 @pytest.mark.parametrize(

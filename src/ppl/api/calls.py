@@ -40,6 +40,8 @@ class BatchResult(Result, kw_only=True):
     lines: list[str]
     receipt: str
     input_type: str
+    # Whether the function checks its input itself, so that a value need not be of that type.
+    validates: bool = False
     backend_id: str
     runtime_id: str
 

@@ -77,6 +77,9 @@ def build_function(
         _variables(settings),
         takes_batches="batch" in settings.fields,
     )
+    if settings.fields.keys() & {"input_types", "output_types"}:
+        # The author has stated a type, so the hints need not agree with it.
+        interface.hints_digest = ""
     manifest = settings.manifest(asdict(interface))
     return Build(
         manifest=manifest,

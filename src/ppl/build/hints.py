@@ -39,6 +39,8 @@ class Interface(Struct, kw_only=True):
     parameters: dict[str, Parameter]
     files: dict[str, FileSlot]
     streaming: bool
+    validates: bool
+    hints_digest: str
     description: str
     warnings: list[str]
 
@@ -52,6 +54,8 @@ class _Answer(Struct, kw_only=True):
     # Whether each slot is optional.
     files: dict[str, bool] = {}
     streaming: bool = False
+    validates: bool = False
+    digest: str = ""
     description: str = ""
     # Each has a place, FILE:LINE, and a text.
     warnings: list[tuple[str, str]] = []
@@ -99,6 +103,8 @@ def read_hints(
             for name, is_optional in answer.files.items()
         },
         streaming=answer.streaming,
+        validates=answer.validates,
+        hints_digest=answer.digest,
         # A database cannot hold the NUL character in text.
         description=answer.description.replace("\0", "\ufffd"),
         warnings=[f"{place}: {text}." for place, text in answer.warnings],

@@ -81,6 +81,13 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
     queue: int = 1024
     limits: Limits = Limits()
     network: bool = True
+    # Fields of the output that differ in every answer, such as an id. A replay does not compare them.
+    varies: tuple[str, ...] = ()
+    # Whether pydantic checks the function's input, so that the gateway must not. None where no hints were
+    # read, or where release 0.2.0 read them.
+    validates: bool | None = None
+    # Stands for the types that the build read from the hints. A worker checks that it reads the same.
+    hints_digest: str = ""
 
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in WorkerSettings.__struct_fields__}

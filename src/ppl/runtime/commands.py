@@ -117,6 +117,7 @@ class InvokedEach(Struct):
     lines: list[bytes]
     input_type: str
     output_type: str
+    validates: bool = False
 
 
 class Said(Struct, tag=True):

@@ -317,7 +317,7 @@ def _named(type_: Named, mode: _Mode) -> Convert:
 
 
 _KEY = from_python(STRING)
-_SCALARS = dict.fromkeys((bool, bytes, File, type(None)), unchanged) | {
+_SCALARS = dict.fromkeys((bool, int, bytes, File, type(None)), unchanged) | {
     str: _KEY,
     float: from_python(maybe(DOUBLE)),
 }
@@ -329,8 +329,6 @@ def _any(value: Any, depth: int = 0) -> Any:
         value = None if is_missing(value) else native(value)
     if scalar := _SCALARS.get(type(value)):
         return scalar(value)
-    if type(value) is int and -(2**63) <= value < 2**64:
-        return value
     if type(value) not in (list, tuple, dict):
         raise ValueMismatch(_PLAIN, value)
     if depth >= 128:

@@ -10,10 +10,13 @@ from functools import partial
 from typing import Any
 
 from ppl.typelang.scalars import native, place_of
+from ppl.typelang.shapes import to_shape
 from ppl.typelang.types import BYTES, Var, walk
 from ppl.typelang.values import to_json
 from ppl.worker import Invalid, config, event_loop, project
 from ppl.worker.batches import converted, results_of
+from ppl.worker.faults import Mismatch
+from ppl.worker.hints.digest import check_digest
 from ppl.worker.hints.files import RESULTS, CallFiles
 from ppl.worker.hints.forms import Refusal
 from ppl.worker.hints.settings import load_settings
@@ -28,7 +31,11 @@ def start(setup: dict[str, Any]) -> tuple[Callable[[Any], Any], list[Any]]:
             os.environ[name] = _variable_text(value)
     project.enter(setup["source"])
     target = project.load(setup["source"], setup["entry"])
-    signature = Signature(target, setup["takes_batches"])
+    signature = Signature(target, setup["takes_batches"], is_old=setup.get("validates") is None)
+    check_digest(signature, setup.get("hints_digest", ""))
+    if signature.serializes and setup.get("is_last"):
+        # What pydantic wrote need not fit the type, and no later vertex relies on it.
+        setup["outputs"] = [to_shape(Var("t"))]
     if isinstance(target, type):
         positional, named = spread(signature.settings, load_settings(signature.settings, vars(config)))
         target = event_loop.set_up(partial(target, *positional, **named))
@@ -133,4 +140,6 @@ class _Adapter:
             fields: dict[str, str] = {}
             for path, problem in refused.faults:
                 fields.setdefault(place_of(self._place + path), problem)
-            raise Invalid(f"{self._subject} is not valid.", fields) from None
+            raise (Mismatch if refused.is_mismatch else Invalid)(
+                f"{self._subject} is not valid.", fields
+            ) from None

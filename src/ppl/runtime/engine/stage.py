@@ -105,7 +105,7 @@ class Watcher(Protocol):
 
 def is_laborious(row: Row) -> bool:
     """Whether decoding these values would hold up other calls. Text and bytes are quick at any size."""
-    return any(len(part) > LARGE and part[0] not in b"sb" for part in row)
+    return any(len(part) > LARGE and part[0] not in b"sbf" for part in row)
 
 
 async def off_the_loop(convert: Callable[[Row], _T], row: Row) -> _T:

@@ -83,6 +83,7 @@ def _call_each(ctx: Context, endpoint: Endpoint, batch: Batch) -> CallResult:
         # A dry run leaves no audit entry, so it earns no receipt.
         receipt="" if ctx.work.dry_run else receipt,
         input_type=answer.input_type,
+        validates=answer.validates,
         backend_id=endpoint.backend_id,
         runtime_id=endpoint.runtime_id,
     )

@@ -17,6 +17,7 @@ from typing import Any
 
 from ppl.worker.faults import Misuse, describe_error
 from ppl.worker.hints.annotations import line_of
+from ppl.worker.hints.digest import hints_digest
 from ppl.worker.hints.outline import outline
 from ppl.worker.hints.reader import Remark
 from ppl.worker.hints.settings import describe_parameter, is_file
@@ -70,6 +71,8 @@ def _describe(target: Any, source: str, entry: str, takes_batches: bool) -> dict
         "parameters": {name: each for name, each in parameters.items() if each},
         "files": files,
         "streaming": signature.streams,
+        "validates": signature.validates,
+        "digest": hints_digest(signature),
         "description": _description(target, signature),
         "warnings": placed(signature.findings.warnings),
         "problems": placed(signature.findings.problems),

@@ -115,13 +115,5 @@ def title_of(call: Call) -> str:
     return (call.endpoint and call.endpoint.title) or name_of(call)
 
 
-def wrong_method(method: str, path: str) -> PplError:
-    # The page for trying a backend is for browsers, so the URL itself does not offer GET.
-    taken = " and ".join(sorted(adapters_at(path) or ())) if path else "POST and WebSocket"
-    return PplError(
-        "usage", f"This URL takes {taken}, not {method}.", suggestion="ppl docs get concepts/endpoints"
-    )
-
-
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
