@@ -41,7 +41,7 @@ def header(name, **attributes):
 
 
 def test_a_folder_survives_the_trip(tmp_path):
-    files = {"run.sh": b"#!", "grüße/😀 " + "x" * 150: b"a" * 513, "empty": b"", ".env": b"kept"}
+    files = {"run.sh": b"#!", "grüße/😀 " + "x" * 150: b"a" * 513, "empty": b"", ".gitignore": b"*"}
     folder = fill(tmp_path / "in", files)
     (folder / "run.sh").chmod(0o700)
     (folder / "hollow").mkdir()

@@ -1,16 +1,21 @@
-"""What is left out when a component or application folder is packed."""
+"""What is left out when a folder is packed."""
 
 import os
+import re
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ppl.archive.credentials import holds_credentials
 from ppl.archive.patterns import Patterns
 from ppl.errors import PplError
 from ppl.formats.text import decode
 
-# In this order, so that .pplignore can take back what .gitignore leaves out.
-_IGNORE_FILES = (".gitignore", ".pplignore")
+# The patterns of a folder and of those above it, innermost first, each with its folder's prefix.
+_Layers = tuple[tuple[str, Patterns], ...]
+# A line such as !data/** is written for other files than credentials.
+_WHOLE_FOLDER = re.compile(r"!(.*/)?\*+ *")
 
 
 def never_packed(path: Path) -> bool:
@@ -21,26 +26,49 @@ def never_packed(path: Path) -> bool:
     )
 
 
+def line_that_sends(name: str) -> str:
+    """The line of .pplignore for a file or folder that is left out."""
+    return "!" + re.sub(r"[\\*?\[]", r"\\\g<0>", name)
+
+
 @dataclass(frozen=True)
 class Rules:
-    """The ignore files of a folder and those above it, innermost first, each with its folder's prefix."""
+    """The ignore files of a folder and those above it."""
 
-    specs: tuple[tuple[str, Patterns], ...] = ()
     # Given a name and whether it is a folder's, decides where no ignore file does.
     otherwise: Callable[[str, bool], bool] | None = None
+    # Told which files were left out as credentials.
+    warn: Callable[[str], None] = warnings.warn
+    ignore_files: _Layers = ()
+    # Only .pplignore can send credentials, since a line in .gitignore was not written with ppl in mind.
+    own_files: _Layers = ()
 
-    def entering(self, folder: Path, prefix: str) -> "Rules":
-        lines = [line for name in _IGNORE_FILES for line in _lines(folder / name, prefix + name)]
-        if not lines:
+    def entering(self, folder: Path, prefix: str, *, heeds_git: bool = True) -> "Rules":
+        gits = _lines(folder, prefix, ".gitignore") if heeds_git else []
+        own = _lines(folder, prefix, ".pplignore")
+        if not (gits or own):
             return self
-        return Rules(((prefix, Patterns(lines)), *self.specs), self.otherwise)
+        specific = (line for line in own if not _WHOLE_FOLDER.fullmatch(line))
+        return replace(
+            self,
+            # In this order, so that .pplignore can take back what .gitignore leaves out.
+            ignore_files=((prefix, Patterns(gits + own)), *self.ignore_files),
+            own_files=((prefix, Patterns(specific)), *self.own_files),
+        )
+
+    def ignores(self, name: str, *, is_folder: bool) -> bool | None:
+        """What the ignore files say, if anything."""
+        return _verdict(self.ignore_files, name, is_folder)
 
     def exclude(self, name: str, *, is_folder: bool) -> bool:
-        for prefix, spec in self.specs:
-            verdict = spec.excludes(name.removeprefix(prefix), is_folder=is_folder)
-            if verdict is not None:
-                return verdict
+        if (verdict := self.ignores(name, is_folder=is_folder)) is not None:
+            return verdict
         return self.otherwise is not None and self.otherwise(name, is_folder)
+
+    def withholds(self, root: Path, name: str) -> bool:
+        """Whether it is a file that holds credentials, and that .pplignore does not send."""
+        is_sent = _verdict(self.own_files, name, is_folder=False) is False
+        return not is_sent and (root / name).is_file() and holds_credentials(root, name)
 
     def leaves_out(self, root: Path, name: str) -> str:
         """`name`, or the folder above it, that packing `root` would skip. Empty if it would be packed."""
@@ -50,10 +78,16 @@ class Rules:
             if never_packed(path) or rules.exclude(prefix + part, is_folder=path.is_dir()):
                 return prefix + part
             prefix += f"{part}/"
-        return ""
+        return name if rules.withholds(root, name) else ""
 
 
-def _lines(path: Path, name: str) -> list[str]:
+def _verdict(layers: _Layers, name: str, is_folder: bool) -> bool | None:
+    verdicts = (each.excludes(name.removeprefix(prefix), is_folder=is_folder) for prefix, each in layers)
+    return next((verdict for verdict in verdicts if verdict is not None), None)
+
+
+def _lines(folder: Path, prefix: str, file: str) -> list[str]:
+    path, name = folder / file, prefix + file
     if not path.is_file():
         return []
     try:

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import IO
 
 from ppl import limits
-from ppl.archive.ignoring import Rules, never_packed
+from ppl.archive.ignoring import Rules, line_that_sends, never_packed
 from ppl.errors import PplError
 
 _CHUNK = 1 * limits.MB
+_NAMES_SHOWN = 20
 _END = bytes(2 * tarfile.BLOCKSIZE)
 _TOKEN = re.compile(rb"ppl_[a-z-]{1,20}_[0-9a-f]{48}")
 
@@ -39,18 +40,18 @@ def pack(
 ) -> str:
     """Write `folder` to `destination` and return the digest.
 
-    With `ignore`, ignore files are honoured and, as in git, empty folders are left out. `rules` are a
-    project's, and apply where those files say nothing. A project holds more than code, so it is also searched
-    for tokens.
+    Credentials, and what .pplignore names, are left out of any folder. `ignore` is for source: .gitignore
+    counts too and, as in git, empty folders are left out.
     """
-    digest = hashlib.sha256()
+    digest, rules = hashlib.sha256(), rules or Rules()
     try:
-        for entry in _Walk(folder, limit, ignore).entries(rules or Rules()):
+        walk = _Walk(folder, limit, ignore)
+        for entry in walk.entries(rules):
             for chunk in _chunks(entry):
-                if rules and _TOKEN.search(chunk):
+                if _TOKEN.search(chunk):
                     raise PplError(
                         "invalid",
-                        f"{entry.name} holds a ppl token, which everyone who reads the component could use.",
+                        f"{entry.name} holds a ppl token, which everyone who reads the upload could use.",
                         suggestion="Take the token out, or name the file in .pplignore.",
                     )
                 digest.update(chunk)
@@ -59,9 +60,20 @@ def pack(
         raise PplError(
             "invalid", f"{error.filename} cannot be packed.", detail=error.strerror or ""
         ) from None
+    if walk.withheld:
+        rules.warn(_withheld_warning(walk.withheld))
     digest.update(_END)
     destination.write(_END)
     return digest.hexdigest()
+
+
+def _withheld_warning(withheld: dict[str, bool]) -> str:
+    names = sorted(withheld)
+    more = f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
+    warning = f"Left out as credentials: {', '.join(names[:_NAMES_SHOWN])}{more}."
+    if sendable := next((name for name in names if withheld[name]), None):
+        warning += f" To send a file, add a line such as {line_that_sends(sendable)} to .pplignore."
+    return warning
 
 
 def _chunks(entry: _Entry) -> Iterator[bytes]:
@@ -87,6 +99,8 @@ class _Walk:
         self._ignore = ignore
         self._found: list[_Entry] = []
         self._refused: dict[str, str] = {}
+        # The files that hold credentials, and whether .pplignore could send each.
+        self.withheld: dict[str, bool] = {}
         self._count = 0
         self._size = len(_END)
 
@@ -99,8 +113,7 @@ class _Walk:
             raise PplError(
                 "invalid",
                 f"The folder cannot be packed: {name} {problem}.",
-                suggestion="Replace it with a plain file, remove it"
-                + (", or name it in .pplignore." if self._ignore else "."),
+                suggestion="Replace it with a plain file, remove it, or name it in .pplignore.",
                 fields=self._refused,
             )
         return sorted(self._found, key=lambda entry: entry.name)
@@ -110,14 +123,17 @@ class _Walk:
     ) -> Iterator[tuple[str, tuple[Path, ...], Rules]]:
         """Take the files of the last folder of `trail`, and yield the folders in it."""
         folder = trail[-1]
-        if self._ignore:
-            rules = rules.entering(folder, prefix)
+        rules = rules.entering(folder, prefix, heeds_git=self._ignore)
         children = list(folder.iterdir())
         if prefix and not children and not self._ignore:
             self._take(_Entry(prefix, folder, 0, stat.S_IFDIR | 0o755))
         for path in children:
-            name = prefix + path.name
-            if self._ignore and (never_packed(path) or rules.exclude(name, is_folder=os.path.isdir(path))):
+            name, is_folder = prefix + path.name, os.path.isdir(path)
+            if self._ignore and never_packed(path):
+                if path.name == ".env" and not (is_folder or rules.ignores(name, is_folder=False)):
+                    self.withheld[name] = False
+                continue
+            if rules.exclude(name, is_folder=is_folder):
                 continue
             self._count += 1
             limits.ENTRIES.check(self._count, "The folder")
@@ -127,6 +143,8 @@ class _Walk:
             status = path.stat()
             if stat.S_ISDIR(status.st_mode):
                 yield f"{name}/", (*trail, path.resolve()), rules
+            elif rules.withholds(self._root, name):
+                self.withheld[name] = True
             elif stat.S_ISREG(status.st_mode):
                 self._take(_Entry(name, path, status.st_size, status.st_mode))
             else:

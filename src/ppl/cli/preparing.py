@@ -1,5 +1,6 @@
 """The local steps that turn a command's arguments into its request: reading, packing and uploading."""
 
+import dataclasses
 import os
 import shlex
 from collections.abc import Callable
@@ -38,6 +39,10 @@ class _Step(NamedTuple):
         return self.invocation.arguments
 
     def upload(self, path: Path, rules: "Rules | None" = None) -> str:
+        if path.is_dir():
+            from ppl.archive.ignoring import Rules
+
+            rules = dataclasses.replace(rules or Rules(), warn=self.cli.warnings.append)
         with self.cli.surface.transfer(f"Uploading {path.absolute().name}") as meter:
             return self.cli.client.upload(self.carrier.name, path, meter=meter, rules=rules)
 

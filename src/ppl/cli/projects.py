@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ppl import limits
-from ppl.archive.ignoring import Rules
+from ppl.archive.ignoring import Rules, line_that_sends, never_packed
 from ppl.archive.project_rules import project_rules
 from ppl.errors import PplError
 from ppl.formats.entry import MANUAL_PAGE, SETTINGS_FILE, Entry, split_entry
@@ -36,7 +36,7 @@ class Project:
     def explain(self, error: PplError) -> None:
         """Add to a failure what only this machine knows: the files that the server was not sent."""
         notes = [
-            f"{name} is in the project, but is left out of it. To send it, add !{part} to .pplignore."
+            f"{name} is in the project, but is left out of it. {self._how_to_send(part)}"
             for name in self._local_files(error)
             if (part := self.rules.leaves_out(self.folder, name))
         ]
@@ -44,6 +44,11 @@ class Project:
         if unbounded != self.folder and (error.code == "build_failed" or "workspace" in error.detail):
             notes.append(f"The project in {unbounded} was not used. To use it, run the command there.")
         error.detail = "\n".join(filter(None, [error.detail, *notes]))
+
+    def _how_to_send(self, name: str) -> str:
+        if never_packed(self.folder / name):
+            return f"{name} is never sent."
+        return f"To send it, add {line_that_sends(name)} to .pplignore."
 
     def _local_files(self, error: PplError) -> list[str]:
         """The project's files that the code failed to open, by a relative path or one in its own copy."""
@@ -72,7 +77,8 @@ def find_project(entry: Entry, state: Path) -> Project:
         raise PplError(
             "invalid",
             f"{typed} would be left out of its project, {folder}.",
-            suggestion=f"Add the line !{part} to {folder / '.pplignore'}.",
+            detail="It holds a private key." * project.rules.withholds(folder, part),
+            suggestion=f"Add the line {line_that_sends(part)} to {folder / '.pplignore'}.",
             fields={project.entry.path: "ignored"},
         )
     return project
