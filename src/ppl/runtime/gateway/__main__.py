@@ -16,7 +16,7 @@ import uvloop
 
 from ppl.build.node import NodeState
 from ppl.home import Home
-from ppl.runtime import commands
+from ppl.runtime import collector, commands
 from ppl.runtime.gateway.callers import Tally
 from ppl.runtime.gateway.jobs import Jobs
 from ppl.runtime.gateway.listener import Listener
@@ -79,14 +79,19 @@ async def serve(
 
 
 def _spans() -> "Spans | None":
-    if not any(map(os.environ.get, ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))):
+    if not collector.is_wanted():
+        return None
+    if obstacle := collector.obstacle():
+        logging.warning(obstacle)
         return None
     try:
         from ppl.runtime.gateway.spans import Spans
-    except ModuleNotFoundError:
-        logging.warning("Spans for the collector need an extra: pip install '.[otel]' in a clone")
+
+        return Spans()
+    except (ImportError, ValueError) as error:
+        # A mistake in a variable for tracing must not keep production from starting.
+        logging.warning("No spans are sent: %s", error)
         return None
-    return Spans()
 
 
 def main() -> None:
