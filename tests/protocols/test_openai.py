@@ -5,6 +5,8 @@ import json
 import openai
 import pytest
 
+from protocols.conftest import REPEAT
+
 
 @pytest.fixture(scope="module")
 def client(site):
@@ -53,6 +55,32 @@ def test_the_graph_gets_the_settings_that_it_declares(client):
         "stop": ["."],
         "seed": 2**60,
     }
+
+
+def test_a_null_does_not_hide_the_other_name_of_a_setting(client):
+    reply = ask(client("chat"), max_tokens=None, max_completion_tokens=5)
+    assert json.loads(reply.choices[0].message.content)["max_tokens"] == 5
+
+
+def test_calls_of_one_trace_have_ids_of_their_own(client):
+    traced = client("plain_chat", default_headers={"traceparent": f"00-{'a' * 32}-{'b' * 16}-01"})
+    first, second = ask(traced), ask(traced)
+    assert first.id != second.id and first._request_id == second._request_id == "a" * 32
+    assert len({chunk.id for chunk in ask(traced, stream=True)}) == 1
+
+
+@pytest.mark.parametrize(("message", "kept"), [("Map<String>", {}), ("Map<t>", {"tool_calls": []})])
+def test_messages_may_be_plain_dicts(site, client, message, kept):
+    graph = site.rig.deploy(site.rig.vertex(REPEAT, takes=f"[{message}]", gives="String", streaming=True))
+    messages = [
+        {"role": "developer", "content": [{"type": "text", "text": "a"}], "name": "x"},
+        {"role": "assistant", "content": None, "refusal": None, "tool_calls": []},
+    ]
+    with site.also(graph.route("dicts-key")):
+        assert json.loads(ask(client("dicts"), messages=messages).choices[0].message.content) == [
+            {"role": "system", "content": "a", "name": "x"},
+            {"role": "assistant", "content": "", **kept},
+        ]
 
 
 @pytest.mark.parametrize(
