@@ -9,6 +9,7 @@ import pytest
 
 from ppl.cli.each.inputs import inputs_at
 from ppl.errors import PplError
+from ppl.formats.table import read_rows
 from ppl.typelang.parse import parse_type
 
 ORDER = "{item: String, count: Int64, price: Double, note: Maybe<String>}"
@@ -80,6 +81,10 @@ def test_other_cells_show_what_an_ambiguous_one_means(saved, content, type_, exp
     [
         ("a;b\n1.234;5", "Double", "1.234 could mean 1.234 or 1234"),
         ("a,b\n1/2/2024,2024-05-17", "Date", "could mean 2024-02-01 or 2024-01-02"),
+        ("a,b\n1/2/2024 9:30,", "DateTime", "could mean 2024-02-01T09:30 or 2024-01-02T09:30"),
+        ("a,b\n5/17/24 9:30,", "DateTime", "does not say which century"),
+        ("a,b\n5/17/2024 9:30,", "Date", "expected Date"),
+        ("a,b\n13:00 PM,", "Time", "expected Time"),
         ("a,b\n1/2/2024,\n17/5/2024,5/17/2024", "Date", "could mean"),
     ],
 )
@@ -87,6 +92,35 @@ def test_a_cell_that_stays_ambiguous_is_not_guessed(saved, content, type_, compl
     with pytest.raises(PplError) as caught:
         next(inputs_at(saved(content), parse_type(f"Map<{type_}>")).all()).read()
     assert complaint in caught.value.detail
+
+
+@pytest.mark.parametrize(
+    ("cells", "type_", "expected"),
+    [
+        (["5/17/2024 9:30", "1/2/2024 14:45"], "DateTime", ["2024-05-17T09:30", "2024-01-02T14:45"]),
+        (["17/05/2024, 09:30:15", "1/2/2024"], "DateTime", ["2024-05-17T09:30:15", "2024-02-01T00:00"]),
+        (["May 17, 2024 12:05 AM"], "DateTime", ["2024-05-17T00:05"]),
+        (["17.05.2024 9:30 UTC"], "Maybe<DateTime>", ["2024-05-17T09:30Z"]),
+        (["2024-05-17T09:30:00.25+02:00"], "DateTime", ["2024-05-17T09:30:00.25+02:00"]),
+        (["7:05", "4:20:00\u202fPM", "12:00 p.m."], "Time", ["07:05", "16:20:00", "12:00"]),
+        (["5/17/2024 0:00", "17-May-2024"], "Date", ["2024-05-17", "2024-05-17"]),
+        (["2.500", "12,50", "3"], "Int64 | Double", [2500, 12.5, 3]),
+        (["Null", "NULL", "~", "", " "], "Maybe<String>", ["Null", "NULL", "~", None, " "]),
+        (["007", "+4930", "555 123", "7"], "Int64 | String", ["007", "+4930", "555 123", 7]),
+        (["NULL", "null"], 'Maybe<Enum<"NULL">>', ["NULL", None]),
+        (["NULL", "1"], "Maybe<Int64>", [None, 1]),
+    ],
+)
+def test_a_column_is_read_by_its_type(saved, cells, type_, expected):
+    table = "a;b\n" + "".join(f"{cell};x\n" for cell in cells)
+    assert [row["a"] for row in read(saved(table), f"{{a: {type_}}}")] == expected
+
+
+def test_a_whole_table_does_not_lose_a_misspelt_column():
+    type_ = parse_type("{a: Int64, note?: String}")
+    assert read_rows("a,note,other\n1,x,y", "The body", type_) == [{"a": 1, "note": "x"}]
+    with pytest.raises(PplError, match="no column named note"):
+        read_rows("a,noet\n1,x", "The body", type_)
 
 
 def test_another_encoding_must_be_named(saved):

@@ -6,7 +6,9 @@ import json
 
 import pytest
 from mcp import Client, MCPError
+from msgspec.structs import replace
 
+from ppl.runtime.routes import Key, Rate, digest_of
 from protocols.conftest import ALLOWED
 from runtime.rig import request
 from strategies import PNG
@@ -56,6 +58,24 @@ def test_records_pictures_and_no_input_have_their_natural_forms(site):
     assert use(site.url("seven"), "legacy", None)[2].structured_content == {"output": 7}
     by_role = site.rig.gateway.url("app", "application") + "api/tell"
     assert use(by_role, "auto", {"input": "a"})[2].content[0].text == "a "
+
+
+def test_a_refusal_outside_the_tool_is_json_rpc(site):
+    key, url = Key(digest_of("limited"), id="key_1", rate=Rate(1, 3600)), site.rig.gateway.url("limited")
+    calling = {"id": "a", "method": "tools/call", "params": {"name": "demo"}}
+
+    async def refusal():
+        async with Client(f"{url}/mcp") as client:
+            with pytest.raises(MCPError) as caught:
+                await client.call_tool("demo", {})
+            return caught.value.error.data["code"]
+
+    with site.also(replace(site.backends["seven"].route("limited"), keys=[key])):
+        _, limited = (send(f"{url}/mcp", calling) for _ in range(2))
+        assert (limited.status, limited.json["id"], asyncio.run(refusal())) == (429, "a", "rate_limited")
+    unknown = send(f"{url}/mcp", calling)
+    assert (unknown.status, unknown.json["jsonrpc"]) == (404, "2.0")
+    assert unknown.json["error"]["data"]["trace_id"] == unknown.headers["x-request-id"]
 
 
 def send(url, body, **headers):

@@ -54,9 +54,8 @@ class PublicApp:
                     # A preflight has no key, so its origin cannot be checked. Any page may send the
                     # call, as with /e/KEY, but only a listed origin may read the reply.
                     return await cors.answer_preflight(send, headers)
-                scheme, _, key = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
-                path, key = "/".join(rest), key.strip() if scheme.lower() == "bearer" else ""
-                new_call = partial(self._router.by_key, digest_of(key))
+                path = "/".join(rest)
+                new_call = partial(self._router.by_key, digest_of(_bearer(headers)))
             case ["a", key, *rest]:
                 application = self._router.application(key)
                 role, path = _role_in(application, "".join(rest))
@@ -88,10 +87,10 @@ class PublicApp:
 
     def _is_key(self, word: str, headers: dict[bytes, bytes]) -> bool:
         """Whether the word after /e is the key, and not the start of a path whose key is in a header."""
-        # No key is ever the start of an adapter's path.
-        return word not in _PATH_STARTS and (
-            b"authorization" not in headers or self._router.has_key(digest_of(word))
-        )
+        if word in _PATH_STARTS:  # No key is ever one of these.
+            return False
+        bearer, has_key = _bearer(headers), self._router.has_key
+        return not bearer or has_key(digest_of(word)) or not has_key(digest_of(bearer))
 
     async def _serve_backend(self, request: Request, call: Call, method: str) -> None:
         if (origin := request.headers.get(b"origin")) and cors.allows(call.endpoint, origin):
@@ -138,6 +137,11 @@ class PublicApp:
         if "is_relayed" in scope:
             raise Elsewhere
         await self._relay.forward(scope, receive, send)
+
+
+def _bearer(headers: dict[bytes, bytes]) -> str:
+    scheme, _, key = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+    return key.strip() if scheme.lower() == "bearer" else ""
 
 
 def _role_in(application: ApplicationRoute, path: str) -> tuple[str, str]:

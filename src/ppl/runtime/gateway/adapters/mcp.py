@@ -5,6 +5,7 @@ The official SDK is not used, because it would more than double the gateway's me
 """
 
 import base64
+import contextlib
 import re
 from typing import Any
 
@@ -13,20 +14,25 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 
 from ppl import __version__
 from ppl.errors import PplError
-from ppl.runtime.gateway.adapters import Request, adapts, name_of, title_of
-from ppl.runtime.gateway.asgi import JSON, respond, respond_empty
+from ppl.json_lines import one_line
+from ppl.runtime.gateway.adapters import REFUSALS, Request, adapts, name_of, title_of
+from ppl.runtime.gateway.asgi import JSON, Send, headers_of, respond, respond_empty
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.cors import is_foreign
-from ppl.runtime.gateway.streams import as_array, as_text, gathered
-from ppl.typelang.catalogue import IMAGE, image_media_type
+from ppl.runtime.gateway.streams import Reply, as_array, as_text, gathered
+from ppl.typelang.catalogue import IMAGE, image_media_type, is_maybe, maybe
 from ppl.typelang.json_schema import Schema, json_schema
-from ppl.typelang.types import STRING, List, Record, Type, record
+from ppl.typelang.types import NULL, STRING, List, Record, Type, record
 
 _WITH_HANDSHAKE = ("2025-11-25", "2025-06-18", "2025-03-26")
 _LATEST = "2026-07-28"
 _META = "io.modelcontextprotocol/"
 _PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMS = -32700, -32600, -32601, -32602
 _HEADER_MISMATCH, _UNSUPPORTED_REVISION = -32020, -32022
+# MCP leaves -32000 to -32019 to implementations, and its SDKs use the first two.
+_REFUSED = -32010
+# What a function with no arguments takes.
+_NO_ARGUMENTS = maybe(record({}))
 # A redeploy may change the tool at any moment.
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _CAPABILITIES: dict[str, Any] = {"tools": {}}
@@ -61,8 +67,9 @@ class Refusal(Exception):
 
 @adapts("POST", "mcp")
 async def mcp(request: Request) -> None:
-    reply: dict[str, Any] = {"jsonrpc": "2.0", "id": None}
-    status = 200
+    message_id: int | str | None = None
+    # A tool may run for longer than a proxy waits. Its failure is a result, so the status is known early.
+    reply = Reply(request.send, JSON)
     try:
         if is_foreign(request.headers, request.new_call().endpoint):
             raise Refusal(403, _INVALID_REQUEST, "This origin is not in the backend's cors list.")
@@ -70,20 +77,29 @@ async def mcp(request: Request) -> None:
         if message.id is UNSET or not message.method:
             await respond_empty(request.send, 202)
             return
-        reply["id"] = message.id
-        reply["result"] = await _answer(request, message)
+        message_id = message.id
+        with contextlib.suppress(TimeoutError), reply.kept_alive():
+            await reply.write(_response(message_id, result=await _answer(request, message)), is_last=True)
     except Refusal as refusal:
-        status, reply["error"] = refusal.status, refusal.error
-    await respond(request.send, status, JSON, msgspec.json.encode(reply))
+        await respond(request.send, refusal.status, JSON, _response(message_id, error=refusal.error))
+    except PplError as error:
+        if message_id is None:
+            raise
+        await _refuse(request.send, error.with_trace_id(request.id), message_id)
 
 
-@adapts("GET", "mcp")
-@adapts("DELETE", "mcp")
-async def no_session(request: Request) -> None:
-    """Clients ask for a stream of the server's own messages, and to end a session. There is neither."""
-    await respond(
-        request.send, 405, b"text/plain", b"This is an MCP server. It takes POST.\n", [(b"allow", b"POST")]
-    )
+async def _refuse(send: Send, error: PplError, message_id: int | str | None = None) -> None:
+    """For a failure outside the tool, such as a wrong key or one that is past its rate."""
+    text = " ".join(filter(None, [error.message, error.detail]))
+    body = _response(message_id, error={"code": _REFUSED, "message": text, "data": error.envelope()["error"]})
+    await respond(send, error.status_code, JSON, body, headers_of(error))
+
+
+REFUSALS["mcp"] = _refuse
+
+
+def _response(message_id: int | str | None, **outcome: Any) -> bytes:
+    return one_line(msgspec.json.encode({"jsonrpc": "2.0", "id": message_id, **outcome}))
 
 
 def read_message(body: bytes) -> Message:
@@ -166,14 +182,10 @@ def _tool(call: Call) -> dict[str, Any]:
         "title": title_of(call),
         "description": call.deployment.boundary.description
         or f"Takes {boundary.input_type}, and gives {_whole(call)}.",
-        "inputSchema": _object_schema("input", boundary.input_type),
+        "inputSchema": _input_schema(boundary.input_type),
     }
     # A picture is sent as a picture. Its base64 again, as structured content, would fill a model's context.
-    return (
-        tool
-        if boundary.output_type == IMAGE
-        else tool | {"outputSchema": _object_schema("output", _whole(call))}
-    )
+    return tool if boundary.output_type == IMAGE else tool | {"outputSchema": _output_schema(_whole(call))}
 
 
 def _whole(call: Call) -> Type:
@@ -181,9 +193,21 @@ def _whole(call: Call) -> Type:
     return List(type_) if call.is_stream else type_
 
 
-def _object_schema(key: str, type_: Type) -> Schema:
-    """A tool takes and gives objects, so any other value goes under `key`."""
-    return json_schema(type_ if isinstance(type_, Record) else record({key: type_}))
+def _input_schema(type_: Type) -> Schema:
+    """A tool takes an object, so any other value goes under `input`."""
+    if type_ == _NO_ARGUMENTS:
+        type_ = record({})
+    elif not isinstance(type_, Record):
+        type_ = record({"input": type_}, optional=["input"] if _may_be_null(type_) else [])
+    return json_schema(type_, for_tool=True)
+
+
+def _output_schema(type_: Type) -> Schema:
+    return json_schema(type_ if isinstance(type_, Record) else record({"output": type_}), for_tool=True)
+
+
+def _may_be_null(type_: Type) -> bool:
+    return type_ == NULL or is_maybe(type_)
 
 
 async def _called(call: Call, params: _Params) -> dict[str, Any]:
@@ -223,6 +247,8 @@ async def _called(call: Call, params: _Params) -> dict[str, Any]:
 def _input(type_: Type, arguments: dict[str, Raw]) -> bytes:
     if isinstance(type_, Record):
         return msgspec.json.encode(arguments)
+    if not arguments and _may_be_null(type_):
+        return b"null"
     if list(arguments) != ["input"]:
         raise PplError("type_mismatch", f"The tool takes one argument, input, of type {type_}.")
     return bytes(arguments["input"])
