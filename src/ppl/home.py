@@ -60,9 +60,18 @@ class Home:
         return self.root / "node"
 
     @property
+    def ray_node(self) -> Path:
+        """The same for Ray's actors. It is apart because a server collects `node` by its own records."""
+        return self.root / "ray-node"
+
+    @property
     def run(self) -> Path:
         """Locks, and how to reach the running server and gateway."""
         return self.root / "run"
+
+    @property
+    def evictor_lock(self) -> Path:
+        return self.run / "evictor"
 
     @property
     def logs(self) -> Path:

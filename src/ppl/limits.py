@@ -71,5 +71,11 @@ DRAIN = Limit("PPL_MAX_DRAIN_SECONDS", 900, "seconds", "A stream that is open wh
 PACKAGE_CACHE = Limit(
     "PPL_MAX_PACKAGE_CACHE_BYTES", 10 * GB, "bytes", "Unused downloaded packages; past it they are removed"
 )
+MEMORY_RESERVE = Limit(
+    "PPL_MAX_MEMORY_RESERVE_BYTES", 4 * GB, "bytes", "The tenth of the memory that drafts leave to production"
+)
+DISK_RESERVE = Limit(
+    "PPL_MAX_DISK_RESERVE_BYTES", 5 * GB, "bytes", "The tenth of the disk that drafts leave to production"
+)
 # A syntax tree takes about a hundred times the memory of its text.
 SOURCE_FILE = Limit("PPL_MAX_SOURCE_BYTES", 8 * MB, "bytes", "One Python file of a component")

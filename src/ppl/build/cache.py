@@ -5,12 +5,10 @@ import os
 import subprocess
 from pathlib import Path
 
-from ppl import limits
 
-
-def trim_cache(cache: Path) -> None:
-    """Empty it if it is past its limit. Environments have their own links to its files, and lose nothing."""
-    if _unshared_bytes(cache) > limits.PACKAGE_CACHE.value:
+def trim_cache(cache: Path, limit: int) -> None:
+    """Empty it if it is past `limit`. Environments have their own links to its files, and lose nothing."""
+    if _unshared_bytes(cache) > limit:
         from uv import find_uv_bin
 
         # uv removes nothing while a build uses the cache. The next collection then tries again.

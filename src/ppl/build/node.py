@@ -12,6 +12,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -20,13 +21,18 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from ppl import limits
+from ppl.build import disk, leases
 from ppl.build.cache import trim_cache
+from ppl.build.leases import Holdings, Lease
 from ppl.build.lock import Lock, read_lock
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
 
 if TYPE_CHECKING:
     from ppl.build.uv import Uv
+
+# The temporary folders in use, each with its node and the thread that made it.
+_temporaries: dict[Path, tuple["NodeState", int]] = {}
 
 
 class NodeState:
@@ -38,7 +44,12 @@ class NodeState:
     @property
     def package_cache(self) -> Path:
         """Downloaded packages, which environments share by hard links."""
-        return Path(os.environ.get("PPL_PACKAGE_CACHE") or self.root / "packages").absolute()
+        return Path(os.environ.get("PPL_PACKAGE_CACHE") or self.own_package_cache).absolute()
+
+    @property
+    def own_package_cache(self) -> Path:
+        """The only one that ppl clears, since one that PPL_PACKAGE_CACHE names may serve other programs."""
+        return self.root / "packages"
 
     def source(self, digest: str, *, unpacked: Path | None = None) -> Path:
         """The component's folder. A build hands over the one that it has `unpacked` in a scratch folder."""
@@ -102,6 +113,8 @@ class NodeState:
             draft.mkdir()
             blob = self._fetch(digest)
             if is_folder:
+                if not leases.is_production.is_set():
+                    disk.require_room(draft, blob.stat().st_size, f"A copy of the folder {leaf}")
                 unpack(blob, draft / leaf, limits.FILE)
             else:
                 try:
@@ -125,22 +138,28 @@ class NodeState:
     @contextlib.contextmanager
     def temporary(self) -> Iterator[Path]:
         folder = self.scratch()
+        _temporaries[folder] = self, threading.get_ident()
         try:
             yield folder
         finally:
+            del _temporaries[folder]
             self.discard(folder)
 
     def discard(self, scratch: Path) -> None:
-        shutil.rmtree(scratch, ignore_errors=True)
-        if scratch.exists():
-            # Component code may have taken the permissions off its folders.
-            with contextlib.suppress(OSError):
-                scratch.chmod(0o700)
-                for parent, names, _ in os.walk(scratch):
-                    for folder in (Path(parent, name) for name in names):
-                        if not folder.is_symlink():
-                            folder.chmod(0o700)
-            shutil.rmtree(scratch, ignore_errors=True)
+        disk.remove(scratch)
+
+    def lease(self, scratch: list[Path], cache: Path | None, *, is_build: bool = False) -> Lease:
+        """For a process that is about to start, and that can write to those folders."""
+        if cache and cache.parent == self.root / "caches":
+            # The mark outlasts the lease. A runtime that becomes protected keeps its caches, unmarked.
+            mark = self._area("draft-caches") / cache.name
+            mark.unlink(missing_ok=True) if leases.is_production.is_set() else mark.touch()
+        holdings = Holdings(scratch=list(map(str, scratch)), cache=str(cache or ""), is_build=is_build)
+        return Lease.take(self._area("leases"), holdings)
+
+    def draft_caches(self) -> list[Path]:
+        """Those that a draft was the last to be given."""
+        return [self.root / "caches" / mark.name for mark in self.root.glob("draft-caches/*")]
 
     def collect(
         self, digests: Collection[str], locks: Collection[str], caches: Collection[str], older_than: float
@@ -155,6 +174,7 @@ class NodeState:
             "environments": kept_environments.__contains__,
             "system": kept_systems.__contains__,
             "caches": kept_caches.__contains__,
+            "draft-caches": lambda name: (self.root / "caches" / name).exists(),
         }
         cutoff = time.time() - older_than
         unused = [
@@ -164,12 +184,12 @@ class NodeState:
             if not kept(path.name)
         ]
         # What a killed process left can be a whole environment, and nobody will ask for it again.
-        abandoned = [path for path in self._area("scratch").iterdir() if not _is_owned(path)]
+        left = (path for area in ("scratch", "leases") for path in self._area(area).iterdir())
+        abandoned = [path for path in left if not _is_owned(path)]
         for path in abandoned:
             self.discard(path)
         removed = sum(self._remove(path, cutoff) for path in unused)
-        # A cache that PPL_PACKAGE_CACHE names may serve other programs too, so it is left alone.
-        trim_cache(self.root / "packages")
+        trim_cache(self.own_package_cache, limits.PACKAGE_CACHE.value)
         return len(abandoned) + removed
 
     def remove_caches(self, pattern: str, kept: Collection[str]) -> None:
@@ -213,6 +233,16 @@ class NodeState:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         (self.root / name).mkdir(exist_ok=True)
         return self.root / name
+
+
+def build_lease() -> Lease:
+    """For a step of the build that this thread runs. A build writes only to its temporary folders."""
+    this_thread = threading.get_ident()
+    own = {path: node for path, (node, thread) in _temporaries.copy().items() if thread == this_thread}
+    if not (node := next(iter(own.values()), None)):
+        return Lease()
+    cache = node.package_cache if node.package_cache == node.own_package_cache else None
+    return node.lease(list(own), cache, is_build=True)
 
 
 def _touch(path: Path) -> bool:

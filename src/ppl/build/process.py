@@ -1,24 +1,21 @@
 """Runs one step of a build as a process: logged as it goes, bounded in time, and leaving no children."""
 
 import collections
-import contextlib
 import os
 import select
-import signal
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ppl.build.node import build_lease
 from ppl.errors import PplError
 from ppl.limits import BUILD_TIME, KB
 from ppl.progress import Progress
 
 _KEPT_LINES, _LONGEST_LINE = 60, 2 * KB
-
-# The step leads a process group, and a shell in that group kills it all when the pipe on its standard input
-# closes. That also happens when the server is killed.
-_WATCHDOG = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
+_REAPER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py"))]
 
 
 def run_logged(
@@ -26,29 +23,38 @@ def run_logged(
 ) -> subprocess.CompletedProcess[str]:
     """The result's `stdout` is the end of what the command wrote to either stream."""
     tail: collections.deque[str] = collections.deque(maxlen=_KEPT_LINES)
-    with subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHDOG, "sh", *command],
-        cwd=folder,
-        env=variables,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    ) as process:
-        try:
+    lease = build_lease()
+    try:
+        # Leaving this block closes the reaper's input, and waits until it has ended the step.
+        with subprocess.Popen(
+            [*_REAPER, *command],
+            cwd=folder,
+            env=variables,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        ) as process:
+            lease.begin(process.pid)
             for line in _lines(process):
                 tail.append(line.decode(errors="replace").rstrip())
                 progress("build", tail[-1])
-        except TimeoutError:
-            raise PplError(
-                "build_failed",
-                f"A step of the build did not end within {BUILD_TIME.value:,} seconds.",
-                detail="\n".join(tail),
-                suggestion=f"Pin versions that have wheels, or raise {BUILD_TIME.variable} on the server.",
-            ) from None
-        finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+    except TimeoutError:
+        raise PplError(
+            "build_failed",
+            f"A step of the build did not end within {BUILD_TIME.value:,} seconds.",
+            detail="\n".join(tail),
+            suggestion=f"Pin versions that have wheels, or raise {BUILD_TIME.variable} on the server.",
+        ) from None
+    finally:
+        eviction = lease.release()
+    if eviction:
+        raise PplError(
+            "build_failed",
+            f"The build {eviction}.",
+            detail="\n".join(tail),
+            suggestion="ppl docs get concepts/runtimes",
+        )
     return subprocess.CompletedProcess(command, process.returncode, "\n".join(tail).strip())
 
 

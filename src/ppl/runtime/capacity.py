@@ -1,6 +1,9 @@
-"""What machines have, and whether a plan asks for more."""
+"""What machines have, how much of it is free, and whether a plan asks for more."""
 
+import contextlib
+import functools
 import os
+import resource
 import shlex
 import socket
 import subprocess
@@ -12,13 +15,16 @@ import psutil
 from msgspec import Struct
 
 from ppl import limits
+from ppl.build.disk import Headroom
 from ppl.errors import PplError
 from ppl.formats.model import Resources
 from ppl.runtime.drivers.keeper.cgroups import Cgroup
+from ppl.runtime.drivers.keeper.processes import names_in, read
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.policy import Policy
 
 _KINDS = Resources.__struct_fields__
+_MOST_RESERVED_PROCESSES = 4000
 
 
 class Machine(Struct, kw_only=True):
@@ -115,20 +121,68 @@ def _amount(kind: str, amount: float) -> str:
 def _cores() -> float:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # Each is the time granted and the period that it is for, or starts with "max" or -1.
-    grants = _cgroup_settings("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    files = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    settings = (b" ".join(map(group.read, files)).split() for group in _groups("cpu"))
+    grants = [words for words in settings if words and words[0].isdigit()]
     return min([allowed, *(round(int(time) / int(period), 3) for time, period in grants)])
 
 
 def _memory() -> int:
-    grants = _cgroup_settings("memory", "memory.max", "memory.limit_in_bytes")
-    return min([psutil.virtual_memory().total, *(int(size) for (size,) in grants)])
+    return min(size for size, _ in _memory_bounds())
 
 
-def _cgroup_settings(controller: str, *files: str) -> list[list[bytes]]:
-    """The words in those files, for each group around this process in which they set a limit."""
+def memory_headroom() -> Headroom:
+    """Under whichever bound is nearest: the machine's, or that of a control group around this process."""
+    most = limits.MEMORY_RESERVE.value
+    bounds = (Headroom(free, min(size // 10, most)) for size, free in _memory_bounds())
+    return min(bounds, key=lambda bound: bound.spare)
+
+
+def process_headroom() -> Headroom:
+    most = _MOST_RESERVED_PROCESSES
+    bounds = (Headroom(size - used, min(size // 5, most)) for size, used in _process_bounds())
+    return min(bounds, key=lambda bound: bound.spare, default=Headroom(0, 0))
+
+
+def _memory_bounds() -> Iterator[tuple[int, int]]:
+    """Each size, and how much of it is free or holds only what the kernel can read again."""
+    machine = psutil.virtual_memory()
+    yield machine.total, machine.available
+    for group in _groups("memory"):
+        if 0 < (size := group.number("memory.max", "memory.limit_in_bytes")) < machine.total:
+            counts = group.counts("memory.stat")
+            kinds = ("active_file", "inactive_file", "slab_reclaimable")
+            # In version 1, only the counts named total_* include the groups beneath.
+            cached = sum(counts.get(f"total_{kind}", counts.get(kind, 0)) for kind in kinds)
+            yield size, size - group.number("memory.current", "memory.usage_in_bytes") + cached
+
+
+def _process_bounds() -> Iterator[tuple[int, int]]:
+    """Each limit on processes and threads, and how many count against it."""
+    everyones = int(read("/proc/loadavg").partition(b"/")[2].partition(b" ")[0] or 0)
+    for setting in ("pid_max", "threads-max"):
+        if size := int(read(f"/proc/sys/kernel/{setting}") or 0):
+            yield size, everyones
+    for group in _groups("pids"):
+        if size := group.number("pids.max"):
+            yield size, group.number("pids.current")
+    # Root is exempt from this one. Counting an account's own is slow, so it waits until they could matter.
+    if os.getuid() and 0 < (size := resource.getrlimit(resource.RLIMIT_NPROC)[0]) < 2 * everyones:
+        yield size, sum(map(_own_threads, filter(str.isdigit, names_in("/proc"))))
+
+
+def _own_threads(pid: str) -> int:
+    with contextlib.suppress(OSError):
+        if os.stat(f"/proc/{pid}").st_uid == os.getuid():
+            return len(names_in(f"/proc/{pid}/task"))
+    return 0
+
+
+@functools.cache
+def _groups(controller: str) -> list[Cgroup]:
+    """The control groups around this process."""
     own = Cgroup.of(os.getpid(), controller)
-    settings = (b" ".join(map(group.read, files)).split() for group in (own.with_ancestors() if own else ()))
-    return [words for words in settings if words and words[0].isdigit()]
+    return own.with_ancestors() if own else []
 
 
 def _gpus() -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ppl.worker import Invalid
-from ppl.worker.faults import Misuse
+from ppl.worker.faults import Misuse, describe_error
 
 _PAGE = "See `ppl docs get concepts/batching`."
 
@@ -39,11 +39,12 @@ def converted(convert: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]
     return done
 
 
-def shared_failure(error: BaseException) -> BaseException:
-    """What every call of a batch is told when the function raises."""
-    if not isinstance(error, Invalid):
+def shared_failure(error: BaseException, source: str = "") -> Misuse:
+    """What every call of a batch is told when the function raises. It may be about any one's value."""
+    if isinstance(error, Misuse):
         return error
-    # Its message is about one caller's value, and the others would be blamed for it and shown it.
+    if not isinstance(error, Invalid):
+        return Misuse(*describe_error(error, source), code="batch_error")
     return Misuse(
         "raised Invalid for a whole batch",
         f"Return the Invalid in the place of that call's result, so that only its caller gets it. {_PAGE}",

@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from ppl import limits
+from ppl.build.leases import EVICTED, Lease
 from ppl.runtime.drivers import Listener
+from ppl.runtime.drivers.keeper.cgroups import Cgroup
 from ppl.runtime.drivers.keeper.usage import memory_under
 from ppl.runtime.policy import Quota
 from ppl.worker import frames, slots
@@ -37,12 +39,15 @@ class WorkerProcess:
         memory_limit: int,
         listener: Listener,
         clean_up: Callable[[bool], Awaitable[None]],
+        lease: Lease = Lease(),  # noqa: B008
     ) -> None:
         """The keeper waits for `set_quota`. `clean_up` is told whether the cache has passed its limit."""
         self._memory_limit = memory_limit
         self._loop = asyncio.get_running_loop()
         self._listener = listener
         self._clean_up = clean_up
+        self._lease = lease
+        self._oom_kills = _oom_kills()
         self._unsent: deque[Buffer] = deque()
         self._reported = b""
         self._fault = ""
@@ -66,6 +71,7 @@ class WorkerProcess:
                 cwd=folder,
                 start_new_session=True,
             )
+        lease.begin(self._keeper.pid)
         assert self._keeper.stdout
         self._output = self._keeper.stdout
         self._watch(self._channel.fileno(), self._read_frames)
@@ -185,8 +191,13 @@ class WorkerProcess:
         self._loop.remove_reader(self._output.fileno())
         self._output.close()
         self._lifeline.close()
-        passed = reported[2:]
-        cause = self._excess(passed[0], *map(int, passed[1:])) if passed else self._fault or _cause(status)
+        passed, eviction = reported[2:], self._lease.release()
+        if passed:
+            cause = self._excess(passed[0], *map(int, passed[1:]))
+        elif status == -signal.SIGKILL and not eviction and _oom_kills() > self._oom_kills:
+            cause = f"{EVICTED} by the kernel, when the machine ran out of memory"
+        else:
+            cause = eviction or self._fault or _cause(status)
         self._cleaning = asyncio.ensure_future(self._clean_up(passed[:1] == ["cache"]))
         self._cleaning.add_done_callback(lambda _: self._listener.on_exit(cause))
 
@@ -209,6 +220,11 @@ async def in_own_thread(work: Callable[[], _T]) -> _T:
         return await asyncio.get_running_loop().run_in_executor(thread, work)
     finally:
         thread.shutdown(wait=False)
+
+
+def _oom_kills() -> int:
+    group = Cgroup.of(os.getpid(), "memory")
+    return group.oom_kills if group else 0
 
 
 def _mebibytes(size: int) -> str:

@@ -15,6 +15,7 @@ from ppl.runtime.engine.queue import JobQueue
 from ppl.runtime.engine.replica import Replica
 from ppl.runtime.engine.replica_set import ReplicaSet
 from ppl.runtime.engine.scaling import Scaler
+from ppl.runtime.engine.shared_failure import SharedFailure
 from ppl.runtime.engine.stage import LARGE, Job, Stage
 from ppl.runtime.plan import VertexPlan
 from ppl.runtime.policy import Policy
@@ -39,7 +40,12 @@ class Shared:
 
 class Pool(Stage):
     def __init__(
-        self, vertex: VertexPlan, config: dict[str, Any], outputs: list[Any], shared: Shared
+        self,
+        vertex: VertexPlan,
+        config: dict[str, Any],
+        outputs: list[Any],
+        shared: Shared,
+        is_last: bool = False,
     ) -> None:
         super().__init__(vertex)
         assert vertex.worker
@@ -60,6 +66,10 @@ class Pool(Stage):
             "streaming": self.plan.streaming,
             "concurrency": self.plan.concurrency,
             "takes_batches": bool(self.plan.batch),
+            "hints_digest": self.plan.hints_digest,
+            "validates": self.plan.validates,
+            # No later vertex relies on the type of its result.
+            "is_last": is_last,
             "limit": limits.CALL_BODY.value,
         }
         self._queue = JobQueue(self.plan.queue)
@@ -151,7 +161,8 @@ class Pool(Stage):
         """Calls wait through a restart, but not once a restart has failed."""
         detail = f"{cause.message}\n{cause.detail}".strip()
         message = f"Vertex {self.name} is down."
-        self._refuse(PplError("unavailable", message, detail=detail, suggestion=self.suggestion))
+        whole = PplError("unavailable", message, detail=detail, suggestion=self.suggestion)
+        self._refuse(SharedFailure(whole, detail=cause.message))
 
     def log(self, lines: list[str], call_id: str = "") -> None:
         self._shared.log(self.name, lines, call_id)

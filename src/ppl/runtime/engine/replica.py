@@ -10,10 +10,12 @@ from typing import Protocol
 
 import msgspec
 
+from ppl.build.leases import EVICTED
 from ppl.errors import Code, PplError
 from ppl.runtime.drivers import Worker
 from ppl.runtime.engine.histogram import Histogram
 from ppl.runtime.engine.masking import Lines, Masker
+from ppl.runtime.engine.shared_failure import SharedFailure
 from ppl.runtime.engine.stage import Job, Outcome, Row, ignore
 from ppl.runtime.plan import WorkerPlan
 from ppl.worker.codec import Buffer, Malformed, decode
@@ -87,6 +89,7 @@ class Replica:
         self._timer: asyncio.TimerHandle | None = None
         self.is_stateful = False
         self.has_succeeded = False
+        self.was_evicted = False
         self._is_retiring = False
         # Set when the set-up is over, whether or not it succeeded.
         self._settled = asyncio.Event()
@@ -163,7 +166,7 @@ class Replica:
     def stop(self, because: str, code: Code = "component_error") -> None:
         """Ends the worker. Each call that it still holds fails with "Vertex NAME `because`"."""
         self._capacity = 0
-        self.failure = self.failure or self._error(code, because, self.last_output)
+        self.failure = self.failure or SharedFailure(self._error(code, because, self.last_output))
         self.worker.stop()
 
     def on_output(self, data: bytes) -> None:
@@ -189,8 +192,11 @@ class Replica:
         if self._timer:
             self._timer.cancel()
         self._capacity = 0
+        self.was_evicted = cause.startswith(EVICTED)
         during = "" if self._settled.is_set() else " during its set-up"
-        self.failure = self.failure or self._error("component_error", cause + during, self.last_output)
+        summary = cause.replace(EVICTED, EVICTED + during, 1) if self.was_evicted else cause + during
+        crash = SharedFailure(self._error("component_error", summary, self.last_output))
+        self.failure = self.failure or crash
         if self._following and self.worker.loses_no_frames:
             self._give_back()
         while self._numbers:
@@ -250,28 +256,33 @@ class Replica:
         batch, last = self._batches.get(job), self._last_report
         if last and last[0] is batch and [last[1]] == list(parts):
             return last[2]
-        error = self._reported(parts, job.call_id)
+        error = self._reported(parts, job.call_id, is_batched=batch is not None)
         self._last_report = (batch, bytes(parts[0]), error) if batch else None
         return error
 
-    def _reported(self, parts: Row, call_id: str = "") -> PplError:
+    def _reported(self, parts: Row, call_id: str = "", *, is_batched: bool = False) -> PplError:
         if len(parts) != 1 or len(parts[0]) > _LONGEST_REPORT:
             raise Malformed("an unreadable error")
         code, summary, detail, fields = msgspec.convert(
             decode(parts[0]), tuple[str, str, str, dict[str, str]]
         )
         summary, detail = self._shown(summary), self._shown(detail)
-        if code == "invalid":
+        if code in ("invalid", "type_mismatch"):
             fields = {self._shown(place): self._shown(problem) for place, problem in fields.items()}
             detail = "\n".join(f"{place}: {problem}" for place, problem in fields.items())
+            refusal: Code = "invalid" if code == "invalid" else "type_mismatch"
             return PplError(
-                "invalid", summary[:_LONGEST_DETAIL], detail=detail[:_LONGEST_DETAIL], fields=fields
+                refusal, summary[:_LONGEST_DETAIL], detail=detail[:_LONGEST_DETAIL], fields=fields
             )
         error = self._error(
             "too_large" if code == "too_large" else "component_error",
             summary[:_LONGEST_SUMMARY],
             detail[-_LONGEST_DETAIL:],
         )
+        if is_batched and code == "batch_error":
+            # Only the exception's class is kept, since its text can quote any call of the batch.
+            raised = error.message.partition(":")[0].rstrip(".")
+            error = SharedFailure(error, f"{raised} for a whole batch.", "Its log has the traceback.")
         error.trace_id = call_id
         self._owner.log([*error.detail.splitlines(), error.message], call_id)
         return error

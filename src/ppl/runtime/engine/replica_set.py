@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from math import inf
 from typing import Protocol
 
 from ppl.errors import PplError
@@ -14,12 +15,15 @@ _FIRST_DELAY, _LONGEST_DELAY = 0.05, 10.0
 # A worker that lived this long, or answered a call, was not in a crash loop.
 _STEADY = 10.0
 _SHORTEST_SETUP_LIMIT = 120.0
+# The pause after a vertex's first eviction, after its second, and so on. Calls wait only through the first.
+_EVICTION_DELAYS = (2.0, 15.0, 60.0, 300.0)
+_EVICTIONS_FORGOTTEN_AFTER = 900.0
 
 
 class Vertex(Owner, Protocol):
     async def start_worker(self, replica: Replica) -> Worker: ...
     def on_outage(self, cause: PplError) -> None:
-        """A set-up has failed, and no replica serves."""
+        """No replica serves, and none is about to."""
 
 
 class ReplicaSet:
@@ -33,6 +37,8 @@ class ReplicaSet:
         self._verdicts: asyncio.Queue[PplError | None] | None = asyncio.Queue()
         # The places whose worker has ended, until its replacement is ready.
         self._failing: set[asyncio.Task[None]] = set()
+        self._evictions = 0
+        self._held_back_until = -inf
         self.restarts = 0
         self.last_crash: Failure | None = None
 
@@ -112,10 +118,24 @@ class ReplicaSet:
             self.last_crash = Failure.of(failure)
             if replica.has_succeeded or time.monotonic() - began > _STEADY:
                 delay = 0
-            self._vertex.log([f"{failure.message} It restarts in {delay:g} s."])
-            await asyncio.sleep(delay)
+            pause = self._hold_back(failure) if replica.was_evicted else delay
+            self._vertex.log([f"{failure.message} It restarts in {pause:g} s."])
+            await asyncio.sleep(pause)
             delay = min(max(delay * 2, _FIRST_DELAY), _LONGEST_DELAY)
             self.restarts += 1
+
+    def _hold_back(self, eviction: PplError) -> float:
+        """Gives the pause before a restart. Replicas that are evicted within one pause count once."""
+        now = time.monotonic()
+        if now > self._held_back_until:
+            is_repeated = now < self._held_back_until + _EVICTIONS_FORGOTTEN_AFTER
+            self._evictions = min(self._evictions + 1, len(_EVICTION_DELAYS)) if is_repeated else 1
+            self._held_back_until = now + _EVICTION_DELAYS[self._evictions - 1]
+        pause = _EVICTION_DELAYS[self._evictions - 1]
+        if self._evictions > 1 and not any(replica.is_serving for replica in self.replicas):
+            cause = PplError("unavailable", f"{eviction.message} It is paused for {pause:g} s.")
+            self._vertex.on_outage(cause)
+        return pause
 
     async def _set_up(self, replica: Replica) -> PplError | None:
         """Starts the worker and offers it work, or gives the reason why it could not."""

@@ -60,6 +60,14 @@ class Cgroup:
     def read(self, name: str) -> bytes:
         return read(f"{self.folder}/{name}")
 
+    def number(self, *names: str) -> int:
+        """From the first of those files that holds one. Otherwise 0."""
+        return next((int(text) for text in map(self.read, names) if text.strip().isdigit()), 0)
+
+    def counts(self, name: str) -> dict[str, int]:
+        words = self.read(name).decode().split()
+        return dict(zip(words[::2], map(int, words[1::2]), strict=True))
+
     def admit(self, pid: int) -> bool:
         return self._write("cgroup.procs", pid)
 
@@ -74,14 +82,15 @@ class Cgroup:
         else:
             self._write("memory.limit_in_bytes", size or -1)
 
+    @property
+    def oom_kills(self) -> int:
+        """How many members the kernel has ended for lack of memory."""
+        return self.counts("memory.events" if self.is_v2 else "memory.oom_control").get("oom_kill", 0)
+
     def peak_at_kill(self) -> int:
         """The most memory that it has held, if the kernel has ended a member for lack of it. Otherwise 0."""
-        events = self.read("memory.events" if self.is_v2 else "memory.oom_control").split()
-        if dict(zip(events[::2], events[1::2], strict=True)).get(b"oom_kill", b"0") == b"0":
-            return 0
         # Linux before 5.19 has no memory.peak.
-        figures = map(self.read, ("memory.max_usage_in_bytes", "memory.peak", "memory.max"))
-        return next((int(figure) for figure in figures if figure.strip().isdigit()), 0)
+        return self.oom_kills and self.number("memory.max_usage_in_bytes", "memory.peak", "memory.max")
 
     def remove(self) -> None:
         """The kernel keeps a group that still has members."""

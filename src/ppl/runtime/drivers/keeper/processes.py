@@ -18,18 +18,19 @@ def names_in(folder: str) -> list[str]:
         return []
 
 
-def _stat(pid: int) -> list[bytes]:
-    """The fields of /proc/PID/stat that follow the name: the state, the parent, and so on."""
-    return read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+def parent(pid: int) -> int:
+    # After the name come the state and the parent.
+    fields = read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return int(fields[1]) if fields else 0
 
 
-def children(parent: int) -> list[int]:
-    threads = f"/proc/{parent}/task"
+def children(of: int) -> list[int]:
+    threads = f"/proc/{of}/task"
     if os.path.exists("/proc/thread-self/children"):
         return [int(pid) for each in names_in(threads) for pid in read(f"{threads}/{each}/children").split()]
     # This kernel was built without those lists, so every process is asked for its parent.
     everyone = map(int, filter(str.isdigit, names_in("/proc")))
-    return [pid for pid in everyone if _stat(pid)[1:2] == [b"%d" % parent]]
+    return [pid for pid in everyone if parent(pid) == of]
 
 
 def descendants(ancestor: int) -> list[int]:

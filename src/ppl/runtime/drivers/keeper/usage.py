@@ -1,39 +1,67 @@
 """Measures what a worker uses."""
 
 import os
+import stat
 
-from ppl.runtime.drivers.keeper.processes import descendants, read
+from ppl.runtime.drivers.keeper.processes import descendants, names_in, read
 from ppl.sandbox.mounts import SEGMENTS
 
 # Noted on import, which is before a keeper mounts its own.
 _MACHINE_SEGMENTS = os.stat(SEGMENTS).st_dev if os.path.exists(SEGMENTS) else None
 
 
-def memory_under(keeper: int, exact_above: int = 0) -> int:
+def memory_under(keeper: int, exact_above: int = 0, unmapped: int = 0) -> int:
     """The bytes that a keeper's descendants hold, apart from pages that can be read back from disk.
 
     An amount up to `exact_above` may count a page once for each process that shares it. Counting it only
     once makes the kernel walk every page, which takes some milliseconds for each gigabyte.
+    `unmapped` is the size of files in memory that the caller knows them to hold.
     """
     pids = descendants(keeper)
-    stored = _segments_size(keeper)
+    stored = _segments_size(keeper) + unmapped
     rough = [_resident(pid) for pid in pids]
     if len(pids) < 2 or _total(rough, stored) <= exact_above:
         return _total(rough, stored)
     return _total([_proportional(pid) for pid in pids], stored)
 
 
+def threads_under(keeper: int) -> int:
+    """Each takes a pid, as a process does."""
+    return sum(len(names_in(f"/proc/{pid}/task")) for pid in descendants(keeper))
+
+
 def folder_size(folder: str) -> int:
     """The room that it takes on disk. A file with several names counts once."""
-    sizes = {}
-    for parent, _, names in os.walk(folder):
-        for name in names:
+    return sum({file.st_ino: file.st_blocks * 512 for file in files_in(folder)}.values())
+
+
+def files_in(folder: str) -> list[os.stat_result]:
+    """One for each name under it, those of folders too."""
+    found, folders = [], [folder]
+    while folders:
+        parent = folders.pop()
+        for name in names_in(parent):
             try:
-                status = os.lstat(f"{parent}/{name}")
+                found.append(status := os.lstat(path := f"{parent}/{name}"))
             except OSError:
                 continue
-            sizes[status.st_ino] = status.st_blocks * 512
-    return sum(sizes.values())
+            if stat.S_ISDIR(status.st_mode):
+                folders.append(path)
+    return found
+
+
+def deleted_files_under(keeper: int) -> list[os.stat_result]:
+    """Files that its descendants hold open, and that have no name left. A memfd is one."""
+    found = {}
+    for pid in descendants(keeper):
+        for descriptor in names_in(f"/proc/{pid}/fd"):
+            try:
+                status = os.stat(f"/proc/{pid}/fd/{descriptor}")
+            except OSError:
+                continue
+            if stat.S_ISREG(status.st_mode) and not status.st_nlink:
+                found[status.st_dev, status.st_ino] = status
+    return list(found.values())
 
 
 def _total(processes: list[tuple[int, int]], stored: int) -> int:
@@ -44,7 +72,8 @@ def _total(processes: list[tuple[int, int]], stored: int) -> int:
 def _resident(pid: int) -> tuple[int, int]:
     """A process's own memory, and the shared memory that it has mapped."""
     sizes = _sizes(f"/proc/{pid}/status")
-    return sizes.get(b"RssAnon", 0) + sizes.get(b"VmSwap", 0), sizes.get(b"RssShmem", 0)
+    # gVisor gives only the whole, which includes mapped files.
+    return sizes.get(b"RssAnon", sizes.get(b"VmRSS", 0)) + sizes.get(b"VmSwap", 0), sizes.get(b"RssShmem", 0)
 
 
 def _proportional(pid: int) -> tuple[int, int]:

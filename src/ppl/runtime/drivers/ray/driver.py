@@ -7,8 +7,7 @@ import subprocess
 from collections.abc import Sequence
 from typing import ClassVar
 
-import msgspec
-
+from ppl.build.leases import is_production
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.progress import Progress
@@ -30,11 +29,10 @@ class RayDriver:
         self._home, self._address = home, address
         self._client: _Client | None = None
         self._quota = Quota()
-        self._warmed_caches: set[str] = set()
 
     @property
     def terms(self) -> messages.Terms:
-        return messages.Terms(self._quota, is_yielding())
+        return messages.Terms(self._quota, is_yielding(), is_production.is_set())
 
     def set_quota(self, quota: Quota) -> None:
         self._quota = quota
@@ -45,9 +43,6 @@ class RayDriver:
         client = self._client = _Client.to(self._home, self._address)
         client.users.add(self)
         worker = _RemoteWorker(self, client, listener, progress)
-        if plan.cache in self._warmed_caches:
-            # A replacement's state may hold what a call brought, so it must not have the network.
-            plan = msgspec.structs.replace(plan, warm_up=False)
         client.send(messages.Start(worker.number, plan, setup, self.terms))
         try:
             started = await worker.started
@@ -55,7 +50,6 @@ class RayDriver:
             worker.stop()
             await worker.gone.wait()
             raise
-        self._warmed_caches.add(plan.cache)
         self.warnings.update(started.warnings)
         asyncio.get_running_loop().call_soon(worker.release)
         return worker

@@ -16,6 +16,7 @@ from ppl.build.node import NodeState
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.progress import Channel
+from ppl.runtime import eviction
 from ppl.runtime.drivers import Worker
 from ppl.runtime.drivers.local import LocalDriver
 from ppl.runtime.drivers.ray import messages
@@ -67,8 +68,7 @@ class Host:
         self.chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._node_id, self._address = node_id, address
         self._home = Home.from_environment()
-        # Not the home's own node folder, which a server on this machine collects by its own records.
-        self._node = NodeState(self._home.root / "ray-node", self._fetch)
+        self._node = NodeState(self._home.ray_node, self._fetch)
         self._driver = LocalDriver(self._node, self._home.root, node_id)
         self._downloads = contextlib.ExitStack()
         self._number = 0
@@ -109,6 +109,8 @@ class Host:
         self._driver.set_quota(terms.quota)
         if terms.yields:
             yield_cpu()
+        if terms.is_protected:
+            eviction.protect(self._home)
 
     async def _end(self, last: messages.Event) -> None:
         await self._driver.close()

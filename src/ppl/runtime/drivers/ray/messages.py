@@ -27,6 +27,8 @@ class Terms(Struct, frozen=True):
     quota: Quota
     # Whether it gives way to other workers on its node.
     yields: bool
+    # Whether drafts on its node are evicted for its sake.
+    is_protected: bool
 
 
 class Start(Message):

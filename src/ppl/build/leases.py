@@ -1,0 +1,89 @@
+"""Lists the running drafts, workers and build steps alike, so that `runtime/eviction.py` can find them.
+
+A lease is a small file in the node's folder `leases`, which is written a line at a time:
+
+    {"scratch": [...], "cache": "..."}     by the supervisor, before the draft starts
+    4711                                   by the supervisor: the pid of the draft's keeper or reaper
+    was evicted for using ...              by the evictor
+
+The later lines fit in the file's first block, so they can be written on a full disk.
+"""
+
+import os
+import tempfile
+import threading
+from pathlib import Path
+
+import msgspec
+
+# Starts the reason of every eviction.
+EVICTED = "was evicted"
+# Set in a process that runs only protected workers. Nothing that it starts is a draft.
+is_production = threading.Event()
+
+
+class Holdings(msgspec.Struct, frozen=True, kw_only=True):
+    """The folders that a draft can write to."""
+
+    scratch: list[str]
+    # Others may share it. Empty if there is none that ppl may clear.
+    cache: str
+    is_build: bool = False
+
+
+class Draft(msgspec.Struct, frozen=True):
+    lease: "Lease"
+    holdings: Holdings
+    supervisor: int
+    pid: int
+
+
+class Lease:
+    def __init__(self, path: Path | None = None) -> None:
+        """With no path it lists nothing, and so is never revoked."""
+        self._path = path
+
+    @classmethod
+    def take(cls, folder: Path, holdings: Holdings) -> "Lease":
+        if is_production.is_set():
+            return cls()
+        descriptor, path = tempfile.mkstemp(prefix=f"{os.getpid()}-", dir=folder)
+        with open(descriptor, "wb") as file:
+            file.write(msgspec.json.encode(holdings) + b"\n")
+        return cls(Path(path))
+
+    @property
+    def draft(self) -> Draft | None:
+        """None before the process has started, and once the lease is revoked or released."""
+        if not self._path or len(lines := self._lines()) != 2:
+            return None
+        supervisor = int(self._path.name.partition("-")[0])
+        return Draft(self, msgspec.json.decode(lines[0], type=Holdings), supervisor, int(lines[1]))
+
+    def begin(self, pid: int) -> None:
+        self._add(str(pid))
+
+    def revoke(self, reason: str) -> None:
+        self._add(reason)
+
+    def release(self) -> str:
+        """Gives the reason, if it was revoked."""
+        reasons = self._lines()[2:]
+        if self._path:
+            self._path.unlink(missing_ok=True)
+        return reasons[0] if reasons else ""
+
+    def _lines(self) -> list[str]:
+        try:
+            return self._path.read_text("utf-8").split("\n")[:-1] if self._path else []
+        except OSError:
+            return []
+
+    def _add(self, line: str) -> None:
+        try:
+            if self._path:
+                # Without O_CREAT, since it may just have been released.
+                with open(os.open(self._path, os.O_WRONLY | os.O_APPEND), "w", encoding="utf-8") as file:
+                    file.write(f"{line}\n")
+        except OSError:
+            return
