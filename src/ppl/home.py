@@ -70,6 +70,10 @@ class Home:
         return self.root / "run"
 
     @property
+    def ballast(self) -> Path:
+        return self.run / "ballast"
+
+    @property
     def evictor_lock(self) -> Path:
         return self.run / "evictor"
 

@@ -36,14 +36,21 @@ def inodes(folder: Path) -> Headroom:
     return Headroom(disk.f_favail, min(disk.f_files // 10, _MOST_RESERVED_FILES))
 
 
+def is_short(folder: Path) -> bool:
+    return min(space(folder).spare, inodes(folder).spare) < 0
+
+
 def require_room(folder: Path, size: int, what: str) -> None:
-    """Refuses to store `size` bytes in the reserve. `what` starts the sentence: 'The upload'."""
+    """Refuses `size` more bytes that would leave under half of the reserve. `what` starts the sentence.
+
+    This is for what cannot be evicted later, such as an upload.
+    """
     free, reserve = space(folder)
-    if size > free - reserve:
+    if free - size < reserve // 2:
         raise PplError(
             "unavailable",
-            f"{what} was refused, because the server's disk is full but for the space kept for production.",
-            detail=f"{free / limits.MB:,.0f}Mi is free, of which {reserve / limits.MB:,.0f}Mi is kept.",
+            f"{what} was refused, because the disk is full but for the space kept for production.",
+            detail=f"{free / limits.MB:,.0f}Mi is free, and {reserve / 2 / limits.MB:,.0f}Mi must stay so.",
             suggestion="ppl docs get troubleshooting/server",
         )
 

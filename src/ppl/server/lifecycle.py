@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import os
 import secrets
 import threading
@@ -13,10 +14,11 @@ from sqlalchemy import select
 
 from ppl import __version__, server_record
 from ppl.api.server import Run
+from ppl.build import disk
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.runtime.http import HttpProtocol, raise_descriptor_limit
-from ppl.server import listening, settings
+from ppl.server import disk_room, listening, settings
 from ppl.server.activity import Activity
 from ppl.server.app import create_app
 from ppl.server.dispatch import Dispatcher
@@ -29,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 _RECONCILE_SECONDS = 0.5
 _RETRY_SECONDS = 3
-_COLLECT_SECONDS = 3600
+_COLLECT_SECONDS, _COLLECT_SECONDS_WHEN_SHORT = 3600, 120
 # A start waits this long for deployments to come back, so that their URLs usually work once it returns.
 _REVIVAL_WAIT_SECONDS = 10
 
@@ -78,6 +80,7 @@ class Server:
         workspace = self._workspace
         workspace.blobs.expire_uploads(0)
         settings.store_if_guarded(self._home, workspace.database, renew=True)
+        disk_room.lay_ballast(self._home)
         self._revive()
         upkeep = threading.Thread(target=self._keep, name="upkeep", daemon=True)
         upkeep.start()
@@ -115,16 +118,18 @@ class Server:
             _log.exception("deployments could not be brought back yet")
 
     def _keep(self) -> None:
-        next_collection = time.monotonic()
+        collected_at = -math.inf
         while not self._stopping.wait(_RECONCILE_SECONDS):
             try:
+                disk_room.lay_ballast(self._home)
                 self._workspace.database.keep_ownership()
                 settings.store_if_guarded(self._home, self._workspace.database)
                 self._courier.send_due()
                 self._workspace.rollouts.reconcile()
                 self._workspace.replayer.reconcile()
-                if time.monotonic() >= next_collection:
-                    next_collection = time.monotonic() + _COLLECT_SECONDS
+                pause = _COLLECT_SECONDS_WHEN_SHORT if disk.is_short(self._home.root) else _COLLECT_SECONDS
+                if time.monotonic() >= collected_at + pause:
+                    collected_at = time.monotonic()
                     collect(self._workspace)
                 if self._is_idle():
                     self.stop()

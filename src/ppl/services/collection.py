@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
+from ppl.build import disk
 from ppl.home import Home
 from ppl.runtime.job_store import JobStore
 from ppl.runtime.logs import delete_log, logged_before
@@ -26,6 +27,8 @@ from ppl.store.oversight import KeptAnswer, Proposal, TrashEntry, Use
 # How many deployments of one backend on one runtime stay built, with their logs, for a rollback.
 KEPT_DEPLOYMENTS = 5
 _UNUSED_BUILD_SECONDS = 7 * DAY
+# On a disk that is short. It outlasts a replay, whose builds no row names.
+_UNUSED_BUILD_SECONDS_WHEN_SHORT = 1800
 _UNCLAIMED_UPLOAD_SECONDS = 3600
 
 
@@ -93,7 +96,9 @@ def _collect_builds(workspace: Workspace, db: Session) -> None:
         *db.scalars(select(File.digest).where(File.id.in_(file_ids))),
         *db.scalars(select(Release.digest)),
     }
-    workspace.node.collect(digests, {lock for _, lock in builds}, caches, _UNUSED_BUILD_SECONDS)
+    is_urgent = disk.is_short(workspace.home.root) and not workspace.trials
+    unused_for = _UNUSED_BUILD_SECONDS_WHEN_SHORT if is_urgent else _UNUSED_BUILD_SECONDS
+    workspace.node.collect(digests, {lock for _, lock in builds}, caches, unused_for)
 
 
 def _collect_endpoint_folders(home: Home, endpoint_ids: set[str]) -> None:

@@ -31,8 +31,7 @@ class Jobs:
             # A gateway with no jobs is spared the memory of SQLite.
             from ppl.runtime.gateway.jobs.runner import Runner
 
-            path = self._home.jobs_of(endpoint_id)
-            self._runners[endpoint_id] = Runner(path, endpoint_id, self._router, self._thread)
+            self._runners[endpoint_id] = Runner(self._home, endpoint_id, self._router, self._thread)
         return self._runners[endpoint_id]
 
     def follow(self, routes: Routes) -> None:

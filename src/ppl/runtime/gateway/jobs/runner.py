@@ -5,16 +5,18 @@ import contextlib
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import Executor
-from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 from ppl import limits
+from ppl.build import disk
 from ppl.errors import PplError
+from ppl.home import Home
 from ppl.runtime.gateway.asgi import explained
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.router import Router
 from ppl.runtime.gateway.streams import whole_reply
 from ppl.runtime.job_store import Input, JobStore, Report, Status, Taken, failure, interrupted
+from ppl.runtime.priority import is_yielding
 
 _T = TypeVar("_T")
 _Arguments = TypeVarTuple("_Arguments")
@@ -26,9 +28,9 @@ _LAST_SAVE_SECONDS = 2
 
 
 class Runner:
-    def __init__(self, path: Path, endpoint_id: str, router: Router, thread: Executor) -> None:
+    def __init__(self, home: Home, endpoint_id: str, router: Router, thread: Executor) -> None:
         self._endpoint_id, self._router, self._thread = endpoint_id, router, thread
-        self._store = JobStore(path)
+        self._store, self._home = JobStore(home.jobs_of(endpoint_id)), home
         # The id of each task's job.
         self._running: dict[asyncio.Task[None], str] = {}
         self._is_due = asyncio.Event()
@@ -38,6 +40,7 @@ class Runner:
         return await self._ask(self._store.accepted_before, owner, idempotency_key, given)
 
     async def add(self, owner: str, idempotency_key: bytes | None, given: Input) -> Report:
+        _require_room(self._home, given[0], "The job")
         try:
             return await self._ask(self._store.add, owner, idempotency_key, given)
         finally:
@@ -121,7 +124,7 @@ class Runner:
         if not self._router.served_here(self._endpoint_id):
             await self._insist(self._store.put_back, job.id)
         elif call := self._router.by_owner(self._endpoint_id, job.owner):
-            await self._insist(self._store.end, job.id, *await _outcome(call, *job.input))
+            await self._insist(self._store.end, job.id, *await _outcome(self._home, call, *job.input))
         else:
             await self._insist(self._store.end, job.id, "cancelled")
 
@@ -144,11 +147,18 @@ class Runner:
             ) from None
 
 
-async def _outcome(call: Call, body: bytes, is_json: bool) -> tuple[Status, bytes]:
+def _require_room(home: Home, content: bytes, what: str) -> None:
+    # Only the drafts' process yields, and only once there is a production to leave room for.
+    if is_yielding():
+        disk.require_room(home.root, len(content), what)
+
+
+async def _outcome(home: Home, call: Call, body: bytes, is_json: bool) -> tuple[Status, bytes]:
     call.is_patient = True
     try:
         output = await whole_reply(call, body, call.deployment.boundary.takes_raw and not is_json)
         limits.JOB_BYTES.check(len(output), "The job's output")
+        _require_room(home, output, "The job's output")
     except Exception as cause:
         error = explained(cause, call.id)
         was_stopped = error.code == "unavailable" and call.deployment.state != "running"
