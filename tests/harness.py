@@ -8,9 +8,13 @@
     status, body = agent.post("component promote", {"component": "shout"})
 
 One string is split as a shell would; several are the words as they are.
+
+Commands and posts share the test's process session, so they count as one terminal. `workspace.elsewhere` uses
+the stored login from a new session each time.
 """
 
 import contextlib
+import fcntl
 import http.client
 import json
 import os
@@ -19,12 +23,15 @@ import select
 import shlex
 import subprocess
 import sys
+import termios
 import textwrap
 import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
+
+from ppl.launcher import terminal
 
 PPL = str(Path(sys.executable).with_name("ppl"))
 PASSWORD = "correct horse battery"
@@ -60,13 +67,19 @@ class Actor:
     Every method takes `stdin` (text or bytes), `cwd` and `env` (added to the workspace's; None unsets).
     """
 
-    def __init__(self, workspace, token=None):
+    def __init__(self, workspace, token=None, *, is_elsewhere=False):
         self.workspace = workspace
+        self._is_elsewhere = is_elsewhere
         self._token = token
 
     @property
     def token(self):
         return self._token or json.loads((self.workspace.home / "login.json").read_text())["token"]
+
+    @property
+    def headers(self):
+        here = {} if self._is_elsewhere else {"Ppl-Terminal": terminal()}
+        return {"Authorization": f"Bearer {self.token}"} | here
 
     def __call__(self, *command, **options):
         """The answer of a command that must succeed. A person gets JSON through --json."""
@@ -106,12 +119,12 @@ class Actor:
     def start(self, *command, cwd=None, env=None, **options):
         """The running process, with its output in pipes. `options` go to Popen."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        place = {"start_new_session": True} if self._is_elsewhere else _in_this_session()
         return subprocess.Popen(
             [PPL, *words_of(command)],
             cwd=cwd or self.workspace.folder,
             env=self.environment(env),
-            start_new_session=True,
-            **streams | options,
+            **place | streams | options,
         )
 
     def terminal(self, *command, **options):
@@ -126,8 +139,23 @@ class Actor:
     def post(self, operation, body=None, *, headers=None):
         """Raw HTTP to /v1/NOUN/VERB, or to a path that starts with /. Gives the status and the body."""
         route = operation if operation.startswith("/") else "/v1/" + operation.replace(" ", "/")
-        sent = {"Authorization": f"Bearer {self.token}"} | (headers or {})
+        sent = self.headers | (headers or {})
         return post(self.workspace.url + route, {} if body is None else body, headers=sent)
+
+
+def _in_this_session():
+    """Options for Popen. A command must never ask for a password on the terminal that runs the tests."""
+
+    try:
+        open("/dev/tty", "rb").close()
+    except OSError:
+        return {"process_group": 0}
+    return {"process_group": 0, "preexec_fn": _leave_terminal}
+
+
+def _leave_terminal():
+    with open("/dev/tty", "rb") as tty:
+        fcntl.ioctl(tty, termios.TIOCNOTTY)
 
 
 def post(url, body, *, headers=None):
@@ -210,6 +238,7 @@ class Workspace:
 
             self.environment["PPL_DATABASE_URL"] = self._database.enter_context(new_database())
         self.person = self.holder_of(None)
+        self.elsewhere = Actor(self, is_elsewhere=True)
         self._agents = {}
 
     def __enter__(self):

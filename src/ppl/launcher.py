@@ -37,6 +37,32 @@ def main() -> int:
     os._exit(int(verdict))
 
 
+def terminal() -> str:
+    """Names the terminal that this process runs in or, where there is none, its process session.
+
+    Like sudo's time stamps, it has the device, the session's id and the start time of the session's leader,
+    since the kernel uses devices and ids again. It is here because the launcher can afford no import.
+    """
+    # The id is 0 where the session began outside this PID namespace.
+    leader = os.getsid(0) or 1
+    if sys.platform != "linux":
+        import psutil
+
+        try:
+            process = psutil.Process(leader)
+            return f"{leader}:{process.terminal()}:{process.create_time()}"
+        except psutil.Error:
+            return str(leader)
+    boot = _read(b"/proc/sys/kernel/random/boot_id").decode().strip()
+    try:
+        # These are fields 7 and 22 in proc_pid_stat(5). The program's name, before them, may hold anything.
+        fields = _read(b"/proc/%d/stat" % leader).rpartition(b")")[2].split()
+    except OSError:
+        # The leader has ended, or is hidden from this account.
+        return f"{boot}:{leader}"
+    return f"{boot}:{leader}:{int(fields[4])}:{int(fields[19])}"
+
+
 def _in_full(words: list[str], answer: bytes | None) -> int:
     import gc
 
@@ -124,6 +150,8 @@ def _request(words: list[str]) -> tuple[int, bytes]:
     port = int(url.removeprefix(b"http://127.0.0.1:"))
     body = b"\0".join([profile, variables.get(b"PPL_AGENT", b""), *(word.encode() for word in words)])
     head = b"POST %s HTTP/1.1\r\nHost: 127.0.0.1:%d\r\nConnection: close\r\n" % (ROUTE.encode(), port)
+    if token.startswith(b"ppl_human_"):
+        head += b"Ppl-Terminal: %s\r\n" % terminal().encode()
     return port, head + b"Authorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s" % (token, len(body), body)
 
 

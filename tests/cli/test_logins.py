@@ -1,7 +1,11 @@
+import fcntl
 import json
+import pty
 import re
 import signal
 import socket
+import subprocess
+import termios
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -111,7 +115,42 @@ def test_another_home_logs_in_by_address(workspace, tmp_path):
         other.login("--server", workspace.url)
         assert other.person("whoami")["user"] == "admin"
         assert other.person("docs get concepts/mcp")["title"] == "MCP and the skill"
+        assert other.elsewhere.fails("team create remote --yes")["code"] == "login_required"
+        assert other.person("team create remote --yes")["name"] == "remote"
         assert other.record is None
+
+
+def test_a_terminal_that_is_used_again_is_another_terminal(workspace):
+    keyboard, device = pty.openpty()
+
+    def shell(script):
+        """A new session, which the same device controls."""
+        done = subprocess.run(
+            ["sh", "-c", script],
+            env=workspace.person.environment(),
+            stdin=device,
+            capture_output=True,
+            text=True,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+        return done.stdout + done.stderr
+
+    with open(keyboard), open(device):
+        first = shell(
+            f"echo {PASSWORD} | ppl login --password-stdin; ppl --json team create first --yes | cat"
+        )
+        assert '"name":"first"' in first
+        assert '"code":"login_required"' in shell("ppl --json team create second --yes")
+
+
+def test_a_servers_settings_change_only_from_the_terminal_of_the_login(fresh):
+    fresh.login()
+    fresh.person("secret create key --allow-unconfined --yes", stdin="sesame")
+    fresh.person("server stop")
+    assert fresh.elsewhere("server start", env={"TZ": "Asia/Tokyo"})["ignored_variables"] == ["TZ"]
+    fresh.person("server stop")
+    assert "ignored_variables" not in fresh.person("server start", env={"TZ": "Asia/Tokyo"})
 
 
 def test_a_dead_server_and_a_wrong_address(fresh):

@@ -151,7 +151,7 @@ def fresh(new_workspace):
         yield fresh
 
 
-def test_recovery_guessing_and_the_end_of_the_window(fresh):
+def test_recovery_and_the_end_of_the_window(fresh):
     assert code(log_in(fresh, "intruder", PASSWORD)) == "forbidden"
     recovery = fresh.login()["recovery_code"]
     assert "recovery_code" not in fresh.login()
@@ -163,6 +163,3 @@ def test_recovery_guessing_and_the_end_of_the_window(fresh):
     with sqlite3.connect(fresh.home / "workspace.db") as database:
         database.execute("UPDATE tokens SET commit_until = commit_until - 15 * 60")
     assert fresh.person.fails("runtime create late --yes")["code"] == "login_required"
-    guesses = [code(log_in(fresh, "admin", f"guess {number}")) for number in range(6)]
-    assert guesses == ["not_logged_in"] * 4 + ["rate_limited"] * 2
-    assert code(log_in(fresh, "admin", "another password")) == "rate_limited"

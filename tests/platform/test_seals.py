@@ -2,6 +2,8 @@
 
 import base64
 import io
+import subprocess
+import sys
 
 import msgspec
 import pytest
@@ -258,6 +260,23 @@ def test_each_sealed_effect_is_refused_and_changes_nothing(workspace, scene, pro
     assert data(agent.post("audit list", {"outcome": "sealed"}))["count"] == audited + tried
 
 
+def test_the_stored_login_has_no_sealed_effect_from_another_terminal(workspace, scene):
+    before, elsewhere = state(workspace), workspace.elsewhere
+    for name, cases in SEALED.items():
+        # This one gives only the page's address, and the page has a login of its own.
+        for case in cases if name != "proposal review" else ():
+            for confirmed in (True, False):
+                request = request_for(elsewhere, name, case, scene) | {"yes": confirmed}
+                answer = elsewhere.post(
+                    name, request, headers={"Ppl-Terminal": "another"} if confirmed else {}
+                )
+                assert code(answer) == "login_required" and "--yes" not in str(answer), (name, case)
+    assert state(workspace) == before
+    for noun, request in (("deployment", "live@production"), ("application", "front")):
+        assert "url" in data(workspace.person.post(f"{noun} get", {noun: request}))
+        assert "url" not in data(elsewhere.post(f"{noun} get", {noun: request}))
+
+
 def test_the_same_requests_would_work_for_a_person(workspace, scene):
     """So the refusals above come from the seal, and not from a mistake in the cases."""
     person, before = workspace.person, state(workspace)
@@ -394,3 +413,39 @@ def test_the_commit_window(fresh):
         code(post(fresh.url + "/v1/runtime/create", {"name": "x", "yes": True}, headers=machine))
         == "not_logged_in"
     )
+
+
+def test_a_login_commits_only_where_its_password_was_typed(fresh):
+    fresh.login()
+    person, elsewhere = fresh.person, fresh.elsewhere
+    # With --json the launcher sends the command, and without it the full CLI does.
+    assert elsewhere.fails("team create one --yes")["code"] == "login_required"
+    refusal = elsewhere.run("team create one")
+    assert "Type your password" in refusal.stderr and "--yes" not in refusal.stderr
+    script = [
+        sys.executable,
+        "-c",
+        "from ppl.client import Client; Client().call('team create', name='one', yes=True)",
+    ]
+    options = {"env": person.environment(), "capture_output": True, "text": True}
+    assert "Type your password" in subprocess.run(script, start_new_session=True, **options).stderr
+    assert subprocess.run(script, **options).returncode == 0
+    assert elsewhere("backend create allowed")["name"] == "allowed"
+
+    person("token create --profile general --yes --idempotency-key kept")
+    replayed = elsewhere.fails("token create --profile general --yes --idempotency-key kept")
+    assert replayed["code"] == "login_required"
+
+    with elsewhere.terminal("team create two") as screen:
+        screen.answer("Password for admin: ", PASSWORD)
+        screen.answer("[y/N]", "y")
+        assert screen.finish() == 0
+    elsewhere("login --password-stdin", stdin=PASSWORD)
+    # The first terminal's window is still open, and a third has none.
+    assert person.start("--json team create three --yes").communicate()[1] == b""
+    assert elsewhere.fails("team create four --yes")["code"] == "login_required"
+
+    # An agent's call ends the windows of all terminals, and the password reopens only its own.
+    elsewhere("--agent=general whoami")
+    elsewhere("login --password-stdin", stdin=PASSWORD)
+    assert person.fails("team create four --yes")["code"] == "login_required"

@@ -135,10 +135,12 @@ def test_a_double_click_approves_once_and_says_so_twice(visitor, propose):
             assert page.status == 200 and "Approved, and done" in page.text and "alert" not in page.text
 
 
-def test_guessing_is_slowed_down(workspace, visitor):
+def test_guessing_is_slowed_down(workspace, visitor, monkeypatch):
+    monkeypatch.setattr("ppl.services.people.throttle.PAUSE_SECONDS", 0)
     add_user(workspace, "guessed", "viewer")
     assert [visitor.log_in(user="guessed", password="no").status for _ in range(5)] == [401] * 5
-    assert visitor.log_in(user="guessed").status == 429
+    assert visitor.log_in(user="guessed", password="no").status == 429
+    assert visitor.log_in(user="guessed").status == 200
 
 
 def test_a_stale_proposal_says_so(workspace, visitor):

@@ -143,8 +143,7 @@ def test_a_backup_that_is_not_read_holds_up_no_writer_and_is_cleared_away(source
         return list((source.home / "uploads").glob("staging.*"))
 
     with contextlib.closing(http.client.HTTPConnection(urlsplit(source.url).netloc)) as connection:
-        headers = {"Authorization": f"Bearer {source.person.token}"}
-        connection.request("POST", "/v1/server/backup/content", b'{"yes": true}', headers)
+        connection.request("POST", "/v1/server/backup/content", b'{"yes": true}', source.person.headers)
         with connection.getresponse() as response:
             assert response.status == 200 and stagings()
             data(source.person.post("token create", {"profile": "general", "yes": True}))

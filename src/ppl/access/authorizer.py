@@ -49,8 +49,9 @@ def authorize(caller: Caller, attempt: Attempt, mode: Mode, now: float) -> None:
             "login_required",
             f"Type your password again to {effects[0].action}.",
             detail=(
-                f"A login may commit for {COMMIT_WINDOW_SECONDS // 60} minutes after the password was typed,"
-                " and not after an agent has used it."
+                f"A login commits for {COMMIT_WINDOW_SECONDS // 60} minutes, only from the terminal where the"
+                " password was typed, and not after an agent has used it. An agent proposes instead:"
+                " ppl proposal create --help"
             ),
             suggestion="ppl login",
         )

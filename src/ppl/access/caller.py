@@ -17,7 +17,7 @@ class Caller:
     profile: Profile = "general"
     # A token made for one profile cannot take another.
     fixed_profile: bool = False
-    # The Unix time until which the typed password lets this login commit.
+    # The Unix time until which the typed password lets this login commit, from where it now asks.
     commit_until: float = 0
     # By team id.
     roles: Mapping[str, Role]

@@ -14,6 +14,8 @@ from ppl.api.results import Result
 
 # Narrows one call to an agent profile.
 PROFILE_HEADER = "Ppl-Profile"
+# Where the sender runs. A login that was made with this header commits only with the same value.
+TERMINAL_HEADER = "Ppl-Terminal"
 # The sender's release, in both directions.
 VERSION_HEADER = "Ppl-Version"
 

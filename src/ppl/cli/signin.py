@@ -132,7 +132,11 @@ def _open(invocation: Invocation, cli: Cli) -> dict[str, Any]:
     if client.is_embedded:
         client = machine_client(cli)
     status = client.send(server.STATUS, {})
-    user = arguments.user or (_current_user(cli) if address == known.server else "")
+    current = _current_user(cli) if address == known.server else ""
+    user = arguments.user or current
+    if current and user == current and known.profile == "human":
+        # The server then keeps this login's commit windows at other terminals open.
+        client = cli.client
 
     request: dict[str, Any] = {"user": user, "once": arguments.once}
     read = read_line if arguments.password_stdin else ask_hidden

@@ -11,7 +11,7 @@ import msgspec
 from ppl.access.profiles import AgentProfile, Capability, hinted_profile
 from ppl.api import file
 from ppl.api.operation import Operation
-from ppl.api.session import PROFILE_HEADER
+from ppl.api.session import PROFILE_HEADER, TERMINAL_HEADER
 from ppl.api.table import TABLE
 from ppl.client import embedded, transfer
 from ppl.client.login import Login, current_login, locked, stored_login
@@ -29,6 +29,7 @@ from ppl.client.transport import (
 )
 from ppl.errors import PplError
 from ppl.home import Home
+from ppl.launcher import terminal
 from ppl.progress import Progress, silent
 from ppl.server_record import own_urls
 
@@ -232,6 +233,7 @@ class Client:
 
     def _headers(self) -> dict[str, str]:
         headers = {"Authorization": f"Bearer {self.login.token}"} if self.login.token else {}
+        headers[TERMINAL_HEADER] = terminal()
         return headers | ({PROFILE_HEADER: self.profile} if self.profile else {})
 
 

@@ -14,6 +14,7 @@ import msgspec
 from ppl.client.login import locked
 from ppl.errors import PplError
 from ppl.home import Home
+from ppl.launcher import terminal
 from ppl.limits import MB
 from ppl.server_record import ALREADY_RUNS, ServerRecord, read_record
 
@@ -68,10 +69,10 @@ def server_environment(home: Home) -> dict[str, str]:
 
 
 def token_pipe(token: str) -> BinaryIO:
-    """For the server to inherit. Arguments and variables would stay readable for as long as it runs."""
+    """This terminal and the token, for the server to inherit. Arguments and variables would stay readable."""
     reading, writing = os.pipe()
     with open(writing, "wb") as pipe:
-        pipe.write(token.encode(errors="replace")[:1024])
+        pipe.write(f"{terminal()}\n{token}".encode(errors="replace")[:1024])
     os.set_inheritable(reading, True)
     return open(reading, "rb")
 

@@ -93,8 +93,8 @@ class Shell:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
-            # Ctrl-C then reaches only this process, which ends the rest.
-            start_new_session=True,
+            # Ctrl-C then reaches only this process, which ends the rest. A login commits only in its session.
+            process_group=0,
         )
         self.commands += 1
         self._command, self._answer = command, done.stdout

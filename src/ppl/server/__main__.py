@@ -1,6 +1,6 @@
 """`python -m ppl.server --embedded`, or with the JSON of `server run`'s options.
 
-A second argument is a descriptor, from which it reads the token of the person who asked for this start.
+A second argument is a descriptor, from which it reads the terminal and token of whoever asked for this start.
 """
 
 import fcntl
@@ -41,7 +41,8 @@ def serve(argument: str, token_descriptor: str = "") -> None:
     is_embedded = argument == "--embedded"
     start_logging(home, to_stderr=not is_embedded)
     given = None if is_embedded else msgspec.json.decode(argument, type=Run)
-    ignored = settings.settle(home, settings.Start(given, _read_token(token_descriptor)))
+    terminal, _, token = _read_pipe(token_descriptor).partition("\n")
+    ignored = settings.settle(home, settings.Start(given, token, terminal))
     if given is None:
         idle_seconds = float(os.environ.get("PPL_IDLE_SECONDS", _IDLE_SECONDS))
         server = Server(home, options.recalled(home), idle_seconds=idle_seconds, ignored_variables=ignored)
@@ -55,7 +56,7 @@ def serve(argument: str, token_descriptor: str = "") -> None:
     server.run()
 
 
-def _read_token(descriptor: str) -> str:
+def _read_pipe(descriptor: str) -> str:
     if not descriptor:
         return ""
     with open(int(descriptor), encoding="utf-8") as pipe:

@@ -21,24 +21,26 @@ def authenticate(ctx: Context, bearer: str, profile: str, machine_token: str) ->
     if profile and profile not in (*AGENT_PROFILES, "human"):
         expected = f"one of {', '.join(AGENT_PROFILES)}"
         raise PplError("usage", f"The profile must be {expected}.", fields={"agent": expected})
+    token = None
     if secrets.compare_digest(credentials.digest_of(bearer), credentials.digest_of(machine_token)):
         _on_machine(ctx, may_be_person=not profile)
     else:
-        _with_token(ctx, bearer)
+        token = _with_token(ctx, bearer)
     if profile:
-        _narrow(ctx, cast(Profile, profile))
+        _narrow(ctx, cast(Profile, profile), token)
 
 
-def _with_token(ctx: Context, bearer: str) -> None:
+def _with_token(ctx: Context, bearer: str) -> Token | None:
     with ctx.reading():
         token = (
             ctx.db.scalar(select(Token).filter_by(digest=credentials.digest_of(bearer))) if bearer else None
         )
         is_active = token is not None and credentials.is_active(token)
         if token and (is_active or ctx.capability is not Capability.PUBLIC):
-            ctx.caller = credentials.caller_for(ctx.db, token)
+            ctx.caller = credentials.caller_for(ctx.db, token, ctx.work.terminal)
     if not is_active and ctx.capability is not Capability.PUBLIC:
         raise _not_logged_in("This login or token has ended." if bearer else "You are not logged in.")
+    return token if is_active else None
 
 
 def _on_machine(ctx: Context, *, may_be_person: bool) -> None:
@@ -53,13 +55,12 @@ def _on_machine(ctx: Context, *, may_be_person: bool) -> None:
         ctx.caller = replace(ctx.caller, profile="human", is_admin=True, commit_until=float("inf"))
 
 
-def _narrow(ctx: Context, wanted: Profile) -> None:
-    caller = ctx.caller
-    ctx.caller = replace(caller, profile=caller.agent_profile(wanted), commit_until=0)
-    if caller.commit_until and caller.token_id:
+def _narrow(ctx: Context, wanted: Profile, token: Token | None) -> None:
+    ctx.caller = replace(ctx.caller, profile=ctx.caller.agent_profile(wanted), commit_until=0)
+    if token and token.commit_until:
         # An agent is using this login, and must gain nothing by dropping its flag.
         with ctx.workspace.database.writing() as db:
-            db.execute(update(Token).where(Token.id == caller.token_id).values(commit_until=0))
+            db.execute(update(Token).where(Token.id == token.id).values(commit_until=0))
     if ctx.operation is session.LOGIN:
         raise seals.sealed("log in", proposable=False)
 

@@ -43,6 +43,8 @@ class Incoming:
     token: str = field(repr=False)
     # Narrows this one call to an agent profile.
     profile: str = ""
+    # The terminal or browser that the client says it runs in.
+    terminal: str = field(default="", repr=False)
     # Not read until the caller is known.
     body: Iterable[bytes] = field(default=(), repr=False)
     # The body's length, where the sender stated it.
@@ -99,6 +101,7 @@ class Dispatcher:
             workspace=self.workspace,
             trace_id=incoming.trace_id,
             address=incoming.address,
+            terminal=incoming.terminal,
             progress=incoming.progress,
             hung_up=incoming.hung_up,
         )

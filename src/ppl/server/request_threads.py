@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from ppl.api.operation import Operation
-from ppl.api.session import PROFILE_HEADER
+from ppl.api.session import PROFILE_HEADER, TERMINAL_HEADER
 from ppl.errors import PplError, WrongMethod
 from ppl.progress import Progress, silent
 from ppl.server.dispatch import Incoming
@@ -40,6 +40,7 @@ def incoming_of(request: Request, operation: Operation[Any, Any], progress: Prog
         operation=operation,
         token=token.strip() if scheme.lower() == "bearer" else "",
         profile=request.headers.get(PROFILE_HEADER, ""),
+        terminal=request.headers.get(TERMINAL_HEADER, ""),
         body=body(),
         length=int(request.headers.get("content-length", 0)),
         address=request.client.host if request.client else "",

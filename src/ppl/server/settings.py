@@ -43,8 +43,9 @@ _NEVER_STORED = re.compile(r"PPL_(HOME|DATABASE_URL|IDLE_SECONDS|SERVER|TOKEN|AG
 class Start:
     # The options of `server run`, or None for a server that starts in the background.
     options: Run | None
-    # The token of the person who asked for this start, if one did.
+    # The token of the person who asked for this start, if one did, and where they asked.
     token: str
+    terminal: str
 
 
 def settle(home: Home, start: Start) -> list[str]:
@@ -63,7 +64,7 @@ def settle(home: Home, start: Start) -> list[str]:
         with database.writing() as db:
             if not _is_guarded(db):
                 return []
-            caller = _caller(db, start.token)
+            caller = _caller(db, start)
             refusal = _refusal(caller)
             if not refusal and "PPL_SANDBOX" in variables:
                 allowed = bool(start.options and start.options.allow_unconfined)
@@ -108,9 +109,11 @@ def _variables() -> dict[str, str]:
     }
 
 
-def _caller(db: Session, bearer: str) -> Caller:
-    token = db.scalar(select(Token).filter_by(digest=credentials.digest_of(bearer)))
-    return credentials.caller_for(db, token) if token and credentials.is_active(token) else ANONYMOUS
+def _caller(db: Session, start: Start) -> Caller:
+    token = db.scalar(select(Token).filter_by(digest=credentials.digest_of(start.token)))
+    if token is None or not credentials.is_active(token):
+        return ANONYMOUS
+    return credentials.caller_for(db, token, start.terminal)
 
 
 def _refusal(caller: Caller) -> PplError | None:

@@ -33,8 +33,9 @@ if TYPE_CHECKING:
 class Work:
     workspace: "Workspace"
     trace_id: str
-    # Where the request came from, for limiting password guesses.
+    # Where the request came from: its network address, and the terminal or browser that it names.
     address: str = ""
+    terminal: str = ""
     progress: Progress = silent
     # Completes when the client hangs up. A change goes on regardless, but a trial ends.
     hung_up: Future[None] = field(default_factory=Future)

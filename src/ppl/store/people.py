@@ -5,7 +5,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from ppl.access.profiles import Profile
 from ppl.access.roles import Role
-from ppl.store.base import Named, Table
+from ppl.store.base import Json, Named, Table
 
 
 class Team(Named):
@@ -51,6 +51,9 @@ class Token(Named):
     profile: Mapped[Profile] = mapped_column(Text)
     fixed_profile: Mapped[bool] = mapped_column(default=False)
     commit_until: Mapped[float] = mapped_column(default=0)
+    # Narrows that time for each terminal where the password was typed, by the digest of the terminal's name.
+    # None for a login that named no terminal.
+    windows: Mapped[dict[str, float] | None] = mapped_column(Json(dict[str, float]))
     expires_at: Mapped[float | None]
     revoked: Mapped[bool] = mapped_column(default=False)
 

@@ -45,9 +45,7 @@ def decide(visit: Visit, session: Session, proposal_id: str) -> Response:
 
 def require_person(visit: Visit, session: Session, purpose: str) -> None:
     if password := visit.form.get("password"):
-        visit.ticket = session.reopen(
-            visit.ask_with("", LOGIN, user=session.user, password=password, once=True)
-        )
+        visit.ticket = session.reopen(visit.ask(LOGIN, user=session.user, password=password, once=True))
     elif not visit.ticket:
         raise PplError("login_required", f"Type your password to {purpose}.")
 

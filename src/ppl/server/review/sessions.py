@@ -26,6 +26,8 @@ def new_secret() -> str:
 class Session:
     user: str
     token: str
+    # Stands for the browser as a terminal's name stands for a terminal.
+    browser: str
     # From the last time that the password was typed. It is what decides.
     latest: api.Session
     cookie: str = field(default_factory=new_secret)
@@ -60,8 +62,8 @@ class Sessions:
         self._by_cookie: dict[str, Session] = {}
         self._key = secrets.token_bytes()
 
-    def open(self, login: api.Session) -> Session:
-        session = Session(user=login.user, token=login.token, latest=login)
+    def open(self, login: api.Session, browser: str) -> Session:
+        session = Session(user=login.user, token=login.token, browser=browser, latest=login)
         self._by_cookie[session.cookie] = session
         return session
 

@@ -102,7 +102,7 @@ class Site:
             return self._login_form(visit, error)
         for old in self._sessions.expired():
             self._end(visit, old)
-        session = self._sessions.open(login)
+        session = self._sessions.open(login, visit.browser)
         session.drafts[visit.page] = visit.form.get("reason", "")
         visit.ticket = session.reopen(login)
         response = visit.redirect(visit.page, visit.query)

@@ -33,6 +33,11 @@ class Visit:
     def query(self) -> dict[str, str]:
         return {key: value for key, value in self.request.query_params.items() if key != "ticket"}
 
+    @property
+    def browser(self) -> str:
+        """Each browser has its own token in the login form."""
+        return self.session.browser if self.session else self.form.get("csrf", "")
+
     def ask(self, operation: Operation[Any, Out], /, **fields: Any) -> Out:
         return self.ask_with(self.session.token if self.session else "", operation, **fields)
 
@@ -43,9 +48,12 @@ class Visit:
         return self.ask(operation, **fields, withhold_errors=True)
 
     def ask_with(self, token: str, operation: Operation[Any, Out], /, **fields: Any) -> Out:
-        address = self.request.client.host if self.request.client else ""
         incoming = Incoming(
-            operation=operation, token=token, body=[msgspec.json.encode(fields)], address=address
+            operation=operation,
+            token=token,
+            terminal=self.browser,
+            body=[msgspec.json.encode(fields)],
+            address=self.request.client.host if self.request.client else "",
         )
         result: Out = self.dispatcher.result(incoming)
         return result

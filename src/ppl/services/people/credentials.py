@@ -49,7 +49,13 @@ def current_token(ctx: Context) -> Token:
     return ctx.db.scalars(select(Token).where(Token.id == ctx.caller.token_id)).one()
 
 
-def caller_for(db: Session, token: Token) -> Caller:
+def commit_until(token: Token, terminal: str) -> float:
+    if token.windows is None:
+        return token.commit_until
+    return min(token.commit_until, token.windows.get(digest_of(terminal), 0))
+
+
+def caller_for(db: Session, token: Token, terminal: str) -> Caller:
     teams = select(Membership.team_id, Membership.role, Team.is_default).join(Team)
     memberships = db.execute(teams.where(Membership.user_id == token.user_id).order_by(Team.seq)).all()
     return Caller(
@@ -58,7 +64,7 @@ def caller_for(db: Session, token: Token) -> Caller:
         token_id=token.id,
         profile=token.profile,
         fixed_profile=token.fixed_profile,
-        commit_until=token.commit_until,
+        commit_until=commit_until(token, terminal),
         roles={team_id: role for team_id, role, _ in memberships},
         is_admin=any(is_default and role == "admin" for _, role, is_default in memberships),
     )

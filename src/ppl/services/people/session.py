@@ -18,8 +18,9 @@ from ppl.services.common import naming
 from ppl.services.common.clock import moment
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.people import credentials
+from ppl.services.people.throttle import Source
 from ppl.services.people.user import roles_of
-from ppl.store.people import Membership, Team, User
+from ppl.store.people import Membership, Team, Token, User
 
 _MAY_CHANGE: dict[AgentProfile, str] = {
     "general": "anything that is not sealed",
@@ -39,15 +40,19 @@ def login(ctx: Context, request: api.Login) -> Callable[[], api.Session]:
         )
     if first is None:
         return _claim(ctx, request)
+    # The request may come with an earlier login of the same person, which the new one replaces.
+    has_login = user is not None and (ctx.caller.user_id, ctx.caller.profile) == (user.id, "human")
+    source = Source(ctx.work.address, ctx.work.terminal, is_trusted=has_login or ctx.caller.on_machine)
     # What was typed as an unknown user's name may be a password, so it is never recorded.
     ctx.caller = replace(ctx.caller, user_id=user.id if user else "", user=user.name if user else "unknown")
-    with ctx.workspace.logins.attempt(user.name if user else request.user, ctx.work.address):
-        if request.recovery_code:
-            is_right = credentials.recovery_code_fits(user, request.recovery_code)
-        else:
-            is_right = credentials.password_fits(user, request.password)
-        if user is None or not is_right:
-            raise _wrong(request)
+
+    def fits() -> bool:
+        return not request.recovery_code and credentials.password_fits(user, request.password)
+
+    # A recovery code is too long to guess, so the right one never waits.
+    recovers = credentials.recovery_code_fits(user, request.recovery_code)
+    if not (recovers or ctx.workspace.logins.check(ctx.caller.user_id, source, fits)) or user is None:
+        raise _wrong(request)
     if user.disabled:
         raise PplError(
             "not_logged_in",
@@ -63,7 +68,8 @@ def login(ctx: Context, request: api.Login) -> Callable[[], api.Session]:
         if new_hash:
             current.password_hash = new_hash
             credentials.end_logins(ctx.db, current)
-        return _session(ctx, request, current, with_recovery_code=new_hash is not None)
+        kept = _open_windows(credentials.current_token(ctx)) if has_login and not request.once else {}
+        return _session(ctx, request, current, kept, with_recovery_code=new_hash is not None)
 
     return open_login
 
@@ -83,16 +89,27 @@ def _claim(ctx: Context, request: api.Login) -> Callable[[], api.Session]:
         user = naming.add(ctx.db, User(name=request.user or "admin", password_hash=password_hash))
         team = ctx.db.scalars(select(Team).where(Team.is_default)).one()
         ctx.db.add(Membership(user=user, team=team, role="admin"))
-        return _session(ctx, request, user, with_recovery_code=True)
+        return _session(ctx, request, user, {}, with_recovery_code=True)
 
     return make_admin
 
 
-def _session(ctx: Context, request: api.Login, user: User, *, with_recovery_code: bool) -> api.Session:
+def _open_windows(login: Token) -> dict[str, float]:
+    """Typing the password at a second terminal must not close the window at the first."""
+    windows = (login.windows or {}) if credentials.is_active(login) else {}
+    return {
+        terminal: until for terminal, until in windows.items() if time.time() < until <= login.commit_until
+    }
+
+
+def _session(
+    ctx: Context, request: api.Login, user: User, kept: dict[str, float], *, with_recovery_code: bool
+) -> api.Session:
     until = time.time() + COMMIT_WINDOW_SECONDS
     expires_at = until if request.once else None
+    windows = kept | {credentials.digest_of(ctx.work.terminal): until} if ctx.work.terminal else None
     token, value = credentials.issue(
-        ctx.db, user, "human", "login", commit_until=until, expires_at=expires_at
+        ctx.db, user, "human", "login", commit_until=until, windows=windows, expires_at=expires_at
     )
     ctx.caller = replace(ctx.caller, user_id=user.id, user=user.name, token_id=token.id, profile="human")
     return api.Session(

@@ -1,38 +1,114 @@
-"""Slows down guessing of passwords and recovery codes."""
+"""Keeps the guessing of passwords slow, without letting a guesser lock anyone out.
 
-import contextlib
+Passwords wait in queues, and each queue checks one at a time. After a few failures there, a wrong password
+holds up its queue for some seconds. The next turn goes to whoever is least like the guesser.
+"""
+
 import threading
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from ppl.errors import PplError
 
 WINDOW_SECONDS = 60
-FAILURES_PER_USER, FAILURES_PER_ADDRESS = 5, 20
+FREE_FAILURES = 5
+PAUSE_SECONDS = 5.0
+LONGEST_WAIT_SECONDS = 30.0
+# Each attempt that waits holds one of the server's threads.
+LONGEST_QUEUE = 50
+
+
+class Source(NamedTuple):
+    address: str
+    terminal: str
+    # It showed an earlier login of the same person, or the token of the server's own account.
+    is_trusted: bool
+
+
+# Compared by identity, since two attempts may be alike.
+@dataclass(eq=False)
+class _Attempt:
+    source: Source
+    queue: tuple[object, ...]
 
 
 class Throttle:
     def __init__(self) -> None:
-        self._failures: list[tuple[float, str, str]] = []
-        # One at a time, so that parallel guesses cannot outrun the count, nor hashing exhaust memory.
-        self._turn = threading.Lock()
+        self._changed = threading.Condition()
+        self._failures: list[tuple[float, _Attempt]] = []
+        # Oldest first.
+        self._waiting: list[_Attempt] = []
+        self._busy_queues: set[tuple[object, ...]] = set()
+        # The user, address and terminal of each right password.
+        self._familiar: set[tuple[str, str, str]] = set()
 
-    @contextlib.contextmanager
-    def attempt(self, user: str, address: str) -> Iterator[None]:
-        """An error inside the block counts as a failure."""
-        with self._turn:
-            now = time.monotonic()
-            self._failures = [failure for failure in self._failures if now - failure[0] < WINDOW_SECONDS]
-            from_there = [name for _, name, source in self._failures if source == address]
-            for_user = [name for _, name, _ in self._failures if name == user]
-            if len(for_user) >= FAILURES_PER_USER or len(from_there) >= FAILURES_PER_ADDRESS:
+    def check(self, user_id: str, source: Source, fits: Callable[[], bool]) -> bool:
+        """Calls `fits` in its turn. `user_id` is empty for an unknown user."""
+        place = (user_id, source.address, source.terminal)
+        is_familiar = bool(source.terminal) and place in self._familiar
+        # Each familiar terminal has a queue, each user's trusted sources share one, and so do all the rest.
+        attempt = _Attempt(source, (user_id, source) if is_familiar else (user_id,) * source.is_trusted)
+        self._await_turn(attempt)
+        try:
+            if fits():
+                self._familiar.add(place)
+                return True
+            self._count_failure(attempt)
+            return False
+        finally:
+            with self._changed:
+                self._busy_queues.remove(attempt.queue)
+                self._changed.notify_all()
+
+    def _await_turn(self, attempt: _Attempt) -> None:
+        def is_next() -> bool:
+            return attempt.queue not in self._busy_queues and self._ranked(attempt.queue)[0] is attempt
+
+        with self._changed:
+            self._waiting.append(attempt)
+            for dropped in self._ranked(attempt.queue)[LONGEST_QUEUE:]:
+                self._waiting.remove(dropped)
+                self._changed.notify_all()
+            self._changed.wait_for(lambda: attempt not in self._waiting or is_next(), LONGEST_WAIT_SECONDS)
+            has_turn = attempt in self._waiting and is_next()
+            self._waiting = [each for each in self._waiting if each is not attempt]
+            self._changed.notify_all()
+            if not has_turn:
                 raise PplError(
                     "rate_limited",
-                    "There have been too many failed logins.",
-                    suggestion=f"Wait {WINDOW_SECONDS} seconds, then run: ppl login",
+                    "Many wrong passwords are being tried, and this one was not checked.",
+                    detail="Use a terminal where you have logged in before, or your recovery code.",
+                    suggestion="ppl login",
                 )
-            try:
-                yield
-            except PplError:
-                self._failures.append((now, user, address))
-                raise
+            self._busy_queues.add(attempt.queue)
+
+    def _ranked(self, queue: tuple[object, ...]) -> list[_Attempt]:
+        """The address that has failed least, then the terminal, then the newest, which no backlog delays."""
+        failed = [each.source for each in self._recent_failures()]
+        by_address, by_terminal = Counter(source.address for source in failed), Counter(failed)
+        newest_first = [each for each in reversed(self._waiting) if each.queue == queue]
+        return sorted(
+            newest_first, key=lambda each: (by_address[each.source.address], by_terminal[each.source])
+        )
+
+    def _count_failure(self, attempt: _Attempt) -> None:
+        with self._changed:
+            earlier = [each.source for each in self._recent_failures() if each.queue == attempt.queue]
+            self._failures.append((time.monotonic(), attempt))
+        if len(earlier) >= FREE_FAILURES:
+            time.sleep(PAUSE_SECONDS)
+        if earlier.count(attempt.source) >= FREE_FAILURES:
+            raise PplError(
+                "rate_limited",
+                "That is wrong too, and there have been too many failed logins from here.",
+                detail="`ppl login --recover` replaces a forgotten password.",
+                suggestion="ppl login",
+            )
+
+    def _recent_failures(self) -> list[_Attempt]:
+        since = time.monotonic() - WINDOW_SECONDS
+        self._failures = [(at, attempt) for at, attempt in self._failures if at > since]
+        return [attempt for _, attempt in self._failures]
