@@ -27,7 +27,7 @@ from ppl.cli.preparing import prepare
 from ppl.cli.sending import send
 from ppl.cli.spilling import spilled
 from ppl.client.transport import lost, silence
-from ppl.command.answers import json_line, made_runnable, selected
+from ppl.command.answers import is_mutation, json_line, made_runnable, selected
 from ppl.command.parser import Invocation, is_sealed_for
 from ppl.command.plain import is_plain, names_a_folder
 from ppl.errors import PplError
@@ -41,9 +41,12 @@ def execute(invocation: Invocation, cli: Cli) -> Any:
     except PplError as error:
         for explain in cli.explainers:
             explain(error)
+        error.detail = "\n".join(filter(None, [error.detail, *cli.warnings]))
         raise made_runnable(error, invocation.words) from None
     finally:
         cli.surface.settle()
+    if cli.warnings and is_mutation(body):
+        body["data"]["warnings"][:0] = cli.warnings
     return body if body is None else selected(invocation, spilled(invocation, cli, body))
 
 
