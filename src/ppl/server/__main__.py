@@ -32,13 +32,14 @@ def serve(argument: str, token_descriptor: str = "") -> None:
 
     # Imported objects live as long as the process, so the collector is kept from scanning them.
     gc.disable()
-    from ppl.server import options, settings
+    from ppl.server import disk_room, options, settings
     from ppl.server.lifecycle import Server
     from ppl.server.logs import start_logging
 
     gc.freeze()
     gc.enable()
     is_embedded = argument == "--embedded"
+    disk_room.make_room(home)
     start_logging(home, to_stderr=not is_embedded)
     given = None if is_embedded else msgspec.json.decode(argument, type=Run)
     terminal, _, token = _read_pipe(token_descriptor).partition("\n")

@@ -21,7 +21,7 @@ from ppl.api.requests import Change, Request
 from ppl.api.results import DRY_STATUSES, Uploaded
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
-from ppl.server import metrics
+from ppl.server import disk_room, metrics
 from ppl.server.authentication import authenticate
 from ppl.server.idempotency import IdempotentRequest
 from ppl.services import all as _all_services  # noqa: F401
@@ -92,7 +92,8 @@ class Dispatcher:
             if not (ctx.caller.is_admin or set(ctx.caller.roles.values()) - {"viewer"}):
                 ctx.caller.require_role(next(iter(ctx.caller.roles), None), "developer")
             limit.check(incoming.length, "The upload")
-            upload = self.workspace.blobs.receive(ctx.caller.user_id, incoming.body, limit)
+            chunks = disk_room.within_room(ctx, incoming.body, incoming.length)
+            upload = self.workspace.blobs.receive(ctx.caller.user_id, chunks, limit)
             return Uploaded(upload=upload.id, digest=upload.digest, bytes=upload.path.stat().st_size)
 
     @contextlib.contextmanager
@@ -109,6 +110,7 @@ class Dispatcher:
         began, outcome = time.monotonic(), "ok"
         try:
             authenticate(ctx, incoming.token, incoming.profile, self._machine_token)
+            disk_room.make_room_for(ctx)
             _admit(ctx, incoming if has_request else None)
             yield ctx
         except Exception as cause:
@@ -162,6 +164,7 @@ def _decode(ctx: Context, body: bytes) -> Request:
         raise
     ctx.work.confirmed, ctx.work.confirming = request.yes, request.confirming
     ctx.work.dry_run = isinstance(request, Change) and request.dry_run
+    disk_room.require_room_for_change(ctx, len(body))
     return request
 
 
