@@ -104,6 +104,7 @@ def test_a_cell_that_stays_ambiguous_is_not_guessed(saved, content, type_, compl
         (["2024-05-17T09:30:00.25+02:00"], "DateTime", ["2024-05-17T09:30:00.25+02:00"]),
         (["7:05", "4:20:00\u202fPM", "12:00 p.m."], "Time", ["07:05", "16:20:00", "12:00"]),
         (["5/17/2024 0:00", "17-May-2024"], "Date", ["2024-05-17", "2024-05-17"]),
+        (["2.500", "12,50", "0,10"], "Decimal", ["2500", "12.50", "0.10"]),
         (["2.500", "12,50", "3"], "Int64 | Double", [2500, 12.5, 3]),
         (["Null", "NULL", "~", "", " "], "Maybe<String>", ["Null", "NULL", "~", None, " "]),
         (["007", "+4930", "555 123", "7"], "Int64 | String", ["007", "+4930", "555 123", 7]),
@@ -114,6 +115,23 @@ def test_a_cell_that_stays_ambiguous_is_not_guessed(saved, content, type_, compl
 def test_a_column_is_read_by_its_type(saved, cells, type_, expected):
     table = "a;b\n" + "".join(f"{cell};x\n" for cell in cells)
     assert [row["a"] for row in read(saved(table), f"{{a: {type_}}}")] == expected
+
+
+def test_a_column_with_no_type_is_read_as_all_its_cells_allow(saved):
+    table = (
+        f";weight;id;zip;paid;note;\n0;2.500;{2**70};01067;TRUE;null\n;;;\n1;12,50;7;10115;false;[1]\n;;\n"
+    )
+    first = {"weight": 2500, "id": 2**70, "zip": "01067", "paid": True, "note": "null"}
+    last = {"weight": 12.5, "id": 7, "zip": "10115", "paid": False}
+    assert read(saved(table), "Map<t>") == [first, last | {"note": [1]}]
+    whole = read_rows(table, "The body", parse_type("Map<t>"))
+    assert whole == [
+        {"Unnamed: 0": 0} | first,
+        dict.fromkeys(["Unnamed: 0", *first]),
+        {"Unnamed: 0": 1} | last | {"note": "[1]"},
+    ]
+    assert list(whole[0]) == ["Unnamed: 0", *first]
+    assert read_rows('n\n1\n""\n2.5\n', "The body", parse_type("t")) == [1, None, 2.5]
 
 
 def test_a_whole_table_does_not_lose_a_misspelt_column():

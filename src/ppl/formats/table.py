@@ -12,7 +12,7 @@ from ppl.errors import PplError
 from ppl.formats.locales import Kind, Locale
 from ppl.typelang.catalogue import INTEGER_RANGES, LARGEST_FLOATS, is_maybe, structure_of
 from ppl.typelang.literals import Quoted, from_scalars
-from ppl.typelang.types import CHAR, STRING, Atom, Enum, Map, Named, Record, Type, Union
+from ppl.typelang.types import BOOL, CHAR, DOUBLE, STRING, Atom, Enum, Map, Named, Record, Type, Union, Var
 
 _MANUAL = "ppl docs get concepts/many-inputs"
 _DELIMITERS = ",;\t|"
@@ -24,6 +24,9 @@ _SAMPLE_ROWS = 1000
 _SEP_LINE = re.compile(r'"?sep=.\s*"?\s*', re.DOTALL)
 # The name Null, the code 007 and the telephone number +4930 stay text in a column that may hold text.
 _LIKELY_TEXT = re.compile(r"null|~|[0+]\d+", re.IGNORECASE)
+# What passes for a number where no type says that it is one. A code such as 007 or 555 123 does not.
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_COMMA_NUMBER = re.compile(r"-?(0|[1-9][0-9]*|[1-9][0-9]{0,2}(\.[0-9]{3})+),[0-9]+([eE][+-]?[0-9]+)?")
 # A column with a union of these is read as the first that fits.
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys([*LARGEST_FLOATS, "Decimal"], "real"),
@@ -47,16 +50,6 @@ class _Header(NamedTuple):
     is_spaced: bool
 
 
-def read_rows(text: str, name: str, row_type: Type) -> list[Any]:
-    """Every row of a table, in JSON form. The first faulty row is an error."""
-    table = Table(io.StringIO(text, newline=""), name, row_type)
-    if table.unused and table.unfilled:
-        # There is no way to warn of a misspelt column here, and its field would get its default.
-        message = f"{name} has no column named {', '.join(table.unfilled)}, and some that fit no field."
-        raise PplError("invalid", message, detail=", ".join(table.unused)[:300], suggestion=_MANUAL)
-    return [table.value(row) for row in table.rows()]
-
-
 class Table:
     """A record or a map takes its fields from the columns of those names. Any other type takes one column."""
 
@@ -74,13 +67,14 @@ class Table:
         fields = self._shape.names if isinstance(self._shape, Record) else ()
         self.unfilled = [name for name in fields if name not in self._places]
         self._members = {name: _members_of(self._type_of(name)) for name in self._places}
+        self._inferred = self._infer_types()
+        self._members |= {name: [type_] for name, type_ in self._inferred.items()}
         self._kinds = {name: _kinds_of(members) for name, members in self._members.items()}
         self._locale = Locale(self._samples(), self._header.delimiter)
 
     def rows(self) -> Iterator[Row]:
         """Those under the header that are not empty."""
-        header = self._header
-        return (row for row in self._split(header.delimiter, header.is_spaced) if row.line > header.row.line)
+        return filter(_is_filled, self._all_rows())
 
     def value(self, row: Row) -> Any:
         """In JSON form."""
@@ -113,7 +107,11 @@ class Table:
 
     def _plain(self, name: str, cell: str) -> str:
         """The cell without what a spreadsheet's locale or platform added to it."""
-        members = self._members[name]
+        members, inferred = self._members[name], self._inferred.get(name)
+        if inferred == BOOL:
+            return cell.strip().lower()
+        if inferred == STRING and cell and not cell.startswith(("[", "{")):
+            return Quoted(cell.replace("\r\n", "\n"))
         if _LIKELY_TEXT.fullmatch(cell) and any(_has_text(member, cell) for member in members):
             return Quoted(cell)
         for kind in self._kinds[name]:
@@ -128,6 +126,21 @@ class Table:
             case Map(item):
                 return item
         return self._type
+
+    def _infer_types(self) -> dict[str, Type]:
+        """A column that may hold anything has numbers or Bools if all its cells do, and otherwise text."""
+        untyped = [name for name, members in self._members.items() if isinstance(members[0], Var)]
+        seen: dict[str, set[Type]] = {name: set() for name in untyped}
+        for row in self.rows() if untyped else ():
+            for name, types in seen.items():
+                at = self._places[name]
+                if STRING not in types and at < len(row.cells) and (cell := row.cells[at].strip()):
+                    types.add(_apparent_type(cell, self._header.delimiter))
+        return {name: types.pop() if len(types) == 1 else STRING for name, types in seen.items()}
+
+    def _all_rows(self) -> Iterator[Row]:
+        header = self._header
+        return (row for row in self._split(header.delimiter, header.is_spaced) if row.line > header.row.line)
 
     def _samples(self) -> Iterator[tuple[str, Kind]]:
         for row in itertools.islice(self.rows(), _SAMPLE_ROWS):
@@ -153,7 +166,7 @@ class Table:
                     raise PplError("invalid", message, suggestion='Close it, or double it: "".') from None
                 yield Row(line, [], str(error))
                 continue
-            if "".join(cells).strip() and not (line == 1 and _SEP_LINE.fullmatch(delimiter.join(cells))):
+            if cells and not (line == 1 and _SEP_LINE.fullmatch(delimiter.join(cells))):
                 yield Row(line, cells)
 
     def _find_header(self) -> _Header:
@@ -161,7 +174,8 @@ class Table:
         found = []
         for delimiter in _DELIMITERS:
             try:
-                for row in itertools.islice(self._split(delimiter, is_spaced=False), _MOST_TITLE_ROWS):
+                rows = filter(_is_filled, self._split(delimiter, is_spaced=False))
+                for row in itertools.islice(rows, _MOST_TITLE_ROWS):
                     found.append((row, delimiter))
             except PplError:
                 continue
@@ -200,6 +214,54 @@ class Table:
         shown = ", ".join(titles)[:300]
         detail = f"The graph takes {self._type}. Line {self._header.row.line} has: {shown}"
         return PplError("invalid", f"{self._name} {problem}.", detail=detail, suggestion=_MANUAL)
+
+
+class _Frame(Table):
+    """A whole table with no types, such as a DataFrame's. No row, column or cell of it may go missing."""
+
+    def rows(self) -> Iterator[Row]:
+        """Also those whose cells are all empty, but for the ones that spreadsheets leave at the end."""
+        rows = list(self._all_rows())
+        while rows and not _is_filled(rows[-1]):
+            rows.pop()
+        return iter(rows)
+
+    def _tree(self, cells: dict[str, str]) -> Any:
+        tree = {name: self._plain(name, cell) if cell.strip() else None for name, cell in cells.items()}
+        return tree if isinstance(self._shape, Map) else next(iter(tree.values()))
+
+    def _plain(self, name: str, cell: str) -> str:
+        plain = super()._plain(name, cell)
+        return Quoted(plain) if self._inferred[name] == STRING else plain
+
+    def _match(self, titles: list[str]) -> dict[str, int]:
+        places = super()._match(titles)
+        if isinstance(self._shape, Map) and not all(titles):
+            filled = {at for row in self.rows() for at, cell in enumerate(row.cells) if cell.strip()}
+            # As pandas names a column with no title, such as the index that it wrote.
+            places |= {f"Unnamed: {at}": at for at, title in enumerate(titles) if not title and at in filled}
+        return dict(sorted(places.items(), key=lambda place: place[1]))
+
+
+def read_rows(text: str, name: str, row_type: Type) -> list[Any]:
+    """Every row of a table, in JSON form. The first faulty row is an error."""
+    is_untyped = isinstance(row_type.item if isinstance(row_type, Map) else row_type, Var)
+    table = (_Frame if is_untyped else Table)(io.StringIO(text, newline=""), name, row_type)
+    if table.unused and table.unfilled:
+        # There is no way to warn of a misspelt column here, and its field would get its default.
+        message = f"{name} has no column named {', '.join(table.unfilled)}, and some that fit no field."
+        raise PplError("invalid", message, detail=", ".join(table.unused)[:300], suggestion=_MANUAL)
+    return [table.value(row) for row in table.rows()]
+
+
+def _is_filled(row: Row) -> bool:
+    return bool(row.fault or "".join(row.cells).strip())
+
+
+def _apparent_type(cell: str, delimiter: str) -> Type:
+    if _PLAIN_NUMBER.fullmatch(cell) or (delimiter != "," and _COMMA_NUMBER.fullmatch(cell)):
+        return DOUBLE
+    return BOOL if cell.lower() in ("true", "false") else STRING
 
 
 def _folded(title: str) -> str:
