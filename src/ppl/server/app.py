@@ -82,7 +82,7 @@ class _OperationRoutes:
 
         last = in_thread(answer, incoming_of(request, self._operation, report))
         last.add_done_callback(lambda _: lines.put_nowait(None))
-        return _ProgressResponse(_progress_lines(lines, last), media_type=_NDJSON)
+        return _ProgressResponse(progress_lines(lines, last), media_type=_NDJSON)
 
     async def _upload(self, request: Request) -> Response:
         uploaded = await in_thread(self._dispatcher.receive, incoming_of(request, self._operation))
@@ -106,7 +106,7 @@ class _ProgressResponse(StreamingResponse):
         await self.stream_response(send)
 
 
-async def _progress_lines(
+async def progress_lines(
     lines: "asyncio.Queue[bytes | None]", last: Awaitable[bytes]
 ) -> AsyncIterator[bytes]:
     while True:
