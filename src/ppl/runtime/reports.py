@@ -158,3 +158,5 @@ class CallResult(Struct, kw_only=True):
     trace: list[TraceRow] = []
     # Inside the gateway.
     seconds: float = 0
+    # Of the output, if it is a file.
+    filename: str = ""
