@@ -16,6 +16,7 @@ from ppl.runtime.engine.builtins import STREAM_BUILTINS, Evaluated
 from ppl.runtime.engine.masking import Masker
 from ppl.runtime.engine.outcomes import OutcomeCounter
 from ppl.runtime.engine.pool import Pool, Shared
+from ppl.runtime.engine.shared_failure import SharedFailure
 from ppl.runtime.engine.single import SingleCall
 from ppl.runtime.engine.stage import Row, Stage, Watcher
 from ppl.runtime.engine.streaming import StreamingCall
@@ -167,7 +168,7 @@ class Deployment:
         """A traceback, and even an exception's text, can hold code and data that callers should not see."""
         quotes_code = error.code == "component_error" or (error.code == "unavailable" and error.detail)
         if not (self._policy.hides_tracebacks and quotes_code):
-            return error
+            return error.for_callers() if isinstance(error, SharedFailure) else error
         # Each line has the id, so that one search finds them all among those of other calls.
         lines = [*error.detail.splitlines(), *error.message.splitlines()]
         self._print("output", [f"trace_id={trace_id} {line}" for line in lines], trace_id)
