@@ -16,7 +16,7 @@ import uvloop
 
 from ppl.build.node import NodeState
 from ppl.home import Home
-from ppl.runtime import collector, commands
+from ppl.runtime import collector, commands, eviction
 from ppl.runtime.gateway.callers import Tally
 from ppl.runtime.gateway.jobs import Jobs
 from ppl.runtime.gateway.listener import Listener
@@ -106,7 +106,10 @@ def main() -> None:
     if not port:
         # The production process has the port, so there is something to yield to.
         yield_cpu()
+    if lane == "production":
+        eviction.protect(home)
     uvloop.new_event_loop().run_until_complete(serve(home, lane, port, socket.socket(fileno=control), lock))
+    eviction.dismiss()
     # An ordinary exit would wait for any thread that is still building an environment.
     os._exit(0)
 
