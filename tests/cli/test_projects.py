@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ppl import archive, limits
-from ppl.cli.projects import find_project, set_apart
+from ppl.cli.projects import find_project, set_up_copy
 from ppl.errors import PplError
 from ppl.formats.entry import Entry
 
@@ -101,5 +101,5 @@ def test_a_member_that_fails_alone_tells_of_its_workspace(find, tmp_path):
 
 def test_a_pulled_project_is_not_taken_for_part_of_the_one_around_it(find, tmp_path):
     assert find("pyproject.toml pulled/app.py", "pulled/app.py").folder == tmp_path
-    set_apart(Path("pulled"), "app.py:f")
+    set_up_copy(Path("pulled"), "app.py:f", [])
     assert find("", "pulled/app.py").folder == tmp_path / "pulled"

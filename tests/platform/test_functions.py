@@ -156,25 +156,6 @@ def test_a_component_folder_is_deployed_too(workspace, agent):
     assert post(agent("deploy add")["url"], {"0": 1, "1": 2}) == (200, 3)
 
 
-def test_a_namesake_from_another_file_is_a_new_version_with_a_warning(workspace, agent):
-    agent("component", "publish", function(workspace, "twin"))
-    (warning,) = agent("component", "publish", function(workspace, "twin", file="other.py"))["warnings"]
-    assert "came from app.py:twin" in warning
-
-
-def test_a_namesake_from_another_project_is_deployed_with_a_warning(workspace, agent):
-    def warnings(project, answer):
-        workspace.write(f"{project}/app.py", f"def predict(text: str) -> int: return {answer}")
-        return agent(f"deploy {project}/app.py:predict").get("warnings", [])
-
-    assert warnings("cats", 1) == warnings("cats", 2) == []
-    (warning,) = warnings("dogs", 3)
-    assert warning.startswith("predict came from app.py:predict in cats/ before.")
-    # This version exists already, so nothing is published.
-    assert "in dogs/" in warnings("cats", 2)[0]
-    assert warnings("cats", 2) == []
-
-
 def test_a_file_that_was_left_out_is_named(workspace, agent):
     workspace.write("model/.gitignore", "weights/\n")
     workspace.write("model/weights/w.txt", "7")

@@ -9,7 +9,7 @@ from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.calls import ThenCall
-from ppl.api.component import Git, Upgrade
+from ppl.api.component import Git, MarkList, Replace, Upgrade
 from ppl.api.fields import Count, Json, Name, Seconds, Sentence, flag, positional, spills, wire
 from ppl.api.operation import Operation
 from ppl.api.reads import getter, listing, reader
@@ -188,6 +188,7 @@ class ApplyOptions(Change, kw_only=True):
     timeout: Timeout = SETUP_SECONDS
     if_revision: IfRevision = None
     upgrade: Upgrade = False
+    replace: Replace = False
 
 
 class ApplyArguments(ApplyOptions, kw_only=True):
@@ -200,6 +201,8 @@ class Apply(ApplyOptions, kw_only=True):
     packages: Annotated[dict[str, str], wire("The upload for each `component` that is a path.")] = {}
     entries: Annotated[dict[str, str], wire("For a function: PATH.py:NAME, from its project's root.")] = {}
     projects: Annotated[dict[str, str], wire("For a function: the name of its project's folder.")] = {}
+    marks: Annotated[dict[str, MarkList], wire("For a function: what tells its project from others.")] = {}
+    names: Annotated[dict[str, Name], wire("For a function: a name in place of its own.")] = {}
     git: Annotated[dict[str, Git], wire("For each such path in a git repository: its commit.")] = {}
     files: Annotated[dict[str, str], wire("The upload of each file that it names by a path.")] = {}
 

@@ -21,9 +21,11 @@ VersionFlag = Annotated[str, flag("A version's id, number or tag.", metavar="VER
 Folder = Annotated[str, positional("A function or class, or a component's folder.", metavar="PATH.py:NAME")]
 Package = Annotated[str, wire("The uploaded folder or project.", step="component source")]
 Entry = Annotated[str, wire("For a project: PATH.py:NAME, from its root.")]
-Project = Annotated[
-    str, Meta(max_length=255), wire("For a project: its folder's name, which tells it from others.")
-]
+Project = Annotated[str, Meta(max_length=255), wire("For a project: its folder's name.")]
+MARK_PATTERN, MOST_MARKS = r"^[a-z]{1,10}:\w{1,40}$(?!\n)", 100
+MarkList = Annotated[list[Annotated[str, Meta(pattern=MARK_PATTERN)]], Meta(max_length=MOST_MARKS)]
+Marks = Annotated[MarkList, wire("For a project: KIND:HASH values that tell it from other projects.")]
+Replace = Annotated[bool, flag("Replace another project's function of the same name.")]
 Upgrade = Annotated[bool, flag("Move dependencies to the newest versions that fit.")]
 
 
@@ -147,6 +149,7 @@ class Test(Trial, kw_only=True):
 
 class PublishOptions(Trial, kw_only=True):
     overwrite: Annotated[str, flag("Replace this release's content (sealed).", metavar="VERSION")] = ""
+    replace: Replace = False
 
 
 class PublishArguments(PublishOptions, kw_only=True):
@@ -156,7 +159,9 @@ class PublishArguments(PublishOptions, kw_only=True):
 class Publish(PublishOptions, kw_only=True):
     package: Package
     entry: Entry = ""
+    name: Annotated[Name | None, wire("For a function: a name in place of its own.")] = None
     project: Project = ""
+    marks: Marks = []
     git: GitState = None
 
 
@@ -180,7 +185,7 @@ class Run(RunOptions, kw_only=True):
     entry: Entry = ""
 
 
-class Promote(Change, kw_only=True):
+class PromoteArguments(Change, kw_only=True):
     component: Annotated[
         str,
         positional(
@@ -190,6 +195,11 @@ class Promote(Change, kw_only=True):
         ),
     ] = ""
     version: VersionFlag = ""
+
+
+class Promote(PromoteArguments, kw_only=True):
+    project: Project = ""
+    marks: Marks = []
 
 
 class ListComponents(SimilarSearch, kw_only=True):
@@ -215,6 +225,8 @@ class PullArguments(Change, kw_only=True):
 class Source(Download, kw_only=True):
     # PATH.py:NAME inside it, or empty for a folder with a component.yml.
     entry: str
+    # With these, a copy is published as the same project.
+    marks: list[str]
 
 
 class Pulled(Saved, kw_only=True):
@@ -296,6 +308,7 @@ PROMOTE = Operation(
     capability=Capability.CHANGE_COMPONENT,
     seal=Seal.ALWAYS,
     proposable=True,
+    arguments=PromoteArguments,
     outcome="Released {name} v{number} ({id}).",
 )
 LIST = listing(

@@ -7,7 +7,7 @@ from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.backend import SETUP_SECONDS, Applied, AppliedOutput, RuntimeFlag, Timeout
 from ppl.api.calls import ThenCall
-from ppl.api.component import Entry, GitState, Package, Project, Upgrade
+from ppl.api.component import Entry, GitState, Marks, Package, Project, Replace, Upgrade
 from ppl.api.fields import Name, flag, positional, wire
 from ppl.api.operation import Operation
 from ppl.api.requests import Change
@@ -20,6 +20,7 @@ class DeployOptions(Change, kw_only=True):
     secret: Annotated[list[str], flag("Bind a secret to a parameter.", metavar="KEY=NAME")] = []
     bind: Annotated[list[str], flag("Bind an uploaded file, or a ./PATH.", metavar="SLOT=FILE")] = []
     upgrade: Upgrade = False
+    replace: Replace = False
     timeout: Timeout = SETUP_SECONDS
 
 
@@ -34,6 +35,7 @@ class Deploy(DeployOptions, kw_only=True):
     package: Package
     entry: Entry = ""
     project: Project = ""
+    marks: Marks = []
     git: GitState = None
     files: Annotated[dict[str, str], wire("The upload of each path in `bind`.", step="bound files")] = {}
 

@@ -69,14 +69,14 @@ def _sources(client: Client, backend: dict[str, Any]) -> dict[str, _Source]:
 
 
 def _write(client: Client, backend: dict[str, Any], sources: dict[str, _Source], into: Path) -> None:
-    from ppl.cli.projects import set_apart
+    from ppl.cli.projects import set_up_copy
     from ppl.formats.backend_file import dump_backend_file, parse_backend_file
 
     for version_id, (folder, entry) in sources.items():
         if not (into / folder).exists():
             client.download("component pull", into / folder, component=version_id)
         if entry:
-            set_apart(into / folder, entry)
+            set_up_copy(into / folder, entry, client.call("component pull", component=version_id)["marks"])
     exported = client.call("backend export", backend=backend["id"], revision=backend["revision"])
     file = parse_backend_file(exported["content"].encode())
     vertices = {

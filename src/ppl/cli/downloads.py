@@ -54,7 +54,7 @@ def _save(invocation: Invocation, cli: Cli, destination: str) -> Any:
     if operation is component.PULL:
         saved["source"] = str(path / record.get("entry", ""))
         if record.get("entry") and not arguments.dry_run:
-            from ppl.cli.projects import set_apart
+            from ppl.cli.projects import set_up_copy
 
-            set_apart(path, record["entry"])
+            set_up_copy(path, record["entry"], record["marks"])
     return mutation(saved | {"warnings": record.get("warnings", [])}, dry_run=arguments.dry_run)

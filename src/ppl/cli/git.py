@@ -1,8 +1,11 @@
-"""Which commit a folder is at, for the record of a version."""
+"""What git knows of a folder: which commit it is at, and where in which repository it lies."""
 
+import contextlib
+import os
 import re
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 from ppl.api.component import Git
 
@@ -20,6 +23,29 @@ def state_of(folder: Path) -> Git | None:
     commit = re.search(rb"^# branch.oid ([0-9a-f]+)$", status, re.MULTILINE)
     has_changes = any(not line.startswith(b"#") for line in status.splitlines())
     return Git(commit=commit[1].decode(), clean=is_tracked and not has_changes) if commit else None
+
+
+class Place(NamedTuple):
+    # From the repository's root.
+    folder: str
+    # Each is empty if the repository has none.
+    remote: str
+    first_commit: str
+
+
+def place_of(folder: Path) -> Place | None:
+    """None outside a repository, or where git cannot be run."""
+    if (inside := _line(folder, "rev-parse", "--show-prefix")) is None:
+        return None
+    remote = _line(folder, "ls-remote", "--get-url")
+    first_commit = _line(folder, "rev-list", "--first-parent", "--max-parents=0", "HEAD", "--")
+    return Place(inside, remote or "", first_commit or "")
+
+
+def _line(folder: Path, *words: str) -> str | None:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        return os.fsdecode(_git(folder, *words)).removesuffix("\n")
+    return None
 
 
 def _git(folder: Path, *words: str) -> bytes:

@@ -103,6 +103,13 @@ class _Source(NamedTuple):
     def project(self) -> str:
         return os.fsencode(self.folder.name).decode(errors="replace") if self.entry else ""
 
+    @property
+    def marks(self) -> list[str]:
+        from ppl.cli.marks import marks_of
+
+        entry = split_entry(self.entry)
+        return marks_of(self.folder, self.folder / entry.path) if entry else []
+
 
 def _source(text: str, cli: Cli, base: Path = Path()) -> _Source:
     """`text` is a folder or PATH.py:NAME, from `base`."""
@@ -137,7 +144,7 @@ def _component_package(step: _Step) -> Fields:
     request: Fields = {"package": step.upload(source.folder, source.rules), "entry": source.entry}
     # Only a request that publishes keeps a record of where the source came from.
     if "git" in step.invocation.operation.request.__struct_fields__:
-        request |= {"project": source.project, "git": _git_state(source)}
+        request |= {"project": source.project, "marks": source.marks, "git": _git_state(source)}
     return {key: value for key, value in request.items() if value}
 
 
@@ -226,7 +233,8 @@ def _current_component(step: _Step) -> Fields:
         return {"component": parse_manifest(read_file(source.folder / FILE, limits.MANIFEST)).name}
     file = entry.nearest(SETTINGS_FILE, lambda name: (source.folder / name).is_file())
     content = read_file(source.folder / file, limits.MANIFEST) if file else b""
-    return {"component": parse_function_settings(content, entry, file or SETTINGS_FILE).name}
+    name = parse_function_settings(content, entry, file or SETTINGS_FILE).name
+    return {"component": name, "project": source.project, "marks": source.marks}
 
 
 @_step("backend file")
@@ -270,7 +278,8 @@ def _backend_file(step: _Step) -> Fields:
     entries = {text: each.entry for text, each in sources.items() if each.entry}
     states = {text: state for text, each in sources.items() if (state := _git_state(each))}
     projects = {text: each.project for text, each in sources.items() if each.project}
-    optional: Fields = {"entries": entries, "projects": projects, "git": states}
+    marks = {text: each.marks for text, each in sources.items() if each.entry}
+    optional: Fields = {"entries": entries, "projects": projects, "marks": marks, "git": states}
     return {key: value for key, value in optional.items() if value} | {
         "content": content,
         "packages": {text: uploads[each.folder, bool(each.entry)] for text, each in sources.items()},

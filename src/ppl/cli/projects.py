@@ -12,6 +12,7 @@ from pathlib import Path
 from ppl import limits
 from ppl.archive.ignoring import Rules, line_that_sends, never_packed
 from ppl.archive.project_rules import project_rules
+from ppl.cli.marks import inherit
 from ppl.errors import PplError
 from ppl.formats.entry import MANUAL_PAGE, SETTINGS_FILE, Entry, split_entry
 from ppl.formats.text import decode
@@ -97,9 +98,10 @@ def project_folder(file: Path, *, may_go_above: bool = False) -> Path:
     return next(roots, folder)
 
 
-def set_apart(folder: Path, entry: str) -> None:
-    """Keep a pulled project from being taken for a part of a project around it."""
+def set_up_copy(folder: Path, entry: str, marks: list[str]) -> None:
+    """Have a pulled project taken for the one that it came from, and not for a part of one around it."""
     folder = folder.resolve()
+    inherit(folder, marks)
     if project_folder(folder / entry.rpartition(":")[0]) in folder.parents:
         (folder / "requirements.txt").touch()
 

@@ -20,6 +20,8 @@ class Component(Owned):
     # The version that the bare name pins, and its types.
     version_id: Mapped[str] = mapped_column(default="")
     signature: Mapped[str] = mapped_column(default="")
+    # For a function: what tells its project from others (`services/components/origins.py`).
+    marks: Mapped[list[str] | None] = mapped_column(Json(list[str]), deferred=True)
 
 
 class Port(Table):

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ppl.api import backend
+from ppl.api import backend, component
 from ppl.api import function as api
 from ppl.errors import PplError
 from ppl.formats.backend_file import dump_backend_file, to_scalars
@@ -14,7 +14,7 @@ from ppl.services import graphs
 from ppl.services.backends.backend_files import as_file
 from ppl.services.common import lookup, naming
 from ppl.services.common.proposable import Step, begins_at_once
-from ppl.services.components import settings, trials
+from ppl.services.components import origins, settings, trials
 from ppl.services.components.packages import Package
 from ppl.services.context import Context, serves_slowly
 from ppl.services.deployments import endpoints
@@ -44,6 +44,13 @@ def _publish_and_propose_deploy(ctx: Context, request: api.Deploy) -> Callable[[
 def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backend.Apply:
     with ctx.reading():
         team_id = lookup.working_team(ctx)
+        sent = component.Publish(
+            package=request.package,
+            entry=request.entry,
+            project=request.project,
+            marks=request.marks,
+            replace=request.replace,
+        )
         package = Package(ctx, request, team_id)
         ctx.target = name = naming.tidy(request.name or package.name)
         if not name:
@@ -53,7 +60,13 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         # A refusal should not wait for the build.
         starting = endpoints.effects_of_starting(Backend(team_id=team_id), runtime, "deploy", name, [])
         ctx.check(*[] if is_proposed else starting)
+        if request.name and request.entry and not request.replace and origins.taken(ctx, package, sent):
+            # Another project has the function's name, so the component is named as the backend is.
+            sent.name = name
+            package = Package(ctx, request, team_id, name)
         vertices = as_file(ctx, existing, existing.graph).vertices if existing else {}
+        if not request.replace and len(vertices) < 2:
+            _require_own(ctx, existing, name, package, sent)
         cors = existing.graph.cors if existing else []
         has_own_description = existing is not None and _has_own_description(ctx, existing)
     if len(vertices) > 1:
@@ -82,6 +95,9 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         packages={source: request.package},
         entries={source: request.entry},
         projects={source: request.project},
+        marks={source: request.marks},
+        names={source: sent.name} if sent.name else {},
+        replace=request.replace,
         git={source: request.git} if request.git else {},
         files=request.files,
         deploy=True,
@@ -92,6 +108,23 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         if_revision=existing.revision if existing else None,
         team=team_id,
     )
+
+
+def _require_own(
+    ctx: Context, existing: Backend | None, name: str, package: Package, sent: component.Publish
+) -> None:
+    """Neither the component nor what the backend serves may come from another project."""
+    served = graphs.versions_in(ctx, existing.graph.vertices.values()).values() if existing else ()
+    foreign = [each for each in served if each.component.name != package.name]
+    if other := origins.taken(ctx, package, sent):
+        error = origins.conflict(f"The component {package.name}", other, package)
+    elif other := next((each for each in foreign if not origins.is_same_project(ctx, each, sent)), None):
+        error = origins.conflict(f"The backend {name}", other, package)
+    else:
+        return
+    if sent.entry:
+        error.suggestion = WithFlag("--name", f"{name}_2")
+    raise error
 
 
 def _has_own_description(ctx: Context, existing: Backend) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import posixpath
 from collections.abc import Callable
 
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from ppl.api import backend as api
@@ -16,7 +17,7 @@ from ppl.graph.model import Vertex
 from ppl.graph.problem import Problem
 from ppl.services.backends.backend_files import Pinned, noting
 from ppl.services.common import lookup
-from ppl.services.components import versions
+from ppl.services.components import origins, versions
 from ppl.services.components.packages import Package
 from ppl.services.context import Context
 from ppl.store.assets import File, Secret, Version
@@ -29,11 +30,12 @@ class Folders:
     def __init__(
         self, ctx: Context, request: api.Apply, file: BackendFile, team_id: str, existing: Backend | None
     ) -> None:
-        self._ctx, self._team_id, self._request = ctx, team_id, request
+        self._ctx, self._team_id = ctx, team_id
         self._in_graph = (
             {vertex.version_id for vertex in existing.graph.vertices.values()} if existing else set()
         )
         self._packages: dict[str, tuple[Package, FileVertex]] = {}
+        self._sent: dict[str, component.Publish] = {}
         self._publishing: dict[str, Callable[[], component.Published]] = {}
         # Manifests stand in for versions that do not exist yet, so that one answer can hold every problem.
         self.drafts: dict[str, Pinned] = {}
@@ -41,10 +43,19 @@ class Folders:
         named = {written.component: written for written in file.vertices.values() if written.is_folder}
         for folder, written in named.items():
             with noting(self.problems, folder):
-                upload, entry = request.packages.get(folder, ""), request.entries.get(folder, "")
-                sent = component.Publish(package=upload, entry=entry, upgrade=request.upgrade)
-                package = Package(ctx, sent, team_id)
-                if not entry:
+                sent = self._sent[folder] = component.Publish(
+                    package=request.packages.get(folder, ""),
+                    entry=request.entries.get(folder, ""),
+                    name=request.names.get(folder),
+                    project=request.projects.get(folder, ""),
+                    marks=request.marks.get(folder, []),
+                    git=request.git.get(folder),
+                    upgrade=request.upgrade,
+                    replace=request.replace,
+                    team=team_id,
+                )
+                package = Package(ctx, sent, team_id, sent.name)
+                if not sent.entry:
                     self._draft(folder, package)
                 self._packages[folder] = package, written
 
@@ -52,6 +63,8 @@ class Folders:
         """Build and test those that changed. Only now do functions get their drafts, since that runs them."""
         for folder, (package, written) in self._packages.items():
             with noting(self.problems, folder):
+                with self._ctx.reading():
+                    origins.require_own(self._ctx, package, self._sent[folder])
                 self._draft(folder, package)
                 self._prepare(folder, package, written)
 
@@ -60,21 +73,15 @@ class Folders:
         pinned, published = {}, {}
         for folder, (package, _) in self._packages.items():
             # Asked again, since another folder or another request may have stored the same content by now.
-            version_id = self._version_with(package)
+            version_id = self._version_with(folder)
             if version_id is None:
                 if folder not in self._publishing:
                     raise PplError("conflict", f"The component in {folder} was deleted or changed meanwhile.")
                 version = self._publishing[folder]()
                 version_id = published[version.name] = version.id
             pinned[folder] = versions.require_by_id(self._ctx, version_id)
-            self._compare_with_graph(pinned[folder])
+            origins.claim(self._ctx, pinned[folder].component, package, self._sent[folder])
         return pinned, published
-
-    def _compare_with_graph(self, version: Version) -> None:
-        """Going back to another project's version publishes nothing, and so would pass without a warning."""
-        replaced = select(Version).filter_by(component_id=version.component_id)
-        for each in self._ctx.db.scalars(replaced.where(Version.id.in_(self._in_graph - {version.id}))):
-            versions.warn_of_another_source(self._ctx, each.content, version.content)
 
     def _draft(self, folder: str, package: Package) -> None:
         self.drafts[folder] = Vertex(version_id=folder), signature(package.manifest(), stateful=False)
@@ -84,24 +91,17 @@ class Folders:
         if package.upgrade:
             package.build()
         with ctx.reading():
-            if self._version_with(package):
+            if self._version_with(folder):
                 return
             secrets = self._secrets_for_tests(package, written)
         ctx.work.progress("step", f"Publishing {folder.removeprefix('./') or package.name}")
-        request = component.Publish(
-            package=package.upload.id,
-            entry=package.entry,
-            upgrade=package.upgrade,
-            project=self._request.projects.get(folder, ""),
-            git=self._request.git.get(folder),
-            team=self._team_id,
-            secret=secrets,
-        )
-        self._publishing[folder] = ctx.step(component.PUBLISH, request)
+        self._publishing[folder] = ctx.step(component.PUBLISH, replace(self._sent[folder], secret=secrets))
 
-    def _version_with(self, package: Package) -> str | None:
+    def _version_with(self, folder: str) -> str | None:
         """Of several with this source: a release, or else the one that the graph has, or the newest."""
-        same = package.same_versions()
+        package, _ = self._packages[folder]
+        # Taking a component over takes a new version, so that its bare name means this project's code.
+        same = [] if origins.taken(self._ctx, package, self._sent[folder]) else package.same_versions()
         # Versions with one source differ in their locks, and only --upgrade moves a graph to another.
         in_graph = [version.content.lock for version in same if version.id in self._in_graph]
         if locks := [package.build().lock] if package.upgrade else in_graph:

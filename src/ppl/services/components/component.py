@@ -16,7 +16,7 @@ from ppl.services.common.clock import moment
 from ppl.services.common.deleting import move_to_trash, serves_deletes
 from ppl.services.common.paging import limit_of, page
 from ppl.services.common.views import extended, first_line
-from ppl.services.components import versions
+from ppl.services.components import origins, versions
 from ppl.services.context import Context, serves
 from ppl.store.applications import Application
 from ppl.store.assets import Component, Content, Port, Version
@@ -81,6 +81,7 @@ def pull(ctx: Context, request: api.Get) -> api.Source:
         bytes=size,
         is_folder=True,
         entry=version.content.manifest.entry,
+        marks=origins.marks_for_a_copy(version.component),
     )
 
 

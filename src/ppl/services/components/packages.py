@@ -1,5 +1,6 @@
 """A component's source as it was uploaded: its own folder, or the project around a function."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Protocol
 
@@ -13,7 +14,7 @@ from ppl.errors import PplError
 from ppl.formats.entry import packed_entry
 from ppl.formats.function_settings import FunctionSettings
 from ppl.formats.manifest import parse_manifest
-from ppl.formats.model import Manifest
+from ppl.formats.model import Manifest, slug
 from ppl.services.context import Context
 from ppl.store.assets import Component, Content, Version
 
@@ -27,13 +28,14 @@ class Sent(Protocol):
 
 
 class Package:
-    def __init__(self, ctx: Context, sent: Sent, team_id: str) -> None:
-        self._ctx = ctx
+    def __init__(self, ctx: Context, sent: Sent, team_id: str, name: str | None = None) -> None:
+        """`name` renames a function."""
+        self._ctx, self._name = ctx, name
         self.upload = ctx.upload(sent.package)
         self.entry, self.upgrade = sent.entry, sent.upgrade
         self.team_id = team_id
         # The functions of one project have one digest, but may each have their own lock.
-        self._key = f"{self.upload.digest} {self.entry}".strip()
+        self._key = f"{self.upload.digest} {self.entry} {name or ''}".strip()
 
     @property
     def name(self) -> str:
@@ -71,7 +73,11 @@ class Package:
     @cached_property
     def _declared(self) -> Manifest | FunctionSettings:
         if self.entry:
-            return read_settings(self.upload.path, packed_entry(self.entry))
+            settings = read_settings(self.upload.path, packed_entry(self.entry))
+            if self._name and not slug(self._name):
+                message = f"{self._name} has no letter or digit, so it cannot name a component."
+                raise PplError("invalid", message, fields={"name": "has no letter or digit"})
+            return replace(settings, display_name=self._name or settings.display_name)
         content = archive.read_member(self.upload.path, "component.yml", limits.MANIFEST)
         if content is None:
             raise PplError(

@@ -9,7 +9,7 @@ from ppl.access.seals import Effect
 from ppl.api import component as api
 from ppl.errors import PplError
 from ppl.services.common import lookup, naming, uses
-from ppl.services.components import releases, trials, versions
+from ppl.services.components import origins, releases, trials, versions
 from ppl.services.components.packages import Package
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.store.assets import Component, Content, Version
@@ -23,9 +23,12 @@ def publish(ctx: Context, request: api.Publish) -> Callable[[], api.Published]:
         team_id = replaced.component.team_id if replaced else lookup.working_team(ctx)
         secrets = trials.named_secrets(ctx, request.secret, team_id)
         ctx.authorize(*_effects_of_overwriting(replaced), *trials.effects_of(secrets))
-    package = Package(ctx, request, team_id)
+    package = Package(ctx, request, team_id, request.name)
     if replaced:
         _require_replaceable(replaced, package)
+    else:
+        with ctx.reading():
+            origins.require_own(ctx, package, request)
     build = package.build()
     passed = trials.run_cases(ctx, package, build, secrets)
 
@@ -45,7 +48,11 @@ def publish(ctx: Context, request: api.Publish) -> Callable[[], api.Published]:
         )
         if replaced:
             return _overwrite(ctx, versions.require_by_id(ctx, replaced.id), content)
-        return _add_version(ctx, team_id, content)
+        component = lookup.named_in_team(ctx, Component, package.name, team_id) or naming.add(
+            ctx.db, Component(name=package.name, team_id=team_id)
+        )
+        origins.claim(ctx, component, package, request)
+        return _add_version(ctx, component, content)
 
     return store
 
@@ -84,6 +91,13 @@ def promoted(ctx: Context, request: api.Promote) -> Version:
         lookup.owned(ctx, Component, version.component_id)
         return version
     component = lookup.owned(ctx, Component, request.component)
+    if not origins.shares_a_mark(ctx, component, request):
+        raise PplError(
+            "conflict",
+            f"The component {component.name} comes from another project than this function.",
+            detail="Give the name of the component that you mean, in place of the path.",
+            suggestion="ppl component list",
+        )
     return versions.find(ctx, component, request.version) if request.version else _waiting(ctx, component)
 
 
@@ -92,7 +106,7 @@ def overwritten(ctx: Context, request: api.Publish) -> Version:
         version = versions.require_by_id(ctx, request.overwrite)
         lookup.owned(ctx, Component, version.component_id)
         return version
-    name = Package(ctx, request, "").name
+    name = Package(ctx, request, "", request.name).name
     return versions.find(ctx, lookup.owned(ctx, Component, name), request.overwrite)
 
 
@@ -141,16 +155,9 @@ def _require_replaceable(version: Version, package: Package) -> None:
         )
 
 
-def _add_version(ctx: Context, team_id: str, content: Content) -> api.Published:
-    manifest = content.manifest
-    component = lookup.named_in_team(ctx, Component, manifest.name, team_id) or naming.add(
-        ctx.db, Component(name=manifest.name, team_id=team_id)
-    )
+def _add_version(ctx: Context, component: Component, content: Content) -> api.Published:
     lookup.about(ctx, component)
     before = versions.default_manifest(ctx.db, component)
-    newest = select(Version).filter_by(component_id=component.id).order_by(Version.number.desc()).limit(1)
-    if previous := ctx.db.scalar(newest):
-        versions.warn_of_another_source(ctx, previous.content, content)
     component.version_count += 1
     content.component_id, content.version_id = component.id, new_id(Version.prefix)
     version = Version(

@@ -18,7 +18,7 @@ from ppl.services.common import lookup, naming
 from ppl.services.common.clock import moment
 from ppl.services.common.views import extended
 from ppl.services.context import Context
-from ppl.store.assets import Component, Content, Port, Version
+from ppl.store.assets import Component, Port, Version
 
 
 def of(ctx: Context, component: Component) -> ColumnElement[bool]:
@@ -122,17 +122,6 @@ def update_default(db: Session, component: Component, before: Manifest | None) -
 def default_manifest(db: Session, component: Component) -> Manifest | None:
     version = db.scalar(select(Version).filter_by(id=component.version_id))
     return version.content.manifest if version else None
-
-
-def warn_of_another_source(ctx: Context, old: Content, new: Content) -> None:
-    """A component is named after its function, so unrelated projects can easily share one by mistake."""
-    has_moved = old.project and new.project and old.project != new.project
-    if has_moved or old.manifest.entry != new.manifest.entry:
-        source = (old.manifest.entry or "a component.yml") + (f" in {old.project}/" if has_moved else "")
-        ctx.warn(
-            f"{new.manifest.name} came from {source} before."
-            " If this is another component, give it a name of its own: ppl docs get concepts/functions"
-        )
 
 
 def signature_text(manifest: Manifest) -> str:
