@@ -13,9 +13,11 @@ from ppl.errors import PplError
 Kind = Literal["integer", "real", "date", "time", "datetime"]
 
 _GROUPING_SPACE = re.compile(r"(?<=\d)[ \xa0\u202f'](?=\d{3}\b)")
-# For each decimal mark, its separator of thousands and the numbers that it allows.
+# For each decimal mark, its separator of thousands and the numbers that it allows. A number with an exponent
+# has no separators.
+_NUMBER = r"[+-]?(\d+([{mark}]\d+)?([eE][+-]?\d+)?|[1-9]\d{{0,2}}([{group}]\d{{3}})+([{mark}]\d+)?)"
 _NUMBERS = {
-    mark: (group, re.compile(rf"[+-]?(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d+)?([eE][+-]?\d+)?"))
+    mark: (group, re.compile(_NUMBER.format(mark=mark, group=group)))
     for mark, group in ((".", ","), (",", "."))
 }
 _YEAR_FIRST = re.compile(r"(\d{4})([./-])(\d\d?)\2(\d\d?)")
