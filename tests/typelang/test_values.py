@@ -161,7 +161,7 @@ def test_every_example_in_the_catalogue_is_valid():
         ("Map<Bool> | {a: Bool}", ("Map<Bool>", "{a: Bool}")),
         ("Array<Float> | [[Int64]]", ("Array<Float>", "[[Int64]]")),
         ("Maybe<Bool> | Null", ("Maybe<Bool>", "Null")),
-        ("Int64 | Double", ("Double", "Int64")),
+        ("Int64 | Double", None),
         ("{a: [Image | String]}", ("Image", "String")),
         ("[Bool] | (Bool, Bool)", ("(Bool, Bool)", "[Bool]")),
         ("Maybe<Bool> | Maybe<String>", ("Maybe<Bool>", "Maybe<String>")),

@@ -93,8 +93,8 @@ _FROM_LIBRARIES = [
 
 
 class Module:
-    def __init__(self, random, count, with_libraries):
-        self._random, self._classes = random, []
+    def __init__(self, random, count, with_libraries, model="@dataclasses.dataclass\nclass {}:"):
+        self._random, self._classes, self._model = random, [], model
         self._leaves = _PLAIN + _FROM_LIBRARIES * with_libraries
         self._bases = ["dataclass", "TypedDict", "NamedTuple"] + ["model"] * 2 * with_libraries
         self.samples = {f"s{number}": self._sample(3) for number in range(count)}
@@ -150,12 +150,12 @@ class Module:
         name, base = f"C{len(self._classes)}", self._random.choice(self._bases)
         opening = {
             "dataclass": f"@dataclasses.dataclass\nclass {name}:",
-            "model": f"class {name}(pydantic.BaseModel, arbitrary_types_allowed=True):",
+            "model": self._model.format(name),
         }.get(base, f"class {name}({base}):")
         # The caller leaves out the field that has a default.
         third, default = ("", {}) if base == "TypedDict" else ("    c: int = 5", {"c": 5})
         self._classes.append(f"{opening}\n    a: {a.hint}\n    b: {b.hint}\n{third}")
-        python = f"{name}{'.model_construct' * (base == 'model')}(a={a.python}, b={b.python})"
+        python = f"getattr({name}, 'model_construct', {name})(a={a.python}, b={b.python})"
         return Sample(
             name, python, {"a": a.sent, "b": b.sent}, {"a": a.answer, "b": b.answer} | default, "object"
         )

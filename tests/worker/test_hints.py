@@ -1,6 +1,5 @@
 """Hints are read in the sandbox, and their objects pass through a real worker."""
 
-import base64
 import json
 import random
 
@@ -142,102 +141,6 @@ def test_a_hint_made_from_a_registry_has_all_that_was_registered(projects):
     assert interface.input_types == ['Enum<"first", "second">']
 
 
-def test_every_fault_that_a_model_finds_is_a_422_with_its_place(projects):
-    served = projects.serve("""
-        from dataclasses import dataclass
-        from typing import Annotated, Literal
-        from PIL.Image import Image
-        from pydantic import BaseModel, Field, HttpUrl, computed_field, field_validator
-        from pydantic import v1
-        class Cat(BaseModel, strict=True):
-            kind: Literal["cat"]
-            lives: int = Field(le=9)
-        class Dog(BaseModel):
-            kind: Literal["dog"]
-        class Order(BaseModel):
-            first_name: str = Field(alias="firstName", min_length=2)
-            pets: list[Annotated[Cat | Dog, Field(discriminator="kind")]]
-            site: HttpUrl | None = None
-            parent: "Order | None" = None
-            private: str = Field("", exclude=True)
-            @field_validator("first_name")
-            def known(cls, name):
-                if name == "nobody":
-                    raise ValueError("is not a customer")
-                return name
-            @computed_field
-            def size(self) -> int:
-                return len(self.pets)
-        class Old(v1.BaseModel):
-            n: int = v1.Field(gt=0, alias="N")
-            links: v1.conlist(v1.HttpUrl, max_items=1) = []
-        @dataclass
-        class Span:
-            low: int
-            def __post_init__(self):
-                if self.low < 0:
-                    raise ValueError("low is negative")
-        def f(order: Order, count: int = Field(1, gt=0), span: Span = None,
-              old: Old = None, photo: Image = None) -> Order:
-            assert count == 1
-            return order
-    """)
-    order = {"firstName": "Al", "pets": [{"kind": "cat", "lives": 9}], "site": "http://a.example/"}
-    child = {"firstName": "Bo", "pets": [], "parent": order}
-    assert served({"order": child}) == child | {
-        "site": None,
-        "size": 0,
-        "parent": order | {"parent": None, "size": 1},
-    }
-
-    wrong = {"firstName": "nobody", "pets": [{"kind": "dog"}, {"kind": "cat", "lives": 10}], "site": "x"}
-    body = {
-        "order": wrong | {"parent": order | {"firstName": "A"}},
-        "count": 0,
-        "span": {"low": -1},
-        "old": {"N": 0, "links": ["x"]},
-    }
-    body["photo"] = base64.b64encode(b"\x89PNG\r\n\x1a\ncut short").decode()
-    reply = request(served.expose(), json.dumps(body), {"Content-Type": "application/json"})
-    assert (reply.status, reply.json["error"]["code"]) == (422, "invalid")
-    fields = reply.json["error"]["fields"]
-    assert set(fields) == {
-        *("order.firstName", "order.pets[1].lives", "order.site", "order.parent.firstName"),
-        *("count", "span", "old.N", "old.links[0]", "photo"),
-    }
-    assert (fields["order.firstName"], fields["span"]) == ("is not a customer", "low is negative")
-
-    error = failure(served, {"order": {"firstName": None, "pets": [{"kind": "cat"}]}})
-    assert (error.status_code, error.fields) == (
-        422,
-        {"order.firstName": "expected String, found null", "order.pets[0].lives": "missing"},
-    )
-    error = failure(served, {"order": order | {"parent": {"firstName": True, "pets": []}}})
-    assert (error.status_code, error.fields) == (
-        422,
-        {"order.parent.firstName": "expected String, found true"},
-    )
-
-
-def test_a_leaf_that_cannot_be_converted_hides_no_other_fault_of_its_model(projects):
-    served = projects.serve("""
-        from pathlib import Path
-        from uuid import UUID
-        from pydantic import BaseModel, Field
-        class Line(BaseModel, strict=True):
-            id: UUID
-            count: int = Field(gt=0)
-            scan: Path
-        def f(lines: list[Line]) -> None: ...
-    """)
-    line = {"id": "0" * 32, "count": 1, "scan": "aGk="}
-    assert failure(served, [line, line | {"id": "x", "count": 0}, line | {"count": -1}]).fields == {
-        "[1].id": "not a UUID",
-        "[1].count": "Input should be greater than 0",
-        "[2].count": "Input should be greater than 0",
-    }
-
-
 def test_the_fault_of_a_named_input_lies_under_its_name(projects):
     served = projects.serve("from uuid import UUID\ndef f(ids: list[UUID]) -> None: ...", port="input.ids")
     assert failure(served, {"ids": ["x"]}).fields == {"ids[0]": "not a UUID"}
@@ -264,6 +167,42 @@ def test_code_decides_whose_fault_a_failure_is(projects):
     assert error.detail.startswith('Traceback (most recent call last):\n  File "app.py", line 10, in f')
     # With no hint a result goes by its own class, but a path does not stand for its file.
     assert served(2) == {"1": {"day": "2024-05-17"}, "set": [1, 2], "path": "app.py"}
+
+
+def test_a_result_has_only_what_its_hint_declares(projects):
+    served = projects.serve("""
+        from dataclasses import dataclass
+        from typing import TypedDict
+        @dataclass
+        class Badge:
+            name: str
+        @dataclass
+        class StoredBadge(Badge):
+            pin: str
+        class Row(TypedDict):
+            name: str
+        class Aged(Row):
+            age: int
+        def f(pin: str) -> tuple[Badge | None, Badge, list[Row], Row | Aged]:
+            row = {"name": "Al", "pin": pin}
+            return StoredBadge(**row), row, [row], row | {"age": 7}
+    """)
+    assert served("0000") == [{"name": "Al"}, {"name": "Al"}, [{"name": "Al"}], {"name": "Al", "age": 7}]
+
+
+def test_no_call_sees_what_another_put_in_a_default(projects):
+    served = projects.serve("""
+        import threading
+        from typing import Any, NamedTuple
+        class Memo(NamedTuple):
+            notes: list[str] = []
+        def f(text: str, memo: Memo, seen: dict[str, list[str]] = {"all": []},
+              locks: Any = [threading.Lock()]) -> list[str]:
+            seen["all"].append(text)
+            memo.notes.append(text)
+            return seen["all"] + memo.notes
+    """)
+    assert [served({"text": text, "memo": {}}) for text in "ab"] == [["a", "a"], ["b", "b"]]
 
 
 def test_a_class_is_set_up_once_with_its_parameters(projects):

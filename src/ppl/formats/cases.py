@@ -11,7 +11,7 @@ from ppl.formats.document import Node, nearest
 from ppl.formats.model import Case, Manifest
 from ppl.formats.yaml_reader import read_yaml
 from ppl.typelang.catalogue import structure_of
-from ppl.typelang.literals import Quoted, from_scalars
+from ppl.typelang.literals import Quoted, from_scalars, from_scalars_loosely
 from ppl.typelang.parse import parse_type
 from ppl.typelang.types import BYTES, List, Map, Named, Record, Tuple, Type, Union
 
@@ -68,7 +68,7 @@ class _CaseReader:
         if not node.is_written:
             node.fail("input is required")
         elif len(self._inputs) == 1 and not (node.key.endswith("s") and isinstance(node.value, list)):
-            return [self._value(node, self._inputs[0])]
+            return [self._value(node, self._inputs[0], is_loose=bool(self._manifest.validates))]
         elif len(items := node.value_items()) == len(self._inputs):
             return [self._value(item, type_) for item, type_ in zip(items, self._inputs, strict=True)]
         else:
@@ -106,8 +106,9 @@ class _CaseReader:
     def _slot_path(self, node: Node) -> str:
         return node.attempt(lambda: self._path(node.text())) or ""
 
-    def _value(self, node: Node, type_: Type) -> Any:
-        return node.attempt(lambda: from_scalars(self._with_files(node.tree(), type_), type_))
+    def _value(self, node: Node, type_: Type, is_loose: bool = False) -> Any:
+        read = from_scalars_loosely if is_loose else from_scalars
+        return node.attempt(lambda: read(self._with_files(node.tree(), type_), type_))
 
     def _with_files(self, tree: Any, type_: Type) -> Any:
         """The tree with each {file: PATH} that stands for bytes replaced by the file's content."""

@@ -75,6 +75,23 @@ def from_scalars(tree: Any, type_: Type) -> Any:
     return _reported(lambda: _read(tree, type_), type_)
 
 
+def from_scalars_loosely(tree: Any, type_: Type) -> Any:
+    """For a function that checks its own input. A part that is not of its type is read as JSON would be."""
+    with suppress(PplError):
+        return from_scalars(tree, type_)
+    match type_, tree:
+        case Named(), _:
+            return from_scalars_loosely(tree, structure_of(type_))
+        case List(item), list():
+            return [from_scalars_loosely(each, item) for each in tree]
+        case Map(item), dict():
+            return {key: from_scalars_loosely(each, item) for key, each in tree.items()}
+        case Record(fields), dict():
+            known = dict(fields)
+            return {key: from_scalars_loosely(each, known.get(key, Var("t"))) for key, each in tree.items()}
+    return from_scalars(tree, Var("t"))
+
+
 def read_scalar(text: str, atom: Atom) -> Any:
     """A Bool or a number from its text, not yet checked against the type's range."""
     word = text.strip().lower()

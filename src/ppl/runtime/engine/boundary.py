@@ -11,14 +11,15 @@ import msgspec
 from ppl.errors import PplError
 from ppl.runtime.engine.json_writing import json_writer
 from ppl.runtime.engine.masking import Masker
+from ppl.runtime.engine.reliance import UNCHECKED, relied_on
 from ppl.runtime.engine.stage import LARGE, Row, is_laborious, read_value
 from ppl.runtime.plan import DeploymentPlan
 from ppl.typelang.catalogue import IMAGE, structure_of
 from ppl.typelang.faults import faults
 from ppl.typelang.shapes import is_binary
-from ppl.typelang.types import List, Map, Named, Type, Var, record
-from ppl.typelang.values import ValueMismatch, from_json, from_python, to_json
-from ppl.worker.codec import encode, encoded_record
+from ppl.typelang.types import List, Map, Named, Type, Var, record, walk
+from ppl.typelang.values import Convert, ValueMismatch, from_json, from_python, to_json, unchanged
+from ppl.worker.codec import Unencodable, encode, encoded_record
 
 _decode_json, _encode_json = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
 
@@ -48,14 +49,19 @@ class Boundary:
             {port: types[out.type] for port, out in plan.outputs.items()}
         )
         self.takes_nothing = self._input_keys == []
-        self.validates = False
+        relied = relied_on(plan, types, by_callers=True)
+        _, checked = _side({port: relied.get(port, types[text]) for port, text in plan.inputs.items()})
+        # Whether a function checks the body, or a part of it, in the gateway's place.
+        self.validates = UNCHECKED in walk(checked)
+        self._checked_type = checked
+        self._has_function = any(vertex.worker and vertex.worker.entry for vertex in plan.vertices)
         self.takes_raw = is_binary(self.input_type)
         self.gives_raw = is_binary(self.output_type)
-        self._from_json = from_json(self.input_type, packed=True)
+        self._from_json = unchanged if checked == UNCHECKED else from_json(checked, packed=True)
         self._from_raw = from_python(self.input_type)
         self._check, self._to_json = from_python(self.output_type), to_json(self.output_type)
         self._write_json = json_writer(self.output_type)
-        self._takes_many = _holds_many(self.input_type)
+        self._takes_many = _holds_many(checked)
         self._gives_many = _holds_many(self.output_type)
 
     async def inputs(self, body: bytes, raw: bool) -> Row:
@@ -77,29 +83,41 @@ class Boundary:
         try:
             value = self._from_raw(value) if raw else self._from_json(value)
         except ValueMismatch as mismatch:
-            fields = {} if raw else faults(self.input_type, value)
+            fields = {} if raw else faults(self._checked_type, value)
             lines = [f"{place}: {problem}".removeprefix("body: ") for place, problem in fields.items()]
             detail = "\n".join(lines) or str(mismatch)
             error = self._mismatch(detail, f"Send a value of type {self.input_type}.")
             error.fields = fields
             raise error from None
-        if self._input_keys is None:
-            return [encode(value)]
-        return [encode(value[key]) for key in self._input_keys]
+        try:
+            return list(
+                map(encode, [value] if self._input_keys is None else map(value.get, self._input_keys))
+            )
+        except Unencodable:
+            raise self._mismatch("It is nested too deeply.", "Send a flatter value.") from None
 
     def value(self, row: Row) -> Any:
         """The reply in its Python form. It is checked again, since the first check ran beside user code."""
+        return self._checked(row, self._check)
+
+    def _checked(self, row: Row, check: Convert) -> Any:
         values = list(map(read_value, row, self._sources))
         try:
             if self._output_keys is None:
-                return self._check(values[0])
-            return self._check(dict(zip(self._output_keys, values, strict=True)))
+                return check(values[0])
+            return check(dict(zip(self._output_keys, values, strict=True)))
         except ValueMismatch as mismatch:
             message = f"{', '.join(self._sources)} gave the output a value of the wrong type."
             raise PplError("component_error", message, detail=self._mask.shortened(str(mismatch))) from None
 
     def _json(self, row: Row) -> bytes:
-        return _encode_json(self._to_json(self.value(row)))
+        try:
+            return _encode_json(self._to_json(self.value(row)))
+        except PplError:
+            if not self._has_function:
+                raise
+        # Only pydantic may write what the type does not say, such as null for NaN. Its worker has the say.
+        return _encode_json(to_json(UNCHECKED)(self._checked(row, from_python(UNCHECKED))))
 
     def _large_json(self, row: Row) -> bytes:
         data = row[0] if self._output_keys is None else encoded_record(self._output_keys, row)

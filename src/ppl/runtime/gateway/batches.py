@@ -61,4 +61,4 @@ async def invoke_each(new_call: Callable[[], Call], rows: list[bytes]) -> comman
     answered = [lines[index] for index in itertools.takewhile(lines.__contains__, itertools.count())]
     boundary = deployment.boundary
     output_type = f"[{boundary.output_type}]" if deployment.replies_with_stream else str(boundary.output_type)
-    return commands.InvokedEach(answered, str(boundary.input_type), output_type)
+    return commands.InvokedEach(answered, str(boundary.input_type), output_type, boundary.validates)

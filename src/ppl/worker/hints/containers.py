@@ -27,7 +27,8 @@ from ppl.typelang.types import (
 )
 from ppl.typelang.values import Convert, ValueMismatch, from_python, unchanged
 from ppl.worker.faults import Misuse
-from ppl.worker.hints.forms import Form, Refusal, Unservable, checking, convert_all, refusal
+from ppl.worker.hints.forms import Form, Refusal, Unservable, WrongResult, checking, convert_all, refusal
+from ppl.worker.hints.tables import rows_if_frame
 
 _DIGITS = re.compile(r"-?[0-9]{1,20}")
 
@@ -45,6 +46,7 @@ def list_form(kind: type, item: Form, incoming: bool) -> Form:
             raise refusal("holds an item that a set cannot hold") from None
 
     def dump(items: Any) -> Any:
+        items = rows_if_frame(items)
         if not isinstance(items, Iterable) or isinstance(items, (str, bytes, Mapping)):
             return items
         if item.convert is unchanged and (isinstance(items, list) or hasattr(items, "tolist")):
@@ -150,9 +152,18 @@ def union_form(type_: Type, members: Sequence[tuple[Any, Form]], incoming: bool)
 
     def dump(value: Any) -> Any:
         # A value's own class goes first, so that it is not taken for its parent.
+        fitting = []
         for _, convert, check in sorted(dumpers, key=lambda dumper: dumper[0] is not type(value)):
-            with suppress(ValueMismatch):
-                return check(convert(value))
-        return value
+            with suppress(ValueMismatch, WrongResult):
+                fitting.append(check(convert(value)))
+                if not isinstance(value, Mapping):
+                    return fitting[0]
+        # A record drops the keys that it does not declare, so a dict goes to the member that keeps most.
+        return max(fitting, key=_size, default=value)
 
     return Form(type_, load if incoming else dump)
+
+
+def _size(value: Any) -> int:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, (list, tuple)) else ()
+    return 1 + sum(map(_size, parts))

@@ -10,6 +10,7 @@ from ppl.typelang.faults import located_faults
 from ppl.typelang.scalars import MOST_FAULTS, Path
 from ppl.typelang.types import Type
 from ppl.typelang.values import Convert, ValueMismatch, from_json, from_python, unchanged
+from ppl.worker.faults import Misuse
 
 
 class Form(NamedTuple):
@@ -27,8 +28,13 @@ class Unservable(Exception):
     """A hint that no value from a caller could have. The text completes 'the hint ...'."""
 
 
+class WrongResult(Misuse):
+    def __init__(self, detail: str) -> None:
+        super().__init__("returned a value of the wrong type", detail)
+
+
 class Refusal(Exception):
-    """A value that has the right type, but that the hinted class does not accept."""
+    """A value that the hint does not accept. With `is_mismatch`, its very type is at fault."""
 
     def __init__(self, faults: list[tuple[Path, str]], is_mismatch: bool = False) -> None:
         super().__init__(faults)
@@ -41,16 +47,17 @@ def refusal(problem: object) -> Refusal:
 
 def convert_all(parts: Iterable[tuple[int | str, Convert, Any]]) -> list[Any]:
     """Converts each value by the function beside it. One Refusal has the faults of all of them."""
-    done, faults = [], []
+    done, faults, is_mismatch = [], [], False
     for step, convert, value in parts:
         try:
             done.append(convert(value))
         except Refusal as refused:
             faults += [((step, *path), problem) for path, problem in refused.faults]
+            is_mismatch |= refused.is_mismatch
             if len(faults) >= MOST_FAULTS:
                 break
     if faults:
-        raise Refusal(faults)
+        raise Refusal(faults, is_mismatch)
     return done
 
 
@@ -65,7 +72,7 @@ def checking(form: Form) -> Convert:
             except ValueMismatch:
                 continue
             return form.convert(checked)
-        raise Refusal(located_faults(form.type, value))
+        raise Refusal(located_faults(form.type, value), is_mismatch=True)
 
     return convert
 

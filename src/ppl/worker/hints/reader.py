@@ -7,17 +7,21 @@ import types
 import typing
 from collections import Counter, abc
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from itertools import count
 from typing import Annotated, Any, ForwardRef, TypeVar, get_args, get_origin
 
-from ppl.typelang.shapes import look_alike
-from ppl.typelang.types import STRING, Map, Var, members_of
+from ppl.typelang.catalogue import is_array
+from ppl.typelang.scalars import is_missing
+from ppl.typelang.shapes import is_binary, look_alike
+from ppl.typelang.types import DOUBLE, STRING, Map, Var, members_of
 from ppl.typelang.values import Convert, unchanged
-from ppl.worker.hints import models
+from ppl.worker.hints import models, tables, v1_models
 from ppl.worker.hints.annotations import evaluate
 from ppl.worker.hints.containers import dump_map, list_form, map_form, tuple_form, union_form, union_type
-from ppl.worker.hints.forms import Form, Unservable, checking
+from ppl.worker.hints.forms import Form, Unservable, checking, loaded
 from ppl.worker.hints.leaves import choice_form, is_path, leaf_form
 from ppl.worker.hints.records import (
     Field,
@@ -54,6 +58,10 @@ class Findings:
     # The classes and aliases still being read, each with an empty list. Its conversion is put in the
     # list once it has been read, so that a recursive use of the hint can call it.
     unfinished: dict[Any, list[Convert]] = field(default_factory=dict)
+    # The major versions of pydantic that the hints involve.
+    pydantic: set[int] = field(default_factory=set)
+    # Whether they hold bytes, a file, a picture, an array or a table.
+    has_binary: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,8 +72,10 @@ class Reader:
     places: tuple[Place, ...] = ()
     # The forms that a generic class's type variables stand for.
     variables: Mapping[Any, Form] = field(default_factory=dict)
-    # Inside a pydantic model, which builds the objects itself.
-    in_model: bool = False
+    # For a version that release 0.2.0 published, whose stored types say how it spells its values.
+    is_old: bool = False
+    # Gives any value as the type of whatever pydantic decides, so that a check leaves it alone.
+    is_loose: bool = False
 
     def at(self, owner: Any, name: str) -> Reader:
         return replace(self, places=(*self.places, (owner, name)))
@@ -77,6 +87,25 @@ class Reader:
         except Unservable as error:
             self.refuse(f"the hint {_named(hint)} {error}")
             return self.anything()
+
+    def whole(self, read: Callable[[Reader], Form], hint: Callable[[], Any]) -> tuple[Form, bool]:
+        """The form of a body or a result, and whether pydantic is involved, which needs no check before it.
+
+        pydantic gets all of `hint`. If it cannot take that, `read` gives it the parts that are its own.
+        """
+        found = Findings()
+        loose = read(replace(self, findings=found, is_loose=True))
+        if found.pydantic == {2}:
+            with suppress(Unservable):
+                form = self._adapted(hint())
+                # pydantic takes any class, such as a socket, that no caller could send. Its type is generic.
+                if not (found.problems and form.type.is_generic):
+                    self.findings.warnings += found.warnings
+                    return form, True
+        form = read(self)
+        if found.pydantic and self.incoming:
+            return Form(form.type, checking(loose)), True
+        return form, bool(found.pydantic)
 
     def refuse(self, problem: str) -> None:
         self.findings.problems.append(Remark(self.places, problem))
@@ -118,9 +147,7 @@ class Reader:
         if isinstance(hint, TypeVar):
             return self.variables.get(hint) or self.form(hint.__bound__ or Any)
         if origin is Annotated:
-            if self.incoming and not self.in_model and models.has_constraints(arguments[1:]):
-                return self._validated(hint, arguments[0])
-            return self.form(arguments[0])
+            return self._by_pydantic(hint) if models.has_marks(arguments[1:]) else self.form(arguments[0])
         if name in _QUALIFIERS:
             return self.form(arguments[0] if arguments else Any)
         if isinstance(hint, dataclasses.InitVar):
@@ -139,18 +166,23 @@ class Reader:
             )
         if not isinstance(origin, type):
             raise Unservable("is not a type")
-        if self.incoming and not self.in_model and models.is_validated(origin):
-            return self._validated(hint, hint)
+        if models.is_validated(origin):
+            return self._by_pydantic(hint)
         if origin.__module__ in _COLLECTIONS and (collection := self._collection(hint, origin, arguments)):
             return collection
-        is_leaf_of_pydantic = models.is_validated(origin) and not dataclasses.is_dataclass(origin)
-        if not is_leaf_of_pydantic and (leaf := leaf_form(origin, arguments, self.incoming)):
-            return leaf
-        return self._once(hint, lambda: self._class(origin, arguments))
+        return self._leaf(origin, arguments) or self._once(hint, lambda: self._class(origin, arguments))
+
+    def _leaf(self, kind: type, arguments: Sequence[Any]) -> Form | None:
+        if tables.is_table(kind):
+            self.findings.has_binary = True
+            return tables.table_form(kind, self.anything(), self.incoming)
+        if form := self.variables.get(kind) or leaf_form(kind, arguments, self.incoming):
+            self.findings.has_binary |= is_binary(form.type) or is_array(form.type)
+        return form
 
     def _once(self, hint: Any, read: Callable[[], Form]) -> Form:
         """Where a hint contains itself, which no type can, the type takes any value and the worker checks."""
-        key, unfinished = (repr(hint), id(get_origin(hint) or hint), self.in_model), self.findings.unfinished
+        key, unfinished = (repr(hint), id(get_origin(hint) or hint)), self.findings.unfinished
         if key in unfinished:
             finished = unfinished[key]
             return Form(self.anything().type, lambda value: finished[0](value))
@@ -162,12 +194,18 @@ class Reader:
         finished.append(checking(form) if self.incoming else form.convert)
         return form
 
-    def _validated(self, hint: Any, inner: Any) -> Form:
-        form = replace(self, in_model=True).form(inner)
-        try:
-            return Form(form.type, models.validating(hint, form.convert))
-        except (TypeError, RuntimeError, NameError) as error:
-            raise Unservable(f"is refused by pydantic ({str(error).splitlines()[0]})") from None
+    def _by_pydantic(self, hint: Any) -> Form:
+        self.findings.pydantic.add(2)
+        if not self.is_loose:
+            return self._adapted(hint)
+        # Most loose readings only look for pydantic, and are never used to convert.
+        form = cache(partial(self._adapted, hint))
+        return Form(self.anything().type, lambda value: form().convert(value))
+
+    def _adapted(self, hint: Any) -> Form:
+        from ppl.worker.hints.adapters import Adapter
+
+        return Adapter(self.incoming, self.is_old, self._leaf, self.anything).form(hint, self.places[-1][0])
 
     def _union(self, hints: Sequence[Any]) -> Form:
         members = [(hint, self.form(hint)) for hint in hints]
@@ -194,21 +232,13 @@ class Reader:
         inside = replace(
             self, variables=dict(zip(getattr(kind, "__parameters__", ()), map(self.form, arguments)))
         )
-        if models.is_model(kind):
-            return inside._model(kind)
-        if hasattr(kind, "__pydantic_fields__"):
-            return inside._record(kind, models.model_fields(kind, self.incoming))
-        if (fields := fields_of(kind, self.incoming, self.at(kind, "").resolve)) is not None:
-            form = inside._record(kind, fields)
-            is_built = self.incoming and not self.in_model and not is_typed_dict(kind)
-            return Form(form.type, constructing(kind, form.convert)) if is_built else form
-        if not (self.in_model or models.is_validated(kind)):
+        if models.is_v1_model(kind):
+            return self._v1_model(kind)
+        if (fields := fields_of(kind, self.incoming, self.at(kind, "").resolve)) is None:
             raise Unservable("is not a kind of value that a caller can send or get")
-        type_ = models.scalar_type(kind) or self.anything().type
-        if self.incoming:
-            return Form(type_)
-        adapter = models.adapter(kind)
-        return Form(type_, lambda value: adapter.dump_python(value, mode="json"))
+        form = inside._record(kind, fields)
+        is_built = self.incoming and not is_typed_dict(kind)
+        return Form(form.type, constructing(kind, form.convert)) if is_built else form
 
     def _record(self, kind: type, fields: Sequence[Field]) -> Form:
         forms = []
@@ -219,18 +249,28 @@ class Reader:
             )
         return record_form(kind, fields, forms, self.incoming)
 
-    def _model(self, kind: type) -> Form:
-        inside = replace(self, in_model=True)
-        if not self.incoming and models.has_serializers(kind):
-            return Form(self.anything().type, lambda value: _plain(models.serialized(value)))
-        if (root := models.root_hint(kind)) is not None:
-            form = inside.at(kind, "root").form(root)
-            if self.incoming:
-                return form
-            return Form(form.type, lambda v: form.convert(models.root_of(v) if isinstance(v, kind) else v))
-        if models.is_open(kind):
-            return Form(Map(self.anything().type), unchanged if self.incoming else models.serialized)
-        return inside._record(kind, models.model_fields(kind, self.incoming))
+    def _v1_model(self, kind: Any) -> Form:
+        self.findings.pydantic.add(1)
+        # A class that only pydantic knows is no problem here. Its type is any value.
+        found = replace(self.findings, problems=[], warnings=[], has_binary=False)
+        as_number = {} if self.incoming or self.is_old else {loaded("decimal", "Decimal"): Form(DOUBLE)}
+        inside = replace(self, findings=found, variables=as_number, is_loose=False)
+        fields = v1_models.fields_of(kind, self.incoming)
+        if kind.__custom_root_type__:
+            type_, root = inside.at(kind, "__root__").form(fields[0].hint)
+            by_field = Form(type_, root if self.incoming else lambda v: root(getattr(v, "__root__", v)))
+        else:
+            by_field = inside._record(kind, fields)
+        type_, is_by_field = by_field.type, found.has_binary or self.is_old
+        if kind.__config__.json_encoders and not self.incoming:
+            type_, is_by_field = self.anything().type, False
+        elif kind.__config__.extra == "allow":
+            type_, is_by_field = Map(self.anything().type), False
+        self.findings.has_binary |= found.has_binary and is_by_field
+        if not self.incoming:
+            return Form(type_, by_field.convert if is_by_field else partial(v1_models.written, kind))
+        parse, prepare = models.loading(kind.parse_obj), checking(by_field) if is_by_field else unchanged
+        return Form(self.anything().type if self.is_loose else type_, lambda value: parse(prepare(value)))
 
 
 def _named(hint: Any) -> str:
@@ -248,6 +288,8 @@ def _plain(value: Any) -> Any:
     kind = type(value)
     if kind in _PLAIN:
         return value
+    if is_missing(value):
+        return None
     if kind in (list, tuple):
         return value if set(map(type, value)) <= _PLAIN else kind(map(_plain, value))
     if isinstance(value, Mapping):
@@ -255,6 +297,8 @@ def _plain(value: Any) -> Any:
     if is_path(kind):
         # Only a hint makes a path stand for its file, whose content could be private.
         return str(value)
+    if tables.is_table(kind):
+        return _plain(tables.plain(value))
     if hasattr(value, "tolist"):
         return value
     if kind not in _DUMPERS:

@@ -5,12 +5,16 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from functools import partial
 from typing import Any, NamedTuple
 
 from ppl.typelang.types import record
 from ppl.typelang.values import Convert, unchanged
 from ppl.worker.hints.annotations import LENIENTLY, hints_of
 from ppl.worker.hints.forms import Form, convert_all, refusal
+from ppl.worker.hints.models import is_field
 
 
 class Field(NamedTuple):
@@ -49,9 +53,8 @@ def fields_of(kind: Any, incoming: bool, resolve: Callable[[Any], Any]) -> list[
 
 
 def defaults_to_none(kind: Any, name: str) -> bool:
-    for table in ("__pydantic_fields__", "model_fields", "__dataclass_fields__"):
-        if name in (declared := getattr(kind, table, {})):
-            return declared[name].default is None
+    if name in (declared := getattr(kind, "__dataclass_fields__", {})):
+        return declared[name].default is None
     return getattr(kind, "_field_defaults", {}).get(name, ...) is None
 
 
@@ -75,7 +78,7 @@ def record_form(kind: type, fields: Sequence[Field], forms: Sequence[Form], inco
         if not is_typed_dict(kind) and isinstance(value, kind):
             return {field.key: converts[field.key](getattr(value, field.name)) for field in fields}
         if isinstance(value, Mapping):
-            return {key: converts.get(key, unchanged)(item) for key, item in value.items()}
+            return {key: converts[key](item) for key, item in value.items() if key in converts}
         return value
 
     is_plain = incoming and all(convert is unchanged for convert in converts.values())
@@ -83,11 +86,25 @@ def record_form(kind: type, fields: Sequence[Field], forms: Sequence[Form], inco
     return Form(type_, unchanged if is_plain else load if incoming else dump)
 
 
+def default_maker(default: Any) -> Callable[[], Any] | None:
+    """Makes a default afresh, so that no caller sees what another put in it. None if it can be shared."""
+    if is_field(default):
+        return partial(default.get_default, call_default_factory=True)
+    if type(default).__hash__ is None:
+        # What cannot be copied, such as a dict of open clients, is meant to be shared.
+        with suppress(Exception):
+            deepcopy(default)
+            return partial(deepcopy, default)
+    return None
+
+
 def constructing(kind: type, load: Convert) -> Convert:
     """A ValueError from the class, such as from its `__post_init__`, is the class's own validation."""
+    parameters = inspect.signature(kind, **LENIENTLY).parameters.items()
+    defaults = {name: make for name, each in parameters if (make := default_maker(each.default))}
 
     def convert(value: Any) -> Any:
-        fields = load(value)
+        fields = {name: make() for name, make in defaults.items() if name not in value} | load(value)
         try:
             return kind(**fields)
         except ValueError as error:

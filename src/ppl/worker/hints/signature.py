@@ -5,16 +5,17 @@ from __future__ import annotations
 import functools
 import inspect
 from collections import abc
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Union, get_args, get_origin
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from ppl.typelang.catalogue import maybe
 from ppl.typelang.types import Type, record
 from ppl.worker.hints import models
 from ppl.worker.hints.annotations import LENIENTLY
-from ppl.worker.hints.forms import Form, is_subclass, loaded
+from ppl.worker.hints.forms import Form, Refusal, checking, is_subclass, loaded
 from ppl.worker.hints.reader import UNIONS, Findings, Reader
-from ppl.worker.hints.records import Field, record_form
+from ppl.worker.hints.records import Field, default_maker, record_form
 
 NOTHING = inspect.Parameter.empty
 
@@ -29,11 +30,22 @@ class Argument(NamedTuple):
     default: Any
     is_positional: bool
     reader: Reader
+    # The `Field(...)` that stands where the default would, if there is one.
+    field: Any = None
+    # Makes the default anew, unless calls can share it.
+    make_default: Callable[[], Any] | None = None
 
-    def form(self) -> Form:
+    @property
+    def full_hint(self) -> Any:
+        hint = Any if self.hint is NOTHING else self.hint
+        return Annotated[hint, self.field] if self.field else hint
+
+    def form(self, reader: Reader) -> Form:
+        """`reader` is put at this argument."""
+        reader = replace(reader, places=self.reader.places)
         if self.hint is NOTHING:
-            return self.reader.anything(f"{self.name} has no type hint, so it takes any value")
-        return self.reader.form(self.hint)
+            unhinted = reader.anything(f"{self.name} has no type hint, so it takes any value")
+        return reader.form(self.full_hint) if self.hint is not NOTHING or self.field else unhinted
 
 
 class Signature:
@@ -41,9 +53,10 @@ class Signature:
         """`target` is a function, another callable object, or a class whose instances are callable.
 
         If it takes batches, its hints are lists, and the signature is that of one call.
+        `is_old` is for a version that release 0.2.0 published.
         """
         self.findings = Findings()
-        self.validates = self.serializes = False
+        self._reader = Reader(True, self.findings, is_old=is_old)
         is_class = isinstance(target, type)
         answering = target.__call__ if is_class else target
         self.function = _underlying(answering)
@@ -53,14 +66,17 @@ class Signature:
             del parameters[0]
         self.arguments = self._arguments(self.function, parameters)
         if not self.arguments and any(each.kind is each.VAR_POSITIONAL for each in parameters):
-            reader = Reader(True, self.findings).at(self.function, "")
+            reader = self._reader.at(self.function, "")
             self.arguments = [Argument("*args", NOTHING, NOTHING, True, reader)]
         if takes_batches:
             self.arguments = [_one_of_batch(each) for each in self.arguments]
         self.settings = self._settings(target) if is_class else []
 
-        self._body = self._body_form()
-        reader = Reader(False, self.findings).at(self.function, "return")
+        # Whether pydantic checks the body.
+        self._body, self.validates = self._reader.at(self.function, "").whole(
+            self._body_form, self._body_hint
+        )
+        reader = replace(self._reader, incoming=False).at(self.function, "return")
         hint = reader.resolve(signature.return_annotation)
         kind = get_origin(hint) or hint
         bodies = (answering, self.function)
@@ -78,7 +94,12 @@ class Signature:
         elif takes_batches:
             hint = _one_result(hint, reader)
         warning = "the result has no type hint, so it may be any value"
-        self.result = reader.anything(warning) if hint is NOTHING else reader.form(hint)
+        # Whether pydantic writes the result.
+        self.result, self.serializes = (
+            (reader.anything(warning), False)
+            if hint is NOTHING
+            else reader.whole(lambda each: each.form(hint), lambda: hint)
+        )
 
     @property
     def input_type(self) -> Type:
@@ -86,11 +107,16 @@ class Signature:
 
     def load(self, body: Any) -> dict[str, Any]:
         """The arguments that a checked body gives, by name. Raises Refusal."""
-        values: dict[str, Any] = self._body.convert(body)
+        try:
+            values: dict[str, Any] = self._body.convert(body)
+        except Refusal as refused:
+            # Text that is no UUID is still a String, so a mismatch is only what the type itself refuses.
+            refused.is_mismatch &= self.validates and not _fits(self.input_type, body)
+            raise
         return {self.arguments[0].name: values} if len(self.arguments) == 1 else values
 
-    def _body_form(self) -> Form:
-        forms = [argument.form() for argument in self.arguments]
+    def _body_form(self, reader: Reader) -> Form:
+        forms = [argument.form(reader) for argument in self.arguments]
         if not forms:
             return Form(maybe(record({})))
         if len(forms) == 1:
@@ -99,6 +125,12 @@ class Signature:
             Field(each.name, each.name, each.hint, each.default is not NOTHING) for each in self.arguments
         ]
         return record_form(dict, fields, forms, incoming=True)
+
+    def _body_hint(self) -> Any:
+        if len(self.arguments) == 1:
+            return self.arguments[0].full_hint
+        hints = {each.name: (each.full_hint, each.default is not NOTHING) for each in self.arguments}
+        return models.body_hint(hints, self.function)
 
     def _settings(self, kind: type) -> list[Argument]:
         constructor = _underlying(kind.__init__)  # type: ignore[misc]
@@ -114,14 +146,18 @@ class Signature:
         for each in parameters:
             if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
                 continue
-            reader = Reader(True, self.findings).at(owner, each.name)
+            reader = self._reader.at(owner, each.name)
             hint, default = reader.resolve(each.annotation), each.default
-            if models.is_field(default):
-                hint = hint if hint is NOTHING else models.with_field(hint, default)
-                default = NOTHING if default.is_required() else default.get_default(call_default_factory=True)
+            if field := default if models.is_field(default) else None:
+                default = (
+                    NOTHING if field.is_required() else field if field.default_factory else field.default
+                )
             if default is None and hint is not NOTHING:
                 hint = reader.or_none(hint)
-            arguments.append(Argument(each.name, hint, default, each.kind is each.POSITIONAL_ONLY, reader))
+            is_positional = each.kind is each.POSITIONAL_ONLY
+            arguments.append(
+                Argument(each.name, hint, default, is_positional, reader, field, default_maker(default))
+            )
         return arguments
 
 
@@ -129,12 +165,24 @@ def spread(arguments: list[Argument], values: Mapping[str, Any]) -> tuple[list[A
     """The values, or else the defaults, as positional and keyword arguments."""
     positional, named = [], {}
     for argument in arguments:
-        value = values.get(argument.name, argument.default)
+        if argument.name in values:
+            value = values[argument.name]
+        else:
+            value = argument.make_default() if argument.make_default else argument.default
         if argument.is_positional:
             positional.append(value)
-        elif value is not NOTHING:
+        # A class's signature shows only a stand-in for a default that a factory makes.
+        elif value is not NOTHING and "HAS_DEFAULT_FACTORY" not in type(value).__name__:
             named[argument.name] = value
     return positional, named
+
+
+def _fits(type_: Type, body: Any) -> bool:
+    try:
+        checking(Form(type_))(body)
+    except Refusal:
+        return False
+    return True
 
 
 def _one_of_batch(argument: Argument) -> Argument:
