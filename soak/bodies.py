@@ -10,7 +10,7 @@ from ppl.runtime.gateway.adapters.mcp import Refusal, read_message
 from ppl.runtime.gateway.adapters.openai.chat import read_chat
 from ppl.runtime.gateway.adapters.openai.embeddings import read_embeddings
 from ppl.runtime.gateway.compression import decompressed
-from ppl.runtime.gateway.forms import read_form
+from ppl.runtime.gateway.forms import read_body
 from ppl.typelang.parse import parse_type
 
 _FORM_TYPES = [
@@ -48,7 +48,10 @@ MESSAGES = [
 def form(content: bytes) -> None:
     """The first byte chooses the type, and the rest of the first line is the Content-Type."""
     content_type, _, body = content[1:].partition(b"\n")
-    value = read_form(body, content_type, _FORM_TYPES[sum(content[:1]) % len(_FORM_TYPES)])
+    type_ = _FORM_TYPES[sum(content[:1]) % len(_FORM_TYPES)]
+    value, _ = read_body(body, {b"content-type": content_type}, type_, validates=False)
+    if value is body:
+        return  # It is no form, and the graph will check it.
     with contextlib.suppress(RecursionError):
         json.loads(value, parse_int=str)
 

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ppl.runtime.gateway.compression import decompressed
-from ppl.runtime.gateway.forms import read_form
+from ppl.runtime.gateway.forms import read_body
 from ppl.typelang.parse import parse_type
 from runtime.rig import builtin, failure, request
 from strategies import PNG
@@ -28,6 +28,10 @@ def form(*parts):
     head = b'--edge\r\nContent-Disposition: form-data; name="%b"\r\n%b\r\n%b\r\n'
     written = [head % (name.encode(), b"".join(more), content) for name, content, *more in parts]
     return b"".join(written) + b"--edge--\r\n"
+
+
+def read_form(body, content_type, type_):
+    return read_body(body, {b"content-type": content_type}, type_, validates=False)[0]
 
 
 def read(type_, *parts):

@@ -4,12 +4,15 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from ppl.api.fields import Json, flag, spills
+from ppl.api.fields import Json, flag, spills, wire
 from ppl.api.results import Result, Truncated
 
 DataFlag = Annotated[str | None, flag("The input as JSON, @FILE, or - for standard input.", metavar="JSON")]
 ThenCall = Annotated[str | None, flag("Then call it with this input: JSON, @FILE or -.", metavar="JSON")]
-FileFlag = Annotated[str | None, flag("Send this file as a Bytes or Image input.", metavar="PATH")]
+FileFlag = Annotated[
+    str | None, flag("Send this file as the input: bytes, text or CSV rows.", metavar="PATH")
+]
+UploadName = Annotated[str, wire("The name of the uploaded file."), Meta(max_length=255)]
 
 
 def null() -> Raw:
@@ -50,6 +53,7 @@ class CallResult(Result, kw_only=True):
     # An array where the graph can give several values.
     output: Raw
     output_type: str
+    filename: str | UnsetType = UNSET
     trace: list[TraceRow] | UnsetType = UNSET
     batch: BatchResult | UnsetType = UNSET
 
@@ -57,6 +61,8 @@ class CallResult(Result, kw_only=True):
 class CallOutput(Result, kw_only=True):
     output: Annotated[Json, spills()] = UNSET
     output_type: str
+    # If the output is a file that a function returned.
+    filename: str | UnsetType = UNSET
     trace: list[TraceRow] | UnsetType = UNSET
     # Where `--output` saved it: a Bytes or Image result raw, anything else as JSON.
     path: str | UnsetType = UNSET

@@ -9,7 +9,7 @@ from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.backend import SETUP_SECONDS, BackendName, RevisionFlag, RuntimeFlag, Timeout
-from ppl.api.calls import BackendCallOutput, Batch, CallResult, DataFlag, FileFlag, ThenCall, null
+from ppl.api.calls import BackendCallOutput, Batch, CallResult, DataFlag, FileFlag, ThenCall, UploadName, null
 from ppl.api.canary import Canary, CanaryFlag, WatchFlag
 from ppl.api.fields import Count, Duration, Json, Size, flag, positional, spills, wire
 from ppl.api.operation import In, Operation
@@ -155,6 +155,7 @@ class CallArguments(CallOptions, kw_only=True):
 class Call(CallOptions, kw_only=True):
     data: Annotated[Raw, wire("The input.", step="input")] = field(default_factory=null)
     upload: Annotated[str, wire("An uploaded raw input, instead of data.")] = ""
+    filename: UploadName = ""
     batch: Annotated[Batch | None, wire("Many inputs, instead of data.")] = None
 
 

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import hashlib
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -35,13 +36,13 @@ def spilled(invocation: Invocation, cli: Cli, body: Any) -> Any:
     if not (leaves_out or chosen):
         return body
 
-    content, suffix = _content(key, value, is_binary)
+    content, suffix = _content(key, value, is_binary, record.get("filename", ""))
     path = _store(content, suffix, chosen, cli.client.home)
     if leaves_out:
         del record[key]
         record["truncated"] = {
             "bytes": len(content),
-            "preview": _preview(content, suffix, is_binary),
+            "preview": _preview(content, is_binary),
             "path": str(path),
         }
     elif "path" in output_keys(invocation.operation):
@@ -49,18 +50,23 @@ def spilled(invocation: Invocation, cli: Cli, body: Any) -> Any:
     return body
 
 
-def _preview(content: bytes, suffix: str, is_binary: bool) -> str:
-    if is_binary:
-        return "<binary data>" if suffix == ".bin" else f"<{suffix[1:]} image>"
-    return content[: 4 * _PREVIEW_CHARACTERS].decode(errors="ignore")[:_PREVIEW_CHARACTERS]
-
-
-def _content(key: str, value: Any, is_binary: bool) -> tuple[bytes, str]:
+def _preview(content: bytes, is_binary: bool) -> str:
     if is_binary:
         from ppl.typelang.catalogue import image_media_type
 
+        picture = image_media_type(content)
+        return f"<{picture.removeprefix('image/')} image>" if picture else "<binary data>"
+    return content[: 4 * _PREVIEW_CHARACTERS].decode(errors="ignore")[:_PREVIEW_CHARACTERS]
+
+
+def _content(key: str, value: Any, is_binary: bool, filename: str) -> tuple[bytes, str]:
+    if is_binary:
+        from ppl.typelang.catalogue import guess_suffix
+
         content = base64.b64decode(value)
-        return content, "." + (image_media_type(content) or "bin").rpartition("/")[2]
+        # The component chose the name, so only a plain suffix is taken from it.
+        stated = re.search(r"(\.[A-Za-z0-9]{1,10}){1,2}\Z", filename)
+        return content, stated[0] if stated else guess_suffix(content) or ".bin"
     if key == "read_me":
         return value.encode(), ".md"
     return json_line(value), ".json"

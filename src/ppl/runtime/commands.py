@@ -85,6 +85,8 @@ class Invoke(Struct, tag=True):
     raw: bool
     trace: bool
     call_id: str = ""
+    # Of a raw body, if it is a file.
+    filename: str = ""
 
 
 class InvokeEach(Struct, tag=True):
@@ -110,6 +112,8 @@ class Invoked(Struct):
     output_type: str
     trace: list[TraceRow]
     seconds: float
+    # Of the output, if it is a file.
+    filename: str = ""
 
 
 class InvokedEach(Struct):

@@ -135,16 +135,24 @@ class Gateway:
         return LastHour()
 
     def call(
-        self, deployment_id: str, body: bytes, raw: bool = False, trace: bool = False, call_id: str = ""
+        self,
+        deployment_id: str,
+        body: bytes,
+        raw: bool = False,
+        trace: bool = False,
+        call_id: str = "",
+        filename: str = "",
     ) -> CallResult:
         limits.CALL_BODY.check(len(body), "The call's body")
-        answer = self._host_of(deployment_id).ask(commands.Invoke(deployment_id, body, raw, trace, call_id))
+        command = commands.Invoke(deployment_id, body, raw, trace, call_id, filename)
+        answer = self._host_of(deployment_id).ask(command)
         called = msgspec.msgpack.decode(answer, type=commands.Invoked)
         return CallResult(
             output=msgspec.Raw(called.output),
             output_type=called.output_type,
             trace=called.trace,
             seconds=called.seconds,
+            filename=called.filename,
         )
 
     def call_each(self, deployment_id: str, rows: list[bytes]) -> commands.InvokedEach:

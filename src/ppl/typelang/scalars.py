@@ -256,19 +256,25 @@ def read_bytes(expected: Type, value: Any, python: bool) -> Any:
         content = _decode_base64(text[url.end() if url else 0 :].replace("\n", "").replace("\r", ""))
     except ValueError:
         raise ValueMismatch(expected, value, "not base64") from None
-    return File(content, _name_in(url[1])) if url else content
+    return File(content, name) if url and (name := _name_in(url[1])) else content
 
 
 def _name_in(header: str) -> str:
-    """The file's name in a data URL. If that has no suffix, the media type gives one."""
-    from mimetypes import guess_extension
     from urllib.parse import unquote
 
     media_type, *parameters = header.split(";")
-    name = next((unquote(each[5:]) for each in parameters if each.startswith("name=")), "file")
-    if "." in name or media_type == "application/octet-stream":
-        return name
-    return name + (guess_extension(media_type) or "")
+    return file_name(next((unquote(each[5:]) for each in parameters if each[:5] == "name="), ""), media_type)
+
+
+def file_name(given: str, media_type: str) -> str:
+    """If the given name has no suffix, the media type supplies one. It is empty if neither says anything."""
+    from mimetypes import guess_extension
+
+    if "." in given or media_type == "application/octet-stream":
+        return given
+    # Python's table gives .xsl for application/xml.
+    suffix = guess_extension(media_type.replace("application/xml", "text/xml"))
+    return (given or "file") + suffix if suffix else given
 
 
 def all_numbers(name: str, items: Any) -> list[Any] | None:

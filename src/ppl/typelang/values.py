@@ -140,6 +140,14 @@ def wrong_fields(type_: Record, value: Mapping[Any, Any]) -> ValueMismatch:
     return ValueMismatch(type_, value, "; ".join(reasons))
 
 
+def data_url(content: bytes, name: str) -> str:
+    """The JSON form of Bytes with a file's name."""
+    from urllib.parse import quote
+
+    escaped = quote(name[-150:], safe="", errors="replace")
+    return f"data:application/octet-stream;name={escaped};base64,{_base64(content)}"
+
+
 def _base64(value: bytes) -> str:
     return b2a_base64(value, newline=False).decode()
 

@@ -86,7 +86,7 @@ class Function:
         ]
 
     def batch_failures(self, numbers: range, error: BaseException) -> list[Outgoing]:
-        parts = self.report(shared_failure(error))
+        parts = self.report(shared_failure(error, self._source))
         return [(ERROR, call, parts) for call in numbers]
 
     def values(self, returned: Any) -> Any:

@@ -108,10 +108,22 @@ async def _invoke(call: Call, command: commands.Invoke) -> commands.Invoked:
     deployment, began = call.deployment, time.perf_counter()
     call.id = command.call_id
     call.trace = Trace(deployment.mask) if command.trace else None
-    output = await whole_reply(call, command.body, command.raw)
+    body, is_json, filename = command.body, not command.raw, ""
+    if command.filename:
+        from ppl.runtime.gateway.forms import read_file
+
+        body, is_json = await asyncio.to_thread(
+            read_file, body, command.filename, deployment.boundary.input_type
+        )
+    if deployment.boundary.gives_raw and not call.is_stream:
+        async with call.invoke(body, not is_json, raw_out=True) as values:
+            (content,) = [value async for value in values]
+        output, filename = msgspec.json.encode(memoryview(content)), getattr(content, "name", "")
+    else:
+        output = await whole_reply(call, body, not is_json)
     type_, rows = deployment.boundary.output_type, call.trace.rows if call.trace else []
     seconds = time.perf_counter() - began
-    return commands.Invoked(output, f"[{type_}]" if call.is_stream else str(type_), rows, seconds)
+    return commands.Invoked(output, f"[{type_}]" if call.is_stream else str(type_), rows, seconds, filename)
 
 
 @contextlib.asynccontextmanager

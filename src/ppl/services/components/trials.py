@@ -66,11 +66,15 @@ def run(ctx: Context, request: api.Run) -> Callable[[], CallResult]:
         return lambda: CallResult(output=null(), output_type=", ".join(manifest.output_types))
     body = ctx.upload(request.upload).path.read_bytes() if request.upload else bytes(request.data)
     with running(ctx, plan):
-        output = _call(ctx, plan, manifest, body, raw=bool(request.upload))
+        output, filename = _call(
+            ctx, plan, manifest, body, bool(request.upload), getattr(request, "filename", "")
+        )
     types = manifest.output_types
     output_type = types[0] if len(types) == 1 else f"({', '.join(types)})"
     return lambda: CallResult(
-        output=output, output_type=f"[{output_type}]" if manifest.streaming else output_type
+        output=output,
+        output_type=f"[{output_type}]" if manifest.streaming else output_type,
+        filename=filename or msgspec.UNSET,
     )
 
 
@@ -142,7 +146,7 @@ def _authorized(ctx: Context, request: api.Test | api.Run) -> tuple[Package, dic
 def _fault(ctx: Context, plan: DeploymentPlan, manifest: Manifest, case: Case) -> str | None:
     body = msgspec.json.encode(case.inputs[0] if len(case.inputs) == 1 else case.inputs)
     try:
-        output = msgspec.json.decode(_call(ctx, plan, manifest, body))
+        output = msgspec.json.decode(_call(ctx, plan, manifest, body)[0])
     except PplError as error:
         if error.code == "unavailable" or ctx.work.hung_up.done():
             raise
@@ -154,24 +158,27 @@ def _fault(ctx: Context, plan: DeploymentPlan, manifest: Manifest, case: Case) -
 
 
 def _call(
-    ctx: Context, plan: DeploymentPlan, manifest: Manifest, body: bytes, *, raw: bool = False
-) -> msgspec.Raw:
-    """Several inputs or outputs are arrays here, where a graph's edge has objects."""
+    ctx: Context, plan: DeploymentPlan, manifest: Manifest, body: bytes, raw: bool = False, filename: str = ""
+) -> tuple[msgspec.Raw, str]:
+    """The output, and its name if it is a file.
+
+    Several inputs or outputs are arrays here, where a graph's edge has objects.
+    """
     if len(plan.inputs) > 1:
         values = None if raw else msgspec.json.decode(body)
         if not isinstance(values, list) or len(values) != len(plan.inputs):
             expected = f"an array of {len(plan.inputs)} values, one for each input"
             raise PplError("type_mismatch", f"The data must be {expected}.", fields={"data": expected})
         body = msgspec.json.encode({str(port): value for port, value in enumerate(values)})
-    output = ctx.workspace.gateway.call(plan.id, body, raw).output
+    answer = ctx.workspace.gateway.call(plan.id, body, raw, filename=filename)
     if len(plan.outputs) == 1:
-        return output
-    replies = msgspec.json.decode(output)
+        return answer.output, answer.filename
+    replies = msgspec.json.decode(answer.output)
     arrays = [
         [reply[str(port)] for port in range(len(plan.outputs))]
         for reply in (replies if manifest.streaming else [replies])
     ]
-    return msgspec.Raw(msgspec.json.encode(arrays if manifest.streaming else arrays[0]))
+    return msgspec.Raw(msgspec.json.encode(arrays if manifest.streaming else arrays[0])), ""
 
 
 def _plan(

@@ -48,7 +48,7 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
         note = f"The canary {deployment_id} answered." if canary and canary.id == deployment_id else ""
         try:
             answer = ctx.workspace.gateway.call(
-                deployment_id, body, bool(request.upload), request.trace, ctx.work.trace_id
+                deployment_id, body, bool(request.upload), request.trace, ctx.work.trace_id, request.filename
             )
         except PplError as error:
             if error.code == "component_error":
@@ -61,7 +61,9 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
             raise
     if note:
         ctx.warn(note)
-    result = CallResult(output=answer.output, output_type=answer.output_type)
+    result = CallResult(
+        output=answer.output, output_type=answer.output_type, filename=answer.filename or msgspec.UNSET
+    )
     if request.trace:
         components = _components(ctx, deployment_id)
         result.trace = [extended(row, TraceRow, component=components[row.vertex]) for row in answer.trace]

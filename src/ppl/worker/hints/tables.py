@@ -81,7 +81,7 @@ def _rows(frame: Any) -> list[dict[str, Any]]:
 
 def _has_labels(index: Any) -> bool:
     """Whole numbers with no name are taken for row numbers, such as filtering and sorting leave."""
-    return len(index) > 0 and (index.name is not None or index.dtype.kind not in "iu")
+    return index.name is not None or (len(index) > 0 and index.dtype.kind not in "iu")
 
 
 def _cells(column: Any) -> list[Any]:

@@ -22,10 +22,11 @@ from ppl.runtime.gateway.asgi import Message, Receive, Send
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.compression import decompressed
 from ppl.runtime.gateway.jobs import Jobs
-from ppl.typelang.shapes import is_binary
-from ppl.typelang.types import Type
+from ppl.typelang.types import BYTES, Type
 
 BODY_LIMIT = limits.CALL_BODY.value
+# What clients send when they know nothing of the content. The last is curl's default.
+_UNSTATED = (b"", b"application/octet-stream", b"application/x-www-form-urlencoded")
 _T = TypeVar("_T")
 
 
@@ -48,16 +49,22 @@ class Request:
         return call
 
     async def input(self) -> tuple[bytes, bool]:
-        """The graph's input, from JSON, raw bytes or a form, and whether it is JSON."""
-        content_type = self.headers.get(b"content-type", b"")
-        if not content_type.lower().startswith(b"multipart/form-data"):
-            return await self.body(), b"json" in content_type.lower()
-        body = await self.body()
+        """The graph's input, from JSON, a form or a file, and whether it is JSON and not raw bytes."""
+        content_type, body = self.headers.get(b"content-type", b"").lower(), await self.body()
+        is_form = content_type.startswith(b"multipart/form-data")
+        if b"json" in content_type and not is_form:
+            return body, True
         boundary = self.new_call().deployment.boundary
         if boundary.takes_nothing:
             return b"", True
-        type_ = boundary.input_type
-        return await asyncio.to_thread(_read_form, body, content_type, type_), not is_binary(type_)
+        may_be_file = boundary.input_type == BYTES and (
+            content_type not in _UNSTATED or b"content-disposition" in self.headers
+        )
+        if not (is_form or may_be_file or content_type.startswith(b"text/")):
+            return body, False
+        return await asyncio.to_thread(
+            _read_body, body, self.headers, boundary.input_type, boundary.validates
+        )
 
     async def read(self, parse: Callable[[bytes], _T]) -> _T:
         """For a protocol that wraps the input in a format of its own."""
@@ -84,10 +91,10 @@ async def in_thread_if_large(convert: Callable[[bytes], _T], content: bytes) -> 
     return await asyncio.to_thread(convert, content) if len(content) > LARGE else convert(content)
 
 
-def _read_form(body: bytes, content_type: bytes, type_: Type) -> bytes:
-    from ppl.runtime.gateway.forms import read_form
+def _read_body(body: bytes, headers: dict[bytes, bytes], type_: Type, validates: bool) -> tuple[bytes, bool]:
+    from ppl.runtime.gateway.forms import read_body
 
-    return read_form(body, content_type, type_)
+    return read_body(body, headers, type_, validates)
 
 
 Adapter = Callable[[Request], Awaitable[None]]

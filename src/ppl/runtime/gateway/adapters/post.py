@@ -2,10 +2,10 @@
 
 from ppl.runtime.gateway.adapters import Request, adapts, jobs
 from ppl.runtime.gateway.asgi import JSON, respond
+from ppl.runtime.gateway.files import OCTETS, disposition, media_type_of
 from ppl.runtime.gateway.streams import EVENTS, LINES, Framing, Stream
-from ppl.typelang.catalogue import IMAGE, image_media_type
-
-_OCTETS = b"application/octet-stream"
+from ppl.typelang.catalogue import IMAGE
+from ppl.typelang.scalars import File
 
 
 @adapts("POST")
@@ -18,19 +18,28 @@ async def post(request: Request) -> None:
     call = request.new_call()
     boundary, accepted = call.deployment.boundary, request.headers.get(b"accept", b"").lower()
     framing = _framing(accepted, call.is_stream)
-    raw_out = boundary.gives_raw and not framing and (_OCTETS in accepted or b"image/" in accepted)
+    raw_out = boundary.gives_raw and not framing and _wants_raw(accepted)
     async with call.invoke(body, boundary.takes_raw and not is_json, raw_out) as values:
         del body
         if framing:
             await Stream(request.send, framing).finish_with(values)
             return
         (value,) = [value async for value in values]
-    if raw_out:
-        is_picture = boundary.output_type == IMAGE or b"image/" in accepted
-        media_type = ((is_picture and image_media_type(value)) or "").encode() or _OCTETS
-        await respond(request.send, 200, media_type, value, [(b"x-content-type-options", b"nosniff")])
-    else:
+    if not raw_out:
         await respond(request.send, 200, JSON, value)
+        return
+    headers = [(b"x-content-type-options", b"nosniff")]
+    if isinstance(value, File):
+        headers.append((b"content-disposition", disposition(value.name)))
+    is_known = isinstance(value, File) or boundary.output_type == IMAGE or b"image/" in accepted
+    await respond(request.send, 200, (media_type_of(value) if is_known else OCTETS).encode(), value, headers)
+
+
+def _wants_raw(accepted: bytes) -> bool:
+    rules_out_json = bool(accepted) and not any(
+        each in accepted for each in (b"json", b"*/*", b"application/*")
+    )
+    return rules_out_json or OCTETS.encode() in accepted or b"image/" in accepted
 
 
 def _framing(accepted: bytes, is_stream: bool) -> Framing | None:

@@ -1,0 +1,51 @@
+"""Bodies and replies that are files: which types take them, and what they are called."""
+
+import mimetypes
+from urllib.parse import quote
+
+import msgspec
+
+from ppl.typelang.catalogue import image_media_type, is_maybe, structure_of
+from ppl.typelang.scalars import File
+from ppl.typelang.shapes import is_binary
+from ppl.typelang.types import STRING, List, Named, Type, members_of
+from ppl.typelang.values import data_url
+
+OCTETS = "application/octet-stream"
+
+
+def is_text(type_: Type) -> bool:
+    return unwrapped(type_) == STRING
+
+
+def row_type(type_: Type) -> Type | None:
+    """What each row of a CSV file would be. None for a list of texts or of files, whose items files are."""
+    for member in members_of(type_.parts[0] if is_maybe(type_) else type_):
+        if isinstance(member, List) and not (member.item == STRING or is_binary(member.item)):
+            return member.item
+    return None
+
+
+def unwrapped(type_: Type) -> Type:
+    while isinstance(type_, Named):
+        type_ = structure_of(type_)
+    return type_
+
+
+def storable(body: bytes, is_json: bool) -> tuple[bytes, bool]:
+    """A job or a recording keeps only these two, so a file with a name becomes JSON."""
+    return (
+        (msgspec.json.encode(data_url(body, body.name)), True) if isinstance(body, File) else (body, is_json)
+    )
+
+
+def media_type_of(content: bytes) -> str:
+    media_type, compression = mimetypes.guess_type(f"/{content.name}" if isinstance(content, File) else "")
+    return image_media_type(content) or (None if compression else media_type) or OCTETS
+
+
+def disposition(name: str) -> bytes:
+    """RFC 6266. As an attachment, a returned page is never shown under the gateway's origin."""
+    escaped = quote(name, safe="")
+    plain = "".join(each if " " <= each <= "~" and each not in '"\\%' else "_" for each in name)
+    return (f'attachment; filename="{plain}"' + f"; filename*=UTF-8''{escaped}" * (plain != name)).encode()
