@@ -16,6 +16,7 @@ from ppl.runtime.engine.builtins import STREAM_BUILTINS, Evaluated
 from ppl.runtime.engine.masking import Masker
 from ppl.runtime.engine.outcomes import OutcomeCounter
 from ppl.runtime.engine.pool import Pool, Shared
+from ppl.runtime.engine.reliance import UNCHECKED, relied_on
 from ppl.runtime.engine.shared_failure import SharedFailure
 from ppl.runtime.engine.single import SingleCall
 from ppl.runtime.engine.stage import Row, Stage, Watcher
@@ -53,6 +54,7 @@ class Deployment:
             setup_limit=timeout,
             suggestion=SeeDeployment(plan.id),
         )
+        self._relied_on = relied_on(plan, self._types, by_callers=False)
         stages = [self._stage(vertex) for vertex in plan.vertices]
         self._pools = [stage for stage in stages if isinstance(stage, Pool)]
         self._wiring = Wiring(stages, list(plan.inputs), [output.source for output in plan.outputs.values()])
@@ -187,7 +189,8 @@ class Deployment:
     def _stage(self, vertex: VertexPlan) -> Stage:
         if vertex.worker:
             outputs = [self._shapes[text] for text in vertex.output_types]
-            return Pool(vertex, self._config(vertex), outputs, self._shared)
+            is_last = self._relied_on.get(f"{vertex.name}.0") == UNCHECKED
+            return Pool(vertex, self._config(vertex), outputs, self._shared, is_last)
         if vertex.builtin in STREAM_BUILTINS:
             return STREAM_BUILTINS[vertex.builtin](vertex)
         inputs, output = (
