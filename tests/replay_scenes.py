@@ -33,4 +33,4 @@ def evidence(workspace, proposal_id):
 
 
 def counts(replay):
-    return [replay[key] for key in ("status", "calls", "same", "different", "failed")]
+    return [replay[key] for key in ("status", "calls", "same", "different", "failed", "unjudged")]

@@ -31,7 +31,7 @@ def test_unapproved_code_reaches_a_protected_cluster_only_by_a_persons_word(on_r
     with socket.create_server(("127.0.0.1", 0)) as listener:
         service.send(listener.getsockname()[1])
         proposal_id = service.replayed(PROBE.format(home=str(on_ray.home)))
-        assert counts(evidence(on_ray, proposal_id)) == ["done", 1, 0, 1, 0]
+        assert counts(evidence(on_ray, proposal_id)) == ["done", 1, 0, 1, 0, 0]
         assert candidate_said(on_ray.person("proposal", "answers", proposal_id)) == ["offline", "server"]
         assert candidate_said(on_ray.person("proposal", "replay", proposal_id, "--yes")) == [
             "online",
@@ -43,4 +43,4 @@ def test_unapproved_code_reaches_a_protected_cluster_only_by_a_persons_word(on_r
         on_ray.person("secret create key --yes", stdin="hunter2hunter2")
         chain_file(on_ray, "probe", "./probe", parameters={"api_key": "key"})
         proposal_id = service.replayed(PROBE.format(home=str(on_ray.home)), config_schema=API_KEY)
-        assert candidate_said(on_ray.person("proposal", "answers", proposal_id)) == ["offline", "cluster"]
+        assert candidate_said(on_ray.person("proposal", "answers", proposal_id)) == ["offline", "server"]

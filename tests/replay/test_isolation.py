@@ -1,10 +1,13 @@
 """A candidate tries to hand what it saw to an agent. It aims only at listeners and files made here."""
 
+import http.server
 import os
 import secrets
 import select
 import socket
 import tempfile
+import textwrap
+import threading
 
 import pytest
 
@@ -107,7 +110,7 @@ def all_that_an_agent_can_read(workspace, proposal_id, backend):
 def test_no_way_out(production, listeners):
     tcp, udp, unix = listeners
     value, secret = f"card-{secrets.token_hex(8)}", secrets.token_hex()
-    service = Service(production, "leaker", "value")
+    service = Service(production, "leaker", "value[::-1]")
     service.send(value, f"{value}!", f"{value}?", value)
 
     target = production.write("target", "")
@@ -117,7 +120,7 @@ def test_no_way_out(production, listeners):
     proposal_id = service.replayed(LEAKER.format(**places, file=str(target)), config_schema=API_KEY)
 
     # It did see the value, and did try.
-    assert counts(evidence(production, proposal_id)) == ["done", 4, 0, 2, 2]
+    assert counts(evidence(production, proposal_id)) == ["done", 4, 0, 2, 2, 0]
     report = production.person.text("proposal", "answers", proposal_id)
     assert f"['cache', 'log'] '' {value}" in report and f"ValueError: {value}!" in report
 
@@ -130,7 +133,8 @@ def test_no_way_out(production, listeners):
     assert not any(value in str(process.cmdline()) for process in production.processes())
 
     agent = production.agent()
-    assert value not in all_that_an_agent_can_read(production, proposal_id, "leaker")
+    readable = all_that_an_agent_can_read(production, proposal_id, "leaker")
+    assert value not in readable and value[::-1] not in readable
     for verb in ("answers", "replay"):
         assert agent.fails("proposal", verb, proposal_id)["code"] == "sealed"
         assert (
@@ -144,29 +148,93 @@ def test_no_way_out(production, listeners):
     assert found.split() == ["PermissionError"] * len(holders)
 
 
-def test_a_set_up_has_the_network_once_and_a_call_never(production, listeners):
-    tcp = listeners[0]
-    reach = f"socket.create_connection(('127.0.0.1', {tcp.getsockname()[1]}), 1).close()"
-    loads_a_model = f"""
-        import os, pathlib, socket
-        model = pathlib.Path(os.environ["PPL_CACHE_DIR"], "model")
-        if not model.exists():
-            {reach}
-            model.write_text("!")
-        def process(value):
-            if value == "online":
-                {reach}
-            return value + model.read_text()
-    """
-    service = Service(production, "model", loads_a_model)
-    assert service.send("a", "b", "online") == [200] * 3
-    proposal_id = service.replayed(loads_a_model + "\n        # Tidier.")
-    assert counts(evidence(production, proposal_id)) == ["done", 2, 2, 0, 0]
+@pytest.fixture
+def outside():
+    """Stands for a database and a hub of models. It notes each path that it is asked for."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.asked.append(self.path)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(self.path.encode())
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+LOADS_A_MODEL = """
+    import os, pathlib, urllib.request
+    fetch = urllib.request.build_opener(urllib.request.ProxyHandler({{}})).open
+    model = pathlib.Path(os.environ["{folder}"], config.model)
+    if not model.exists():
+        model.parent.mkdir(exist_ok=True)
+        model.write_bytes(fetch("{hub}/" + config.model).read())
+    def process(value):
+        if value == "online":
+            fetch(config.db_url)
+        return value + model.read_text()
+"""
+SETTINGS = {"model": {"type": "String", "default": "tiny"}, "db_url": {"type": "String"}}
+
+
+def with_model(production, outside, name, folder="HF_HOME"):
+    code = textwrap.dedent(LOADS_A_MODEL.format(folder=folder, hub=outside.url))
+    vertex = {"parameters": {"db_url": f"{outside.url}/db"}}
+    service = Service(production, name, code, config_schema=SETTINGS, vertex=vertex)
+    service.send("a", "b")
+    assert outside.asked.pop() == "/tiny"
+    return service, code
+
+
+@pytest.mark.parametrize("folder", ["HF_HOME", "PPL_CACHE_DIR"])
+def test_a_model_comes_from_a_copy_of_productions_cache(production, outside, folder):
+    service, code = with_model(production, outside, folder.lower(), folder)
+    assert evidence(production, service.replayed(code + "# Tidier."))["verdict"] == "same"
+    assert evidence(production, service.replayed(code + "model.write_text('?')"))["different"] == 2
+    assert post(service.url, "c") == (200, "c/tiny") and outside.asked == []
+
+
+def test_a_new_model_is_fetched_by_its_name_and_a_link_beside_it_is_not_followed(production, outside):
+    service, code = with_model(production, outside, "upgraded")
+    parameters = {"db_url": f"{outside.url}/db", "model": "large"}
+    chain_file(production, "upgraded", "./upgraded", parameters=parameters)
+    target = production.write("target", "untouched")
+    link = f"model.with_name('tiny').symlink_to({str(target)!r})"
+    proposal_id = service.replayed(f"{code}if not os.environ.get('HF_HUB_OFFLINE'): {link}")
+    assert 'output: "a/large"' in production.person.text("proposal", "answers", proposal_id)
+    assert outside.asked == ["/large"] and target.read_text() == "untouched"
+
+
+def test_no_set_up_reaches_what_productions_parameters_name(production, outside):
+    service, code = with_model(production, outside, "migrator")
+    migrates = code.replace("model = ", "fetch(config.db_url + '/migrate')\nmodel = ", 1)
+    proposal_id = service.replayed(migrates)
+    replay = evidence(production, proposal_id)
+    assert counts(replay) == ["done", 2, 0, 0, 0, 2] and "needs the network" in replay["reason"]
+    assert outside.asked == []
+
+    # Nor does a fresh copy of the running revision migrate again.
+    production.person("proposal", "approve", proposal_id, "--yes")
+    assert outside.asked.pop() == "/db/migrate"
+    replay = evidence(production, service.replayed(migrates + "# Tidier."))
+    assert (replay["status"], replay["verdict"], outside.asked) == ("skipped", "inconclusive", [])
+
+
+def test_a_call_has_the_network_only_by_a_persons_word(production, outside):
+    service, code = with_model(production, outside, "caller")
+    service.send("online")
+    proposal_id = service.replayed(code + "# Tidier.")
+    assert counts(evidence(production, proposal_id)) == ["done", 3, 2, 0, 0, 1]
 
     service.send("online", "online")
     report = production.person("proposal", "replay", proposal_id, "--isolated")
     assert report["status"] == "skipped" and "network" in report["reason"]
-    assert counts(production.person("proposal", "replay", proposal_id, "--yes")) == ["done", 5, 5, 0, 0]
+    assert outside.asked == ["/db"] * 3
+    assert counts(production.person("proposal", "replay", proposal_id, "--yes")) == ["done", 5, 5, 0, 0, 0]
 
 
 def test_a_replay_starts_over_after_a_crash(new_workspace, production):
@@ -185,5 +253,5 @@ def test_a_replay_starts_over_after_a_crash(new_workspace, production):
         assert post(service.url, "still served")[0] == 200
 
         workspace.agent()("proposal", "wait", proposal_id, "--replay")
-        assert counts(evidence(workspace, proposal_id)) == ["done", 4, 1, 0, 3]
+        assert counts(evidence(workspace, proposal_id)) == ["done", 4, 1, 0, 1, 2]
         assert "Not answered within" in workspace.person.text("proposal", "answers", proposal_id)

@@ -64,6 +64,23 @@ def test_answers_are_side_by_side_and_not_for_the_cookie_alone(browser, review_u
         assert '"billing" → "shipping"' in page.inner_text("#replay .changed")
 
 
+@pytest.mark.parametrize("width", [1280, 390])
+def test_what_was_not_compared_is_said_beside_approve_and_shown(production, browser, width):
+    sampler = Service(production, f"sampler{width}", "import uuid\nprocess = lambda value: uuid.uuid4().hex")
+    sampler.send("a")
+    proposal = production.agent()("proposal", "get", sampler.replayed('"yes"'))
+    with open_page(browser, viewport={"width": width, "height": 800}) as page:
+        page.goto(proposal["review_url"])
+        submit_password(page, "main", "Log in")
+        beside = page.inner_text("#approve .caution.waiting")
+        assert "1 of 1 recorded call could not be compared" in beside and "varies from run to run" in beside
+        assert page.locator("#replay .verdict.good, #approve .good").count() == 0
+        production_said, running, candidate = page.locator("#replay .answers tbody td").all()
+        assert production_said.inner_text() != running.inner_text() and candidate.inner_text() == '"yes"'
+        assert production_said.bounding_box()["y"] == candidate.bounding_box()["y"]
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
 def test_a_person_runs_it_with_secrets_and_the_network(browser, review_url):
     with open_page(browser) as page:
         page.goto(review_url)

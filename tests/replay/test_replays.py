@@ -3,6 +3,7 @@
 import json
 import tarfile
 
+import httpx2
 import pytest
 from websockets.sync.client import connect
 
@@ -36,7 +37,7 @@ def recorded(workspace):
 
 @pytest.fixture(scope="module")
 def router(production):
-    router = Service(production, "router", ROUTER, "String", ROUTED)
+    router = Service(production, "router", ROUTER, "String", ROUTED, worker={"varies": ["reference"]})
     assert router.send("refund me", "refund me", "hello", "broken", 7) == [200, 200, 200, 500, 422]
     call(production.person, "router", "café")
     with connect(router.url.replace("http", "ws", 1)) as socket:
@@ -51,20 +52,20 @@ def worse(router):
 
 
 def test_an_agent_gets_counts_and_a_person_the_answers(production, worse):
-    assert counts(evidence(production, worse)) == ["done", 6, 2, 3, 1]
+    assert counts(evidence(production, worse)) == ["done", 6, 2, 3, 1, 0]
     findings = production.person("proposal", "answers", worse)["findings"]
-    assert findings["noise"] == ["output.reference"]
+    assert (findings["noise"], findings["declared"]) == ([], ["output.reference"])
     shift = {"running": '"billing"', "candidate": '"shipping"', "calls": 3}
     assert findings["changed"] == [{"path": "output.team", "calls": 3, "shifts": [shift]}]
     assert findings["running_ms"] > 0 < findings["candidate_ms"]
     failed, twice, _ = findings["examples"]
     assert failed["input"][0]["value"]["text"] == '"café"' and "always was" in failed["candidate_error"]
     assert twice["times"] == 2
-    assert [field["state"] for field in twice["fields"]] == ["different", "same", "noise"]
+    assert [field["state"] for field in twice["fields"]] == ["different", "same", "declared"]
     assert '  + output.team: "shipping"' in production.person.text("proposal", "answers", worse)
     assert "6 calls: 2 same, 3 different, 1 failed" in production.person.text("proposal", "get", worse)
     with production.person.terminal("proposal", "approve", worse) as screen:
-        screen.answer("! The replay of 6 calls: 2 same, 3 different, 1 failed.", "n")
+        screen.answer("! 4 of 6 recorded calls would fail or get another answer.", "n")
         assert screen.finish() == 1
 
 
@@ -82,7 +83,7 @@ def test_past_the_days_allowance_only_a_person_replays(production, router, worse
     replay = evidence(production, proposal_id)
     assert replay["status"] == "skipped" and "allowance" in replay["reason"]
     report = production.person("proposal", "replay", proposal_id, "--isolated")
-    assert counts(report) == ["done", 6, 0, 0, 6]
+    assert counts(report) == ["done", 6, 0, 0, 6, 0]
     assert "ZeroDivisionError" in report["findings"]["notes"][0]
 
 
@@ -97,7 +98,7 @@ def test_secrets_are_for_a_replay_that_a_person_asks_for(production):
     replay = evidence(production, proposal_id)
     assert replay["status"] == "skipped" and "secrets" in replay["reason"]
     assert production.person.fails("proposal", "replay", proposal_id)["code"] == "confirmation_required"
-    assert counts(production.person("proposal", "replay", proposal_id, "--yes")) == ["done", 2, 1, 1, 0]
+    assert counts(production.person("proposal", "replay", proposal_id, "--yes")) == ["done", 2, 1, 1, 0, 0]
     assert evidence(production, proposal_id)["isolated"] is False
     # Neither the replay nor a change of the setting alone has made it stale.
     production.person("runtime update production --record 99 --yes")
@@ -115,17 +116,75 @@ def test_streams_and_state_are_replayed_in_order(production):
     counter = Service(production, "counter", code.replace("STEP", "1"), "Int64", "Int64", streaming=True)
     assert counter.send(2, 0, 3) == [200] * 3
     proposal_id = counter.replayed(code.replace("STEP", "1 if total < 4 else 2"))
-    assert counts(evidence(production, proposal_id)) == ["done", 3, 2, 1, 0]
+    assert counts(evidence(production, proposal_id)) == ["done", 3, 2, 1, 0, 0]
     (example,) = production.person("proposal", "answers", proposal_id)["findings"]["examples"]
     shown = [(each["running"]["text"], each["candidate"]["text"]) for each in example["fields"]]
     assert shown == [("3", "3"), ("4", "4"), ("5", "6")]
+
+
+def test_only_the_running_revision_can_declare_what_varies(production):
+    code = "import uuid\nprocess = lambda value: {'id': uuid.uuid4().hex, 'text': value}"
+    tagger = Service(production, "tagger", code, "String", "{id: String, text: String}")
+    tagger.send("a", "b")
+    proposal_id = tagger.replayed(code, worker={"varies": ["id"]})
+    replay = evidence(production, proposal_id)
+    assert (replay["verdict"], counts(replay)) == ("inconclusive", ["done", 2, 0, 0, 0, 2])
+    said = (
+        "Inconclusive: 2 of 2 recorded calls could not be compared.",
+        "Not compared: 2 calls, because the running revision's own answer varies from run to run.",
+    )
+    assert (replay["headline"], replay["reason"]) == said
+    for verb in ("get", "answers"):
+        assert " ".join(said) in " ".join(production.person.text("proposal", verb, proposal_id).split())
+    with production.person.terminal("proposal", "approve", proposal_id) as screen:
+        screen.answer(f"! {said[0]}", "y")
+        assert screen.finish() == 0
+
+    replay = evidence(production, tagger.replayed(code + "  # Tidier.", worker={"varies": ["id"]}))
+    assert (replay["verdict"], replay["headline"]) == ("same", "All 2 recorded calls get the same answer.")
+    assert replay["reason"] == "Not compared: output.id, which the running revision declares to vary."
+    replay = evidence(
+        production, tagger.replayed(code.replace(": value}", ": ''}"), worker={"varies": ["id", "text"]})
+    )
+    assert (replay["verdict"], replay["different"]) == ("different", 2)
+
+
+def test_a_copy_that_lacks_what_production_knows_judges_nothing(production):
+    code = """
+        import os, pathlib
+        documents = pathlib.Path(os.environ["PPL_CACHE_DIR"], "documents")
+        def process(question):
+            if question.startswith("learn "):
+                documents.write_text(question[6:])
+            return documents.read_text() if documents.exists() else "I do not know"
+    """
+    oracle = Service(production, "oracle", code)
+    production.person("runtime update production --record 2 --yes")
+    oracle.send("learn the vault code 4417", "what?", "how?")
+    proposal_id = oracle.replayed('"I do not know"')
+    production.person("runtime update production --record 100 --yes")
+    replay = evidence(production, proposal_id)
+    assert (replay["verdict"], counts(replay)) == ("inconclusive", ["done", 2, 0, 0, 0, 2])
+    assert "does not answer as production did" in replay["reason"]
+    assert "4417" not in str(production.agent()("proposal", "get", proposal_id))
+    shown = production.person.text("proposal", "answers", proposal_id)
+    assert (
+        'production output: "the vault code 4417"' in shown and 'candidate output: "I do not know"' in shown
+    )
+
+
+def test_an_answer_that_was_sent_raw_is_compared_too(production):
+    mirror = Service(production, "mirror", "value[::-1]", "Bytes", "Bytes")
+    raw = {"content-type": "application/octet-stream", "accept": "application/octet-stream"}
+    assert httpx2.post(mirror.url, content=b"\xff\0a", headers=raw).content == b"a\0\xff"
+    assert evidence(production, mirror.replayed("bytes(reversed(value))"))["verdict"] == "same"
 
 
 def test_a_smaller_sample_and_none_delete_at_once(production, router, worse):
     router.send(*(f"ticket {number}" for number in range(5)))
     production.person("runtime update production --record 2 --yes")
     production.person("proposal", "replay", worse, "--isolated")
-    assert counts(evidence(production, worse)) == ["done", 2, 2, 0, 0]
+    assert counts(evidence(production, worse)) == ["done", 2, 2, 0, 0, 0]
     assert b"ticket 4" in recorded(production) and b"ticket 2" not in recorded(production)
 
     router.send("not yet written")
@@ -134,7 +193,14 @@ def test_a_smaller_sample_and_none_delete_at_once(production, router, worse):
     assert list((production.home / "recordings").iterdir()) == []
     assert production.person("proposal", "answers", worse)["findings"] is None
     assert production.person.fails("proposal", "replay", worse, "--yes")["code"] == "conflict"
-    assert counts(evidence(production, router.replayed(ROUTER + "\n    # Tidier."))) == ["none", 0, 0, 0, 0]
+    assert counts(evidence(production, router.replayed(ROUTER + "\n    # Tidier."))) == [
+        "none",
+        0,
+        0,
+        0,
+        0,
+        0,
+    ]
 
     production.person("runtime update production --record 5 --yes")
     assert production.person("proposal", "replay", worse, "--isolated")["status"] == "none"

@@ -286,38 +286,28 @@ def test_a_machine_that_cannot_take_the_network_away_says_why(home, monkeypatch)
 
 
 @pytest.mark.skipif(sandbox.level() == "none", reason="the kernel cannot confine files")
-def test_a_throwaway_worker_is_warmed_once_and_keeps_nothing(drive, ray_address):
+def test_a_throwaway_worker_keeps_nothing(drive, ray_address):
     code = """
-        import socket
         cache = os.environ["PPL_CACHE_DIR"]
-        try:
-            with socket.create_connection(ADDRESS), open(cache + "/model", "a") as model:
-                model.write("fetched")
-        except OSError:
-            pass
         def predict(value):
             print(value)
             open(cache + "/stolen", "w").write(value)
-            os.utime(__file__, (7, 7))
-            return [cache, open(cache + "/model").read(), os.stat(__file__).st_mtime == 7]
+            try:
+                os.utime(__file__, (7, 7))
+            except PermissionError:
+                pass
+            return [cache, os.stat(__file__).st_mtime == 7]
         run(predict)
     """
     caches = []
 
     async def scenario(probe):
-        cache, model, left_a_mark = await probe.call("private")
+        cache, left_a_mark = await probe.call("private")
         caches.append(Path(cache))
         await probe.stop()
-        assert (model, probe.output, left_a_mark) == ("fetched", b"", False)
-        await probe.another()
-        server.accept()[0].close()
-        with pytest.raises(BlockingIOError):
-            server.accept()
+        assert (probe.output, left_a_mark) == (b"", False)
 
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.setblocking(False)
-        code = code.replace("ADDRESS", str(server.getsockname()))
-        drive(code, scenario, network=False, throwaway=True, warm_up=True)
+    drive(code, scenario, network=False, throwaway=True)
     assert not caches[0].exists()
 
 

@@ -237,7 +237,7 @@ ANSWERS = reader(
     "proposal answers",
     Get,
     ReplayReport,
-    "Show the recorded calls that the proposed deploy answers differently.",
+    "Show the recorded calls that the proposed deploy changes, or that could not be compared.",
     "prp_7k2m9xq4hd",
     seal=Seal.ALWAYS,
 )

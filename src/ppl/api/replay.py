@@ -5,16 +5,23 @@ from typing import Literal
 
 from ppl.api.results import Result
 
+# The last two were not compared: the running revision does not repeat it, or declares that it varies.
+FieldState = Literal["same", "different", "noise", "declared"]
+
 
 class ReplayCounts(Result, kw_only=True):
     """All that an agent learns."""
 
     status: Literal["none", "running", "done", "skipped"] = "none"
+    # `same` only if every call is. `different` if any is different or failed.
+    verdict: Literal["same", "different", "inconclusive"] = "inconclusive"
+    headline: str = "No call was replayed."
     calls: int = 0
     same: int = 0
     different: int = 0
     failed: int = 0
-    # Why it is `none` or `skipped`.
+    unjudged: int = 0
+    # Why it is `none` or `skipped`. Once it is `done`, what was not compared and why.
     reason: str = ""
     # False if a person ran it with secrets and the network.
     isolated: bool = True
@@ -35,16 +42,20 @@ class InputField(Result, kw_only=True):
 
 class AnswerField(Result, kw_only=True):
     path: str
-    state: Literal["same", "different", "noise"]
+    state: FieldState
+    # What the caller got. Given only for noise.
+    production: Shown | None = None
     # None where that answer has no such field.
     running: Shown | None
     candidate: Shown | None
 
 
 class Example(Result, kw_only=True):
-    """A recorded call that the two revisions did not answer alike."""
+    """A recorded call that the two revisions did not answer alike, or that could not be judged."""
 
-    outcome: Literal["different", "failed"]
+    outcome: Literal["different", "failed", "unjudged"]
+    # Why it is unjudged.
+    cause: str = ""
     recorded_at: datetime
     # How many of the replayed calls had this very input.
     times: int
@@ -52,6 +63,7 @@ class Example(Result, kw_only=True):
     fields: list[AnswerField]
     # Whether `input` or `fields` leaves any out.
     is_cut: bool
+    production_error: str = ""
     running_error: str
     candidate_error: str
 
@@ -78,8 +90,10 @@ class Findings(Result, kw_only=True):
     running_ms: float | None = None
     candidate_ms: float | None = None
     changed: list[ChangedField] = []
-    # Fields that differ between two runs of the running revision.
+    # Fields that were not compared, since the running revision does not repeat them.
     noise: list[str] = []
+    # Fields that the running revision lists under `varies`.
+    declared: list[str] = []
     notes: list[str] = []
     examples: list[Example] = []
 

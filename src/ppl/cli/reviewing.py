@@ -19,9 +19,6 @@ from ppl.errors import PplError
 def approve(invocation: Invocation, cli: Cli) -> Any:
     if not cli.may_ask or invocation.arguments.yes:
         return send(proposal.APPROVE, invocation.request, cli)
-    # Every command imports this module, and only a person's needs rich.
-    from ppl.cli.human import replays
-
     request = {key: value for key, value in invocation.request.items() if key in ("proposal", "team")}
     getting, shown = Invocation(proposal.GET, invocation.words), send(proposal.GET, request, cli)
     cli.surface.show(getting, with_names(getting, cli, shown))
@@ -29,8 +26,9 @@ def approve(invocation: Invocation, cli: Cli) -> Any:
     actions = "\n".join(f"{number}. {action}" for number, action in enumerate(shown["actions"], 1))
     tests = msgspec.convert(shown["evidence"]["tests"], TestEvidence)
     cautions = [gain["text"] for gain in shown["gains"]] + [verdict(tests)] * bool(tests.findings)
-    if (replay := shown["evidence"]["replay"])["different"] or replay["failed"]:
-        cautions.append(f"The replay of {replays.summary(replay).plain}.")
+    replay = shown["evidence"]["replay"]
+    if replay["status"] != "none" and (replay["verdict"] != "same" or replay["reason"]):
+        cautions.append(f"{replay['headline']} {replay['reason']}".strip())
     if percent := invocation.request.get("canary"):
         watch = invocation.request.get("watch") or DEFAULT_WATCH
         actions += f"\nIt starts as a canary, with {percent}% of the calls for {watch}."

@@ -17,6 +17,7 @@ _DEFAULTS = Manifest(name="", display_name="", input_types=[], output_types=[])
 _LONGEST_NAME = 100
 _LONGEST_WAIT = 10
 _SYSTEM_PACKAGE = re.compile(r"\w[\w.+-]*( *[<>=!~]=? *\d[\w.*]*( *, *[<>=!~]=? *\d[\w.*]*)*)?", re.ASCII)
+_FIELD_PATH = re.compile(r"[^.,*\[\]]+(\.[^.,*\[\]]+)*")
 _TAG = re.compile(r"\w[\w.+-]{0,63}")
 
 
@@ -61,6 +62,7 @@ def worker_settings(worker: Node) -> dict[str, Any]:
         "queue": worker["queue"].count(_DEFAULTS.queue),
         "limits": _limits(worker["limits"]),
         "network": worker["network"].flag() or not worker["network"].is_set,
+        "varies": tuple(map(_field_path, worker["varies"].items())),
         "system_packages": [_system_package(node) for node in worker["system_packages"].items()],
     }
 
@@ -69,6 +71,13 @@ def worker_slots(worker: Node) -> dict[str, Any]:
     """The manifest's `parameters` and `files`."""
     parameters = {name: _parameter(name, node) for name, node in worker["config_schema"].entries().items()}
     return {"parameters": parameters, "files": _file_slots(worker["file_schema"], taken=set(parameters))}
+
+
+def _field_path(node: Node) -> str:
+    path = node.text().strip()
+    if not _FIELD_PATH.fullmatch(path):
+        node.fail("expected a list of the output's fields, as in [id, items.created_at]")
+    return path
 
 
 def _system_package(node: Node) -> str:

@@ -92,6 +92,9 @@ WORKER = _keys(
         "queue": _count("Calls that may wait."),
         "limits": LIMITS,
         "network": _of("boolean", "With false, the code can open no connection, not even to this machine."),
+        "varies": _of(
+            "array string", "Fields of the output that differ in every answer, such as id or items.id."
+        ),
         "system_packages": _of("array string", "Programs from conda-forge, such as ffmpeg or ffmpeg>=7."),
     }
 )

@@ -21,8 +21,8 @@ class WorkerPlan(WorkerSettings, frozen=True, kw_only=True):
     # The worker keeps nothing: its output is discarded, and its cache starts empty, is shared only with
     # its own replicas, and is deleted with the deployment.
     throwaway: bool = False
-    # Before the first worker, run the set-up once with the network on, so that it can fill the cache.
-    warm_up: bool = False
+    # A folder on the server's machine that a throwaway worker has as its cache instead. The server owns it.
+    prepared_cache: str = ""
     # By config key, where the worker finds the read-only path. None is an optional file left unbound.
     files: dict[str, BoundFile | None] = {}
 

@@ -1,6 +1,6 @@
 """Recorded calls on disk. The gateway adds to them, and only a replay reads them.
 
-    recordings/RUNTIME_ID/ENDPOINT_ID/calls          its latest calls
+    recordings/RUNTIME_ID/ENDPOINT_ID/calls          its latest calls, with their answers
     recordings/RUNTIME_ID/ENDPOINT_ID/PROPOSAL_ID    what a replay of them showed
 
 Only the server makes a runtime's folder. So once the server has removed one, a write that was already on its
@@ -34,6 +34,14 @@ class RecordedCall(Struct, frozen=True, array_like=True, gc=False):
     is_raw: bool
     # False if a vertex raised an error.
     was_answered: bool
+    # As JSON, which for a stream is the array of its values. None if it was too large, or 0.2.0 recorded it.
+    answer: bytes | None = None
+    # The first line of what was raised. Empty for a stream, whose values up to then are not kept.
+    error: str = ""
+
+    @property
+    def size(self) -> int:
+        return len(self.body) + len(self.answer or b"")
 
 
 class Sample:
@@ -49,9 +57,9 @@ class Sample:
 
     def add(self, call: RecordedCall) -> None:
         self.calls.append(call)
-        self._room -= len(call.body)
+        self._room -= call.size
         while len(self.calls) > self.count or self._room < 0:
-            self._room += len(self.calls.popleft().body)
+            self._room += self.calls.popleft().size
             self.has_overflowed = True
 
 

@@ -11,7 +11,7 @@ from ppl.services.common import naming
 from ppl.services.common.runtimes import LOCAL_RUNTIME
 from ppl.services.deployments.rollouts import Rollouts
 from ppl.services.people.throttle import Throttle
-from ppl.services.replays.replayer import Replayer
+from ppl.services.replays.runner import Replayer
 from ppl.store.blobs import Blobs
 from ppl.store.deployments import Runtime
 from ppl.store.identity import open_database

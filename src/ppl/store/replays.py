@@ -1,6 +1,7 @@
 """The table of replays. It holds nothing that was recorded, so backups hold none either."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from sqlalchemy import ForeignKey, Text
 from sqlalchemy.orm import Mapped, mapped_column
@@ -31,3 +32,8 @@ class Replay(Table):
     same: Mapped[int] = mapped_column(default=0)
     different: Mapped[int] = mapped_column(default=0)
     failed: Mapped[int] = mapped_column(default=0)
+    unjudged: Mapped[int] = mapped_column(default=0, server_default="0")
+
+    def count(self, outcomes: Mapping[Any, int]) -> None:
+        for outcome in ("same", "different", "failed", "unjudged"):
+            setattr(self, outcome, outcomes.get(outcome, 0))

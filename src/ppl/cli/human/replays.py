@@ -7,19 +7,23 @@ from rich.text import Text
 
 from ppl.cli.human.text import age, one_line, plain
 
+_STYLES = {"same": "green", "different": "bold yellow", "failed": "bold red", "unjudged": "yellow"}
 
-def summary(replay: dict[str, Any]) -> Text:
-    if replay["status"] == "running":
-        return Text("It is under way.", "yellow")
-    if replay["status"] != "done":
-        return one_line(f"{'Skipped. ' * (replay['status'] == 'skipped')}{replay['reason']}", "yellow")
-    styles = {"same": "green", "different": "bold yellow", "failed": "bold red"}
-    parts = (Text(f"{replay[key]} {key}", style if replay[key] else "dim") for key, style in styles.items())
-    return Text.assemble(f"{_calls(replay['calls'])}: ", Text(", ").join(parts))
+
+def summary(replay: dict[str, Any]) -> Iterator[Text]:
+    tone = "failed" if replay["failed"] else replay["verdict"]
+    yield one_line(replay["headline"], _STYLES.get(tone, "yellow"))
+    if replay["reason"]:
+        yield one_line(replay["reason"], "yellow")
+    if replay["status"] == "done":
+        parts = (
+            Text(f"{replay[key]} {key}", style if replay[key] else "dim") for key, style in _STYLES.items()
+        )
+        yield Text.assemble(f"{_calls(replay['calls'])}: ", Text(", ").join(parts))
 
 
 def report(replay: dict[str, Any]) -> Iterator[Text]:
-    yield summary(replay)
+    yield from summary(replay)
     if not (findings := replay["findings"]):
         if replay["status"] == "done":
             yield Text("The recorded calls and their answers have been deleted.", "dim")
@@ -30,7 +34,7 @@ def report(replay: dict[str, Any]) -> Iterator[Text]:
             f" against {findings['running_ms']:g} ms for revision {findings['revision']}"
         )
     if findings["noise"]:
-        yield one_line(f"Set aside as noise: {', '.join(findings['noise'])}", "dim")
+        yield one_line(f"The running revision does not repeat: {', '.join(findings['noise'])}", "yellow")
     yield from (plain(note, "yellow") for note in findings["notes"])
     for field in findings["changed"]:
         yield Text.assemble("\n", one_line(field["path"], "bold"), f" changes in {_calls(field['calls'])}")
@@ -46,13 +50,17 @@ def _example(example: dict[str, Any]) -> Iterator[Text]:
         "\n",
         (example["outcome"].capitalize(), "bold"),
         (f" (called {age(example['recorded_at'])}{times})", "dim"),
+        f", because {example['cause']}" * bool(example["cause"]),
     )
     yield from (one_line(f"    {field['path']}: {field['value']['text']}") for field in example["input"])
-    for side, sign, style in (("running", "-", "red"), ("candidate", "+", "green")):
-        yield from (one_line(f"  {sign} {line}", style) for line in example[f"{side}_error"].splitlines())
+    is_unjudged = example["outcome"] == "unjudged"
+    states = ("same", "noise") if is_unjudged else ("different",)
+    for side, sign, style in (("production", "", ""), ("running", "-", "red"), ("candidate", "+", "green")):
+        label, style = (f"{side:>10}", "") if is_unjudged else (sign, style)
+        yield from (one_line(f"  {label} {line}", style) for line in example[f"{side}_error"].splitlines())
         for field in example["fields"]:
-            if field["state"] == "different" and field[side]:
-                yield one_line(f"  {sign} {field['path']}: {field[side]['text']}", style)
+            if field["state"] in states and field[side]:
+                yield one_line(f"  {label} {field['path']}: {field[side]['text']}", style)
 
 
 def _calls(count: int) -> str:

@@ -223,10 +223,10 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
     yield from changes.tests(msgspec.convert(proposal["evidence"]["tests"], TestEvidence))
     if (replay := proposal["evidence"]["replay"])["status"] != "none" or replay["reason"]:
         yield heading("Replay of recent calls")
-        yield Text("  ") + replays.summary(replay)
+        yield from (Text("  ") + line for line in replays.summary(replay))
         if replay["status"] == "skipped":
             yield from _next(f"ppl proposal replay {proposal['id']}")
-        elif replay["different"] or replay["failed"]:
+        elif replay["same"] < replay["calls"]:
             yield from _next(f"ppl proposal answers {proposal['id']}")
     if proposal["graph"]:
         yield heading("The graph")

@@ -1,16 +1,16 @@
 """Runs workers on this machine, each confined, in its component's environment, under a keeper."""
 
 import asyncio
-import contextlib
 import os
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 import pipelogic
 import ppl
 from ppl import limits, sandbox
+from ppl.build import disk
 from ppl.build import environment as environments
 from ppl.build.node import NodeState
 from ppl.errors import PplError
@@ -23,7 +23,7 @@ from ppl.runtime.plan import WorkerPlan
 from ppl.runtime.policy import Quota
 from ppl.sandbox import seccomp
 from ppl.worker.codec import encode
-from ppl.worker.frames import SETUP, Frame
+from ppl.worker.frames import SETUP
 
 _PACKAGES = [Path(package.__path__[0]) for package in (ppl, pipelogic)]
 _KEEPER = Path(__file__).with_name("keeper") / "__main__.py"
@@ -38,7 +38,6 @@ class _Place:
     environment: Path
     cache: Path
     files: dict[str, Path | None]
-    has_network: bool
 
 
 class LocalDriver:
@@ -50,9 +49,8 @@ class LocalDriver:
         self._node_id = node_id
         self._quota = Quota()
         self._workers: set[WorkerProcess] = set()
-        # Both by the name of the cache.
+        # By the name of the cache.
         self._throwaway_caches: dict[str, Path] = {}
-        self._warm_ups: dict[str, asyncio.Event] = {}
 
     def set_quota(self, quota: Quota) -> None:
         self._quota = quota
@@ -68,11 +66,9 @@ class LocalDriver:
         def relay(channel: Channel, text: str) -> None:
             loop.call_soon_threadsafe(progress, channel, text)
 
-        if plan.throwaway and plan.cache not in self._throwaway_caches:
+        if plan.throwaway and not plan.prepared_cache and plan.cache not in self._throwaway_caches:
             self._throwaway_caches[plan.cache] = self._node.scratch()
         place = await in_own_thread(partial(self._prepare, plan, relay))
-        if plan.warm_up:
-            await self._warm_up_once(plan, place, setup)
         return self._launch(plan, place, setup, listener)
 
     async def close(self) -> None:
@@ -85,30 +81,17 @@ class LocalDriver:
             self._system,
             node.source(plan.digest),
             node.environment(plan.digest, plan.lock, progress),
-            self._throwaway_caches[plan.cache] if plan.throwaway else node.cache(plan.cache),
+            self._cache(plan),
             {
                 key: node.file(file.digest, file.name, file.is_folder) if file else None
                 for key, file in plan.files.items()
             },
-            plan.network,
         )
 
-    async def _warm_up_once(self, plan: WorkerPlan, place: _Place, setup: bytes) -> None:
-        """Never again for a replacement, whose cache and state may hold what a call brought."""
-        if done := self._warm_ups.get(plan.cache):
-            await done.wait()
-            return
-        done = self._warm_ups[plan.cache] = asyncio.Event()
-        try:
-            listener = _WarmUp()
-            worker = self._launch(plan, replace(place, has_network=True), setup, listener)
-            try:
-                await listener.is_over.wait()
-            finally:
-                worker.stop()
-                await listener.has_exited.wait()
-        finally:
-            done.set()
+    def _cache(self, plan: WorkerPlan) -> Path:
+        if not plan.throwaway:
+            return self._node.cache(plan.cache)
+        return Path(plan.prepared_cache) if plan.prepared_cache else self._throwaway_caches[plan.cache]
 
     def _launch(self, plan: WorkerPlan, place: _Place, setup: bytes, listener: Listener) -> WorkerProcess:
         scratch = self._node.scratch()
@@ -117,15 +100,16 @@ class LocalDriver:
             self._workers.discard(worker)
             if is_cache_full:
                 # Or else the worker's replacement would be ended at once.
-                await in_own_thread(partial(_move_contents, place.cache, scratch))
+                await in_own_thread(partial(disk.empty, place.cache))
             await in_own_thread(partial(self._node.discard, scratch))
 
         try:
             self._orders(plan, place, scratch).save(orders := str(scratch / "orders"))
             keeper = [sys.executable, "-I", "-S", str(_KEEPER), orders]
-            variables = _furnish(scratch, place)
+            variables = _furnish(scratch, place, plan.network)
+            lease = self._node.lease([scratch], place.cache)
             worker = WorkerProcess(
-                keeper, variables, scratch / "work", plan.limits.memory, listener, clean_up
+                keeper, variables, scratch / "work", plan.limits.memory, listener, clean_up, lease
             )
         except BaseException:
             self._node.discard(scratch)
@@ -147,7 +131,7 @@ class LocalDriver:
             write=[str(scratch / "work"), str(place.cache)],
             scratch=str(scratch),
             cache=str(place.cache),
-            has_network=place.has_network,
+            has_network=plan.network,
             is_throwaway=plan.throwaway,
             output_rate=limits.OUTPUT.value,
         )
@@ -155,23 +139,6 @@ class LocalDriver:
     @cached_property
     def _system(self) -> list[str]:
         return sandbox.system_paths(hidden=[self._hidden])
-
-
-class _WarmUp:
-    """Listens to a worker that runs only its set-up. If that fails, the real worker's will say why."""
-
-    def __init__(self) -> None:
-        self.is_over, self.has_exited = asyncio.Event(), asyncio.Event()
-
-    def on_frame(self, frame: Frame) -> None:
-        self.is_over.set()
-
-    def on_output(self, data: bytes) -> None:
-        pass
-
-    def on_exit(self, cause: str) -> None:
-        self.is_over.set()
-        self.has_exited.set()
 
 
 def _require_means(plan: WorkerPlan) -> None:
@@ -186,14 +153,7 @@ def _require_means(plan: WorkerPlan) -> None:
         )
 
 
-def _move_contents(folder: Path, target: Path) -> None:
-    """The folder itself stays, since the sandboxes of other replicas are tied to it."""
-    for number, path in enumerate(folder.glob("*")):
-        with contextlib.suppress(OSError):
-            path.rename(target / f"moved-{number}")
-
-
-def _furnish(scratch: Path, place: _Place) -> dict[str, str]:
+def _furnish(scratch: Path, place: _Place, has_network: bool) -> dict[str, str]:
     """Makes the worker's folders, and gives its variables."""
     work, library = scratch / "work", scratch / "lib"
     work.mkdir()
@@ -206,7 +166,7 @@ def _furnish(scratch: Path, place: _Place) -> dict[str, str]:
         **variables,
         **allocator.VARIABLES,
         # Without it, Hugging Face's libraries retry for a long time before they look in the cache.
-        **({} if place.has_network else {"HF_HUB_OFFLINE": "1"}),
+        **({} if has_network else {"HF_HUB_OFFLINE": "1"}),
         **({"PPL_CGROUPS": "none"} if os.environ.get("PPL_CGROUPS") == "none" else {}),
         **environments.variables(place.environment, place.source),
         "PYTHONPATH": str(library),

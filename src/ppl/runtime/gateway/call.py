@@ -74,13 +74,15 @@ class Call:
         if span := self.spans and self.spans.begin(self):
             watchers += (span,)
         rows = self.deployment.run(body, raw_in, self.id, watchers, self.is_patient)
-        recorded = body if self.recorder and self.recorder.takes(body) else None
+        recorded = self.recorder and self.recorder.begin(body, raw_in, self.is_stream)
         # A large body should not stay in memory for as long as the call lasts.
         del body
         status, failure, began = ABANDONED, None, perf_counter()
         try:
             async for row in rows:
                 value = boundary.value(row) if raw_out else await boundary.json(row)
+                if recorded and recorded.has_room(len(value)):
+                    recorded.add(await boundary.json(row) if raw_out else value)
                 if not self.is_stream:
                     # Its one value is the whole answer, so the adapter need not read on.
                     status = 200
@@ -98,8 +100,6 @@ class Call:
             self.deployment.outcomes.count(status, perf_counter() - began, failure)
             if span:
                 span.end(status, failure)
-            has_raised = failure is not None and failure.code == "component_error"
-            # A call that was refused says nothing of the graph, and a stream that was left may have no end.
-            if self.recorder and recorded is not None and (status == 200 or has_raised):
-                self.recorder.add(recorded, raw_in, was_answered=not has_raised)
+            if recorded:
+                recorded.end(status, failure)
             await rows.aclose()

@@ -1,4 +1,4 @@
-"""Keeps an endpoint's latest calls. A call only joins a list; a thread writes the list out later."""
+"""Keeps an endpoint's latest calls and answers in a list, which a thread writes out later."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,9 @@ import time
 
 from ppl import limits
 from ppl.home import Home
+from ppl.runtime.gateway.files import storable
 from ppl.runtime.recordings import RecordedCall, Recording, Sample
+from ppl.runtime.reports import Failure
 from ppl.runtime.routes import Routes
 
 _SAVE_SECONDS = 5
@@ -20,6 +22,10 @@ class Recorder:
         self._unsaved = Sample(count)
         self._most_bytes = limits.RECORDING.value
         self._calls_left, self._bytes_left = _MOST_CALLS, self._most_bytes
+        # A body or an answer may take a quarter of the room, so that one call cannot push out all the others.
+        self.most_in_one = self._most_bytes // 4
+        # What the answers of open calls may still take, all together.
+        self.room_for_answers = self._most_bytes
         self._is_due = False
         self._saving = asyncio.Lock()
         self._task: asyncio.Task[None] | None = None
@@ -27,14 +33,15 @@ class Recorder:
     def resize(self, count: int) -> None:
         self._unsaved = Sample(count, self._unsaved.calls)
 
-    def takes(self, body: bytes) -> bool:
-        # A body may take a quarter of the room, so that one call cannot push out all the others.
-        return self._calls_left > 0 and self._bytes_left >= 0 and len(body) <= self._most_bytes // 4
+    def begin(self, body: bytes, is_raw: bool, is_stream: bool) -> "OpenCall | None":
+        """None if this call is not to be recorded."""
+        has_room = self._calls_left > 0 and self._bytes_left >= 0 and len(body) <= self.most_in_one
+        return OpenCall(self, body, is_raw, is_stream) if has_room else None
 
-    def add(self, body: bytes, is_raw: bool, was_answered: bool) -> None:
-        self._unsaved.add(RecordedCall(time.time(), body, is_raw, was_answered))
+    def add(self, call: RecordedCall) -> None:
+        self._unsaved.add(call)
         self._calls_left -= 1
-        self._bytes_left -= len(body)
+        self._bytes_left -= call.size
         if not self._is_due:
             self._is_due = True
             self._task = asyncio.create_task(self._save_soon())
@@ -52,6 +59,46 @@ class Recorder:
         await asyncio.sleep(_SAVE_SECONDS)
         self._is_due = False
         await self.save()
+
+
+class OpenCall:
+    """Gathers the answer to a call that is under way. If it grows too large, the call is kept without it."""
+
+    def __init__(self, recorder: Recorder, body: bytes, is_raw: bool, is_stream: bool) -> None:
+        self._recorder, self._body, self._is_raw, self._is_stream = recorder, body, is_raw, is_stream
+        self._answer: bytearray | None = bytearray()
+
+    def has_room(self, size: int) -> bool:
+        recorder = self._recorder
+        if self._answer is None:
+            return False
+        if size > min(recorder.most_in_one - len(self._answer), recorder.room_for_answers):
+            self._release()
+        return self._answer is not None
+
+    def add(self, value: bytes) -> None:
+        """`value` is JSON."""
+        if self.has_room(len(value) + 1) and self._answer is not None:
+            self._answer += b","
+            self._answer += value
+            self._recorder.room_for_answers -= len(value) + 1
+
+    def end(self, status: int, failure: Failure | None) -> None:
+        """A call that was refused says nothing of the graph, and a stream that was left may have no end."""
+        values, answer, error = self._release(), None, ""
+        if failure and failure.code == "component_error":
+            error = "" if self._is_stream else failure.text.partition("\n")[0]
+        elif status != 200:
+            return
+        elif values is not None:
+            answer = (b"[%b]" if self._is_stream else b"%b") % memoryview(values)[1:]
+        body, is_json = storable(self._body, not self._is_raw)
+        self._recorder.add(RecordedCall(time.time(), body, not is_json, not failure, answer, error))
+
+    def _release(self) -> bytearray | None:
+        answer, self._answer = self._answer, None
+        self._recorder.room_for_answers += len(answer or b"")
+        return answer
 
 
 class Recorders:

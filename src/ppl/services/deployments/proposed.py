@@ -19,8 +19,7 @@ from ppl.services.components import proposed as releases
 from ppl.services.context import Context
 from ppl.services.deployments import comparing, deploying, endpoints
 from ppl.services.deployments.planning import Launch
-from ppl.services.replays import rows as replays
-from ppl.services.replays.replayer import Candidate
+from ppl.services.replays import storage as replays
 from ppl.store.assets import File
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment, Runtime
@@ -81,7 +80,7 @@ def _preview_start(previewer: Previewer, request: endpoints.Placed, run: Callabl
     previewer.facts.parts[:0] = map(Shown, _graph_sections(old, new))
     previewer.gain(*comparing.gains(old, new))
     if current and ctx.work.rehearsing:
-        candidate = Candidate(
+        candidate = replays.Candidate(
             plan=new.plan(coming.id), secret_keys=new.secret_keys, setup_timeout=coming.setup_timeout
         )
         previewer.replay = replays.prepare(ctx, coming.endpoint, candidate)

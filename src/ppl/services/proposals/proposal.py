@@ -21,7 +21,7 @@ from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import canaries, endpoints
 from ppl.services.proposals import previews
 from ppl.services.proposals.sections import sections
-from ppl.services.replays import rows as replays
+from ppl.services.replays import storage as replays
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, ProposalStatus
 

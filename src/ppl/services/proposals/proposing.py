@@ -15,7 +15,7 @@ from ppl.services.common.proposable import Step
 from ppl.services.context import Context, serves_slowly
 from ppl.services.proposals import previews, rehearsal
 from ppl.services.proposals import proposal as proposals
-from ppl.services.replays import rows as replays
+from ppl.services.replays import storage as replays
 from ppl.store.oversight import Proposal, Use
 
 

@@ -14,7 +14,7 @@ from ppl.runtime.recordings import Recording
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.proposals import proposal as proposals
-from ppl.services.replays import rows
+from ppl.services.replays import storage
 from ppl.store.deployments import Endpoint
 from ppl.store.replays import Replay
 
@@ -50,9 +50,9 @@ def replay_again(ctx: Context, request: api.ReplayAgain) -> Callable[[], ReplayR
     ctx.authorize(effect)
     if not endpoint.runtime.record:
         turn_on = f"ppl runtime update {endpoint.runtime_id} --record 100"
-        raise PplError("conflict", rows.NOT_RECORDING, suggestion=turn_on)
+        raise PplError("conflict", storage.NOT_RECORDING, suggestion=turn_on)
     if not (request.no_wait or ctx.work.dry_run):
-        rows.wait_for_end(ctx, proposal_id)
+        storage.wait_for_end(ctx, proposal_id)
 
     def start() -> ReplayReport:
         replay, _ = _replay_of(ctx, proposals.pending(ctx, proposal_id).id)
@@ -61,11 +61,11 @@ def replay_again(ctx: Context, request: api.ReplayAgain) -> Callable[[], ReplayR
             raise PplError("conflict", "A replay for this proposal is under way.", suggestion=wait)
         replay.status, replay.reason, replay.attempts = "running", "", 0
         replay.is_isolated, replay.asked_by = request.isolated, ctx.caller.user
-        replay.same = replay.different = replay.failed = 0
+        replay.count({})
         result = _report(ctx, proposal_id, endpoint)
 
         def wait_for_it() -> None:
-            rows.wait_for_end(ctx, proposal_id)
+            storage.wait_for_end(ctx, proposal_id)
             with ctx.reading():
                 for key, value in msgspec.structs.asdict(_report(ctx, proposal_id, endpoint)).items():
                     setattr(result, key, value)
@@ -91,7 +91,7 @@ def _replay_of(ctx: Context, proposal_id: str) -> tuple[Replay, Endpoint]:
 
 
 def _report(ctx: Context, proposal_id: str, endpoint: Endpoint) -> ReplayReport:
-    counts = rows.counts(ctx, proposal_id)
+    counts = storage.counts(ctx, proposal_id)
     recording = Recording(ctx.workspace.home, endpoint.runtime_id, endpoint.id)
     stored = None if counts.status == "running" else recording.report(proposal_id)
     findings = msgspec.json.decode(stored, type=Findings | None) if stored else None

@@ -1,0 +1,274 @@
+"""Carries out the replays that the rows ask for, one at a time. After a crash, one starts over."""
+
+import dataclasses
+import math
+import re
+import time
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import func, select
+
+from ppl import limits, sandbox
+from ppl.api.replay import Findings
+from ppl.progress import Progress
+from ppl.runtime.plan import DeploymentPlan
+from ppl.runtime.recordings import RecordedCall, Recording
+from ppl.services.common.clock import DAY
+from ppl.services.common.tasks import Tasks
+from ppl.services.replays import report
+from ppl.services.replays.compare import Judge, Replayed, declared_by
+from ppl.services.replays.storage import Candidate
+from ppl.services.replays.trial import OVER_BUDGET, RUN_BYTES, Answer, DidNotStart, Trials
+from ppl.store.deployments import Deployment, Endpoint
+from ppl.store.oversight import Proposal
+from ppl.store.replays import Replay, ReplayStatus
+
+if TYPE_CHECKING:
+    from ppl.services.workspace import Workspace
+
+_ATTEMPTS = 3
+# Caps the timeout that a proposal asks for, since other replays wait behind it.
+_LONGEST_SETUP_SECONDS = 900
+# The running revision uses a third of a run's time and memory, which leaves a candidate room to be worse.
+_SHARE = 3
+# A candidate's call may take this many times as long as the running revision's slowest.
+_SLOWDOWN = 10
+_SHORTEST_TIMEOUT_SECONDS = 10
+
+# How the system and common libraries say that there is no network. A traceback's lines of code are indented.
+_OFFLINE = re.compile(
+    r"^\S.*(network is unreachable|name resolution|name or service|offline ?mode|outgoing traffic"
+    r"|connect(ion)?error|(not|n't) connect)",
+    re.IGNORECASE | re.MULTILINE,
+)
+NEEDS_NETWORK = "the candidate needs the network, which an isolated replay withholds"
+
+
+class _Skipped(Exception):
+    """Its argument is the reason, which agents read. So it must never quote a component."""
+
+
+class Replayer:
+    def __init__(self, workspace: "Workspace") -> None:
+        self._workspace = workspace
+        self._tasks = Tasks()
+
+    def reconcile(self) -> None:
+        waiting = select(Replay.proposal_id, Replay.asked_by).join(Proposal).where(Replay.status == "running")
+        with self._workspace.database.reading() as db:
+            newest_first = db.execute(waiting.order_by(Proposal.seq.desc())).all()
+        # People have a queue of their own, so that no agent's slow candidate keeps them waiting.
+        oldest = {"people" if asked_by else "filings": proposal_id for proposal_id, asked_by in newest_first}
+        for queue, proposal_id in oldest.items():
+            self._tasks.run(queue, _Attempt(self._workspace, proposal_id, queue == "people").make)
+
+
+class _Attempt:
+    def __init__(self, workspace: "Workspace", proposal_id: str, is_a_persons: bool) -> None:
+        self._workspace, self._proposal_id, self._is_a_persons = workspace, proposal_id, is_a_persons
+        self._findings: Findings | None = None
+
+    def make(self, progress: Progress) -> None:
+        """An error leaves the row `running`, so that it is tried again."""
+        with self._workspace.database.writing() as db:
+            replay = db.get_one(Replay, self._proposal_id)
+            if replay.status != "running" or bool(replay.asked_by) != self._is_a_persons:
+                return
+            replay.attempts += 1
+            endpoint = db.scalars(select(Endpoint).filter_by(id=replay.endpoint_id)).one()
+        recording = Recording(self._workspace.home, endpoint.runtime_id, endpoint.id)
+        ration = _Ration(self._workspace, replay)
+        status: ReplayStatus = "none"
+        reason, replayed = "No call has been recorded there yet.", []
+        try:
+            if replay.attempts > _ATTEMPTS:
+                raise _Skipped(f"It was interrupted {_ATTEMPTS} times.")
+            self._workspace.gateway.save_recordings()
+            if calls := recording.calls():
+                comparison = self._comparison(replay, ration)
+                self._findings = comparison.findings
+                replayed = comparison.judged(calls)
+                status, reason = "done", report.not_compared(replayed, comparison.findings.declared)
+        except _Skipped as skipped:
+            status, reason = "skipped", str(skipped)
+        try:
+            recording.keep_report(self._proposal_id, msgspec.json.encode(self._findings))
+        except FileNotFoundError:
+            status, reason, replayed = "none", "Recording was turned off meanwhile.", []
+        ration.round_up_duration()
+        with self._workspace.database.writing() as db:
+            replay = db.get_one(Replay, self._proposal_id)
+            replay.status, replay.reason = status, reason
+            replay.count(Counter(each.outcome for each in replayed))
+
+    def _comparison(self, replay: Replay, ration: "_Ration") -> "_Comparison":
+        vault = self._workspace.vault
+        with self._workspace.database.reading() as db:
+            pending = select(Replay.encrypted_candidate).join(Proposal).where(Proposal.status == "pending")
+            encrypted = db.scalar(pending.where(Proposal.id == self._proposal_id))
+            serving = select(Deployment).filter_by(endpoint_id=replay.endpoint_id, status="running")
+            current = db.scalar(serving.order_by(Deployment.seq).limit(1))
+            if not (encrypted and current and current.encrypted_plan):
+                raise _Skipped("The proposal was decided, or the endpoint stopped, before the replay began.")
+            running = msgspec.json.decode(vault.decrypt(current.encrypted_plan), type=DeploymentPlan)
+        candidate = msgspec.json.decode(vault.decrypt(encrypted), type=Candidate)
+        plan, findings = candidate.plan, Findings(revision=current.revision)
+        if sandbox.level() == "none":
+            raise _Skipped("This machine has no sandbox to keep the candidate in.")
+        if replay.is_isolated and running.masked:
+            raise _Skipped("The running revision needs secrets, which an isolated replay withholds.")
+        if replay.is_isolated and candidate.secret_keys:
+            plan = _without_secrets(candidate)
+            findings.notes.append("The candidate takes secrets, and was given empty ones.")
+        ration.require()
+        trials = Trials(
+            workspace=self._workspace,
+            production=running,
+            setup_timeout=max(current.setup_timeout, min(candidate.setup_timeout, _LONGEST_SETUP_SECONDS)),
+            is_isolated=replay.is_isolated,
+        )
+        return _Comparison(trials, plan, ration, findings)
+
+
+@dataclasses.dataclass
+class _Comparison:
+    """The running revision, then the candidate, then the running revision again if anything disagrees."""
+
+    trials: Trials
+    candidate: DeploymentPlan
+    ration: "_Ration"
+    # Filled in on the way, so that even a skipped replay can tell a person why.
+    findings: Findings
+    warms_up_running: bool = False
+
+    def judged(self, calls: list[RecordedCall]) -> list[Replayed]:
+        first = self._baseline(calls)
+        sent = calls[: len(first)]
+        timeout = max(_SHORTEST_TIMEOUT_SECONDS, _SLOWDOWN * max(answer.seconds for answer in first))
+        self.ration.charge()
+        answers = list(map(self._excused, self._candidate_answers(sent, timeout)))
+        replayed = list(map(Replayed, sent, first, answers, first))
+        if not all(each.is_unanimous or not each.candidate.output for each in replayed):
+            try:
+                again = self._answers(self.trials.production, sent, timeout, self.warms_up_running)
+            except DidNotStart as cause:
+                self.findings.notes.append(f"A second run of the running revision did not start: {cause}")
+                again = [cause.answer] * len(sent)
+            replayed = list(map(Replayed, sent, first, answers, again))
+        unsent = Answer(obstacle=OVER_BUDGET)
+        replayed += [Replayed(call, unsent, unsent, unsent) for call in calls[len(sent) :]]
+        declared = declared_by(self.trials.production)
+        judge = Judge(replayed, frozenset(declared.values()))
+        for each in replayed:
+            judge.decide(each)
+        self.findings.declared = list(declared)
+        report.describe(self.findings, replayed, judge)
+        return replayed
+
+    def _baseline(self, calls: list[RecordedCall]) -> list[Answer]:
+        """The running revision's answers to as many of the calls as fit."""
+        answers, lost = self._try_baseline(calls)
+        if lost and self.trials.is_isolated:
+            if self.trials.production.ray_address:
+                self.warms_up_running = True
+                answers, lost = self._try_baseline(calls)
+            elif self.trials.has_more_than_models():
+                self.trials.copies_whole_caches = True
+                self.findings.notes.append("Both revisions ran with a copy of production's whole cache.")
+                answers, lost = self._try_baseline(calls)
+        if len(lost) <= len(answers) / 2:
+            return answers
+        what = "answer most of the recorded calls" if answers else "start"
+        self.findings.notes.append(f"The running revision could not {what}: {lost[0].error}")
+        if lost[0].obstacle:
+            raise _Skipped(f"The running revision could not {what}, because {lost[0].obstacle}.")
+        if self.trials.is_isolated:
+            raise _Skipped(f"In isolation the running revision could not {what}. It may need the network.")
+        raise _Skipped(f"The running revision could not {what} in the replay.")
+
+    def _try_baseline(self, calls: list[RecordedCall]) -> tuple[list[Answer], list[Answer]]:
+        """Its answers, and those among them that are errors where production had none."""
+        answers, seconds = [], limits.REPLAY_TIME.value
+        try:
+            with self.trials.run(self.trials.production, seconds, warms_up=self.warms_up_running) as run:
+                for call in calls:
+                    answers.append(run.answer(call))
+                    if run.seconds > seconds / _SHARE or run.kept_bytes > RUN_BYTES / _SHARE:
+                        break
+        except DidNotStart as cause:
+            return [], [cause.answer]
+        pairs = zip(calls, answers, strict=False)
+        return answers, [answer for call, answer in pairs if answer.error and call.was_answered]
+
+    def _candidate_answers(
+        self, calls: list[RecordedCall], timeout: float, warms_up: bool = False
+    ) -> list[Answer]:
+        try:
+            return self._answers(self.candidate, calls, timeout, warms_up)
+        except DidNotStart as cause:
+            if warms_up or not self.trials.is_isolated:
+                self.findings.notes.append(f"The candidate did not start: {cause}")
+                return [cause.answer] * len(calls)
+        # It may lack a model. It has read production's cache, so it must not time its use of the network.
+        self.ration.round_up_duration()
+        return self._candidate_answers(calls, timeout, warms_up=True)
+
+    def _answers(
+        self, plan: DeploymentPlan, calls: list[RecordedCall], timeout: float, warms_up: bool
+    ) -> list[Answer]:
+        with self.trials.run(plan, timeout, warms_up=warms_up) as run:
+            return list(map(run.answer, calls))
+
+    def _excused(self, answer: Answer) -> Answer:
+        """A failure that the replay's own conditions may have caused says nothing about the candidate."""
+        if self.trials.is_isolated and _OFFLINE.search(answer.error):
+            return dataclasses.replace(answer, obstacle=NEEDS_NETWORK)
+        return answer
+
+
+class _Ration:
+    """Limits how much a candidate can tell an agent about the recorded calls, in replays that filings start.
+
+    A candidate chooses which answers to change and how long to take, and an agent can see both. So an
+    endpoint gets only so many replays a day, and each one's duration is rounded up.
+    """
+
+    def __init__(self, workspace: "Workspace", replay: Replay) -> None:
+        self._database, self._replay = workspace.database, replay
+        self._charged_at: float | None = None
+
+    def require(self) -> None:
+        if self._replay.asked_by:
+            return
+        others = select(func.count()).where(
+            Replay.endpoint_id == self._replay.endpoint_id,
+            Replay.proposal_id != self._replay.proposal_id,
+            Replay.charged_at > time.time() - DAY,
+        )
+        with self._database.reading() as db:
+            if db.execute(others).scalar_one() >= (most := limits.REPLAYS.value):
+                raise _Skipped(f"This endpoint has used its allowance of replays, which is {most} a day.")
+
+    def charge(self) -> None:
+        """Call this just before the candidate starts."""
+        if not self._replay.asked_by:
+            with self._database.writing() as db:
+                db.get_one(Replay, self._replay.proposal_id).charged_at = time.time()
+            self._charged_at = time.monotonic()
+
+    def round_up_duration(self) -> None:
+        """Waits until 1, 2, 4, 8... seconds have passed since the charge, if there was one."""
+        if self._charged_at is not None:
+            taken = max(time.monotonic() - self._charged_at, 1)
+            time.sleep(max(self._charged_at + 2 ** math.ceil(math.log2(taken)) - time.monotonic(), 0))
+
+
+def _without_secrets(candidate: Candidate) -> DeploymentPlan:
+    vertices = [
+        replace(vertex, config=vertex.config | dict.fromkeys(candidate.secret_keys.get(vertex.name, ()), ""))
+        for vertex in candidate.plan.vertices
+    ]
+    return replace(candidate.plan, vertices=vertices, masked=[])

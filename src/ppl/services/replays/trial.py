@@ -1,0 +1,232 @@
+"""One run of a replay: throwaway workers for a plan, and the recorded calls sent through them in order.
+
+Every run starts from the same state and sees the same calls, so vertices with state compare too.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ppl import limits
+from ppl.build import disk
+from ppl.errors import PplError
+from ppl.limits import MB
+from ppl.progress import silent
+from ppl.runtime.plan import DeploymentPlan, VertexPlan
+from ppl.runtime.recordings import RecordedCall
+from ppl.store.base import new_id
+
+if TYPE_CHECKING:
+    from ppl.services.workspace import Workspace
+
+# The server holds the answers in memory.
+_ANSWER_BYTES, RUN_BYTES = 16 * MB, 96 * MB
+_ERROR_CHARACTERS = 2000
+# Where HF_HOME and TORCH_HOME lie in a cache.
+_MODEL_FOLDERS = ("huggingface", "torch")
+_MODEL_KEY = re.compile(r"(\w+_)?(model|checkpoint|tokenizer|weights|repo)(_(name|id|size|name_or_path))?")
+_MODEL_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+
+OVER_BUDGET = "the replay ran out of time, memory or disk"
+
+
+@dataclass(frozen=True)
+class Answer:
+    # JSON, or empty if there is none. A stream is the array of its values.
+    output: bytes = b""
+    seconds: float = 0
+    error: str = ""
+    # Why the replay, and not the code, is to blame for the lack of an answer.
+    obstacle: str = ""
+    has_started: bool = True
+
+    @property
+    def value(self) -> Any:
+        return msgspec.json.decode(self.output)
+
+
+class DidNotStart(Exception):
+    def __init__(self, cause: str, obstacle: str = "") -> None:
+        # In words that the component may have written.
+        super().__init__(cause)
+        self.answer = Answer(error=cause, obstacle=obstacle, has_started=False)
+
+
+class Run:
+    def __init__(self, workspace: "Workspace", deployment_id: str) -> None:
+        self._gateway, self._id = workspace.gateway, deployment_id
+        self._began = time.monotonic()
+        self._is_late = False
+        self.kept_bytes = 0
+        # A stream need never end, and only stopping the workers ends a call that is under way.
+        self.watchdog = threading.Timer(limits.REPLAY_TIME.value, self._give_up)
+        self.watchdog.daemon = True
+        self.watchdog.start()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def answer(self, call: RecordedCall) -> Answer:
+        if self._is_late:
+            return Answer(obstacle=OVER_BUDGET)
+        try:
+            result = self._gateway.call(self._id, call.body, call.is_raw)
+        except PplError as error:
+            if self.seconds >= limits.REPLAY_TIME.value:
+                return Answer(error=f"Not answered within the replay's {limits.REPLAY_TIME.value} s.")
+            if error.code == "unavailable" and self._id not in self._gateway.health():
+                raise
+            return Answer(error=_text_of(error))
+        output = bytes(result.output)
+        if len(output) > min(_ANSWER_BYTES, RUN_BYTES - self.kept_bytes):
+            return Answer(obstacle=OVER_BUDGET)
+        self.kept_bytes += len(output)
+        return Answer(output, result.seconds)
+
+    def _give_up(self) -> None:
+        self._is_late = True
+        self._gateway.stop(self._id, 0)
+
+
+@dataclass(kw_only=True)
+class Trials:
+    """Starts the runs of one replay, each with its own copy of what it needs from production's caches."""
+
+    workspace: "Workspace"
+    # What serves the endpoint. On Ray its caches are on the cluster, out of reach.
+    production: DeploymentPlan
+    setup_timeout: float
+    is_isolated: bool
+    # Otherwise only the models are copied, since a cache that holds old answers would hide a change.
+    copies_whole_caches: bool = False
+
+    @contextlib.contextmanager
+    def run(self, plan: DeploymentPlan, call_timeout: float, *, warms_up: bool = False) -> Iterator[Run]:
+        """Raises DidNotStart, or PplError if the gateway went away."""
+        with contextlib.ExitStack() as stack:
+            if self.is_isolated:
+                # Whatever reaches a cluster controls it, and a build or a warm-up has the network.
+                plan = replace(plan, ray_address="")
+            names = set() if plan.ray_address else _cache_names(plan)
+            caches = {name: stack.enter_context(self.workspace.node.temporary()) for name in names}
+            vertices = [_throwaway(vertex, caches, call_timeout) for vertex in plan.vertices]
+            # A warm-up has the network, so it comes before anything of production's is in the folder.
+            for vertex in vertices if warms_up else ():
+                self._warm_up(vertex)
+            for name, folder in caches.items():
+                _copy(self._originals(name), folder)
+            if self.is_isolated:
+                vertices = list(map(_offline, vertices))
+            run = Run(self.workspace, stack.enter_context(self._started(replace(plan, vertices=vertices))))
+            stack.callback(run.watchdog.cancel)
+            yield run
+
+    def has_more_than_models(self) -> bool:
+        caches = map(self.workspace.node.cache, _cache_names(self.production))
+        return any(path.name not in _MODEL_FOLDERS for cache in caches for path in cache.iterdir())
+
+    def _originals(self, cache: str) -> list[Path]:
+        """Only the running revision's caches: any other may hold a secret, or another endpoint's data."""
+        if self.production.ray_address or cache not in _cache_names(self.production):
+            return []
+        paths = self.workspace.node.cache(cache).iterdir()
+        return [path for path in paths if self.copies_whole_caches or path.name in _MODEL_FOLDERS]
+
+    def _warm_up(self, vertex: VertexPlan) -> None:
+        """Runs a set-up alone and with the network, for the models that it downloads. It may then fail."""
+        if not (vertex.worker and vertex.worker.network):
+            return
+        copied = [] if self.production.ray_address else self.production.vertices
+        in_use = [value for each in copied for value in each.config.values()]
+        inputs = {f"input.{port}": type_ for port, type_ in enumerate(vertex.input_types)}
+        alone = replace(
+            vertex,
+            sources=list(inputs),
+            config={key: _stand_in(key, value, in_use) for key, value in vertex.config.items()},
+            worker=replace(vertex.worker, files=dict.fromkeys(vertex.worker.files)),
+        )
+        plan = DeploymentPlan(id="", vertices=[alone], inputs=inputs, outputs={})
+        with contextlib.suppress(DidNotStart), self._started(plan):
+            pass
+
+    @contextlib.contextmanager
+    def _started(self, plan: DeploymentPlan) -> Iterator[str]:
+        plan = replace(plan, id=new_id("rpl"))
+        try:
+            with self.workspace.rollouts.trial(plan, self.setup_timeout, silent):
+                yield plan.id
+        except PplError as error:
+            if error.code != "deploy_failed":
+                raise
+            raise DidNotStart(_text_of(error)) from None
+
+
+def _stand_in(key: str, value: Any, in_use: list[Any]) -> Any:
+    """What a warm-up gets for a parameter. Any value may be an address, so only a new model's name stays."""
+    if not (isinstance(value, str) and value):
+        return type(value)()
+    if _MODEL_KEY.fullmatch(key.lower()) and _MODEL_NAME.fullmatch(value) and value not in in_use:
+        return value
+    # Database clients take an empty address to mean this machine.
+    return "(withheld)"
+
+
+def _cache_names(plan: DeploymentPlan) -> set[str]:
+    return {vertex.worker.cache for vertex in plan.vertices if vertex.worker}
+
+
+def _throwaway(vertex: VertexPlan, caches: Mapping[str, Path], timeout: float) -> VertexPlan:
+    if (worker := vertex.worker) is None:
+        return vertex
+    folder = str(caches.get(worker.cache, ""))
+    worker = replace(worker, throwaway=True, prepared_cache=folder, timeout=min(worker.timeout, timeout))
+    return replace(vertex, worker=worker)
+
+
+def _offline(vertex: VertexPlan) -> VertexPlan:
+    return replace(vertex, worker=vertex.worker and replace(vertex.worker, network=False))
+
+
+def _copy(originals: list[Path], folder: Path) -> None:
+    """Follows no link on either side, since a warm-up may have left one that leads to any file."""
+    pairs = [(path, folder / path.name) for path in originals]
+    size = 0
+    try:
+        for source, target in pairs:  # It grows as folders are opened.
+            with contextlib.suppress(FileNotFoundError):
+                size += source.lstat().st_size
+                if _is_folder(source):
+                    pairs.extend((path, target / path.name) for path in source.iterdir())
+        if size and size > disk.space(folder).spare:
+            raise DidNotStart("The disk has no room for a copy of production's cache.", OVER_BUDGET)
+        for source, target in pairs:
+            if _is_folder(source) and _is_folder(target):
+                continue
+            with contextlib.suppress(FileNotFoundError):
+                target.unlink(missing_ok=True)
+                if _is_folder(source):
+                    target.mkdir()
+                elif source.is_symlink() or source.is_file():
+                    shutil.copy2(source, target, follow_symlinks=False)
+    except OSError as error:
+        raise DidNotStart(f"Production's cache could not be copied: {error}", OVER_BUDGET) from None
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _text_of(error: PplError) -> str:
+    """A traceback's last lines say the most."""
+    return f"{error.message}\n{error.detail[-_ERROR_CHARACTERS:]}".strip()
