@@ -22,12 +22,16 @@ class ServerStatus(Result, kw_only=True):
     pid: int | None
     url: str | None
     sandbox: Literal["full", "partial", "none"]
+    # Each promise of the sandbox that this machine cannot keep.
+    sandbox_gaps: list[str] | UnsetType = UNSET
     version: str
     gateway_pid: int | None = None
     # Whether the workspace has its first admin; null while the server is stopped.
     claimed: bool | None = None
     # It was started with other values for these, and uses the stored ones.
     ignored_variables: list[str] | UnsetType = UNSET
+    # Why no spans are sent, where OpenTelemetry's variables ask for them.
+    spans_refused: str | UnsetType = UNSET
 
 
 class Run(Request, kw_only=True):

@@ -95,13 +95,14 @@ def _status(client: Client) -> dict[str, Any]:
     except (Undelivered, Unanswered):
         if not client.is_embedded:
             raise
-        from ppl.sandbox import level
+        from ppl import sandbox
 
         stopped = server.ServerStatus(
             running=False,
             pid=None,
             url=None,
-            sandbox=level(),
+            sandbox=sandbox.level(),
+            sandbox_gaps=list(sandbox.gaps().values()) or msgspec.UNSET,
             version=__version__,
             gateway_pid=_gateway_pid(client.home),
         )

@@ -1,6 +1,7 @@
 """What component code may reach: files, signals and environment variables."""
 
-from ppl.sandbox.policy import Level, confined, level, system_paths
+from ppl.sandbox.machine import gaps, level, warnings
+from ppl.sandbox.policy import confined, system_paths
 from ppl.sandbox.variables import environment
 
-__all__ = ["Level", "confined", "environment", "level", "system_paths"]
+__all__ = ["confined", "environment", "gaps", "level", "system_paths", "warnings"]

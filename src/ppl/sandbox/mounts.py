@@ -115,3 +115,8 @@ def _separate() -> bool:
 def _mount(source: str, target: str, kind: str, flags: int, options: str = "") -> bool:
     texts = map(os.fsencode, (source, target, kind))
     return not _libc.mount(*texts, ctypes.c_ulong(flags), options.encode())
+
+
+if __name__ == "__main__":
+    # Says whether the machine allows it.
+    sys.exit(not _separate())

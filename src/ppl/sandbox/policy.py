@@ -6,14 +6,13 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal
 
 from ppl.home import Home
-from ppl.sandbox import landlock
+from ppl.sandbox.machine import level
 from ppl.sandbox.mounts import SEGMENTS
 from ppl.sandbox.variables import CERTIFICATE_VARIABLES
 
-Level = Literal["full", "partial", "none"]
+_RUNNER = os.path.join(os.path.dirname(__file__), "__main__.py")
 
 # Landlock itself guards the memory, environment and open files of other processes under /proc.
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /proc /sys /var/cache/fontconfig"
@@ -31,13 +30,6 @@ _ETC = """
 _RESOLVER_FOLDERS = ("/run/systemd/resolve", "/run/resolvconf", "/run/connman")
 # Not the whole prefix, which may be ~/.local.
 _PYTHON = "bin include lib lib64 ssl share/terminfo share/zoneinfo"
-
-
-def level() -> Level:
-    version = 0 if os.environ.get("PPL_SANDBOX") == "none" else landlock.abi()
-    if version >= landlock.SCOPED_ABI:
-        return "full"
-    return "partial" if version else "none"
 
 
 def system_paths(hidden: Iterable[Path] = ()) -> list[str]:
@@ -76,7 +68,7 @@ def confined(
         return arguments
     readable = [*system_paths(hidden), *(str(path.absolute()) for path in read)]
     writable = [SEGMENTS, *(str(path.absolute()) for path in write)]
-    return [sys.executable, "-I", "-S", landlock.__file__, *readable, "--", *writable, "--", *arguments]
+    return [sys.executable, "-I", "-S", _RUNNER, *readable, "--", *writable, "--", *arguments]
 
 
 def _resolver_folder() -> list[str]:

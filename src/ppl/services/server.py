@@ -9,6 +9,7 @@ from ppl import __version__, sandbox
 from ppl.access.seals import Effect
 from ppl.api import server as api
 from ppl.api.requests import Change, Request
+from ppl.runtime import collector
 from ppl.services.context import Context, serves
 from ppl.store.deployments import LIVE, Deployment
 from ppl.store.people import User
@@ -22,10 +23,12 @@ def status(ctx: Context, request: Request) -> api.ServerStatus:
         pid=os.getpid(),
         url=ctx.workspace.url,
         sandbox=sandbox.level(),
+        sandbox_gaps=list(sandbox.gaps().values()) or UNSET,
         version=__version__,
         gateway_pid=gateway.pid if gateway else None,
         claimed=ctx.db.scalar(select(User.id).limit(1)) is not None,
         ignored_variables=ctx.workspace.ignored_variables or UNSET,
+        spans_refused=collector.obstacle() or UNSET,
     )
 
 

@@ -21,7 +21,8 @@ import time
 from ppl.runtime.drivers.keeper import output, processes
 from ppl.runtime.drivers.keeper.orders import Orders
 from ppl.runtime.drivers.keeper.quotas import Quotas
-from ppl.sandbox import landlock, mounts, seccomp
+from ppl.sandbox import mounts
+from ppl.sandbox.confinement import Confinement, cut_off_network
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _SECONDS_BETWEEN_SIGNALS = 0.5
@@ -38,6 +39,7 @@ def keep(orders: Orders, lifeline: int, handed_on: list[str]) -> None:
     os.set_inheritable(lifeline, False)
     signals = _signals_as_pipe()
     view = mounts.enter(orders.scratch, orders.read + orders.write) if orders.is_confined else None
+    confinement = _confinement(orders, view) if orders.is_confined else None
     quotas = Quotas(orders.cache)
     quotas.hear(os.read(lifeline, 4096))
     quotas.make_ceiling()
@@ -46,9 +48,11 @@ def keep(orders: Orders, lifeline: int, handed_on: list[str]) -> None:
     if (worker := os.fork()) == 0:
         _say(lifeline, os.getpid())
         quotas.enter_ceiling()
-        _become_worker(orders, view, printing, handed_on)
+        _become_worker(orders, confinement, printing, handed_on)
     os.close(printing)
     os.close(int(handed_on[-1]))
+    if confinement:
+        confinement.start_broker()
 
     relay = threading.Thread(target=output.relay, args=(printed, orders.output_rate), daemon=True)
     relay.start()
@@ -67,7 +71,23 @@ def keep(orders: Orders, lifeline: int, handed_on: list[str]) -> None:
     os._exit(0)
 
 
-def _become_worker(orders: Orders, view: mounts.View | None, printing: int, handed_on: list[str]) -> None:
+def _confinement(orders: Orders, view: mounts.View | None) -> Confinement:
+    read, write, segments = orders.read, orders.write, ""
+    if view:
+        read, write = read + view.readable, write + view.writable
+    elif orders.is_throwaway:
+        # The machine's own /dev/shm outlasts the worker.
+        os.mkdir(segments := f"{orders.scratch}/segments")
+    else:
+        write = [*write, mounts.SEGMENTS]
+    return Confinement(
+        read, write, has_network=orders.has_network, is_throwaway=orders.is_throwaway, segments=segments
+    )
+
+
+def _become_worker(
+    orders: Orders, confinement: Confinement | None, printing: int, handed_on: list[str]
+) -> None:
     os.setpgid(0, 0)
     _prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     if orders.is_throwaway:
@@ -77,14 +97,9 @@ def _become_worker(orders: Orders, view: mounts.View | None, printing: int, hand
     os.dup2(printing, 2)
     _shorten_tmpdir()
     if not orders.has_network:
-        seccomp.cut_off_network()
-        if orders.is_throwaway:
-            seccomp.forbid_traces(unix_sockets_are_confined=landlock.abi() >= landlock.SOCKETS_ABI)
-    if view:
-        landlock.confine(orders.read + view.readable, orders.write + view.writable)
-    elif orders.is_confined:
-        # The machine's own /dev/shm outlasts the worker.
-        landlock.confine(orders.read, orders.write + ([] if orders.is_throwaway else [mounts.SEGMENTS]))
+        cut_off_network()
+    if confinement:
+        confinement.enter()
     os.execv(orders.command[0], orders.command + handed_on)
 
 
