@@ -20,6 +20,8 @@ import msgspec
 EVICTED = "was evicted"
 # Set in a process that runs only protected workers. Nothing that it starts is a draft.
 is_production = threading.Event()
+# Set in a process that runs drafts, once there is a production for them to give way to.
+gives_way = threading.Event()
 
 
 class Holdings(msgspec.Struct, frozen=True, kw_only=True):

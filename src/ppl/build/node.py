@@ -113,7 +113,7 @@ class NodeState:
             draft.mkdir()
             blob = self._fetch(digest)
             if is_folder:
-                if not leases.is_production.is_set():
+                if leases.gives_way.is_set():
                     disk.require_room(draft, blob.stat().st_size, f"A copy of the folder {leaf}")
                 unpack(blob, draft / leaf, limits.FILE)
             else:

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import psutil
 
+from ppl.build.leases import gives_way
 from ppl.runtime.drivers.keeper.cgroups import Cgroup
 from ppl.runtime.drivers.keeper.processes import descendants, names_in, read
 
 _NICEST = 19
-
-_yielding = threading.Event()
 
 
 def yield_cpu() -> None:
@@ -22,8 +21,8 @@ def yield_cpu() -> None:
 
     They are also the first that the kernel ends when memory runs out. It cannot be undone.
     """
-    if not _yielding.is_set():
-        _yielding.set()
+    if not gives_way.is_set():
+        gives_way.set()
         # A new thread or process inherits from the thread that starts it, so this one cannot wait.
         os.setpriority(os.PRIO_PROCESS, 0, _NICEST)
         if sys.platform == "linux":
@@ -31,7 +30,7 @@ def yield_cpu() -> None:
 
 
 def is_yielding() -> bool:
-    return _yielding.is_set()
+    return gives_way.is_set()
 
 
 def _demote_family() -> None:
