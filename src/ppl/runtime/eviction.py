@@ -170,7 +170,7 @@ class Evictor:
         users |= {folder: [] for node in self._nodes for folder in node.draft_caches()}
         for draft in self._drafts():
             files = [file for folder in draft.holdings.scratch for file in usage.files_in(folder)]
-            files += usage.deleted_files_under(draft.pid)
+            files += [file for file in usage.open_files_under(draft.pid) if not file.st_nlink]
             yield Claim(total(files, are_packages=draft.holdings.is_build), [draft])
             if draft.holdings.cache:
                 users.setdefault(Path(draft.holdings.cache), []).append(draft)
@@ -184,11 +184,7 @@ def _mebibytes(size: int) -> str:
 
 
 def _memory_under(keeper: int) -> int:
-    """With the files in memory that no mapping shows."""
-    with open(os.memfd_create("probe"), "rb") as probe:
-        device = os.fstat(probe.fileno()).st_dev
-    memfds = (file for file in usage.deleted_files_under(keeper) if file.st_dev == device)
-    return usage.memory_under(keeper, unmapped=sum(file.st_blocks * 512 for file in memfds))
+    return usage.memory_under(keeper, unmapped=usage.unmapped_memory_under(keeper))
 
 
 def _is_running(draft: Draft) -> bool:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ppl import limits
-from ppl.build.leases import EVICTED, Lease
+from ppl.build.leases import EVICTED, Lease, gives_way
 from ppl.runtime.drivers import Listener
 from ppl.runtime.drivers.keeper.cgroups import Cgroup
 from ppl.runtime.drivers.keeper.usage import memory_under
@@ -195,7 +195,9 @@ class WorkerProcess:
         if passed:
             cause = self._excess(passed[0], *map(int, passed[1:]))
         elif status == -signal.SIGKILL and not eviction and _oom_kills() > self._oom_kills:
-            cause = f"{EVICTED} by the kernel, when the machine ran out of memory"
+            # Only a draft's restart is held back, as after any eviction.
+            ending = EVICTED if gives_way.is_set() else "was ended"
+            cause = f"{ending} by the kernel, because the machine ran out of memory"
         else:
             cause = eviction or self._fault or _cause(status)
         self._cleaning = asyncio.ensure_future(self._clean_up(passed[:1] == ["cache"]))

@@ -15,7 +15,7 @@ def memory_under(keeper: int, exact_above: int = 0, unmapped: int = 0) -> int:
 
     An amount up to `exact_above` may count a page once for each process that shares it. Counting it only
     once makes the kernel walk every page, which takes some milliseconds for each gigabyte.
-    `unmapped` is the size of files in memory that the caller knows them to hold.
+    `unmapped` is from `unmapped_memory_under`, which is too slow to call many times a second.
     """
     pids = descendants(keeper)
     stored = _segments_size(keeper) + unmapped
@@ -23,6 +23,13 @@ def memory_under(keeper: int, exact_above: int = 0, unmapped: int = 0) -> int:
     if len(pids) < 2 or _total(rough, stored) <= exact_above:
         return _total(rough, stored)
     return _total([_proportional(pid) for pid in pids], stored)
+
+
+def unmapped_memory_under(keeper: int) -> int:
+    """The bytes of its open memfds, and of its open files in the machine's /dev/shm."""
+    with open(os.memfd_create("probe"), "rb") as probe:
+        devices = (os.fstat(probe.fileno()).st_dev, _MACHINE_SEGMENTS)
+    return sum(file.st_blocks * 512 for file in open_files_under(keeper) if file.st_dev in devices)
 
 
 def threads_under(keeper: int) -> int:
@@ -50,8 +57,8 @@ def files_in(folder: str) -> list[os.stat_result]:
     return found
 
 
-def deleted_files_under(keeper: int) -> list[os.stat_result]:
-    """Files that its descendants hold open, and that have no name left. A memfd is one."""
+def open_files_under(keeper: int) -> list[os.stat_result]:
+    """The files that its descendants hold open, each once."""
     found = {}
     for pid in descendants(keeper):
         for descriptor in names_in(f"/proc/{pid}/fd"):
@@ -59,7 +66,7 @@ def deleted_files_under(keeper: int) -> list[os.stat_result]:
                 status = os.stat(f"/proc/{pid}/fd/{descriptor}")
             except OSError:
                 continue
-            if stat.S_ISREG(status.st_mode) and not status.st_nlink:
+            if stat.S_ISREG(status.st_mode):
                 found[status.st_dev, status.st_ino] = status
     return list(found.values())
 
