@@ -135,7 +135,7 @@ def test_another_programs_greed_ends_no_draft_and_agents_leave_the_rest(on_small
 
     assert "kept for production" in agent.fails(*upload)["error"]
     assert (
-        "kept for production" in agent.fails("backend", "create", "x", "--description", "x" * 20_000)["error"]
+        "kept for production" in agent.fails("backend", "create", "x", "--description", "é" * 10_000)["error"]
     )
     assert "kept for production" in post(small, "pass", **as_job)[1]["error"]["error"]
     assert post(production, "pass", **as_job)[0] == 202

@@ -81,6 +81,7 @@ def test_a_draft_stays_while_ending_it_would_not_help(rig):
     assert "(it held 40Mi, and 30Mi remained)" in crash_of(draft)
 
 
+@pytest.mark.slow
 def test_what_an_ended_draft_left_is_taken_back_but_nothing_of_production(own_rig):
     own_rig.gateway.ensure("production")
     store = "fill(open(CACHE + '/file', 'wb'), 40); kept.append(b'x' * 100 * MB)"
@@ -96,12 +97,13 @@ def test_what_an_ended_draft_left_is_taken_back_but_nothing_of_production(own_ri
     assert production("pass") == pid
 
 
+@pytest.mark.slow
 def test_a_draft_that_is_evicted_again_is_paused_and_its_callers_are_told_why(rig):
     draft = obedient(rig, "again")
-    for _ in range(2):
+    for pause in (2, 15):
         draft(HOARDS["heap"][1])
         relieve(rig.home, "memory")
-    eventually(lambda: draft.log()[-1].endswith("It restarts in 15 s."))
+        eventually(lambda pause=pause: f"It restarts in {pause} s." in "".join(draft.log()))
     error = request(draft.expose(), b'"pass"').json["error"]
     assert error["code"] == "unavailable" and "memory" in error["detail"] and "paused" in error["detail"]
 
