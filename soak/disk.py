@@ -49,9 +49,9 @@ def _fill_up(rig: Rig, workloads: list[Workload], url: str) -> None:
         # The database reuses its log, so it needs no room until that has been emptied.
         rig.stop()
         rig.start()
-        ballast = _ballast(rig, room)
+        filler = _fill(rig, room)
         refusals += _attempt(rig, dice.sample(workloads, len(workloads)), url)
-        ballast.unlink()
+        filler.unlink()
         _recover(rig, workloads)
     run.expect(refusals >= len(workloads), "a full disk refused too little")
     run.say(f"full disk, {rounds} times: {refusals} changes refused with the cause; reads and calls went on")
@@ -59,12 +59,12 @@ def _fill_up(rig: Rig, workloads: list[Workload], url: str) -> None:
 
 def _start_on_a_full_disk(rig: Rig, workloads: list[Workload]) -> None:
     rig.stop()
-    ballast = _ballast(rig, 0)
-    _expect_clear(rig.run, "a start", rig.workspace.agent().fails("backend create refused"))
-    ballast.unlink()
+    filler = _fill(rig, 0)
     rig.start()
+    rig.log_in_again()
+    filler.unlink()
     _recover(rig, workloads)
-    rig.run.say("start on a full disk: refused with the cause, and all well once there was room")
+    rig.run.say("start on a full disk: a person logged in, and all was well once there was room")
 
 
 def _turn_read_only(rig: Rig, workloads: list[Workload], url: str) -> None:
@@ -106,8 +106,8 @@ def _attempt(rig: Rig, workloads: list[Workload], url: str) -> int:
     return refusals
 
 
-def _ballast(rig: Rig, room: int) -> Path:
-    path = rig.home.root / "ballast"
+def _fill(rig: Rig, room: int) -> Path:
+    path = rig.home.root / "filler"
     with path.open("wb", buffering=0) as stream, contextlib.suppress(OSError):
         while shutil.disk_usage(path).free:
             stream.write(bytes(MB))

@@ -1,4 +1,4 @@
-"""Real workers and builds, on a machine whose free amounts are made up. See platform/test_shortages.py too."""
+"""Real workers and builds, with made-up free amounts. platform/test_shortages.py has real ones."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor

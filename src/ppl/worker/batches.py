@@ -39,7 +39,7 @@ def converted(convert: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]
     return done
 
 
-def shared_failure(error: BaseException, source: str = "") -> Misuse:
+def shared_failure(error: BaseException, source: str) -> Misuse:
     """What every call of a batch is told when the function raises. It may be about any one's value."""
     if isinstance(error, Misuse):
         return error

@@ -39,7 +39,7 @@ class WorkerProcess:
         memory_limit: int,
         listener: Listener,
         clean_up: Callable[[bool], Awaitable[None]],
-        lease: Lease = Lease(),  # noqa: B008
+        lease: Lease,
     ) -> None:
         """The keeper waits for `set_quota`. `clean_up` is told whether the cache has passed its limit."""
         self._memory_limit = memory_limit
