@@ -31,11 +31,6 @@ _OUTBOX_BYTES = 16 * limits.MB
 # So that many small events fill the outbox too.
 _EVENT_BYTES = 256
 
-_SHORTFALLS = {
-    "none": "Components run unconfined on node {}, so their code can read all that Ray can there.",
-    "partial": "Node {} confines files but not signals, so a component's code can stop Ray there.",
-}
-
 
 class Outbox:
     """Events that wait for the client. When it is full the worker is no longer read, which holds it back."""
@@ -128,8 +123,7 @@ class Host:
             refusal = PplError(cause.code, f"On node {self._address}: {cause.message}", detail=cause.detail)
             await self._end(messages.Refused(self._number, refusal.envelope()))
             return
-        level = sandbox.level()
-        warnings = [_SHORTFALLS[level].format(self._address)] if level in _SHORTFALLS else []
+        warnings = sandbox.warnings(f"node {self._address}")
         self.outbox.put(messages.Started(self._number, self._node_id, warnings))
         self._measuring = self._loop.create_task(self._report_memory(self._worker))
         while True:
