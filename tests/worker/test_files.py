@@ -130,7 +130,7 @@ def test_a_result_in_the_scratch_folder_goes_once_it_is_sent_unless_it_is_return
     assert len(list(projects.rig.home.node.rglob("tests/tmp*/clip.bin"))) == 1
 
 
-def test_a_stream_and_a_list_of_files_leave_none_behind(projects):
+def test_a_stream_and_a_list_of_files_leave_only_the_last_few_behind(projects):
     served = projects.serve("""
         from pathlib import Path
         from typing import Iterator
@@ -141,8 +141,22 @@ def test_a_stream_and_a_list_of_files_leave_none_behind(projects):
             for n in range(4):
                 yield [page(f"{count}-{n}-{each}.txt") for each in range(count)]
     """)
-    assert max(int(base64.b64decode(each)) for pages in served(40) for each in pages) < 2 * 40
-    assert base64.b64decode(served(1)[0][0]) == b"0"
+    assert max(int(base64.b64decode(each)) for pages in served(40) for each in pages) < 2 * 40 + 8
+    assert base64.b64decode(served(1)[0][0]) == b"8"
+
+
+def test_a_file_that_calls_add_to_loses_nothing(projects):
+    served = projects.serve("""
+        from pathlib import Path
+        Path("made.log").touch()
+        def f(name: str) -> Path:
+            with open(name, "a") as log:
+                log.write("x")
+            return Path(name)
+    """)
+    for name in ["made.log", "new.log", "other.log", "new.log", *map(str, range(20))]:
+        served(name)
+    assert [base64.b64decode(served(name)) for name in ("made.log", "new.log")] == [b"xx", b"xxx"]
 
 
 @pytest.mark.parametrize(("orientation", "turn"), [(1, 0), (3, 2), (6, -1), (8, 1)])

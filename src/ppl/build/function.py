@@ -80,6 +80,8 @@ def build_function(
     if settings.fields.keys() & {"input_types", "output_types"}:
         # The author has stated a type, so the hints need not agree with it.
         interface.hints_digest = ""
+    if "input_types" in settings.fields:
+        interface.validates = False
     manifest = settings.manifest(asdict(interface))
     return Build(
         manifest=manifest,

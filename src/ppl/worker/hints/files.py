@@ -46,33 +46,36 @@ class _Results:
     """The files that calls made in the scratch folder and returned.
 
     Code that caches a result will return it again, so a file stays for as long as the code keeps its Path.
-    Code may instead keep the name as text, which cannot be seen from here. For that case the last few removed
-    files are held open. One that is returned again is put back, and stays.
+    Code may also find it again by name, which cannot be seen from here. So the last few files are held open,
+    and one that is returned again stays for good. Meanwhile only those that `tempfile` named are unlinked.
     """
 
     def __init__(self) -> None:
         self._scratch, self._lock = os.path.realpath(os.environ.get("TMPDIR", os.devnull)), threading.Lock()
-        self._set_up: set[str] = set()
+        # What the set-up made, and what was returned again.
+        self._lasting: set[str] = set()
         # The Path that the function returned, by its real name.
         self._sent: dict[str, Any] = {}
-        self._held: dict[str, tuple[BinaryIO, int]] = {}
+        self._held: dict[str, tuple[BinaryIO, os.stat_result]] = {}
 
     def end_set_up(self) -> None:
-        with suppress(OSError):
-            self._set_up = {entry.path for entry in os.scandir(self._scratch)}
+        for folder, _, names in os.walk(self._scratch):
+            self._lasting.update([folder, *(os.path.join(folder, name) for name in names)])
 
     def read(self, path: Any, began: float) -> bytes:
         name = os.path.realpath(path)
         with self._lock:
-            if was_removed := self._held.pop(name, None):
-                with was_removed[0] as held, suppress(FileExistsError), open(name, "xb") as restored:
+            if was_held := self._held.pop(name, None):
+                with was_held[0] as held, suppress(FileExistsError), open(name, "xb") as restored:
                     restored.write(held.read())
-            with open(path, "rb") as file:
-                content, status = file.read(), os.fstat(file.fileno())
-            is_own = stat.S_ISREG(status.st_mode) and name.startswith(self._scratch + os.sep)
-            if was_removed or self._sent.get(name, path) is not path:
+        with open(path, "rb") as file:
+            content, status = file.read(), os.fstat(file.fileno())
+        is_new = status.st_ctime > began - _TICK and name not in self._lasting
+        with self._lock:
+            if was_held or self._sent.get(name, path) is not path:
                 self._sent.pop(name, None)
-            elif is_own and status.st_ctime > began - _TICK:
+                self._lasting.add(name)
+            elif is_new and stat.S_ISREG(status.st_mode) and name.startswith(self._scratch + os.sep):
                 self._sent[name] = path
         return content
 
@@ -81,31 +84,37 @@ class _Results:
         if not self._sent:
             return
         with self._lock:
-            for name in {*islice(self._sent, _CHECKED_AT_ONCE), *self._newest()}:
-                if _references(self._sent, name) > _UNSHARED:
-                    self._sent[name] = self._sent.pop(name)
-                else:
+            newest = takewhile(self._is_dropped, reversed(self._sent))
+            for name in dict.fromkeys([*islice(self._sent, _CHECKED_AT_ONCE), *newest]):
+                if self._is_dropped(name):
                     del self._sent[name]
-                    self._remove(name)
+                    self._hold(name)
+                else:
+                    self._sent[name] = self._sent.pop(name)
 
-    def _newest(self) -> list[str]:
-        """Those at the end that nothing keeps, which may be many: one call can return a list of files."""
-        return list(takewhile(lambda name: _references(self._sent, name) <= _UNSHARED, reversed(self._sent)))
+    def _is_dropped(self, name: str) -> bool:
+        return _references(self._sent, name) <= _UNSHARED
+
+    def _hold(self, name: str) -> None:
+        with suppress(OSError):
+            self._held[name] = open(name, "rb"), os.stat(name)  # noqa: SIM115
+            if name.startswith(os.path.join(self._scratch, "tmp")):
+                os.unlink(name)
+        while len(self._held) > _MOST_HELD or (
+            len(self._held) > 1
+            and sum(status.st_size for _, status in self._held.values()) > _MOST_HELD_BYTES
+        ):
+            self._remove(next(iter(self._held)))
 
     def _remove(self, name: str) -> None:
-        with suppress(OSError):
-            size = os.path.getsize(name)
-            self._held[name] = open(name, "rb"), size  # noqa: SIM115
-            os.unlink(name)
-        while len(self._held) > _MOST_HELD or (
-            len(self._held) > 1 and sum(size for _, size in self._held.values()) > _MOST_HELD_BYTES
-        ):
-            self._held.pop(oldest := next(iter(self._held)))[0].close()
-            self._remove_folder(os.path.dirname(oldest))
-
-    def _remove_folder(self, folder: str) -> None:
-        """Only an empty one that was made for a single call, as by `mkdtemp`."""
-        is_shared = folder in self._set_up or any(os.path.dirname(name) == folder for name in self._held)
+        file, status = self._held.pop(name)
+        with file, suppress(OSError):
+            # A file that has been written to since is still in use.
+            if os.stat(name).st_mtime_ns == status.st_mtime_ns:
+                os.unlink(name)
+        # So goes an empty folder that was made for one call, as by `mkdtemp`.
+        folder = os.path.dirname(name)
+        is_shared = folder in self._lasting or any(os.path.dirname(other) == folder for other in self._held)
         if os.path.dirname(folder) == self._scratch and not is_shared:
             with suppress(OSError):
                 os.rmdir(folder)

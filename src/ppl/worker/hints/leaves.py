@@ -42,11 +42,14 @@ def leaf_form(kind: type, arguments: Sequence[Any], incoming: bool) -> Form | No
         if issubclass(kind, loaded("datetime", name)):
             return _moment_form(kind, type_, incoming)
     if issubclass(kind, loaded("datetime", "timedelta")):
-        from_seconds = _making(lambda seconds: kind(seconds=seconds))
-        return Form(DOUBLE, from_seconds if incoming else _dumping(kind, lambda span: span.total_seconds()))
-    for base, type_ in ((loaded("uuid", "UUID"), STRING), (loaded("decimal", "Decimal"), DECIMAL)):
-        if issubclass(kind, base):
-            return Form(type_, _making(kind, f"not a {kind.__name__}") if incoming else _dumping(kind, str))
+        span: Any = kind
+        from_seconds = _making(lambda seconds: span(seconds=seconds))
+        return Form(DOUBLE, from_seconds if incoming else _dumping(kind, span.total_seconds))
+    if (is_decimal := issubclass(kind, loaded("decimal", "Decimal"))) or issubclass(
+        kind, loaded("uuid", "UUID")
+    ):
+        convert = _making(kind, f"not a {kind.__name__}") if incoming else _dumping(kind, str)
+        return Form(DECIMAL if is_decimal else STRING, convert)
     bases = _BUILT_IN | {
         bytearray: BYTES,
         loaded("numpy", "floating"): DOUBLE,
@@ -165,9 +168,9 @@ def _array_form(arguments: Sequence[Any], incoming: bool) -> Form:
     def load(rows: Any) -> Any:
         if not is_stated:
             _refuse_rounding(numpy.asarray(rows))
-        if item != whole or dtype.itemsize >= 4:
+        if item == BOOL or dtype.itemsize >= 4:
             return numpy.asarray(rows, dtype)
-        array, bounds = numpy.asarray(rows, numpy.int64), numpy.iinfo(dtype)
+        array, bounds = numpy.asarray(rows), (numpy.iinfo if item == whole else numpy.finfo)(dtype)
         if array.size and not bounds.min <= array.min() <= array.max() <= bounds.max:
             raise refusal(f"holds a number outside {bounds.min} to {bounds.max}")
         return array.astype(dtype)
