@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from ppl.worker.hints.leaves import leaf_form
-from runtime.rig import builtin, request
+from runtime.rig import builtin, ended, request
 from runtime.test_bodies import curl
 
 OCTETS = {"accept": "application/octet-stream"}
@@ -29,6 +29,8 @@ def test_a_file_keeps_its_name_however_it_is_sent(projects, namer, tmp_path):
     assert request(url, "a,b", {"content-disposition": 'attachment; filename="a.tar.gz"'}).json == "a.tar.gz"
     assert namer("data:text/csv;base64,YQ==") == "file.csv"
     assert namer("data:;name=%C3%A9t%C3%A9.md;base64,YQ==") == "été.md"
+    job = request(url, "a,b", {"content-type": "text/csv", "prefer": "respond-async"})
+    assert ended(job.headers["location"])["output"] == "file.csv"
     assert curl(url, "--data-binary", "%PDF-1") == "file.pdf"
     assert curl(url, "-F", "a=%PDF-1;filename=blob;type=application/octet-stream") == "blob.pdf"
 

@@ -36,7 +36,7 @@ _CLOCK = (
     r"(?P<offset>[Zz]|[+-]\d\d(?::?[0-5]\d){0,2})?"
 )
 # RFC 2397. The parameter `name` is the file's name, with percent escapes.
-_DATA_URL = re.compile(r"data:([^,]{0,2000});base64,")
+_DATA_URL = re.compile(r"data:([^,]{0,4000});base64,")
 
 
 class File(bytes):

@@ -76,18 +76,18 @@ def from_python(type_: Type, packed: bool = False) -> Convert:
     return _compile(type_, _Mode(True, packed))
 
 
-def to_json(type_: Type) -> Convert:
-    """Python form, already checked, to JSON form."""
+def to_json(type_: Type, names: bool = False) -> Convert:
+    """Python form, already checked, to JSON form. With `names`, a File of type Bytes becomes a data URL."""
     if isinstance(type_, Atom):
-        return _base64 if type_ == BYTES else unchanged
+        return (_with_name if names else _base64) if type_ == BYTES else unchanged
     if isinstance(type_, Named):
-        inner = to_json(structure_of(type_))
+        inner = to_json(structure_of(type_), names)
         if inner is unchanged:
             return inner
         return _any_to_json if is_array(type_) else or_none(inner) if is_maybe(type_) else inner
     if isinstance(type_, Var):
         return _any_to_json
-    parts = [to_json(part) for part in type_.parts]
+    parts = [to_json(part, names) for part in type_.parts]
     if all(part is unchanged for part in parts):
         return list if isinstance(type_, Tuple) else unchanged
     if isinstance(type_, List):
@@ -146,6 +146,10 @@ def data_url(content: bytes, name: str) -> str:
 
     escaped = quote(name[-150:], safe="", errors="replace")
     return f"data:application/octet-stream;name={escaped};base64,{_base64(content)}"
+
+
+def _with_name(value: bytes) -> str:
+    return data_url(value, value.name) if isinstance(value, File) else _base64(value)
 
 
 def _base64(value: bytes) -> str:

@@ -31,11 +31,14 @@ def start(setup: dict[str, Any]) -> tuple[Callable[[Any], Any], list[Any]]:
             os.environ[name] = _variable_text(value)
     project.enter(setup["source"])
     target = project.load(setup["source"], setup["entry"])
-    signature = Signature(target, setup["takes_batches"], is_old=setup.get("validates") is None)
-    check_digest(signature, setup.get("hints_digest", ""))
-    if signature.serializes and setup.get("is_last"):
+    signature = Signature(target, setup["takes_batches"], is_old=setup["validates"] is None)
+    check_digest(signature, setup["hints_digest"])
+    if signature.serializes and setup["is_last"]:
         # What pydantic wrote need not fit the type, and no later vertex relies on it.
         setup["outputs"] = [to_shape(Var("t"))]
+    elif signature.result.type.is_generic and setup["is_last"] and setup["hints_digest"]:
+        # The graph may have narrowed the type to that of a model, which takes more than its type says.
+        setup["outputs"] = [to_shape(signature.result.type)]
     if isinstance(target, type):
         positional, named = spread(signature.settings, load_settings(signature.settings, vars(config)))
         target = event_loop.set_up(partial(target, *positional, **named))

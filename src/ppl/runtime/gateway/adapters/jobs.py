@@ -1,14 +1,16 @@
 """A POST with `Prefer: respond-async` (RFC 7240) makes a job, which is read or cancelled at `jobs/ID`."""
 
 import re
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import msgspec
 
 from ppl.errors import PplError
-from ppl.runtime.gateway.adapters import Request, adapts
+from ppl.runtime.gateway.adapters import Request, adapts, in_thread_if_large
 from ppl.runtime.gateway.asgi import JSON, NOT_STORED, Headers, respond
+from ppl.runtime.gateway.files import storable
 
 if TYPE_CHECKING:
     from ppl.runtime.gateway.jobs.runner import Runner
@@ -33,7 +35,8 @@ async def accept(request: Request) -> None:
     key = request.headers.get(b"idempotency-key", b"").strip() or None
     if key and len(key) > LONGEST_IDEMPOTENCY_KEY:
         raise PplError("usage", f"An Idempotency-Key may have up to {LONGEST_IDEMPOTENCY_KEY} characters.")
-    body, is_json = given = await request.input()
+    body, is_json = await request.input()
+    given = await in_thread_if_large(partial(storable, is_json=is_json), body)
     # A retry finds its job even if a redeploy has since changed the input type.
     report = await runner.accepted_before(owner, key, given) if key else None
     if report is None:

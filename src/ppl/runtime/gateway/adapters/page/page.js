@@ -19,17 +19,21 @@ async function fetched(path, options) {
 const withFiles = (value, write) => JSON.stringify(value, (_, item) => (item instanceof File ? write(item) : item));
 
 async function requestFor(value) {
-  if (value instanceof File) return { body: value, headers: { "content-type": "application/octet-stream" } };
+  if (value instanceof File) {
+    const form = new FormData();
+    form.append("file", value);
+    return { body: form, headers: {} };
+  }
   const encoded = new Map();
   withFiles(value, (file) => encoded.set(file));
-  for (const file of encoded.keys()) encoded.set(file, await base64Of(file));
+  for (const file of encoded.keys()) encoded.set(file, await dataUrlOf(file));
   return { body: withFiles(value, (file) => encoded.get(file)), headers: { "content-type": "application/json" } };
 }
 
-function base64Of(file) {
+function dataUrlOf(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
-    reader.onload = () => resolve(reader.result.split(",").at(-1));
+    reader.onload = () => resolve(`data:;name=${encodeURIComponent(file.name)};base64,${reader.result.split(",").at(-1)}`);
     reader.onerror = () => reject(reader.error);
     reader.readAsDataURL(file);
   });
