@@ -43,10 +43,10 @@ class Host(ThreadingHTTPServer):
             page.write(f'<a href="{file.name}#{algorithm}={digest}">{file.name}</a>\n')
         return file
 
-    def commit(self, name, text):
+    def commit(self, name, text, **options):
         """Commit `text` as the module of the package `name`, served at /name/.git. Gives the commit."""
         folder = self.folder / name
-        fill(folder, package(name, text))
+        fill(folder, package(name, text, **options))
         git = ["git", "-C", folder, "-c", "user.name=a", "-c", "user.email=a@example.invalid"]
         for words in ("init -q", "add .", "commit -qm change", "update-server-info"):
             subprocess.run([*git, *words.split()], check=True)

@@ -1,4 +1,4 @@
-"""Finds the files in which a project declares what it needs. Their requirements are left for uv to read."""
+"""Finds the files in which a project declares what it needs. uv reads most of them."""
 
 import contextlib
 import hashlib
@@ -6,21 +6,27 @@ import re
 import sys
 import sysconfig
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ppl import limits
+from ppl.build.dependency_tables import python_specifier, requirements_in
 from ppl.build.folders import files_in, hash_files, read_text
+from ppl.build.interpreters import OWN_PYTHON
 from ppl.build.lock import without_login
+from ppl.build.lock_files import READERS, read_lock_file
 from ppl.errors import PplError
+from ppl.formats.entry import PROJECT_FILES
 from ppl.formats.text import decode
 
 # The block of inline script metadata, as its specification defines it.
 _SCRIPT_BLOCK = re.compile(r"^# /// script$\s(^#(| .*)$\s)+^# ///$", re.MULTILINE)
 _PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "uv.toml")
 _CODE_AND_PROSE = (".py", ".md", ".rst")
+_NEVER_READ = ("environment.y*ml", "conda-lock.yml", "pixi.lock", "pylock.*.toml")
 _WORD = re.compile(r"[\w.+-]+")
 
 
@@ -29,7 +35,7 @@ class Declaration:
     source: Path
     # Where uv runs.
     folder: Path
-    # What uv resolves: a script, a pyproject.toml or a requirements file. None if nothing is required.
+    # What lists the dependencies, which may be a script or a lock. None if nothing is required.
     file: Path | None = None
     # The script's inline metadata. Only this is fingerprinted, so editing the code moves no lock.
     script_block: str = ""
@@ -40,6 +46,12 @@ class Declaration:
     is_bare_workspace: bool = False
     # The folder has a component.yml. Only its src/requirements.txt is read, and no uv settings.
     is_component: bool = False
+    # Those under [project].
+    dependencies: list[str] = field(default_factory=list)
+    # Poetry's or Pipenv's dependencies, if `file` has them in that form.
+    table: dict[str, Any] = field(default_factory=dict)
+    # The URLs of the indexes that Poetry, PDM or Pipenv is given.
+    indexes: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -54,11 +66,39 @@ class Declaration:
         return _uncommented(self.script_block)
 
     @property
-    def passes_over_requirements(self) -> bool:
-        """Whether the folder has a requirements.txt that its pyproject.toml wins over, and does not name."""
-        file = self.folder / "requirements.txt"
-        is_pyproject = self.file == self.folder / "pyproject.toml"
-        return is_pyproject and file not in self.texts and _unless_blank(file) is not None
+    def is_only_a_lock(self) -> bool:
+        return bool(self.file and self.file.name in READERS)
+
+    @property
+    def is_uv_project(self) -> bool:
+        """Whether uv can bring a uv.lock of it up to date."""
+        return bool(self.script_block) or (self.file == self.folder / "pyproject.toml" and not self.table)
+
+    @cached_property
+    def lock_files(self) -> list[Path]:
+        """A script has its lock beside it, and a member of a uv workspace at the workspace's root."""
+        paths = [Path(f"{self.file}.lock")] if self.script_block else [self.folder / name for name in READERS]
+        if own := [path for path in paths if path.is_file() and not self.is_component]:
+            return own
+        above = nearest(self.folder, self.source, ["uv.lock"])
+        return [above] if above and self.is_uv_project and not self.script_block else []
+
+    @property
+    def passed_over(self) -> list[str]:
+        """The names of files that list dependencies, and that have no say."""
+        if self.script_block or self.is_component:
+            return []
+        unread = [path for pattern in _NEVER_READ for path in self.folder.glob(pattern)]
+        requirements = self.folder / "requirements.txt"
+        if requirements not in self.texts and _unless_blank(requirements):
+            unread.append(requirements)
+        return sorted(path.name for path in unread)
+
+    def table_as_requirements(self, locked: dict[str, str]) -> list[str]:
+        try:
+            return [*requirements_in(self.table, locked)]
+        except ValueError as error:
+            raise _fault(f"A dependency in {self.name} is not valid.", self.name, error) from None
 
     def has_option(self, *spellings: str) -> bool:
         """Whether a line of a requirements file starts with one of pip's options."""
@@ -78,7 +118,7 @@ class Declaration:
         if not (self.file or self.is_package):
             return {}
         pending = [path for path in self._files if path.name in _PACKAGING_FILES]
-        pending += [self.file] if self.file and not self.script_block else []
+        pending += [self.file] if self.file and not (self.script_block or self.is_only_a_lock) else []
         nameable: dict[str, list[Path]] = {}
         for path in self._files:
             if not _is_binary_input(path) and path.suffix not in _CODE_AND_PROSE:
@@ -135,35 +175,73 @@ def find_declaration(source: Path, entry: str = "") -> Declaration:
     if entry and (block := _SCRIPT_BLOCK.search(_script_text(source / entry))):
         table = _toml(_uncommented(block[0]), entry)
         return Declaration(source, start, source / entry, block[0], str(table.get("requires-python", "")))
-    found = nearest(start, source, ["pyproject.toml", "requirements.txt"])
+    found = nearest(start, source, PROJECT_FILES)
     return _project(source, found.parent) if found else Declaration(source, start)
 
 
 def _project(source: Path, folder: Path) -> Declaration:
-    pyproject = folder / "pyproject.toml"
-    document = _toml(read_text(pyproject), str(pyproject.relative_to(source)))
+    pyproject, pipfile = folder / "pyproject.toml", folder / "Pipfile"
+    document, pipenv = (
+        _toml(read_text(each), str(each.relative_to(source))) for each in (pyproject, pipfile)
+    )
     project, uv = _table(document, "project"), _table(document, "tool", "uv")
+    poetry = _table(document, "tool", "poetry")
     _check_dependencies(project.get("dependencies"), str(pyproject.relative_to(source)))
     is_bare_workspace = "workspace" in uv and not project
-    has_dependencies = project.get("dependencies") or "dependencies" in str(project.get("dynamic"))
-    file = pyproject if has_dependencies or is_bare_workspace else _unless_blank(folder / "requirements.txt")
-    if not file and _lists_dependencies_elsewhere(document, folder):
-        file = pyproject
+    has_setup = any((folder / name).is_file() for name in ("setup.py", "setup.cfg"))
+    file: Path | None = pyproject
+    table: dict[str, Any] = {}
+    if project.get("dependencies") or is_bare_workspace:
+        pass
+    elif "dependencies" in str(project.get("dynamic")):
+        table = _table(poetry, "dependencies")
+    elif _unless_blank(folder / "requirements.txt"):
+        file = folder / "requirements.txt"
+    elif _table(poetry, "dependencies"):
+        table = poetry["dependencies"]
+    # For setuptools, uv asks the build backend.
+    elif not (has_setup and "build-system" in document and not project):
+        table = _table(pipenv, "packages")
+        file = pipfile if table else nearest(folder, folder, ["pylock.toml", "Pipfile.lock"])
     return Declaration(
         source,
         folder,
         file,
-        requires_python=str(project.get("requires-python", "")),
-        is_package=bool(uv.get("package", "build-system" in document)),
+        requires_python=_requires_python(document, pipenv, folder),
+        is_package=bool(uv.get("package", "build-system" in document and poetry.get("package-mode", True))),
         is_bare_workspace=is_bare_workspace,
+        dependencies=project.get("dependencies", []),
+        table=table,
+        indexes=_indexes(poetry, _table(document, "tool", "pdm"), pipenv),
     )
 
 
-def _lists_dependencies_elsewhere(pyproject: dict[str, Any], folder: Path) -> bool:
-    """Poetry and setuptools have older places for them, which uv reads by asking the build backend."""
-    has_setup = any((folder / name).is_file() for name in ("setup.py", "setup.cfg"))
-    is_setuptools = has_setup and "build-system" in pyproject and "project" not in pyproject
-    return is_setuptools or bool(_table(pyproject, "tool", "poetry", "dependencies"))
+def _requires_python(pyproject: dict[str, Any], pipfile: dict[str, Any], folder: Path) -> str:
+    """All that the project's files ask for, as one specifier."""
+    asked = [str(_table(pyproject, "project").get("requires-python", ""))]
+    if (folder / "pylock.toml").is_file():
+        asked.append(read_lock_file(folder / "pylock.toml").requires_python)
+    pipenv = _table(pipfile, "requires")
+    for name, constraint in {
+        "pyproject.toml": _table(pyproject, "tool", "poetry", "dependencies").get("python", ""),
+        "Pipfile": pipenv.get("python_version") or pipenv.get("python_full_version", ""),
+    }.items():
+        try:
+            asked.append(python_specifier(str(constraint), OWN_PYTHON.version))
+        except ValueError as error:
+            raise _fault(f"The Python version in {name} is not valid.", name, error) from None
+    return ",".join(filter(None, asked))
+
+
+def _indexes(*settings: dict[str, Any]) -> list[str]:
+    """The one that is named pypi is left to the server's own index."""
+    lists = (each.get("source") for each in settings)
+    sources = [_table(source) for each in lists if isinstance(each, list) for source in each]
+    return [
+        str(each["url"])
+        for each in sources
+        if "url" in each and str(each.get("name", "pypi")).lower() != "pypi"
+    ]
 
 
 def _check_dependencies(dependencies: Any, name: str) -> None:
@@ -179,10 +257,10 @@ def _check_dependencies(dependencies: Any, name: str) -> None:
 
 def _is_binary_input(path: Path) -> bool:
     """A lock or a package. uv may read it, but it is not searched for the names of other files."""
-    return path.name == "uv.lock" or path.name.endswith((".py.lock", ".whl", ".tar.gz", ".zip"))
+    return path.name in READERS or path.name.endswith((".py.lock", ".whl", ".tar.gz", ".zip"))
 
 
-def nearest(start: Path, top: Path, names: list[str]) -> Path | None:
+def nearest(start: Path, top: Path, names: Sequence[str]) -> Path | None:
     folders = [folder for folder in (start, *start.parents) if folder.is_relative_to(top)]
     return next((folder / name for folder in folders for name in names if (folder / name).is_file()), None)
 

@@ -20,6 +20,8 @@ from ppl.build.node import NodeState
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
 
+_ADVICE = "List the dependencies in a requirements.txt or a pyproject.toml."
+
 
 class Dependencies(Struct, kw_only=True):
     lock: str
@@ -124,10 +126,10 @@ def _with_packages(
     progress: Progress,
     warnings: list[str],
 ) -> Lock:
+    reason = f", since {declared.name} lists the dependencies." if declared.file else f". {_ADVICE}"
+    warnings += [f"{name} is not read{reason}" for name in declared.passed_over]
     if not (declared.file or declared.is_package):
         return lock
-    if declared.passes_over_requirements:
-        warnings.append(f"requirements.txt is not read, since {declared.name} lists the dependencies.")
     with node.uv(lock, progress) as uv:
         progress("step", "Locking dependencies")
         resolved = Resolver(declared, uv, warnings).resolve(previous)

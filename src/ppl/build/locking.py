@@ -7,11 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ppl.build.declaration import Declaration, nearest
+from ppl.build.declaration import Declaration
 from ppl.build.folders import hash_folder
 from ppl.build.indexes import DEFAULT_INDEX_VARIABLES
 from ppl.build.local_packages import lock_folder
 from ppl.build.lock import Lock, Package, SourcePackage, read_pins, without_login
+from ppl.build.pins import Pins
 from ppl.build.project_copy import ProjectCopy, unlockable
 from ppl.build.uv import Uv
 from ppl.errors import PplError
@@ -24,6 +25,8 @@ _EXPORT = "export --quiet --no-header --no-annotate"
 _PIN = re.compile(r"\w[\w.-]*===?[\w.+!-]+")
 _DOWNLOAD = re.compile(r"\w[\w.-]* @ https?://\S+")
 _COMMIT = re.compile(r"\w[\w.-]* @ git\+https?://\S+@[0-9a-f]{40,64}(#\S*)?")
+_REMOTE = re.compile(r"\w[\w.-]*(==| @ (git\+)?https?://)")
+_NOT_OFFERED = re.compile("there is no version of|not found in the package registry")
 _HASH = re.compile(r"\w+:[0-9a-f]+")
 _OPTION = re.compile(r"^--(index-url|extra-index-url|find-links) (.+)$", re.MULTILINE)
 
@@ -33,11 +36,13 @@ class Resolver:
         self._declared, self._uv, self._warnings = declaration, uv, warnings
         self._source = declaration.source
         self._copy = ProjectCopy(declaration, uv.folder())
+        self._pins = Pins(declaration, uv.python)
 
     def resolve(self, preferred: Lock) -> Lock:
         """The versions in `preferred` stay, where the requirements still allow them."""
         output = self._compile(self._copy.file, preferred) if self._copy.file else ""
         packages = [self._checked(package, output) for package in read_pins(output)]
+        self._pins.check(packages, self._warnings)
         folders = [each.path for each in packages if (self._source / each.requirement).is_dir() and each.path]
         locked = [each for each in packages if each.requirement not in folders]
         found = [*locked, *(lock_folder(path, self._source, self._copy.root, self._uv) for path in folders)]
@@ -49,35 +54,68 @@ class Resolver:
         )
 
     def _compile(self, file: Path, preferred: Lock) -> str:
+        declared, lock = self._declared, self._pins.lock
+        preferences = [each.requirement for each in preferred.packages if _PIN.fullmatch(each.requirement)]
+        if declared.is_bare_workspace:
+            return self._compiled([self._exported()], preferences)
+        if declared.is_uv_project and lock.name.endswith(("uv.lock", ".py.lock")):
+            return self._compile_from_uv_lock(file)
+        if declared.is_requirements_file:
+            preferences.insert(0, self._included(file))
+        arguments = self._held_to_pins(file)
+        held_to = f" with the versions that {lock.name} pins" * bool(lock.pins)
+        try:
+            return self._compiled([*arguments, *_as_indexes(declared.indexes)], preferences, held_to)
+        except PplError as error:
+            # A pylock.toml names the public index too, so the server's own get the first try.
+            if not (lock.indexes and _NOT_OFFERED.search(error.detail)):
+                raise
+            return self._compiled([*arguments, *_as_indexes(sorted(lock.indexes))], preferences, held_to)
+
+    def _held_to_pins(self, file: Path) -> list[str | Path]:
+        """uv's arguments for a project whose lock, if it has one, is another tool's."""
+        declared, pins = self._declared, self._pins
+        listed = (
+            pins.everything() if declared.is_only_a_lock else declared.table_as_requirements(pins.versions)
+        )
+        is_translated = declared.is_only_a_lock or declared.table
+        arguments: list[str | Path] = [self._file_of(listed) if is_translated else file]
+        arguments += [f"--find-links={folder}" for folder in sorted(pins.lock.folders)]
+        if constraints := pins.constraints():
+            arguments += ["--constraints", self._file_of(constraints)]
+        # A requirements file, like a lock, names its commits itself.
+        if not (declared.is_requirements_file or declared.is_only_a_lock) and (
+            commits := pins.overrides(listed or declared.dependencies)
+        ):
+            arguments += ["--overrides", self._file_of(commits)]
+        return arguments
+
+    def _compile_from_uv_lock(self, file: Path) -> str:
+        exported = self._exported()
+        pinned = [each.requirement for each in read_pins(_text(exported))]
+        arguments: list[str | Path] = [file]
+        # uv ignores a git commit among its preferences, so commits are given as overrides. Those drop the
+        # extras that were asked for, so the lock's packages are all required too.
+        if commits := [each for each in pinned if " @ git+" in each]:
+            remote = [each for each in pinned if _REMOTE.match(each)]
+            arguments += [self._file_of(remote), "--overrides", self._file_of(commits)]
+        return self._compiled(arguments, [self._included(exported)])
+
+    def _compiled(self, arguments: list[str | Path], preferences: list[str], held_to: str = "") -> str:
         # uv prefers the versions that its output file already holds, and keeps the hashes written there.
         # The first mention of a package wins.
         answer = self._uv.folder()
-        preferences = [each.requirement for each in preferred.packages if _PIN.fullmatch(each.requirement)]
-        arguments: list[str | Path] = [file]
-        if self._declared.is_requirements_file:
-            preferences.insert(0, f"-r {os.path.relpath(file, answer)}")
-        elif self._declared.is_bare_workspace:
-            arguments = [self._exported()]
-        elif self._has_uv_lock():
-            exported = self._exported()
-            preferences = [f"-r {os.path.relpath(exported, answer)}"]
-            # uv ignores a git commit among its preferences, so commits are given as overrides.
-            commits = [
-                each.requirement for each in read_pins(_text(exported)) if " @ git+" in each.requirement
-            ]
-            if commits:
-                overrides = self._uv.folder() / "commits.txt"
-                overrides.write_text("\n".join(commits), encoding="utf-8")
-                arguments += ["--overrides", overrides]
         (answer / "lock.txt").write_text("\n".join(preferences), encoding="utf-8")
-        return _text(self._ask([*_COMPILE.split(), *arguments], answer))
+        return _text(self._ask([*_COMPILE.split(), *arguments], answer, held_to))
 
-    def _has_uv_lock(self) -> bool:
-        """A script has its lock beside it, and a member of a workspace at the workspace's root."""
-        declared = self._declared
-        if declared.script_block:
-            return Path(f"{declared.file}.lock").is_file()
-        return nearest(declared.folder, declared.source, ["uv.lock"]) is not None
+    def _included(self, file: Path) -> str:
+        """A line for uv's output file. Its path is relative, since the server's own may hold spaces."""
+        return f"-r ../../{file.relative_to(self._uv.scratch)}"
+
+    def _file_of(self, lines: list[str]) -> Path:
+        file = self._uv.folder() / "requirements.txt"
+        file.write_text("\n".join(lines), encoding="utf-8")
+        return file
 
     def _exported(self) -> Path:
         """What uv's own lock pins. As for `uv run`, uv first brings it up to date, here only in the copy."""
@@ -86,14 +124,14 @@ class Resolver:
             return self._ask([*_EXPORT.split(), "--script", self._copy.of(declared.file)], self._uv.folder())
         return self._ask([*_EXPORT.split(), "--no-default-groups"], self._uv.folder())
 
-    def _ask(self, arguments: list[str | Path], answer: Path) -> Path:
+    def _ask(self, arguments: list[str | Path], answer: Path, held_to: str = "") -> Path:
         """Run uv in the project, and give the file that it wrote."""
         declared, uv = self._declared, self._uv
         options: list[str | Path] = ["--python", uv.python.path, "--output-file", answer / "lock.txt"]
         run = partial(
             uv.run,
             [*arguments, *options, *(["--no-config"] if declared.is_component else [])],
-            failure=f"The dependencies in {declared.name} could not be resolved.",
+            failure=f"The dependencies in {declared.name} could not be resolved{held_to}.",
             cwd=self._copy.folder,
             write=[self._copy.root, answer.parent],
         )
@@ -109,7 +147,7 @@ class Resolver:
     def _like_pip(self) -> dict[str, str]:
         """Settings that give what was written for pip its meaning there."""
         declared, variables = self._declared, {}
-        if declared.is_requirements_file or os.environ.get("PIP_EXTRA_INDEX_URL"):
+        if not declared.is_uv_project or declared.indexes or os.environ.get("PIP_EXTRA_INDEX_URL"):
             # A version that the first index lacks is looked for in the next.
             variables["UV_INDEX_STRATEGY"] = self._uv.indexes.variables.get(
                 "UV_INDEX_STRATEGY", "unsafe-first-match"
@@ -198,6 +236,10 @@ class Resolver:
                 " package. Its modules can still be imported."
             )
             return []
+
+
+def _as_indexes(urls: list[str]) -> list[str]:
+    return [f"--index={url}" for url in urls]
 
 
 def _text(path: Path) -> str:

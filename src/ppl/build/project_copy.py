@@ -1,9 +1,13 @@
 """The copy of a project that uv resolves, with its requirements saved as uv expects them."""
 
+import contextlib
+import json
 import os
 import re
 import shutil
+import tomllib
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from ppl.build.declaration import Declaration
@@ -21,6 +25,13 @@ _PIP_SPELLINGS = {
     # -e git+https://..., which `pip freeze` writes.
     r"^[ \t]*(-e|--editable)[ \t=]*(?=([\w.\[\],-]+ *@ *)?git\+)": "",
 }
+# The keys of [tool.uv.pip] that say where packages come from, which to choose and how to build them. The rest
+# shape the output of the user's own `uv pip compile`, or aim it at another machine.
+_PIP_SETTINGS = re.compile(
+    r"(no-|extra-)?index(-url|-strategy)?|find-links|allow-insecure-host|torch-backend|no-sources.*"
+    r"|resolution|prerelease.*|fork-strategy|exclude-newer.*|dependency-metadata"
+    r"|config-settings.*|extra-build-.*|no-build|no-binary|only-binary"
+)
 # uv looks for settings and workspaces in the folders above a project. This file ends its search.
 _BOUNDARY = '[project]\nname = "boundary"\nversion = "0"\n[tool.uv]\n'
 _SCRIPT_PROJECT = '[tool.uv.workspace]\n[project]\nname = "inline-script"\nversion = "0"\n'
@@ -40,7 +51,7 @@ class ProjectCopy:
         (root.parent / "pyproject.toml").write_text(_BOUNDARY, encoding="utf-8")
         for path, text in declared.texts.items():
             if text and path.suffix in (".txt", ".in", ".toml"):
-                self.of(path).write_text(text if path.suffix == ".toml" else _for_uv(text), encoding="utf-8")
+                self.of(path).write_text(_for_uv(path.name, text), encoding="utf-8")
         if self.file and declared.script_block:
             self.file.write_text(declared.script_block + "\n", encoding="utf-8")
             self._add_script_project(declared.script_toml)
@@ -75,7 +86,8 @@ class ProjectCopy:
         self.folder /= ".inline-script"
         self.folder.mkdir(exist_ok=True)
         self.file = self.folder / "pyproject.toml"
-        self.file.write_text(_SCRIPT_PROJECT + _RELATIVE_SOURCE.sub(r"\1../", metadata), encoding="utf-8")
+        text = _SCRIPT_PROJECT + _RELATIVE_SOURCE.sub(r"\1../", metadata)
+        self.file.write_text(_for_uv(self.file.name, text), encoding="utf-8")
 
 
 def unlockable(requirement: str, problem: str) -> PplError:
@@ -87,7 +99,27 @@ def unlockable(requirement: str, problem: str) -> PplError:
     )
 
 
-def _for_uv(requirements: str) -> str:
+def _for_uv(name: str, text: str) -> str:
+    if name.endswith(".toml"):
+        return _without_output_settings(name, text)
     for pattern, spelling in _PIP_SPELLINGS.items():
-        requirements = re.sub(pattern, spelling, requirements, flags=re.MULTILINE)
-    return requirements
+        text = re.sub(pattern, spelling, text, flags=re.MULTILINE)
+    return text
+
+
+def _without_output_settings(name: str, text: str) -> str:
+    # Most files have no such table, and uv reports a faulty one.
+    with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        document = tomllib.loads(text)
+        uv = document if name == "uv.toml" else document["tool"]["uv"]
+        uv["pip"] = {key: value for key, value in uv["pip"].items() if _PIP_SETTINGS.fullmatch(key)}
+        return "\n".join(f"{_as_toml(key)} = {_as_toml(value)}" for key, value in document.items())
+    return text
+
+
+def _as_toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_as_toml(key)} = {_as_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool) else str(value)

@@ -14,10 +14,9 @@ from ppl.archive.ignoring import Rules, line_that_sends, never_packed
 from ppl.archive.project_rules import project_rules
 from ppl.cli.marks import inherit
 from ppl.errors import PplError
-from ppl.formats.entry import MANUAL_PAGE, SETTINGS_FILE, Entry, split_entry
+from ppl.formats.entry import MANUAL_PAGE, PROJECT_FILES, SETTINGS_FILE, Entry, split_entry
 from ppl.formats.text import decode
 
-_MARKERS = (SETTINGS_FILE, "requirements.txt")
 _MANUAL = f"ppl docs get {MANUAL_PAGE}"
 _MISSING_FILE = re.compile(r"No such file or directory: '([^'\n]{1,255})'")
 
@@ -86,7 +85,7 @@ def find_project(entry: Entry, state: Path) -> Project:
 
 
 def project_folder(file: Path, *, may_go_above: bool = False) -> Path:
-    """The nearest folder with a pyproject.toml or requirements.txt, and else the file's own.
+    """The nearest folder that declares dependencies, and else the file's own.
 
     `may_go_above` lets the search pass the working directory.
     """
@@ -136,7 +135,7 @@ def _no_file(path: Path) -> PplError:
 
 
 def _is_project(folder: Path) -> bool:
-    return any(os.path.isfile(folder / name) for name in _MARKERS)
+    return any(os.path.isfile(folder / name) for name in PROJECT_FILES)
 
 
 def _repository(folder: Path) -> Path | None:

@@ -8,6 +8,8 @@ from ppl.errors import PplError
 
 MANUAL_PAGE = "concepts/functions"
 SETTINGS_FILE = "pyproject.toml"
+# A folder with one of these is a project.
+PROJECT_FILES = (SETTINGS_FILE, "requirements.txt", "Pipfile", "Pipfile.lock", "pylock.toml")
 
 
 class Entry(NamedTuple):
