@@ -8,7 +8,7 @@ from msgspec import UNSET, Meta, Raw, UnsetType, field
 from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
-from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag, null
+from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag, UploadName, null
 from ppl.api.fields import Json, Name, Sentence, flag, positional, spills, wire
 from ppl.api.operation import Operation
 from ppl.api.reads import getter, listing, reader
@@ -181,6 +181,7 @@ class Run(RunOptions, kw_only=True):
         default_factory=null
     )
     upload: Annotated[str, wire("An uploaded raw input, instead of data.")] = ""
+    filename: UploadName = ""
     package: Package
     entry: Entry = ""
 

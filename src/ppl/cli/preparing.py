@@ -92,6 +92,11 @@ def _refuse_misnamed(wanted: Path) -> None:
             )
 
 
+def _as_utf8(name: str) -> str:
+    """A name on disk need not be UTF-8, as one in a request must."""
+    return os.fsencode(name).decode(errors="replace")
+
+
 class _Source(NamedTuple):
     """What is sent for a component: its own folder, or the project around a function."""
 
@@ -101,7 +106,7 @@ class _Source(NamedTuple):
 
     @property
     def project(self) -> str:
-        return os.fsencode(self.folder.name).decode(errors="replace") if self.entry else ""
+        return _as_utf8(self.folder.name) if self.entry else ""
 
     @property
     def marks(self) -> list[str]:
@@ -199,7 +204,7 @@ def _input(step: _Step) -> Fields:
     if path is not None:
         if Path(path).is_dir():
             raise PplError("invalid", f"{path} is a folder, and --file takes a file.")
-        return {"upload": step.upload(Path(path))}
+        return {"upload": step.upload(Path(path)), "filename": _as_utf8(Path(path).name)}
     return {} if data is None else {"data": read_input(data, step.invocation, step.cli)}
 
 
