@@ -85,6 +85,7 @@ def test_other_cells_show_what_an_ambiguous_one_means(saved, content, type_, exp
         ("a,b\n1/2/2024 9:30,", "DateTime", "could mean 2024-02-01T09:30 or 2024-01-02T09:30"),
         ("a,b\n5/17/24 9:30,", "DateTime", "does not say which century"),
         ("a,b\n5/17/2024 9:30,", "Date", "expected Date"),
+        ("a,b\n45429.4,", "DateTime", "a spreadsheet's count of days"),
         ("a,b\n13:00 PM,", "Time", "expected Time"),
         ("a,b\n1/2/2024,\n17/5/2024,5/17/2024", "Date", "could mean"),
     ],
@@ -193,7 +194,8 @@ def test_a_folder_gives_its_files_by_name_and_without_clutter(saved, tmp_path):
     for name in ("b.txt", "a/z.txt", ".DS_Store", "Thumbs.db", "__MACOSX/b.txt"):
         saved("12", name)
     assert [each.file for each in inputs_at(tmp_path, parse_type("String")).all()] == ["a/z.txt", "b.txt"]
-    assert [read(tmp_path, type_)[0] for type_ in ("String", "Bytes", "Int64")] == ["12", "MTI=", 12]
+    named = "data:application/octet-stream;name=z.txt;base64,MTI="
+    assert [read(tmp_path, type_)[0] for type_ in ("String", "Bytes", "Int64")] == ["12", named, 12]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -23,6 +23,7 @@ _NUMBERS = {
 _YEAR_FIRST = re.compile(r"(\d{4})([./-])(\d\d?)\2(\d\d?)")
 _YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4})")
 _SHORT_YEAR = re.compile(r"\d\d?([./-])(\d\d?|[A-Za-z]{3})\1\d\d\b")
+_SERIAL = re.compile(r"\d{1,5}([.,]\d+)?")
 _NAMED_MONTH = [
     re.compile(r"(?P<day>\d\d?)[ -](?P<month>[A-Za-z]{3,9})[ -](?P<year>\d{4})"),
     re.compile(r"(?P<month>[A-Za-z]{3,9}) (?P<day>\d\d?),? (?P<year>\d{4})"),
@@ -50,6 +51,10 @@ class Locale:
         if not readings:
             if kind in ("date", "datetime") and _SHORT_YEAR.match(cell):
                 raise PplError("invalid", f"{cell[:40]} does not say which century. Write years in full.")
+            if kind not in ("integer", "real") and _SERIAL.fullmatch(cell):
+                # pydantic would read it as seconds.
+                message = f"{cell[:40]} looks like a spreadsheet's count of days."
+                raise PplError("invalid", f"{message} Format the column as dates or times.")
             return None
         if len(set(readings.values())) == 1:
             way = next(iter(readings))

@@ -11,7 +11,7 @@ from ppl import limits
 from ppl.errors import PplError
 from ppl.formats.locales import Kind, Locale
 from ppl.typelang.catalogue import INTEGER_RANGES, LARGEST_FLOATS, is_maybe, structure_of
-from ppl.typelang.literals import Quoted, from_scalars
+from ppl.typelang.literals import Quoted, from_scalars, from_scalars_loosely
 from ppl.typelang.types import BOOL, CHAR, DOUBLE, STRING, Atom, Enum, Map, Named, Record, Type, Union, Var
 
 _MANUAL = "ppl docs get concepts/many-inputs"
@@ -53,7 +53,9 @@ class _Header(NamedTuple):
 class Table:
     """A record or a map takes its fields from the columns of those names. Any other type takes one column."""
 
-    def __init__(self, text: TextIO, name: str, type_: Type) -> None:
+    def __init__(self, text: TextIO, name: str, type_: Type, validates: bool = False) -> None:
+        """If the function `validates` its input, a cell that is not of its type is left for it to judge."""
+        self._read = from_scalars_loosely if validates else from_scalars
         csv.field_size_limit(limits.CALL_BODY.value)
         self._text, self._name, self._type = text, name, type_
         self._shape = _unwrapped(type_)
@@ -89,7 +91,7 @@ class Table:
         # A spreadsheet may leave out the empty cells at the end of a row.
         cells = row.cells + [""] * (width - len(row.cells))
         try:
-            return from_scalars(self._tree({key: cells[at] for key, at in self._places.items()}), self._type)
+            return self._read(self._tree({key: cells[at] for key, at in self._places.items()}), self._type)
         except PplError as error:
             message = f"{where} is not of the graph's input type, {self._type}."
             raise PplError("type_mismatch", message, detail=error.message, suggestion=_MANUAL) from None
@@ -243,10 +245,10 @@ class _Frame(Table):
         return dict(sorted(places.items(), key=lambda place: place[1]))
 
 
-def read_rows(text: str, name: str, row_type: Type) -> list[Any]:
+def read_rows(text: str, name: str, row_type: Type, validates: bool = False) -> list[Any]:
     """Every row of a table, in JSON form. The first faulty row is an error."""
     is_untyped = isinstance(row_type.item if isinstance(row_type, Map) else row_type, Var)
-    table = (_Frame if is_untyped else Table)(io.StringIO(text, newline=""), name, row_type)
+    table = (_Frame if is_untyped else Table)(io.StringIO(text, newline=""), name, row_type, validates)
     if table.unused and table.unfilled:
         # There is no way to warn of a misspelt column here, and its field would get its default.
         message = f"{name} has no column named {', '.join(table.unfilled)}, and some that fit no field."
@@ -278,8 +280,8 @@ def _members_of(type_: Type) -> list[Type]:
 def _kinds_of(members: list[Type]) -> list[Kind]:
     names = {member.name for member in members if isinstance(member, Atom | Named)}
     if STRING in members:
-        # Among texts, `555 123` is more likely a code than a number with a separator.
-        names -= INTEGER_RANGES.keys()
+        # Among texts, `555 123` or `1/2/24` is more likely a code than a number or a date.
+        names = {name for name in names if _KINDS.get(name) == "real"}
     return list(dict.fromkeys(kind for name, kind in _KINDS.items() if name in names))
 
 

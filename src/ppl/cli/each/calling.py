@@ -39,7 +39,8 @@ def call_each(invocation: Invocation, cli: Cli) -> Any:
     asked = {key: value for key, value in invocation.request.items() if key != "idempotency_key"}
     opened = send(deployment.CALL, asked | {"batch": {"rows": []}}, cli)["data"]
     place = {key: opened["batch"][f"{key}_id"] for key in ("backend", "runtime")}
-    inputs = inputs_at(source, parse_type(opened["batch"]["input_type"]), invocation.arguments.encoding)
+    type_, validates = parse_type(opened["batch"]["input_type"]), opened["batch"].get("validates", False)
+    inputs = inputs_at(source, type_, invocation.arguments.encoding, validates)
     cli.surface.progress("step", f"Reading {source.name}")
     total = sum(1 for _ in inputs.all())
     data = {"output_type": opened["output_type"], "inputs": total, "warnings": inputs.warnings}

@@ -18,7 +18,8 @@ from ppl.errors import PplError
 from ppl.formats.table import Row, Table
 from ppl.suggestions import WithFlag
 from ppl.typelang.shapes import is_binary
-from ppl.typelang.types import STRING, Type
+from ppl.typelang.types import BYTES, STRING, Type
+from ppl.typelang.values import data_url
 
 _MANUAL = "ppl docs get concepts/many-inputs"
 _CLUTTER = ("Thumbs.db", "desktop.ini", "__MACOSX")
@@ -41,7 +42,7 @@ class Inputs:
     warnings: list[str] = field(default_factory=list)
 
 
-def inputs_at(path: Path, type_: Type, encoding: str | None = None) -> Inputs:
+def inputs_at(path: Path, type_: Type, encoding: str | None = None, validates: bool = False) -> Inputs:
     if path.is_dir():
         return Inputs(partial(_files, path, type_), _digest_of_folder(path))
     with path.open("rb") as stream:
@@ -56,7 +57,7 @@ def inputs_at(path: Path, type_: Type, encoding: str | None = None) -> Inputs:
     with _opened(path, encoding) as text:
         unused = ", ".join(Table(text, path.name, type_).unused)[:300]
     warnings = [f"The graph has no input for these columns: {unused}."] if unused else []
-    return Inputs(partial(_rows, path, encoding, type_), digest, warnings)
+    return Inputs(partial(_rows, path, encoding, type_, validates), digest, warnings)
 
 
 @contextlib.contextmanager
@@ -124,18 +125,20 @@ def _decoded(line: str, number: int) -> str:
     return line
 
 
-def _rows(path: Path, encoding: str, type_: Type) -> Iterator[Input]:
+def _rows(path: Path, encoding: str, type_: Type, validates: bool) -> Iterator[Input]:
     def read(row: Row) -> str:
         return msgspec.json.encode(table.value(row)).decode()
 
     with _opened(path, encoding) as text:
-        table = Table(text, path.name, type_)
+        table = Table(text, path.name, type_, validates)
         yield from (Input(partial(read, row)) for row in table.rows())
 
 
 def _files(folder: Path, type_: Type) -> Iterator[Input]:
     def read(path: Path) -> str:
         content = read_file(path, limits.CALL_BODY)
+        if type_ == BYTES:
+            return msgspec.json.encode(data_url(content, path.name)).decode()
         if is_binary(type_):
             return msgspec.json.encode(content).decode()
         text = as_text(content, "The file")
