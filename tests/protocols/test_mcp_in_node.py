@@ -15,7 +15,14 @@ pytestmark = [
 ]
 
 APP = """
+    import tempfile
     from datetime import datetime, time
+    from pathlib import Path
+
+    def report() -> Path:
+        path = Path(tempfile.mkdtemp(), "a b.csv")
+        path.write_text("12")
+        return path
 
     def count(n: int) -> int:
         return n + 1
@@ -82,6 +89,13 @@ def test_a_function_is_listed_and_called(workspace, sdk, name, given, output):
     (tool,), (result,) = sdk((name, given), url=deployed(workspace, name)["url"] + "/mcp")
     assert tool["inputSchema"]["required"] == sorted(given)
     assert result["structuredContent"] == {"output": output}
+
+
+def test_a_returned_file_is_a_resource(workspace, sdk):
+    _, (result,) = sdk(("report", {}), url=deployed(workspace, "report")["url"] + "/mcp")
+    resource = {"uri": "file:///a%20b.csv", "mimeType": "text/csv", "blob": "MTI="}
+    assert result["content"] == [{"type": "resource", "resource": resource}]
+    assert result["structuredContent"] == {"output": "MTI="}
 
 
 def test_a_key_past_its_rate_gets_json_rpc(workspace, sdk):

@@ -8,6 +8,7 @@ import base64
 import contextlib
 import re
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
@@ -19,9 +20,11 @@ from ppl.runtime.gateway.adapters import REFUSALS, Request, adapts, name_of, tit
 from ppl.runtime.gateway.asgi import JSON, Send, headers_of, respond, respond_empty
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.cors import is_foreign
+from ppl.runtime.gateway.files import media_type_of
 from ppl.runtime.gateway.streams import Reply, as_array, as_text, gathered
 from ppl.typelang.catalogue import IMAGE, image_media_type, is_maybe, maybe
 from ppl.typelang.json_schema import Schema, json_schema
+from ppl.typelang.scalars import File
 from ppl.typelang.types import NULL, STRING, List, Record, Type, record
 
 _WITH_HANDSHAKE = ("2025-11-25", "2025-06-18", "2025-03-26")
@@ -214,10 +217,9 @@ async def _called(call: Call, params: _Params) -> dict[str, Any]:
     if params.name != _tool_name(call):
         raise Refusal(200, _INVALID_PARAMS, f"The only tool here is {_tool_name(call)}.")
     boundary = call.deployment.boundary
-    is_picture = boundary.output_type == IMAGE
     try:
         async with call.invoke(
-            _input(boundary.input_type, params.arguments or {}), False, is_picture
+            _input(boundary.input_type, params.arguments or {}), False, boundary.gives_raw
         ) as replies:
             values = await gathered(replies)
     except PplError as error:
@@ -226,22 +228,25 @@ async def _called(call: Call, params: _Params) -> dict[str, Any]:
             filter(None, [error.message, error.detail, error.trace_id and f"trace_id: {error.trace_id}"])
         )
         return {"content": [{"type": "text", "text": text}], "isError": True}
-    if is_picture:
-        return {
-            "content": [
-                {"type": "image", "data": each, "mimeType": image_media_type(each)} for each in values
-            ]
-        }
+    if boundary.output_type == IMAGE:
+        pictures = [
+            {"type": "image", "data": bytes(each), "mimeType": image_media_type(each)} for each in values
+        ]
+        return {"content": pictures}
+    files = [_resource(each) for each in values if isinstance(each, File)]
+    if boundary.gives_raw:
+        values = [msgspec.json.encode(bytes(each)) for each in values]
     output = as_array(values) if call.is_stream else values[0]
+    shown = Raw(as_text(values)) if boundary.output_type == STRING else output.decode()
     return {
-        "content": [
-            {
-                "type": "text",
-                "text": Raw(as_text(values)) if boundary.output_type == STRING else output.decode(),
-            }
-        ],
+        "content": files or [{"type": "text", "text": shown}],
         "structuredContent": Raw(output) if isinstance(_whole(call), Record) else {"output": Raw(output)},
     }
+
+
+def _resource(file: File) -> dict[str, Any]:
+    resource = {"uri": f"file:///{quote(file.name)}", "mimeType": media_type_of(file), "blob": bytes(file)}
+    return {"type": "resource", "resource": resource}
 
 
 def _input(type_: Type, arguments: dict[str, Raw]) -> bytes:

@@ -10,6 +10,7 @@ from ppl.runtime.gateway.adapters import Request, adapts, title_of
 from ppl.runtime.gateway.adapters.jobs import LONGEST_IDEMPOTENCY_KEY
 from ppl.runtime.gateway.asgi import JSON, NOT_STORED, respond
 from ppl.runtime.gateway.call import Call
+from ppl.runtime.gateway.files import is_text, row_type
 from ppl.typelang.catalogue import IMAGE
 from ppl.typelang.json_schema import Schema, json_schema
 from ppl.typelang.shapes import is_binary
@@ -122,6 +123,8 @@ def _body(type_: Type) -> dict[str, Any]:
     content: dict[str, Any] = {"application/json": {"schema": _INPUT}}
     if is_binary(type_):
         content["application/octet-stream"] = {"schema": _FILE}
+    elif is_text(type_) or row_type(type_):
+        content["text/plain" if is_text(type_) else "text/csv"] = {"schema": {"type": "string"}}
     if file := _as_files(type_):
         content["multipart/form-data"] = {"schema": _only("file", file)}
     elif isinstance(type_, Record):
