@@ -54,7 +54,17 @@ class Authority:
     def __init__(self) -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = x509.Name.from_rfc4514_string("CN=ppl build")
-        only_signs_certificates = x509.KeyUsage(*[False] * 5, True, *[False] * 3)
+        only_signs_certificates = x509.KeyUsage(
+            key_cert_sign=True,
+            crl_sign=False,
+            digital_signature=False,
+            content_commitment=False,
+            key_encipherment=False,
+            data_encipherment=False,
+            key_agreement=False,
+            encipher_only=False,
+            decipher_only=False,
+        )
         self.certificate = self._signed(
             self._name,
             self._key,

@@ -62,11 +62,8 @@ class LockFile:
 
     def applies(self, pin: Pin, environment: Mapping[str, str]) -> bool:
         """Whether its marker holds with none of the project's extras, and only the default groups."""
-        chosen = {
-            "extra": "",
-            "extras": frozenset[str](),
-            "dependency_groups": frozenset(self.default_groups),
-        }
+        chosen: dict[str, str | frozenset[str]] = {"extra": "", "extras": frozenset()}
+        chosen["dependency_groups"] = frozenset(self.default_groups)
         return not pin.marker or Marker(pin.marker).evaluate({**environment, **chosen}, "lock_file")
 
 

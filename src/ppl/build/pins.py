@@ -59,7 +59,8 @@ class Pins:
                 if wanted and not any(self._is_commit_for(each, pin) for each in wanted):
                     raise self._out_of_date(self.lock, f"It has {pin.requirement}.", self._declared.name)
                 extras = self.lock.extras.get(name, set()).union(*(each.extras for each in wanted))
-                lines.append(f"{name}[{','.join(sorted(extras))}] @ {pin.location}")
+                brackets = f"[{','.join(sorted(extras))}]" * bool(extras)
+                lines.append(f"{name}{brackets} @ {pin.location}")
         return lines
 
     def check(self, packages: list[Package], warnings: list[str]) -> None:

@@ -87,8 +87,9 @@ def conflict(subject: str, other: Version, package: Package) -> PplError:
 
 def _known(ctx: Context, component: Component) -> list[str]:
     """Until it is first published with marks, a component knows its project only by the folder's name."""
-    folders = select(Content.project).filter_by(component_id=component.id).distinct()
-    names = [] if component.marks else ctx.db.scalars(folders)
+    if component.marks:
+        return component.marks
+    names = ctx.db.scalars(select(Content.project).filter_by(component_id=component.id).distinct())
     return [*marks_for_a_copy(component), *(_named(name) for name in names if name)]
 
 
