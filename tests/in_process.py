@@ -62,6 +62,7 @@ class InProcessWorkspace(Workspace):
             stack.enter_context(_logging_to(home))
             stack.enter_context(_cheap_password_hashes())
             server = Server(home, Run(), idle_seconds=None)
+            self.database = server._workspace.database
             # The server has taken the database's address, and no command needs it.
             self.environment.pop("PPL_DATABASE_URL", None)
             thread = threading.Thread(target=server.run, name="server", daemon=True)

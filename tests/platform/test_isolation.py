@@ -84,12 +84,12 @@ def test_rotation_closes_the_way_in_through_an_application(workspace):
     def status(url):
         return post(f"{url.rstrip('/')}/api/talk", json.dumps("hi").encode())[0]
 
-    advice = person("runtime update staging --protected --yes")["warnings"][0]
+    person("runtime update staging --protected --keep-urls --yes")
     assert status(known) == 200
     gentle = person("backend forward talk --runtime staging --rotate --grace 1h --yes")
     assert "still reaches it" in gentle["warnings"][0] and status(known) == 200
 
-    person(advice.partition(": ppl ")[2] + " --yes")
+    person("backend forward talk --runtime staging --rotate --yes")
     second = person("application get site")["url"]
     assert status(known) in (401, 403, 404) and eventually(lambda: status(second) == 200)
 

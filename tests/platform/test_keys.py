@@ -72,10 +72,8 @@ def test_a_rotation_ends_the_keys_that_an_agent_made_before_the_runtime_was_prot
     person("runtime create later --yes")
     chain(agent, "guarded", "shout", "--deploy", "--runtime", "later")
     planted, kept = agent("key create guarded --name planted"), person("key create guarded --name kept")
-    (warning,) = (
-        each for each in person("runtime update later --protected --yes")["warnings"] if "keys" in each
-    )
-    rotate = warning.partition(": ")[2]
+    person("runtime update later --protected --keep-urls --yes")
+    rotate = "backend forward guarded --rotate"
 
     person(f"{rotate} --grace 1h --yes")
     assert person("key get planted")["expires_at"] and post(planted["url"], "hi") == (200, "HI")

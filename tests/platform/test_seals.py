@@ -449,3 +449,50 @@ def test_a_login_commits_only_where_its_password_was_typed(fresh):
     elsewhere("--agent=general whoami")
     elsewhere("login --password-stdin", stdin=PASSWORD)
     assert person.fails("team create four --yes")["code"] == "login_required"
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "closing"),
+    [("unprotected", "", "--protected"), ("opened", "--protected --open-to-agents", "--no-open-to-agents")],
+)
+def test_closing_a_runtime_replaces_the_urls_that_agents_have_seen(workspace, scene, name, before, closing):
+    person, agent = workspace.person, workspace.agent()
+    person(f"runtime create {name} --yes")
+    in_grace = chain(agent, name, "shout", "--deploy", "--runtime", name)["url"]
+    own = agent(f"backend forward {name} --rotate --grace 1h")["url"]
+    agents, persons = (
+        actor(f"key create {name} --name {key}")["url"] for actor, key in ((agent, "a"), (person, "p"))
+    )
+    needs, pages = {"role": {"backend": name, "runtime": name}}, []
+    for page in (f"{name}_page", f"{name}_trashed"):
+        pages.append(agent("application", "deploy", application_folder(workspace, page, needs))["url"])
+    agent(f"application delete {name}_trashed --yes")
+    unrelated = chain(agent, f"{name}_other", "shout", "--deploy")["url"]
+    person(f"runtime update {name} {before} --yes")
+    seen = [in_grace, own, agents, *(f"{page.rstrip('/')}/api/role" for page in pages)]
+
+    question = person.fails(f"runtime update {name} {closing}")
+    assert "replace the URLs" in question["error"] and "--keep-urls" in question["detail"]
+    assert (
+        f"backend {name}, application {name}_page, application {name}_trashed, key a." in question["detail"]
+    )
+    proposal = agent(f"proposal create --reason Live -- runtime update {name} {closing}")["id"]
+    assert "1 backend, 2 applications, 1 key." in person.text(f"proposal get {proposal}")
+    assert [post(url, "hi")[0] for url in seen] == [200, 200, 200, 200, 404]
+
+    person(f"proposal approve {proposal} --yes" if before else f"runtime update {name} {closing} --yes")
+    person(f"trash restore {name}_trashed --yes")
+    assert [post(url, "hi")[0] for url in seen] == [404] * 5
+    page = person(f"application get {name}_page")["url"].rstrip("/")
+    for url in (person(f"backend forward {name}")["url"], f"{page}/api/role", persons, unrelated):
+        assert post(url, "hi") == (200, "HI!")
+
+
+def test_a_proposal_to_keep_the_urls_warns_first(workspace, scene):
+    person, agent = workspace.person, workspace.agent()
+    person("runtime create kept --yes")
+    url = chain(agent, "kept", "shout", "--deploy", "--runtime", "kept")["url"]
+    proposal = agent("proposal create --reason Live -- runtime update kept --protected --keep-urls")["id"]
+    assert "any URL that they have seen" in person(f"proposal get {proposal}")["gains"][0]["text"]
+    person(f"proposal approve {proposal} --yes")
+    assert post(url, "hi") == (200, "HI!")

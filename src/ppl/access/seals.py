@@ -46,7 +46,7 @@ def sealed(action: str, *, proposable: bool) -> PplError:
 
 def question_about(effects: Sequence[Effect]) -> PplError | None:
     asked = [effect for effect in effects if effect.confirm]
-    details = "\n".join(effect.detail for effect in asked if effect.detail)
+    details = "\n".join(effect.detail for effect in effects if effect.detail)
     return confirmation_required(" and ".join(effect.action for effect in asked), details) if asked else None
 
 

@@ -75,6 +75,9 @@ class Update(Change, kw_only=True):
     display_name: Label = None
     protected: Annotated[bool | None, flag("Only people deploy here, and only releases.")] = None
     open_to_agents: Annotated[bool | None, flag("Agents may call it and read its logs.")] = None
+    keep_urls: Annotated[bool, flag("On closing it to agents, keep the URLs that they may have seen.")] = (
+        False
+    )
     max_workers: MaxWorkers = None
     max_memory: MaxMemory = None
     max_cache: MaxCache = None

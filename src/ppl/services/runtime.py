@@ -1,6 +1,7 @@
 """Runtimes. They belong to the workspace, not to a team."""
 
 import math
+import shlex
 from collections.abc import Callable
 
 from sqlalchemy import select
@@ -20,7 +21,8 @@ from ppl.services.common.paging import page
 from ppl.services.common.runtimes import LOCAL_RUNTIME, load
 from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
-from ppl.services.deployments import canaries, clusters
+from ppl.services.deployments import canaries, clusters, endpoints
+from ppl.services.deployments.key import active_keys
 from ppl.services.replays import retention
 from ppl.store import search
 from ppl.store.assets import Version
@@ -92,6 +94,16 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
         gains.append(f"Callers' data is kept on {runtime.name}, and replayed through proposed code.")
     deletion = "\nThe calls that it has recorded are deleted." * bool(was_recording and not runtime.record)
     detail = f"Now: {before}\nThen: {_terms(runtime)}{deletion}"
+    if runtime.closed_to_agents and not was_closed:
+        if request.keep_urls:
+            gains.append(f"Agents can still call {runtime.name} by any URL that they have seen.")
+            ctx.warn(
+                f"{gains[-1]} To replace one: ppl backend forward BACKEND --runtime {runtime.id} --rotate"
+            )
+        elif ended := _replace_urls(ctx, runtime):
+            action += ", and replace the URLs that agents may have seen"
+            detail += f"\nThe present URLs stop working at once, for: {ended}."
+            detail += "\n`runtime update --keep-urls` would keep them."
     ctx.authorize(Effect(action, None, detail=detail, gains=tuple(gains)))
     if request.name not in (None, runtime.name):
         _require_not_local(runtime, "renamed")
@@ -100,11 +112,6 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
         confinement.require("protect a runtime", allow_unconfined=request.allow_unconfined)
         _require_only_releases(ctx, runtime)
         canaries.require_none(ctx, runtime)
-    if runtime.closed_to_agents and not was_closed:
-        for endpoint in ctx.db.scalars(select(Endpoint).filter_by(runtime_id=runtime.id)):
-            rotate = f"ppl backend forward {endpoint.backend_id} --runtime {runtime.id} --rotate"
-            known = f"the URL of {endpoint.name}, or of its applications and keys"
-            ctx.warn(f"Agents may already know {known}: {rotate}")
     _require_own_cluster(ctx, runtime)
     # Someone may well turn recording on for the sake of a proposal that is pending.
     if request.record is None or not is_otherwise_alike:
@@ -115,6 +122,42 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
             ctx.warn("Its deployments start again. No call is lost, but the state of vertices starts afresh.")
         ctx.then(ctx.workspace.rollouts.publish_routes)
     return whole
+
+
+def _replace_urls(ctx: Context, runtime: Runtime) -> str:
+    """Ends every way in that an agent may know, and says which they were. A key's URL cannot be made anew."""
+    reached = ctx.db.scalars(select(Endpoint).filter_by(runtime_id=runtime.id).order_by(Endpoint.seq)).all()
+    applications = {each.id: each for one in reached for each in endpoints.applications_reaching(ctx, one)}
+    keys = [key for endpoint in reached for key in active_keys(ctx, endpoint) if key.made_by_agent]
+    advice = []
+    for endpoint in reached:
+        endpoint.key, endpoint.old_keys = endpoints.new_key(), {}
+        forward = f"ppl backend forward {endpoint.backend_id} --runtime {runtime.id}"
+        advice.append(f"{endpoint.name} has a new URL: {forward}")
+    for each in applications.values():
+        each.key = endpoints.new_key()
+        advice.append(f"The application {each.name} has a new URL: ppl application get {each.id}")
+    for key in keys:
+        key.is_revoked = True
+        create = (
+            f"ppl key create {key.endpoint.backend_id} --runtime {runtime.id} --name {shlex.quote(key.name)}"
+        )
+        advice.append(f"The key {key.name}, which an agent made, is revoked. For a new one: {create}")
+    if reached:
+        ctx.then(ctx.workspace.rollouts.publish_routes)
+    names = {
+        "backend": [endpoint.backend.name for endpoint in reached],
+        "application": [each.name for each in applications.values()],
+        "key": [key.name for key in keys],
+    }
+    if not ctx.work.rehearsing:
+        ctx.warn(*advice)
+    if ctx.work.rehearsing or ctx.work.proposal_id:
+        # A proposal's readers may not be in the teams that own these.
+        return ", ".join(
+            f"{len(found)} {noun}{'s' * (len(found) > 1)}" for noun, found in names.items() if found
+        )
+    return ", ".join(f"{noun} {name}" for noun, found in names.items() for name in found)
 
 
 def _bounds(runtime: Runtime) -> dict[str, float]:

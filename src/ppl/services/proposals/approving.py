@@ -35,7 +35,8 @@ _LASTING: tuple[Code, ...] = (
 def approve(ctx: Context, request: api.Approve) -> Callable[[], api.ProposalState]:
     with ctx.reading():
         proposal = proposals.pending(ctx, request.proposal)
-        ctx.authorize(Effect(f"approve {proposal.name}", proposal.team_id, confirm=False))
+        detail = "\n".join(previews.settings(proposal))
+        ctx.authorize(Effect(f"approve {proposal.name}", proposal.team_id, detail=detail, confirm=False))
         ctx.work.proposal_id, ctx.work.locks = proposal.id, dict(proposal.locks)
         steps, shown = _steps(proposal), previews.of(proposal)
     terms = canaries.terms_of(request)

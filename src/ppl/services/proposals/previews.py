@@ -1,13 +1,18 @@
 """What is stored with a proposal for its readers, and the backends that it affects."""
 
+import json
+from collections.abc import Iterator
+
 import msgspec
 from msgspec import Struct
 from sqlalchemy import select
 
 from ppl.api.backend import GraphView
 from ppl.api.proposal import Section, TestEvidence
+from ppl.api.table import TABLE
 from ppl.services.common import uses
 from ppl.services.common.facts import Facts
+from ppl.services.common.proposable import naming_fields
 from ppl.services.context import Context
 from ppl.services.proposals import evidence
 from ppl.services.proposals.sections import sections
@@ -16,12 +21,20 @@ from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal
 from ppl.store.people import Team
 
+# These fields pick a record, a version or content, which the actions and the diffs show in full.
+SELECTORS = {
+    *("version", "overwrite", "revision", "to", "key", "token"),
+    *("package", "entry", "project", "marks", "git"),
+}
+
 
 class Preview(Struct, kw_only=True):
     # A proposal that 0.1.0 filed has no facts. It has `graph` and `affected_backends` instead.
     facts: Facts | None = None
     graph: GraphView | None = None
     affected_backends: list[str] = []
+    # What the command warned of when it was rehearsed.
+    warnings: list[str] = []
     # These take time, so they are added after the filing has committed.
     changes: list[Section] | None = None
     tests: TestEvidence | None = None
@@ -29,6 +42,35 @@ class Preview(Struct, kw_only=True):
 
 def of(proposal: Proposal) -> Preview:
     return msgspec.convert(proposal.preview, Preview)
+
+
+def changes(ctx: Context, proposal: Proposal) -> list[Section]:
+    preview = of(proposal)
+    stated = {"What it sets": list(settings(proposal)), "What else follows": preview.warnings}
+    return [
+        *(Section(title=title, kind="text", lines=lines) for title, lines in stated.items() if lines),
+        # The diffs are stored just after the filing, so an early reader has them made on the spot.
+        *(sections(ctx, preview.facts or Facts()) if preview.changes is None else preview.changes),
+    ]
+
+
+def settings(proposal: Proposal) -> Iterator[str]:
+    """Every value that the command was given. It is read from the steps that will run, so none is missed."""
+    for step in proposal.steps:
+        selectors = SELECTORS.union(name for name, _ in naming_fields(TABLE[step["operation"]].request))
+        for name, value in step["request"].items():
+            if name not in selectors:
+                yield from _setting(name.replace("_", "-"), value)
+
+
+def _setting(flag: str, value: object) -> Iterator[str]:
+    if isinstance(value, bool):
+        yield f"--{flag}" if value else f"--no-{flag}"
+        return
+    first, *rest = (value if isinstance(value, str) and value.strip() else json.dumps(value)).splitlines()
+    yield f"--{flag}: {first}"
+    # The bar keeps a line of the value from passing for another flag.
+    yield from (f"| {line}" for line in rest)
 
 
 def complete(ctx: Context, proposal_id: str, facts: Facts, team_id: str) -> None:

@@ -20,7 +20,6 @@ from ppl.services.common.views import extended, first_line
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import canaries, endpoints
 from ppl.services.proposals import previews
-from ppl.services.proposals.sections import sections
 from ppl.services.replays import storage as replays
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, ProposalStatus
@@ -57,8 +56,7 @@ def get(ctx: Context, request: api.Get) -> api.Proposal:
         steps=msgspec.convert(proposal.steps, list[api.Step]),
         affected_backends=previews.affected_backends(ctx, preview),
         graph=facts.graph,
-        # The diffs are stored just after the filing, so an early reader has them made on the spot.
-        changes=sections(ctx, facts) if preview.changes is None else preview.changes,
+        changes=previews.changes(ctx, proposal),
     )
 
 

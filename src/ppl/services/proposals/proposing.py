@@ -68,7 +68,7 @@ def _prepare(ctx: Context, reason: str, proposed: Step) -> Callable[[], api.Prop
                 for step in steps
             ],
             locks=work.locks,
-            preview=msgspec.to_builtins(previews.Preview(facts=facts)),
+            preview=msgspec.to_builtins(previews.Preview(facts=facts, warnings=work.warnings)),
             outcome="",
         )
         _warn_of_rivals(ctx, previewer.replaced)
