@@ -184,3 +184,10 @@ def test_agent_run(workspace):
         assert running.wait() == 1 and b"status 7" in running.stderr.read()
     assert (workspace.folder / "ended").exists()
     workspace.login()
+
+
+def test_an_agent_run_under_login_once_cannot_commit_with_the_stored_login(workspace):
+    script = "unset PPL_TOKEN; ppl --json team create taken --yes 2>&1; true"
+    command = ["login", "--once", "--password-stdin", "--", "agent", "run", "--yes", "--profile", "general"]
+    assert "login_required" in workspace.person.text(*command, "--", "sh", "-c", script, stdin=PASSWORD)
+    workspace.login()

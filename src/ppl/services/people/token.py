@@ -57,8 +57,12 @@ def create(ctx: Context, request: api.Create) -> api.Issued:
 
 @serves(api.RUN_AGENT)
 def run_agent(ctx: Context, request: api.Create) -> api.Issued:
-    # The program can read this home's login, which must by then be of no use to it.
-    credentials.current_token(ctx).commit_until = 0
+    # The program shares this terminal and can read this home's login, which must by then be of no use to it.
+    # Under `login --once`, that login is not the one that asks.
+    terminal = credentials.digest_of(ctx.work.terminal)
+    for login in ctx.db.scalars(select(Token).where(Token.commit_until > time.time())):
+        if login.id == ctx.caller.token_id or terminal in (login.windows or {}):
+            login.commit_until = 0
     return create(ctx, request)
 
 
