@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ppl.typelang.literals import from_scalars
 from ppl.typelang.parse import parse_type
 from ppl.typelang.unify import fits
 from ppl.typelang.values import ValueMismatch, from_json, from_python
@@ -60,6 +61,11 @@ def test_a_hint_that_allows_whole_numbers_keeps_them(projects):
 def test_a_whole_number_that_a_float_would_round_is_refused(type_, value):
     with pytest.raises(ValueMismatch, match=r"lose digits.*`int`"):
         sent(type_, value)
+
+
+def test_so_is_one_that_was_typed_in_a_form_or_a_table():
+    assert "lose digits" in failure(from_scalars, str(ODD), parse_type("Double")).message
+    assert repr(from_scalars(str(2**60), parse_type("Double"))) == repr(2.0**60)
 
 
 def test_a_large_float_passes_as_javascript_spells_it():

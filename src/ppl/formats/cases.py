@@ -14,6 +14,7 @@ from ppl.typelang.catalogue import structure_of
 from ppl.typelang.literals import Quoted, from_scalars, from_scalars_loosely
 from ppl.typelang.parse import parse_type
 from ppl.typelang.types import BYTES, List, Map, Named, Record, Tuple, Type, Union
+from ppl.typelang.values import data_url
 
 FILE = "tests.yml"
 
@@ -68,7 +69,7 @@ class _CaseReader:
         if not node.is_written:
             node.fail("input is required")
         elif len(self._inputs) == 1 and not (node.key.endswith("s") and isinstance(node.value, list)):
-            return [self._value(node, self._inputs[0], is_loose=bool(self._manifest.validates))]
+            return [self._value(node, self._inputs[0], is_argument=bool(self._manifest.entry))]
         elif len(items := node.value_items()) == len(self._inputs):
             return [self._value(item, type_) for item, type_ in zip(items, self._inputs, strict=True)]
         else:
@@ -106,35 +107,37 @@ class _CaseReader:
     def _slot_path(self, node: Node) -> str:
         return node.attempt(lambda: self._path(node.text())) or ""
 
-    def _value(self, node: Node, type_: Type, is_loose: bool = False) -> Any:
-        read = from_scalars_loosely if is_loose else from_scalars
-        return node.attempt(lambda: read(self._with_files(node.tree(), type_), type_))
+    def _value(self, node: Node, type_: Type, is_argument: bool = False) -> Any:
+        """A function's argument may be checked by the function itself, and its files keep their names."""
+        read = from_scalars_loosely if is_argument and self._manifest.validates else from_scalars
+        return node.attempt(lambda: read(self._with_files(node.tree(), type_, is_argument), type_))
 
-    def _with_files(self, tree: Any, type_: Type) -> Any:
+    def _with_files(self, tree: Any, type_: Type, names: bool) -> Any:
         """The tree with each {file: PATH} that stands for bytes replaced by the file's content."""
         match type_, tree:
             case Named(), _:
-                return self._with_files(tree, structure_of(type_))
+                return self._with_files(tree, structure_of(type_), names)
             case List(item), list():
-                return [self._with_files(each, item) for each in tree]
+                return [self._with_files(each, item, names) for each in tree]
             case Map(item), dict():
-                return {key: self._with_files(each, item) for key, each in tree.items()}
+                return {key: self._with_files(each, item, names) for key, each in tree.items()}
             case Tuple(items), list() if len(items) == len(tree):
-                return [self._with_files(each, item) for each, item in zip(tree, items, strict=True)]
+                return [self._with_files(each, item, names) for each, item in zip(tree, items, strict=True)]
             case Record(fields), dict():
                 return tree | {
-                    name: self._with_files(tree[name], part) for name, part in fields if name in tree
+                    name: self._with_files(tree[name], part, names) for name, part in fields if name in tree
                 }
             case Union(members), _:
                 for member in members:
-                    tree = self._with_files(tree, member)
+                    tree = self._with_files(tree, member, names)
             case _, {"file": str(path)} if type_ == BYTES and len(tree) == 1:
-                return self._content(path)
-            case _, str() if type_ == BYTES and "." in tree:  # Base64 has no dot.
-                return self._content(tree)
+                return self._content(path, names)
+            case _, str() if type_ == BYTES and "." in tree and not tree.startswith("data:"):
+                # Base64 has no dot.
+                return self._content(tree, names)
         return tree
 
-    def _content(self, written: str) -> Quoted:
+    def _content(self, written: str, is_named: bool) -> Quoted:
         file = self._folder.joinpath(self._path(written))
         if not file.is_file():
             raise ValueError(f"{written} is a folder")
@@ -142,7 +145,7 @@ class _CaseReader:
             content = stream.read(limits.CALL_BODY.value - self._embedded + 1)
         self._embedded += len(content)
         limits.CALL_BODY.check(self._embedded, f"The total of the files that {FILE} uses as values")
-        return Quoted(base64.b64encode(content).decode())
+        return Quoted(data_url(content, file.name) if is_named else base64.b64encode(content).decode())
 
     def _path(self, written: str) -> str:
         path = posixpath.normpath(written.replace("\\", "/"))

@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import repeat
 from typing import Any
 
 from ppl.errors import PplError
+from ppl.typelang.arrays import EXACT_IN_DOUBLE
 from ppl.typelang.catalogue import INTEGER_RANGES, LARGEST_FLOATS, is_array, is_maybe, structure_of
 from ppl.typelang.types import (
     BOOL,
@@ -100,13 +101,21 @@ def read_scalar(text: str, atom: Atom) -> Any:
     if atom.name in INTEGER_RANGES and _INTEGER.fullmatch(word):
         return int(word)
     if atom.name in LARGEST_FLOATS and _REAL.fullmatch(word):
-        return float(word)
+        # A large whole number stays whole, so that the check of its type sees whether it would lose digits.
+        return int(word) if abs(real := float(word)) >= EXACT_IN_DOUBLE and _INTEGER.fullmatch(word) else real
     raise ValueMismatch(atom, str(text))
+
+
+@lru_cache(maxsize=256)
+def _normalizer(type_: Type) -> Callable[[Any], Any]:
+    """Checks a value, and gives it in its usual JSON form. A table asks for it on every row."""
+    check, write = from_json(type_), to_json(type_, names=True)
+    return lambda value: write(check(value))
 
 
 def _reported(read: Callable[[], Any], type_: Type) -> Any:
     try:
-        return to_json(type_)(from_json(type_)(read()))
+        return _normalizer(type_)(read())
     except ValueMismatch as mismatch:
         raise PplError(
             "invalid",

@@ -81,21 +81,26 @@ def read_body(body: bytes, headers: dict[bytes, bytes], type_: Type, validates: 
         with contextlib.suppress(ValueError):
             msgspec.json.decode(body, type=str | None if is_maybe(type_) else str)
             return body, True
-    return _whole(whole, type_) or (body, True)
+    return _whole(whole, type_, validates) or (body, True)
 
 
-def read_file(content: bytes, filename: str, type_: Type) -> tuple[bytes, bool]:
+def read_file(content: bytes, filename: str, type_: Type, validates: bool) -> tuple[bytes, bool]:
     """For the CLI's `--file`."""
     if type_ == BYTES:
         return File(content, filename), False
-    part = _Part(None, content, filename, "text/plain")
-    return _whole(part, type_) or (content, filename.lower().endswith(".json"))
+    if found := _whole(_Part(None, content, filename, "text/plain"), type_, validates):
+        return found
+    if filename.lower().endswith(".json"):
+        return content, True
+    suffixes = ".json, .csv or .tsv" if row_type(type_) else ".json"
+    message = f"The graph takes {type_}, so the file's name must end in {suffixes}."
+    raise PplError("type_mismatch", message, suggestion="For JSON under another name, use --data @FILE.")
 
 
-def _whole(part: _Part, type_: Type) -> tuple[bytes, bool] | None:
+def _whole(part: _Part, type_: Type, validates: bool) -> tuple[bytes, bool] | None:
     if is_binary(type_):
         return _raw(part, type_), False
-    if (rows := _rows(part, type_)) is not None:
+    if (rows := _rows(part, type_, validates)) is not None:
         return msgspec.json.encode(rows), True
     if part.media_type.startswith("text/") and is_text(type_):
         return msgspec.json.encode(part.text), True
@@ -107,14 +112,14 @@ def _raw(part: _Part, type_: Type) -> bytes:
     return File(part.content, name) if name else part.content
 
 
-def _rows(part: _Part, type_: Type) -> list[Any] | None:
+def _rows(part: _Part, type_: Type, validates: bool) -> list[Any] | None:
     row = row_type(type_) if part.is_table else None
-    return read_rows(part.text, part.subject, row) if row else None
+    return read_rows(part.text, part.subject, row, validates) if row else None
 
 
 @dataclass(frozen=True)
 class _Reader:
-    is_lenient: bool
+    validates: bool
 
     def fields(self, parts: list[_Part], type_: Type) -> dict[str, Any]:
         named: dict[str, list[_Part]] = defaultdict(list)
@@ -134,7 +139,7 @@ class _Reader:
 
     def value(self, parts: list[_Part], type_: Type) -> Any:
         """A list is one part that holds a table or a JSON array, or else a part for each item."""
-        if len(parts) == 1 and (rows := _rows(parts[0], type_)) is not None:
+        if len(parts) == 1 and (rows := _rows(parts[0], type_, self.validates)) is not None:
             return rows
         if not isinstance(whole := unwrapped(type_), List):
             return self._single(_only(parts, type_), type_)
@@ -145,7 +150,7 @@ class _Reader:
         return [self._single(part, whole.item) for part in parts]
 
     def _unknown(self, parts: list[_Part]) -> Any:
-        if not self.is_lenient:
+        if not self.validates:
             return None
         texts = [decode(part.content) for part in parts]
         return texts if len(texts) > 1 else texts[0]
@@ -160,7 +165,7 @@ class _Reader:
         try:
             return _scalar(part, type_) if is_scalar else _json(part)
         except PplError:
-            if self.is_lenient:
+            if self.validates:
                 return part.text
             raise
 

@@ -109,19 +109,20 @@ async def _invoke(call: Call, command: commands.Invoke) -> commands.Invoked:
     call.id = command.call_id
     call.trace = Trace(deployment.mask) if command.trace else None
     body, is_json, filename = command.body, not command.raw, ""
+    boundary = deployment.boundary
     if command.filename:
         from ppl.runtime.gateway.forms import read_file
 
         body, is_json = await asyncio.to_thread(
-            read_file, body, command.filename, deployment.boundary.input_type
+            read_file, body, command.filename, boundary.input_type, boundary.validates
         )
-    if deployment.boundary.gives_raw and not call.is_stream:
+    if boundary.gives_raw and not call.is_stream:
         async with call.invoke(body, not is_json, raw_out=True) as values:
             (content,) = [value async for value in values]
         output, filename = msgspec.json.encode(memoryview(content)), getattr(content, "name", "")
     else:
         output = await whole_reply(call, body, not is_json)
-    type_, rows = deployment.boundary.output_type, call.trace.rows if call.trace else []
+    type_, rows = boundary.output_type, call.trace.rows if call.trace else []
     seconds = time.perf_counter() - began
     return commands.Invoked(output, f"[{type_}]" if call.is_stream else str(type_), rows, seconds, filename)
 

@@ -66,9 +66,7 @@ def run(ctx: Context, request: api.Run) -> Callable[[], CallResult]:
         return lambda: CallResult(output=null(), output_type=", ".join(manifest.output_types))
     body = ctx.upload(request.upload).path.read_bytes() if request.upload else bytes(request.data)
     with running(ctx, plan):
-        output, filename = _call(
-            ctx, plan, manifest, body, bool(request.upload), getattr(request, "filename", "")
-        )
+        output, filename = _call(ctx, plan, manifest, body, bool(request.upload), request.filename)
     types = manifest.output_types
     output_type = types[0] if len(types) == 1 else f"({', '.join(types)})"
     return lambda: CallResult(
