@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from ppl import limits
 from ppl.archive import check, members, pack, read_member, unpack
+from ppl.archive.ignoring import Rules
 from ppl.errors import PplError
 
 
@@ -24,7 +25,7 @@ def fill(folder, files):
 
 def packed(folder, ignore=True):
     buffer = io.BytesIO()
-    digest = pack(folder, buffer, limits.PACKAGE, ignore=ignore)
+    digest = pack(folder, buffer, limits.PACKAGE, ignore=ignore, rules=Rules(warn=print))
     assert digest == hashlib.sha256(buffer.getvalue()).hexdigest()
     return buffer.getvalue()
 

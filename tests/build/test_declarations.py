@@ -66,7 +66,7 @@ def test_a_requirements_file_that_is_passed_over_is_named(project, index):
         {"pyproject.toml": "[build-system]\nrequires = ['setuptools']", "setup.py": ""},
     ],
 )
-def test_a_build_backend_is_asked_only_where_nothing_else_lists_dependencies(tmp_path, files):
+def test_older_places_count_only_where_nothing_else_lists_dependencies(tmp_path, files):
     fill(tmp_path, files)
     assert find_declaration(tmp_path, "app.py").name == "pyproject.toml"
     assert find_declaration(tmp_path, "app.py").file

@@ -173,6 +173,11 @@ def test_what_a_lock_does_not_decide_is_named(project, index):
     ]
 
 
+def test_a_component_folders_lock_is_named_as_unread(tmp_path):
+    fill(tmp_path, {"component.yml": "", "src/requirements.txt": "first", "src/poetry.lock": ""})
+    assert find_declaration(tmp_path).passed_over == ["poetry.lock"]
+
+
 @pytest.mark.parametrize(
     ("files", "specifier"),
     [

@@ -57,6 +57,7 @@ def test_a_member_brings_its_workspace(find, member, entry):
     assert find(files, f"packages/{member}/app.py").entry.path == entry
 
 
+@pytest.mark.filterwarnings("ignore:Left out as credentials")
 def test_clutter_and_credentials_stay_behind(find, tmp_path_factory):
     clutter = (
         ".env .netrc .aws/credentials .git/HEAD venv/pyvenv.cfg conda/conda-meta/history state/login.json"

@@ -14,7 +14,7 @@ from ppl.api.requests import Change
 
 
 class DeployOptions(Change, kw_only=True):
-    name: Annotated[Name | None, flag("The backend's name (default: the component's).")] = None
+    name: Annotated[Name | None, flag("The backend's name, and the component's if its own is taken.")] = None
     runtime: RuntimeFlag = ""
     param: Annotated[list[str], flag("Set a parameter. Later deploys keep it.", metavar="KEY=VALUE")] = []
     secret: Annotated[list[str], flag("Bind a secret to a parameter.", metavar="KEY=NAME")] = []

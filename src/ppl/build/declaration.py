@@ -86,9 +86,10 @@ class Declaration:
     @property
     def passed_over(self) -> list[str]:
         """The names of files that list dependencies, and that have no say."""
-        if self.script_block or self.is_component:
+        if self.script_block:
             return []
-        unread = [path for pattern in _NEVER_READ for path in self.folder.glob(pattern)]
+        patterns = (*_NEVER_READ, *READERS) if self.is_component else _NEVER_READ
+        unread = [path for pattern in patterns for path in self.folder.glob(pattern)]
         requirements = self.folder / "requirements.txt"
         if requirements not in self.texts and _unless_blank(requirements):
             unread.append(requirements)

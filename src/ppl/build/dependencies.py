@@ -20,7 +20,7 @@ from ppl.build.node import NodeState
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
 
-_ADVICE = "List the dependencies in a requirements.txt or a pyproject.toml."
+_ADVICE = "List the dependencies in a requirements.txt."
 
 
 class Dependencies(Struct, kw_only=True):
