@@ -133,14 +133,17 @@ class Models:
                     f"    {name}: list[{kind.hint}] = Field([], exclude_if=lambda v: not v)"
                     for name, kind in self._kinds.items()
                 ),
-                "def f(body: Request) -> Answer:",
+                "def f(body: Request, tree: Optional[Tree] = None) -> Answer:",
                 "    return Answer.model_construct(**{k: [disguised(v)] for k, v in body.root.items()})",
             ]
         )
 
     def bodies(self, count):
         for name in self._random.choices(list(self._kinds), k=count):
-            yield {name: self._drawn(self._kinds[name])}
+            more = self._random.choice(
+                [{}, {}, {"unknown": 1}, {"tree": self._drawn(Kind("", lambda: None))}]
+            )
+            yield {"body": {name: self._drawn(self._kinds[name])}} | more
 
     def _drawn(self, kind):
         return self._random.choice(_STRAYS) if self._random.random() < 0.04 else kind.draw()

@@ -259,7 +259,7 @@ def test_a_file_lasts_for_its_call_and_has_a_suffix_that_fits(projects):
             return f"{audio.suffix} {[each.exists() for each in seen]}"
     """)
     url = served.expose()
-    replies = [request(url, body, {"Content-Type": "audio/mpeg"}).json for body in (b"ID3...", b"other")]
+    replies = [request(url, body).json for body in (b"ID3...", b"other")]
     assert replies == [".mp3 [True]", " [False, True]"]
 
 

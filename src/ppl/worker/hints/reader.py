@@ -95,7 +95,8 @@ class Reader:
         """
         found = Findings()
         loose = read(replace(self, findings=found, is_loose=True))
-        if found.pydantic == {2}:
+        # Release 0.2.0 named arguments and the fields of dataclasses without their aliases.
+        if found.pydantic == {2} and not (self.is_old and self.incoming):
             with suppress(Unservable):
                 form = self._adapted(hint())
                 # pydantic takes any class, such as a socket, that no caller could send. Its type is generic.
@@ -203,9 +204,9 @@ class Reader:
         return Form(self.anything().type, lambda value: form().convert(value))
 
     def _adapted(self, hint: Any) -> Form:
-        from ppl.worker.hints.adapters import Adapter
+        from ppl.worker.hints.adapters import adapted
 
-        return Adapter(self.incoming, self.is_old, self._leaf, self.anything).form(hint, self.places[-1][0])
+        return adapted(hint, self.places[-1][0], self.incoming, self.is_old, self._leaf, self.anything)
 
     def _union(self, hints: Sequence[Any]) -> Form:
         members = [(hint, self.form(hint)) for hint in hints]
@@ -250,10 +251,13 @@ class Reader:
         return record_form(kind, fields, forms, self.incoming)
 
     def _v1_model(self, kind: Any) -> Form:
+        """One that holds bytes, files or arrays is converted field by field, since JSON cannot spell them."""
         self.findings.pydantic.add(1)
-        # A class that only pydantic knows is no problem here. Its type is any value.
+        # A class that only pydantic knows is no problem while the model converts it. Its type is any value.
         found = replace(self.findings, problems=[], warnings=[], has_binary=False)
-        as_number = {} if self.incoming or self.is_old else {loaded("decimal", "Decimal"): Form(DOUBLE)}
+        as_number = (
+            {} if self.incoming or self.is_old else {loaded("decimal", "Decimal"): Form(DOUBLE, float)}
+        )
         inside = replace(self, findings=found, variables=as_number, is_loose=False)
         fields = v1_models.fields_of(kind, self.incoming)
         if kind.__custom_root_type__:
@@ -268,6 +272,7 @@ class Reader:
             type_, is_by_field = Map(self.anything().type), False
         self.findings.has_binary |= found.has_binary and is_by_field
         if not self.incoming:
+            self.findings.problems += found.problems * is_by_field
             return Form(type_, by_field.convert if is_by_field else partial(v1_models.written, kind))
         parse, prepare = models.loading(kind.parse_obj), checking(by_field) if is_by_field else unchanged
         return Form(self.anything().type if self.is_loose else type_, lambda value: parse(prepare(value)))
