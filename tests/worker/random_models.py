@@ -41,7 +41,7 @@ def disguised(value):
     return stored.model_construct(**{name: disguised(each) for name, each in value})
 """
 _LEAVES = {
-    "int": [7, 3.0, "12", True, 2**70],
+    "int": [7, 3.0, "12", True, 2**70 + 1],
     "float": [0.1, 3, "1e3", "nan", 9007199254740993],
     "bool": [True, 0, "yes"],
     "str": ["oak", " ü語 ", ""],
@@ -67,7 +67,7 @@ _LEAVES = {
     "Tree": [{"size": 1, "below": [{"size": "2", "more": 0}]}],
     "set[int]": [[8, 1, 1]],
     "dict[int, bool]": [{"7": 1, "08": False}],
-    "Any": [{"a": [1, 2.0, None]}, 2**70],
+    "Any": [{"a": [1, 2.0, None]}, 2**70 + 1],
     "Annotated[int, Field(gt=0), AfterValidator(refuse_7)]": [1, 7, "2"],
     "Annotated[int, AfterValidator(lambda n: n * 2)]": [4],
     "Annotated[list[int], BeforeValidator(lambda v: v.split(',') if isinstance(v, str) else v)]": [

@@ -116,9 +116,8 @@ class CoreSchema:
         if leaf := self._leaf_at(node, scope):
             self._changes += 1
             return (self._loading if self._incoming else self._dumping)(node, *leaf, scope)
-        writer = node.get("serialization", {})
-        if writer.get("type") == "function-plain" and is_from_pydantic(writer["function"]):
-            return node  # One of pydantic's own types, such as SecretBytes.
+        if _is_pydantics_own(node):
+            return node
         changes, inside = self._changes, self._inside(node, scope)
         copy = {key: each if key in _NO_PARTS else self._copied(each, inside) for key, each in node.items()}
         if self._incoming and node.get("custom_init") and self._changes > changes:
@@ -213,6 +212,14 @@ class CoreSchema:
             lambda value, write: dict(zip(names, write(value))) if isinstance(value, kind) else write(value)
         )
         return node | {"serialization": writer}
+
+
+def _is_pydantics_own(node: Any) -> bool:
+    """Whether it is a type that pydantic spells in its own way, such as SecretBytes or Base64Bytes."""
+    writer, reader = node.get("serialization", {}), node.get("function")
+    if type(reader) is dict and getattr(reader["function"], "__qualname__", "") == "EncodedBytes.decode":
+        return True
+    return writer.get("type") == "function-plain" and is_from_pydantic(writer["function"])
 
 
 def _arrays_in(hint: Any) -> Iterator[tuple[Any, ...]]:
