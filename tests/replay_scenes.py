@@ -7,7 +7,7 @@ from scenes import chain_file, release
 class Service:
     def __init__(self, workspace, name, code, *types, runtime="production", vertex=None, **manifest):
         self.workspace, self.name = workspace, name
-        self._types, self._manifest = types, manifest
+        self.types, self._manifest = types, manifest
         self._deploy = f"backend apply {name}.yml --deploy --runtime {runtime}"
         release(workspace, name, code, *types, **manifest)
         chain_file(workspace, name, f"./{name}", **vertex or {})
@@ -18,7 +18,7 @@ class Service:
 
     def propose(self, code, **manifest):
         """The proposal's id."""
-        self.workspace.write_component(self.name, code, *self._types, **self._manifest | manifest)
+        self.workspace.write_component(self.name, code, *self.types, **self._manifest | manifest)
         return self.workspace.agent()(f"proposal create --reason Better -- {self._deploy}")["id"]
 
     def replayed(self, code, **manifest):

@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+import textwrap
 
 import httpx2
 import pytest
@@ -178,6 +179,33 @@ def test_an_answer_that_was_sent_raw_is_compared_too(production):
     raw = {"content-type": "application/octet-stream", "accept": "application/octet-stream"}
     assert httpx2.post(mirror.url, content=b"\xff\0a", headers=raw).content == b"a\0\xff"
     assert evidence(production, mirror.replayed("bytes(reversed(value))"))["verdict"] == "same"
+
+
+def test_a_stream_is_not_the_list_of_its_values(production):
+    letters = Service(production, "letters", "list(value)", "String", "[String]")
+    letters.send("ab")
+    letters.types = "String", "String"
+    proposal_id = letters.replayed("def process(value):\n    yield from value", streaming=True)
+    assert '"one value" -> "a stream"' in production.person.text("proposal", "answers", proposal_id)
+
+
+def test_a_function_is_replayed_with_its_settings_and_the_names_of_its_files(production):
+    code = """
+        import pathlib, uuid
+        def describe(file: pathlib.Path) -> dict[str, str]:
+            return {"id": uuid.uuid4().hex, "ending": file.suffix}
+    """
+    production.write("files/pyproject.toml", '[tool.ppl.describe]\nvaries = ["id"]')
+    production.write("files/app.py", textwrap.dedent(code))
+    deploy = "deploy files/app.py:describe --runtime production"
+    agent = production.agent()
+    first = agent(f"proposal create --reason New -- {deploy}")["id"]
+    production.person("proposal", "approve", first, "--yes")
+    url = production.person("backend forward describe --runtime production")["url"]
+    assert httpx2.post(url, files={"file": ("visits.csv", b"a,b")}).json()["ending"] == ".csv"
+    production.write("files/app.py", textwrap.dedent(code) + "# Tidier.")
+    proposal_id = agent(f"proposal create --reason Tidier -- {deploy}")["id"]
+    assert agent("proposal", "wait", proposal_id, "--replay")["replay"]["verdict"] == "same"
 
 
 def test_a_smaller_sample_and_none_delete_at_once(production, router, worse):

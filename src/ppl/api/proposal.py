@@ -98,6 +98,8 @@ class TestEvidence(Result, kw_only=True):
     # The cases of what it replaces, and how many of them the candidate fails.
     released: int = 0
     released_failed: int = 0
+    # Those among them that expect nothing.
+    released_unchecked: int = 0
     # The first fifty, the gravest first.
     findings: list[Finding] = []
 

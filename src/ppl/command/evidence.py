@@ -21,6 +21,10 @@ def verdict(tests: TestEvidence) -> str:
         return f"{released_failures(tests)}. {sentence}"
     if any(finding.kind == "not_run" for finding in tests.findings):
         return f"Some released cases could not be run. {sentence}"
+    if unchecked := tests.released_unchecked:
+        checked = tests.released - unchecked
+        passes = f"It passes {_of_released(checked, tests)}. " * bool(checked)
+        return f"{passes}Nothing is expected in {_of_released(unchecked, tests)}. {sentence}"
     return f"It passes {_of_released(tests.released, tests)}. {sentence}" if tests.released else sentence
 
 

@@ -199,7 +199,7 @@ def _status(state: dict[str, Any], width: int | None) -> Lines:
 def _documented(data: dict[str, Any], width: int | None) -> Lines:
     shown = _except(data, "read_me", "manifest", "input_types", "output_types")
     if "tests" in shown:
-        shown["tests"] = f"{data['tests']['passed']} passed"
+        shown["tests"] = f"{data['tests']['passed']} ran without a fault"
     if "parameters" in shown:
         shown["parameters"] = {
             name: each | {"default": None if each["required"] else compact(each["default"])}

@@ -49,6 +49,7 @@ def gather(ctx: Context, facts: Facts, team_id: str) -> TestEvidence:
         for old in (part.old for part in changes if part.title == label and part.old):
             released += [case for case in _cases(ctx, old) if case not in released]
         evidence.released += len(released)
+        evidence.released_unchecked += sum(not case.is_checked for case in released)
         for kind, case, detail in [*_judged(own, released), *_rerun(ctx, new, own, released, team_id)]:
             findings.append(
                 Finding(kind=kind, component=label, case=case.name, detail=detail[:_LONGEST_DETAIL])

@@ -92,7 +92,7 @@ class Replayed:
     def is_unanimous(self) -> bool:
         runs = (self.running, self.again, self.candidate)
         if self.call.was_answered:
-            return all(run.output == self.call.answer for run in runs)
+            return all((run.output, run.form) == (self.call.answer, self.running.form) for run in runs)
         return all(run.error and run.error.partition("\n")[0] == self.call.error for run in runs)
 
 
@@ -130,9 +130,12 @@ class Judge:
         """Where an answer is lacking, another stands in, so that the rest can still be laid side by side."""
         answers = [Answer(each.call.answer or b""), each.running, each.again, each.candidate]
         if not (known := [answer for answer in (each.running, *answers) if answer.output]):
-            return iter(())
+            return
         values = [(answer if answer.output else known[0]).value for answer in answers]
-        return self._walk(Field("output", "output", *values), self._declared)
+        yield from self._walk(Field("output", "output", *values), self._declared)
+        old, again, new = each.running.form, each.again.form, each.candidate.form
+        if old and new and old != new:
+            yield Field("sent as", "sent as", old, old, again, new)
 
     def state_of(self, part: Field) -> FieldState:
         if part.is_declared:

@@ -49,6 +49,8 @@ class Answer:
     # Why the replay, and not the code, is to blame for the lack of an answer.
     obstacle: str = ""
     has_started: bool = True
+    # What callers can tell apart although the JSON is the same: a stream from a list, and a file's ending.
+    form: str = ""
 
     @property
     def value(self) -> Any:
@@ -63,8 +65,9 @@ class DidNotStart(Exception):
 
 
 class Run:
-    def __init__(self, workspace: "Workspace", deployment_id: str) -> None:
-        self._gateway, self._id = workspace.gateway, deployment_id
+    def __init__(self, workspace: "Workspace", plan: DeploymentPlan) -> None:
+        self._gateway, self._id = workspace.gateway, plan.id
+        self._lone_output = plan.outputs.get("output")
         self._began = time.monotonic()
         self._is_late = False
         self.kept_bytes = 0
@@ -92,7 +95,11 @@ class Run:
         if len(output) > min(_ANSWER_BYTES, RUN_BYTES - self.kept_bytes):
             return Answer(obstacle=OVER_BUDGET)
         self.kept_bytes += len(output)
-        return Answer(output, result.seconds)
+        is_list = self._lone_output and self._lone_output.type == result.output_type
+        if result.output_type.startswith("[") and not is_list:
+            return Answer(output, result.seconds, form="a stream")
+        ending = Path(result.filename or "").suffix
+        return Answer(output, result.seconds, form=f"a {ending} file" if ending else "one value")
 
     def _give_up(self) -> None:
         self._is_late = True
@@ -161,11 +168,11 @@ class Trials:
             pass
 
     @contextlib.contextmanager
-    def _started(self, plan: DeploymentPlan) -> Iterator[str]:
+    def _started(self, plan: DeploymentPlan) -> Iterator[DeploymentPlan]:
         plan = replace(plan, id=new_id("rpl"))
         try:
             with self.workspace.rollouts.trial(plan, self.setup_timeout, silent):
-                yield plan.id
+                yield plan
         except PplError as error:
             if error.code != "deploy_failed":
                 raise
