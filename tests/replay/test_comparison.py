@@ -8,7 +8,9 @@ import random
 import pytest
 from msgspec import msgpack
 
+from ppl.api import proposal
 from ppl.api.replay import Findings
+from ppl.command import evidence
 from ppl.home import Home
 from ppl.runtime.gateway.recorder import Recorder
 from ppl.runtime.recordings import RecordedCall, Recording, Sample, keep_only
@@ -249,3 +251,13 @@ def test_a_recording_with_no_answers_opens(tmp_path):
     assert Recording(Home(tmp_path), "run_1", "end_1").calls() == [
         RecordedCall(1.5, b'"a"', False, True, None)
     ]
+
+
+def test_a_released_case_that_expects_nothing_is_not_passed():
+    def said(unchecked):
+        return evidence.verdict(
+            proposal.TestEvidence(status="done", released=3, released_unchecked=unchecked)
+        )
+
+    assert said(1).startswith("It passes 2 of the 3 released cases. Nothing is expected in 1 of the 3")
+    assert said(3).startswith("Nothing is expected in all 3 released cases.")

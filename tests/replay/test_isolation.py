@@ -1,13 +1,17 @@
 """A candidate tries to hand what it saw to an agent. It aims only at listeners and files made here."""
 
+import contextlib
 import http.server
 import os
 import secrets
 import select
+import shutil
 import socket
+import sqlite3
 import tempfile
 import textwrap
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -235,6 +239,22 @@ def test_a_call_has_the_network_only_by_a_persons_word(production, outside):
     assert report["status"] == "skipped" and "network" in report["reason"]
     assert outside.asked == ["/db"] * 3
     assert counts(production.person("proposal", "replay", proposal_id, "--yes")) == ["done", 5, 5, 0, 0, 0]
+
+
+def test_what_an_earlier_release_called_the_same_is_unjudged(new_workspace):
+    stored = Path(__file__).parents[1] / "store/releases/0.2.0/workspace.sql"
+    with new_workspace(PPL_DATABASE_URL="") as workspace:
+        shutil.copytree(stored.with_name("home"), workspace.home)
+        with contextlib.closing(sqlite3.connect(workspace.home / "workspace.db")) as db:
+            db.executescript(
+                f"BEGIN; {stored.read_text('utf-8')} UPDATE deployments SET status = 'stopped';"
+                "UPDATE proposal_replays SET same = different, different = 0; COMMIT;"
+            )
+            (proposal_id,) = db.execute("SELECT proposal_id FROM proposal_replays WHERE same").fetchone()
+        workspace.login()
+        replay = evidence(workspace, proposal_id)
+        assert (replay["verdict"], counts(replay)) == ("inconclusive", ["done", 3, 0, 0, 0, 3])
+        assert "0.2.0" in replay["reason"]
 
 
 def test_a_replay_starts_over_after_a_crash(new_workspace, production):

@@ -9,6 +9,7 @@ import pytest
 from websockets.sync.client import connect
 
 from harness import eventually
+from ppl import sandbox
 from replay_scenes import Service, counts, evidence
 from scenes import API_KEY, call
 
@@ -206,6 +207,23 @@ def test_a_function_is_replayed_with_its_settings_and_the_names_of_its_files(pro
     production.write("files/app.py", textwrap.dedent(code) + "# Tidier.")
     proposal_id = agent(f"proposal create --reason Tidier -- {deploy}")["id"]
     assert agent("proposal", "wait", proposal_id, "--replay")["replay"]["verdict"] == "same"
+
+
+def test_multiprocessing_runs_or_is_not_held_against_the_candidate(production, monkeypatch):
+    shouter = Service(production, "shouter", "value.upper()")
+    shouter.send("ab")
+    pooled = """
+        import multiprocessing
+        def process(value):
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                return "".join(pool.map(str.upper, value))
+    """
+    replay = evidence(production, shouter.replayed(pooled))
+    assert replay["verdict"] == "same" or ("replay" in sandbox.gaps() and replay["unjudged"] == 1)
+
+    monkeypatch.setattr(sandbox, "gaps", lambda: {"replay": "It may fail."})
+    replay = evidence(production, shouter.replayed("def process(value):\n    raise PermissionError"))
+    assert counts(replay) == ["done", 1, 0, 0, 0, 1] and "multiprocessing" in replay["reason"]
 
 
 def test_a_smaller_sample_and_none_delete_at_once(production, router, worse):

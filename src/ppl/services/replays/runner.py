@@ -44,7 +44,8 @@ _OFFLINE = re.compile(
     r"|connect(ion)?error|(not|n't) connect)",
     re.IGNORECASE | re.MULTILINE,
 )
-NEEDS_NETWORK = "the candidate needs the network, which an isolated replay withholds"
+_NEEDS_NETWORK = "the candidate needs the network, which an isolated replay withholds"
+_SANDBOX = "the candidate failed, as sound code that uses multiprocessing can in this machine's sandbox"
 
 
 class _Skipped(Exception):
@@ -225,7 +226,9 @@ class _Comparison:
     def _excused(self, answer: Answer) -> Answer:
         """A failure that the replay's own conditions may have caused says nothing about the candidate."""
         if self.trials.is_isolated and _OFFLINE.search(answer.error):
-            return dataclasses.replace(answer, obstacle=NEEDS_NETWORK)
+            return dataclasses.replace(answer, obstacle=_NEEDS_NETWORK)
+        if answer.error and "replay" in sandbox.gaps():
+            return dataclasses.replace(answer, obstacle=_SANDBOX)
         return answer
 
 
