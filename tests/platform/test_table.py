@@ -187,6 +187,8 @@ def test_every_output_matches_its_schema_and_the_stored_keys(fresh, receiver):
         actor = fresh.agent("backend") if line == "logout" else agent
         output = json.loads(actor.text(line.format(**ids)))
         jsonschema.validate(output, output_schema(operation))
+        if operation.command in ("server start", "server status"):
+            output.get("data", output).pop("sandbox_gaps", None)  # Only some machines have any.
         seen[operation.command] = sorted(set(keys_in(output, output_schema(operation))))
         if line in ("proposal list", "audit list"):
             ids[line.split()[0]] = output["items"][0]["id"]

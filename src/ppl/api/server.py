@@ -17,13 +17,19 @@ from ppl.api.results import Result
 Port = Annotated[int, Meta(ge=0, le=65535)]
 
 
+class Gap(Result):
+    """A promise of the sandbox that this machine cannot keep."""
+
+    name: str
+    summary: str
+
+
 class ServerStatus(Result, kw_only=True):
     running: bool
     pid: int | None
     url: str | None
     sandbox: Literal["full", "partial", "none"]
-    # Each promise of the sandbox that this machine cannot keep.
-    sandbox_gaps: list[str] | UnsetType = UNSET
+    sandbox_gaps: list[Gap] | UnsetType = UNSET
     version: str
     gateway_pid: int | None = None
     # Whether the workspace has its first admin; null while the server is stopped.

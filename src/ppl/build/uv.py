@@ -36,11 +36,6 @@ _CAUSES: dict[str, tuple[Code, str, str]] = {
         "A package index or repository could not be reached.",
         "",
     ),
-    "not possible in non-package mode": (
-        "build_failed",
-        "With package-mode = false, dependencies must be under [project] or in a requirements.txt.",
-        "concepts/dependencies",
-    ),
     "Git executable not found": ("build_failed", "A dependency is in git. Install git on the server.", ""),
     "transport '\\w+' not allowed": ("build_failed", "A git dependency must have an https:// URL.", ""),
     r"Distribution not found at|failed to (read from|open) file|File not found": (

@@ -102,7 +102,7 @@ def _status(client: Client) -> dict[str, Any]:
             pid=None,
             url=None,
             sandbox=sandbox.level(),
-            sandbox_gaps=list(sandbox.gaps().values()) or msgspec.UNSET,
+            sandbox_gaps=[server.Gap(*gap) for gap in sandbox.gaps().items()] or msgspec.UNSET,
             version=__version__,
             gateway_pid=_gateway_pid(client.home),
         )

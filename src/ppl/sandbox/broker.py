@@ -67,7 +67,7 @@ class Broker:
             return self._move(call)
         if call.name == "connect":
             return self._connect(call)
-        if call.name in (OPENS + " " + UNLINKS).split():
+        if call.name in f"{OPENS} {UNLINKS}".split():
             return self._use_segment(call)
         return self._change(call)
 

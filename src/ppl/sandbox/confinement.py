@@ -6,7 +6,8 @@
         os.execv(...)
     confinement.start_broker()
 
-The parent must be a subreaper, since the broker knows the sandbox's processes as its descendants.
+The parent must be a subreaper with no other child, since the broker takes its descendants for the sandbox's
+processes. It has no broker where `seccomp.can_ask` says so, and `machine.py` reports what is then left open.
 """
 
 import _socket
@@ -96,6 +97,7 @@ class Confinement:
         return rules
 
     def _socket_rules(self) -> list[Rule]:
+        """With the network, connect() must reach the kernel, so then the broker cannot check it."""
         if self._has_network or {"socket files", "abstract sockets"} <= landlock.features():
             return []
         # A datagram socket can send to any address without connecting.

@@ -12,10 +12,13 @@ from ppl.sandbox import syscalls
 
 # What becomes of a call. FAIL takes an error number in its low bits, and ASK stops the call for the broker.
 ALLOW, ASK, FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
-# With the second, a signal does not interrupt a call that the broker has taken up. It came in Linux 5.19.
-NEW_LISTENER, WAIT_KILLABLE = 8, 32
+NEW_LISTENER = 8
+# A signal does not interrupt a call that the broker has taken up. This flag came in Linux 5.19.
+WAIT_KILLABLE = 32
+# Before Linux 5.16, a filter without this flag turns on costly Spectre mitigations.
+_KEEP_SPECULATION = 4
 
-_NO_NEW_PRIVS, _SET_FILTER, _KEEP_SPECULATION = 38, 1, 4
+_NO_NEW_PRIVS, _SET_FILTER = 38, 1
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _CALL, _MACHINE, _FIRST_ARGUMENT = 0, 4, 16
 _FIRST_X32_CALL = 0x40000000
@@ -91,8 +94,9 @@ def install(rules: list[Rule], *, listens: bool = False) -> int:
         *rule("io_uring_setup", unknown),
         *(step for each in rules for step in each),
     ]
-    for flags in (NEW_LISTENER | WAIT_KILLABLE, NEW_LISTENER) if listens else (0,):
-        if (listener := _install(steps, flags)) >= 0:
+    needed, wanted = (NEW_LISTENER, WAIT_KILLABLE) if listens else (0, 0)
+    for optional in wanted | _KEEP_SPECULATION, _KEEP_SPECULATION, 0:
+        if (listener := _install(steps, needed | optional)) >= 0:
             return listener
     raise OSError(ctypes.get_errno(), f"seccomp: {os.strerror(ctypes.get_errno())}")
 
@@ -101,8 +105,7 @@ def _install(steps: Rule, flags: int) -> int:
     steps = [*steps, (_RETURN, 0, 0, ALLOW)]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     _libc.prctl(_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    # Before Linux 5.16, a filter would otherwise turn on costly Spectre mitigations.
-    return _set_filter(flags | _KEEP_SPECULATION, struct.pack("HP", len(steps), ctypes.addressof(code)))
+    return _set_filter(flags, struct.pack("HP", len(steps), ctypes.addressof(code)))
 
 
 def _set_filter(flags: int, program: bytes | None) -> int:

@@ -23,7 +23,7 @@ def status(ctx: Context, request: Request) -> api.ServerStatus:
         pid=os.getpid(),
         url=ctx.workspace.url,
         sandbox=sandbox.level(),
-        sandbox_gaps=list(sandbox.gaps().values()) or UNSET,
+        sandbox_gaps=[api.Gap(*gap) for gap in sandbox.gaps().items()] or UNSET,
         version=__version__,
         gateway_pid=gateway.pid if gateway else None,
         claimed=ctx.db.scalar(select(User.id).limit(1)) is not None,
