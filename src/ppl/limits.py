@@ -78,4 +78,4 @@ DISK_RESERVE = Limit(
     "PPL_MAX_DISK_RESERVE_BYTES", 5 * GB, "bytes", "The tenth of the disk that drafts leave to production"
 )
 # A syntax tree takes about a hundred times the memory of its text.
-SOURCE_FILE = Limit("PPL_MAX_SOURCE_BYTES", 8 * MB, "bytes", "One Python file of a component")
+SOURCE_FILE = Limit("PPL_MAX_SOURCE_BYTES", 8 * MB, "bytes", "One Python file or lock file of a component")

@@ -3,6 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
@@ -47,7 +48,8 @@ def obedient(rig, cache, lane="drafts"):
 
 def relieve(home, kind, free=1, reserve=4 * GB):
     evictor = Evictor(home)
-    evictor.relieve(replace(getattr(evictor, kind), headroom=lambda: Headroom(free, reserve)))
+    with patch("ppl.runtime.eviction._SETTLING_SECONDS", 0):
+        evictor.relieve(replace(getattr(evictor, kind), headroom=lambda: Headroom(free, reserve)))
 
 
 def crash_of(graph):
@@ -129,6 +131,17 @@ def test_a_build_is_evicted_with_what_it_detached(own_rig, kind):
     assert not is_alive(int(said[0])) and not list(node.root.glob("[sl]*/*"))
 
 
+def test_downloaded_packages_are_taken_back_unless_environments_hold_them(own_rig):
+    (packages := own_rig.home.node / "packages" / "archive-v0").mkdir(parents=True)
+    (packages / "used").write_bytes(bytes(40 * MB))
+    (in_environment := own_rig.home.node / "link").hardlink_to(packages / "used")
+    relieve(own_rig.home, "space")
+    assert packages.exists()
+    (packages / "unused").write_bytes(bytes(40 * MB))
+    relieve(own_rig.home, "space")
+    assert not packages.exists() and in_environment.exists()
+
+
 def test_a_lease_whose_pid_has_gone_to_another_program_ends_nothing(own_rig, rig):
     bystander = obedient(rig, "bystander")
     pid = bystander(HOARDS["heap"][1])
@@ -140,11 +153,11 @@ def test_a_lease_whose_pid_has_gone_to_another_program_ends_nothing(own_rig, rig
 
 def test_a_folder_is_removed_however_deep_or_locked(tmp_path, monkeypatch):
     (top := tmp_path / "top").mkdir()
-    with monkeypatch.context() as patch:
-        patch.chdir(top)
+    with monkeypatch.context() as inside:
+        inside.chdir(top)
         for _ in range(1200):
             (top.cwd() / "d").mkdir()
-            patch.chdir("d")
+            inside.chdir("d")
     assert len(usage.files_in(str(top))) == 1200
     (top / "d").chmod(0)
     disk.empty(top)

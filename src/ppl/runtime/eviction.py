@@ -24,17 +24,17 @@ from ppl.build.disk import Headroom
 from ppl.build.leases import EVICTED, Draft, Lease
 from ppl.build.node import NodeState
 from ppl.home import Home, locked_folder
-from ppl.limits import MB
+from ppl.limits import GB, MB
 from ppl.runtime import capacity
 from ppl.runtime.drivers.keeper import processes, usage
 
 _log = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 0.05
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
 # While a shortage lasts and gets no worse, measuring drafts takes at most one part in this many of a core.
 _REST = 20
 _ENDING_SECONDS = 10
-# Some file systems count space as free only a moment after its file is deleted.
+# What a draft held can count as free a moment late, which must not cost the next draft its life.
 _SETTLING_SECONDS = 1
 
 _evictors: list[subprocess.Popen[bytes]] = []
@@ -57,6 +57,8 @@ class Resource:
     claims: Callable[[], Iterator[Claim]]
     # Getting back no more than this would not save production.
     negligible: int
+    # The most that drafts are likely to take in a second, which decides how soon to look again.
+    pace: int
     # Whether it stays taken after a draft's processes have ended.
     is_stored: bool = False
 
@@ -73,6 +75,7 @@ class Evictor:
             capacity.memory_headroom,
             partial(self._running, _memory_under),
             negligible=64 * MB,
+            pace=16 * GB,
         )
         self.processes = Resource(
             "processes",
@@ -80,6 +83,7 @@ class Evictor:
             capacity.process_headroom,
             partial(self._running, usage.threads_under),
             negligible=100,
+            pace=50_000,
         )
         self.space = Resource(
             "disk space",
@@ -87,6 +91,7 @@ class Evictor:
             partial(disk.space, home.root),
             partial(self._stored, lambda file: file.st_blocks * 512),
             negligible=16 * MB,
+            pace=8 * GB,
             is_stored=True,
         )
         self.inodes = Resource(
@@ -95,6 +100,7 @@ class Evictor:
             partial(disk.inodes, home.root),
             partial(self._stored, lambda file: 1),
             negligible=1000,
+            pace=500_000,
             is_stored=True,
         )
 
@@ -112,7 +118,8 @@ class Evictor:
             except Exception:
                 _log.exception("Drafts could not be measured")
                 time.sleep(_ENDING_SECONDS)
-            time.sleep(_LOOK_SECONDS)
+            else:
+                time.sleep(min(max((free - reserve) / resource.pace, _SHORTEST_PAUSE), _LONGEST_PAUSE))
 
     def relieve(self, resource: Resource) -> None:
         """Takes claims back, the largest first, until the reserve is whole or the rest would not help.
@@ -144,7 +151,7 @@ class Evictor:
                 trim_cache(claim.cache, limit=0)
             elif claim.cache:
                 disk.empty(claim.cache)
-            _wait(lambda: resource.headroom().free > free + claim.amount // 2, _SETTLING_SECONDS)
+        _wait(lambda: resource.headroom().free > free + claim.amount // 2, _SETTLING_SECONDS)
         _log.warning("%s %s", claim.cache or f"Process {claim.drafts[0].pid}", reason)
 
     def _drafts(self) -> list[Draft]:
@@ -199,7 +206,7 @@ def _kill(draft: Draft) -> bool:
     for target in [*(-pid for pid in found), *found]:
         with contextlib.suppress(OSError):
             os.kill(target, signal.SIGKILL)
-    return bool(found)
+    return not all(map(processes.has_ended, found))
 
 
 def _wait(is_done: Callable[[], bool], seconds: float) -> None:

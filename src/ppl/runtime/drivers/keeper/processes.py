@@ -18,10 +18,17 @@ def names_in(folder: str) -> list[str]:
         return []
 
 
+def _stat(pid: int) -> list[bytes]:
+    """The fields of /proc/PID/stat that follow the name: the state, the parent, and so on."""
+    return read(f"/proc/{pid}/stat").rpartition(b")")[2].split() or [b"Z", b"0"]
+
+
+def has_ended(pid: int) -> bool:
+    return _stat(pid)[0] == b"Z"
+
+
 def parent(pid: int) -> int:
-    # After the name come the state and the parent.
-    fields = read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
-    return int(fields[1]) if fields else 0
+    return int(_stat(pid)[1])
 
 
 def children(of: int) -> list[int]:
