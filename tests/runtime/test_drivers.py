@@ -20,7 +20,7 @@ from ppl.limits import MB
 from ppl.progress import silent
 from ppl.runtime.drivers import driver_for
 from ppl.runtime.policy import Quota
-from ppl.sandbox import seccomp
+from ppl.sandbox import seccomp, syscalls
 from ppl.worker.codec import decode, encode
 from ppl.worker.frames import CALL, READY, RESULT, VERSION
 from runtime.rig import is_alive, worker_plan
@@ -167,7 +167,7 @@ def test_descendants_end_with_the_worker(drive, end):
     drive(code, scenario)
 
 
-@pytest.mark.skipif(sandbox.level() != "full", reason="the kernel cannot confine files and signals")
+@pytest.mark.skipif(bool({"files", "signals"} & set(sandbox.gaps())), reason="the machine has those gaps")
 def test_a_worker_is_confined(drive, home):
     async def scenario(probe):
         home.login.write_text("secret")
@@ -280,7 +280,7 @@ def test_a_worker_without_a_network_reaches_not_even_loopback(drive):
 
 
 def test_a_machine_that_cannot_take_the_network_away_says_why(home, monkeypatch):
-    monkeypatch.setattr(seccomp, "_MACHINES", {})
+    monkeypatch.setattr(syscalls, "ARCHITECTURE", 0)
     with pytest.raises(PplError, match=r"worker.network: false\): .+"):
         uvloop.run(driver_for(home, "").start(worker_plan(home, "", network=False), b"", None, silent))
 

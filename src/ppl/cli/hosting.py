@@ -31,7 +31,8 @@ def start(invocation: Invocation, cli: Cli) -> Any:
         return mutation(_status(cli.client), dry_run=True)
     if cli.client.is_embedded:
         embedded.start(cli.client.home, _persons_token(cli))
-    return mutation(cli.client.send(server.STATUS, {}))
+    found = cli.client.send(server.STATUS, {})
+    return mutation(found | {"warnings": [found["spans_refused"]] if "spans_refused" in found else []})
 
 
 @handles(server.STATUS)
