@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ppl.formats.table import read_rows
+from ppl.typelang.parse import parse_type
 from ppl.typelang.values import from_python
 from ppl.worker.faults import Misuse
 from ppl.worker.hints.signature import Signature
-from runtime.rig import request
+from runtime.rig import failure, request
 from runtime.test_bodies import curl
 
 ODD = 2**53 + 1
@@ -90,6 +92,14 @@ def test_an_argument_has_the_dtypes_that_pandas_gives_unless_they_would_round():
     assert (frame.id.tolist(), frame.zip.tolist()) == ([ODD, None], ["007", "8"])
     assert len(signature(pd.DataFrame).load([{}, {}])["table"]) == 2
     assert signature(pd.Series).load({"a": ODD, "b": 0.5})["table"].to_dict() == {"a": ODD, "b": 0.5}
+
+
+def test_gaps_and_grouped_digits_leave_a_column_of_a_csv_file_numeric():
+    row = parse_type("Map<t>")
+    rows = read_rows('land,n,sum\nNA,NA,"1,200.25"\n  \nDE,2,#N/A', "The body", row)
+    assert rows == [{"land": "NA", "n": None, "sum": 1200.25}, {"land": "DE", "n": 2, "sum": None}]
+    assert read_rows("a;b\n1 200,25;1.200,5", "The body", row) == [{"a": 1200.25, "b": 1200.5}]
+    assert "starts with a title" in failure(read_rows, "Report,\na,b\n1,2", "The body", row).message
 
 
 def test_rows_come_as_json_as_csv_or_in_a_form(projects, tmp_path):

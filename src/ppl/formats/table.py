@@ -26,7 +26,10 @@ _SEP_LINE = re.compile(r'"?sep=.\s*"?\s*', re.DOTALL)
 _LIKELY_TEXT = re.compile(r"null|~|[0+]\d+", re.IGNORECASE)
 # What passes for a number where no type says that it is one. A code such as 007 or 555 123 does not.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
-_COMMA_NUMBER = re.compile(r"-?(0|[1-9][0-9]*|[1-9][0-9]{0,2}(\.[0-9]{3})+),[0-9]+([eE][+-]?[0-9]+)?")
+_COMMA_NUMBER = re.compile(r"-?(0|[1-9][0-9]*),[0-9]+([eE][+-]?[0-9]+)?")
+_GROUPED_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(([,\s'][0-9]{3})+\.|([.\s'][0-9]{3})+,)[0-9]+")
+# How R, pandas and spreadsheets mark a gap in a column of numbers or Bools.
+_GAPS = ("na", "nan", "n/a", "#n/a", "<na>", "null")
 # A column with a union of these is read as the first that fits.
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys([*LARGEST_FLOATS, "Decimal"], "real"),
@@ -110,6 +113,8 @@ class Table:
     def _plain(self, name: str, cell: str) -> str:
         """The cell without what a spreadsheet's locale or platform added to it."""
         members, inferred = self._members[name], self._inferred.get(name)
+        if inferred in (BOOL, DOUBLE) and cell.strip().lower() in _GAPS:
+            return "null"
         if inferred == BOOL:
             return cell.strip().lower()
         if inferred == STRING and cell and not cell.startswith(("[", "{")):
@@ -137,7 +142,7 @@ class Table:
             for name, types in seen.items():
                 at = self._places[name]
                 if STRING not in types and at < len(row.cells) and (cell := row.cells[at].strip()):
-                    types.add(_apparent_type(cell, self._header.delimiter))
+                    types.update(_apparent_types(cell, self._header.delimiter))
         return {name: types.pop() if len(types) == 1 else STRING for name, types in seen.items()}
 
     def _all_rows(self) -> Iterator[Row]:
@@ -223,7 +228,9 @@ class _Frame(Table):
 
     def rows(self) -> Iterator[Row]:
         """Also those whose cells are all empty, but for the ones that spreadsheets leave at the end."""
-        rows = list(self._all_rows())
+        # A line of spaces has no delimiter, so it is a row only in a table of one column.
+        is_wide = len(self._header.row.cells) > 1
+        rows = [row for row in self._all_rows() if _is_filled(row) or len(row.cells) > 1 or not is_wide]
         while rows and not _is_filled(rows[-1]):
             rows.pop()
         return iter(rows)
@@ -240,6 +247,8 @@ class _Frame(Table):
         places = super()._match(titles)
         if isinstance(self._shape, Map) and not all(titles):
             filled = {at for row in self.rows() for at, cell in enumerate(row.cells) if cell.strip()}
+            if titles[0] and not any(titles[1:]) and filled - {0}:
+                raise self._misfit("starts with a title, and its first row must be a header", titles[:1])
             # As pandas names a column with no title, such as the index that it wrote.
             places |= {f"Unnamed: {at}": at for at, title in enumerate(titles) if not title and at in filled}
         return dict(sorted(places.items(), key=lambda place: place[1]))
@@ -260,10 +269,12 @@ def _is_filled(row: Row) -> bool:
     return bool(row.fault or "".join(row.cells).strip())
 
 
-def _apparent_type(cell: str, delimiter: str) -> Type:
-    if _PLAIN_NUMBER.fullmatch(cell) or (delimiter != "," and _COMMA_NUMBER.fullmatch(cell)):
-        return DOUBLE
-    return BOOL if cell.lower() in ("true", "false") else STRING
+def _apparent_types(cell: str, delimiter: str) -> list[Type]:
+    """A gap has none."""
+    is_plain = _PLAIN_NUMBER.fullmatch(cell) or (delimiter != "," and _COMMA_NUMBER.fullmatch(cell))
+    if is_plain or _GROUPED_NUMBER.fullmatch(cell):
+        return [DOUBLE]
+    return [] if cell.lower() in _GAPS else [BOOL if cell.lower() in ("true", "false") else STRING]
 
 
 def _folded(title: str) -> str:
