@@ -62,8 +62,8 @@ SEALED = {
     ],
     "function deploy": [
         (
-            "plain/app.py:echo --name live",
-            {"package": "@plain", "entry": "app.py:echo", "name": "live"},
+            "plain/app.py:echo --name live --replace",
+            {"package": "@plain", "entry": "app.py:echo", "name": "live", "replace": True},
         )
     ],
     "backend deploy": [
