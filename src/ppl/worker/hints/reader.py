@@ -272,7 +272,7 @@ class Reader:
             type_, is_by_field = Map(self.anything().type), False
         self.findings.has_binary |= found.has_binary and is_by_field
         if not self.incoming:
-            self.findings.problems += found.problems * is_by_field
+            self.findings.problems += found.problems if is_by_field else []
             return Form(type_, by_field.convert if is_by_field else partial(v1_models.written, kind))
         parse, prepare = models.loading(kind.parse_obj), checking(by_field) if is_by_field else unchanged
         return Form(self.anything().type if self.is_loose else type_, lambda value: parse(prepare(value)))

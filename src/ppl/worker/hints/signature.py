@@ -43,9 +43,9 @@ class Argument(NamedTuple):
     def form(self, reader: Reader) -> Form:
         """`reader` is put at this argument."""
         reader = replace(reader, places=self.reader.places)
-        if self.hint is NOTHING:
-            unhinted = reader.anything(f"{self.name} has no type hint, so it takes any value")
-        return reader.form(self.full_hint) if self.hint is not NOTHING or self.field else unhinted
+        if self.hint is NOTHING and not self.field:
+            return reader.anything(f"{self.name} has no type hint, so it takes any value")
+        return reader.form(self.full_hint)
 
 
 class Signature:
