@@ -183,6 +183,12 @@ def test_a_control_group_is_the_size_of_the_machine(tmp_path, monkeypatch, files
     assert capacity.process_headroom() == (10, 20)
 
 
+def test_an_accounts_limit_on_processes_is_the_size_of_the_machine(monkeypatch):
+    monkeypatch.setattr(capacity.os, "getuid", lambda: 54321)
+    monkeypatch.setattr(capacity.resource, "getrlimit", lambda _: (1, 1))
+    assert capacity.process_headroom() == (1, 0)
+
+
 def test_memory_is_measured_where_the_kernel_gives_no_parts_of_it(monkeypatch):
     status = b"Name:\tpython\nVmSize:\t900000 kB\nVmRSS:\t307200 kB\nVmData:\t800000 kB\nThreads:\t1\n"
     monkeypatch.setattr(usage, "read", lambda path: status if path.endswith("/status") else b"")

@@ -77,7 +77,7 @@ def test_a_replacement_that_cannot_start_does_not_show_the_state_that_it_printed
         seen = os.environ["PPL_CACHE_DIR"] + "/seen"
         if os.path.exists(seen):
             print(open(seen).read())
-            os._exit(4)
+            raise KeyError(open(seen).read())
         run(lambda text: open(seen, "w").write(text) and os._exit(3))
     """
     graph = rig.deploy(rig.vertex(code, takes="String", cache="remembering"))
@@ -86,5 +86,5 @@ def test_a_replacement_that_cannot_start_does_not_show_the_state_that_it_printed
     error = request(graph.expose(), b'"x"', JSON).json["error"]
     assert (error["code"], error["detail"]) == (
         "unavailable",
-        "Vertex v exited with status 4 during its set-up.",
+        "Vertex v raised KeyError.",
     )

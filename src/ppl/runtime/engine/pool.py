@@ -15,7 +15,7 @@ from ppl.runtime.engine.queue import JobQueue
 from ppl.runtime.engine.replica import Replica
 from ppl.runtime.engine.replica_set import ReplicaSet
 from ppl.runtime.engine.scaling import Scaler
-from ppl.runtime.engine.shared_failure import SharedFailure
+from ppl.runtime.engine.shared_failure import SharedFailure, headline
 from ppl.runtime.engine.stage import LARGE, Job, Stage
 from ppl.runtime.plan import VertexPlan
 from ppl.runtime.policy import Policy
@@ -162,7 +162,7 @@ class Pool(Stage):
         detail = f"{cause.message}\n{cause.detail}".strip()
         message = f"Vertex {self.name} is down."
         whole = PplError("unavailable", message, detail=detail, suggestion=self.suggestion)
-        self._refuse(SharedFailure(whole, detail=cause.message))
+        self._refuse(SharedFailure(whole, detail=f"{headline(cause)}."))
 
     def log(self, lines: list[str], call_id: str = "") -> None:
         self._shared.log(self.name, lines, call_id)

@@ -15,7 +15,7 @@ from ppl.errors import Code, PplError
 from ppl.runtime.drivers import Worker
 from ppl.runtime.engine.histogram import Histogram
 from ppl.runtime.engine.masking import Lines, Masker
-from ppl.runtime.engine.shared_failure import SharedFailure
+from ppl.runtime.engine.shared_failure import SharedFailure, headline
 from ppl.runtime.engine.stage import Job, Outcome, Row, ignore
 from ppl.runtime.plan import WorkerPlan
 from ppl.worker.codec import Buffer, Malformed, decode
@@ -280,9 +280,7 @@ class Replica:
             detail[-_LONGEST_DETAIL:],
         )
         if is_batched and code == "batch_error":
-            # Only the exception's class is kept, since its text can quote any call of the batch.
-            raised = error.message.partition(":")[0].rstrip(".")
-            error = SharedFailure(error, f"{raised} for a whole batch.", "Its log has the traceback.")
+            error = SharedFailure(error, f"{headline(error)} for a whole batch.", "The log has its text.")
         error.trace_id = call_id
         self._owner.log([*error.detail.splitlines(), error.message], call_id)
         return error

@@ -15,3 +15,8 @@ class SharedFailure(PplError):
         return PplError(
             self.code, self._message, detail=self._detail, suggestion=self.suggestion, trace_id=self.trace_id
         )
+
+
+def headline(error: PplError) -> str:
+    """Its message without an exception's own text, or a full stop: 'Vertex v raised KeyError'."""
+    return error.message.partition(":")[0].rstrip(".")
