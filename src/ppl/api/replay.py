@@ -43,7 +43,7 @@ class InputField(Result, kw_only=True):
 class AnswerField(Result, kw_only=True):
     path: str
     state: FieldState
-    # What the caller got. Given only for noise.
+    # What the caller got. Given only in an unjudged call.
     production: Shown | None = None
     # None where that answer has no such field.
     running: Shown | None

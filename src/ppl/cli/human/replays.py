@@ -54,12 +54,13 @@ def _example(example: dict[str, Any]) -> Iterator[Text]:
     )
     yield from (one_line(f"    {field['path']}: {field['value']['text']}") for field in example["input"])
     is_unjudged = example["outcome"] == "unjudged"
-    states = ("same", "noise") if is_unjudged else ("different",)
+    telling = "noise" if is_unjudged else "different"
+    fields = [field for field in example["fields"] if field["state"] == telling] or example["fields"]
     for side, sign, style in (("production", "", ""), ("running", "-", "red"), ("candidate", "+", "green")):
         label, style = (f"{side:>10}", "") if is_unjudged else (sign, style)
         yield from (one_line(f"  {label} {line}", style) for line in example[f"{side}_error"].splitlines())
-        for field in example["fields"]:
-            if field["state"] in states and field[side]:
+        for field in fields:
+            if field[side]:
                 yield one_line(f"  {label} {field['path']}: {field[side]['text']}", style)
 
 

@@ -112,16 +112,16 @@ def _example(each: Replayed, judge: Judge, times: int, showing: "_Showing") -> E
         found = islice((part for part in judge.fields(each) if judge.state_of(part) == telling), _FIELDS)
         parts = list(found) or parts[:_FIELDS]
     has_both = bool(each.running.output and each.candidate.output)
+    shows_production = each.outcome == "unjudged" and each.call.answer
     fields = []
     for part in parts:
         state = judge.state_of(part) if has_both else "different" if each.outcome == "different" else "noise"
         start = _start_of_difference(part)
-        is_telling = state == "noise" and each.outcome == "unjudged" and each.call.answer
         fields.append(
             AnswerField(
                 path=_cut(part.path),
                 state=state,
-                production=showing.field(part.production if is_telling else MISSING, start),
+                production=showing.field(part.production if shows_production else MISSING, start),
                 running=showing.field(part.running if each.running.output else MISSING, start),
                 candidate=showing.field(part.candidate if each.candidate.output else MISSING, start),
             )

@@ -6,18 +6,19 @@ Every run starts from the same state and sees the same calls, so vertices with s
 import contextlib
 import os
 import re
-import shutil
+import subprocess
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
 
-from ppl import limits
+from ppl import limits, sandbox
 from ppl.build import disk
 from ppl.errors import PplError
 from ppl.limits import MB
@@ -132,7 +133,7 @@ class Trials:
             for vertex in vertices if warms_up else ():
                 self._warm_up(vertex)
             for name, folder in caches.items():
-                _copy(self._originals(name), folder)
+                self._fill(folder, name)
             if self.is_isolated:
                 vertices = list(map(_offline, vertices))
             run = Run(self.workspace, stack.enter_context(self._started(replace(plan, vertices=vertices))))
@@ -143,18 +144,20 @@ class Trials:
         caches = map(self.workspace.node.cache, _cache_names(self.production))
         return any(path.name not in _MODEL_FOLDERS for cache in caches for path in cache.iterdir())
 
-    def _originals(self, cache: str) -> list[Path]:
-        """Only the running revision's caches: any other may hold a secret, or another endpoint's data."""
-        if self.production.ray_address or cache not in _cache_names(self.production):
-            return []
-        paths = self.workspace.node.cache(cache).iterdir()
-        return [path for path in paths if self.copies_whole_caches or path.name in _MODEL_FOLDERS]
+    def _fill(self, folder: Path, cache: str) -> None:
+        """Only from the running revision's caches, since another may hold a secret or others' data."""
+        if not self.production.ray_address and cache in _cache_names(self.production):
+            _copy(
+                self.workspace.node.cache(cache),
+                ["."] if self.copies_whole_caches else _MODEL_FOLDERS,
+                folder,
+            )
 
     def _warm_up(self, vertex: VertexPlan) -> None:
         """Runs a set-up alone and with the network, for the models that it downloads. It may then fail."""
-        if not (vertex.worker and vertex.worker.network):
-            return
         copied = [] if self.production.ray_address else self.production.vertices
+        if not (vertex.worker and vertex.worker.network) or _set_up(vertex) in map(_set_up, copied):
+            return
         in_use = [value for each in copied for value in each.config.values()]
         inputs = {f"input.{port}": type_ for port, type_ in enumerate(vertex.input_types)}
         alone = replace(
@@ -177,6 +180,12 @@ class Trials:
             if error.code != "deploy_failed":
                 raise
             raise DidNotStart(_text_of(error)) from None
+
+
+def _set_up(vertex: VertexPlan) -> object:
+    """All that decides what its set-up downloads."""
+    worker = vertex.worker
+    return worker and (worker.cache, worker.digest, worker.entry, worker.lock, worker.files, vertex.config)
 
 
 def _stand_in(key: str, value: Any, in_use: list[Any]) -> Any:
@@ -205,33 +214,20 @@ def _offline(vertex: VertexPlan) -> VertexPlan:
     return replace(vertex, worker=vertex.worker and replace(vertex.worker, network=False))
 
 
-def _copy(originals: list[Path], folder: Path) -> None:
-    """Follows no link on either side, since a warm-up may have left one that leads to any file."""
-    pairs = [(path, folder / path.name) for path in originals]
+def _copy(cache: Path, names: Iterable[str], folder: Path) -> None:
+    """In the sandbox, since code has written to both sides, and its links may lead to any file."""
+    if not (sources := [f"{cache}/{name}" for name in names if (cache / name).exists()]):
+        return
     size = 0
-    try:
-        for source, target in pairs:  # It grows as folders are opened.
-            with contextlib.suppress(FileNotFoundError):
-                size += source.lstat().st_size
-                if _is_folder(source):
-                    pairs.extend((path, target / path.name) for path in source.iterdir())
-        if size and size > disk.space(folder).spare:
-            raise DidNotStart("The disk has no room for a copy of production's cache.", OVER_BUDGET)
-        for source, target in pairs:
-            if _is_folder(source) and _is_folder(target):
-                continue
-            with contextlib.suppress(FileNotFoundError):
-                target.unlink(missing_ok=True)
-                if _is_folder(source):
-                    target.mkdir()
-                elif source.is_symlink() or source.is_file():
-                    shutil.copy2(source, target, follow_symlinks=False)
-    except OSError as error:
-        raise DidNotStart(f"Production's cache could not be copied: {error}", OVER_BUDGET) from None
-
-
-def _is_folder(path: Path) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)
+    for parent, _, files in chain.from_iterable(map(os.walk, sources)):
+        for file in files:
+            with contextlib.suppress(OSError):
+                size += Path(parent, file).lstat().st_size
+    if size > disk.space(folder).spare:
+        raise DidNotStart("The disk has no room for a copy of production's cache.", OVER_BUDGET)
+    # Production may delete a file meanwhile, so cp's status says little. The answers are checked instead.
+    command = sandbox.confined(["cp", "-RPpf", *sources, folder], read=[cache], write=[folder])
+    subprocess.run(command, capture_output=True)
 
 
 def _text_of(error: PplError) -> str:
