@@ -11,6 +11,8 @@ from msgspec import msgpack
 from ppl.api import proposal
 from ppl.api.replay import Findings
 from ppl.command import evidence
+from ppl.errors import PplError
+from ppl.formats.manifest import parse_manifest
 from ppl.home import Home
 from ppl.runtime.gateway.recorder import Recorder
 from ppl.runtime.recordings import RecordedCall, Recording, Sample, keep_only
@@ -261,3 +263,16 @@ def test_a_released_case_that_expects_nothing_is_not_passed():
 
     assert said(1).startswith("It passes 2 of the 3 released cases. Nothing is expected in 1 of the 3")
     assert said(3).startswith("Nothing is expected in all 3 released cases.")
+
+
+def test_a_declared_path_may_be_pasted_from_a_replay():
+    def varies(text):
+        return parse_manifest(
+            b"name: A\nworker: {input_type: Bool, output_type: Bool, varies: %b}" % text
+        ).varies
+
+    assert varies(b"[id, 'output[*].items[*].id', 'output[1]']") == ("id", "items.id", "1")
+    for mistake in (b"true", b"output", b"'id, time'"):
+        with pytest.raises(PplError):
+            varies(mistake)
+    assert judged([[7, n] for n in range(4)], varies=["1"])[0] == ["same"]

@@ -74,8 +74,9 @@ def worker_slots(worker: Node) -> dict[str, Any]:
 
 
 def _field_path(node: Node) -> str:
-    path = node.text().strip()
-    if not _FIELD_PATH.fullmatch(path):
+    """A replay writes items.id as output.items[*].id, which may be pasted."""
+    path = re.sub(r"\[(\d+)\]", r".\1", node.text().strip().replace("[*]", "")).removeprefix("output.")
+    if not _FIELD_PATH.fullmatch(path) or path in ("true", "false", "output"):
         node.fail("expected a list of the output's fields, as in [id, items.created_at]")
     return path
 
