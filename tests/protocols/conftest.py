@@ -88,6 +88,7 @@ def site(tmp_path_factory):
         ),
         "form": rig.deploy(*_identity(FORM)),
         "picture": rig.deploy(*_identity("Image")),
+        "price": rig.deploy(*_identity("Decimal")),
         "seven": rig.deploy(builtin("constant", [], [], "Int64", type="Int64", value=7)),
     }
     endpoints = [

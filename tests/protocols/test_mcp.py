@@ -56,6 +56,7 @@ def test_records_pictures_and_no_input_have_their_natural_forms(site):
     (picture,) = use(site.url("picture"), "auto", {"input": PICTURE})[2].content
     assert (picture.type, picture.mime_type, picture.data) == ("image", "image/png", PICTURE)
     assert use(site.url("seven"), "legacy", None)[2].structured_content == {"output": 7}
+    assert use(site.url("price"), "auto", {"input": "59.97"})[2].content[0].text == "59.97"
     by_role = site.rig.gateway.url("app", "application") + "api/tell"
     assert use(by_role, "auto", {"input": "a"})[2].content[0].text == "a "
 

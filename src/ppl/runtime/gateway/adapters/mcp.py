@@ -20,12 +20,12 @@ from ppl.runtime.gateway.adapters import REFUSALS, Request, adapts, name_of, tit
 from ppl.runtime.gateway.asgi import JSON, Send, headers_of, respond, respond_empty
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.cors import is_foreign
-from ppl.runtime.gateway.files import media_type_of
+from ppl.runtime.gateway.files import is_text, media_type_of
 from ppl.runtime.gateway.streams import Reply, as_array, as_text, gathered
 from ppl.typelang.catalogue import IMAGE, image_media_type, is_maybe, maybe
 from ppl.typelang.json_schema import Schema, json_schema
 from ppl.typelang.scalars import File
-from ppl.typelang.types import NULL, STRING, List, Record, Type, record
+from ppl.typelang.types import NULL, List, Record, Type, record
 
 _WITH_HANDSHAKE = ("2025-11-25", "2025-06-18", "2025-03-26")
 _LATEST = "2026-07-28"
@@ -237,7 +237,7 @@ async def _called(call: Call, params: _Params) -> dict[str, Any]:
     if boundary.gives_raw:
         values = [msgspec.json.encode(bytes(each)) for each in values]
     output = as_array(values) if call.is_stream else values[0]
-    shown = Raw(as_text(values)) if boundary.output_type == STRING else output.decode()
+    shown = Raw(as_text(values)) if is_text(boundary.output_type) else output.decode()
     return {
         "content": files or [{"type": "text", "text": shown}],
         "structuredContent": Raw(output) if isinstance(_whole(call), Record) else {"output": Raw(output)},
