@@ -8,6 +8,7 @@ from codecs import BOM_UTF8
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from msgspec.structs import replace
 from websockets.exceptions import ConnectionClosedOK, InvalidStatus
 
 from ppl.runtime.routes import EndpointRoute, Key, Routes, Target
@@ -143,3 +144,14 @@ def test_a_stop_lets_calls_finish_within_the_drain(rig, seconds, drain, status):
     assert call.result().status == status
     assert not is_alive(pid)
     rig.gateway.stop(graph.id)
+
+
+def test_a_call_by_the_control_channel_is_drawn_as_one_to_the_url(rig):
+    old, canary = rig.deploy(rig.vertex("run(abs)")), rig.deploy(rig.vertex("run(lambda n: 1 // n)"))
+    assert rig.gateway.call(old.id, b"0", endpoint_id="key").deployment_id == old.id
+    route = replace(old.route(), targets=[Target(old.id, 0), Target(canary.id, 100)])
+    rig.gateway.set_routes(Routes(endpoints=[route]))
+    assert rig.gateway.call(old.id, b"1", endpoint_id="key").deployment_id == canary.id
+    error = failure(rig.gateway.call, old.id, b"0", endpoint_id="key")
+    assert error.deployment_id == canary.id and "ZeroDivisionError" in error.message
+    assert rig.gateway.call(old.id, b"0").deployment_id == old.id

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw, Struct, msgpack
 
+from ppl.errors import PplError
 from ppl.progress import Channel
 from ppl.runtime.address import Address
 from ppl.runtime.plan import DeploymentPlan
@@ -79,8 +80,18 @@ class RecallLastHour(Struct, tag=True):
     deployment_id: str
 
 
-class Invoke(Struct, tag=True):
+class Destination(Struct):
     deployment_id: str
+    # If this endpoint has a route, the call goes where a call to its URL would, which may be a canary.
+    endpoint_id: str = ""
+
+
+class Serves(Struct, tag=True):
+    to: Destination
+
+
+class Invoke(Struct, tag=True):
+    to: Destination
     body: bytes
     raw: bool
     trace: bool
@@ -90,7 +101,7 @@ class Invoke(Struct, tag=True):
 
 
 class InvokeEach(Struct, tag=True):
-    deployment_id: str
+    to: Destination
     # Each is JSON.
     rows: list[bytes]
 
@@ -108,6 +119,7 @@ class Shutdown(Struct, tag=True):
 
 
 class Invoked(Struct):
+    deployment_id: str
     output: bytes
     output_type: str
     trace: list[TraceRow]
@@ -135,6 +147,20 @@ class Done(Struct, tag=True):
 
 class Failed(Struct, tag=True):
     envelope: dict[str, Any]
+    # Set for a `CallFailed`.
+    deployment_id: str = ""
+
+
+class CallFailed(PplError):
+    """The error of a call, with the deployment that gave it."""
+
+    deployment_id = ""
+
+    @classmethod
+    def of(cls, envelope: dict[str, Any], deployment_id: str) -> "CallFailed":
+        error = cls.from_envelope(envelope)
+        error.deployment_id = deployment_id
+        return error
 
 
 Command = (
@@ -146,6 +172,7 @@ Command = (
     | Health
     | Measure
     | RecallLastHour
+    | Serves
     | Invoke
     | InvokeEach
     | SaveRecordings

@@ -20,23 +20,38 @@ from ppl.home import Home, locked_folder
 from ppl.progress import Progress, silent
 from ppl.runtime import commands
 from ppl.runtime.address import Address, base_url, listen
+from ppl.runtime.commands import CallFailed
 from ppl.runtime.gateway_process import GatewayProcess
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.policy import Policy
 from ppl.runtime.reports import (
-    CallResult,
     DeploymentHealth,
     DeploymentState,
     GatewayInfo,
     Lane,
     LastHour,
     Measures,
+    TraceRow,
 )
 from ppl.runtime.routes import Routes
 from ppl.typelang.parse import parse_type
 from ppl.typelang.shapes import to_shape
 
-__all__ = ["Address", "Gateway"]
+__all__ = ["Address", "CallFailed", "Gateway"]
+
+
+class CallResult(msgspec.Struct, kw_only=True):
+    # The one that answered.
+    deployment_id: str
+    # JSON. For a streaming graph it is an array of the values.
+    output: msgspec.Raw
+    # The type of `output` as a whole, so `[T]` for a stream of T.
+    output_type: str
+    trace: list[TraceRow]
+    # Inside the gateway.
+    seconds: float
+    # Of the output, if it is a file.
+    filename: str
 
 
 class Gateway:
@@ -142,21 +157,18 @@ class Gateway:
         trace: bool = False,
         call_id: str = "",
         filename: str = "",
+        endpoint_id: str = "",
     ) -> CallResult:
+        """With `endpoint_id`, the call goes where a call to that URL would, which may be a canary."""
         limits.CALL_BODY.check(len(body), "The call's body")
-        command = commands.Invoke(deployment_id, body, raw, trace, call_id, filename)
-        answer = self._host_of(deployment_id).ask(command)
+        to = commands.Destination(deployment_id, endpoint_id)
+        answer = self._host_of(to).ask(commands.Invoke(to, body, raw, trace, call_id, filename))
         called = msgspec.msgpack.decode(answer, type=commands.Invoked)
-        return CallResult(
-            output=msgspec.Raw(called.output),
-            output_type=called.output_type,
-            trace=called.trace,
-            seconds=called.seconds,
-            filename=called.filename,
-        )
+        return CallResult(**msgspec.structs.asdict(called) | {"output": msgspec.Raw(called.output)})
 
-    def call_each(self, deployment_id: str, rows: list[bytes]) -> commands.InvokedEach:
-        answer = self._host_of(deployment_id).ask(commands.InvokeEach(deployment_id, rows))
+    def call_each(self, deployment_id: str, rows: list[bytes], endpoint_id: str = "") -> commands.InvokedEach:
+        to = commands.Destination(deployment_id, endpoint_id)
+        answer = self._host_of(to).ask(commands.InvokeEach(to, rows))
         return msgspec.msgpack.decode(answer, type=commands.InvokedEach)
 
     def save_recordings(self) -> None:
@@ -168,8 +180,9 @@ class Gateway:
         for process in self._lanes.values():
             process.tell(commands.SaveKeyUses())
 
-    def _host_of(self, deployment_id: str) -> GatewayProcess:
-        return self._production if deployment_id in _running_in(self._production) else self._drafts
+    def _host_of(self, to: commands.Destination) -> GatewayProcess:
+        answer = self._production.tell(commands.Serves(to))
+        return self._production if answer and msgspec.msgpack.decode(answer) else self._drafts
 
     def _bind(self) -> socket.socket:
         return listen(self._home, self._address)

@@ -175,8 +175,10 @@ class _Connection:
                     progress(channel, text)
                 case commands.Done(value):
                     return value
-                case commands.Failed(envelope):
+                case commands.Failed(envelope, ""):
                     raise PplError.from_envelope(envelope)
+                case commands.Failed(envelope, deployment_id):
+                    raise commands.CallFailed.of(envelope, deployment_id)
 
     def _receive(self, expected: Any, at_most: int = sys.maxsize) -> Any:
         (length,) = commands.LENGTH.unpack(self._read(commands.LENGTH.size))

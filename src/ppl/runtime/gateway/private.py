@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from ppl import limits
+from ppl.errors import PplError
 from ppl.progress import Channel, Progress
 from ppl.runtime import commands
 from ppl.runtime.engine.trace import Trace
@@ -64,6 +65,8 @@ class ControlServer:
                 try:
                     value = await self._obey(msgspec.msgpack.decode(message, type=commands.Command), say)
                     reply = commands.Done(msgspec.Raw(msgspec.msgpack.encode(value)))
+                except commands.CallFailed as error:
+                    reply = commands.Failed(error.envelope(), error.deployment_id)
                 except Exception as error:
                     reply = commands.Failed(explained(error).envelope())
             if not writer.is_closing():
@@ -90,10 +93,16 @@ class ControlServer:
                 return self._registry.measures()
             case commands.RecallLastHour(deployment_id) if self._registry.is_running(deployment_id):
                 return self._registry.running(deployment_id).outcomes.last_hour()
-            case commands.Invoke():
-                return await _invoke(self._router.by_deployment(command.deployment_id), command)
-            case commands.InvokeEach(deployment_id, rows):
-                return await invoke_each(partial(self._router.by_deployment, deployment_id), rows)
+            case commands.Serves(to):
+                return self._router.serves(to)
+            case commands.Invoke(to):
+                call = self._router.by_destination(to)
+                try:
+                    return await _invoke(call, command)
+                except PplError as error:
+                    raise commands.CallFailed.of(error.envelope(), call.deployment.id) from None
+            case commands.InvokeEach(to, rows):
+                return await invoke_each(partial(self._router.by_destination, to), rows)
             case commands.SaveRecordings():
                 await self._router.recorders.save()
             case commands.SaveKeyUses():
@@ -124,7 +133,8 @@ async def _invoke(call: Call, command: commands.Invoke) -> commands.Invoked:
         output = await whole_reply(call, body, not is_json)
     type_, rows = boundary.output_type, call.trace.rows if call.trace else []
     seconds = time.perf_counter() - began
-    return commands.Invoked(output, f"[{type_}]" if call.is_stream else str(type_), rows, seconds, filename)
+    output_type = f"[{type_}]" if call.is_stream else str(type_)
+    return commands.Invoked(deployment.id, output, output_type, rows, seconds, filename)
 
 
 @contextlib.asynccontextmanager

@@ -4,6 +4,7 @@ import random
 from typing import TYPE_CHECKING
 
 from ppl.errors import PplError
+from ppl.runtime.commands import Destination
 from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.callers import Caller, Tally
@@ -42,15 +43,17 @@ class Router:
         self._applications = {digest_of(application.key): application for application in routes.applications}
         self.recorders.follow(routes)
 
-    def by_deployment(
-        self, deployment_id: str, endpoint: EndpointRoute | None = None, caller: Caller | None = None
-    ) -> Call:
-        recorder = self.recorders.by_deployment.get(deployment_id)
-        return Call(self._registry.running(deployment_id), endpoint, caller, recorder, self._spans)
+    def serves(self, to: Destination) -> bool:
+        return bool(self.served_here(to.endpoint_id)) or self._registry.is_running(to.deployment_id)
+
+    def by_destination(self, to: Destination) -> Call:
+        """For the control channel, whose calls have no key and are shown tracebacks."""
+        is_routed = self.served_here(to.endpoint_id)
+        return self._call(self._draw(self._endpoints[to.endpoint_id]) if is_routed else to.deployment_id)
 
     def by_key(self, digest: str) -> Call:
         if (caller := self._callers.get(digest)) and caller.is_let_in:
-            return self._call(self._endpoints[caller.endpoint_id], caller)
+            return self._routed_call(self._endpoints[caller.endpoint_id], caller)
         raise self._unknown_key()
 
     def has_key(self, digest: str) -> bool:
@@ -58,14 +61,14 @@ class Router:
 
     def by_role(self, application_key: str, role: str) -> Call:
         if endpoint := self._endpoints.get(self.application(application_key).roles.get(role, "")):
-            return self._call(endpoint, Caller(endpoint.id, Key.of(application_key), self.tally))
+            return self._routed_call(endpoint, Caller(endpoint.id, Key.of(application_key), self.tally))
         raise nothing_here()
 
     def by_owner(self, endpoint_id: str, digest: str) -> Call | None:
         """A call for the key that made a job, or None if that key no longer leads there."""
         caller, application = self._callers.get(digest), self._applications.get(digest)
         if (caller and caller.is_let_in) or (application and endpoint_id in application.roles.values()):
-            return self._call(self._endpoints[endpoint_id], caller)
+            return self._routed_call(self._endpoints[endpoint_id], caller)
         return None
 
     def served_here(self, endpoint_id: str) -> Deployment | None:
@@ -96,7 +99,17 @@ class Router:
             return known
         return Caller(endpoint_id, key, self.tally)
 
-    def _call(self, endpoint: EndpointRoute, caller: Caller | None) -> Call:
+    def _routed_call(self, endpoint: EndpointRoute, caller: Caller | None) -> Call:
+        return self._call(self._draw(endpoint), endpoint, caller)
+
+    def _call(
+        self, deployment_id: str, endpoint: EndpointRoute | None = None, caller: Caller | None = None
+    ) -> Call:
+        recorder = self.recorders.by_deployment.get(deployment_id)
+        return Call(self._registry.running(deployment_id), endpoint, caller, recorder, self._spans)
+
+    def _draw(self, endpoint: EndpointRoute) -> str:
+        """The id of one of the endpoint's deployments, by their weights."""
         targets = endpoint.targets
         if not targets:
             raise nothing_here()
@@ -106,8 +119,8 @@ class Router:
         if len(targets) > 1:
             (drawn,) = random.choices(targets, [target.weight for target in targets])
             if self._registry.is_running(drawn.deployment_id):
-                deployment_id = drawn.deployment_id
-        return self.by_deployment(deployment_id, endpoint, caller)
+                return drawn.deployment_id
+        return deployment_id
 
 
 def nothing_here() -> PplError:
