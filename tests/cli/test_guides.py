@@ -115,6 +115,7 @@ def test_an_agent_call_loads_no_heavy_library(fresh):
         "ruamel",
         "lark",
         "asyncio",
+        "httpx2",
         "psutil",
         "mcp",
     }

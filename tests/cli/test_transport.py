@@ -9,14 +9,12 @@ import ssl
 import subprocess
 import sys
 import threading
-from urllib.parse import urlsplit
 
 import pytest
 
 from ppl import __version__, launcher
 from ppl.client import Client, PplError
-from ppl.client.proxy import proxy_for
-from ppl.client.transport import refuse_plain_http
+from ppl.client.transport import proxy_for, refuse_plain_http
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +68,36 @@ def test_an_upload_refused_early_shows_the_refusal(tmp_path):
     refusal = response(PplError("too_large", "No room.").envelope(), 413)
     with answering(refusal) as client, pytest.raises(PplError, match="No room"):
         client.upload("file upload", tmp_path / "big")
+
+
+def test_a_refused_upload_ends_though_the_server_reads_on(tmp_path):
+    def serve(listener):
+        with listener.accept()[0] as connection:
+            reply(connection, response(PplError("too_large", "No room.").envelope(), 413))
+            while connection.recv(2**20):
+                pass
+
+    with (tmp_path / "big").open("wb") as big:
+        big.truncate(200 * 2**20)
+    sent = [0]
+    with listening(serve) as address, pytest.raises(PplError, match="No room"):
+        client = Client(f"http://{address}", "token")
+        client.upload("file upload", tmp_path / "big", meter=lambda done, _: sent.append(done))
+    assert sent[-1] < 100 * 2**20
+
+
+def test_a_streamed_answer_is_split_only_at_line_feeds():
+    def streamed(content):
+        return response(content).replace(b"\r\n", b"\r\nContent-Type: application/x-ndjson\r\n", 1)
+
+    text, heard = "a\u2028b" * 50_000, []
+    events = [{"progress": {"channel": "step", "text": text}}, {"result": {"ok": True, "data": {"id": text}}}]
+    lines = "".join(f" {json.dumps(event, ensure_ascii=False)}\n" for event in events).encode()
+    with answering(streamed(lines), streamed(lines[:-1])) as client:
+        assert client.call("backend deploy", progress=lambda _, said: heard.append(said)) == {"id": text}
+        assert heard == [text]
+        with pytest.raises(PplError, match="broke before the answer came"):
+            client.call("backend deploy")
 
 
 @pytest.mark.parametrize("content", [response(b"wrong"), response(b"right")[:-2]], ids=["altered", "cut"])
@@ -153,13 +181,13 @@ def test_a_remote_server_is_reached_through_the_proxy(scheme, monkeypatch, tmp_p
 def test_which_servers_have_a_proxy(monkeypatch):
     monkeypatch.setenv("https_proxy", "127.0.0.1:3128")
     monkeypatch.setenv("NO_PROXY", ".inside.test, other.test:7700")
-    assert proxy_for(urlsplit("https://ppl.test")) == ("127.0.0.1", 3128, {})
+    assert proxy_for("https://ppl.test") == "http://127.0.0.1:3128"
     for url in ("http://ppl.test", "https://ppl.inside.test:1", "https://other.test:7700"):
-        assert proxy_for(urlsplit(url)) is None
+        assert proxy_for(url) is None
     for wrong in ("socks5://me:secret@127.0.0.1:1", "http://127.0.0.1:port", "http://", "http://a..b"):
         monkeypatch.setenv("https_proxy", wrong)
         with pytest.raises(PplError, match=r"^HTTPS_PROXY does not name a proxy that ppl can use\.$"):
-            proxy_for(urlsplit("https://ppl.test"))
+            proxy_for("https://ppl.test")
     # Even an unusable proxy does not matter to a server on this machine.
     monkeypatch.setenv("HTTP_PROXY", "http://")
     with answering(response({"user": "u"})) as client:

@@ -15,18 +15,8 @@ from ppl.api.session import PROFILE_HEADER, TERMINAL_HEADER
 from ppl.api.table import TABLE
 from ppl.client import embedded, transfer
 from ppl.client.login import Login, current_login, locked, stored_login
-from ppl.client.proxy import proxy_for
 from ppl.client.transfer import Meter, unmetered
-from ppl.client.transport import (
-    NDJSON,
-    Answer,
-    Endpoint,
-    Unanswered,
-    Undelivered,
-    address_of,
-    is_loopback,
-    refuse_plain_http,
-)
+from ppl.client.transport import NDJSON, Answer, Server, Unanswered, Undelivered, proxy_for, refuse_plain_http
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.launcher import terminal
@@ -37,7 +27,7 @@ if TYPE_CHECKING:
     from ppl.archive.ignoring import Rules
 
 T = TypeVar("T")
-_Post = Callable[[Endpoint], contextlib.AbstractContextManager[Answer]]
+_Post = Callable[[Server], contextlib.AbstractContextManager[Answer]]
 _ATTEMPTS = 4
 
 
@@ -108,7 +98,7 @@ class Client:
         with transfer.opened(Path(path), found.upload, ignore=is_source, rules=rules) as (stream, size):
             upload: str = self._exchange(
                 found,
-                lambda endpoint: endpoint.post(
+                lambda server: server.post(
                     f"{found.route}/upload",
                     self._headers() | _sized("application/octet-stream", size),
                     transfer.chunks(stream, size, meter),
@@ -155,7 +145,7 @@ class Client:
             operation,
             self._posting(f"{operation.route}/content", request, {}),
             lambda answer: transfer.save(
-                metered(answer.chunks()),
+                metered(answer.chunks),
                 path,
                 digest=record.get("digest", ""),
                 is_folder=record.get("is_folder", False),
@@ -168,7 +158,7 @@ class Client:
     def _posting(self, route: str, request: Mapping[str, Any], headers: dict[str, str]) -> _Post:
         content = msgspec.json.encode(request)
         headers = headers | _sized("application/json", len(content))
-        return lambda endpoint: endpoint.post(route, self._headers() | headers, [content])
+        return lambda server: server.post(route, self._headers() | headers, [content])
 
     def _exchange(
         self, operation: Operation[Any, Any], post: _Post, read: Callable[[Answer], T], *, repeatable: bool
@@ -176,10 +166,10 @@ class Client:
         self._require_login(operation)
         attempt = 0
         while True:
-            endpoint = self._endpoint(is_retry=attempt > 0)
+            server = self._server(is_retry=attempt > 0)
             attempt += 1
             try:
-                with post(endpoint) as answer:
+                with post(server) as answer:
                     return read(answer)
             except PplError as error:
                 # An idle embedded server may close just as a request arrives.
@@ -188,18 +178,16 @@ class Client:
                 if not again or attempt == _ATTEMPTS:
                     raise
 
-    def _endpoint(self, *, is_retry: bool) -> Endpoint:
+    def _server(self, *, is_retry: bool) -> Server:
         if self.is_embedded:
             find = embedded.running if is_retry else embedded.recorded
             record = find(self.home) or (embedded.start(self.home) if self.starts_server else None)
             if record is None:
                 raise Undelivered("unavailable", "The server is not running.", suggestion="ppl server start")
-            return Endpoint(record.url, record.tls_cert)
+            return Server(record.url, record.tls_cert)
         if not self._allow_http:
             refuse_plain_http(self.login.server)
-        address = address_of(self.login.server)
-        # A proxy's loopback is not ours, and plain HTTP to it would show the token to the network.
-        return Endpoint(self.login.server, proxy=None if is_loopback(address) else proxy_for(address))
+        return Server(self.login.server, proxy=proxy_for(self.login.server))
 
     def _renewed(self) -> bool:
         """Whether `ppl mode`, running alongside, has stored a token in place of the one just refused."""
