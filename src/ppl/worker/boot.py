@@ -14,7 +14,7 @@ from ppl.typelang.values import unchanged
 from ppl.worker import blocking, event_loop
 from ppl.worker.channel import Channel, Closed
 from ppl.worker.codec import decode, encode
-from ppl.worker.faults import Misuse, report
+from ppl.worker.faults import Misuse, describe_error, report
 from ppl.worker.frames import ERROR, READY, VERSION
 from ppl.worker.function import Function
 from ppl.worker.ndarrays import as_argument
@@ -56,7 +56,7 @@ def main() -> None:
             serve(process, (), variables)
         else:
             ppl.worker._serve = serve
-            _run_main(os.path.join(source, "src", "main.py"))
+            _run_main(source)
             raise Misuse("never called run()", "The last line of src/main.py should be: run(process)")
     except Closed:
         raise
@@ -78,12 +78,19 @@ def _set_config(values: dict[str, Any]) -> None:
         os.environ[ppl.worker._CONFIG_VARIABLE] = f"/proc/{os.readlink('/proc/self')}/fd/{descriptor}"
 
 
-def _run_main(path: str) -> None:
+def _run_main(source: str) -> None:
     """As `python src/main.py` would."""
+    path = os.path.join(source, "src", "main.py")
     sys.path.insert(0, os.path.dirname(path))
     sys.argv = [path]
     module = sys.modules["__main__"] = ModuleType("__main__")
     module.__file__ = path
-    with open(path, "rb") as source:
-        code = compile(source.read(), path, "exec")
-    exec(code, vars(module))
+    with open(path, "rb") as file:
+        code = compile(file.read(), path, "exec")
+    try:
+        exec(code, vars(module))
+    except ImportError as error:
+        from ppl.worker.missing_modules import import_advice
+
+        summary, detail = describe_error(error, source)
+        raise Misuse(summary[:1000], f"{detail[-8000:]}\n{import_advice(error, source)}".strip()) from None

@@ -143,8 +143,12 @@ class Function:
                 signature.bind(*range(inputs + self.is_stateful))
         except TypeError as error:
             wanted = f"{inputs} input{'s' * (inputs != 1)}{' and then state' * self.is_stateful}"
-            raise Misuse(
-                f"has a function that cannot take {wanted}",
-                f"Its parameters are ({', '.join(signature.parameters)}): {error}.",
-            ) from None
+            detail = f"Its parameters are ({', '.join(signature.parameters)}): {error}."
+            if code := getattr(self._process, "__code__", None):
+                detail = (
+                    f"{code.co_filename.removeprefix(self._source + '/')}:{code.co_firstlineno}: {detail}"
+                )
+            if "state" in signature.parameters:
+                detail += " The state comes after the inputs, and only if run is given an initial_state."
+            raise Misuse(f"has a function that cannot take {wanted}", detail) from None
         return by_name
