@@ -60,7 +60,10 @@ class OutcomeCounter:
             self._add_refusal(status, failure)
 
     def count_turned_away(self, status: int, failure: Failure) -> None:
-        """For a request that never reached the graph. It has no latency, and a canary is not judged by it."""
+        """For a request that never reached the graph, and so has no latency."""
+        # A canary is judged by these too, unless the key was past its rate.
+        if status != 429:
+            self._statuses[status] += 1
         self._add_to_minute(time.time())
         self._add_refusal(status, failure)
 
