@@ -136,8 +136,8 @@ def test_only_the_running_revision_can_declare_what_varies(production):
         "Not compared: 2 calls, because the running revision's own answer varies from run to run.",
     )
     assert (replay["headline"], replay["reason"]) == said
-    for verb in ("get", "answers"):
-        assert " ".join(said) in " ".join(production.person.text("proposal", verb, proposal_id).split())
+    for verb in ("get", "answers", "wait --replay"):
+        assert " ".join(said) in " ".join(production.person.text(f"proposal {verb} {proposal_id}").split())
     with production.person.terminal("proposal", "approve", proposal_id) as screen:
         screen.answer(f"! {said[0]}", "y")
         assert screen.finish() == 0
