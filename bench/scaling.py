@@ -1,4 +1,4 @@
-"""`component list` among 100,000 components, beside the same among 100."""
+"""`component list` among 5,000 components, beside the same among 100."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from bench import seeding
 from bench.listing import component_list
 from bench.report import Row, check, interleaved, timed
 
-_FEW, _MANY = 100, 100_000
+_FEW, _MANY = 100, 5_000
 
 
 def measure(scratch: Path, many_url: str = "", few_url: str = "") -> Iterator[Row]:

@@ -19,7 +19,6 @@ from ppl.store.backends import Backend, LogEntry
 from ppl.store.base import new_id
 from ppl.store.database import Database
 from ppl.store.people import Team
-from ppl.store.trigrams import normalised
 
 _VERBS = """align annotate anonymise blur caption classify clean cluster compress convert count crop decode
 dedupe denoise detect embed encode enrich estimate extract fetch filter forecast group hash index label match
@@ -67,7 +66,7 @@ def add_components(home: Path, names: list[str], url: str = "") -> None:
         ]
         db.execute(insert(Component), rows)
         texts = {
-            seq: normalised(name)
+            seq: search.normalised(name)
             for seq, name in db.execute(select(Component.seq, Component.name).order_by(Component.seq))
         }
         terms = [
@@ -75,7 +74,6 @@ def add_components(home: Path, names: list[str], url: str = "") -> None:
             for seq, text in texts.items()
         ]
         db.execute(insert(search.Term), terms)
-        search.reindex(db)
     if url:
         # Autovacuum would do this within a minute, and in the middle of the timing.
         with psycopg.connect(url, autocommit=True) as connection:

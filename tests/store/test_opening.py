@@ -89,10 +89,11 @@ def test_a_damaged_file(home):
 
 
 @needs_postgres
-@pytest.mark.parametrize("options", ["ENCODING 'UTF8' LOCALE 'C'", "ENCODING 'SQL_ASCII' LOCALE 'C'"])
-def test_a_locale_that_would_change_search(home, options):
-    with new_database(options=options) as url:
-        assert "LC_CTYPE is C;" in refusal(home, url)
+def test_the_encoding_must_be_utf8_but_any_locale_will_do(home):
+    with new_database(options="ENCODING 'SQL_ASCII' LOCALE 'C'") as url:
+        assert "encoding is SQL_ASCII" in refusal(home, url)
+    with new_database(options="ENCODING 'UTF8' LOCALE 'C'") as url:
+        use(home, url)
 
 
 @needs_postgres

@@ -24,10 +24,7 @@ def team(db):
 
 
 def test_the_migrations_give_the_models(db):
-    def is_modelled(name, kind, parents):
-        return not (name or "").startswith(("search_grams", "search_substrings", "components_counted"))
-
-    context = MigrationContext.configure(db.connection(), opts={"include_name": is_modelled})
+    context = MigrationContext.configure(db.connection())
     assert compare_metadata(context, Table.metadata) == []
 
 

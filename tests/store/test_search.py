@@ -108,16 +108,6 @@ def test_a_renamed_or_forgotten_record_is_not_found_by_its_old_name(db):
     assert found(db, "embed_txet") == ["detect_objects"]
 
 
-def test_terms_far_apart_in_the_index(db):
-    names = [f"detect_objects_{number}" for number in range(4)]
-    for team, term_id in zip(add(db, names), (4095, 4096, 4097, 50_000), strict=True):
-        search.forget(db, team)
-        text = team.name.replace("_", " ")
-        db.add(search.Term(id=term_id, kind=Team.prefix, record_seq=team.seq, text=text, words=text))
-    search.reindex(db)
-    assert found(db, "detect_objcts_2") == expected(names, "detect_objcts_2") != []
-
-
 TEXTS = st.text('abAB1 _-%\\"ßéЯя図🙂', min_size=1, max_size=9)
 
 

@@ -14,7 +14,7 @@ from ppl.services.common.paging import page_of
 from ppl.services.context import Context, serves_slowly
 from ppl.services.deployments import clusters
 from ppl.store.deployments import Runtime
-from ppl.store.trigrams import normalised
+from ppl.store.search import normalised
 
 LOCAL_NODE = "nod_local"
 

@@ -6,9 +6,7 @@ from sqlalchemy import TableClause, column, delete, func, insert, select, table
 from sqlalchemy.orm import Session
 from sqlalchemy.schema import Table as Schema
 
-from ppl.store import search
 from ppl.store.base import Json, Table
-from ppl.store.database import is_sqlite
 from ppl.store.identity import Identity
 from ppl.store.oversight import KeptAnswer
 
@@ -34,9 +32,8 @@ def replace_rows(source: Session, target: Session, reencrypt: Callable[[str], st
             for row in rows:
                 row.update({name: reencrypt(row[name]) for name in encrypted if row[name]})
             target.execute(insert(stored), rows)
-        if not is_sqlite(target):
+        if target.get_bind().dialect.name == "postgresql":
             _advance_sequence(target, schema)
-    search.reindex(target)
 
 
 def _tables() -> list[Schema]:

@@ -45,10 +45,6 @@ class Database:
         self._writer.dispose()
 
 
-def is_sqlite(db: Session) -> bool:
-    return db.get_bind().dialect.name == "sqlite"
-
-
 @contextlib.contextmanager
 def _as_unavailable() -> Iterator[None]:
     try:

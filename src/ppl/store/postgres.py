@@ -4,10 +4,9 @@ import contextlib
 from importlib.util import find_spec
 from typing import Any
 
-from sqlalchemy import Connection, Engine, create_engine, event, exc, func, select, text
+from sqlalchemy import Connection, Engine, create_engine, event, exc, text
 
 from ppl.errors import PplError
-from ppl.store.trigrams import trigrams
 
 _MANUAL = "ppl docs get concepts/shared-server"
 _OWNER_LOCK = int.from_bytes(b"ppl")
@@ -15,11 +14,9 @@ _OWNER_LOCK = int.from_bytes(b"ppl")
 _SESSION = """
     SELECT set_config('search_path', concat_ws(',', nullif(path, ''), extnamespace::regnamespace), false)
         FROM pg_extension, current_setting('search_path') AS path WHERE extname = 'pg_trgm';
-    SET pg_trgm.similarity_threshold = 0.3;
     SET jit = off;
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3
 """
-_MANY_SCRIPTS = "größe язык 図書 كتاب"
 
 
 def engines(url: str) -> tuple[Engine, Engine]:
@@ -37,7 +34,8 @@ def engines(url: str) -> tuple[Engine, Engine]:
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(writer.dispose)
         with _first_connection(writer) as connection:
-            _require_same_search(connection)
+            _require_utf8(connection)
+            _require_extension(connection)
             connection.commit()
         on_failure.pop_all()
     return reader, writer
@@ -46,8 +44,7 @@ def engines(url: str) -> tuple[Engine, Engine]:
 def _engine(url: str, **pool: Any) -> Engine:
     from ppl.store.postgres_driver import WatchedConnection, settings_of
 
-    # A prepared statement would keep one plan for rare and for common search words.
-    settings: dict[str, Any] = settings_of(url) | {"prepare_threshold": None}
+    settings = settings_of(url)
     engine = create_engine(
         "postgresql+psycopg://",
         creator=lambda: WatchedConnection.connect(**settings),
@@ -93,25 +90,17 @@ def _first_connection(engine: Engine) -> Connection:
         ) from None
 
 
-def _require_same_search(connection: Connection) -> None:
-    """pg_trgm asks the database's locale what a letter is, and in the C locale only ASCII has any."""
-    encoding, locale = connection.execute(
-        text("SELECT getdatabaseencoding(), datctype FROM pg_database WHERE datname = current_database()")
-    ).one()
-    if encoding == "UTF8":
-        _require_extension(connection)
-        found = connection.scalar(select(func.cardinality(func.show_trgm(_MANY_SCRIPTS))))
-        if found == len(trigrams(_MANY_SCRIPTS)):
-            return
-    raise PplError(
-        "invalid",
-        "The database's encoding or locale would make --query miss names that are not ASCII.",
-        detail=f"Its encoding is {encoding} and its LC_CTYPE is {locale}; both must be UTF-8.",
-        suggestion="createdb --template template0 --encoding UTF8 --locale C.UTF-8 NAME",
-    )
+def _require_utf8(connection: Connection) -> None:
+    if (encoding := connection.scalar(text("SELECT getdatabaseencoding()"))) != "UTF8":
+        raise PplError(
+            "invalid",
+            f"The database's encoding is {encoding}, and names in every script need UTF8.",
+            suggestion="createdb --template template0 --encoding UTF8 --locale C.UTF-8 NAME",
+        )
 
 
 def _require_extension(connection: Connection) -> None:
+    """Only the early migrations use pg_trgm, but every new database runs them."""
     if connection.scalar(text("SELECT to_regproc('show_trgm')")):
         return
     installed_in = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pg_trgm'"

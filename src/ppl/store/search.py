@@ -1,39 +1,25 @@
-"""The index behind `--query`. Both databases rank alike: exact, then substring, then trigram similarity."""
+"""`--query`: exact matches, then substrings, then similar names.
 
+The matching is done here, over every term of one kind, so both databases give the same answer.
+"""
+
+import unicodedata
 from collections.abc import Iterable
-from typing import Any
 
-import msgspec
-from sqlalchemy import (
-    ColumnElement,
-    Double,
-    Index,
-    Integer,
-    Select,
-    Text,
-    case,
-    cast,
-    column,
-    delete,
-    func,
-    select,
-    table,
-    union_all,
-)
+from sqlalchemy import ColumnElement, Index, delete, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from ppl.store import bitmaps
 from ppl.store.base import Record, Serial, Table
-from ppl.store.database import is_sqlite
-from ppl.store.trigrams import normalised, words_in
 
 EXACT, SUBSTRING = 3.0, 2.0
+_LEAST_SIMILARITY = 0.3
 # Similarity reads only this much of a display name or a query, which bounds its cost.
 _LONGEST_NAME = 1000
+_SEPARATORS = str.maketrans("-_\0", "   ")
 
 
 class Term(Table):
-    """One searchable text of one record."""
+    """One searchable text of one record, stored normalised so that a query need not normalise it again."""
 
     __tablename__ = "search_terms"
     __table_args__ = (Index(None, "kind", "record_seq"),)
@@ -46,8 +32,9 @@ class Term(Table):
     words: Mapped[str | None]
 
 
-# SQLite's full-text index of the terms, which triggers keep current.
-_SUBSTRINGS = table("search_substrings", column("rowid"), column("text"))
+def normalised(text: str) -> str:
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return unicodedata.normalize("NFKC", folded).translate(_SEPARATORS)
 
 
 def index(db: Session, record: Record, names: Iterable[str], texts: Iterable[str] = ()) -> None:
@@ -55,86 +42,51 @@ def index(db: Session, record: Record, names: Iterable[str], texts: Iterable[str
     db.flush()
     forget(db, record)
     entries = {normalised(text): False for text in texts} | {normalised(name): True for name in names}
-    terms = [
+    db.add_all(
         Term(kind=record.prefix, record_seq=record.seq, text=text, words=_words(text) if is_name else None)
         for text, is_name in entries.items()
-    ]
-    db.add_all(terms)
-    db.flush()
-    index_grams(db, terms)
-
-
-def index_grams(db: Session, terms: Iterable[Term], *, present: bool = True) -> None:
-    if is_sqlite(db):
-        bitmaps.mark(db, ((term.kind, term.id, term.words) for term in terms if term.words), present=present)
-
-
-def reindex(db: Session) -> None:
-    """Rebuilds SQLite's bitmaps, after a restore has replaced all the terms."""
-    if is_sqlite(db):
-        bitmaps.clear(db)
-        for terms in db.scalars(select(Term).execution_options(yield_per=4096)).partitions():
-            index_grams(db, terms)
+    )
 
 
 def forget(db: Session, record: Record) -> None:
-    own = (Term.kind == record.prefix, Term.record_seq == record.seq)
-    index_grams(db, db.scalars(select(Term).where(*own)).all(), present=False)
-    db.execute(delete(Term).where(*own))
+    db.execute(delete(Term).where(Term.kind == record.prefix, Term.record_seq == record.seq))
 
 
 def ranked(
     db: Session, kind: type[Record], query: str, *conditions: ColumnElement[bool], similar: bool
 ) -> dict[int, float]:
     """The rank of each record that matches and meets the conditions, by `seq`: best first, then newest."""
-    text = normalised(query)
-    matches = [_containing(db, text)]
-    if similar and (words := _words(text)):
-        matches.append(_similar_on_sqlite(db, kind, words) if is_sqlite(db) else _similar_on_postgres(words))
-    # `|| ''` keeps SQLite from walking every term of the kind in place of the text index.
-    found = union_all(*(match.where(Term.kind + "" == kind.prefix) for match in matches)).subquery()
-    # One row for each rank. Python then drops repeats and sorts much sooner than either database would.
-    by_rank = (
-        select(found.c.rank, func.aggregate_strings(cast(kind.seq, Text), ","))
-        .join_from(found, kind, kind.seq == found.c.record_seq)
-        .where(*conditions)
-        .group_by(found.c.rank)
-    )
+    wanted = normalised(query)
+    grams = _trigrams(_words(wanted)) if similar else set()
+    terms = select(Term.record_seq, Term.text, Term.words).join(kind, kind.seq == Term.record_seq)
+    matches = []
+    for seq, text, words in db.execute(terms.where(Term.kind == kind.prefix, *conditions)).all():
+        if wanted in text:
+            matches.append((EXACT if wanted == text else SUBSTRING, seq))
+        elif grams and words and (similarity := _similarity(grams, words)) >= _LEAST_SIMILARITY:
+            matches.append((similarity, seq))
     ranks: dict[int, float] = {}
-    for rank, seqs in sorted(db.execute(by_rank), reverse=True):
-        new = set(msgspec.json.decode(f"[{seqs}]")).difference(ranks)
-        ranks.update(dict.fromkeys(sorted(new, reverse=True), rank))
+    for rank, seq in sorted(matches, reverse=True):
+        ranks.setdefault(seq, rank)
     return ranks
 
 
-def _containing(db: Session, text: str) -> Select[int, Any]:
-    rank = cast(case((Term.text == text, EXACT), else_=SUBSTRING), Double)
-    found = select(Term.record_seq, rank.label("rank"))
-    if len(text) < 3:
-        # Too short for a trigram, so an index could only add to the scan.
-        return found.where((func.instr if is_sqlite(db) else func.strpos)(Term.text, text) > 0)
-    if not is_sqlite(db):
-        return found.where(Term.text.contains(text, autoescape=True))
-    phrase = '"' + text.replace('"', '""') + '"'
-    return found.where(Term.id.in_(select(_SUBSTRINGS.c.rowid).where(_SUBSTRINGS.c.text.match(phrase))))
-
-
-def _similar_on_sqlite(db: Session, kind: type[Record], words: str) -> Select[int, Any]:
-    ranks = msgspec.json.encode(bitmaps.similar(db, kind.prefix, words)).decode()
-    scores = func.json_each(ranks).table_valued("key", "value")
-    found = select(Term.record_seq, scores.c.value.label("rank"))
-    return found.join(scores, cast(scores.c.key, Integer) == Term.id)
-
-
-def _similar_on_postgres(words: str) -> Select[int, Any]:
-    """Each connection sets the threshold of `%`."""
-    rank = cast(func.similarity(Term.words, words), Double)
-    # A term with over 10/3 of the query's trigrams cannot reach 0.3. For a short query, an index of these
-    # counts rules out nearly all the terms that `%` would otherwise compare one by one.
-    theirs, ours = (func.cardinality(func.show_trgm(each), type_=Integer) for each in (Term.words, words))
-    is_similar = Term.words.bool_op("%")(words) & (theirs <= ours * 10 // 3)
-    return select(Term.record_seq, rank.label("rank")).where(is_similar)
-
-
 def _words(text: str) -> str:
-    return words_in(text[:_LONGEST_NAME])
+    kept = (each if each.isalpha() or each.isdecimal() else " " for each in text[:_LONGEST_NAME])
+    return " ".join("".join(kept).split())
+
+
+def _trigrams(words: str) -> set[str]:
+    """As pg_trgm defines them: each word has two spaces before it and one after."""
+    padded = [f"  {word} " for word in words.split()]
+    return {word[start : start + 3] for word in padded for start in range(len(word) - 2)}
+
+
+def _similarity(grams: set[str], words: str) -> float:
+    """The trigrams that both have, over those that either has. It may be 0 if it is too low to match."""
+    # Searching the padded text is much quicker than listing its trigrams, and rules out nearly every name.
+    padded = f"  {words.replace(' ', '  ')} "
+    shared = len([gram for gram in grams if gram in padded])
+    if shared / len(grams) < _LEAST_SIMILARITY:
+        return 0
+    return shared / len(grams | _trigrams(words))

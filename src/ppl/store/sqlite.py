@@ -11,7 +11,7 @@ from ppl.errors import PplError
 
 def engines(file: Path) -> tuple[Engine, Engine]:
     """One for reading and one for writing."""
-    _require_trigrams()
+    _require_fts5()
     file.touch(0o600)
     engine = create_engine(URL.create("sqlite", database=str(file)), max_overflow=-1, hide_parameters=True)
 
@@ -31,15 +31,15 @@ def engines(file: Path) -> tuple[Engine, Engine]:
     return engine, engine.execution_options(writes=True)
 
 
-def _require_trigrams() -> None:
+def _require_fts5() -> None:
+    """Only the first migration uses FTS5, but every new database and every backup runs it."""
     with contextlib.closing(sqlite3.connect(":memory:")) as trial:
         try:
             trial.execute("CREATE VIRTUAL TABLE trial USING fts5(text, tokenize='trigram')")
-            trial.execute("SELECT * FROM json_each('[]')")
         except sqlite3.OperationalError as error:
             raise PplError(
                 "unavailable",
-                f"This Python's SQLite, {sqlite3.sqlite_version}, cannot hold a workspace's search index.",
-                detail=f"It takes SQLite 3.34 or newer, built with FTS5 and JSON: {error}",
+                f"This Python's SQLite, {sqlite3.sqlite_version}, cannot hold a workspace.",
+                detail=f"It takes SQLite 3.34 or newer, built with FTS5: {error}",
                 suggestion="Install ppl under another Python, such as one from `uv python install`.",
             ) from None
