@@ -345,6 +345,9 @@ def _any(value: Any, depth: int = 0) -> Any:
         raise ValueMismatch(_PLAIN, value)
     if depth >= 128:
         raise ValueMismatch(_PLAIN, value, "it is nested too deeply, or holds itself")
+    is_floats = type(value) is list and len(value) > 8 and set(map(type, value)) == {float}
+    if is_floats and all_numbers("Double", value):
+        return value
 
     def below(item: Any) -> Any:
         return _any(item, depth + 1)
