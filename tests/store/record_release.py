@@ -120,14 +120,8 @@ def fill_with_functions(workspace):
 
 
 def dump(file):
-    """The schema comes first, so that its triggers fill the full-text index, which a dump cannot hold."""
     with contextlib.closing(sqlite3.connect(file)) as db:
-        schema = db.execute(
-            "SELECT sql FROM sqlite_master WHERE sql NOT NULL AND name NOT GLOB '*substrings_*'"
-        )
-        rows = [line for line in db.iterdump() if line.startswith('INSERT INTO "')]
-        kept = [row for row in rows if not row.startswith('INSERT INTO "search_substrings')]
-        return "\n".join([*(f"{sql};" for (sql,) in schema), *kept, ""])
+        return "".join(f"{line}\n" for line in db.iterdump() if line not in ("BEGIN TRANSACTION;", "COMMIT;"))
 
 
 if __name__ == "__main__":

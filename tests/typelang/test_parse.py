@@ -25,7 +25,7 @@ from ppl.typelang.shapes import from_shape, to_shape
         ('{b ? : Map<t>, "a b"?: Date, Enum: Null}', '{Enum: Null, "a b"?: Date, b?: Map<t>}'),
         ('Enum<small, "x large", 10, 2, true, "2", small>', 'Enum<true, 2, 10, "2", "small", "x large">'),
         # These were variables before the types of the same names existed.
-        ("(date, time, datetime, map, enum)", "(date, time, datetime, map, enum)"),
+        ("(any_date, enum)", "(any_date, enum)"),
     ],
 )
 def test_each_spelling_has_one_canonical_text(text, canonical):
@@ -41,6 +41,9 @@ def test_each_spelling_has_one_canonical_text(text, canonical):
         ("{n: int}", "did you mean Int64?"),
         ("float", "did you mean Double?"),
         ("image", "did you mean Image?"),
+        ("date", "did you mean Date?"),
+        ("datetime", "did you mean DateTime?"),
+        ("map", "did you mean Map<t>?"),
         ("List<String>", "did you mean [t]?"),
         ("Maybe", "Maybe is written as Maybe<t>"),
         ("String<t>", "String is written as String"),

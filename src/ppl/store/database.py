@@ -15,6 +15,8 @@ from ppl.store import postgres, sqlite
 class Database:
     def __init__(self, file: Path, url: str = "") -> None:
         """With no `url`, it is SQLite in `file`."""
+        # The home or an unpacked backup. A migration finds the key and the built folders here.
+        self.folder = file.parent
         with _as_unavailable():
             self._reader, self._writer = postgres.engines(url) if url else sqlite.engines(file)
         # One server owns a workspace, so its writers can take turns here. That makes every transaction

@@ -39,10 +39,10 @@ def open_database(home: Home, url: str) -> Database:
         are_new = not (ours or is_claimed or any(home.blobs.glob("*")))
         if not (are_new or (ours and ours == theirs)):
             raise _mismatch(home, url, ours, theirs)
-        migrate(database)
         if ours:
             _require_whole(home, database)
-        else:
+        migrate(database)
+        if not ours:
             _pair(home, database)
         on_failure.pop_all()
     return database

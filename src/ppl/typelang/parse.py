@@ -32,6 +32,7 @@ _BRACKET_OR_WORD = re.compile(r'"(?:[^"\\]|\\.)*+"?|([\[({<])|([\])}>])|[^\s\[\]
 _VARIABLE = re.compile(r"[a-z][a-z0-9_]*")
 _CONSTANT = re.compile(r"true|false|0|-?[1-9][0-9]{0,17}")
 
+# These lower-case words are refused, since they would pass for variables and so silently accept anything.
 _MEANT = {name.lower(): name for name in CATALOGUE} | {
     "str": "String",
     "text": "String",
@@ -53,9 +54,6 @@ _MEANT = {name.lower(): name for name in CATALOGUE} | {
     "none": "Maybe<t>",
     "null": "Maybe<t>",
 }
-# Lower-case words that would pass for variables, and so silently accept anything. The exceptions name types
-# that are newer than release 0.1.0, whose stored types may have them as variables.
-_REFUSED = _MEANT.keys() - {"date", "time", "datetime", "map"}
 
 
 class _Fault(Exception):
@@ -152,7 +150,7 @@ class _Builder:
             return Map(arguments[0])
         entry = CATALOGUE.get(name)
         if entry is None:
-            if _VARIABLE.fullmatch(name) and name not in _REFUSED and not arguments:
+            if _VARIABLE.fullmatch(name) and name not in _MEANT and not arguments:
                 return Var(name)
             raise _Fault(token.start_pos, _unknown(name))
         if len(arguments) != len(entry.parameters):

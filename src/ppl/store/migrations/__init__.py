@@ -33,6 +33,6 @@ def migrate(database: Database) -> None:
         # Alembic is slow to import, and most starts have nothing to migrate.
         from alembic import command, config
 
-        settings = config.Config(attributes={"connection": connection})
+        settings = config.Config(attributes={"connection": connection, "folder": database.folder})
         settings.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
         command.upgrade(settings, "head")
