@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from ppl.services.collection import KEPT_DEPLOYMENTS
-from ppl.services.common.clock import DAY
+from ppl.services.records.views import DAY
 from soak.rig import Rig, ask, rigged
 from soak.run import Run
 

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from harness import Workspace, eventually, is_alive, post
-from ppl.services.deployments import watching
+from ppl.services.rollouts import canary_watch
 from scenes import SUFFIX, call, chain, publish, release
 
 pytestmark = [pytest.mark.in_process, pytest.mark.slow]
@@ -150,9 +150,9 @@ def test_a_worse_canary_fails_its_proposal_with_the_figures_and_releases_nothing
     person("proposal", "approve", proposal["id"], "--yes")
     assert agent("component get candidate")["status"] == "prerelease"
     assert set(answers(url, 150)) == {"old", "new"}
-    judged = watching.judged
+    judged = canary_watch.judged
     monkeypatch.setattr(
-        watching, "judged", lambda canary, calls: judged(replace(canary, watched_seconds=5400), calls)
+        canary_watch, "judged", lambda canary, calls: judged(replace(canary, watched_seconds=5400), calls)
     )
     assert agent("proposal", "wait", proposal["id"])["outcome"].startswith("The canary passed")
     assert agent("component get candidate")["status"] == "released"
@@ -197,9 +197,9 @@ def test_one_failure_keeps_a_canary_out_where_the_old_one_had_none(workspace, mo
     started = agent("backend deploy rare --canary 50")
     eventually(lambda: post(url, "x")[0] == 500)
     eventually(lambda: agent("deployment get rare@local")["canary"]["new"]["errors"])
-    judged = watching.judged
+    judged = canary_watch.judged
     monkeypatch.setattr(
-        watching, "judged", lambda canary, calls: judged(replace(canary, watched_seconds=600), calls)
+        canary_watch, "judged", lambda canary, calls: judged(replace(canary, watched_seconds=600), calls)
     )
     assert "withdrawn: 1 of 1 calls failed" in ended(agent, started["id"])["error"]
     assert answers(url, 20) == {"old": 20}

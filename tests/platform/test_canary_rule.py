@@ -5,7 +5,7 @@ import random
 import pytest
 
 from ppl.runtime.reports import DeploymentHealth, Outcomes
-from ppl.services.deployments import canary_rule, watching
+from ppl.services.rollouts import canary_rule, canary_watch
 from ppl.store.canaries import Canary, Reading, Tally
 
 
@@ -79,7 +79,7 @@ def test_callers_mistakes_count_only_when_the_canary_refuses_clearly_more_of_the
 def test_it_takes_over_only_if_the_old_rate_explains_its_failures(percent, own, old, phase):
     own, old = (canary_rule.added(Tally(), {}, statuses) for statuses in (own, old))
     canary = Canary(percent=percent, watch_seconds=1, watched_seconds=1, old_id="old", own=own, old=old)
-    assert watching.judged(canary, open_calls=0).phase == phase
+    assert canary_watch.judged(canary, open_calls=0).phase == phase
 
 
 def test_a_sound_canary_is_seldom_kept_out_where_calls_fail_now_and_then():
@@ -103,7 +103,7 @@ def after(*reports):
     }
     canary = Canary(percent=50, watch_seconds=60, old_id="old", phase="watching", readings=readings)
     for health in reports:
-        canary = watching.advanced(canary, "new", health)
+        canary = canary_watch.advanced(canary, "new", health)
     return canary
 
 
@@ -115,7 +115,7 @@ def test_a_missed_report_loses_no_count():
     )
     assert (canary.phase, canary.watched_seconds) == ("watching", 59)
     assert (canary.own.calls, canary.old.calls) == (40, 41)
-    assert watching.advanced(canary, "new", {"new": running("a", 65, 40)}).phase == "passed"
+    assert canary_watch.advanced(canary, "new", {"new": running("a", 65, 40)}).phase == "passed"
 
 
 def test_a_canary_whose_count_began_again_is_withdrawn():

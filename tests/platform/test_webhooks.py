@@ -9,8 +9,8 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from harness import Workspace, eventually, is_alive
-from ppl.services.common import events
-from ppl.services.common.chat import quoted
+from ppl.services.records import events
+from ppl.services.records.events import quoted
 from ppl.services.webhooks import courier
 from receiver import Receiver
 from scenes import chain_file, publish

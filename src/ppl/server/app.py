@@ -5,33 +5,39 @@ import contextlib
 import functools
 import logging
 import secrets
+import time
 from collections.abc import AsyncIterator, Awaitable
 from difflib import get_close_matches
 from typing import Any
 
 import msgspec
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from sqlalchemy import select
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response, StreamingResponse
 from starlette.routing import BaseRoute, Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ppl import json_lines
+from ppl import __version__, json_lines
 from ppl.api.operation import Operation
 from ppl.api.server import BACKUP
+from ppl.api.session import VERSION_HEADER, WHOAMI
 from ppl.api.table import TABLE
 from ppl.errors import PplError, WrongMethod
 from ppl.json_lines import one_line
 from ppl.progress import Channel
-from ppl.server import monitoring, review, shortcut
-from ppl.server.backup_download import BackupResponse
+from ppl.server import metrics, review, shortcut
 from ppl.server.dispatch import Dispatcher, Incoming, as_error
 from ppl.server.request_threads import error_response, in_thread, incoming_of, json_response
+from ppl.services.backup import snapshot
+from ppl.store.identity import Identity
 
 _log = logging.getLogger(__name__)
 
 _NDJSON = "application/x-ndjson"
+_VERSION = (VERSION_HEADER.lower().encode(), __version__.encode())
 
 
 def create_app(dispatcher: Dispatcher) -> Starlette:
@@ -39,7 +45,7 @@ def create_app(dispatcher: Dispatcher) -> Starlette:
     for operation in TABLE.values():
         if operation.served:
             routes += _OperationRoutes(dispatcher, operation).routes()
-    routes += review.routes(dispatcher) + monitoring.routes(dispatcher)
+    routes += review.routes(dispatcher) + _monitoring_routes(dispatcher)
     handlers: dict[Any, Any] = {PplError: _refused, HTTPException: _no_such_route, Exception: _crashed}
     app = Starlette(routes=routes, exception_handlers=handlers)
     app.router.redirect_slashes = False
@@ -166,3 +172,78 @@ async def _no_such_route(request: Request, error: Exception) -> Response:
             suggestion=f"POST {nearest[0]}" if nearest else "GET /v1/openapi.json",
         ),
     )
+
+
+def _monitoring_routes(dispatcher: Dispatcher) -> list[Route]:
+    """The routes that a load balancer and Prometheus ask."""
+
+    def check_health() -> Response:
+        """This route needs no token, so its answer does not say why the database failed."""
+        try:
+            with dispatcher.workspace.database.reading() as db:
+                db.scalar(select(Identity.id))
+        except PplError:
+            return json_response(msgspec.json.encode({"ok": False}), 503)
+        return json_response(msgspec.json.encode({"ok": True}))
+
+    def measure(incoming: Incoming) -> Response:
+        with dispatcher.admitted(incoming) as ctx:
+            return Response(metrics.exposition(ctx), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    async def health(request: Request) -> Response:
+        return await in_thread(check_health)
+
+    async def scrape(request: Request) -> Response:
+        # Any login or token may read, and `whoami` is the operation that asks no more than that.
+        return await in_thread(measure, incoming_of(request, WHOAMI))
+
+    return [Route("/healthz", health), Route("/metrics", scrape)]
+
+
+class BackupResponse(StreamingResponse):
+    """Sends a backup as it is written, so that no copy of the blobs is made on the server."""
+
+    def __init__(self, dispatcher: Dispatcher, incoming: Incoming) -> None:
+        """Blocks while the rows are copied, so a failure there is still an ordinary error."""
+        self._cleanup = contextlib.ExitStack()
+        with dispatcher.carried_out(incoming) as ctx:
+            if ctx.work.dry_run:
+                raise PplError("usage", "A dry run has no content.", fields={"dry_run": "not with content"})
+            self._backup = self._cleanup.enter_context(snapshot(dispatcher.workspace))
+        headers = {"Content-Length": str(self._backup.size)}
+        super().__init__(self._chunks(), media_type="application/octet-stream", headers=headers)
+
+    async def _chunks(self) -> AsyncIterator[bytes]:
+        chunks = self._backup.chunks()
+        while chunk := await in_thread(next, chunks, b""):
+            yield chunk
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._cleanup:
+            await super().__call__(scope, receive, send)
+
+
+class Activity:
+    """Wraps every request: states this release, and notes when the server was last needed."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._in_flight = 0
+        self._last = time.monotonic()
+
+    @property
+    def idle_seconds(self) -> float:
+        return 0 if self._in_flight else time.monotonic() - self._last
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_version(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], _VERSION]
+            await send(message)
+
+        self._in_flight += 1
+        try:
+            await self._app(scope, receive, send_with_version)
+        finally:
+            self._in_flight -= 1
+            self._last = time.monotonic()

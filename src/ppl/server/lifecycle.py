@@ -19,8 +19,7 @@ from ppl.errors import PplError
 from ppl.home import Home
 from ppl.runtime.http import HttpProtocol, raise_descriptor_limit
 from ppl.server import disk_room, listening, settings
-from ppl.server.activity import Activity
-from ppl.server.app import create_app
+from ppl.server.app import Activity, create_app
 from ppl.server.dispatch import Dispatcher
 from ppl.services.collection import collect
 from ppl.services.webhooks.courier import Courier, has_unsent

@@ -15,16 +15,16 @@ from ppl.api.results import Page, Trashed
 from ppl.errors import PplError
 from ppl.formats.application import FILE, parse_application
 from ppl.formats.model import ApplicationFile
-from ppl.services.common import lookup, naming, uses
-from ppl.services.common.clock import moment
-from ppl.services.common.deleting import move_to_trash, serves_deletes
+from ppl.services.common import lookup
+from ppl.services.common.deletion import move_to_trash, serves_deletes
 from ppl.services.common.facts import Files, Lines, Stored
-from ppl.services.common.paging import page
+from ppl.services.common.lookup import page
 from ppl.services.common.proposable import Previewer, fixes_names, previews, with_ids
-from ppl.services.common.views import extended, first_line
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import endpoints
 from ppl.services.deployments.health import conditions
+from ppl.services.records import names, uses
+from ppl.services.records.views import extended, first_line, moment
 from ppl.store.applications import Application, Release
 from ppl.store.backends import Backend
 from ppl.store.blobs import Upload
@@ -119,7 +119,7 @@ def update(ctx: Context, request: api.Update) -> api.Application:
     if request.rotate:
         application.key = endpoints.new_key()
         ctx.then(ctx.workspace.rollouts.publish_routes)
-    naming.update(ctx.db, application, request.name, request.display_name, request.description)
+    names.update(ctx.db, application, request.name, request.display_name, request.description)
     return _whole(ctx, application)
 
 
@@ -276,7 +276,7 @@ def _add(ctx: Context, name: str, display_name: str | None, description: str) ->
         team_id=lookup.working_team(ctx),
         key=endpoints.new_key(),
     )
-    lookup.about(ctx, naming.add(ctx.db, application))
+    lookup.about(ctx, names.add(ctx.db, application))
     return application
 
 

@@ -11,12 +11,11 @@ from ppl.api.requests import Request
 from ppl.api.results import Page
 from ppl.errors import PplError
 from ppl.services.common import lookup
-from ppl.services.common.clock import moment
-from ppl.services.common.paging import page
+from ppl.services.common.lookup import page
 from ppl.services.common.proposable import kinds_by_noun, naming_fields
-from ppl.services.common.views import extended
 from ppl.services.components import versions
 from ppl.services.context import Context, serves
+from ppl.services.records.views import extended, moment
 from ppl.store.oversight import AuditEntry, Proposal
 from ppl.store.people import Team, Token, User
 

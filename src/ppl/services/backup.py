@@ -13,8 +13,8 @@ from ppl.api.requests import Change
 from ppl.errors import PplError
 from ppl.services.collection import wanted_blobs
 from ppl.services.common import confinement
-from ppl.services.common.clock import moment
 from ppl.services.context import Context, serves
+from ppl.services.records.views import moment
 from ppl.services.replays import retention
 from ppl.services.workspace import Workspace
 from ppl.store import backups

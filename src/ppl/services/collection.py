@@ -14,9 +14,9 @@ from ppl.build import disk
 from ppl.home import Home
 from ppl.runtime.job_store import JobStore
 from ppl.runtime.logs import delete_log, logged_before
-from ppl.services.common.clock import DAY
-from ppl.services.common.deleting import KEPT_SECONDS, purge, record_of
+from ppl.services.common.deletion import KEPT_SECONDS, purge, record_of
 from ppl.services.components.worker_plans import caches_of
+from ppl.services.records.views import DAY
 from ppl.services.replays import retention
 from ppl.services.workspace import Workspace
 from ppl.store.applications import Release

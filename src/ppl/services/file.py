@@ -8,12 +8,12 @@ from ppl.api import file as api
 from ppl.api.results import Download, Page, Trashed
 from ppl.errors import PplError
 from ppl.formats.model import FILE_TYPES
-from ppl.services.common import lookup, naming, uses
-from ppl.services.common.clock import moment
-from ppl.services.common.deleting import move_to_trash, serves_deletes
-from ppl.services.common.paging import page
-from ppl.services.common.views import extended, first_line
+from ppl.services.common import lookup
+from ppl.services.common.deletion import move_to_trash, serves_deletes
+from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves, serves_slowly
+from ppl.services.records import names, uses
+from ppl.services.records.views import extended, first_line, moment
 from ppl.store.assets import File
 from ppl.suggestions import (
     WithFlag,
@@ -49,7 +49,7 @@ def upload(ctx: Context, request: api.Upload) -> Callable[[], api.StoredFile]:
             bytes=content.path.stat().st_size,
             is_folder=request.is_folder,
         )
-        lookup.about(ctx, naming.add(ctx.db, file))
+        lookup.about(ctx, names.add(ctx.db, file))
         ctx.keep(content)
         return _stored(file)
 
@@ -81,7 +81,7 @@ def update(ctx: Context, request: api.Update) -> api.StoredFile:
     file = lookup.owned(ctx, File, request.file)
     ctx.authorize(*uses.effects_of_renaming(ctx.db, file, request.name, request.display_name))
     limits.MANIFEST.check(len(request.readme or ""), "The readme")
-    naming.update(ctx.db, file, request.name, request.display_name, request.readme)
+    names.update(ctx.db, file, request.name, request.display_name, request.readme)
     return _stored(file)
 
 

@@ -1,21 +1,40 @@
-"""Joins a graph to the records that it names."""
+"""Joins a graph to the records that it names, and shows it with names for ids and with its types."""
 
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from sqlalchemy import select
 
+from ppl.api import backend as api
 from ppl.errors import PplError
 from ppl.formats.model import file_type_for
 from ppl.formats.signature import signature
 from ppl.graph.edits import Edit
+from ppl.graph.infer import TypedGraph, infer
 from ppl.graph.log import replay
-from ppl.graph.model import Graph, Override, Signature, Signatures, Vertex
-from ppl.services.common import lookup, uses
+from ppl.graph.model import (
+    INPUT,
+    OUTPUT,
+    Graph,
+    Override,
+    Replicas,
+    Scaling,
+    Signature,
+    Signatures,
+    Vertex,
+    short_port,
+    split_port,
+)
+from ppl.services.common import lookup
 from ppl.services.context import Context
+from ppl.services.records import uses
 from ppl.store.assets import Component, Content, File, Secret, Version
 from ppl.store.backends import Backend, LogEntry
+from ppl.store.base import ID_PATTERN
+from ppl.store.deployments import Runtime
+from ppl.typelang.types import Type
 
 
 def versions_in(ctx: Context, vertices: Iterable[Vertex]) -> dict[str, Version]:
@@ -140,3 +159,94 @@ def secret_for(ctx: Context, reference: str, team_id: str) -> Secret:
             detail="A person makes one with `ppl secret create NAME`.",
             suggestion="ppl secret list",
         ) from None
+
+
+def typed_view(
+    ctx: Context, graph: Graph, backend: str, signatures: Signatures | None = None
+) -> tuple[api.GraphView, TypedGraph]:
+    """By default each version has the signature of its present content."""
+    versions = versions_in(ctx, graph.vertices.values())
+    signatures = signatures or {key: signature_of(version) for key, version in versions.items()}
+    typed = infer(graph, signatures, backend)
+    runtimes = runtime_names(ctx)
+    vertices = []
+    for name in dict.fromkeys([*typed.order, *graph.vertices]):
+        vertex, ports = graph.vertices[name], typed.vertices.get(name)
+        version = versions.get(vertex.version_id)
+        vertices.append(
+            api.VertexView(
+                name=name,
+                component=version.component.name if version else vertex.runs,
+                version_id=vertex.version_id or None,
+                version=version.number if version else None,
+                input_types=[str(type_) for type_ in ports.input_types] if ports else [],
+                output_types=[str(type_) for type_ in ports.output_types] if ports else [],
+                parameters=vertex.parameters,
+                files=vertex.files,
+                **_replicas(vertex.replicas),
+                runtimes={
+                    runtimes[runtime_id]: api.Override(
+                        parameters=there.parameters, **_replicas(there.replicas)
+                    )
+                    for runtime_id, there in vertex.overrides.items()
+                    if runtime_id in runtimes
+                },
+            )
+        )
+    edges = [
+        api.EdgeView(
+            source=short_port(edge.source), target=short_port(edge.target), type=_type_at(typed, edge.source)
+        )
+        for edge in graph.edges
+    ]
+    return api.GraphView(vertices=vertices, edges=edges), typed
+
+
+def edge_types(typed: TypedGraph) -> dict[str, str | None]:
+    """The types of a call's body and of its reply."""
+    output = _body_type(typed.outputs, OUTPUT)
+    return {
+        "input_type": _body_type(typed.inputs, INPUT),
+        "output_type": f"[{output}]" if output and typed.streams else output,
+    }
+
+
+def runtime_names(ctx: Context) -> dict[str, str]:
+    return dict(ctx.db.execute(select(Runtime.id, Runtime.name)).all())
+
+
+def _body_type(ports: Mapping[str, Type], side: str) -> str | None:
+    if not ports:
+        return None
+    if side in ports:
+        return str(ports[side])
+    return "{" + ", ".join(f"{split_port(port)[1]}: {type_}" for port, type_ in ports.items()) + "}"
+
+
+def _type_at(typed: TypedGraph, source: str) -> str:
+    if source in typed.inputs:
+        return str(typed.inputs[source])
+    name, port = split_port(source)
+    # An overwrite can take a port away from under an edge.
+    outputs = typed.vertices[name].output_types if name in typed.vertices else []
+    return str(outputs[int(port)]) if port.isdigit() and int(port) < len(outputs) else ""
+
+
+def _replicas(replicas: Replicas | None) -> dict[str, Any]:
+    if isinstance(replicas, Scaling):
+        return {"replicas": replicas.max, "scaling": replicas}
+    return {"replicas": replicas}
+
+
+def with_names(ctx: Context, lines: list[str]) -> list[str]:
+    """An id that is not the caller's to see stays as it is."""
+    ids = set(re.findall(ID_PATTERN, "\n".join(lines)))
+    names = {each.id: each.name for each in ctx.db.scalars(select(Runtime).where(Runtime.id.in_(ids)))}
+    for kind in (File, Secret):
+        for found in ctx.db.execute(select(kind.id, kind.name, kind.team_id).where(kind.id.in_(ids))):
+            if ctx.caller.has_role(found.team_id, "viewer"):
+                names[found.id] = f"{kind.noun} {found.name}"
+    for version in ctx.db.scalars(select(Version).where(Version.id.in_(ids))):
+        if version.status == "released" or ctx.caller.has_role(version.component.team_id, "viewer"):
+            names[version.id] = version.label
+    return [re.sub(ID_PATTERN, lambda match: names.get(match[0], match[0]), line) for line in lines]

@@ -7,9 +7,9 @@ from ppl.api.requests import Listing, Request
 from ppl.api.results import Page
 from ppl.docs import registry
 from ppl.services.common import lookup
-from ppl.services.common.paging import page_of
-from ppl.services.common.views import extended
+from ppl.services.common.lookup import page_of
 from ppl.services.context import Context, serves
+from ppl.services.records.views import extended
 from ppl.typelang.catalogue import CATALOGUE, Entry
 
 

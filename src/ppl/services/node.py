@@ -10,9 +10,9 @@ from ppl.api.results import Page
 from ppl.errors import PplError
 from ppl.runtime.capacity import Machine, this_machine
 from ppl.services.common import lookup
-from ppl.services.common.paging import page_of
+from ppl.services.common.lookup import page_of
 from ppl.services.context import Context, serves_slowly
-from ppl.services.deployments import clusters
+from ppl.services.rollouts import clusters
 from ppl.store.deployments import Runtime
 from ppl.store.search import normalised
 

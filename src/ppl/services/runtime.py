@@ -15,15 +15,17 @@ from ppl.errors import PplError
 from ppl.formats.quantities import size_in_flag, size_text
 from ppl.graph.model import duration_text
 from ppl.runtime.drivers.ray import address
-from ppl.services.common import confinement, lookup, naming, uses
-from ppl.services.common.clock import moment
-from ppl.services.common.paging import page
-from ppl.services.common.runtimes import LOCAL_RUNTIME, load
-from ppl.services.common.views import extended
+from ppl.services.common import confinement, lookup
+from ppl.services.common.lookup import page
+from ppl.services.common.runtimes import load
 from ppl.services.context import Context, serves, serves_slowly
-from ppl.services.deployments import canaries, clusters, endpoints
+from ppl.services.deployments import canaries, endpoints
 from ppl.services.deployments.key import active_keys
+from ppl.services.records import names, uses
+from ppl.services.records.names import LOCAL_RUNTIME
+from ppl.services.records.views import extended, moment
 from ppl.services.replays import retention
+from ppl.services.rollouts import clusters
 from ppl.store import search
 from ppl.store.assets import Version
 from ppl.store.deployments import Endpoint, Runtime
@@ -43,7 +45,7 @@ def create(ctx: Context, request: api.Create) -> api.Runtime:
     ctx.authorize(Effect(f"create the runtime {request.name}", None, detail=_terms(runtime)))
     if request.protected:
         confinement.require("protect a runtime", allow_unconfined=request.allow_unconfined)
-    lookup.about(ctx, naming.add(ctx.db, runtime))
+    lookup.about(ctx, names.add(ctx.db, runtime))
     _require_own_cluster(ctx, runtime)
     if runtime.record:
         ctx.then(lambda: retention.enforce(ctx.workspace))
@@ -107,7 +109,7 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
     ctx.authorize(Effect(action, None, detail=detail, gains=tuple(gains)))
     if request.name not in (None, runtime.name):
         _require_not_local(runtime, "renamed")
-    naming.update(ctx.db, runtime, request.name, request.display_name)
+    names.update(ctx.db, runtime, request.name, request.display_name)
     if runtime.protected and not was_protected:
         confinement.require("protect a runtime", allow_unconfined=request.allow_unconfined)
         _require_only_releases(ctx, runtime)

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from ppl.access.seals import Effect
 from ppl.api import secret as api
 from ppl.api.results import Page, Removed
-from ppl.services.common import confinement, lookup, naming, uses
-from ppl.services.common.clock import moment
-from ppl.services.common.deleting import serves_deletes
-from ppl.services.common.paging import page
-from ppl.services.common.views import extended
+from ppl.services.common import confinement, lookup
+from ppl.services.common.deletion import serves_deletes
+from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
+from ppl.services.records import names, uses
+from ppl.services.records.views import extended, moment
 from ppl.store import search
 from ppl.store.assets import Secret
 
@@ -28,7 +28,7 @@ def create(ctx: Context, request: api.Create) -> api.SecretRow:
     encrypted = ctx.workspace.vault.encrypt(request.value.encode())
     secret = Secret(name=request.name, team_id=team_id, agents=request.agents, encrypted=encrypted)
     secret.rotated_at = secret.created_at
-    lookup.about(ctx, naming.add(ctx.db, secret))
+    lookup.about(ctx, names.add(ctx.db, secret))
     if request.agents:
         ctx.warn(_AGENTS_MAY_READ)
     return _row(secret)
@@ -65,7 +65,7 @@ def update(ctx: Context, request: api.Update) -> api.SecretRow:
     ctx.authorize(
         Effect(f"change the secret {secret.name}{renaming}", secret.team_id, detail=detail, gains=gains)
     )
-    naming.update(ctx.db, secret, request.name)
+    names.update(ctx.db, secret, request.name)
     if secret.agents and request.agents is False:
         ctx.warn("An agent may have read its present value; `ppl secret rotate` replaces it.")
     if request.agents is not None:

@@ -10,12 +10,11 @@ from sqlalchemy.orm import aliased
 from ppl.api import status as api
 from ppl.limits import KB
 from ppl.services.common import lookup
-from ppl.services.common.clock import DAY, moment_if_any
-from ppl.services.common.views import first_line
 from ppl.services.context import Context, serves
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.health import Condition, conditions
 from ppl.services.people.session import sealed_for
+from ppl.services.records.views import DAY, first_line, moment_if_any
 from ppl.store.applications import Application
 from ppl.store.assets import Component, File, Secret
 from ppl.store.backends import Backend

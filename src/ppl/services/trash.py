@@ -1,21 +1,24 @@
-"""Looking into the trash, and taking things back out."""
+"""Moving records of several kinds to the trash, looking into it, and taking things back out."""
 
 from sqlalchemy import select
 
 from ppl.access.profiles import Capability
 from ppl.access.seals import Effect
+from ppl.api import tidying
 from ppl.api import trash as api
 from ppl.api.requests import Change, Listing
 from ppl.api.results import Page
+from ppl.api.table import TABLE
 from ppl.errors import PplError
 from ppl.services import application, collection, graphs
 from ppl.services.common import lookup
-from ppl.services.common.clock import moment
-from ppl.services.common.deleting import KEPT_SECONDS, record_of
-from ppl.services.common.paging import page
+from ppl.services.common.deletion import KEPT_SECONDS, Deletion, record_of
+from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
+from ppl.services.records import uses
+from ppl.services.records.views import moment
 from ppl.store.applications import Application
-from ppl.store.assets import Component
+from ppl.store.assets import Component, File
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment, Endpoint
 from ppl.store.oversight import TrashEntry
@@ -27,6 +30,8 @@ _MAY_DELETE = {
     "component": Capability.DELETE_COMPONENT,
     "file": Capability.DELETE_FILE,
 }
+# A kind uses only kinds that come after it.
+_KINDS = (Application, Backend, Component, File)
 
 
 @serves(api.LIST)
@@ -101,3 +106,59 @@ def _row(entry: TrashEntry) -> api.TrashRow:
         deleted_at=moment(entry.created_at),
         expires_at=moment(entry.created_at + KEPT_SECONDS),
     )
+
+
+@serves(tidying.DELETE)
+def delete(ctx: Context, request: tidying.Delete) -> tidying.AllDeleted:
+    """`ppl delete`: finds each name's kind, and deletes what uses a record before that record."""
+    records = list(dict.fromkeys(_find(ctx, name) for name in request.names))
+    records.sort(key=lambda record: _KINDS.index(type(record)))
+    listed = [f"{record.noun} {record.name} ({record.id})" for record in records]
+    ctx.ask(f"move {len(records)} record{'s' * (len(records) != 1)} to the trash", "\n".join(listed))
+    were_used = set().union(*(uses.used_by(ctx.db, record.id) for record in records))
+    with Deletion(ctx) as deletion:
+        for record in records:
+            flags = {"undeploy": request.undeploy} if isinstance(record, Backend) else {}
+            deletion.delete(TABLE[f"{record.noun} delete"], record.id, **flags)
+    ctx.authorize()
+    return tidying.AllDeleted(deleted=deletion.deleted, now_unused=_unused_among(ctx, were_used))
+
+
+def _unused_among(ctx: Context, ids: set[str]) -> list[str]:
+    return [
+        f"{kind.noun}:{record.name}"
+        for kind in _KINDS
+        for record in ctx.db.scalars(
+            select(kind)
+            .where(kind.id.in_(ids), kind.trashed_at.is_(None), uses.is_unused(kind))
+            .order_by(kind.seq)
+        )
+        if ctx.caller.has_role(record.team_id, "developer")
+    ]
+
+
+def _find(ctx: Context, reference: str) -> Owned:
+    noun, _, name = reference.partition(":")
+    if kind := next((kind for kind in _KINDS if kind.noun == noun and name), None):
+        return lookup.find(ctx, kind, name)
+    found, misses = [], []
+    for kind in _KINDS:
+        try:
+            found.append(lookup.find(ctx, kind, reference))
+        except PplError as error:
+            if error.code != "not_found":
+                raise
+            misses.append(error)
+    if len(found) > 1:
+        spellings = " or ".join(f"{record.noun}:{record.name}" for record in found)
+        message = f"{len(found)} kinds have a record named {found[0].name}, so write {spellings}."
+        raise PplError("ambiguous", message, fields={"names": f"write {spellings}"})
+    if not found:
+        nearest = next((miss for miss in misses if miss.detail), None)
+        raise lookup.missing(
+            "application, backend, component or file",
+            reference,
+            detail=nearest.detail if nearest else "",
+            suggestion=nearest.suggestion if nearest else "ppl status",
+        )
+    return found[0]

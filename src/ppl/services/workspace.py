@@ -7,11 +7,11 @@ from sqlalchemy import select
 from ppl.build.node import NodeState
 from ppl.home import Home
 from ppl.runtime.control import Address, Gateway
-from ppl.services.common import naming
-from ppl.services.common.runtimes import LOCAL_RUNTIME
-from ppl.services.deployments.rollouts import Rollouts
 from ppl.services.people.throttle import Throttle
+from ppl.services.records import names
+from ppl.services.records.names import LOCAL_RUNTIME
 from ppl.services.replays.runner import Replayer
+from ppl.services.rollouts.reconciler import Rollouts
 from ppl.store.blobs import Blobs
 from ppl.store.deployments import Runtime
 from ppl.store.identity import open_database
@@ -43,5 +43,5 @@ class Workspace:
     def _add_defaults(self) -> None:
         with self.database.writing() as db:
             if db.scalar(select(Team.id).where(Team.is_default)) is None:
-                naming.add(db, Team(name="default", display_name="default", is_default=True))
-                naming.add(db, Runtime(name=LOCAL_RUNTIME, display_name=LOCAL_RUNTIME))
+                names.add(db, Team(name="default", display_name="default", is_default=True))
+                names.add(db, Runtime(name=LOCAL_RUNTIME, display_name=LOCAL_RUNTIME))

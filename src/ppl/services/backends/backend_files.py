@@ -16,7 +16,7 @@ from ppl.graph.apply import declared_parameter, declared_slot
 from ppl.graph.model import Edge, Graph, Override, Signature, Vertex, short_port, split_port
 from ppl.graph.problem import Problem
 from ppl.graph.validate import errors
-from ppl.services import graph_views, graphs
+from ppl.services import graphs
 from ppl.services.common import lookup
 from ppl.services.components import versions
 from ppl.services.context import Context, serves
@@ -38,7 +38,7 @@ def export(ctx: Context, request: api.Get) -> Content:
 
 
 def as_file(ctx: Context, backend: Backend, graph: Graph) -> formats.BackendFile:
-    runtimes = graph_views.runtime_names(ctx)
+    runtimes = graphs.runtime_names(ctx)
     vertices = {
         name: formats.FileVertex(
             component=vertex.runs,

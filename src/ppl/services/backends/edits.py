@@ -29,10 +29,10 @@ from ppl.graph.model import (
 )
 from ppl.services import graphs
 from ppl.services.common import lookup
-from ppl.services.common.clock import moment
-from ppl.services.common.paging import limit_of
+from ppl.services.common.lookup import limit_of
 from ppl.services.components import versions
 from ppl.services.context import Context, serves
+from ppl.services.records.views import moment
 from ppl.store.assets import Component
 from ppl.store.backends import Backend, LogEntry
 from ppl.store.deployments import Runtime

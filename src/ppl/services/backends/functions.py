@@ -12,12 +12,13 @@ from ppl.formats.backend_file import dump_backend_file, to_scalars
 from ppl.formats.model import BackendFile, FileVertex, Manifest, Override
 from ppl.services import graphs
 from ppl.services.backends.backend_files import as_file
-from ppl.services.common import lookup, naming
+from ppl.services.common import lookup
 from ppl.services.common.proposable import Step, begins_at_once
 from ppl.services.components import origins, settings, trials
 from ppl.services.components.packages import Package
 from ppl.services.context import Context, serves_slowly
 from ppl.services.deployments import endpoints
+from ppl.services.records import names
 from ppl.store.backends import Backend
 from ppl.store.deployments import Runtime
 from ppl.suggestions import WithFlag
@@ -52,7 +53,7 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
             replace=request.replace,
         )
         package = Package(ctx, request, team_id)
-        ctx.target = name = naming.tidy(request.name or package.name)
+        ctx.target = name = names.tidy(request.name or package.name)
         if not name:
             raise PplError("invalid", "The backend's name is empty.", fields={"name": "is empty"})
         existing = lookup.named_in_team(ctx, Backend, name, team_id)

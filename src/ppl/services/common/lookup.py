@@ -1,16 +1,18 @@
-"""Finding a record by id or name, among those that the caller may see."""
+"""Finding a record by id or name, and listing records, among those that the caller may see."""
 
 import shlex
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
-from sqlalchemy import ColumnElement, select, true
+from sqlalchemy import ColumnElement, func, select, true
 
 from ppl.access.roles import Role
+from ppl.api.requests import AGENT_PAGE, Limited, Listing, Search, SimilarSearch
+from ppl.api.results import Match, Page
 from ppl.errors import PplError
-from ppl.services.common import naming
-from ppl.services.common.clock import moment
 from ppl.services.context import Context
+from ppl.services.records import names, uses
+from ppl.services.records.views import moment
 from ppl.store import search
 from ppl.store.assets import Component
 from ppl.store.base import Named, Record
@@ -22,6 +24,12 @@ from ppl.suggestions import (
 
 N = TypeVar("N", bound=Named)
 W = TypeVar("W", bound=Owned)
+R = TypeVar("R", bound=Record)
+Row = TypeVar("Row")
+
+# A statement can bind only so many values.
+_LOADED_AT_ONCE = 1000
+_MATCHES: dict[float, Match] = {search.EXACT: "exact", search.SUBSTRING: "substring"}
 
 
 def visible(ctx: Context, kind: type[Record]) -> ColumnElement[bool]:
@@ -44,7 +52,7 @@ def in_scope(ctx: Context, kind: type[Record]) -> ColumnElement[bool]:
 def find(ctx: Context, kind: type[N], reference: str, *, near: str = "") -> N:
     """`near` is the team that will use the record. Its own wins over another team's of the same name."""
     scope = visible(ctx, kind) if near else in_scope(ctx, kind)
-    reference = naming.tidy(reference)
+    reference = names.tidy(reference)
     found = (
         ctx.db.scalars(select(kind).where(kind.id == reference).where(scope)).all()
         or ctx.db.scalars(select(kind).where(kind.name == reference).where(scope)).all()
@@ -113,7 +121,7 @@ def working_team(ctx: Context, role: Role = "developer") -> str:
 
 
 def named_in_team(ctx: Context, kind: type[W], name: str, team_id: str) -> W | None:
-    return ctx.db.scalar(select(kind).filter_by(name=naming.tidy(name), team_id=team_id, trashed_at=None))
+    return ctx.db.scalar(select(kind).filter_by(name=names.tidy(name), team_id=team_id, trashed_at=None))
 
 
 def ambiguous(noun: str, reference: str, ids: list[str]) -> PplError:
@@ -162,3 +170,45 @@ def _not_found(ctx: Context, kind: type[Named], reference: str, scope: ColumnEle
     return missing(
         "trashed record" if kind is TrashEntry else kind.noun, reference, suggestion=f"ppl {kind.noun} list"
     )
+
+
+def limit_of(ctx: Context, request: Limited) -> int | None:
+    return AGENT_PAGE if request.limit is None and ctx.caller.is_agent else request.limit
+
+
+def page(
+    ctx: Context,
+    request: Listing,
+    kind: type[R],
+    row: Callable[[R], Row],
+    *conditions: ColumnElement[bool],
+) -> Page[Row]:
+    if getattr(request, "unused", False):
+        conditions += (uses.is_unused(kind),)
+    conditions = (in_scope(ctx, kind), *conditions)
+    limit = limit_of(ctx, request)
+    if isinstance(request, Search) and request.query:
+        similar = isinstance(request, SimilarSearch) and not request.exact
+        ranks = search.ranked(ctx.db, kind, request.query, *conditions, similar=similar)
+        seqs = list(ranks)[request.offset :][:limit]
+        rows = [row(record) for record in _in_order(ctx, kind, seqs)]
+        if isinstance(request, SimilarSearch):
+            for each, seq in zip(rows, seqs, strict=True):
+                cast(Any, each).match = _MATCHES.get(ranks[seq], "similar")
+        return Page(len(ranks), rows)
+    newest = select(kind).where(*conditions).order_by(kind.seq.desc())
+    rows = [row(record) for record in ctx.db.scalars(newest.limit(limit).offset(request.offset)).all()]
+    return Page(ctx.db.scalar(select(func.count()).select_from(kind).where(*conditions)) or 0, rows)
+
+
+def _in_order(ctx: Context, kind: type[R], seqs: list[int]) -> list[R]:
+    by_seq = {}
+    for start in range(0, len(seqs), _LOADED_AT_ONCE):
+        some = select(kind).where(kind.seq.in_(seqs[start : start + _LOADED_AT_ONCE]))
+        by_seq.update({record.seq: record for record in ctx.db.scalars(some)})
+    return [by_seq[seq] for seq in seqs]
+
+
+def page_of(ctx: Context, request: Listing, rows: Sequence[Row]) -> Page[Row]:
+    """For rows that are not in the database."""
+    return Page(len(rows), list(rows[request.offset :][: limit_of(ctx, request)]))

@@ -21,9 +21,10 @@ from ppl.api.operation import Operation
 from ppl.api.proposal import Gain, GainKind, Section
 from ppl.api.requests import Request
 from ppl.errors import PplError
-from ppl.services.common import lookup, uses
+from ppl.services.common import lookup
 from ppl.services.common.facts import Facts, Shown
 from ppl.services.context import Context
+from ppl.services.records import uses
 from ppl.store.base import Named
 from ppl.store.replays import Replay
 from ppl.suggestions import UNPROPOSED

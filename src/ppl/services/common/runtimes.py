@@ -1,13 +1,12 @@
-"""The default runtime, and how full a runtime is."""
+"""How full a runtime is."""
 
 from sqlalchemy import func, select
 
 from ppl.errors import PplError
 from ppl.services.context import Context
+from ppl.services.records.names import LOCAL_RUNTIME
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
 from ppl.suggestions import SealedCommand
-
-LOCAL_RUNTIME = "local"
 
 
 def load(ctx: Context, runtime: Runtime, *, but_endpoint: str = "") -> tuple[int, int]:

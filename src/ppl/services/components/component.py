@@ -11,13 +11,14 @@ from ppl.api import component as api
 from ppl.api.results import Page, Trashed
 from ppl.errors import PplError
 from ppl.formats.model import slug
-from ppl.services.common import lookup, naming, uses
-from ppl.services.common.clock import moment
-from ppl.services.common.deleting import move_to_trash, serves_deletes
-from ppl.services.common.paging import limit_of, page
-from ppl.services.common.views import extended, first_line
+from ppl.services.common import lookup
+from ppl.services.common.deletion import move_to_trash, serves_deletes
+from ppl.services.common.lookup import limit_of, page
 from ppl.services.components import origins, versions
 from ppl.services.context import Context, serves
+from ppl.services.records import names, uses
+from ppl.services.records.releases import signature_text
+from ppl.services.records.views import extended, first_line, moment
 from ppl.store.applications import Application
 from ppl.store.assets import Component, Content, Port, Version
 from ppl.typelang.parse import parse_type
@@ -41,7 +42,7 @@ def get(ctx: Context, request: api.Get) -> api.Component:
     return extended(
         _row(ctx, component),
         api.Component,
-        signature=versions.signature_text(manifest),
+        signature=signature_text(manifest),
         description=component.description,
         used_by=_users(ctx, component),
         version_id=version.id,
@@ -95,7 +96,7 @@ def update(ctx: Context, request: api.Update) -> api.ComponentRow:
     name = request.name and slug(request.name)
     if name not in (None, component.name):
         ctx.warn("Publishing finds a component by the name in its source, so change that too.")
-    naming.update(ctx.db, component, name, request.display_name or request.name, request.description)
+    names.update(ctx.db, component, name, request.display_name or request.name, request.description)
     return _row(ctx, component)
 
 

@@ -11,7 +11,7 @@ from ppl.build.lock import read_lock
 from ppl.formats.model import Batch, Manifest, WorkerSettings
 from ppl.formats.quantities import size_text
 from ppl.services.common.facts import Built
-from ppl.services.components import versions
+from ppl.services.records.releases import signature_text
 from ppl.typelang.parse import parse_type
 from ppl.typelang.unify import fits
 
@@ -33,7 +33,7 @@ def of_types(label: str, old: Manifest, new: Manifest) -> Iterator[Gain]:
     if old.streaming != new.streaming or not (
         all_fit(old.input_types, new.input_types) and all_fit(new.output_types, old.output_types)
     ):
-        was, now = versions.signature_text(old), versions.signature_text(new)
+        was, now = signature_text(old), signature_text(new)
         yield Gain(kind="type", text=f"{label} is {now}, which breaks graphs that are wired for {was}.")
 
 

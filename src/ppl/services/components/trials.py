@@ -1,34 +1,38 @@
 """Running a folder's code with no version and no backend: `component run`, and its tests."""
 
+import contextlib
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
 
 from ppl.access.seals import Effect
 from ppl.api import component as api
+from ppl.api.backend import SETUP_SECONDS
 from ppl.api.calls import CallResult, null
 from ppl.build.build import Build
-from ppl.errors import PplError
+from ppl.errors import Code, PplError
 from ppl.formats.comparison import compare
 from ppl.formats.model import Case, Manifest
+from ppl.runtime.logs import delete_log, read_log
 from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan
 from ppl.services import graphs, secret
-from ppl.services.common import lookup
-from ppl.services.common.runtimes import LOCAL_RUNTIME
+from ppl.services.common import lookup, runtimes
 from ppl.services.components import settings, worker_plans
 from ppl.services.components.packages import Package
-from ppl.services.components.trial_workers import running
 from ppl.services.context import Context, serves_slowly
+from ppl.services.records.names import LOCAL_RUNTIME
 from ppl.store.assets import File, Secret
 from ppl.store.base import new_id
 from ppl.store.deployments import Runtime
+from ppl.suggestions import SeeDeployment, WithFlag
 
 _OTHER_WAYS = (
     "A case in tests.yml can also set a parameter, a secret one too, to a value of its own."
     " `ppl deploy` and `backend apply` give tests only the secrets that are marked --agents."
 )
+_PRINTED_LINES = 20
 
 
 class Candidate(NamedTuple):
@@ -229,3 +233,53 @@ def ports(side: str, types: list[str]) -> dict[str, str]:
     return (
         {side: types[0]} if len(types) == 1 else {f"{side}.{port}": type_ for port, type_ in enumerate(types)}
     )
+
+
+@contextlib.contextmanager
+def running(ctx: Context, plan: DeploymentPlan, *, failing_as: Code = "deploy_failed") -> Iterator[None]:
+    """Keeps the plan's worker up for the block. `failing_as` is the error's code if its set-up fails."""
+    if plan.masked and any(not effect.proposable for effect in ctx.effects):
+        # The code is about to read a sealed secret, which no rollback takes back.
+        ctx.work.require_confirmation()
+    home = ctx.workspace.home
+    _require_client(ctx)
+    with _counted(ctx, plan.id):
+        try:
+            with ctx.workspace.rollouts.trial(plan, SETUP_SECONDS, ctx.work.progress):
+                _require_client(ctx)
+                yield
+        except PplError as error:
+            _require_client(ctx)
+            if isinstance(error.suggestion, SeeDeployment):  # A trial has no deployment to look up.
+                error.suggestion = WithFlag("--verbosity", "all")
+            if error.code == "deploy_failed":
+                error.code = failing_as
+            raise
+        finally:
+            for line in read_log(home, plan.id, tail=_PRINTED_LINES):
+                ctx.work.progress("log", line.text)
+            delete_log(home, plan.id)
+
+
+@contextlib.contextmanager
+def _counted(ctx: Context, trial_id: str) -> Iterator[None]:
+    workspace = ctx.workspace
+
+    def stop(_: object) -> None:
+        if trial_id in workspace.trials:
+            workspace.gateway.stop(trial_id, 0)
+
+    try:
+        # Under the write lock, so that no deploy or other trial takes the same room.
+        with ctx.work.writing():
+            runtimes.require_room(ctx, lookup.find(ctx, Runtime, LOCAL_RUNTIME), "A trial", 1)
+            workspace.trials.add(trial_id)
+        ctx.work.hung_up.add_done_callback(stop)
+        yield
+    finally:
+        workspace.trials.discard(trial_id)
+
+
+def _require_client(ctx: Context) -> None:
+    if ctx.work.hung_up.done():
+        raise PplError("unavailable", "The trial was ended, because its client had gone.")

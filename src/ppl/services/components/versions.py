@@ -1,24 +1,21 @@
 """Which version a reference means, and how versions are shown."""
 
-import hashlib
 import re
 import shlex
 
 from msgspec import UNSET
-from sqlalchemy import ColumnElement, delete, select, true
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, select, true
 
 from ppl.api import component as api
 from ppl.build.lock import read_lock
 from ppl.errors import PplError
 from ppl.formats.entry import split_entry
-from ppl.formats.model import Manifest
 from ppl.graph.builtins import BUILTINS, PREFIX
-from ppl.services.common import lookup, naming
-from ppl.services.common.clock import moment
-from ppl.services.common.views import extended
+from ppl.services.common import lookup
 from ppl.services.context import Context
-from ppl.store.assets import Component, Port, Version
+from ppl.services.records.releases import signature_text
+from ppl.services.records.views import extended, moment
+from ppl.store.assets import Component, Version
 
 
 def of(ctx: Context, component: Component) -> ColumnElement[bool]:
@@ -96,37 +93,6 @@ def _component_for(ctx: Context, name: str, team_id: str) -> Component:
             error.detail = "A folder or a function is published first, and then named."
             error.suggestion = shlex.join(["ppl", "component", "publish", name])
         raise
-
-
-def update_default(db: Session, component: Component, before: Manifest | None) -> None:
-    """Point the bare name at the newest release, or with none at the newest prerelease.
-
-    The label and description follow that version's manifest only where it changed them, so that what
-    `component update` set is not undone by the next publish.
-    """
-    newest = select(Version).filter_by(component_id=component.id).order_by(Version.number.desc()).limit(1)
-    version = db.scalars(newest.filter_by(status="released") if component.release_count else newest).one()
-    manifest = version.content.manifest
-    component.version_id, component.signature = version.id, signature_text(manifest)
-    label = None if before and before.display_name == manifest.display_name else manifest.display_name
-    description = None if before and before.description == manifest.description else manifest.description
-    if (label, description) != (None, None):
-        naming.update(db, component, None, label, description)
-    db.execute(delete(Port).filter_by(component_id=component.id))
-    for is_input, types in ((True, manifest.input_types), (False, manifest.output_types)):
-        for type_ in set(types):
-            type_hash = hashlib.sha256(type_.encode()).hexdigest()[:32]
-            db.add(Port(component_id=component.id, is_input=is_input, type=type_, type_hash=type_hash))
-
-
-def default_manifest(db: Session, component: Component) -> Manifest | None:
-    version = db.scalar(select(Version).filter_by(id=component.version_id))
-    return version.content.manifest if version else None
-
-
-def signature_text(manifest: Manifest) -> str:
-    outputs = ", ".join(manifest.output_types)
-    return f"{', '.join(manifest.input_types)} -> {'stream of ' * manifest.streaming}{outputs}"
 
 
 def row(version: Version) -> api.VersionRow:

@@ -9,13 +9,12 @@ from ppl.api import activity as api
 from ppl.api.deployment import Get
 from ppl.errors import STATUS_CODES, PplError
 from ppl.runtime.reports import Failure, LastHour
-from ppl.services import graph_views
-from ppl.services.common.clock import moment
-from ppl.services.common.views import extended
+from ppl.services import graphs
 from ppl.services.context import Context, serves
-from ppl.services.deployments import comparing, deploying, endpoints, health
+from ppl.services.deployments import comparison, deploys, endpoints, health
 from ppl.services.deployments import deployment as deployments
-from ppl.services.deployments.planning import Launch
+from ppl.services.deployments.launch import Launch
+from ppl.services.records.views import extended, moment
 from ppl.store.deployments import LIVE, Deployment
 
 _HISTORY = 10
@@ -37,7 +36,7 @@ def get(ctx: Context, request: Get) -> api.Activity:
         errors=_grouped([each if may_read else health.withheld(each) for each in hour.failures]),
         history=[_history_row(each) for each in ctx.db.scalars(history.limit(_HISTORY))],
         rollback=_way_back(ctx, deployment),
-        graph=graph_views.typed_view(ctx, launch.graph, endpoint.backend.name, launch.signatures)[0],
+        graph=graphs.typed_view(ctx, launch.graph, endpoint.backend.name, launch.signatures)[0],
     )
 
 
@@ -78,7 +77,7 @@ def _way_back(ctx: Context, deployment: Deployment) -> api.WayBack | None:
     to = live[-1].id if deployment.status in LIVE and live[-1].status == "deploying" else ""
     to = to if deployment.status in LIVE else deployment.id
     try:
-        target = deploying.rollback_target(ctx, backend, runtime, to)
+        target = deploys.rollback_target(ctx, backend, runtime, to)
     except PplError as error:
         if error.code != "not_found":
             raise
@@ -94,8 +93,8 @@ def _way_back(ctx: Context, deployment: Deployment) -> api.WayBack | None:
         revision=target.revision if target.has_run else None,
         only_cancels=only_cancels,
         replacing=[each.id for each in live],
-        changes=list(map(str, comparing.changes(old, new))),
-        gains=[] if only_cancels else list(comparing.gains(old, new)),
+        changes=list(map(str, comparison.changes(old, new))),
+        gains=[] if only_cancels else list(comparison.gains(old, new)),
         role=role,
         has_role=ctx.caller.has_role(backend.team_id, role),
     )

@@ -15,9 +15,10 @@ from ppl.api import canary as api
 from ppl.api.fields import seconds_in
 from ppl.errors import PplError
 from ppl.services.common import runtimes
-from ppl.services.common.clock import DAY
 from ppl.services.context import Context
-from ppl.services.deployments import canary_rule, endpoints
+from ppl.services.deployments import endpoints
+from ppl.services.records.views import DAY
+from ppl.services.rollouts import canary_rule
 from ppl.store.canaries import Canary
 from ppl.store.deployments import Deployment, Endpoint, Runtime
 

@@ -9,13 +9,12 @@ from ppl.api.results import Page
 from ppl.errors import PplError
 from ppl.runtime.reports import Failure, VertexHealth
 from ppl.services.common import lookup
-from ppl.services.common.clock import moment
-from ppl.services.common.paging import page
-from ppl.services.common.views import extended
+from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
 from ppl.services.deployments import canaries, endpoints
-from ppl.services.deployments.clusters import node_id
 from ppl.services.deployments.health import Condition, conditions
+from ppl.services.records.views import extended, moment
+from ppl.services.rollouts.clusters import node_id
 from ppl.store.assets import Content
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment, Endpoint, Runtime

@@ -12,8 +12,8 @@ from ppl.access.seals import Effect
 from ppl.errors import PplError
 from ppl.services import secret
 from ppl.services.common import lookup
-from ppl.services.common.runtimes import LOCAL_RUNTIME
 from ppl.services.context import Context
+from ppl.services.records.names import LOCAL_RUNTIME
 from ppl.store.applications import Application, Release
 from ppl.store.assets import Secret
 from ppl.store.backends import Backend

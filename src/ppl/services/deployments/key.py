@@ -14,13 +14,13 @@ from ppl.api.results import Page
 from ppl.errors import PplError
 from ppl.runtime import key_uses
 from ppl.runtime.routes import digest_of
-from ppl.services.common import lookup, naming
-from ppl.services.common.clock import moment
-from ppl.services.common.paging import page
+from ppl.services.common import lookup
+from ppl.services.common.lookup import page
 from ppl.services.common.proposable import Previewer, fixes_names, previews
-from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
 from ppl.services.deployments import endpoints
+from ppl.services.records import names
+from ppl.services.records.views import extended, moment
 from ppl.store.backends import Backend
 from ppl.store.deployments import CallerKey, Endpoint, Runtime
 
@@ -32,7 +32,7 @@ def create(ctx: Context, request: api.Create) -> api.Created:
     ctx.authorize(*endpoints.effects_of_changing(backend, runtime, action))
     if (endpoint := endpoints.find(ctx, backend, runtime)) is None:
         raise endpoints.not_deployed(backend, runtime)
-    name, others = naming.usable(request.name), active_keys(ctx, endpoint)
+    name, others = names.usable(request.name), active_keys(ctx, endpoint)
     if taken := next((key for key in others if key.name == name), None):
         message = f"{endpoint.name} already has a key named {name}."
         raise PplError("conflict", message, suggestion=f"ppl key get {taken.id}", fields={"name": "taken"})
@@ -117,7 +117,7 @@ def _among(ctx: Context, request: api.ListKeys | api.Get | api.Revoke) -> Column
 
 def _find(ctx: Context, request: api.Get | api.Revoke) -> CallerKey:
     """A name means the key that still works, since an ended key's name can be used again."""
-    reference = naming.tidy(request.key)
+    reference = names.tidy(request.key)
     named = select(CallerKey).where((CallerKey.id == reference) | (CallerKey.name == reference))
     found = ctx.db.scalars(named.where(_among(ctx, request)).order_by(CallerKey.seq.desc())).all()
     found = [key for key in found if key.status == "active"] or found

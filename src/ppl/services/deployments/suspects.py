@@ -11,11 +11,11 @@ from ppl.graph.log import replay
 from ppl.graph.model import Graph, Signature, layers_of
 from ppl.graph.validate import problems
 from ppl.services import graphs
-from ppl.services.common.labels import with_names
-from ppl.services.common.views import first_few
 from ppl.services.context import Context
-from ppl.services.deployments import comparing
-from ppl.services.deployments.planning import Launch
+from ppl.services.deployments import comparison
+from ppl.services.deployments.launch import Launch
+from ppl.services.graphs import with_names
+from ppl.services.records.views import first_few
 from ppl.store.assets import File, Secret
 from ppl.store.backends import LogEntry
 from ppl.store.deployments import Deployment, Endpoint
@@ -55,7 +55,7 @@ def changes_before(ctx: Context, deployment: Deployment) -> str:
     if earlier is None:
         return ""
     old, new = (Launch.like(ctx, each, endpoint.runtime) for each in (earlier, deployment))
-    changes = [change.brief for change in comparing.changes(old, new)]
+    changes = [change.brief for change in comparison.changes(old, new)]
     lead = f"Changed since revision {earlier.revision}, which ran on {earlier.endpoint.runtime.name}"
     return f"{lead}: {'; '.join(first_few(changes, _SHOWN))}." if changes else ""
 

@@ -14,12 +14,12 @@ from ppl.access.profiles import AgentProfile
 from ppl.api import session as api
 from ppl.api.requests import Change, Request
 from ppl.errors import PplError
-from ppl.services.common import naming
-from ppl.services.common.clock import moment
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.people import credentials
 from ppl.services.people.throttle import Source
 from ppl.services.people.user import roles_of
+from ppl.services.records import names
+from ppl.services.records.views import moment
 from ppl.store.people import Membership, Team, Token, User
 
 _MAY_CHANGE: dict[AgentProfile, str] = {
@@ -35,9 +35,7 @@ _MAY_CHANGE: dict[AgentProfile, str] = {
 def login(ctx: Context, request: api.Login) -> Callable[[], api.Session]:
     with ctx.reading():
         first = ctx.db.scalar(select(User).order_by(User.seq).limit(1))
-        user = (
-            ctx.db.scalar(select(User).filter_by(name=naming.tidy(request.user))) if request.user else first
-        )
+        user = ctx.db.scalar(select(User).filter_by(name=names.tidy(request.user))) if request.user else first
     if first is None:
         return _claim(ctx, request)
     # The request may come with an earlier login of the same person, which the new one replaces.
@@ -86,7 +84,7 @@ def _claim(ctx: Context, request: api.Login) -> Callable[[], api.Session]:
     def make_admin() -> api.Session:
         if ctx.db.scalar(select(User.id).limit(1)):
             raise PplError("conflict", "Someone else has just made the first admin.", suggestion="ppl login")
-        user = naming.add(ctx.db, User(name=request.user or "admin", password_hash=password_hash))
+        user = names.add(ctx.db, User(name=request.user or "admin", password_hash=password_hash))
         team = ctx.db.scalars(select(Team).where(Team.is_default)).one()
         ctx.db.add(Membership(user=user, team=team, role="admin"))
         return _session(ctx, request, user, {}, with_recovery_code=True)

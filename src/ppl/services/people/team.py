@@ -7,12 +7,12 @@ from ppl.api import team as api
 from ppl.api.requests import Search
 from ppl.api.results import Named, Page
 from ppl.errors import PplError
-from ppl.services.common import lookup, naming
-from ppl.services.common.clock import moment
-from ppl.services.common.paging import page
-from ppl.services.common.views import extended
+from ppl.services.common import lookup
+from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
 from ppl.services.people.user import require_an_admin
+from ppl.services.records import names
+from ppl.services.records.views import extended, moment
 from ppl.store import search
 from ppl.store.applications import Application
 from ppl.store.assets import Component, File, Secret
@@ -24,7 +24,7 @@ from ppl.store.webhooks import Webhook
 @serves(api.CREATE)
 def create(ctx: Context, request: api.Create) -> api.Team:
     ctx.authorize(Effect(f"create the team {request.name}", None))
-    team = naming.add(ctx.db, Team(name=request.name, display_name=request.display_name))
+    team = names.add(ctx.db, Team(name=request.name, display_name=request.display_name))
     lookup.about(ctx, team)
     ctx.db.add(Membership(user_id=ctx.caller.user_id, team=team, role="admin"))
     return _whole(ctx, team)
@@ -45,7 +45,7 @@ def update(ctx: Context, request: api.Update) -> api.Team:
     team = lookup.subject(ctx, Team, request.target)
     new = request.name or request.display_name or team.name
     ctx.authorize(Effect(f"rename the team {team.name} to {new}", team.id, "admin"))
-    naming.update(ctx.db, team, request.name, request.display_name)
+    names.update(ctx.db, team, request.name, request.display_name)
     return _whole(ctx, team)
 
 

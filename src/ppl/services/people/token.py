@@ -10,14 +10,14 @@ from ppl.api.fields import seconds_in
 from ppl.api.requests import Listing
 from ppl.api.results import Page
 from ppl.errors import PplError
-from ppl.services.common import lookup, naming
-from ppl.services.common.clock import moment, moment_if_any
-from ppl.services.common.paging import page
+from ppl.services.common import lookup
+from ppl.services.common.lookup import page
 from ppl.services.common.proposable import fixes_names
-from ppl.services.common.views import extended
 from ppl.services.context import Context, serves
 from ppl.services.people import credentials
 from ppl.services.people.user import effect_on
+from ppl.services.records import names
+from ppl.services.records.views import extended, moment, moment_if_any
 from ppl.store.people import Token, User
 
 
@@ -40,7 +40,7 @@ def create(ctx: Context, request: api.Create) -> api.Issued:
         )
     if user.disabled:
         raise PplError("conflict", f"{user.name} is disabled.", suggestion=f"ppl user enable {user.id}")
-    name = naming.tidy(request.name or "")
+    name = names.tidy(request.name or "")
     if taken := [token for token in _named(ctx, name) if credentials.is_active(token)]:
         raise PplError(
             "conflict",
@@ -92,7 +92,7 @@ def _fix_token(ctx: Context, request: api.Revoke) -> api.Revoke:
 
 def find(ctx: Context, reference: str) -> Token:
     """A name is free again once its token has ended, so it means the active one, or else the newest."""
-    found = _named(ctx, naming.tidy(reference))
+    found = _named(ctx, names.tidy(reference))
     if not found:
         # Someone may have pasted the token itself, which must not be repeated into a log.
         raise lookup.missing("token", reference[:16])

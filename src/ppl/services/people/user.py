@@ -10,12 +10,12 @@ from ppl.api import team as api
 from ppl.api.requests import Listing
 from ppl.api.results import Page
 from ppl.errors import PplError
-from ppl.services.common import lookup, naming
-from ppl.services.common.clock import moment
-from ppl.services.common.paging import page
-from ppl.services.common.views import extended
+from ppl.services.common import lookup
+from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.people import credentials
+from ppl.services.records import names
+from ppl.services.records.views import extended, moment
 from ppl.store.people import Membership, Team, Token, User
 
 
@@ -29,7 +29,7 @@ def create(ctx: Context, request: api.CreateUser) -> Callable[[], api.User]:
 
     def add() -> api.User:
         team_id = lookup.working_team(ctx)
-        user = naming.add(ctx.db, User(name=request.name, password_hash=password_hash))
+        user = names.add(ctx.db, User(name=request.name, password_hash=password_hash))
         lookup.about(ctx, user)
         ctx.db.add(Membership(user=user, team_id=team_id, role=request.role))
         return _whole(ctx, user)

@@ -10,12 +10,12 @@ from sqlalchemy import select
 from ppl.api.backend import GraphView
 from ppl.api.proposal import Section, TestEvidence
 from ppl.api.table import TABLE
-from ppl.services.common import uses
 from ppl.services.common.facts import Facts
 from ppl.services.common.proposable import naming_fields
 from ppl.services.context import Context
 from ppl.services.proposals import evidence
 from ppl.services.proposals.sections import sections
+from ppl.services.records import uses
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal

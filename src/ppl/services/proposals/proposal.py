@@ -12,14 +12,13 @@ from ppl.api import proposal as api
 from ppl.api.results import Link, Page
 from ppl.errors import PplError
 from ppl.services.common import lookup
-from ppl.services.common.clock import moment, moment_if_any
-from ppl.services.common.closing import close_proposal
 from ppl.services.common.facts import Facts
-from ppl.services.common.paging import page
-from ppl.services.common.views import extended, first_line
+from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import canaries, endpoints
 from ppl.services.proposals import previews
+from ppl.services.records.events import close_proposal
+from ppl.services.records.views import extended, first_line, moment, moment_if_any
 from ppl.services.replays import storage as replays
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, ProposalStatus

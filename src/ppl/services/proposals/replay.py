@@ -11,9 +11,9 @@ from ppl.api import proposal as api
 from ppl.api.replay import Findings, ReplayReport
 from ppl.errors import PplError
 from ppl.runtime.recordings import Recording
-from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.proposals import proposal as proposals
+from ppl.services.records.views import extended
 from ppl.services.replays import storage
 from ppl.store.deployments import Endpoint
 from ppl.store.replays import Replay

@@ -2,13 +2,20 @@
 
 from collections.abc import Iterator
 
+from sqlalchemy import select
+
+from ppl.api import version_diff as api
+from ppl.api.component import Get
 from ppl.api.proposal import Section
 from ppl.formats.model import FILE_TYPES, FileSlot
 from ppl.services.common.facts import Built, Code, Facts, Files, Lines, Part, Shown, Stored
 from ppl.services.components import versions
-from ppl.services.context import Context
+from ppl.services.components.component import version_meant
+from ppl.services.context import Context, serves
 from ppl.services.proposals import evidence, source_diff
 from ppl.services.proposals.line_diff import line_diff
+from ppl.services.records.releases import signature_text
+from ppl.store.assets import Version
 
 
 def sections(ctx: Context, facts: Facts) -> list[Section]:
@@ -63,7 +70,7 @@ def _dependencies(built: Built) -> list[str]:
 def _interface(built: Built) -> list[str]:
     manifest = built.manifest
     return [
-        versions.signature_text(manifest),
+        signature_text(manifest),
         # Two versions can have the same files, and differ only in this.
         *([f"runs {manifest.entry}"] if manifest.entry else []),
         *(
@@ -76,3 +83,29 @@ def _interface(built: Built) -> list[str]:
 
 def _file_types(slot: FileSlot) -> str:
     return "any type" if set(slot.file_types) == set(FILE_TYPES) else " | ".join(slot.file_types)
+
+
+@serves(api.DIFF)
+def diff(ctx: Context, request: api.Diff) -> api.Difference:
+    """Two versions of a component, compared as a proposal would show them."""
+    new = version_meant(ctx, Get(component=request.component, version=request.version), default="newest")
+    component = new.component
+    earlier = select(Version).where(versions.of(ctx, component), Version.number < new.number)
+    old = (
+        versions.find(ctx, component, request.against)
+        if request.against
+        else ctx.db.scalar(earlier.order_by(Version.number.desc()).limit(1))
+    )
+    code = Code(
+        title=new.label,
+        against=f"against v{old.number}" if old else "the first version",
+        old=Built.of(old.content) if old else None,
+        new=Built.of(new.content),
+    )
+    return api.Difference(
+        id=component.id,
+        name=component.name,
+        version=new.number,
+        against=old.number if old else None,
+        changes=sections(ctx, Facts(parts=[code])),
+    )

@@ -17,7 +17,7 @@ import msgspec
 from ppl.api.replay import AnswerField, ChangedField, Example, Findings, InputField, Shift, Shown
 from ppl.limits import MB
 from ppl.runtime.recordings import RecordedCall
-from ppl.services.common.clock import moment
+from ppl.services.records.views import moment
 from ppl.services.replays.compare import MISSING, Field, Judge, Replayed
 from ppl.services.replays.trial import Answer
 from ppl.typelang.catalogue import image_media_type

@@ -16,12 +16,12 @@ from ppl.api.replay import Findings
 from ppl.progress import Progress
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.recordings import RecordedCall, Recording
-from ppl.services.common.clock import DAY
-from ppl.services.common.tasks import Tasks
+from ppl.services.records.views import DAY
 from ppl.services.replays import report
 from ppl.services.replays.compare import Judge, Replayed, declared_by
 from ppl.services.replays.storage import Candidate
 from ppl.services.replays.trial import OVER_BUDGET, RUN_BYTES, Answer, DidNotStart, Trials
+from ppl.services.tasks import Tasks
 from ppl.store.deployments import Deployment, Endpoint
 from ppl.store.oversight import Proposal
 from ppl.store.replays import Replay, ReplayStatus

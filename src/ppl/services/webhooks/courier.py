@@ -14,8 +14,8 @@ from sqlalchemy.orm import Session
 from ppl import __version__
 from ppl.errors import PplError
 from ppl.progress import Progress
-from ppl.services.common.clock import moment
-from ppl.services.common.tasks import Tasks
+from ppl.services.records.views import moment
+from ppl.services.tasks import Tasks
 from ppl.services.workspace import Workspace
 from ppl.store.webhooks import Delivery, Webhook
 

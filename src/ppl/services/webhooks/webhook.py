@@ -13,11 +13,11 @@ from ppl.api import webhook as api
 from ppl.api.requests import AGENT_PAGE, Listing
 from ppl.api.results import Named, Page
 from ppl.errors import PplError
-from ppl.services.common import lookup, naming
-from ppl.services.common.clock import moment
-from ppl.services.common.paging import page
-from ppl.services.common.views import extended
+from ppl.services.common import lookup
+from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
+from ppl.services.records import names
+from ppl.services.records.views import extended, moment
 from ppl.store import search
 from ppl.store.webhooks import Delivery, Webhook
 
@@ -38,7 +38,7 @@ def create(ctx: Context, request: api.Create) -> api.Created:
         events=sorted(set(request.event)),
         created_by=ctx.caller.user,
     )
-    lookup.about(ctx, naming.add(ctx.db, webhook))
+    lookup.about(ctx, names.add(ctx.db, webhook))
     secret = "" if request.dry_run else f"whsec_{base64.b64encode(key).decode()}"
     return extended(_row(webhook), api.Created, secret=secret)
 

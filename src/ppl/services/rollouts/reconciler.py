@@ -18,10 +18,15 @@ from ppl.runtime.capacity import needs_of
 from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.reports import Lane
-from ppl.services.common.tasks import Task, Tasks
-from ppl.services.deployments import clusters, transitions, watching
-from ppl.services.deployments.policies import current_policies, lane_of, policy_of, trial_policy
-from ppl.services.deployments.routes import current_routes
+from ppl.services.rollouts import canary_watch, clusters, transitions
+from ppl.services.rollouts.desired_state import (
+    current_policies,
+    current_routes,
+    lane_of,
+    policy_of,
+    trial_policy,
+)
+from ppl.services.tasks import Task, Tasks
 from ppl.store.applications import Application
 from ppl.store.database import Database
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
@@ -80,7 +85,7 @@ class Rollouts:
                 .join(Endpoint.runtime)
                 .where(Deployment.status.in_([*LIVE, "tearing_down"]))
             ).all()
-            canaries = watching.watched(db)
+            canaries = canary_watch.watched(db)
             # An idle URL answers 404, which takes a gateway too.
             has_urls = db.scalar(select(Endpoint.id).limit(1)) or db.scalar(
                 select(Application.id).where(Application.release > 0).limit(1)
@@ -115,7 +120,7 @@ class Rollouts:
         with self._call_ended:
             with self._database.reading() as db:
                 running = db.scalar(select(Deployment).filter_by(endpoint_id=endpoint_id, status="running"))
-                targets = watching.targets_of(running, watching.watched(db)) if running else []
+                targets = canary_watch.targets_of(running, canary_watch.watched(db)) if running else []
             weights = [target.weight for target in targets]
             deployment_id = random.choices(targets, weights)[0].deployment_id if targets else None
             self._calls[deployment_id or ""] += 1
@@ -197,8 +202,8 @@ class Rollouts:
         with self._watching:
             health = self._gateway.health()
             with self._database.writing() as db:
-                watching.begin(db, new, health)
-                ended = watching.observe(db, health)
+                canary_watch.begin(db, new, health)
+                ended = canary_watch.observe(db, health)
         for deployment_id in ended:
             self.tear_down(deployment_id)
 

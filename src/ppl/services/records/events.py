@@ -1,5 +1,6 @@
 """What webhooks are told. Call these in the event's own transaction, so that both or neither last."""
 
+import re
 import time
 from typing import Any
 
@@ -7,9 +8,8 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from ppl.api.webhook import Event
-from ppl.services.common.chat import quoted
 from ppl.store.deployments import Deployment
-from ppl.store.oversight import Proposal
+from ppl.store.oversight import Proposal, ProposalStatus
 from ppl.store.webhooks import Delivery, Message, Webhook
 
 # For each webhook, sent or not. Past it the oldest go.
@@ -22,6 +22,11 @@ _DECISIONS = {
     "withdrawn": "was withdrawn",
     "stale": "went stale",
 }
+_LONGEST = 300
+# Chat tools share no way to escape, so each character that one of them acts on becomes a look-alike.
+_LOOKALIKES = str.maketrans("`<>&@#[]\\", "ʼ‹›＆＠＃［］＼")
+# The dot of a host name and the colon of a scheme, which some tools make into links even in a code span.
+_LINKING = re.compile(r"[.。．｡:](?=\S)")
 
 
 def about_proposal(db: Session, proposal: Proposal) -> None:
@@ -75,3 +80,16 @@ def _announce(db: Session, team_id: str, event: Event, text: str, page: str, dat
             db.add(Delivery(webhook_id=webhook.id, message=message, due_at=time.time()))
             newest = select(Delivery.seq).filter_by(webhook_id=webhook.id).order_by(Delivery.seq.desc())
             db.execute(delete(Delivery).where(Delivery.seq.in_(newest.offset(KEPT_DELIVERIES))))
+
+
+def close_proposal(db: Session, proposal: Proposal, status: ProposalStatus, outcome: str = "") -> None:
+    proposal.status, proposal.outcome, proposal.decided_at = status, outcome, time.time()
+    about_proposal(db, proposal)
+
+
+def quoted(words: str) -> str:
+    """One short line, as a code span."""
+    line = " ".join("".join(each if each.isprintable() else " " for each in words).split())
+    line = line if len(line) <= _LONGEST else line[: _LONGEST - 1] + "…"
+    line = _LINKING.sub(lambda match: "꞉" if match[0] == ":" else "·", line.translate(_LOOKALIKES))
+    return f"`{line or ' '}`"

@@ -1,17 +1,24 @@
-"""Making versions, and releasing them."""
+"""Making versions and releasing them, and how a proposal shows a release."""
 
 import re
 from collections.abc import Callable
+from typing import Any
 
+from msgspec.structs import replace
 from sqlalchemy import func, select
 
 from ppl.access.seals import Effect
 from ppl.api import component as api
+from ppl.api.requests import Request
 from ppl.errors import PplError
-from ppl.services.common import lookup, naming, uses
-from ppl.services.components import origins, releases, trials, versions
+from ppl.services.common import lookup
+from ppl.services.common.facts import Built, Code
+from ppl.services.common.proposable import Previewer, fixes_names, previews, with_ids
+from ppl.services.components import gains, origins, trials, versions
 from ppl.services.components.packages import Package
 from ppl.services.context import Context, serves, serves_slowly
+from ppl.services.records import names, releases, uses
+from ppl.services.records.releases import signature_text
 from ppl.store.assets import Component, Content, Version
 from ppl.store.base import ID_PATTERN, new_id
 
@@ -48,7 +55,7 @@ def publish(ctx: Context, request: api.Publish) -> Callable[[], api.Published]:
         )
         if replaced:
             return _overwrite(ctx, versions.require_by_id(ctx, replaced.id), content)
-        component = lookup.named_in_team(ctx, Component, package.name, team_id) or naming.add(
+        component = lookup.named_in_team(ctx, Component, package.name, team_id) or names.add(
             ctx.db, Component(name=package.name, team_id=team_id)
         )
         origins.claim(ctx, component, package, request)
@@ -63,7 +70,7 @@ def promote(ctx: Context, request: api.Promote) -> api.Published:
     component, content = version.component, version.content
     ctx.target += f", v{version.number}"
     detail = (
-        f"{versions.signature_text(content.manifest)}\n"
+        f"{signature_text(content.manifest)}\n"
         f"By {version.created_by}; {len(content.tests) or 'no'} case(s) ran; digest {content.digest[:12]}."
     )
     ctx.authorize(Effect(releases.action(version), component.team_id, detail=detail))
@@ -157,7 +164,7 @@ def _require_replaceable(version: Version, package: Package) -> None:
 
 def _add_version(ctx: Context, component: Component, content: Content) -> api.Published:
     lookup.about(ctx, component)
-    before = versions.default_manifest(ctx.db, component)
+    before = releases.default_manifest(ctx.db, component)
     component.version_count += 1
     content.component_id, content.version_id = component.id, new_id(Version.prefix)
     version = Version(
@@ -169,15 +176,78 @@ def _add_version(ctx: Context, component: Component, content: Content) -> api.Pu
         created_by=ctx.caller.user,
     )
     ctx.db.add(version)
-    versions.update_default(ctx.db, component, before)
+    releases.update_default(ctx.db, component, before)
     return versions.published(version)
 
 
 def _overwrite(ctx: Context, version: Version, content: Content) -> api.Published:
-    before = versions.default_manifest(ctx.db, version.component)
+    before = releases.default_manifest(ctx.db, version.component)
     content.component_id, content.version_id = version.component_id, version.id
     version.content = content
-    versions.update_default(ctx.db, version.component, before)
+    releases.update_default(ctx.db, version.component, before)
     for moved in (version.id, uses.releases_of(version.component_id)):
         uses.moved(ctx.db, moved, f"{version.label} was overwritten.")
     return versions.published(version)
+
+
+@fixes_names(api.PROMOTE)
+def _fix_promotion(ctx: Context, request: api.Promote) -> Request:
+    return promotion_of(promoted(ctx, request))
+
+
+@fixes_names(api.PUBLISH)
+def _fix_overwrite(ctx: Context, request: api.Publish) -> Request:
+    if request.overwrite:
+        request = replace(request, overwrite=overwritten(ctx, request).id)
+    return with_ids(ctx, request)
+
+
+@previews(api.PROMOTE)
+def _preview_promotion(previewer: Previewer, request: api.Promote, run: Callable[[], Any]) -> None:
+    _preview_release(previewer, request.version, run)
+
+
+@previews(api.PUBLISH)
+def _preview_overwrite(previewer: Previewer, request: api.Publish, run: Callable[[], Any]) -> None:
+    # A publish that overwrites nothing is not sealed, and will be refused as a proposal.
+    if request.overwrite:
+        _preview_release(previewer, request.overwrite, run)
+
+
+def promotion_of(version: Version) -> api.Promote:
+    return api.Promote(component=version.component_id, version=version.id)
+
+
+def compare(previewer: Previewer, label: str, against: str, old: Built | None, new: Built) -> None:
+    # A promotion and the deploy after it would otherwise show the same code twice.
+    shown = [(part.title, part.old, part.new) for part in previewer.facts.parts if isinstance(part, Code)]
+    if (label, old, new) not in shown:
+        previewer.facts.parts.append(Code(title=label, against=against, old=old, new=new))
+        previewer.gain(*gains.of_code(label, old, new))
+
+
+def _preview_release(previewer: Previewer, version_id: str, run: Callable[[], Any]) -> None:
+    ctx = previewer.ctx
+    version = versions.require_by_id(ctx, version_id)
+    component = version.component
+    current = version if version.status == "released" else versions.require_by_id(ctx, component.version_id)
+    old = Built.of(current.content) if current.status == "released" else None
+    against = f"against the release v{current.number}" if old else "the first release"
+    run()
+    new = Built.of(version.content)
+    if old and current is version:
+        # An overwrite is stored in the name of whoever runs the step, which differs at approval.
+        new.created_by = "this proposal"
+    compare(previewer, version.label, against, old, new)
+    if old:
+        previewer.gain(*gains.of_types(version.label, old.manifest, new.manifest))
+    listing = {
+        "Label": component.display_name if component.display_name != component.name else "",
+        "Description": component.description,
+        "Tags": ", ".join(version.tags),
+    }
+    if lines := [f"{name}: {text}" for name, text in listing.items() if text]:
+        previewer.add(f"How every team will see {component.name}", lines)
+    previewer.replaced.add(uses.releases_of(component.id))
+    previewer.needed.add(component.id)
+    previewer.affects(component.id)

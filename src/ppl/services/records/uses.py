@@ -9,7 +9,7 @@ from ppl.access.caller import Caller
 from ppl.access.seals import Effect
 from ppl.api.requests import AGENT_PAGE
 from ppl.errors import PplError
-from ppl.services.common.closing import close_proposal
+from ppl.services.records.events import close_proposal
 from ppl.store.applications import Application
 from ppl.store.backends import Backend
 from ppl.store.base import Named, Record

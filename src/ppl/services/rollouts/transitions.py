@@ -6,9 +6,8 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from ppl.errors import PplError
-from ppl.services.common import events, uses
-from ppl.services.common.closing import close_proposal
-from ppl.services.components import releases
+from ppl.services.records import events, releases, uses
+from ppl.services.records.events import close_proposal
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import AuditEntry, Proposal, ProposalStatus
 from ppl.suggestions import SeeDeployment

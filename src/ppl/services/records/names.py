@@ -16,6 +16,8 @@ from ppl.store.people import Owned
 
 N = TypeVar("N", bound=Named)
 
+LOCAL_RUNTIME = "local"
+
 
 def tidy(name: str) -> str:
     # Keyboards and file systems differ in how they compose accents.

@@ -8,9 +8,9 @@ from ppl.api.proposal import Gain
 from ppl.graph import builtins
 from ppl.graph.diff import Change, diff
 from ppl.graph.model import Graph, effective_parameters, effective_replicas
-from ppl.services import graph_views, graphs
+from ppl.services import graphs
 from ppl.services.components.gains import all_fit
-from ppl.services.deployments.planning import Launch
+from ppl.services.deployments.launch import Launch
 
 
 def changes(old: Launch | None, new: Launch) -> list[Change]:
@@ -56,7 +56,7 @@ def gains(old: Launch | None, new: Launch) -> Iterator[Gain]:
     if new.most_workers > max(old.most_workers, new.workers):
         text = f"{endpoint} may grow to {new.most_workers} workers instead of {old.most_workers}."
         yield Gain(kind="limit", text=text)
-    before, after = (graph_views.edge_types(launch.typed()) for launch in (old, new))
+    before, after = (graphs.edge_types(launch.typed()) for launch in (old, new))
     for side, verb in (("input_type", "takes"), ("output_type", "answers")):
         was, now = before[side] or "()", after[side] or "()"
         given, taken = (was, now) if verb == "takes" else (now, was)

@@ -7,12 +7,13 @@ from ppl import limits
 from ppl.api import deployment as api
 from ppl.errors import PplError
 from ppl.services import graphs
-from ppl.services.common import confinement, lookup, runtimes, uses
-from ppl.services.common.views import extended
+from ppl.services.common import confinement, lookup, runtimes
 from ppl.services.context import Context, serves
-from ppl.services.deployments import canaries, comparing, endpoints, suspects
+from ppl.services.deployments import canaries, comparison, endpoints, suspects
 from ppl.services.deployments import deployment as deployments
-from ppl.services.deployments.planning import Launch
+from ppl.services.deployments.launch import Launch
+from ppl.services.records import uses
+from ppl.services.records.views import extended
 from ppl.store.backends import Backend
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
 
@@ -247,7 +248,7 @@ def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
 
 def _changes(ctx: Context, current: Deployment | None, launch: Launch) -> str:
     old = Launch.like(ctx, current, launch.runtime) if current else None
-    lines = map(str, comparing.changes(old, launch))
+    lines = map(str, comparison.changes(old, launch))
     heading = f"It replaces revision {current.revision}." if current else "Nothing runs there now."
     return "\n".join([heading, *lines])
 

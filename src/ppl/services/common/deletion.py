@@ -13,9 +13,9 @@ from sqlalchemy.orm import Session
 from ppl.api.operation import In, Operation
 from ppl.api.results import Deleted, Removed, Result, Trashed
 from ppl.errors import PplError
-from ppl.services.common import uses
-from ppl.services.common.clock import DAY, moment
 from ppl.services.context import Context, serves
+from ppl.services.records import uses
+from ppl.services.records.views import DAY, moment
 from ppl.store import search
 from ppl.store.applications import Application
 from ppl.store.assets import Component, File

@@ -14,12 +14,11 @@ from ppl.limits import KB
 from ppl.runtime.logs import read_log
 from ppl.services import graphs
 from ppl.services.common import lookup
-from ppl.services.common.clock import moment
-from ppl.services.common.views import extended
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import canaries, endpoints, suspects
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.key import active_keys
+from ppl.services.records.views import extended, moment
 from ppl.store.backends import Backend
 from ppl.store.deployments import Endpoint
 from ppl.suggestions import WithFlag

@@ -11,14 +11,14 @@ from ppl.api.component import PROMOTE
 from ppl.api.proposal import Section
 from ppl.api.requests import Request
 from ppl.graph.model import Vertex
-from ppl.services import graph_views
-from ppl.services.common import uses
+from ppl.services import graphs
 from ppl.services.common.facts import Built, Files, Shown, Stored
 from ppl.services.common.proposable import Previewer, Step, fixes_names, needs_first, previews
-from ppl.services.components import proposed as releases
+from ppl.services.components import publication
 from ppl.services.context import Context
-from ppl.services.deployments import comparing, deploying, endpoints
-from ppl.services.deployments.planning import Launch
+from ppl.services.deployments import comparison, deploys, endpoints
+from ppl.services.deployments.launch import Launch
+from ppl.services.records import uses
 from ppl.services.replays import storage as replays
 from ppl.store.assets import File
 from ppl.store.backends import Backend
@@ -36,7 +36,7 @@ def _fix_place(ctx: Context, request: endpoints.Placed) -> Request:
 def _fix_rollback(ctx: Context, request: api.Rollback) -> Request:
     backend, runtime = endpoints.place(ctx, request)
     return _placed(
-        request, backend, runtime, to=deploying.rollback_target(ctx, backend, runtime, request.to).id
+        request, backend, runtime, to=deploys.rollback_target(ctx, backend, runtime, request.to).id
     )
 
 
@@ -44,7 +44,7 @@ def _fix_rollback(ctx: Context, request: api.Rollback) -> Request:
 def _fix_deploy(ctx: Context, request: api.Deploy) -> Request:
     backend, runtime = endpoints.place(ctx, request, may_guess=not request.source)
     if request.source:
-        return _placed(request, backend, runtime, source=deploying.source_of(ctx, backend, request.source).id)
+        return _placed(request, backend, runtime, source=deploys.source_of(ctx, backend, request.source).id)
     revision = backend.revision if request.revision is None else request.revision
     return _placed(request, backend, runtime, revision=revision)
 
@@ -52,9 +52,9 @@ def _fix_deploy(ctx: Context, request: api.Deploy) -> Request:
 @needs_first(api.DEPLOY, api.REDEPLOY)
 def _promotions(ctx: Context, request: api.Deploy) -> list[Step]:
     """A protected runtime runs only releases."""
-    launch = deploying.launch_of(ctx, *endpoints.place(ctx, request), request)
+    launch = deploys.launch_of(ctx, *endpoints.place(ctx, request), request)
     waiting = sorted(launch.prereleases, key=lambda each: each.seq) if launch.runtime.protected else []
-    return [Step(PROMOTE, releases.promotion_of(version)) for version in waiting]
+    return [Step(PROMOTE, publication.promotion_of(version)) for version in waiting]
 
 
 @previews(api.UNDEPLOY, api.FORWARD)
@@ -76,9 +76,9 @@ def _preview_start(previewer: Previewer, request: endpoints.Placed, run: Callabl
     old = Launch.like(ctx, current, runtime) if current else None
     new = Launch.like(ctx, coming, runtime)
     previewer.needed |= {*coming.content_ids, *new.used_ids}
-    previewer.facts.graph, _ = graph_views.typed_view(ctx, new.graph, backend.name, new.signatures)
+    previewer.facts.graph, _ = graphs.typed_view(ctx, new.graph, backend.name, new.signatures)
     previewer.facts.parts[:0] = map(Shown, _graph_sections(old, new))
-    previewer.gain(*comparing.gains(old, new))
+    previewer.gain(*comparison.gains(old, new))
     if current and ctx.work.rehearsing:
         candidate = replays.Candidate(
             plan=new.plan(coming.id), secret_keys=new.secret_keys, setup_timeout=coming.setup_timeout
@@ -93,11 +93,11 @@ def _graph_sections(old: Launch | None, new: Launch) -> Iterator[Section]:
     backend = new.backend
     against = f"against revision {old.revision}, which runs there" if old else "nothing runs there now"
     title = f"Graph of {backend.name}@{new.runtime.name}, revision {new.revision} ({against})"
-    if lines := [_SIGNS[each.action] + str(each) for each in comparing.changes(old, new)]:
+    if lines := [_SIGNS[each.action] + str(each) for each in comparison.changes(old, new)]:
         yield Section(title=title, kind="diff", lines=lines)
     else:
         yield Section(title=title, kind="text", lines=["No change to the graph that runs there."])
-    if old and (lines := comparing.overridden(old, new)):
+    if old and (lines := comparison.overridden(old, new)):
         yield Section(title="Edits that change nothing on this runtime", kind="text", lines=lines)
     if backend.display_name != backend.name:
         yield Section(
@@ -119,7 +119,7 @@ def _compare_vertex(previewer: Previewer, name: str, old: Launch | None, new: La
             new.versions[vertex.version_id].label,
             "against what runs there" if was else "new there",
         )
-        releases.compare(previewer, label, against, Built.of(was) if was else None, Built.of(now))
+        publication.compare(previewer, label, against, Built.of(was) if was else None, Built.of(now))
     for slot, file_id in vertex.files.items():
         if before.files.get(slot) != file_id:
             bound = old.files.get(before.files.get(slot, "")) if old else None

@@ -1,0 +1,256 @@
+"""Filing a proposal, and approving it. Both run its steps and gather the facts about them.
+
+Filing rolls the steps back and stores the facts. Approval keeps the steps only if the facts are the same.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import select
+
+from ppl.access.seals import Effect
+from ppl.api import proposal as api
+from ppl.api.decoding import decode
+from ppl.api.table import TABLE
+from ppl.errors import Code, PplError
+from ppl.services.common import lookup, proposable
+from ppl.services.common.facts import Facts, Part, Shown, is_same
+from ppl.services.common.proposable import Previewer, Step
+from ppl.services.context import Context, serves_slowly
+from ppl.services.deployments import canaries
+from ppl.services.proposals import previews
+from ppl.services.proposals import proposal as proposals
+from ppl.services.records import events, uses
+from ppl.services.records.events import close_proposal
+from ppl.services.replays import storage as replays
+from ppl.services.work import Work
+from ppl.store.deployments import Deployment
+from ppl.store.oversight import Proposal, Use
+
+# A step that fails in one of these ways cannot work later either. Any other failure leaves it pending.
+_LASTING: tuple[Code, ...] = (
+    "not_found",
+    "invalid",
+    "type_mismatch",
+    "build_failed",
+    "test_failed",
+    "deploy_failed",
+)
+
+
+@serves_slowly(api.CREATE)
+def create(ctx: Context, request: api.Create) -> Callable[[], api.ProposalState]:
+    operation = TABLE.get(request.operation)
+    if operation is None or not operation.proposable:
+        raise PplError(
+            "usage",
+            f"{request.operation!r} cannot be proposed.",
+            detail="A proposal holds a sealed change that neither takes nor gives a credential.",
+            suggestion="ppl docs get concepts/proposals",
+            fields={"operation": "cannot be proposed"},
+        )
+    proposed = decode(operation, msgspec.json.encode(request.request))
+    if proposed.dry_run:
+        fault = "goes on the proposal, not on the command in it"
+        raise PplError("usage", f"dry_run {fault}.", fields={"request.dry_run": fault})
+    proposed = replace(proposed, team=proposed.team or request.team)
+    if begin := proposable.begins_at_once.get(operation):
+        do_unsealed_part = begin(ctx, proposed)
+        return lambda: _prepare(ctx, request.reason, do_unsealed_part())()
+    return _prepare(ctx, request.reason, Step(operation, proposed))
+
+
+def _prepare(ctx: Context, reason: str, proposed: Step) -> Callable[[], api.ProposalState]:
+    steps = fixed_steps(ctx, proposed)
+    run_and_undo = rehearse(ctx, steps)
+
+    def file() -> api.ProposalState:
+        previewer = run_and_undo()
+        facts, work, target = previewer.facts, previewer.ctx.work, previewer.ctx.target
+        if not work.effects:
+            raise proposable.not_sealed(proposed.operation)
+        team_id = work.effects[-1].team_id
+        if team_id is None or not ctx.caller.has_role(team_id, "developer"):
+            team_id = lookup.working_team(ctx)
+        subject = target.rpartition(" (")[0] or target
+        proposal = Proposal(
+            name=f"{proposed.operation.command} {subject}".strip(),
+            status="pending",
+            team_id=team_id,
+            user_id=ctx.caller.user_id,
+            user_name=ctx.caller.user,
+            profile=ctx.caller.profile,
+            reason=reason,
+            actions=facts.actions,
+            steps=[
+                {"operation": step.operation.name, "request": msgspec.to_builtins(step.request)}
+                for step in steps
+            ],
+            locks=work.locks,
+            preview=msgspec.to_builtins(previews.Preview(facts=facts, warnings=work.warnings)),
+            outcome="",
+        )
+        _warn_of_rivals(ctx, previewer.replaced)
+        ctx.db.add(proposal)
+        events.about_proposal(ctx.db, proposal)
+        uses.record(ctx.db, proposal.id, [*facts.relies_on, *(upload.digest for upload in work.kept)])
+        if previewer.replay:
+            replays.file(ctx, proposal.id, previewer.replay)
+        ctx.then(lambda: previews.complete(ctx, proposal.id, facts, team_id))
+        ctx.target, ctx.team_id = f"{proposal.name} ({proposal.id})", team_id
+        ctx.warn(*work.warnings)
+        return proposals.state(ctx, proposal)
+
+    return file
+
+
+def _warn_of_rivals(ctx: Context, replaced: set[str]) -> None:
+    rivals = select(Proposal).where(Proposal.id.in_(select(Use.owner_id).where(Use.used_id.in_(replaced))))
+    for rival in ctx.db.scalars(
+        rivals.where(Proposal.status == "pending", lookup.visible(ctx, Proposal)).order_by(Proposal.seq)
+    ):
+        ctx.warn(
+            f"{rival.id} ({rival.name}) is pending on the same target; approving one makes the other stale."
+        )
+
+
+@serves_slowly(api.APPROVE)
+def approve(ctx: Context, request: api.Approve) -> Callable[[], api.ProposalState]:
+    with ctx.reading():
+        proposal = proposals.pending(ctx, request.proposal)
+        detail = "\n".join(previews.settings(proposal))
+        ctx.authorize(Effect(f"approve {proposal.name}", proposal.team_id, detail=detail, confirm=False))
+        ctx.work.proposal_id, ctx.work.locks = proposal.id, dict(proposal.locks)
+        steps, shown = _steps(proposal), previews.of(proposal)
+    terms = canaries.terms_of(request)
+    ctx.ask(f"approve {proposal.name}" + f" as {terms}" * bool(terms), "\n".join(proposal.actions))
+    ctx.work.on_failure.append(lambda error: _note_failure(ctx, proposal.id, error))
+    run_steps = perform(ctx, steps, ctx.work)
+
+    def run_once() -> api.ProposalState:
+        # Every step shares this transaction with the check, so a second approval finds it decided.
+        current = proposals.pending(ctx, proposal.id)
+        current.status, current.decided_by, current.decided_at = "running", ctx.caller.user, time.time()
+        # The stored facts went through JSON, which makes a timeout of 300 into 300.0. So must these.
+        facts = msgspec.json.decode(msgspec.json.encode(run_steps().facts), type=Facts)
+        if difference := next(_differences(proposal.actions, shown, facts), None):
+            raise proposals.no_longer_pending(proposal.id, "stale", difference)
+        deployment = ctx.db.scalar(select(Deployment).filter_by(proposal_id=current.id))
+        if terms:
+            # This is the approver's own choice, so it comes after the comparison with what was shown.
+            _as_canary(ctx, current, deployment, terms)
+        # A deployment closes its proposal when it runs or fails, even after a crash of the server.
+        if deployment is None:
+            proposals.close(ctx, current, "approved")
+        result = proposals.state(ctx, current)
+
+        def report() -> None:
+            with ctx.reading():
+                now = proposals.state(ctx, ctx.db.get_one(Proposal, current.seq))
+            result.status, result.outcome, result.canary = now.status, now.outcome, now.canary
+
+        ctx.then(report)
+        return result
+
+    return run_once
+
+
+def _as_canary(
+    ctx: Context, proposal: Proposal, deployment: Deployment | None, terms: canaries.Terms
+) -> None:
+    if deployment is None or deployment.is_rollback:
+        fault = "is only for a proposal that deploys or restarts a backend"
+        raise PplError("usage", f"--canary {fault}.", fields={"canary": fault})
+    try:
+        canaries.make_canary(ctx, deployment, terms)
+    except PplError as no_room:
+        # The proposal itself could still run, so it must stay pending.
+        no_room.code = "conflict"
+        raise
+    if deployment.canary:
+        ctx.authorize(Effect(f"start it as {terms}", proposal.team_id, confirm=False))
+
+
+def _steps(proposal: Proposal) -> list[Step]:
+    stored = [(TABLE[step["operation"]], step["request"]) for step in proposal.steps]
+    return [Step(operation, msgspec.convert(fields, operation.request)) for operation, fields in stored]
+
+
+def _differences(actions: list[str], shown: previews.Preview, facts: Facts) -> Iterator[str]:
+    """Sentences on how the facts differ from what was shown, the most telling first."""
+    if facts.actions != actions:
+        yield f"It would now {' and '.join(facts.actions) or 'do nothing that is sealed'}."
+    if shown.facts is None:
+        # A proposal that 0.1.0 filed has only its text. Check the files in it, which can have been renamed.
+        lines = {line for section in shown.changes or [] for line in section.lines}
+        for part in facts.parts:
+            for line in part.section.lines if isinstance(part, Shown) else []:
+                if line[1:].startswith(("add file ", "change file ")) and line not in lines:
+                    yield f"It would now {line[1:]}."
+    elif not is_same(shown.facts, facts):
+        for part in facts.parts:
+            if not any(is_same(part, each) for each in shown.facts.parts):
+                yield f'What it showed under "{_title(part)}" is no longer true.'
+        yield "Something that it showed, or a record that it names, has changed."
+
+
+def _title(part: Part) -> str:
+    return part.section.title if isinstance(part, Shown) else part.title
+
+
+def _note_failure(ctx: Context, proposal_id: str, error: PplError) -> None:
+    proposal = ctx.db.scalars(select(Proposal).filter_by(id=proposal_id)).one()
+    if proposal.status != "pending":
+        return
+    if error.code == "stale":
+        close_proposal(ctx.db, proposal, "stale", error.detail.removesuffix(proposals.FILE_AGAIN))
+    elif error.code in _LASTING and ctx.work.confirmed:
+        proposals.close(ctx, proposal, "failed", error.message)
+
+
+def fixed_steps(ctx: Context, proposed: Step) -> list[Step]:
+    """The steps of a command, in a form that will mean the same whenever they are approved."""
+    operation = proposed.operation
+    request = replace(proposed.request, yes=False, confirming="", dry_run=False, idempotency_key=None)
+    # Names are looked up as the proposed command itself would look them up.
+    own = Context(ctx.caller, operation, ctx.work)
+    own.request = request
+    with own.reading():
+        fixed = proposable.fixes_names.get(operation, proposable.with_ids)(own, request)
+        earlier = proposable.needs_first.get(operation)
+        return [*(earlier(own, fixed) if earlier else []), Step(operation, fixed)]
+
+
+def rehearse(ctx: Context, steps: list[Step]) -> Callable[[], Previewer]:
+    """Like `perform`, but the changes are rolled back and nobody's rights are asked for."""
+    work = ctx.work.rehearsal()
+    run = perform(ctx, steps, work)
+
+    def run_and_undo() -> Previewer:
+        with work.using(ctx.db), work.undone():
+            return run()
+
+    return run_and_undo
+
+
+def perform(ctx: Context, steps: list[Step], work: Work) -> Callable[[], Previewer]:
+    """Do the steps' slow work, and return the rest, to be called once in the write transaction."""
+    contexts = [Context(ctx.caller, step.operation, work) for step in steps]
+    for each in contexts:
+        each.admit()
+    runs = [each.prepare(step.request) for each, step in zip(contexts, steps, strict=True)]
+
+    def run_steps() -> Previewer:
+        previewer = Previewer(contexts[-1])
+        *promotions, last = zip(steps, runs, strict=True)
+        for step, run in promotions:
+            # A promotion is checked and shown now, then undone. It is made once the deployment runs.
+            with work.undone():
+                previewer.watch(step, run)
+        previewer.watch(*last)
+        previewer.conclude([effect for each in contexts for effect in each.effects])
+        return previewer
+
+    return run_steps
