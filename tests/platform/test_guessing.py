@@ -8,8 +8,8 @@ import pytest
 
 from harness import PASSWORD, eventually, post
 from ppl.errors import PplError
-from ppl.services.people import throttle
-from ppl.services.people.throttle import FREE_FAILURES, Source, Throttle
+from ppl.services import throttle
+from ppl.services.throttle import FREE_FAILURES, Source, Throttle
 from scenes import call, chain, code, release
 from visitor import Visitor
 

@@ -136,7 +136,7 @@ def test_a_double_click_approves_once_and_says_so_twice(visitor, propose):
 
 
 def test_guessing_is_slowed_down(workspace, visitor, monkeypatch):
-    monkeypatch.setattr("ppl.services.people.throttle.PAUSE_SECONDS", 0)
+    monkeypatch.setattr("ppl.services.throttle.PAUSE_SECONDS", 0)
     add_user(workspace, "guessed", "viewer")
     assert [visitor.log_in(user="guessed", password="no").status for _ in range(5)] == [401] * 5
     assert visitor.log_in(user="guessed", password="no").status == 429

@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import logging
-import re
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -18,7 +17,7 @@ from ppl.access.caller import ANONYMOUS
 from ppl.api.decoding import decode
 from ppl.api.operation import Operation
 from ppl.api.requests import Change, Request
-from ppl.api.results import DRY_STATUSES, Uploaded
+from ppl.api.results import Uploaded
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
 from ppl.server import disk_room, metrics
@@ -27,9 +26,8 @@ from ppl.server.idempotency import IdempotentRequest
 from ppl.services import all as _all_services  # noqa: F401
 from ppl.services import audit
 from ppl.services.context import Context
-from ppl.services.work import Work
+from ppl.services.work import DryRun, Work
 from ppl.services.workspace import Workspace
-from ppl.store.base import ID_PATTERN
 from ppl.store.blobs import UPLOAD_ID
 from ppl.suggestions import SealedCommand
 
@@ -163,7 +161,7 @@ def _decode(ctx: Context, body: bytes) -> Request:
         ctx.check()
         raise
     ctx.work.confirmed, ctx.work.confirming = request.yes, request.confirming
-    ctx.work.dry_run = isinstance(request, Change) and request.dry_run
+    ctx.work.dry_run = DryRun() if isinstance(request, Change) and request.dry_run else None
     disk_room.require_room_for_change(ctx, len(body))
     return request
 
@@ -199,22 +197,8 @@ def _encode(ctx: Context, result: Any) -> bytes:
     data = {name: value for name, value in fields if value is not msgspec.UNSET}
     data["warnings"] = list(dict.fromkeys(ctx.work.warnings))
     if ctx.work.dry_run:
-        return _encode_dry_run(ctx.work, data)
+        data = ctx.work.dry_run.answer(data)
     return msgspec.json.encode({"ok": True, "data": data})
-
-
-def _encode_dry_run(work: Work, data: dict[str, Any]) -> bytes:
-    """Blanks what was rolled back and so does not exist: new ids, and the URLs and tokens made for them."""
-    data["dry_run"] = True
-    if work.would:
-        data["would"] = work.would
-        if data.get("status") in DRY_STATUSES:
-            data["status"] = DRY_STATUSES[data["status"]]
-    for name in data.keys() & {"url", "review_url", "token"}:
-        if name == "token" or work.invented.intersection(str(data[name]).split("/")):
-            data[name] = ""
-    text = msgspec.json.encode({"ok": True, "data": data}).decode()
-    return re.sub(ID_PATTERN, lambda found: "" if found[0] in work.invented else found[0], text).encode()
 
 
 @contextlib.contextmanager

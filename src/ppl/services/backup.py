@@ -87,7 +87,7 @@ def restore(ctx: Context, request: api.Restore) -> api.Backup:
     if live := ctx.db.scalar(select(func.count()).where(Deployment.status.in_(LIVE))):
         ctx.warn(f"{live} deployment(s) start again here, with the same keys: ppl deployment list")
     ctx.warn(*confinement.warnings())
-    ctx.then(lambda: retention.enforce(workspace))
+    ctx.then(lambda: retention.enforce(workspace.home, workspace.database))
     return api.Backup(records=count_records(ctx.db), blobs=len(digests))
 
 

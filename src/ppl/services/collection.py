@@ -40,7 +40,7 @@ def collect(workspace: Workspace, orphaned_caches: Iterable[str] = ()) -> None:
         db.execute(delete(KeptAnswer).where(KeptAnswer.created_at < now - DAY))
         decided = select(Proposal.id).where(Proposal.status != "pending")
         db.execute(delete(Use).where(Use.owner_id.in_(decided)))
-    retention.enforce(workspace)
+    retention.enforce(workspace.home, workspace.database)
     # Only once the rows are gone for certain may their blobs go.
     with workspace.database.writing() as db:
         workspace.blobs.collect(wanted_blobs(db))

@@ -37,6 +37,7 @@ class Context:
         # What the audit entry is about.
         self.target = ""
         self.team_id: str | None = None
+        self.deployment_id: str | None = None
         # False for a further part of what an earlier entry already tells.
         self.is_audited = True
         self._authorized = False
@@ -119,6 +120,11 @@ class Context:
     def warn(self, *warnings: str) -> None:
         self.work.warnings += warnings
 
+    def would(self, action: str) -> None:
+        """Tell a dry run's caller of an action that would follow the commit."""
+        if self.work.dry_run:
+            self.work.dry_run.would.append(action)
+
     def then(self, action: Callable[[], None]) -> None:
         """Run `action` once the transaction has committed. It may still fill in the result."""
         self.work.afterwards.append(action)
@@ -136,6 +142,7 @@ class Context:
             detail=detail,
             trace_id=self.work.trace_id,
             proposal_id=self.work.proposal_id,
+            deployment_id=self.deployment_id,
         )
 
     @contextlib.contextmanager

@@ -48,7 +48,7 @@ def create(ctx: Context, request: api.Create) -> api.Runtime:
     lookup.about(ctx, names.add(ctx.db, runtime))
     _require_own_cluster(ctx, runtime)
     if runtime.record:
-        ctx.then(lambda: retention.enforce(ctx.workspace))
+        _enforce_retention(ctx)
     return _whole(ctx, runtime)
 
 
@@ -81,7 +81,11 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
     was_recording = runtime.record
     if request.record is not None:
         runtime.record = request.record
-        ctx.then(lambda: retention.resize(ctx.workspace, runtime.id, runtime.record))
+        _enforce_retention(ctx)
+        ctx.then(ctx.workspace.rollouts.publish_routes)
+        ctx.then(
+            lambda: retention.resize(ctx.workspace.home, ctx.workspace.database, runtime.id, runtime.record)
+        )
     action = f"change the runtime {runtime.name}" + (f" and rename it {request.name}" if request.name else "")
     gains = [
         f"{runtime.name} allows more: {name} is raised or dropped."
@@ -186,8 +190,12 @@ def delete(ctx: Context, request: api.Delete) -> Named:
     uses.moved(ctx.db, runtime.id, f"The runtime {runtime.name} was deleted.")
     search.forget(ctx.db, runtime)
     ctx.db.delete(runtime)
-    ctx.then(lambda: retention.enforce(ctx.workspace))
+    _enforce_retention(ctx)
     return Named(id=runtime.id, name=runtime.name)
+
+
+def _enforce_retention(ctx: Context) -> None:
+    ctx.then(lambda: retention.enforce(ctx.workspace.home, ctx.workspace.database))
 
 
 def _terms(runtime: Runtime) -> str:

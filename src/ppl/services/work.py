@@ -9,29 +9,88 @@ import contextlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import msgspec
 from sqlalchemy import event
 from sqlalchemy.orm import Session
 from sqlalchemy.orm.attributes import get_history
 
 from ppl.access import seals
 from ppl.access.authorizer import Mode
+from ppl.api.results import DRY_STATUSES
+from ppl.build.build import Build
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
+from ppl.services.workspace import Workspace
 from ppl.store.applications import Application
 from ppl.store.base import Record
 from ppl.store.blobs import Upload
 from ppl.store.deployments import Endpoint
 
-if TYPE_CHECKING:
-    from ppl.build.build import Build
-    from ppl.services.workspace import Workspace
+
+@dataclass
+class DryRun:
+    """What a request that is rolled back can still tell, and what it must not."""
+
+    # The actions that would have followed the commit.
+    would: list[str] = field(default_factory=list)
+    # The ids and URL keys that it made. None of them exists after the rollback.
+    ids: set[str] = field(default_factory=set)
+
+    def watch(self, db: Session) -> None:
+        event.listen(db, "transient_to_pending", self._note_id)
+        event.listen(db, "before_flush", self._note_keys)
+
+    def answer(self, data: dict[str, Any]) -> dict[str, Any]:
+        """A mutation's data, with blanks for the ids, URLs and tokens that were rolled back."""
+        data = msgspec.json.decode(msgspec.json.encode(data)) | {"dry_run": True}
+        if self.would:
+            data["would"] = self.would
+            if data.get("status") in DRY_STATUSES:
+                data["status"] = DRY_STATUSES[data["status"]]
+        for name in data.keys() & {"url", "review_url", "token"}:
+            if name == "token" or self.ids.intersection(str(data[name]).split("/")):
+                data[name] = ""
+        return {name: self._without_ids(value) for name, value in data.items()}
+
+    def _without_ids(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._without_ids(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self._without_ids(each) for each in value]
+        # A sentence, such as a warning, can name one too.
+        for made in self.ids if isinstance(value, str) else ():
+            value = value.replace(made, "")
+        return value
+
+    def _note_id(self, _: Session, row: object) -> None:
+        # An entry in the trash has no prefix, because it takes the id of its record.
+        if isinstance(row, Record) and row.prefix:
+            self.ids.add(row.id)
+
+    def _note_keys(self, db: Session, *_: object) -> None:
+        for row in (*db.new, *db.dirty):
+            if isinstance(row, Endpoint | Application):
+                self.ids.update(get_history(row, "key").added)
+
+
+@dataclass
+class Approval:
+    """What a proposal's steps share while they run: for good, or in the rehearsal at filing."""
+
+    mode: Mode
+    # A rehearsal has no proposal yet.
+    proposal_id: str | None = None
+    # By package. A rehearsal fills these in, and the approval installs the same.
+    locks: dict[str, str] = field(default_factory=dict)
+    # The versions that it promotes. Its deploy runs them as releases, and releases them afterwards.
+    releasing: set[str] = field(default_factory=set)
 
 
 @dataclass(kw_only=True)
 class Work:
-    workspace: "Workspace"
+    workspace: Workspace
     trace_id: str
     # Where the request came from: its network address, and the terminal or browser that it names.
     address: str = ""
@@ -39,48 +98,47 @@ class Work:
     progress: Progress = silent
     # Completes when the client hangs up. A change goes on regardless, but a trial ends.
     hung_up: Future[None] = field(default_factory=Future)
-    mode: Mode = Mode.REAL
-    dry_run: bool = False
+    dry_run: DryRun | None = None
+    approval: Approval | None = None
     # An update with no flag. It is rolled back too, so it asks nothing and makes no proposal stale.
     is_empty: bool = False
     # A yes to any question, and a yes to the one question with this fingerprint.
     confirmed: bool = False
     confirming: str = ""
-    # The proposal being approved, and the locks that it was shown with. A rehearsal fills in the locks.
-    proposal_id: str | None = None
-    locks: dict[str, str] = field(default_factory=dict)
-    # The versions that it promotes. A proposal's deploy runs them as releases, and releases them afterwards.
-    releasing: set[str] = field(default_factory=set)
-    # What has been built for this request, under the same keys as `locks`.
-    builds: dict[str, "Build"] = field(default_factory=dict)
+    # What has been built for this request, by package.
+    builds: dict[str, Build] = field(default_factory=dict)
     db: Session | None = None
     effects: list[seals.Effect] = field(default_factory=list)
     # Asked only if no effect needs a confirmation of its own.
     question: PplError | None = None
     warnings: list[str] = field(default_factory=list)
-    # What a dry run tells of the actions that would follow the commit, and the ids and keys it made up.
-    would: list[str] = field(default_factory=list)
-    invented: set[str] = field(default_factory=set)
     kept: list[Upload] = field(default_factory=list)
     afterwards: list[Callable[[], None]] = field(default_factory=list)
     # If the request fails, these run in the transaction that records the failure.
     on_failure: list[Callable[[PplError], None]] = field(default_factory=list)
 
     @property
+    def mode(self) -> Mode:
+        return self.approval.mode if self.approval else Mode.REAL
+
+    @property
+    def proposal_id(self) -> str | None:
+        return self.approval.proposal_id if self.approval else None
+
+    @property
     def rehearsing(self) -> bool:
         return self.mode is Mode.REHEARSAL
 
-    def rehearsal(self) -> "Work":
-        """Work that will be rolled back. Its uploads are kept, since an approval will need them."""
-        work = Work(workspace=self.workspace, trace_id=self.trace_id, mode=Mode.REHEARSAL)
+    def branch(self, rehearsal: Approval) -> "Work":
+        """Work of its own for a rehearsal. Its uploads are kept, since an approval will need them."""
+        work = Work(workspace=self.workspace, trace_id=self.trace_id, approval=rehearsal)
         work.progress, work.hung_up, work.db, work.kept = self.progress, self.hung_up, self.db, self.kept
         return work
 
     def commit(self, change: Callable[[], Any], before_commit: Callable[[Any], None] | None = None) -> Any:
         with self.writing() as db:
             if self.dry_run:
-                event.listen(db, "transient_to_pending", self._note_invented)
-                event.listen(db, "before_flush", self._note_new_keys)
+                self.dry_run.watch(db)
             result = change()
             db.flush()
             if self.dry_run or self.is_empty:
@@ -95,16 +153,6 @@ class Work:
         for action in self.afterwards:
             action()
         return result
-
-    def _note_invented(self, _: Session, row: object) -> None:
-        # An entry in the trash has no prefix, because it takes the id of its record.
-        if isinstance(row, Record) and row.prefix:
-            self.invented.add(row.id)
-
-    def _note_new_keys(self, db: Session, *_: object) -> None:
-        for row in (*db.new, *db.dirty):
-            if isinstance(row, Endpoint | Application):
-                self.invented.update(get_history(row, "key").added)
 
     def require_confirmation(self) -> None:
         question = seals.question_about(self.effects) or self.question

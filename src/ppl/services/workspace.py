@@ -7,11 +7,11 @@ from sqlalchemy import select
 from ppl.build.node import NodeState
 from ppl.home import Home
 from ppl.runtime.control import Address, Gateway
-from ppl.services.people.throttle import Throttle
 from ppl.services.records import names
 from ppl.services.records.names import LOCAL_RUNTIME
 from ppl.services.replays.runner import Replayer
 from ppl.services.rollouts.reconciler import Rollouts
+from ppl.services.throttle import Throttle
 from ppl.store.blobs import Blobs
 from ppl.store.deployments import Runtime
 from ppl.store.identity import open_database
@@ -36,7 +36,7 @@ class Workspace:
         self.trials: set[str] = set()
         # Variables of the command that started the server, in place of which it uses the stored ones.
         self.ignored_variables: list[str] = []
-        self.replayer = Replayer(self)
+        self.replayer = Replayer(home, self.database, self.vault, self.node, self.gateway, self.rollouts)
         self.logins = Throttle()
         self._add_defaults()
 

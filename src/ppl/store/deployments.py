@@ -117,11 +117,6 @@ class Deployment(Record):
         return self.status == "deploying" and self.canary is not None and self.canary.phase == "watching"
 
     @property
-    def audit_label(self) -> str:
-        """The text at the end of the target field in each audit entry that started this deployment."""
-        return f"revision {self.revision} as {self.id}"
-
-    @property
     def is_serving(self) -> bool:
         """Calls are sent to it, whether or not it can answer them."""
         return self.status == "running" or self.is_watched

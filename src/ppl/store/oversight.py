@@ -50,6 +50,8 @@ class AuditEntry(Record):
     detail: Mapped[str] = mapped_column(Json(str))
     trace_id: Mapped[str] = mapped_column(index=True)
     proposal_id: Mapped[str | None]
+    # The deployment that the request started or joined.
+    deployment_id: Mapped[str | None] = mapped_column(index=True)
 
 
 class TrashEntry(Named):

@@ -65,8 +65,9 @@ class Package:
         if self._key not in work.builds:
             # A build runs the sender's code, and `apply` may need one before it comes to its publish step.
             self._ctx.caller.require_capability(Capability.CHANGE_COMPONENT, "run component publish")
-            build = work.builds[self._key] = self._build()
-            work.locks[self._key] = build.lock
+            locks = work.approval.locks if work.approval else {}
+            build = work.builds[self._key] = self._build(locks.get(self._key, ""))
+            locks[self._key] = build.lock
             self._ctx.warn(*build.warnings)
         return work.builds[self._key]
 
@@ -88,7 +89,7 @@ class Package:
             )
         return parse_manifest(content)
 
-    def _build(self) -> Build:
+    def _build(self, fixed_lock: str) -> Build:
         ctx, declared = self._ctx, self._declared
         build = build_component if isinstance(declared, Manifest) else partial(build_function, declared)
         return build(
@@ -99,7 +100,7 @@ class Package:
             previous_lock=self._newest_lock(Component.name == self.name),
             find_lock=lambda opening: self._newest_lock(Content.lock.startswith(opening)),
             upgrade=self.upgrade,
-            fixed_lock=ctx.work.locks.get(self._key, ""),
+            fixed_lock=fixed_lock,
         )
 
     def _newest_lock(self, condition: ColumnElement[bool]) -> str:

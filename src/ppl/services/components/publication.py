@@ -81,7 +81,8 @@ def promote(ctx: Context, request: api.Promote) -> api.Published:
             suggestion=f"ppl component versions {component.id}",
         )
     releases.release(ctx.db, version)
-    ctx.work.releasing.add(version.id)
+    if ctx.work.approval:
+        ctx.work.approval.releasing.add(version.id)
     return versions.published(version)
 
 

@@ -35,7 +35,7 @@ _OTHER_WAYS = (
 _PRINTED_LINES = 20
 
 
-class Candidate(NamedTuple):
+class TrialCode(NamedTuple):
     """Code that has been built, and the team for which it is tried."""
 
     manifest: Manifest
@@ -65,7 +65,7 @@ def run(ctx: Context, request: api.Run) -> Callable[[], CallResult]:
             slot: graphs.file_for(ctx, name, manifest.files[slot].file_types, package.team_id)
             for slot, name in settings.pairs("bind", request.bind, manifest.files).items()
         }
-    plan = _plan(ctx, _candidate(package, build), parameters, secrets, files, {})
+    plan = _plan(ctx, _code_of(package, build), parameters, secrets, files, {})
     if ctx.work.dry_run:
         return lambda: CallResult(output=null(), output_type=", ".join(manifest.output_types))
     body = ctx.upload(request.upload).path.read_bytes() if request.upload else bytes(request.data)
@@ -93,11 +93,11 @@ def effects_of(secrets: Mapping[str, Secret]) -> list[Effect]:
 
 def run_cases(ctx: Context, package: Package, build: Build, secrets: Mapping[str, Secret]) -> list[str]:
     """The names of the cases, if none fails."""
-    candidate = _candidate(package, build)
+    code = _code_of(package, build)
     failures = {
         case.name: fault
         for cases in sharing_a_worker(build.cases)
-        for case, fault in faults_of(ctx, candidate, cases, secrets)
+        for case, fault in faults_of(ctx, code, cases, secrets)
     }
     if unchecked := [case.name for case in build.cases if not case.is_checked]:
         ctx.warn(
@@ -120,21 +120,21 @@ def sharing_a_worker(cases: list[Case]) -> list[list[Case]]:
 
 
 def faults_of(
-    ctx: Context, candidate: Candidate, cases: list[Case], secrets: Mapping[str, Secret]
+    ctx: Context, code: TrialCode, cases: list[Case], secrets: Mapping[str, Secret]
 ) -> list[tuple[Case, str]]:
     """Runs cases that have the same settings. A set-up that fails is raised as `test_failed`."""
-    plan = _plan(ctx, candidate, cases[0].parameters, secrets, {}, cases[0].files)
+    plan = _plan(ctx, code, cases[0].parameters, secrets, {}, cases[0].files)
     faults = []
     with running(ctx, plan, failing_as="test_failed"):
         for case in cases:
             ctx.work.progress("step", f"Testing {case.name}")
-            if fault := _fault(ctx, plan, candidate.manifest, case):
+            if fault := _fault(ctx, plan, code.manifest, case):
                 faults.append((case, fault))
     return faults
 
 
-def _candidate(package: Package, build: Build) -> Candidate:
-    return Candidate(build.manifest, package.upload.digest, build.lock, package.team_id)
+def _code_of(package: Package, build: Build) -> TrialCode:
+    return TrialCode(build.manifest, package.upload.digest, build.lock, package.team_id)
 
 
 def _authorized(ctx: Context, request: api.Test | api.Run) -> tuple[Package, dict[str, Secret]]:
@@ -185,14 +185,14 @@ def _call(
 
 def _plan(
     ctx: Context,
-    candidate: Candidate,
+    code: TrialCode,
     parameters: Mapping[str, Any],
     secrets: Mapping[str, Secret],
     files: Mapping[str, File],
     paths: Mapping[str, str],
 ) -> DeploymentPlan:
     """`paths` fill file slots from the component's own folder."""
-    manifest, digest, lock, team_id = candidate
+    manifest, digest, lock, team_id = code
     hidden = {key: secret.value_of(ctx, each) for key, each in secrets.items()}
     defaults = {key: each.default for key, each in manifest.parameters.items() if not each.required}
     config = defaults | dict(parameters) | hidden

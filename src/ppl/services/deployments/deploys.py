@@ -139,7 +139,7 @@ def _start(
     backend, runtime = launch.backend, launch.runtime
     current = endpoints.newest(ctx, backend, runtime, "running")
     code = f"revision {launch.revision} of {backend.name}"
-    place, ctx.target = ctx.target, f"{ctx.target}, revision {launch.revision}"
+    ctx.target += f", revision {launch.revision}"
     if terms and current:
         code += f", as {terms},"
     detail = _changes(ctx, current, launch) if runtime.protected else ""
@@ -150,10 +150,10 @@ def _start(
         deployment = _add(ctx, launch, timeout)
         if terms:
             canaries.make_canary(ctx, deployment, terms)
-    ctx.target = f"{place}, {deployment.audit_label}"
+    ctx.target, ctx.deployment_id = f"{ctx.target} as {deployment.id}", deployment.id
     ctx.warn(*confinement.warnings())
     replacing = f", in place of revision {current.revision}" if current else ""
-    ctx.work.would.append(f"{verb} {code} on {runtime.name}{replacing}")
+    ctx.would(f"{verb} {code} on {runtime.name}{replacing}")
     result = extended(deployments.row(deployment), api.Deployed, canary=canaries.view(deployment))
 
     def wait() -> None:
@@ -206,7 +206,7 @@ def _runs(what: Deployment | Launch) -> tuple[int, dict[str, str]]:
 def _stop(ctx: Context, live: list[Deployment]) -> api.Deployed:
     for deployment in live:
         deployment.status = "tearing_down"
-        ctx.work.would.append(f"stop revision {deployment.revision} of {deployment.endpoint.name}")
+        ctx.would(f"stop revision {deployment.revision} of {deployment.endpoint.name}")
     result = extended(deployments.row(live[0]), api.Deployed)
 
     def wait() -> None:

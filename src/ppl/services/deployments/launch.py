@@ -63,8 +63,11 @@ class Launch:
 
     @property
     def prereleases(self) -> list[Version]:
-        waiting = (version for version in self.versions.values() if version.status != "released")
-        return [version for version in waiting if version.id not in self._ctx.work.releasing]
+        approval = self._ctx.work.approval
+        releasing = approval.releasing if approval else ()
+        return [
+            each for each in self.versions.values() if each.status != "released" and each.id not in releasing
+        ]
 
     @property
     def description(self) -> str:

@@ -80,10 +80,10 @@ def _preview_start(previewer: Previewer, request: endpoints.Placed, run: Callabl
     previewer.facts.parts[:0] = map(Shown, _graph_sections(old, new))
     previewer.gain(*comparison.gains(old, new))
     if current and ctx.work.rehearsing:
-        candidate = replays.Candidate(
+        candidate = replays.ProposedPlan(
             plan=new.plan(coming.id), secret_keys=new.secret_keys, setup_timeout=coming.setup_timeout
         )
-        previewer.replay = replays.prepare(ctx, coming.endpoint, candidate)
+        previewer.replay = replays.prepare(ctx.workspace.vault, coming.endpoint, candidate)
     for name, vertex in new.graph.vertices.items():
         if not vertex.builtin:
             _compare_vertex(previewer, name, old, new)

@@ -16,10 +16,10 @@ from ppl.api.requests import Change, Request
 from ppl.errors import PplError
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.people import credentials
-from ppl.services.people.throttle import Source
 from ppl.services.people.user import roles_of
 from ppl.services.records import names
 from ppl.services.records.views import moment
+from ppl.services.throttle import Source
 from ppl.store.people import Membership, Team, Token, User
 
 _MAY_CHANGE: dict[AgentProfile, str] = {

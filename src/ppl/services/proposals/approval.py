@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import select
 
+from ppl.access.authorizer import Mode
 from ppl.access.seals import Effect
 from ppl.api import proposal as api
 from ppl.api.decoding import decode
@@ -24,8 +25,7 @@ from ppl.services.proposals import previews
 from ppl.services.proposals import proposal as proposals
 from ppl.services.records import events, uses
 from ppl.services.records.events import close_proposal
-from ppl.services.replays import storage as replays
-from ppl.services.work import Work
+from ppl.services.work import Approval, Work
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, Use
 
@@ -63,12 +63,16 @@ def create(ctx: Context, request: api.Create) -> Callable[[], api.ProposalState]
 
 
 def _prepare(ctx: Context, reason: str, proposed: Step) -> Callable[[], api.ProposalState]:
-    steps = fixed_steps(ctx, proposed)
-    run_and_undo = rehearse(ctx, steps)
+    steps = _fixed_steps(ctx, proposed)
+    # The rehearsal asks for nobody's rights, and is rolled back.
+    approval = Approval(Mode.REHEARSAL)
+    work = ctx.work.branch(approval)
+    run_steps = _perform(ctx, steps, work)
 
     def file() -> api.ProposalState:
-        previewer = run_and_undo()
-        facts, work, target = previewer.facts, previewer.ctx.work, previewer.ctx.target
+        with work.using(ctx.db), work.undone():
+            previewer = run_steps()
+        facts, target = previewer.facts, previewer.ctx.target
         if not work.effects:
             raise proposable.not_sealed(proposed.operation)
         team_id = work.effects[-1].team_id
@@ -88,7 +92,7 @@ def _prepare(ctx: Context, reason: str, proposed: Step) -> Callable[[], api.Prop
                 {"operation": step.operation.name, "request": msgspec.to_builtins(step.request)}
                 for step in steps
             ],
-            locks=work.locks,
+            locks=approval.locks,
             preview=msgspec.to_builtins(previews.Preview(facts=facts, warnings=work.warnings)),
             outcome="",
         )
@@ -97,7 +101,11 @@ def _prepare(ctx: Context, reason: str, proposed: Step) -> Callable[[], api.Prop
         events.about_proposal(ctx.db, proposal)
         uses.record(ctx.db, proposal.id, [*facts.relies_on, *(upload.digest for upload in work.kept)])
         if previewer.replay:
-            replays.file(ctx, proposal.id, previewer.replay)
+            # The proposal's row must be there first.
+            ctx.db.flush()
+            previewer.replay.proposal_id = proposal.id
+            ctx.db.add(previewer.replay)
+            ctx.then(ctx.workspace.replayer.reconcile)
         ctx.then(lambda: previews.complete(ctx, proposal.id, facts, team_id))
         ctx.target, ctx.team_id = f"{proposal.name} ({proposal.id})", team_id
         ctx.warn(*work.warnings)
@@ -122,12 +130,12 @@ def approve(ctx: Context, request: api.Approve) -> Callable[[], api.ProposalStat
         proposal = proposals.pending(ctx, request.proposal)
         detail = "\n".join(previews.settings(proposal))
         ctx.authorize(Effect(f"approve {proposal.name}", proposal.team_id, detail=detail, confirm=False))
-        ctx.work.proposal_id, ctx.work.locks = proposal.id, dict(proposal.locks)
+        ctx.work.approval = Approval(Mode.REAL, proposal.id, dict(proposal.locks))
         steps, shown = _steps(proposal), previews.of(proposal)
     terms = canaries.terms_of(request)
     ctx.ask(f"approve {proposal.name}" + f" as {terms}" * bool(terms), "\n".join(proposal.actions))
     ctx.work.on_failure.append(lambda error: _note_failure(ctx, proposal.id, error))
-    run_steps = perform(ctx, steps, ctx.work)
+    run_steps = _perform(ctx, steps, ctx.work)
 
     def run_once() -> api.ProposalState:
         # Every step shares this transaction with the check, so a second approval finds it decided.
@@ -210,7 +218,7 @@ def _note_failure(ctx: Context, proposal_id: str, error: PplError) -> None:
         proposals.close(ctx, proposal, "failed", error.message)
 
 
-def fixed_steps(ctx: Context, proposed: Step) -> list[Step]:
+def _fixed_steps(ctx: Context, proposed: Step) -> list[Step]:
     """The steps of a command, in a form that will mean the same whenever they are approved."""
     operation = proposed.operation
     request = replace(proposed.request, yes=False, confirming="", dry_run=False, idempotency_key=None)
@@ -223,19 +231,7 @@ def fixed_steps(ctx: Context, proposed: Step) -> list[Step]:
         return [*(earlier(own, fixed) if earlier else []), Step(operation, fixed)]
 
 
-def rehearse(ctx: Context, steps: list[Step]) -> Callable[[], Previewer]:
-    """Like `perform`, but the changes are rolled back and nobody's rights are asked for."""
-    work = ctx.work.rehearsal()
-    run = perform(ctx, steps, work)
-
-    def run_and_undo() -> Previewer:
-        with work.using(ctx.db), work.undone():
-            return run()
-
-    return run_and_undo
-
-
-def perform(ctx: Context, steps: list[Step], work: Work) -> Callable[[], Previewer]:
+def _perform(ctx: Context, steps: list[Step], work: Work) -> Callable[[], Previewer]:
     """Do the steps' slow work, and return the rest, to be called once in the write transaction."""
     contexts = [Context(ctx.caller, step.operation, work) for step in steps]
     for each in contexts:

@@ -101,7 +101,7 @@ def _rerun(
             if case.name in new.tests
         )
     ]
-    candidate = trials.Candidate(new.manifest, new.digest, new.lock, team_id)
+    candidate = trials.TrialCode(new.manifest, new.digest, new.lock, team_id)
     for cases in trials.sharing_a_worker([_fitted(case, new.manifest) for case in untried]):
         try:
             faults = trials.faults_of(ctx, candidate, cases, {})

@@ -1,5 +1,7 @@
 """Reading proposals, and closing them without running them."""
 
+import itertools
+import math
 import time
 from collections.abc import Callable
 from typing import Literal
@@ -48,7 +50,8 @@ def get(ctx: Context, request: api.Get) -> api.Proposal:
         reason=proposal.reason,
         gains=facts.gains,
         evidence=api.Evidence(
-            tests=preview.tests or api.TestEvidence(status="missing"), replay=replays.counts(ctx, proposal.id)
+            tests=preview.tests or api.TestEvidence(status="missing"),
+            replay=replays.counts(ctx.db, proposal.id),
         ),
         decisions=_decisions(ctx, proposal, facts),
         cause=_cause(ctx, proposal),
@@ -65,11 +68,11 @@ def wait(ctx: Context, request: api.Wait) -> Callable[[], api.Waited]:
     if request.replay:
         with ctx.reading():
             proposal_id = find(ctx, request.proposal).id
-        if not replays.wait_for_end(ctx, proposal_id, deadline):
+        if not wait_for_replay(ctx, proposal_id, deadline):
             again = f"ppl proposal wait {proposal_id} --replay --timeout 600"
             raise PplError("timeout", "The replay is still running.", suggestion=again)
         return lambda: extended(
-            state(ctx, find(ctx, proposal_id)), api.Waited, replay=replays.counts(ctx, proposal_id)
+            state(ctx, find(ctx, proposal_id)), api.Waited, replay=replays.counts(ctx.db, proposal_id)
         )
     ctx.work.progress("step", "Waiting for a person to decide")
     while True:
@@ -189,3 +192,17 @@ def _row(proposal: Proposal) -> api.ProposalRow:
         profile=proposal.profile,
         created_at=moment(proposal.created_at),
     )
+
+
+def wait_for_replay(ctx: Context, proposal_id: str, deadline: float = math.inf) -> bool:
+    """False if it is still running at the deadline, or when the client hangs up."""
+    for polls in itertools.count():
+        with ctx.reading():
+            if replays.counts(ctx.db, proposal_id).status != "running":
+                return True
+        if time.monotonic() >= deadline or ctx.work.hung_up.done():
+            break
+        if not polls:
+            ctx.work.progress("step", "Replaying the recorded calls")
+        time.sleep(_POLL_SECONDS)
+    return False

@@ -52,7 +52,7 @@ def replay_again(ctx: Context, request: api.ReplayAgain) -> Callable[[], ReplayR
         turn_on = f"ppl runtime update {endpoint.runtime_id} --record 100"
         raise PplError("conflict", storage.NOT_RECORDING, suggestion=turn_on)
     if not (request.no_wait or ctx.work.dry_run):
-        storage.wait_for_end(ctx, proposal_id)
+        proposals.wait_for_replay(ctx, proposal_id)
 
     def start() -> ReplayReport:
         replay, _ = _replay_of(ctx, proposals.pending(ctx, proposal_id).id)
@@ -65,7 +65,7 @@ def replay_again(ctx: Context, request: api.ReplayAgain) -> Callable[[], ReplayR
         result = _report(ctx, proposal_id, endpoint)
 
         def wait_for_it() -> None:
-            storage.wait_for_end(ctx, proposal_id)
+            proposals.wait_for_replay(ctx, proposal_id)
             with ctx.reading():
                 for key, value in msgspec.structs.asdict(_report(ctx, proposal_id, endpoint)).items():
                     setattr(result, key, value)
@@ -91,7 +91,7 @@ def _replay_of(ctx: Context, proposal_id: str) -> tuple[Replay, Endpoint]:
 
 
 def _report(ctx: Context, proposal_id: str, endpoint: Endpoint) -> ReplayReport:
-    counts = storage.counts(ctx, proposal_id)
+    counts = storage.counts(ctx.db, proposal_id)
     recording = Recording(ctx.workspace.home, endpoint.runtime_id, endpoint.id)
     stored = None if counts.status == "running" else recording.report(proposal_id)
     findings = msgspec.json.decode(stored, type=Findings | None) if stored else None

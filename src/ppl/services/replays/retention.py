@@ -1,24 +1,21 @@
 """Deletes recorded data as soon as nothing asks for it."""
 
 import contextlib
-from typing import TYPE_CHECKING
 
 from sqlalchemy import select, update
 
+from ppl.home import Home
 from ppl.runtime import recordings
+from ppl.store.database import Database
 from ppl.store.deployments import Endpoint, Runtime
 from ppl.store.oversight import Proposal
 from ppl.store.replays import Replay
 
-if TYPE_CHECKING:
-    from ppl.services.workspace import Workspace
 
-
-def enforce(workspace: "Workspace") -> None:
+def enforce(home: Home, database: Database) -> None:
     """Brings the recordings on disk to what the rows say."""
-    home = workspace.home
     # Under the write lock, so that no change to a runtime comes between the reading and the deleting.
-    with workspace.database.writing() as db:
+    with database.writing() as db:
         decided = Replay.proposal_id.in_(select(Proposal.id).where(Proposal.status != "pending"))
         holds_secrets = Replay.encrypted_candidate.is_not(None)
         db.execute(update(Replay).where(holds_secrets, decided).values(encrypted_candidate=None))
@@ -29,12 +26,10 @@ def enforce(workspace: "Workspace") -> None:
         recordings.keep_only(home, kept)
 
 
-def resize(workspace: "Workspace", runtime_id: str, count: int) -> None:
-    """A runtime's `record` has changed."""
-    enforce(workspace)
-    workspace.rollouts.publish_routes()
-    with workspace.database.reading() as db:
+def resize(home: Home, database: Database, runtime_id: str, count: int) -> None:
+    """A runtime's `record` has changed, and the gateway has been told."""
+    with database.reading() as db:
         endpoint_ids = db.scalars(select(Endpoint.id).filter_by(runtime_id=runtime_id)).all()
     for endpoint_id in endpoint_ids:
         with contextlib.suppress(FileNotFoundError):
-            recordings.Recording(workspace.home, runtime_id, endpoint_id).extend(recordings.Sample(count))
+            recordings.Recording(home, runtime_id, endpoint_id).extend(recordings.Sample(count))

@@ -5,7 +5,7 @@ import math
 import re
 import time
 from collections import Counter
-from typing import TYPE_CHECKING
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -13,21 +13,24 @@ from sqlalchemy import func, select
 
 from ppl import limits, sandbox
 from ppl.api.replay import Findings
+from ppl.build.node import NodeState
+from ppl.home import Home
 from ppl.progress import Progress
+from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.recordings import RecordedCall, Recording
 from ppl.services.records.views import DAY
 from ppl.services.replays import report
 from ppl.services.replays.compare import Judge, Replayed, declared_by
-from ppl.services.replays.storage import Candidate
+from ppl.services.replays.storage import ProposedPlan
 from ppl.services.replays.trial import OVER_BUDGET, RUN_BYTES, Answer, DidNotStart, Trials
+from ppl.services.rollouts.reconciler import Rollouts
 from ppl.services.tasks import Tasks
+from ppl.store.database import Database
 from ppl.store.deployments import Deployment, Endpoint
 from ppl.store.oversight import Proposal
 from ppl.store.replays import Replay, ReplayStatus
-
-if TYPE_CHECKING:
-    from ppl.services.workspace import Workspace
+from ppl.store.vault import Vault
 
 _ATTEMPTS = 3
 # Caps the timeout that a proposal asks for, since other replays wait behind it.
@@ -53,69 +56,72 @@ class _Skipped(Exception):
 
 
 class Replayer:
-    def __init__(self, workspace: "Workspace") -> None:
-        self._workspace = workspace
+    def __init__(
+        self,
+        home: Home,
+        database: Database,
+        vault: Vault,
+        node: NodeState,
+        gateway: Gateway,
+        rollouts: Rollouts,
+    ) -> None:
+        self._home, self._database, self._vault, self._gateway = home, database, vault, gateway
+        self._new_trials = partial(Trials, node=node, gateway=gateway, rollouts=rollouts)
         self._tasks = Tasks()
 
     def reconcile(self) -> None:
         waiting = select(Replay.proposal_id, Replay.asked_by).join(Proposal).where(Replay.status == "running")
-        with self._workspace.database.reading() as db:
+        with self._database.reading() as db:
             newest_first = db.execute(waiting.order_by(Proposal.seq.desc())).all()
         # People have a queue of their own, so that no agent's slow candidate keeps them waiting.
         oldest = {"people" if asked_by else "filings": proposal_id for proposal_id, asked_by in newest_first}
         for queue, proposal_id in oldest.items():
-            self._tasks.run(queue, _Attempt(self._workspace, proposal_id, queue == "people").make)
+            self._tasks.run(queue, partial(self._replay, proposal_id, queue == "people"))
 
-
-class _Attempt:
-    def __init__(self, workspace: "Workspace", proposal_id: str, is_a_persons: bool) -> None:
-        self._workspace, self._proposal_id, self._is_a_persons = workspace, proposal_id, is_a_persons
-        self._findings: Findings | None = None
-
-    def make(self, progress: Progress) -> None:
+    def _replay(self, proposal_id: str, is_a_persons: bool, progress: Progress) -> None:
         """An error leaves the row `running`, so that it is tried again."""
-        with self._workspace.database.writing() as db:
-            replay = db.get_one(Replay, self._proposal_id)
-            if replay.status != "running" or bool(replay.asked_by) != self._is_a_persons:
+        with self._database.writing() as db:
+            replay = db.get_one(Replay, proposal_id)
+            if replay.status != "running" or bool(replay.asked_by) != is_a_persons:
                 return
             replay.attempts += 1
             endpoint = db.scalars(select(Endpoint).filter_by(id=replay.endpoint_id)).one()
-        recording = Recording(self._workspace.home, endpoint.runtime_id, endpoint.id)
-        ration = _Ration(self._workspace, replay)
+        recording = Recording(self._home, endpoint.runtime_id, endpoint.id)
+        ration = _Ration(self._database, replay)
+        findings: Findings | None = None
         status: ReplayStatus = "none"
         reason, replayed = "No call has been recorded there yet.", []
         try:
             if replay.attempts > _ATTEMPTS:
                 raise _Skipped(f"It was interrupted {_ATTEMPTS} times.")
-            self._workspace.gateway.save_recordings()
+            self._gateway.save_recordings()
             if calls := recording.calls():
                 comparison = self._comparison(replay, ration)
-                self._findings = comparison.findings
+                findings = comparison.findings
                 replayed = comparison.judged(calls)
-                status, reason = "done", report.not_compared(replayed, comparison.findings.declared)
+                status, reason = "done", report.not_compared(replayed, findings.declared)
         except _Skipped as skipped:
             status, reason = "skipped", str(skipped)
         try:
-            recording.keep_report(self._proposal_id, msgspec.json.encode(self._findings))
+            recording.keep_report(proposal_id, msgspec.json.encode(findings))
         except FileNotFoundError:
             status, reason, replayed = "none", "Recording was turned off meanwhile.", []
         ration.round_up_duration()
-        with self._workspace.database.writing() as db:
-            replay = db.get_one(Replay, self._proposal_id)
+        with self._database.writing() as db:
+            replay = db.get_one(Replay, proposal_id)
             replay.status, replay.reason = status, reason
             replay.count(Counter(each.outcome for each in replayed))
 
     def _comparison(self, replay: Replay, ration: "_Ration") -> "_Comparison":
-        vault = self._workspace.vault
-        with self._workspace.database.reading() as db:
+        with self._database.reading() as db:
             pending = select(Replay.encrypted_candidate).join(Proposal).where(Proposal.status == "pending")
-            encrypted = db.scalar(pending.where(Proposal.id == self._proposal_id))
+            encrypted = db.scalar(pending.where(Proposal.id == replay.proposal_id))
             serving = select(Deployment).filter_by(endpoint_id=replay.endpoint_id, status="running")
             current = db.scalar(serving.order_by(Deployment.seq).limit(1))
             if not (encrypted and current and current.encrypted_plan):
                 raise _Skipped("The proposal was decided, or the endpoint stopped, before the replay began.")
-            running = msgspec.json.decode(vault.decrypt(current.encrypted_plan), type=DeploymentPlan)
-        candidate = msgspec.json.decode(vault.decrypt(encrypted), type=Candidate)
+            running = msgspec.json.decode(self._vault.decrypt(current.encrypted_plan), type=DeploymentPlan)
+        candidate = msgspec.json.decode(self._vault.decrypt(encrypted), type=ProposedPlan)
         plan, findings = candidate.plan, Findings(revision=current.revision)
         if sandbox.level() == "none":
             raise _Skipped("This machine has no sandbox to keep the candidate in.")
@@ -125,8 +131,7 @@ class _Attempt:
             plan = _without_secrets(candidate)
             findings.notes.append("The candidate takes secrets, and was given empty ones.")
         ration.require()
-        trials = Trials(
-            workspace=self._workspace,
+        trials = self._new_trials(
             production=running,
             setup_timeout=max(current.setup_timeout, min(candidate.setup_timeout, _LONGEST_SETUP_SECONDS)),
             is_isolated=replay.is_isolated,
@@ -239,8 +244,8 @@ class _Ration:
     endpoint gets only so many replays a day, and each one's duration is rounded up.
     """
 
-    def __init__(self, workspace: "Workspace", replay: Replay) -> None:
-        self._database, self._replay = workspace.database, replay
+    def __init__(self, database: Database, replay: Replay) -> None:
+        self._database, self._replay = database, replay
         self._charged_at: float | None = None
 
     def require(self) -> None:
@@ -269,7 +274,7 @@ class _Ration:
             time.sleep(max(self._charged_at + 2 ** math.ceil(math.log2(taken)) - time.monotonic(), 0))
 
 
-def _without_secrets(candidate: Candidate) -> DeploymentPlan:
+def _without_secrets(candidate: ProposedPlan) -> DeploymentPlan:
     vertices = [
         replace(vertex, config=vertex.config | dict.fromkeys(candidate.secret_keys.get(vertex.name, ()), ""))
         for vertex in candidate.plan.vertices

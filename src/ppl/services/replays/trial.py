@@ -13,22 +13,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from ppl import limits, sandbox
 from ppl.build import disk
+from ppl.build.node import NodeState
 from ppl.errors import PplError
 from ppl.limits import MB
 from ppl.progress import silent
+from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan, VertexPlan
 from ppl.runtime.recordings import RecordedCall
+from ppl.services.rollouts.reconciler import Rollouts
 from ppl.store.base import new_id
-
-if TYPE_CHECKING:
-    from ppl.services.workspace import Workspace
 
 # The server holds the answers in memory.
 _ANSWER_BYTES, RUN_BYTES = 16 * MB, 96 * MB
@@ -66,8 +66,8 @@ class DidNotStart(Exception):
 
 
 class Run:
-    def __init__(self, workspace: "Workspace", plan: DeploymentPlan) -> None:
-        self._gateway, self._id = workspace.gateway, plan.id
+    def __init__(self, gateway: Gateway, plan: DeploymentPlan) -> None:
+        self._gateway, self._id = gateway, plan.id
         self._lone_output = plan.outputs.get("output")
         self._began = time.monotonic()
         self._is_late = False
@@ -111,7 +111,9 @@ class Run:
 class Trials:
     """Starts the runs of one replay, each with its own copy of what it needs from production's caches."""
 
-    workspace: "Workspace"
+    node: NodeState
+    gateway: Gateway
+    rollouts: Rollouts
     # What serves the endpoint. On Ray its caches are on the cluster, out of reach.
     production: DeploymentPlan
     setup_timeout: float
@@ -127,7 +129,7 @@ class Trials:
                 # Whatever reaches a cluster controls it, and a build or a warm-up has the network.
                 plan = replace(plan, ray_address="")
             names = set() if plan.ray_address else _cache_names(plan)
-            caches = {name: stack.enter_context(self.workspace.node.temporary()) for name in names}
+            caches = {name: stack.enter_context(self.node.temporary()) for name in names}
             vertices = [_throwaway(vertex, caches, call_timeout) for vertex in plan.vertices]
             # A warm-up has the network, so it comes before anything of production's is in the folder.
             for vertex in vertices if warms_up else ():
@@ -136,19 +138,19 @@ class Trials:
                 self._fill(folder, name)
             if self.is_isolated:
                 vertices = list(map(_offline, vertices))
-            run = Run(self.workspace, stack.enter_context(self._started(replace(plan, vertices=vertices))))
+            run = Run(self.gateway, stack.enter_context(self._started(replace(plan, vertices=vertices))))
             stack.callback(run.watchdog.cancel)
             yield run
 
     def has_more_than_models(self) -> bool:
-        caches = map(self.workspace.node.cache, _cache_names(self.production))
+        caches = map(self.node.cache, _cache_names(self.production))
         return any(path.name not in _MODEL_FOLDERS for cache in caches for path in cache.iterdir())
 
     def _fill(self, folder: Path, cache: str) -> None:
         """Only from the running revision's caches, since another may hold a secret or others' data."""
         if not self.production.ray_address and cache in _cache_names(self.production):
             _copy(
-                self.workspace.node.cache(cache),
+                self.node.cache(cache),
                 ["."] if self.copies_whole_caches else _MODEL_FOLDERS,
                 folder,
             )
@@ -174,7 +176,7 @@ class Trials:
     def _started(self, plan: DeploymentPlan) -> Iterator[DeploymentPlan]:
         plan = replace(plan, id=new_id("rpl"))
         try:
-            with self.workspace.rollouts.trial(plan, self.setup_timeout, silent):
+            with self.rollouts.trial(plan, self.setup_timeout, silent):
                 yield plan
         except PplError as error:
             if error.code != "deploy_failed":

@@ -43,7 +43,7 @@ def failed(db: Session, deployment_id: str, error: PplError) -> None:
         return
     if not error.suggestion or isinstance(error.suggestion, SeeDeployment):
         error.suggestion = f"ppl backend logs {deployment.endpoint.backend_id} --deployment {deployment.id}"
-    # One that cannot come back fails again every few seconds, which is news only once.
+    # A restart is tried every few seconds, so the webhook is sent only for the first failure.
     if deployment.failure is None:
         again = " again after a crash, and is still being tried" if deployment.has_run else ""
         events.about_deployment(db, deployment, "deployment.failed", f"It did not start{again}.")
@@ -74,10 +74,8 @@ def _release(db: Session, deployment: Deployment) -> None:
     uses.record(db, deployment.id)
     if not deployment.has_run:
         # Its request was audited as it committed, before anyone knew how the deploy would end.
-        asked = AuditEntry.target.endswith(deployment.audit_label, autoescape=True)
-        db.execute(
-            update(AuditEntry).where(asked, AuditEntry.outcome == "ok").values(outcome="deploy_failed")
-        )
+        asked = update(AuditEntry).filter_by(deployment_id=deployment.id, outcome="ok")
+        db.execute(asked.values(outcome="deploy_failed"))
     ending = "did not start" if deployment.failure else "was cancelled"
     outcome = f"It {ending}, and nothing was released; see: ppl deployment get {deployment.id}"
     _close_proposal(db, deployment, "failed", outcome)

@@ -25,10 +25,10 @@ RETRY_SECONDS = (2, 10, 60, 300, 1800, 2 * 3600, 6 * 3600, 12 * 3600)
 ATTEMPT_SECONDS: float = 15
 
 
-class Attempt(NamedTuple):
+class Outcome(NamedTuple):
     is_delivered: bool
     # Agents read this, so it holds nothing of the URL or of what the receiver said.
-    outcome: str
+    text: str
 
 
 class Courier:
@@ -53,17 +53,17 @@ class Courier:
             if oldest is None:
                 return
             webhook, delivery = oldest
-            attempt = self._attempt(webhook, delivery)
+            outcome = self._attempt(webhook, delivery)
             with database.writing() as db:
                 # The webhook may have been deleted meanwhile.
                 if current := db.execute(waiting.where(Delivery.id == delivery.id)).first():
-                    _record(*current, attempt)
+                    _record(*current, outcome)
 
-    def _attempt(self, webhook: Webhook, delivery: Delivery) -> Attempt:
+    def _attempt(self, webhook: Webhook, delivery: Delivery) -> Outcome:
         try:
             url, key = map(self._workspace.vault.decrypt, (webhook.encrypted_url, webhook.encrypted_key))
         except PplError:
-            return Attempt(False, "the server's key cannot decrypt the URL")
+            return Outcome(False, "the server's key cannot decrypt the URL")
         body = _body(delivery, self._workspace.url)
         return asyncio.run(_post(url.decode(), _headers(delivery.id, key, body), body))
 
@@ -98,7 +98,7 @@ def _headers(message_id: str, key: bytes, body: bytes) -> dict[str, str]:
     }
 
 
-async def _post(url: str, headers: dict[str, str], body: bytes) -> Attempt:
+async def _post(url: str, headers: dict[str, str], body: bytes) -> Outcome:
     # It is slow to import, and many servers have no webhook.
     import httpx2
 
@@ -110,20 +110,20 @@ async def _post(url: str, headers: dict[str, str], body: bytes) -> Attempt:
             client.stream("POST", url, headers=headers, content=body) as reply,
         ):
             remark = " (redirects are not followed)" if reply.is_redirect else ""
-            return Attempt(reply.is_success, f"HTTP {reply.status_code}{remark}")
+            return Outcome(reply.is_success, f"HTTP {reply.status_code}{remark}")
     except TimeoutError:
-        return Attempt(False, f"no answer within {ATTEMPT_SECONDS:g} s")
+        return Outcome(False, f"no answer within {ATTEMPT_SECONDS:g} s")
     except httpx2.ConnectError:
-        return Attempt(False, "no connection: check the host, port and certificate")
+        return Outcome(False, "no connection: check the host, port and certificate")
     except Exception as error:
         # Any other fault, such as a wrong proxy setting, must use up an attempt too, or it would never end.
-        return Attempt(False, f"not sent: {type(error).__name__}")
+        return Outcome(False, f"not sent: {type(error).__name__}")
 
 
-def _record(webhook: Webhook, delivery: Delivery, attempt: Attempt) -> None:
-    webhook.is_failing, delivery.outcome = not attempt.is_delivered, attempt.outcome
-    if attempt.is_delivered or delivery.attempts >= len(RETRY_SECONDS):
-        delivery.status, delivery.due_at = "delivered" if attempt.is_delivered else "failed", None
+def _record(webhook: Webhook, delivery: Delivery, outcome: Outcome) -> None:
+    webhook.is_failing, delivery.outcome = not outcome.is_delivered, outcome.text
+    if outcome.is_delivered or delivery.attempts >= len(RETRY_SECONDS):
+        delivery.status, delivery.due_at = "delivered" if outcome.is_delivered else "failed", None
     else:
         delivery.due_at = time.time() + RETRY_SECONDS[delivery.attempts]
     delivery.attempts += 1

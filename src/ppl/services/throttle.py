@@ -17,7 +17,7 @@ WINDOW_SECONDS = 60
 FREE_FAILURES = 5
 PAUSE_SECONDS = 5.0
 LONGEST_WAIT_SECONDS = 30.0
-# Each attempt that waits holds one of the server's threads.
+# Each guess that waits holds one of the server's threads.
 LONGEST_QUEUE = 50
 
 
@@ -28,9 +28,9 @@ class Source(NamedTuple):
     is_trusted: bool
 
 
-# Compared by identity, since two attempts may be alike.
+# Compared by identity, since two guesses may be alike.
 @dataclass(eq=False)
-class _Attempt:
+class _Guess:
     source: Source
     queue: tuple[object, ...]
 
@@ -38,9 +38,9 @@ class _Attempt:
 class Throttle:
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._failures: list[tuple[float, _Attempt]] = []
+        self._failures: list[tuple[float, _Guess]] = []
         # Oldest first.
-        self._waiting: list[_Attempt] = []
+        self._waiting: list[_Guess] = []
         self._busy_queues: set[tuple[object, ...]] = set()
         # The user, address and terminal of each right password.
         self._familiar: set[tuple[str, str, str]] = set()
@@ -50,31 +50,31 @@ class Throttle:
         place = (user_id, source.address, source.terminal)
         is_familiar = bool(source.terminal) and place in self._familiar
         # Each familiar terminal has a queue, each user's trusted sources share one, and so do all the rest.
-        attempt = _Attempt(source, (user_id, source) if is_familiar else (user_id,) * source.is_trusted)
-        self._await_turn(attempt)
+        guess = _Guess(source, (user_id, source) if is_familiar else (user_id,) * source.is_trusted)
+        self._await_turn(guess)
         try:
             if fits():
                 self._familiar.add(place)
                 return True
-            self._count_failure(attempt)
+            self._count_failure(guess)
             return False
         finally:
             with self._changed:
-                self._busy_queues.remove(attempt.queue)
+                self._busy_queues.remove(guess.queue)
                 self._changed.notify_all()
 
-    def _await_turn(self, attempt: _Attempt) -> None:
+    def _await_turn(self, guess: _Guess) -> None:
         def is_next() -> bool:
-            return attempt.queue not in self._busy_queues and self._ranked(attempt.queue)[0] is attempt
+            return guess.queue not in self._busy_queues and self._ranked(guess.queue)[0] is guess
 
         with self._changed:
-            self._waiting.append(attempt)
-            for dropped in self._ranked(attempt.queue)[LONGEST_QUEUE:]:
+            self._waiting.append(guess)
+            for dropped in self._ranked(guess.queue)[LONGEST_QUEUE:]:
                 self._waiting.remove(dropped)
                 self._changed.notify_all()
-            self._changed.wait_for(lambda: attempt not in self._waiting or is_next(), LONGEST_WAIT_SECONDS)
-            has_turn = attempt in self._waiting and is_next()
-            self._waiting = [each for each in self._waiting if each is not attempt]
+            self._changed.wait_for(lambda: guess not in self._waiting or is_next(), LONGEST_WAIT_SECONDS)
+            has_turn = guess in self._waiting and is_next()
+            self._waiting = [each for each in self._waiting if each is not guess]
             self._changed.notify_all()
             if not has_turn:
                 raise PplError(
@@ -83,9 +83,9 @@ class Throttle:
                     detail="Use a terminal where you have logged in before, or your recovery code.",
                     suggestion="ppl login",
                 )
-            self._busy_queues.add(attempt.queue)
+            self._busy_queues.add(guess.queue)
 
-    def _ranked(self, queue: tuple[object, ...]) -> list[_Attempt]:
+    def _ranked(self, queue: tuple[object, ...]) -> list[_Guess]:
         """The address that has failed least, then the terminal, then the newest, which no backlog delays."""
         failed = [each.source for each in self._recent_failures()]
         by_address, by_terminal = Counter(source.address for source in failed), Counter(failed)
@@ -94,13 +94,13 @@ class Throttle:
             newest_first, key=lambda each: (by_address[each.source.address], by_terminal[each.source])
         )
 
-    def _count_failure(self, attempt: _Attempt) -> None:
+    def _count_failure(self, guess: _Guess) -> None:
         with self._changed:
-            earlier = [each.source for each in self._recent_failures() if each.queue == attempt.queue]
-            self._failures.append((time.monotonic(), attempt))
+            earlier = [each.source for each in self._recent_failures() if each.queue == guess.queue]
+            self._failures.append((time.monotonic(), guess))
         if len(earlier) >= FREE_FAILURES:
             time.sleep(PAUSE_SECONDS)
-        if earlier.count(attempt.source) >= FREE_FAILURES:
+        if earlier.count(guess.source) >= FREE_FAILURES:
             raise PplError(
                 "rate_limited",
                 "That is wrong too, and there have been too many failed logins from here.",
@@ -108,7 +108,7 @@ class Throttle:
                 suggestion="ppl login",
             )
 
-    def _recent_failures(self) -> list[_Attempt]:
+    def _recent_failures(self) -> list[_Guess]:
         since = time.monotonic() - WINDOW_SECONDS
-        self._failures = [(at, attempt) for at, attempt in self._failures if at > since]
-        return [attempt for _, attempt in self._failures]
+        self._failures = [(at, guess) for at, guess in self._failures if at > since]
+        return [guess for _, guess in self._failures]
