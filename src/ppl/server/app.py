@@ -206,7 +206,7 @@ class BackupResponse(StreamingResponse):
     def __init__(self, dispatcher: Dispatcher, incoming: Incoming) -> None:
         """Blocks while the rows are copied, so a failure there is still an ordinary error."""
         self._cleanup = contextlib.ExitStack()
-        with dispatcher.carried_out(incoming) as ctx:
+        with dispatcher.carried_out(incoming) as (ctx, _):
             if ctx.work.dry_run:
                 raise PplError("usage", "A dry run has no content.", fields={"dry_run": "not with content"})
             self._backup = self._cleanup.enter_context(snapshot(dispatcher.workspace))

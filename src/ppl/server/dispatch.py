@@ -72,15 +72,14 @@ class Dispatcher:
 
     def result(self, incoming: Incoming) -> Any:
         """The same, for a caller in this process, which wants the value."""
-        with self.admitted(incoming) as ctx:
-            return _carry_out(ctx, _decode(ctx, _read(incoming)))
+        with self.carried_out(incoming) as (_, result):
+            return result
 
     @contextlib.contextmanager
-    def carried_out(self, incoming: Incoming) -> Iterator[Context]:
+    def carried_out(self, incoming: Incoming) -> Iterator[tuple[Context, Any]]:
         """The same, for a caller with more to do, whose failure then counts as the request's."""
         with self.admitted(incoming) as ctx:
-            _carry_out(ctx, _decode(ctx, _read(incoming)))
-            yield ctx
+            yield ctx, _carry_out(ctx, _decode(ctx, _read(incoming)))
 
     def receive(self, incoming: Incoming) -> Uploaded:
         """Take in content for a request that is to follow."""

@@ -1,11 +1,9 @@
 """Idempotency keys: a retry gets the first answer, and changes nothing again."""
 
-import contextlib
 import hashlib
 import threading
 import time
 import weakref
-from collections.abc import Iterator
 
 import msgspec
 from msgspec.structs import replace
@@ -16,13 +14,7 @@ from ppl.services.context import Context
 from ppl.store.blobs import UPLOAD_ID
 from ppl.store.oversight import KeptAnswer
 
-
-class _Turn:
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-
-
-_turns: weakref.WeakValueDictionary[str, _Turn] = weakref.WeakValueDictionary()
+_turns = weakref.WeakValueDictionary[str, "threading.Lock"]()
 _turns_lock = threading.Lock()
 
 
@@ -30,20 +22,16 @@ class IdempotentRequest:
     def __init__(self, ctx: Context, request: Change) -> None:
         self._ctx = ctx
         # An agent's keys are apart from its user's, so it cannot ask for an answer that a person was given.
-        self._key = _hash(
-            msgspec.json.encode([ctx.caller.user_id, ctx.caller.profile, request.idempotency_key])
-        )
+        owned = msgspec.json.encode([ctx.caller.user_id, ctx.caller.profile, request.idempotency_key])
+        self._key = hashlib.sha256(owned).hexdigest()
         # A retry uploads its content again, under another nonce.
         body = UPLOAD_ID.sub(r"\1", msgspec.json.encode(replace(request, yes=False, confirming="")).decode())
         self._fingerprint = ctx.workspace.vault.fingerprint(f"{ctx.operation.name} {body}".encode())
 
-    @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
+    def turn(self) -> "threading.Lock":
         """A retry that overtakes the first attempt waits for it."""
         with _turns_lock:
-            turn = _turns.setdefault(self._key, _Turn())
-        with turn.lock:
-            yield
+            return _turns.setdefault(self._key, threading.Lock())
 
     def first_answer(self) -> bytes | None:
         ctx = self._ctx
@@ -78,7 +66,3 @@ class IdempotentRequest:
     def forget(self) -> None:
         if kept := self._ctx.db.get(KeptAnswer, self._key):
             self._ctx.db.delete(kept)
-
-
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

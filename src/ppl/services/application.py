@@ -24,7 +24,7 @@ from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import endpoints
 from ppl.services.deployments.health import conditions
 from ppl.services.records import names, uses
-from ppl.services.records.views import extended, first_line, moment
+from ppl.services.records.views import extended, first_line, moment, view
 from ppl.store.applications import Application, Release
 from ppl.store.backends import Backend
 from ppl.store.blobs import Upload
@@ -281,14 +281,10 @@ def _add(ctx: Context, name: str, display_name: str | None, description: str) ->
 
 
 def _row(application: Application) -> api.ApplicationRow:
-    return api.ApplicationRow(
-        id=application.id,
-        name=application.name,
-        display_name=application.display_name,
+    return view(
+        api.ApplicationRow,
+        application,
         status="deployed" if application.release else "draft",
-        team_id=application.team_id,
-        release=application.release,
-        created_at=moment(application.created_at),
         description=first_line(application.description),
     )
 

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Callable
 from typing import Any
 
 from sqlalchemy import ColumnElement, select, true
@@ -15,7 +16,7 @@ from ppl.services.common.lookup import page
 from ppl.services.common.proposable import kinds_by_noun, naming_fields
 from ppl.services.components import versions
 from ppl.services.context import Context, serves
-from ppl.services.records.views import extended, moment
+from ppl.services.records.views import view
 from ppl.store.oversight import AuditEntry, Proposal
 from ppl.store.people import Team, Token, User
 
@@ -38,7 +39,10 @@ def list_entries(ctx: Context, request: api.ListAudit) -> Page[api.AuditRow]:
         conditions.append(AuditEntry.target.icontains(request.target, autoescape=True))
     if request.agents:
         conditions.append(AuditEntry.profile != "human")
-    return page(ctx, request, AuditEntry, _Rows(ctx), *conditions)
+    names = _names(ctx)
+    return page(
+        ctx, request, AuditEntry, lambda entry: view(api.AuditRow, entry, **names(entry)), *conditions
+    )
 
 
 @serves(api.GET)
@@ -47,14 +51,7 @@ def get(ctx: Context, request: api.Get) -> api.AuditEntry:
     entry = ctx.db.scalar(select(AuditEntry).where(named, _visible(ctx)).order_by(AuditEntry.seq.desc()))
     if entry is None:
         raise lookup.missing("audit entry", request.entry, suggestion="ppl audit list")
-    return extended(
-        _Rows(ctx)(entry),
-        api.AuditEntry,
-        detail=entry.detail,
-        team_id=entry.team_id,
-        token_id=entry.token_id,
-        proposal_id=entry.proposal_id,
-    )
+    return view(api.AuditEntry, entry, **_names(ctx)(entry))
 
 
 def record_failure(ctx: Context, outcome: str, detail: str) -> None:
@@ -100,23 +97,11 @@ def _visible(ctx: Context) -> ColumnElement[bool]:
     return AuditEntry.team_id.in_(ctx.caller.roles) | (AuditEntry.user_id == ctx.caller.user_id)
 
 
-class _Rows:
-    """Makes rows, and reads the name of each team and token once."""
-
-    def __init__(self, ctx: Context) -> None:
-        self._name = functools.cache(lambda kind, key: ctx.db.scalar(select(kind.name).filter_by(id=key)))
-
-    def __call__(self, entry: AuditEntry) -> api.AuditRow:
-        # An entry outlives what it mentions, and then has only the id.
-        return api.AuditRow(
-            id=entry.id,
-            user=entry.user_name,
-            profile=entry.profile,
-            token=self._name(Token, entry.token_id) or entry.token_id,
-            team=self._name(Team, entry.team_id) or entry.team_id or "",
-            operation=entry.operation,
-            target=entry.target,
-            outcome=entry.outcome,
-            trace_id=entry.trace_id,
-            created_at=moment(entry.created_at),
-        )
+def _names(ctx: Context) -> Callable[[AuditEntry], dict[str, str]]:
+    """Reads the name of each team and token once. An entry outlives them, and then has only the id."""
+    name = functools.cache(lambda kind, key: ctx.db.scalar(select(kind.name).filter_by(id=key)) or key or "")
+    return lambda entry: {
+        "user": entry.user_name,
+        "token": name(Token, entry.token_id),
+        "team": name(Team, entry.team_id),
+    }

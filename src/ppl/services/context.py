@@ -19,8 +19,11 @@ from ppl.services.work import Work
 from ppl.store.blobs import Upload
 from ppl.store.oversight import AuditEntry
 
-# By operation name: does the slow work, and returns the change to make in the transaction.
-SERVICES: dict[str, Callable[["Context", Any], Callable[[], Any]]] = {}
+Service = Callable[["Context", In], Out]
+# Does the slow work, and returns the change to make in the transaction.
+SlowService = Callable[["Context", In], Callable[[], Out]]
+# By operation name.
+SERVICES: dict[str, SlowService[Any, Any]] = {}
 
 
 class Context:
@@ -156,26 +159,20 @@ class Context:
             raise
 
 
-def serves(
-    operation: Operation[In, Out],
-) -> Callable[[Callable[[Context, In], Out]], Callable[[Context, In], Out]]:
+def serves(operation: Operation[In, Out]) -> Callable[[Service[In, Out]], Service[In, Out]]:
     """Register a service that runs wholly inside the transaction."""
 
-    def register(service: Callable[[Context, In], Out]) -> Callable[[Context, In], Out]:
+    def register(service: Service[In, Out]) -> Service[In, Out]:
         SERVICES[operation.name] = lambda ctx, request: lambda: service(ctx, request)
         return service
 
     return register
 
 
-def serves_slowly(
-    operation: Operation[In, Out],
-) -> Callable[[Callable[[Context, In], Callable[[], Out]]], Callable[[Context, In], Callable[[], Out]]]:
+def serves_slowly(operation: Operation[In, Out]) -> Callable[[SlowService[In, Out]], SlowService[In, Out]]:
     """Register a service that does slow work first, and returns what is to run inside the transaction."""
 
-    def register(
-        service: Callable[[Context, In], Callable[[], Out]],
-    ) -> Callable[[Context, In], Callable[[], Out]]:
+    def register(service: SlowService[In, Out]) -> SlowService[In, Out]:
         SERVICES[operation.name] = service
         return service
 

@@ -13,11 +13,9 @@ from ppl.services.common.deletion import move_to_trash, serves_deletes
 from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.records import names, uses
-from ppl.services.records.views import extended, first_line, moment
+from ppl.services.records.views import extended, first_line, view
 from ppl.store.assets import File
-from ppl.suggestions import (
-    WithFlag,
-)
+from ppl.suggestions import WithFlag
 
 
 @serves_slowly(api.UPLOAD)
@@ -107,17 +105,7 @@ def _name_taken(namesake: File, digest: str) -> PplError:
 
 
 def _row(file: File) -> api.FileRow:
-    return api.FileRow(
-        id=file.id,
-        name=file.name,
-        display_name=file.display_name,
-        status="ready",
-        type=file.type,
-        bytes=file.bytes,
-        team_id=file.team_id,
-        created_at=moment(file.created_at),
-        description=first_line(file.description),
-    )
+    return view(api.FileRow, file, status="ready", description=first_line(file.description))
 
 
 def _stored(file: File) -> api.StoredFile:

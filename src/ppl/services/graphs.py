@@ -162,11 +162,9 @@ def secret_for(ctx: Context, reference: str, team_id: str) -> Secret:
 
 
 def typed_view(
-    ctx: Context, graph: Graph, backend: str, signatures: Signatures | None = None
+    ctx: Context, graph: Graph, backend: str, signatures: Signatures
 ) -> tuple[api.GraphView, TypedGraph]:
-    """By default each version has the signature of its present content."""
     versions = versions_in(ctx, graph.vertices.values())
-    signatures = signatures or {key: signature_of(version) for key, version in versions.items()}
     typed = infer(graph, signatures, backend)
     runtimes = runtime_names(ctx)
     vertices = []

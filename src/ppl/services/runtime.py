@@ -23,7 +23,7 @@ from ppl.services.deployments import canaries, endpoints
 from ppl.services.deployments.key import active_keys
 from ppl.services.records import names, uses
 from ppl.services.records.names import LOCAL_RUNTIME
-from ppl.services.records.views import extended, moment
+from ppl.services.records.views import counted, extended, view
 from ppl.services.replays import retention
 from ppl.services.rollouts import clusters
 from ppl.store import search
@@ -160,9 +160,7 @@ def _replace_urls(ctx: Context, runtime: Runtime) -> str:
         ctx.warn(*advice)
     if ctx.work.rehearsing or ctx.work.proposal_id:
         # A proposal's readers may not be in the teams that own these.
-        return ", ".join(
-            f"{len(found)} {noun}{'s' * (len(found) > 1)}" for noun, found in names.items() if found
-        )
+        return ", ".join(counted(len(found), noun) for noun, found in names.items() if found)
     return ", ".join(f"{noun} {name}" for noun, found in names.items() for name in found)
 
 
@@ -252,16 +250,12 @@ def _require_only_releases(ctx: Context, runtime: Runtime) -> None:
 
 def _row(ctx: Context, runtime: Runtime) -> api.RuntimeRow:
     deployments, _ = load(ctx, runtime)
-    return api.RuntimeRow(
-        id=runtime.id,
-        name=runtime.name,
-        display_name=runtime.display_name,
+    return view(
+        api.RuntimeRow,
+        runtime,
         status="active" if deployments else "idle",
         driver="ray" if runtime.ray else "local",
-        protected=runtime.protected,
-        open_to_agents=runtime.open_to_agents,
         deployments=deployments,
-        created_at=moment(runtime.created_at),
     )
 
 

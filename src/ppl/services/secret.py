@@ -11,7 +11,7 @@ from ppl.services.common.deletion import serves_deletes
 from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
 from ppl.services.records import names, uses
-from ppl.services.records.views import extended, moment
+from ppl.services.records.views import extended, view
 from ppl.store import search
 from ppl.store.assets import Secret
 
@@ -97,12 +97,4 @@ def value_of(ctx: Context, secret: Secret) -> str:
 
 
 def _row(secret: Secret) -> api.SecretRow:
-    return api.SecretRow(
-        id=secret.id,
-        name=secret.name,
-        status="active",
-        agents=secret.agents,
-        team_id=secret.team_id,
-        rotated_at=moment(secret.rotated_at),
-        created_at=moment(secret.created_at),
-    )
+    return view(api.SecretRow, secret, status="active")

@@ -16,7 +16,7 @@ from ppl.services.common.deletion import KEPT_SECONDS, Deletion, record_of
 from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
 from ppl.services.records import uses
-from ppl.services.records.views import moment
+from ppl.services.records.views import counted, moment, view
 from ppl.store.applications import Application
 from ppl.store.assets import Component, File
 from ppl.store.backends import Backend
@@ -96,13 +96,10 @@ def _effects_of_restoring(ctx: Context, record: Owned) -> list[Effect]:
 
 
 def _row(entry: TrashEntry) -> api.TrashRow:
-    return api.TrashRow(
-        id=entry.id,
-        name=entry.name,
-        kind=entry.kind,
+    return view(
+        api.TrashRow,
+        entry,
         status="trashed",
-        team_id=entry.team_id,
-        deleted_by=entry.deleted_by,
         deleted_at=moment(entry.created_at),
         expires_at=moment(entry.created_at + KEPT_SECONDS),
     )
@@ -114,7 +111,7 @@ def delete(ctx: Context, request: tidying.Delete) -> tidying.AllDeleted:
     records = list(dict.fromkeys(_find(ctx, name) for name in request.names))
     records.sort(key=lambda record: _KINDS.index(type(record)))
     listed = [f"{record.noun} {record.name} ({record.id})" for record in records]
-    ctx.ask(f"move {len(records)} record{'s' * (len(records) != 1)} to the trash", "\n".join(listed))
+    ctx.ask(f"move {counted(len(records), 'record')} to the trash", "\n".join(listed))
     were_used = set().union(*(uses.used_by(ctx.db, record.id) for record in records))
     with Deletion(ctx) as deletion:
         for record in records:

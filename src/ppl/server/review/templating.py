@@ -11,6 +11,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from ppl.command.evidence import FINDINGS, released_failures, verdict
+from ppl.services.records.views import counted
 
 _EMOJI = (
     "[\u00a9\u00ae\u203c\u2049\u2122\u2139\u2194-\u27bf"
@@ -46,10 +47,6 @@ def ago(moment: datetime) -> str:
 
 def duration(milliseconds: float) -> str:
     return f"{milliseconds:.3g} ms" if milliseconds < 999.5 else f"{milliseconds / 1000:.3g} s"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _spelled_out(value: Any) -> Any:

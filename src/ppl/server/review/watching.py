@@ -10,8 +10,9 @@ from ppl.api import deployment as api
 from ppl.errors import PplError
 from ppl.server.review import charts, deciding, drawing
 from ppl.server.review.sessions import Session, new_secret
-from ppl.server.review.templating import counted, duration
+from ppl.server.review.templating import duration
 from ppl.server.review.visit import Visit
+from ppl.services.records.views import counted
 
 
 def page(visit: Visit, reference: str, error: PplError | None = None) -> Response:

@@ -32,7 +32,7 @@ from ppl.services.deployments import endpoints
 from ppl.services.deployments.launch import Launch
 from ppl.services.graphs import with_names
 from ppl.services.records import names, uses
-from ppl.services.records.views import first_few
+from ppl.services.records.views import counted, first_few, view
 from ppl.store.assets import File, Secret, Version
 from ppl.store.backends import Backend
 from ppl.store.deployments import Runtime
@@ -81,13 +81,12 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
         edits.require_revision(backend, request.if_revision)
         changes = with_names(ctx, [each.brief for each in diff(backend.graph, graph)])
         if changes:
-            summary = f"apply a file ({len(changes)} change{'s' * (len(changes) > 1)}): {changes[0]}"
+            summary = f"apply a file ({counted(len(changes), 'change')}): {changes[0]}"
             summary += ", ..." * (len(changes) > 1)
             edits.append(ctx, backend, Replace(graph=graph), graph, summary, signatures)
-        applied = api.Applied(
-            id=backend.id,
-            name=backend.name,
-            revision=backend.revision,
+        applied = view(
+            api.Applied,
+            backend,
             changed=is_new or bool(changes),
             changes=first_few(changes, _CHANGES_SHOWN),
             published=published,

@@ -27,7 +27,7 @@ from ppl.services.deployments.launch import Launch
 from ppl.services.graphs import with_names
 from ppl.services.records import names, uses
 from ppl.services.records.names import LOCAL_RUNTIME
-from ppl.services.records.views import extended, first_few, first_line, moment
+from ppl.services.records.views import extended, first_few, first_line, lines_of, view
 from ppl.store.assets import File, Version
 from ppl.store.backends import Backend, LogEntry
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
@@ -112,15 +112,10 @@ def _row(ctx: Context, backend: Backend) -> api.BackendRow:
 
 
 def _lean_row(backend: Backend, is_deployed: bool) -> api.BackendRow:
-    return api.BackendRow(
-        id=backend.id,
-        name=backend.name,
-        display_name=backend.display_name,
+    return view(
+        api.BackendRow,
+        backend,
         status="deployed" if is_deployed else "draft",
-        team_id=backend.team_id,
-        revision=backend.revision,
-        vertex_count=backend.vertex_count,
-        created_at=moment(backend.created_at),
         description=first_line(backend.description),
     )
 
@@ -191,11 +186,10 @@ def _live(ctx: Context, backend: Backend, live: list[Deployment], graph: Graph) 
 
     found = conditions(ctx, live) if live else {}
     return [
-        api.LiveDeployment(
-            id=each.id,
+        view(
+            api.LiveDeployment,
+            each,
             runtime=each.endpoint.runtime.name,
-            status=each.status,
-            revision=each.revision,
             undeployed=undeployed(each),
             health=found[each.id].health,
             cause=found[each.id].cause
@@ -212,11 +206,5 @@ def _last_failure(ctx: Context, backend: Backend) -> api.FailedDeploy | None:
     if failed is None:
         return None
     message, _, detail = deployments.failure_text(failed).partition("\n")
-    lines = [message, detail[-_LONGEST_ERROR:], suspects.changes_before(ctx, failed)]
-    return api.FailedDeploy(
-        id=failed.id,
-        runtime=failed.endpoint.runtime.name,
-        revision=failed.revision,
-        error="\n".join(filter(None, lines)),
-        created_at=moment(failed.created_at),
-    )
+    error = lines_of(message, detail[-_LONGEST_ERROR:], suspects.changes_before(ctx, failed))
+    return view(api.FailedDeploy, failed, runtime=failed.endpoint.runtime.name, error=error)

@@ -20,6 +20,7 @@ from ppl.services import graphs
 from ppl.services.common import lookup
 from ppl.services.components import versions
 from ppl.services.context import Context, serves
+from ppl.services.records.views import lines_of
 from ppl.store.assets import Version
 from ppl.store.backends import Backend
 from ppl.store.deployments import Runtime
@@ -168,7 +169,7 @@ def noting(problems: list[Problem], where: str) -> Iterator[None]:
             raise
         said = error.message + error.detail
         more = [f"{key}: {fault}" for key, fault in error.fields.items() if fault not in said]
-        detail = "\n".join(filter(None, [error.detail, *more]))
+        detail = lines_of(error.detail, *more)
         problems.append(
             Problem(
                 where=where,

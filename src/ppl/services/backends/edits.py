@@ -32,13 +32,11 @@ from ppl.services.common import lookup
 from ppl.services.common.lookup import limit_of
 from ppl.services.components import versions
 from ppl.services.context import Context, serves
-from ppl.services.records.views import moment
+from ppl.services.records.views import view
 from ppl.store.assets import Component
 from ppl.store.backends import Backend, LogEntry
 from ppl.store.deployments import Runtime
-from ppl.suggestions import (
-    WithFlag,
-)
+from ppl.suggestions import WithFlag
 from ppl.typelang.literals import parse_literal
 from ppl.typelang.parse import parse_type
 
@@ -205,14 +203,7 @@ def operations(ctx: Context, request: api.Operations) -> list[LogRow]:
 
 
 def log_row(entry: LogEntry) -> LogRow:
-    return LogRow(
-        number=entry.number,
-        operation=entry.operation,
-        summary=entry.summary,
-        user=entry.user_name,
-        profile=entry.profile,
-        created_at=moment(entry.created_at),
-    )
+    return view(LogRow, entry, user=entry.user_name)
 
 
 def append(

@@ -18,9 +18,7 @@ from ppl.store.assets import Component
 from ppl.store.base import Named, Record
 from ppl.store.oversight import Proposal, TrashEntry
 from ppl.store.people import Owned, Team
-from ppl.suggestions import (
-    WithFlag,
-)
+from ppl.suggestions import WithFlag
 
 N = TypeVar("N", bound=Named)
 W = TypeVar("W", bound=Owned)

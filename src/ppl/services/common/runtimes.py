@@ -5,6 +5,7 @@ from sqlalchemy import func, select
 from ppl.errors import PplError
 from ppl.services.context import Context
 from ppl.services.records.names import LOCAL_RUNTIME
+from ppl.services.records.views import counted
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
 from ppl.suggestions import SealedCommand
 
@@ -25,7 +26,7 @@ def require_room(
     if runtime.max_workers is not None and others + workers > runtime.max_workers:
         raise PplError(
             "deploy_failed",
-            f"{subject} needs {workers} worker{'s' * (workers != 1)}, and {runtime.name} has room for"
+            f"{subject} needs {counted(workers, 'worker')}, and {runtime.name} has room for"
             f" {max(runtime.max_workers - others, 0)} (max_workers is {runtime.max_workers}).",
             detail=(
                 f"A component that is being run or tested counts as a worker on {LOCAL_RUNTIME}."

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, func, select
 from ppl.access.seals import Effect
 from ppl.api import component as api
 from ppl.api.results import Page, Trashed
+from ppl.build.lock import read_lock
 from ppl.errors import PplError
 from ppl.formats.model import slug
 from ppl.services.common import lookup
@@ -18,7 +19,7 @@ from ppl.services.components import origins, versions
 from ppl.services.context import Context, serves
 from ppl.services.records import names, uses
 from ppl.services.records.releases import signature_text
-from ppl.services.records.views import extended, first_line, moment
+from ppl.services.records.views import extended, first_line, moment, view
 from ppl.store.applications import Application
 from ppl.store.assets import Component, Content, Port, Version
 from ppl.typelang.parse import parse_type
@@ -146,7 +147,7 @@ def _whole_version(ctx: Context, version: Version) -> dict[str, Any]:
     earlier = select(Content).where(Content.version_id == version.id, Content.id != content.id)
     return msgspec.structs.asdict(versions.row(version)) | {
         "manifest": msgspec.to_builtins(content.manifest),
-        "dependencies": versions.dependencies(content.lock),
+        "dependencies": read_lock(content.lock).pins(),
         "tests": api.TestReport(passed=len(content.tests), cases=content.tests),
         "history": [
             api.Replaced(digest=old.digest, created_by=old.created_by, created_at=moment(old.created_at))
@@ -169,14 +170,11 @@ def _users(ctx: Context, component: Component) -> list[str]:
 
 def _row(ctx: Context, component: Component) -> api.ComponentRow:
     is_member = ctx.caller.has_role(component.team_id, "viewer")
-    return api.ComponentRow(
-        id=component.id,
-        name=component.name,
-        display_name=component.display_name,
+    return view(
+        api.ComponentRow,
+        component,
         status="released" if component.release_count else "prerelease",
         signature=textwrap.shorten(component.signature, _ROW_SIGNATURE, placeholder=" ..."),
-        team_id=component.team_id,
         versions=component.version_count if is_member else component.release_count,
-        created_at=moment(component.created_at),
         description=first_line(component.description),
     )

@@ -12,6 +12,7 @@ from ppl.formats.model import Batch, Manifest, WorkerSettings
 from ppl.formats.quantities import size_text
 from ppl.services.common.facts import Built
 from ppl.services.records.releases import signature_text
+from ppl.services.records.views import few_of
 from ppl.typelang.parse import parse_type
 from ppl.typelang.unify import fits
 
@@ -67,7 +68,7 @@ def _of_packages(label: str, old_lock: str, new_lock: str) -> Iterator[Gain]:
         if source != before.get(name):
             groups[source, before.get(name)].append(name.removeprefix("conda:"))
     for (source, was), names in groups.items():
-        listed = ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+        listed = few_of(names, _NAMED)
         instead = "" if was is None else f", instead of {was or _OWN_INDEXES}"
         yield Gain(
             kind="source", text=f"{label} now installs {listed} from {source or _OWN_INDEXES}{instead}."

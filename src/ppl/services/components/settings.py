@@ -6,6 +6,7 @@ from typing import Any
 from ppl.errors import PplError
 from ppl.formats.model import Manifest
 from ppl.graph.problem import unknown
+from ppl.services.records.views import lines_of
 from ppl.suggestions import WithFlag
 from ppl.typelang.literals import parse_literal
 from ppl.typelang.parse import parse_type
@@ -31,7 +32,7 @@ def parameters(manifest: Manifest, texts: list[str]) -> dict[str, Any]:
             values[key] = parse_literal(text, parse_type(manifest.parameters[key].type))
         except PplError as error:
             error.fields = {key: error.message}
-            error.detail = "\n".join(filter(None, [f"It was given for {key}.", error.detail]))
+            error.detail = lines_of(f"It was given for {key}.", error.detail)
             raise
     return values
 

@@ -7,14 +7,13 @@ from msgspec import UNSET
 from sqlalchemy import ColumnElement, select, true
 
 from ppl.api import component as api
-from ppl.build.lock import read_lock
 from ppl.errors import PplError
 from ppl.formats.entry import split_entry
 from ppl.graph.builtins import BUILTINS, PREFIX
 from ppl.services.common import lookup
 from ppl.services.context import Context
 from ppl.services.records.releases import signature_text
-from ppl.services.records.views import extended, moment
+from ppl.services.records.views import extended, view
 from ppl.store.assets import Component, Version
 
 
@@ -96,15 +95,10 @@ def _component_for(ctx: Context, name: str, team_id: str) -> Component:
 
 
 def row(version: Version) -> api.VersionRow:
-    return api.VersionRow(
-        id=version.id,
-        component_id=version.component_id,
-        number=version.number,
-        status=version.status,
+    return view(
+        api.VersionRow,
+        version,
         digest=version.content.digest,
-        tags=version.tags,
-        created_by=version.created_by,
-        created_at=moment(version.created_at),
         git_commit=version.content.git_commit or UNSET,
         git_clean=bool(version.content.git_clean) if version.content.git_commit else UNSET,
     )
@@ -118,8 +112,3 @@ def published(version: Version) -> api.Published:
         signature=signature_text(version.content.manifest),
         tests_passed=len(version.content.tests),
     )
-
-
-def dependencies(lock: str) -> list[str]:
-    """The requirements of a lock, without their hashes."""
-    return read_lock(lock).pins()

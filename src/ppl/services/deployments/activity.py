@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-from sqlalchemy import select
-
 from ppl.access.roles import Role
 from ppl.api import activity as api
 from ppl.api.deployment import Get
@@ -14,7 +12,7 @@ from ppl.services.context import Context, serves
 from ppl.services.deployments import comparison, deploys, endpoints, health
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.launch import Launch
-from ppl.services.records.views import extended, moment
+from ppl.services.records.views import extended, moment, view
 from ppl.store.deployments import LIVE, Deployment
 
 _HISTORY = 10
@@ -27,7 +25,7 @@ def get(ctx: Context, request: Get) -> api.Activity:
     hour = ctx.workspace.gateway.last_hour(deployment.id) if deployment.is_serving else LastHour()
     may_read = health.may_read_errors(ctx, deployment) and not request.withhold_errors
     launch = Launch.like(ctx, deployment, endpoint.runtime)
-    history = select(Deployment).filter_by(endpoint_id=endpoint.id).order_by(Deployment.seq.desc())
+    history = endpoints.history(endpoint.backend, endpoint.runtime)
     return api.Activity(
         id=deployment.id,
         name=endpoint.name,
@@ -58,15 +56,10 @@ def _grouped(newest_first: list[Failure]) -> list[api.RepeatedError]:
 
 
 def _history_row(deployment: Deployment) -> api.HistoryRow:
-    return api.HistoryRow(
-        id=deployment.id,
+    return view(
+        api.HistoryRow,
+        deployment,
         kind="rollback" if deployment.is_rollback else "canary" if deployment.canary else "deploy",
-        status=deployment.status,
-        revision=deployment.revision,
-        has_run=deployment.has_run,
-        created_at=moment(deployment.created_at),
-        created_by=deployment.created_by,
-        proposal_id=deployment.proposal_id,
     )
 
 

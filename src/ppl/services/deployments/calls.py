@@ -18,7 +18,7 @@ from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import canaries, endpoints, suspects
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.key import active_keys
-from ppl.services.records.views import extended, moment
+from ppl.services.records.views import extended, lines_of, moment
 from ppl.store.backends import Backend
 from ppl.store.deployments import Endpoint
 from ppl.suggestions import WithFlag
@@ -56,7 +56,7 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
                 _add_suspects(ctx, deployment_id, error)
             elif error.code == "type_mismatch" and body == b"null":
                 error.suggestion = WithFlag("--data", "JSON")
-            error.detail = "\n".join(filter(None, [error.detail, note]))
+            error.detail = lines_of(error.detail, note)
             raise
     if note:
         ctx.warn(note)
@@ -108,7 +108,7 @@ def _add_suspects(ctx: Context, deployment_id: str, error: PplError) -> None:
     ]
     with ctx.reading():
         changes = suspects.changes_before(ctx, deployments.find(ctx, deployment_id))
-    error.detail = "\n".join(filter(None, [" ".join(named), changes, error.detail]))
+    error.detail = lines_of(" ".join(named), changes, error.detail)
 
 
 @serves(api.FORWARD)
@@ -163,17 +163,14 @@ def forward(ctx: Context, request: api.Forward) -> api.Forwarded:
 @serves(api.LOGS)
 def logs(ctx: Context, request: api.Logs) -> list[api.LogLine]:
     backend = lookup.subject(ctx, Backend, request.backend)
-    if request.deployment:
-        deployment = deployments.find(ctx, request.deployment)
+    deployment = deployments.find(ctx, request.deployment) if request.deployment else None
+    if deployment:
         backend, runtime = deployment.endpoint.backend, deployment.endpoint.runtime
     else:
         runtime = endpoints.chosen_runtime(ctx, backend, request.runtime)
     ctx.authorize(*endpoints.effects_of_reaching(backend, runtime, "read the logs of"))
-    if not request.deployment:
-        found = endpoints.newest(ctx, backend, runtime, "running") or endpoints.newest(ctx, backend, runtime)
-        if found is None:
-            raise endpoints.not_deployed(backend, runtime)
-        deployment = found
+    if (deployment := deployment or endpoints.current(ctx, backend, runtime)) is None:
+        raise endpoints.not_deployed(backend, runtime)
     if request.vertex:
         vertex_named(deployment.graph, request.vertex, backend.name)
     tail = request.tail if request.after is None else None

@@ -13,7 +13,7 @@ from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
 from ppl.services.deployments import canaries, endpoints
 from ppl.services.deployments.health import Condition, conditions
-from ppl.services.records.views import extended, moment
+from ppl.services.records.views import extended, moment, view
 from ppl.services.rollouts.clusters import node_id
 from ppl.store.assets import Content
 from ppl.store.backends import Backend
@@ -67,19 +67,15 @@ def _vertices(ctx: Context, deployment: Deployment, condition: Condition) -> lis
         report = condition.vertices.get(name) or VertexHealth(name=name, status="starting")
         error = condition.last_errors.get(name)
         vertices.append(
-            api.VertexHealth(
+            view(
+                api.VertexHealth,
+                report,
                 name=name,
                 status=_vertex_status(deployment, condition, name),
                 health=condition.health_of(name),
                 version_id=vertex.version_id or None,
                 digest=digests.get(vertex.version_id),
                 node_ids=[node_id(node) for node in report.node_ids],
-                pids=report.pids,
-                restarts=report.restarts,
-                calls=report.calls,
-                errors=report.errors,
-                latency_ms=report.latency_ms,
-                queued=report.queued,
                 memory=report.memory,
                 last_error=error_view(error) if error else None,
             )
@@ -109,7 +105,7 @@ def find(ctx: Context, reference: str) -> Deployment:
         backend_name, at, runtime_name = reference.rpartition("@")
         backend = lookup.find(ctx, Backend, backend_name if at else reference)
         runtime = endpoints.chosen_runtime(ctx, backend, runtime_name if at else "")
-        found = endpoints.newest(ctx, backend, runtime, "running") or endpoints.newest(ctx, backend, runtime)
+        found = endpoints.current(ctx, backend, runtime)
     if found is None:
         raise lookup.missing("deployment", reference)
     return found
@@ -128,14 +124,12 @@ def failure_text(deployment: Deployment, *, withhold: bool = False) -> str:
 
 
 def row(deployment: Deployment) -> api.DeploymentRow:
-    return api.DeploymentRow(
-        id=deployment.id,
+    return view(
+        api.DeploymentRow,
+        deployment,
         name=deployment.endpoint.name,
-        status=deployment.status,
         backend_id=deployment.endpoint.backend_id,
         runtime_id=deployment.endpoint.runtime_id,
-        revision=deployment.revision,
-        created_at=moment(deployment.created_at),
     )
 
 

@@ -13,7 +13,7 @@ from ppl.services.deployments import canaries, comparison, endpoints, suspects
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.launch import Launch
 from ppl.services.records import uses
-from ppl.services.records.views import extended
+from ppl.services.records.views import extended, lines_of
 from ppl.store.backends import Backend
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
 
@@ -98,8 +98,7 @@ def rollback_target(ctx: Context, backend: Backend, runtime: Runtime, reference:
     starting = endpoints.newest(ctx, backend, runtime, "deploying")
     if starting and (reference == starting.id or not (reference or starting.is_rollback)):
         return endpoints.newest(ctx, backend, runtime, "running") or starting
-    there = (Endpoint.backend_id == backend.id, Endpoint.runtime_id == runtime.id, Deployment.has_run)
-    earlier = select(Deployment).join(Endpoint).where(*there).order_by(Deployment.seq.desc())
+    earlier = endpoints.history(backend, runtime).where(Deployment.has_run)
     listing = f"ppl deployment list --backend {backend.id} --runtime {runtime.id}"
     if reference:
         if target := ctx.db.scalar(earlier.where(Deployment.id == reference)):
@@ -164,7 +163,7 @@ def _start(
             with ctx.reading():
                 changes = suspects.changes_before(ctx, _reread(ctx, deployment))
             serving = f"Revision {current.revision} still serves." if current else ""
-            suspects.add_detail(error, changes, serving)
+            error.detail = lines_of(error.detail, changes, serving)
             raise error
         if not (outcome.has_run or outcome.is_watched):
             message = f"{outcome.endpoint.name} was cancelled or undeployed before it was ready."

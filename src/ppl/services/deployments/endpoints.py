@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from msgspec import UNSET, UnsetType
-from sqlalchemy import select
+from sqlalchemy import Select, select
 
 from ppl.access.seals import Effect
 from ppl.errors import PplError
@@ -32,13 +32,17 @@ def new_key() -> str:
     return secrets.token_hex(16)
 
 
+def _of(backend: Backend) -> Select[Deployment]:
+    return select(Deployment).join(Endpoint).where(Endpoint.backend_id == backend.id)
+
+
 def live_deployments(ctx: Context, backend: Backend) -> list[Deployment]:
-    live = (
-        select(Deployment)
-        .join(Endpoint)
-        .where(Endpoint.backend_id == backend.id, Deployment.status.in_(LIVE))
-    )
-    return list(ctx.db.scalars(live.order_by(Deployment.seq)))
+    return list(ctx.db.scalars(_of(backend).where(Deployment.status.in_(LIVE)).order_by(Deployment.seq)))
+
+
+def history(backend: Backend, runtime: Runtime) -> Select[Deployment]:
+    """Every deployment there, newest first."""
+    return _of(backend).where(Endpoint.runtime_id == runtime.id).order_by(Deployment.seq.desc())
 
 
 def live_on(ctx: Context, backend: Backend, runtime: Runtime) -> list[Deployment]:
@@ -97,13 +101,14 @@ def newest(
     ctx: Context, backend: Backend, runtime: Runtime, *statuses: DeploymentStatus
 ) -> Deployment | None:
     """Its newest deployment in one of these states, or in any."""
-    there = (
-        select(Deployment)
-        .join(Endpoint)
-        .where(Endpoint.backend_id == backend.id, Endpoint.runtime_id == runtime.id)
-    )
+    there = history(backend, runtime)
     wanted = there.where(Deployment.status.in_(statuses)) if statuses else there
-    return ctx.db.scalar(wanted.order_by(Deployment.seq.desc()).limit(1))
+    return ctx.db.scalar(wanted.limit(1))
+
+
+def current(ctx: Context, backend: Backend, runtime: Runtime) -> Deployment | None:
+    """What runs there, or else the last deployment that was made there."""
+    return newest(ctx, backend, runtime, "running") or newest(ctx, backend, runtime)
 
 
 def running(ctx: Context, backend: Backend, runtime: Runtime) -> Deployment:

@@ -20,7 +20,7 @@ from ppl.services.common.proposable import Previewer, fixes_names, previews
 from ppl.services.context import Context, serves
 from ppl.services.deployments import endpoints
 from ppl.services.records import names
-from ppl.services.records.views import extended, moment
+from ppl.services.records.views import extended, moment, view
 from ppl.store.backends import Backend
 from ppl.store.deployments import CallerKey, Endpoint, Runtime
 
@@ -131,14 +131,11 @@ def _find(ctx: Context, request: api.Get | api.Revoke) -> CallerKey:
 
 
 def _row(key: CallerKey) -> api.KeyRow:
-    return api.KeyRow(
-        id=key.id,
-        name=key.name,
-        status=key.status,
+    return view(
+        api.KeyRow,
+        key,
         endpoint=key.endpoint.name,
         backend_id=key.endpoint.backend_id,
         runtime_id=key.endpoint.runtime_id,
-        rate=key.rate,
         expires_at=moment(key.expires_at) if key.expires_at else None,
-        created_at=moment(key.created_at),
     )

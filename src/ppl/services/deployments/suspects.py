@@ -15,17 +15,13 @@ from ppl.services.context import Context
 from ppl.services.deployments import comparison
 from ppl.services.deployments.launch import Launch
 from ppl.services.graphs import with_names
-from ppl.services.records.views import first_few
+from ppl.services.records.views import first_few, lines_of
 from ppl.store.assets import File, Secret
 from ppl.store.backends import LogEntry
 from ppl.store.deployments import Deployment, Endpoint
 
 _REVISIONS_TRIED = 10
 _SHOWN = 5
-
-
-def add_detail(error: PplError, *lines: str) -> None:
-    error.detail = "\n".join(filter(None, [error.detail, *lines]))
 
 
 @contextlib.contextmanager
@@ -37,7 +33,7 @@ def explaining_refusal(ctx: Context, launch: Launch) -> Iterator[None]:
         if error.code == "invalid":
             slots = empty_slots(ctx, launch.graph, launch.signatures, launch.backend.team_id)
             wanted = (f"{slot} takes {text}." for slot, text in slots.items() if slot in error.fields)
-            add_detail(error, *wanted, _breaking_edit(ctx, launch))
+            error.detail = lines_of(error.detail, *wanted, _breaking_edit(ctx, launch))
         raise
 
 

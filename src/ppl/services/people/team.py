@@ -12,7 +12,7 @@ from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
 from ppl.services.people.user import require_an_admin
 from ppl.services.records import names
-from ppl.services.records.views import extended, moment
+from ppl.services.records.views import extended, view
 from ppl.store import search
 from ppl.store.applications import Application
 from ppl.store.assets import Component, File, Secret
@@ -93,13 +93,11 @@ def remove_member(ctx: Context, request: api.RemoveMember) -> api.Team:
 
 
 def _row(ctx: Context, team: Team) -> api.TeamRow:
-    return api.TeamRow(
-        id=team.id,
-        name=team.name,
-        display_name=team.display_name,
+    return view(
+        api.TeamRow,
+        team,
         status="active",
         member_count=ctx.db.scalar(select(func.count()).where(Membership.team_id == team.id)) or 0,
-        created_at=moment(team.created_at),
     )
 
 

@@ -17,7 +17,7 @@ from ppl.services.context import Context, serves
 from ppl.services.people import credentials
 from ppl.services.people.user import effect_on
 from ppl.services.records import names
-from ppl.services.records.views import extended, moment, moment_if_any
+from ppl.services.records.views import extended, view
 from ppl.store.people import Token, User
 
 
@@ -112,12 +112,9 @@ def _visible(ctx: Context) -> ColumnElement[bool]:
 
 
 def _row(token: Token) -> api.TokenRow:
-    return api.TokenRow(
-        id=token.id,
-        name=token.name,
+    return view(
+        api.TokenRow,
+        token,
         status="active" if credentials.is_active(token) else "revoked" if token.revoked else "expired",
-        profile=token.profile,
         user=token.user.name,
-        expires_at=moment_if_any(token.expires_at),
-        created_at=moment(token.created_at),
     )

@@ -15,7 +15,7 @@ from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.people import credentials
 from ppl.services.records import names
-from ppl.services.records.views import extended, moment
+from ppl.services.records.views import extended, view
 from ppl.store.people import Membership, Team, Token, User
 
 
@@ -101,13 +101,7 @@ def require_an_admin(ctx: Context) -> None:
 
 
 def _row(user: User) -> api.UserRow:
-    return api.UserRow(
-        id=user.id,
-        name=user.name,
-        status="disabled" if user.disabled else "active",
-        service=user.is_service,
-        created_at=moment(user.created_at),
-    )
+    return view(api.UserRow, user, status="disabled" if user.disabled else "active", service=user.is_service)
 
 
 def _whole(ctx: Context, user: User) -> api.User:

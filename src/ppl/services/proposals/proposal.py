@@ -20,7 +20,7 @@ from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import canaries, endpoints
 from ppl.services.proposals import previews
 from ppl.services.records.events import close_proposal
-from ppl.services.records.views import extended, first_line, moment, moment_if_any
+from ppl.services.records.views import extended, first_line, moment_if_any, view
 from ppl.services.replays import storage as replays
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, ProposalStatus
@@ -183,15 +183,7 @@ def _cause(ctx: Context, proposal: Proposal) -> str | None:
 
 
 def _row(proposal: Proposal) -> api.ProposalRow:
-    return api.ProposalRow(
-        id=proposal.id,
-        name=proposal.name,
-        status=proposal.status,
-        team_id=proposal.team_id,
-        user=proposal.user_name,
-        profile=proposal.profile,
-        created_at=moment(proposal.created_at),
-    )
+    return view(api.ProposalRow, proposal, user=proposal.user_name)
 
 
 def wait_for_replay(ctx: Context, proposal_id: str, deadline: float = math.inf) -> bool:

@@ -1,12 +1,13 @@
 """Turns a proposal's facts into the diffs and statements that a person reads."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from sqlalchemy import select
 
 from ppl.api import version_diff as api
 from ppl.api.component import Get
 from ppl.api.proposal import Section
+from ppl.build.lock import read_lock
 from ppl.formats.model import FILE_TYPES, FileSlot
 from ppl.services.common.facts import Built, Code, Facts, Files, Lines, Part, Shown, Stored
 from ppl.services.components import versions
@@ -34,7 +35,7 @@ def _sections(ctx: Context, part: Part) -> Iterator[Section]:
         case Code(title=title):
             about = [*_origin(part.new), *evidence.summary(ctx, part.new)]
             yield Section(title=f"{title} ({part.against})", kind="text", lines=about)
-            for aspect, describe in (("types", _interface), ("dependencies", _dependencies)):
+            for aspect, describe in _ASPECTS.items():
                 before = describe(part.old) if part.old else []
                 yield from _sections(
                     ctx, Lines(title=f"{title}: {aspect}", old=before, new=describe(part.new))
@@ -61,10 +62,6 @@ def _origin(built: Built) -> Iterator[str]:
     if built.git_commit:
         state = "with a clean tree" if built.git_clean else "with uncommitted changes"
         yield f"Its publisher reports the git commit {built.git_commit}, {state}."
-
-
-def _dependencies(built: Built) -> list[str]:
-    return versions.dependencies(built.lock)
 
 
 def _interface(built: Built) -> list[str]:
@@ -109,3 +106,9 @@ def diff(ctx: Context, request: api.Diff) -> api.Difference:
         against=old.number if old else None,
         changes=sections(ctx, Facts(parts=[code])),
     )
+
+
+_ASPECTS: dict[str, Callable[[Built], list[str]]] = {
+    "types": _interface,
+    "dependencies": lambda built: read_lock(built.lock).pins(),
+}

@@ -10,6 +10,7 @@ from ppl.access.seals import Effect
 from ppl.api.requests import AGENT_PAGE
 from ppl.errors import PplError
 from ppl.services.records.events import close_proposal
+from ppl.services.records.views import and_more
 from ppl.store.applications import Application
 from ppl.store.backends import Backend
 from ppl.store.base import Named, Record
@@ -82,7 +83,7 @@ def described_dependants(
     shown = own[:AGENT_PAGE] if caller.is_agent else own
     return [
         *(f"{each.noun} {_name_of(each)} ({each.id}){note(each)}" for each in shown),
-        *[f"{len(own) - len(shown)} more"] * (len(own) > len(shown)),
+        *and_more(len(own) - len(shown)),
         *(f"{article} {noun} of the team {teams[team]}" for (team, noun), article in others.items()),
     ]
 

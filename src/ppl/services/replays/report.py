@@ -17,7 +17,7 @@ import msgspec
 from ppl.api.replay import AnswerField, ChangedField, Example, Findings, InputField, Shift, Shown
 from ppl.limits import MB
 from ppl.runtime.recordings import RecordedCall
-from ppl.services.records.views import moment
+from ppl.services.records.views import counted, moment
 from ppl.services.replays.compare import MISSING, Field, Judge, Replayed
 from ppl.services.replays.trial import Answer
 from ppl.typelang.catalogue import image_media_type
@@ -32,7 +32,7 @@ _GRAVEST_FIRST = ("failed", "different", "unjudged")
 def not_compared(replayed: list[Replayed], declared: list[str]) -> str:
     """For agents too, so it holds only counts, our own words and the running revision's settings."""
     causes = Counter(each.cause for each in replayed if each.outcome == "unjudged")
-    parts = [f"{count:,} call{'s' * (count != 1)}, because {cause}" for cause, count in causes.most_common()]
+    parts = [f"{counted(count, 'call')}, because {cause}" for cause, count in causes.most_common()]
     if declared:
         parts.append(f"{', '.join(declared)}, which the running revision declares to vary")
     return f"Not compared: {'; '.join(parts)}." if parts else ""

@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session
 
 from ppl.api.replay import ReplayCounts
 from ppl.runtime.plan import DeploymentPlan
+from ppl.services.records.views import counted
 from ppl.store.deployments import Endpoint
 from ppl.store.replays import Replay
 from ppl.store.vault import Vault
@@ -59,7 +60,7 @@ def _headline(replay: Replay, calls: int) -> str:
     if replay.same == calls:
         subject = "The recorded call gets" if calls == 1 else f"All {calls:,} recorded calls get"
         return f"{subject} the same answer."
-    of_all = f"of {calls:,} recorded call{'s' * (calls != 1)}"
+    of_all = f"of {counted(calls, 'recorded call')}"
     if not (unlike := replay.different + replay.failed):
         return f"Inconclusive: {replay.unjudged:,} {of_all} could not be compared."
     effects = ["fail"] * bool(replay.failed) + ["get another answer"] * bool(replay.different)

@@ -17,7 +17,7 @@ from ppl.services.common import lookup
 from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
 from ppl.services.records import names
-from ppl.services.records.views import extended, moment
+from ppl.services.records.views import extended, view
 from ppl.store import search
 from ppl.store.webhooks import Delivery, Webhook
 
@@ -96,21 +96,8 @@ def _unused_name(ctx: Context, team_id: str) -> str:
 
 
 def _row(webhook: Webhook) -> api.WebhookRow:
-    return api.WebhookRow(
-        id=webhook.id,
-        name=webhook.name,
-        status="failing" if webhook.is_failing else "active",
-        team_id=webhook.team_id,
-        created_at=moment(webhook.created_at),
-    )
+    return view(api.WebhookRow, webhook, status="failing" if webhook.is_failing else "active")
 
 
 def _delivery(delivery: Delivery) -> api.Delivery:
-    return api.Delivery(
-        id=delivery.id,
-        event=delivery.message.event,
-        status=delivery.status,
-        attempts=delivery.attempts,
-        outcome=delivery.outcome,
-        created_at=moment(delivery.created_at),
-    )
+    return view(api.Delivery, delivery, event=delivery.message.event)
