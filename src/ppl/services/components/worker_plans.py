@@ -31,13 +31,12 @@ def release_cache(runtime_id: str, team_id: str, component_id: str, secrets: Ite
 
 def draft_cache(runtime_id: str, team_id: str, component_name: str, secrets: Iterable[Secret]) -> str:
     """By name, since a folder is tried before its component has an id."""
-    # Not "draft-", as in 0.1.0: those folders were shared whatever the secrets, and may hold one.
     return f"prerelease-{runtime_id}-{team_id}-{_hash(component_name)}{_mark_of(secrets)}"
 
 
 def caches_of(component: Component) -> list[str]:
-    """Patterns that match its caches on every runtime, those of 0.1.0 too."""
-    return [f"release-*-{component.id}*", f"*-{component.team_id}-{_hash(component.name)}*"]
+    """Patterns that match its caches on every runtime."""
+    return [f"release-*-{component.id}*", f"prerelease-*-{component.team_id}-{_hash(component.name)}*"]
 
 
 def _mark_of(secrets: Iterable[Secret]) -> str:

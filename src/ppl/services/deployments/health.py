@@ -104,8 +104,7 @@ class _Examination:
             cause = error.message
         else:
             cause = f"Vertex {vertex} did not start." if vertex else "It did not start."
-        # Earlier releases stored no time.
-        when = deployment.failure.get("time", deployment.created_at)
+        when = deployment.failure["time"]
         failure = Failure(time=when, code=error.code, text=cause, vertex=vertex)
         return Condition(
             health="failing",

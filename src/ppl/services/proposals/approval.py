@@ -131,7 +131,7 @@ def approve(ctx: Context, request: api.Approve) -> Callable[[], api.ProposalStat
         detail = "\n".join(previews.settings(proposal))
         ctx.authorize(Effect(f"approve {proposal.name}", proposal.team_id, detail=detail, confirm=False))
         ctx.work.approval = Approval(Mode.REAL, proposal.id, dict(proposal.locks))
-        steps, shown = _steps(proposal), previews.of(proposal)
+        steps, shown = _steps(proposal), previews.of(proposal).facts
     terms = canaries.terms_of(request)
     ctx.ask(f"approve {proposal.name}" + f" as {terms}" * bool(terms), "\n".join(proposal.actions))
     ctx.work.on_failure.append(lambda error: _note_failure(ctx, proposal.id, error))
@@ -186,20 +186,13 @@ def _steps(proposal: Proposal) -> list[Step]:
     return [Step(operation, msgspec.convert(fields, operation.request)) for operation, fields in stored]
 
 
-def _differences(actions: list[str], shown: previews.Preview, facts: Facts) -> Iterator[str]:
+def _differences(actions: list[str], shown: Facts, facts: Facts) -> Iterator[str]:
     """Sentences on how the facts differ from what was shown, the most telling first."""
     if facts.actions != actions:
         yield f"It would now {' and '.join(facts.actions) or 'do nothing that is sealed'}."
-    if shown.facts is None:
-        # A proposal that 0.1.0 filed has only its text. Check the files in it, which can have been renamed.
-        lines = {line for section in shown.changes or [] for line in section.lines}
+    if not is_same(shown, facts):
         for part in facts.parts:
-            for line in part.section.lines if isinstance(part, Shown) else []:
-                if line[1:].startswith(("add file ", "change file ")) and line not in lines:
-                    yield f"It would now {line[1:]}."
-    elif not is_same(shown.facts, facts):
-        for part in facts.parts:
-            if not any(is_same(part, each) for each in shown.facts.parts):
+            if not any(is_same(part, each) for each in shown.parts):
                 yield f'What it showed under "{_title(part)}" is no longer true.'
         yield "Something that it showed, or a record that it names, has changed."
 

@@ -7,7 +7,6 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import select
 
-from ppl.api.backend import GraphView
 from ppl.api.proposal import Section, TestEvidence
 from ppl.api.table import TABLE
 from ppl.services.common.facts import Facts
@@ -29,10 +28,7 @@ SELECTORS = {
 
 
 class Preview(Struct, kw_only=True):
-    # A proposal that 0.1.0 filed has no facts. It has `graph` and `affected_backends` instead.
-    facts: Facts | None = None
-    graph: GraphView | None = None
-    affected_backends: list[str] = []
+    facts: Facts
     # What the command warned of when it was rehearsed.
     warnings: list[str] = []
     # These take time, so they are added after the filing has committed.
@@ -50,7 +46,7 @@ def changes(ctx: Context, proposal: Proposal) -> list[Section]:
     return [
         *(Section(title=title, kind="text", lines=lines) for title, lines in stated.items() if lines),
         # The diffs are stored just after the filing, so an early reader has them made on the spot.
-        *(sections(ctx, preview.facts or Facts()) if preview.changes is None else preview.changes),
+        *(sections(ctx, preview.facts) if preview.changes is None else preview.changes),
     ]
 
 
@@ -79,16 +75,10 @@ def complete(ctx: Context, proposal_id: str, facts: Facts, team_id: str) -> None
     _store(ctx, proposal_id, tests=evidence.gather(ctx, facts, team_id))
 
 
-def affected_backends(ctx: Context, preview: Preview) -> list[str]:
+def affected_backends(ctx: Context, facts: Facts) -> list[str]:
     """The backends that it affects now. Those of a team that the reader is not in go unnamed."""
-    if preview.facts is None:
-        named = ctx.db.scalars(select(Backend).where(Backend.name.in_(preview.affected_backends)))
-        seen = {backend.name for backend in named if ctx.caller.has_role(backend.team_id, "viewer")}
-        return sorted(
-            {name if name in seen else "a backend of another team" for name in preview.affected_backends}
-        )
-    backends = set(ctx.db.scalars(select(Backend).where(Backend.id.in_(preview.facts.affects))))
-    for used_id in set(preview.facts.affects) - {backend.id for backend in backends}:
+    backends = set(ctx.db.scalars(select(Backend).where(Backend.id.in_(facts.affects))))
+    for used_id in set(facts.affects) - {backend.id for backend in backends}:
         for user in uses.dependants(ctx.db, used_id):
             if isinstance(user, Backend | Deployment):
                 backends.add(user if isinstance(user, Backend) else user.endpoint.backend)

@@ -43,7 +43,7 @@ def list_proposals(ctx: Context, request: api.ListProposals) -> Page[api.ListedP
 def get(ctx: Context, request: api.Get) -> api.Proposal:
     proposal = find(ctx, request.proposal)
     preview = previews.of(proposal)
-    facts = preview.facts or Facts(graph=preview.graph)
+    facts = preview.facts
     return extended(
         state(ctx, proposal),
         api.Proposal,
@@ -56,7 +56,7 @@ def get(ctx: Context, request: api.Get) -> api.Proposal:
         decisions=_decisions(ctx, proposal, facts),
         cause=_cause(ctx, proposal),
         steps=msgspec.convert(proposal.steps, list[api.Step]),
-        affected_backends=previews.affected_backends(ctx, preview),
+        affected_backends=previews.affected_backends(ctx, facts),
         graph=facts.graph,
         changes=previews.changes(ctx, proposal),
     )
