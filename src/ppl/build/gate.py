@@ -6,13 +6,12 @@ authority that lasts for one step of one build:
 
     uv, git, build scripts  --TLS, the gate's certificate-->  gate  --TLS, credentials-->  allowed host
 
-Redirects go back to the client, so that each host along the way is judged by itself.
+Redirects go back to the client, so that each host along the way is judged by itself. Answers are streamed,
+and no request is sent twice: retrying is left to the client.
 """
 
 import contextlib
 import datetime
-import functools
-import http.client
 import ipaddress
 import secrets
 import socketserver
@@ -24,8 +23,9 @@ from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
+import httpx2
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -33,7 +33,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from ppl.build.indexes import Indexes, basic, hosts_refused
 from ppl.errors import PplError
-from ppl.limits import KB, MB
+from ppl.limits import MB
 from ppl.sandbox.variables import CERTIFICATE_VARIABLES
 
 _NOT_RELAYED = {
@@ -44,7 +44,7 @@ _NOT_RELAYED = {
     "proxy-connection",
     "transfer-encoding",
 }
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 _LARGEST_REQUEST = 1 * MB
 
 
@@ -120,29 +120,34 @@ class _Gate(socketserver.ThreadingTCPServer):
         self.refused: set[str] = set()
         self.rejected_by: set[str] = set()
         self.failures: set[str] = set()
-        # Loading the trusted certificates is slow, and uv opens dozens of connections at once.
-        self._tls, self._loading = functools.cache(indexes.tls), threading.Lock()
+        self._transports: dict[tuple[str, str], httpx2.HTTPTransport] = {}
+        self._creating = threading.Lock()
 
-    def connect(self, origin: SplitResult) -> http.client.HTTPConnection:
-        """A connection to the host, through the server's own proxy if it has one."""
-        proxies = {} if urllib.request.proxy_bypass(origin.netloc) else urllib.request.getproxies()
-        written = proxies.get(origin.scheme) or proxies.get("all", "")
-        proxy = urlsplit(written if "://" in written else f"http://{written}")
-        address = f"{proxy.hostname}:{proxy.port or 80}" if written else origin.netloc
-        connection = http.client.HTTPConnection(address, timeout=_PATIENCE_SECONDS)
-        if origin.scheme == "https":
-            with self._loading:
-                context = self._tls(origin)
-            connection = http.client.HTTPSConnection(address, timeout=_PATIENCE_SECONDS, context=context)
-        if written:
-            login = basic(unquote(proxy.username or ""), unquote(proxy.password or ""))
-            connection.set_tunnel(
-                origin.netloc, headers={"Proxy-Authorization": login} if proxy.username else {}
-            )
-        return connection
+    def transport(self, url: SplitResult) -> httpx2.HTTPTransport:
+        """The connections to a host. Unlike a client, a transport adds no header and keeps no cookie."""
+        # Loading the trusted certificates is slow, and uv opens dozens of connections at once.
+        with self._creating:
+            if (origin := (url.scheme, url.netloc)) not in self._transports:
+                self._transports[origin] = httpx2.HTTPTransport(
+                    self.indexes.tls(url), proxy=_own_proxy(url), limits=httpx2.Limits(max_connections=None)
+                )
+            return self._transports[origin]
+
+    def server_close(self) -> None:
+        super().server_close()
+        with self._creating:
+            for transport in self._transports.values():
+                transport.close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A client that hangs up or talks nonsense sees its connection close, and reports that itself."""
+
+
+def _own_proxy(url: SplitResult) -> str | None:
+    """The proxy through which the server itself reaches the host, if any."""
+    proxies = {} if urllib.request.proxy_bypass(url.netloc) else urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 @contextlib.contextmanager
@@ -184,19 +189,15 @@ def gate(indexes: Indexes, folder: Path, failures: list[str]) -> Iterator[dict[s
 class _Relay(BaseHTTPRequestHandler):
     server: _Gate
     protocol_version = "HTTP/1.1"
-    timeout = _PATIENCE_SECONDS
+    timeout = _TIMEOUT_SECONDS
     disable_nagle_algorithm = True
     # The origin that this connection is a tunnel to, if it is one.
     tunnel = ""
 
-    def handle(self) -> None:
-        self.upstream: dict[SplitResult, http.client.HTTPConnection] = {}
-        try:
-            super().handle()
-        finally:
-            for connection in self.upstream.values():
-                connection.close()
-            self.request.close()
+    def finish(self) -> None:
+        super().finish()
+        # The server closes only the plain socket, which a tunnel has replaced.
+        self.request.close()
 
     def do_CONNECT(self) -> None:
         if url := self._admitted(f"https://{self.path.removesuffix(':443')}"):
@@ -220,33 +221,23 @@ class _Relay(BaseHTTPRequestHandler):
         headers = {name: value for name, value in self.headers.items() if name.lower() not in _NOT_RELAYED}
         if login := "" if "Authorization" in self.headers else self.server.indexes.authorization(url):
             headers["Authorization"] = login
+        timeout, body = httpx2.Timeout(_TIMEOUT_SECONDS).as_dict(), self.rfile.read(size)
         try:
-            response = self._forward(url, headers, self.rfile.read(size) or None)
-        except (OSError, http.client.HTTPException) as error:
+            request = httpx2.Request(
+                self.command, url.geturl(), headers=headers, content=body, extensions={"timeout": timeout}
+            )
+            response = self.server.transport(url).handle_request(request)
+        # The last two are for a proxy setting that httpx2 cannot use.
+        except (httpx2.TransportError, httpx2.InvalidURL, OSError, ValueError, ImportError) as error:
             self.server.failures.add(f"Failed to fetch from {url.netloc}: {error}")
             self.send_error(502)
             return
-        if response.status == 401 and login:
+        if response.status_code == 401 and login:
             self.server.rejected_by.add(url.netloc)
-        with response:
+        with contextlib.closing(response):
             self._answer(response)
 
     do_HEAD = do_POST = do_GET
-
-    def _forward(
-        self, url: SplitResult, headers: dict[str, str], body: bytes | None
-    ) -> http.client.HTTPResponse:
-        origin = url._replace(path="", query="", fragment="")
-        target = url._replace(scheme="", netloc="").geturl()
-        # The host may have closed a connection that was kept, which shows only when it is used.
-        if kept := self.upstream.get(origin):
-            with contextlib.suppress(OSError, http.client.HTTPException):
-                kept.request(self.command, target, body, headers)
-                return kept.getresponse()
-            kept.close()
-        self.upstream[origin] = connection = self.server.connect(origin)
-        connection.request(self.command, target, body, headers)
-        return connection.getresponse()
 
     def _admitted(self, address: str) -> SplitResult | None:
         """The address, unless it was refused."""
@@ -265,21 +256,21 @@ class _Relay(BaseHTTPRequestHandler):
             return url
         return None
 
-    def _answer(self, response: http.client.HTTPResponse) -> None:
-        self.send_response_only(response.status)
-        for name, value in response.getheaders():
-            if name.lower() not in _NOT_RELAYED:
+    def _answer(self, response: httpx2.Response) -> None:
+        """If the host stops short this raises, and the client learns of it when its connection closes."""
+        self.send_response_only(response.status_code)
+        response.headers.encoding = "latin-1"  # As http.server writes them.
+        for name, value in response.headers.multi_items():
+            if name not in _NOT_RELAYED:
                 self.send_header(name, value)
-        is_chunked = response.length is None
-        if is_chunked:
+        has_body = self.command != "HEAD" and response.status_code not in (204, 304)
+        if is_chunked := has_body and "content-length" not in response.headers:
             self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        while chunk := response.read(256 * KB):
+        for chunk in response.iter_raw():
             self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk) if is_chunked else chunk)
         if is_chunked:
             self.wfile.write(b"0\r\n\r\n")
-        # If the host stopped short, closing is how the client learns of it.
-        self.close_connection |= bool(response.length)
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
