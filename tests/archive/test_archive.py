@@ -83,6 +83,12 @@ def test_nested_ignore_files(tmp_path, encoding):
     assert names(packed(tmp_path)) == sorted([*rules, *kept])
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_pplignore_may_have_any_line_ends(tmp_path, end):
+    fill(tmp_path, {".pplignore": f"# data{end}a{end}b{end}".encode(), "a": b"", "b": b"", "c": b""})
+    assert names(packed(tmp_path)) == [".pplignore", "c"]
+
+
 TREE = [
     "a/a/a",
     "a/a/b",

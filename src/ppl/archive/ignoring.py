@@ -16,6 +16,8 @@ from ppl.formats.text import decode
 _Layers = tuple[tuple[str, Patterns], ...]
 # A line such as !data/** is written for other files than credentials.
 _WHOLE_FOLDER = re.compile(r"!(.*/)?\*+ *")
+# To git, a lone CR is part of a name, as in the pattern for macOS's file "Icon\r".
+_LINE_ENDS = {".gitignore": r"\r?\n", ".pplignore": r"\r\n?|\n"}
 
 
 def never_packed(path: Path) -> bool:
@@ -91,7 +93,7 @@ def _lines(folder: Path, prefix: str, file: str) -> list[str]:
     if not path.is_file():
         return []
     try:
-        return decode(path.read_bytes(), "strict").replace("\r\n", "\n").split("\n")
+        return re.split(_LINE_ENDS[file], decode(path.read_bytes(), "strict"))
     except UnicodeError as error:
         raise PplError(
             "invalid", f"{name} is not UTF-8 text.", detail=str(error), suggestion=f"Save {name} as UTF-8."
