@@ -137,6 +137,57 @@ def test_a_private_index_is_used(project, new_host, tool):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("priority", "from_own"),
+    [("primary", "named shared rare"), ("supplemental", "named rare"), ("explicit", "named")],
+)
+def test_poetrys_sources_serve_by_their_priority(project, index, new_host, priority, from_own):
+    own = new_host()
+    for name in ("named", "shared", "rare"):
+        own.add(name, "1.0" if name == "named" else "9.0")
+    index.add("named", "2.0")
+    index.add("shared", "1.0")
+    source = f'[[tool.poetry.source]]\nname = "Own"\nurl = "{own.index}"\npriority = "{priority}"'
+    needs = POETRY + 'named = {version = "*", source = "own"}\nshared = "*"\n'
+    if priority == "explicit":
+        assert "rare" in project.failure({"pyproject.toml": f'{needs}rare = "*"\n{source}'}).detail
+    else:
+        needs += 'rare = "*"\n'
+    sources = project.prepare({"pyproject.toml": needs + source}).sources()
+    assert sources == {"shared": ""} | dict.fromkeys(from_own.split(), own.index)
+    assert project.version_of("named") == "1.0"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", ["poetry 2", "pipenv", "poetry, naming pypi"])
+def test_a_package_comes_from_the_source_that_it_names(project, index, new_host, tool):
+    own = new_host()
+    for host in (own, index):
+        host.add("first")
+        host.add("second")
+    source = f'name = "own"\nurl = "{own.index}"\n'
+    poetrys = f"\n[[tool.poetry.source]]\n{source}"
+    named = f'[tool.poetry.dependencies]\nfirst.source = "own"{poetrys}priority = "explicit"'
+    pipenvs = f'[[source]]\nname = "pypi"\n[[source]]\n{source}'
+    files = {
+        "poetry 2": pyproject("app", ["First >=1", "second"], named),
+        "pipenv": f'{pipenvs}[packages]\nfirst.index = "own"\nsecond = "*"',
+        "poetry, naming pypi": f'{POETRY}first = "*"\nsecond.source = "PyPI"{poetrys}',
+    }
+    lock = project.prepare({"Pipfile" if tool == "pipenv" else "pyproject.toml": files[tool]})
+    assert lock.sources() == {"first": own.index, "second": ""}
+
+
+@pytest.mark.slow
+def test_a_projects_source_does_not_hide_the_servers_further_index(project, new_host, monkeypatch):
+    own, further = new_host(), new_host()
+    further.add("first")
+    monkeypatch.setenv("UV_INDEX", further.index)
+    text = f'{POETRY}first = "*"\n[[tool.poetry.source]]\nname = "own"\nurl = "{own.index}"'
+    assert project.prepare({"pyproject.toml": text}).sources() == {"first": ""}
+
+
+@pytest.mark.slow
 def test_a_locks_hashes_are_checked(project, two_versions):
     right, wrong = (hashlib.sha256(file.read_bytes()).hexdigest() for file in two_versions)
     project.prepare(STANDARD | {"poetry.lock": locked("1.0", rest=f'files = [{{hash = "sha256:{right}"}}]')})
@@ -154,6 +205,7 @@ def test_a_locks_hashes_are_checked(project, two_versions):
         (STANDARD | {"poetry.lock": "<<<<<<< HEAD"}, "poetry.lock cannot be read"),
         (STANDARD | {"pdm.lock": locked("1.0\\n--no-index")}, "pdm.lock cannot be read"),
         ({"pylock.toml": 'lock-version = "2.0"'}, "pylock.toml cannot be read"),
+        ({"pyproject.toml": POETRY + 'first.source = "gone"'}, "A source in pyproject.toml is not valid"),
         ({"pyproject.toml": POETRY + 'first = "^one"'}, "A dependency in pyproject.toml is not valid"),
     ],
 )

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ppl import limits
-from ppl.build.dependency_tables import python_specifier, requirements_in
+from ppl.build.dependency_tables import Sources, python_specifier, read_sources, requirements_in
 from ppl.build.folders import files_in, hash_files, read_text
 from ppl.build.interpreters import OWN_PYTHON
 from ppl.build.lock import without_login
@@ -50,8 +50,8 @@ class Declaration:
     dependencies: list[str] = field(default_factory=list)
     # Poetry's or Pipenv's dependencies, if `file` has them in that form.
     table: dict[str, Any] = field(default_factory=dict)
-    # The URLs of the indexes that Poetry, PDM or Pipenv is given.
-    indexes: list[str] = field(default_factory=list)
+    # The indexes that Poetry, PDM or Pipenv is given.
+    sources: Sources = field(default_factory=Sources)
 
     @property
     def name(self) -> str:
@@ -204,6 +204,11 @@ def _project(source: Path, folder: Path) -> Declaration:
     elif not (has_setup and "build-system" in document and not project):
         table = _table(pipenv, "packages")
         file = pipfile if table else nearest(folder, folder, ["pylock.toml", "Pipfile.lock"])
+    try:
+        sources = read_sources(poetry, _table(document, "tool", "pdm"), pipenv)
+    except ValueError as error:
+        name = str((pipfile if pipenv and not poetry else pyproject).relative_to(source))
+        raise _fault(f"A source in {name} is not valid.", name, error) from None
     return Declaration(
         source,
         folder,
@@ -213,7 +218,7 @@ def _project(source: Path, folder: Path) -> Declaration:
         is_bare_workspace=is_bare_workspace,
         dependencies=project.get("dependencies", []),
         table=table,
-        indexes=_indexes(poetry, _table(document, "tool", "pdm"), pipenv),
+        sources=sources,
     )
 
 
@@ -232,17 +237,6 @@ def _requires_python(pyproject: dict[str, Any], pipfile: dict[str, Any], folder:
         except ValueError as error:
             raise _fault(f"The Python version in {name} is not valid.", name, error) from None
     return ",".join(filter(None, asked))
-
-
-def _indexes(*settings: dict[str, Any]) -> list[str]:
-    """The one that is named pypi is left to the server's own index."""
-    lists = (each.get("source") for each in settings)
-    sources = [_table(source) for each in lists if isinstance(each, list) for source in each]
-    return [
-        str(each["url"])
-        for each in sources
-        if "url" in each and str(each.get("name", "pypi")).lower() != "pypi"
-    ]
 
 
 def _check_dependencies(dependencies: Any, name: str) -> None:

@@ -1,4 +1,4 @@
-"""Writes the dependencies of Poetry and Pipenv, which uv does not read, as standard requirements."""
+"""Translates what uv does not read: the dependencies of Poetry and Pipenv, and their and PDM's sources."""
 
 import re
 from collections.abc import Iterator
@@ -44,6 +44,56 @@ class Dependency(Struct, kw_only=True):
         return self.url or (local if not local or "://" in local else f"./{local}")
 
 
+class Sources(Struct, kw_only=True):
+    """The URLs of a project's own indexes. The server's indexes stand in for the one that is named pypi."""
+
+    # Searched for every package, before or after the server's.
+    before: list[str] = []
+    after: list[str] = []
+    # For each package that names its source, that one alone. An empty URL is the server's default index.
+    named: dict[str, str] = {}
+
+
+def read_sources(poetry: dict[str, Any], pdm: dict[str, Any], pipfile: dict[str, Any]) -> Sources:
+    """Raises ValueError if a source is faulty, or a package names one that is not there."""
+    poetrys, pdms, pipenvs = (
+        msgspec.convert(each.get("source", []), list[_Source]) for each in (poetry, pdm, pipfile)
+    )
+    # Pipenv searches only its first source, unless a package names another.
+    searched = [each for each in [*poetrys, *pdms, *pipenvs[:1]] if each.priority != "explicit"]
+    if all(each.own_url for each in searched):
+        searched.append(_Source())
+    order = [each.own_url for each in sorted(searched, key=lambda each: each.rank)]
+    urls = {"pypi": ""} | {each.name.lower(): each.own_url for each in [*poetrys, *pipenvs]}
+    sources = Sources(before=order[: order.index("")], after=[*filter(None, order[order.index("") :])])
+    for table, key in (poetry.get("dependencies"), "source"), (pipfile.get("packages"), "index"):
+        for name, fields in _entries(table if isinstance(table, dict) else {}):
+            if source := str(fields.get(key, "")).lower():
+                if source not in urls:
+                    raise ValueError(f"{name}: there is no source named {source}")
+                if urls[source] or sources.before:
+                    sources.named[canonicalize_name(name)] = urls[source]
+    return sources
+
+
+class _Source(Struct):
+    name: str = "pypi"
+    url: str = ""
+    priority: str = "primary"
+    # How Poetry wrote a priority before 1.5.
+    default: bool = False
+    secondary: bool = False
+
+    @property
+    def own_url(self) -> str:
+        return "" if self.name.lower() == "pypi" else self.url
+
+    @property
+    def rank(self) -> int:
+        priority = "default" if self.default else "secondary" if self.secondary else self.priority
+        return {"default": 0, "primary": 1, "secondary": 2}.get(priority, 3)
+
+
 def git_url(repository: str, reference: str, subdirectory: str) -> str:
     url = "git+" + re.sub(r"^(\w+@[\w.-]+):", r"ssh://\1/", repository.removeprefix("git+"))
     return url + f"@{reference}" * bool(reference) + f"#subdirectory={subdirectory}" * bool(subdirectory)
@@ -51,14 +101,18 @@ def git_url(repository: str, reference: str, subdirectory: str) -> str:
 
 def requirements_in(table: dict[str, Any], locked: dict[str, str]) -> Iterator[str]:
     """Raises ValueError for a faulty entry. `locked` has the versions that choose between alternatives."""
+    for name, fields in _entries(table):
+        try:
+            if name != "python" and not fields.get("optional"):
+                yield _requirement(name, fields, locked.get(canonicalize_name(name), ""))
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+
+
+def _entries(table: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     for name, written in table.items():
         for each in written if isinstance(written, list) else [written]:
-            try:
-                fields = each if isinstance(each, dict) else {"version": each}
-                if name != "python" and not fields.get("optional"):
-                    yield _requirement(name, fields, locked.get(canonicalize_name(name), ""))
-            except ValueError as error:
-                raise ValueError(f"{name}: {error}") from None
+            yield name, each if isinstance(each, dict) else {"version": each}
 
 
 def specifier(constraint: str, preferred: str = "") -> str:

@@ -2,10 +2,12 @@
 
 import os
 import re
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from ppl.build.declaration import Declaration
 from ppl.build.folders import hash_folder
@@ -13,7 +15,7 @@ from ppl.build.indexes import DEFAULT_INDEX_VARIABLES
 from ppl.build.local_packages import lock_folder
 from ppl.build.lock import Lock, Package, SourcePackage, read_pins, without_login
 from ppl.build.pins import Pins
-from ppl.build.project_copy import ProjectCopy, unlockable
+from ppl.build.project_copy import ProjectCopy, as_toml, unlockable
 from ppl.build.uv import Uv
 from ppl.errors import PplError
 
@@ -65,12 +67,14 @@ class Resolver:
         arguments = self._held_to_pins(file)
         held_to = f" with the versions that {lock.name} pins" * bool(lock.pins)
         try:
-            return self._compiled([*arguments, *_as_indexes(declared.indexes)], preferences, held_to)
+            return self._compiled(
+                arguments, preferences, held_to, self._search_order(declared.sources.before)
+            )
         except PplError as error:
             # A pylock.toml names the public index too, so the server's own get the first try.
             if not (lock.indexes and _NOT_OFFERED.search(error.detail)):
                 raise
-            return self._compiled([*arguments, *_as_indexes(sorted(lock.indexes))], preferences, held_to)
+            return self._compiled(arguments, preferences, held_to, self._search_order(sorted(lock.indexes)))
 
     def _held_to_pins(self, file: Path) -> list[str | Path]:
         """uv's arguments for a project whose lock, if it has one, is another tool's."""
@@ -80,6 +84,7 @@ class Resolver:
         )
         is_translated = declared.is_only_a_lock or declared.table
         arguments: list[str | Path] = [self._file_of(listed) if is_translated else file]
+        arguments += self._tied_to_sources(listed or declared.dependencies)
         arguments += [f"--find-links={folder}" for folder in sorted(pins.lock.folders)]
         if constraints := pins.constraints():
             arguments += ["--constraints", self._file_of(constraints)]
@@ -89,6 +94,42 @@ class Resolver:
         ):
             arguments += ["--overrides", self._file_of(commits)]
         return arguments
+
+    def _tied_to_sources(self, requirements: Sequence[str]) -> list[Path]:
+        """A project that repeats the requirements that name a source, since only a project can tell uv so."""
+        named = self._declared.sources.named
+        lines = [(canonicalize_name(Package(requirement=each.strip()).name), each) for each in requirements]
+        if not (tied := [(name, line) for name, line in lines if name in named and "@" not in line]):
+            return []
+        urls = {name: named[name] or self._default_index for name, _ in tied}
+        uv = {
+            "index": [{"name": name, "url": url, "explicit": True} for name, url in urls.items()],
+            "sources": {name: {"index": name} for name in urls},
+            "workspace": {},
+        }
+        project = {"name": "named-sources", "version": "0", "dependencies": [line for _, line in tied]}
+        file = self._uv.folder() / "pyproject.toml"
+        file.write_text(as_toml({"project": project, "tool": {"uv": uv}}), encoding="utf-8")
+        return [file]
+
+    def _search_order(self, before: list[str]) -> dict[str, str]:
+        """uv searches UV_INDEX, then UV_EXTRA_INDEX_URL, and its default index last."""
+        servers, after = self._uv.indexes.variables, self._declared.sources.after
+        variables = {"UV_INDEX": " ".join([*before, *servers.get("UV_INDEX", "").split()])}
+        if after:
+            extra = [*servers.get("UV_EXTRA_INDEX_URL", "").split(), self._default_index, *after[:-1]]
+            variables |= {
+                "UV_EXTRA_INDEX_URL": " ".join(extra),
+                "UV_DEFAULT_INDEX": after[-1],
+                "UV_INDEX_URL": "",
+            }
+        return variables
+
+    @cached_property
+    def _default_index(self) -> str:
+        """The URL of the server's, which may be the one that is built into uv."""
+        output = self._compiled(["--no-config", self._file_of([])], [])
+        return dict(_OPTION.findall(output)).get("index-url", "")
 
     def _compile_from_uv_lock(self, file: Path) -> str:
         exported = self._exported()
@@ -101,12 +142,18 @@ class Resolver:
             arguments += [self._file_of(remote), "--overrides", self._file_of(commits)]
         return self._compiled(arguments, [self._included(exported)])
 
-    def _compiled(self, arguments: list[str | Path], preferences: list[str], held_to: str = "") -> str:
+    def _compiled(
+        self,
+        arguments: list[str | Path],
+        preferences: list[str],
+        held_to: str = "",
+        variables: Mapping[str, str] = {},
+    ) -> str:
         # uv prefers the versions that its output file already holds, and keeps the hashes written there.
         # The first mention of a package wins.
         answer = self._uv.folder()
         (answer / "lock.txt").write_text("\n".join(preferences), encoding="utf-8")
-        return _text(self._ask([*_COMPILE.split(), *arguments], answer, held_to))
+        return _text(self._ask([*_COMPILE.split(), *arguments], answer, held_to, variables))
 
     def _included(self, file: Path) -> str:
         """A line for uv's output file. Its path is relative, since the server's own may hold spaces."""
@@ -124,7 +171,9 @@ class Resolver:
             return self._ask([*_EXPORT.split(), "--script", self._copy.of(declared.file)], self._uv.folder())
         return self._ask([*_EXPORT.split(), "--no-default-groups"], self._uv.folder())
 
-    def _ask(self, arguments: list[str | Path], answer: Path, held_to: str = "") -> Path:
+    def _ask(
+        self, arguments: list[str | Path], answer: Path, held_to: str = "", variables: Mapping[str, str] = {}
+    ) -> Path:
         """Run uv in the project, and give the file that it wrote."""
         declared, uv = self._declared, self._uv
         options: list[str | Path] = ["--python", uv.python.path, "--output-file", answer / "lock.txt"]
@@ -135,19 +184,21 @@ class Resolver:
             cwd=self._copy.folder,
             write=[self._copy.root, answer.parent],
         )
+        variables = {**variables, **self._like_pip()}
         try:
-            run(variables=self._like_pip())
+            run(variables=variables)
         except PplError as error:
             if "not found in the package registry" in error.detail:
                 # uv says that an index refused it only when it may not go on to the next one.
-                run(variables=self._like_pip() | {"UV_INDEX_STRATEGY": "first-index"})
+                run(variables=variables | {"UV_INDEX_STRATEGY": "first-index"})
             raise
         return uv.take(answer) / "lock.txt"
 
     def _like_pip(self) -> dict[str, str]:
         """Settings that give what was written for pip its meaning there."""
         declared, variables = self._declared, {}
-        if not declared.is_uv_project or declared.indexes or os.environ.get("PIP_EXTRA_INDEX_URL"):
+        has_sources = declared.sources.before or declared.sources.after
+        if not declared.is_uv_project or has_sources or os.environ.get("PIP_EXTRA_INDEX_URL"):
             # A version that the first index lacks is looked for in the next.
             variables["UV_INDEX_STRATEGY"] = self._uv.indexes.variables.get(
                 "UV_INDEX_STRATEGY", "unsafe-first-match"
@@ -188,6 +239,8 @@ class Resolver:
         declared, location = self._declared, package.index.rstrip("/")
         kinds = {without_login(url).rstrip("/"): kind for kind, url in _OPTION.findall(output)}
         is_default = kinds.get(location) == "index-url" and location.partition("://")[2] not in declared.text
+        if declared.sources.after or "" in declared.sources.named.values():
+            is_default = location == self._default_index.rstrip("/")
         if not location or is_default or self._uv.indexes.has(location):
             return replace(package, index="")
         if location.startswith(("http://", "https://")):
@@ -236,10 +289,6 @@ class Resolver:
                 " package. Its modules can still be imported."
             )
             return []
-
-
-def _as_indexes(urls: list[str]) -> list[str]:
-    return [f"--index={url}" for url in urls]
 
 
 def _text(path: Path) -> str:

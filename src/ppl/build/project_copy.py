@@ -113,8 +113,12 @@ def _without_output_settings(name: str, text: str) -> str:
         document = tomllib.loads(text)
         uv = document if name == "uv.toml" else document["tool"]["uv"]
         uv["pip"] = {key: value for key, value in uv["pip"].items() if _PIP_SETTINGS.fullmatch(key)}
-        return "\n".join(f"{_as_toml(key)} = {_as_toml(value)}" for key, value in document.items())
+        return as_toml(document)
     return text
+
+
+def as_toml(document: dict[str, Any]) -> str:
+    return "\n".join(f"{_as_toml(key)} = {_as_toml(value)}" for key, value in document.items())
 
 
 def _as_toml(value: Any) -> str:
