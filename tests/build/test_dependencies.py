@@ -222,18 +222,6 @@ def test_the_newest_version_is_taken_although_it_has_no_wheel(project, index):
     assert links == {"first.py": 1, "second.py": 2}
 
 
-def test_a_lock_of_the_first_release_installs_and_keeps_its_versions(project, index):
-    file, wheel = index.add("first", "1.0"), write_wheel(project.folder / "src/my wheels", "own")
-    index.add("first", "2.0")
-    project.lock = (
-        f"# requirements 0123\nfirst==1.0 \\\n    --hash=sha256:{sha256(file)}\n"
-        f"./src/my wheels/{wheel.name} \\\n    --hash=sha256:{sha256(wheel)}\n"
-    )
-    project.move_to_a_new_node()
-    assert (project.version_of("first"), project.version_of("own")) == ("1.0", "1.0")
-    assert project.prepare({"requirements.txt": "first"}).pins() == ["first==1.0"]
-
-
 @pytest.mark.parametrize(
     ("files", "code", "words"),
     [

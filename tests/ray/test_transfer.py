@@ -4,6 +4,7 @@ import pytest
 import uvloop
 
 import ray_cluster
+from ppl.build.lock import Lock, Package
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.progress import silent
@@ -19,7 +20,8 @@ def test_a_damaged_package_and_a_lock_that_cannot_be_installed(tmp_path):
     damaged = worker_plan(home, "run(lambda damaged: 1)")
     blob = home.blobs / damaged.digest
     blob.write_bytes(blob.read_bytes().replace(b"damaged: 1", b"damaged: 2"))
-    unbuildable = worker_plan(home, "run(lambda value: 1)", lock="./absent-1.0-py3-none-any.whl\n")
+    lock = Lock(packages=[Package(requirement="./absent-1.0-py3-none-any.whl")])
+    unbuildable = worker_plan(home, "run(lambda value: 1)", lock=lock.text())
 
     async def scenario():
         try:

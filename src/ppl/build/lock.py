@@ -102,10 +102,7 @@ class Lock(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def read_lock(text: str) -> Lock:
-    if text.startswith("{"):
-        return msgspec.json.decode(text, type=Lock)
-    # Release 0.1.0 stored uv's output as it was.
-    return Lock(packages=read_pins(text))
+    return msgspec.json.decode(text, type=Lock) if text else Lock()
 
 
 def read_pins(text: str) -> list[Package]:

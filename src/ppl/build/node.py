@@ -255,9 +255,8 @@ def _touch(path: Path) -> bool:
 
 
 def _environment_key(lock: str) -> str:
-    if lock.startswith("{"):
-        # Requirements that are written differently but resolve alike share an environment.
-        lock = msgspec.structs.replace(read_lock(lock), fingerprint="", conda_specs=[]).text()
+    # Requirements that are written differently but resolve alike share an environment.
+    lock = msgspec.structs.replace(read_lock(lock), fingerprint="", conda_specs=[]).text()
     # An environment is tied to the interpreter that it links to.
     return _hash(f"{sys.base_prefix} {sys.implementation.cache_tag}\n{lock}")[:32]
 
