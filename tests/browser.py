@@ -9,10 +9,9 @@ Starting the browser is the slow part, so keep it in a module's fixture and open
 """
 
 import contextlib
-import os
 import shutil
 
-import pytest
+from prerequisites import missing
 
 # Without these Chromium keeps calling its makers' hosts. Playwright passes --no-sandbox itself.
 _FLAGS = [
@@ -30,11 +29,9 @@ _PATIENCE_MS = 120_000
 
 @contextlib.contextmanager
 def chromium():
-    """Skips the test where there is no Chromium on PATH, except in CI, where that is a failure."""
     executable = next(filter(None, map(shutil.which, _PROGRAMS)), None)
     if executable is None:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("Chromium is not on PATH: apt-get install chromium-headless-shell")
+        missing("Chromium is not on PATH: apt-get install chromium-headless-shell")
     from playwright.sync_api import sync_playwright
 
     with (

@@ -2,16 +2,19 @@
 
 import json
 import math
+import re
 import select
 import socket
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 
 from browser import chromium, open_page
 from harness import eventually, post
-from ppl import sandbox
+from ppl.sandbox import landlock
+from prerequisites import missing
 
 pytestmark = pytest.mark.downloads
 
@@ -42,11 +45,21 @@ def test_an_empty_list_has_no_vectors(url):
     assert post(url, []) == (200, {"embeddings": [], "similarity": []})
 
 
-def test_the_model_runs_confined_from_its_cache(url, workspace):
-    assert workspace.person("server status")["sandbox"] == sandbox.level()
+def test_the_model_runs_confined(url, workspace):
+    if "files" not in landlock.features():
+        missing("The kernel lacks Landlock.")
+    assert workspace.person("server status")["sandbox"] in ("full", "partial")
     vertices = workspace.person("deployment get sentences@local")["vertices"]
     (pid,) = next(vertex["pids"] for vertex in vertices if vertex["name"] == "embed")
-    assert "NoNewPrivs:\t1" in Path(f"/proc/{pid}/status").read_text() or sandbox.level() == "none"
+    # /proc does not show Landlock, but the sandbox's filter comes with it. A container may add its own.
+    assert seccomp_filters(pid) > seccomp_filters(psutil.Process(pid).ppid())
+
+
+def seccomp_filters(pid):
+    return int(re.search(r"Seccomp_filters:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+def test_the_model_is_kept_in_the_cache(url, workspace):
     assert list(workspace.home.glob("node/caches/*/huggingface/hub/*MiniLM*/snapshots/*/onnx/*.onnx"))
 
 

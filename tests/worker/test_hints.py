@@ -8,6 +8,7 @@ import pytest
 from ppl.build.interpreters import find_python
 from ppl.build.lock import Lock
 from ppl.formats.model import Parameter
+from prerequisites import missing
 from runtime.rig import failure, request
 from worker.random_hints import Module
 
@@ -27,7 +28,7 @@ def test_random_hinted_values_go_through_a_worker_and_back(projects):
 
 def test_they_do_so_on_the_oldest_python(projects):
     if not find_python("==3.9.*"):
-        pytest.skip("needs Python 3.9")
+        missing("Python 3.9 is not on PATH.")
     assert_round_trip(projects, 2, 30, Lock(python="==3.9.*").text())
 
 
