@@ -11,9 +11,7 @@ from ppl.errors import PplError
 from wheels import write_sdist, write_wheel
 
 MANIFEST = "name: x\nworker:\n  input_type: String\n  output_type: String\n"
-STREAMING = MANIFEST + "  streaming: true\n"
 RUN = "\nfrom ppl.worker import run\nrun(lambda text: text)\n"
-IMPORT = "from ppl.worker import run\n"
 
 needs_landlock = pytest.mark.skipif(sandbox.level() == "none", reason="The kernel lacks Landlock.")
 
@@ -64,7 +62,7 @@ def shop(tmp_path, monkeypatch, no_settings):
 def test_a_plain_component_builds_without_uv_and_without_running(shop):
     files = {"README.md": "\ufeffHi\r\n", "tests.yml": "- {input: a, expect: a}", "requirements.txt": "x==1"}
     build = shop.build("raise SystemExit('ran')" + RUN, files)
-    assert (build.lock, build.readme, build.stateful, len(build.cases)) == ("", "Hi\n", False, 1)
+    assert (build.lock, build.readme, len(build.cases)) == ("", "Hi\n", 1)
     assert build.warnings == ["requirements.txt is not read; move it to src/requirements.txt."]
     assert shop.log == [("step", "Checking the component")]
     assert shop.run(shop.node, "", "import importlib.util as u; print(u.find_spec('pytest'))") == "None"
@@ -106,7 +104,7 @@ def test_package_code_runs_confined(shop):
     write = f"try: open({str(marker)!r}, 'w')\nexcept PermissionError: print('was refused')\n"
     files = {"hook.pth": f"import sys; exec({write!r})\nextra\n", "extra/hooked.py": ""}
     write_sdist(shop.root / "index", "plain", files=files, script=write)
-    assert "plain==1.0" in shop.build("import hooked" + RUN, {"src/requirements.txt": "plain==1.0"}).lock
+    assert "plain==1.0" in shop.build(files={"src/requirements.txt": "plain==1.0"}).lock
     assert not marker.exists()
 
 
@@ -136,79 +134,14 @@ def test_an_encoding_that_python_cannot_read_is_named(shop, encoding):
     assert f"saved as {encoding[:6].upper()}" in shop.failure().fields["src/other.py"]
 
 
-def test_code_that_adds_to_sys_path_is_believed_and_no_package_name_is_guessed(shop):
-    files = {"src/third_party/leafnet/__init__.py": ""}
-    assert shop.build("import sys; sys.path.insert(0, 'third_party')\nimport leafnet" + RUN, files)
-    shutil.rmtree(shop.node.root)
-    assert "has src/third_party/leafnet/__init__.py" in shop.failure("import leafnet" + RUN).detail
-    assert shop.failure("import twig" + RUN).detail.count("twig") == 1
+def test_a_main_file_outside_src_is_pointed_out(shop):
+    error = shop.failure(files={".pplignore": "src/main.py", "main.py": RUN})
+    assert "inside src/" in error.detail and list(error.fields) == ["src/main.py"]
 
 
 @pytest.mark.downloads
-def test_code_may_use_the_syntax_of_the_python_that_it_asks_for(shop):
-    main = IMPORT + "type Text = str\ndef f[T](a: T, state): return f'{a['k']}'\nrun(f, initial_state=0)"
-    assert shop.build(main, {".python-version": "3.13"}).stateful
+def test_code_is_compiled_by_the_python_that_it_asks_for(shop):
+    assert shop.build("type Text = str" + RUN, {".python-version": "3.13"}).manifest.name == "x"
     shutil.rmtree(shop.node.root / "sources")
-    assert "src/main.py" in shop.failure("def f(:" + RUN).fields
-
-
-def test_missing_imports_are_named_with_their_packages(shop):
-    main = "from PIL import Image\nimport pytest, ppl.server\nfrom own import part"
-    error = shop.failure(main + RUN, {"src/own/part.py": "import cv2\nfrom .gone import x"})
-    assert set(error.fields) == {"PIL", "pytest", "ppl.server", "cv2", "own.gone"}
-    assert "src/own/part.py:1: No module named 'cv2'" in error.detail
-    assert "package pillow" in shop.failure("import PIL.Image" + RUN).detail
-
-
-def test_imports_that_may_fail_or_not_run_are_left_alone(shop):
-    main = """
-import contextlib, os.path, pipelogic.worker
-from typing import TYPE_CHECKING
-try: import a
-except (OSError, ImportError): import b
-if TYPE_CHECKING: import c
-with contextlib.suppress(ImportError): import d
-def later(): import e
-"""
-    assert shop.build(main + RUN, {"src/test_main.py": "import pytest"}).manifest.name == "x"
-
-
-@pytest.mark.parametrize(
-    ("main", "manifest", "stateful"),
-    [
-        ("import ppl.worker\nasync def f(a, b=1, *, c=2): pass\nppl.worker.run(f)", MANIFEST, False),
-        (
-            "from pipelogic import worker as w\ndef f(a, state): pass\nw.run(f, initial_state=None)",
-            MANIFEST,
-            True,
-        ),
-        ("from ppl.worker import *\nrun(lambda a, total: a, 0)", MANIFEST, True),
-        ("from shared import go\nif __name__ == '__main__': go(str.upper)", MANIFEST, False),
-        (IMPORT + "@run\ndef f(a): pass", MANIFEST, False),
-        (IMPORT + "@wrap\ndef f(a, b): yield\nrun(f)", MANIFEST, False),
-        (IMPORT + "def f(*a):\n  def g(): yield\nrun(f)", MANIFEST, False),
-        (IMPORT + "def f(a): return words(a)\nrun(f)", STREAMING, False),
-    ],
-)
-def test_ways_to_call_run(shop, main, manifest, stateful):
-    files = {"component.yml": manifest, "src/shared.py": "from ppl.worker import run as go"}
-    assert shop.build(main, files).stateful == stateful
-
-
-@pytest.mark.parametrize(
-    ("main", "manifest", "problem"),
-    [
-        ("from asyncio import run\nrun(f)", MANIFEST, "never called"),
-        (IMPORT + "def f(a, b): pass\nrun(f)", MANIFEST, "src/main.py:2: the function takes (a, b)"),
-        (IMPORT + "run(lambda: 1)", MANIFEST, "takes ()"),
-        (IMPORT + "run(lambda a, *, b: 1)", MANIFEST, "argument b"),
-        (IMPORT + "run(lambda a, state: 1)", MANIFEST, "pass initial_state"),
-        (IMPORT + "run(lambda a: 1, initial_state=0)", MANIFEST, "and state"),
-        (IMPORT + "run(lambda state, a: 1, initial_state=0)", MANIFEST, "state comes after"),
-        (IMPORT + "def f(a): yield a\nrun(f)", MANIFEST, "must be true"),
-        (IMPORT + "def f(a): return a.split()\nrun(f)", STREAMING, "must yield"),
-    ],
-)
-def test_a_function_that_does_not_fit(shop, main, manifest, problem):
-    [found] = shop.failure(main, {"component.yml": manifest}).fields.values()
-    assert problem in found
+    newer = "match 1:\n  case _: pass"
+    assert "src/main.py" in shop.failure(newer + RUN, {".python-version": "3.9"}).fields

@@ -125,7 +125,7 @@ def test_a_refusal_leads_to_a_proposal_and_its_approval(workspace, agent):
 
 
 def test_verbosity_streams_before_the_error(workspace, agent):
-    workspace.write_component("broken", "import not_there\ndef process(value): pass")
+    workspace.write_component("broken", "def process(value:\n    pass")
     done = agent.run("component publish broken --verbosity build")
     *log, last = done.stderr.splitlines()
     assert log and json.loads(last)["error"]["code"] == "build_failed" and done.stdout == ""

@@ -54,7 +54,6 @@ def test_an_overwrite_keeps_the_history_and_leaves_a_deployment_alone(workspace,
 @pytest.mark.parametrize(
     ("code", "files", "expected", "cause"),
     [
-        ("import no_such_module\ndef process(value): return value", {}, "build_failed", "no_such_module"),
         ("def process(value:\n    return value", {}, "build_failed", "main.py"),
         ("value", {"component.yml": "name: broken\nwroker: {}\n"}, "invalid", "worker"),
         ("value", {"src/requirements.txt": "numpy=1\n"}, "invalid", "numpy=1"),

@@ -55,9 +55,6 @@ def test_batches_are_unseen_by_callers_and_not_for_state(workspace, agent):
     assert post(agent("deploy sizes/app.py:sizes")["url"], ["ab"]) == (200, [2])
     workspace.write("sizes/pyproject.toml", "[tool.ppl.sizes]\nbatch = {size = 32, wait = '1ms'}")
     assert post(agent("deploy sizes/app.py:sizes --name batched")["url"], "abc") == (200, 3)
-    counter = "def process(values, state): ...\nrun(process, initial_state=0)"
-    workspace.write_component("counter", counter, batch={"size": 2})
-    assert list(agent.fails("component publish counter")["fields"]) == ["worker.batch"]
 
 
 def test_a_class_gets_values_that_later_deploys_keep(workspace, agent):

@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,13 +10,11 @@ from msgspec.structs import replace
 from ppl import limits
 from ppl.archive import unpack
 from ppl.build.declaration import find_declaration
-from ppl.build.dependencies import Dependencies, prepare_dependencies
-from ppl.build.entry_point import check_entry_point
+from ppl.build.dependencies import prepare_dependencies
 from ppl.build.folders import read_small
-from ppl.build.imports import check_imports
+from ppl.build.interpreters import OWN_PYTHON
 from ppl.build.node import NodeState
-from ppl.build.sources import read_modules
-from ppl.build.syntax import in_older_syntax
+from ppl.build.syntax import check_syntax
 from ppl.errors import PplError
 from ppl.formats.cases import parse_cases
 from ppl.formats.entry import split_entry
@@ -38,7 +35,7 @@ class Build(Struct, kw_only=True):
     manifest: Manifest
     readme: str
     lock: str
-    stateful: bool
+    stateful: bool = False
     cases: list[Case]
     warnings: list[str]
 
@@ -62,53 +59,34 @@ def build_component(
         source = staging / "source"
         progress("step", "Checking the component")
         unpack(archive, source, limits.PACKAGE)
-        manifest = _manifest(source)
+        manifest = parse_manifest(read_small(source / "component.yml"))
         cases, readme = read_cases(source, manifest), read_readme(source)
-
-        @cache
-        def prepared() -> Dependencies:
-            return prepare_dependencies(
-                source,
-                digest,
-                node,
-                system_packages=manifest.system_packages,
-                previous_lock=previous_lock,
-                find_lock=find_lock,
-                upgrade=upgrade,
-                fixed_lock=fixed_lock,
-                progress=progress,
-            )
-
-        def translate(file: Path) -> bytes | None:
-            has_own_python = find_declaration(source).python_version_file
-            return in_older_syntax(file, prepared().environment) if has_own_python else None
-
-        # The code is checked first, since that is quick.
-        modules = read_modules(source, translate)
-        stateful = check_entry_point(modules, manifest)
-        warnings = manifest.warnings + [
+        _require_main(source)
+        has_own_python = find_declaration(source).python_version_file
+        if not has_own_python:
+            # Before the dependencies, since it is quick.
+            check_syntax(source, OWN_PYTHON.path)
+        dependencies = prepare_dependencies(
+            source,
+            digest,
+            node,
+            system_packages=manifest.system_packages,
+            previous_lock=previous_lock,
+            find_lock=find_lock,
+            upgrade=upgrade,
+            fixed_lock=fixed_lock,
+            progress=progress,
+        )
+        if has_own_python:
+            check_syntax(source, dependencies.environment / "bin/python")
+        misplaced = [
             f"{found} is not read; move it to {meant}."
             for found, meant in _MISPLACED.items()
             if (source / found).exists() and not (source / meant).exists()
         ]
-        if stateful and manifest.batch:
-            raise PplError(
-                "invalid",
-                "A component with state cannot take batches, since each call starts from the last.",
-                suggestion="Remove worker.batch from component.yml, or initial_state from run().",
-                fields={"worker.batch": "not for a component with state"},
-            )
-        if stateful and manifest.concurrency > 1:
-            warnings.append(
-                "worker.concurrency changes nothing: a component with state takes one call at a time."
-            )
-        dependencies = prepared()
-        lock, warnings = dependencies.lock, warnings + dependencies.warnings
-        check_imports(modules, source, dependencies.environment, node)
         node.source(digest, unpacked=source)
-    return Build(
-        manifest=manifest, readme=readme, lock=lock, stateful=stateful, cases=cases, warnings=warnings
-    )
+    warnings = manifest.warnings + misplaced + dependencies.warnings
+    return Build(manifest=manifest, readme=readme, lock=dependencies.lock, cases=cases, warnings=warnings)
 
 
 def read_cases(source: Path, manifest: Manifest) -> list[Case]:
@@ -130,15 +108,12 @@ def read_readme(source: Path) -> str:
     return readme.replace("\r\n", "\n").replace("\0", "\ufffd")
 
 
-def _manifest(source: Path) -> Manifest:
-    if not (source / "component.yml").is_file():
-        is_misnamed = (source / "component.yaml").exists()
+def _require_main(source: Path) -> None:
+    if not (source / "src/main.py").is_file():
         raise PplError(
-            "invalid",
-            "The folder has no component.yml.",
-            suggestion="mv component.yaml component.yml"
-            if is_misnamed
-            else "ppl docs get reference/component-yml",
-            fields={"component.yml": "missing, or left out by an ignore file"},
+            "build_failed",
+            "The component has no src/main.py.",
+            detail="Its main.py must be inside src/." if (source / "main.py").exists() else "",
+            suggestion="ppl docs get reference/component-yml",
+            fields={"src/main.py": "missing, or left out by an ignore file"},
         )
-    return parse_manifest(read_small(source / "component.yml"))

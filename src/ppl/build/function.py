@@ -87,7 +87,6 @@ def build_function(
         manifest=manifest,
         readme=read_readme(source),
         lock=dependencies.lock,
-        stateful=False,
         cases=read_cases(source, manifest),
         warnings=manifest.warnings + dependencies.warnings + _size_warnings(archive),
     )

@@ -16,7 +16,6 @@ from ppl import limits, sandbox
 from ppl.build import environment as environments
 from ppl.build.declaration import find_declaration
 from ppl.build.hints_key import hints_key
-from ppl.build.missing_modules import package_advice
 from ppl.build.node import NodeState
 from ppl.build.process import run_logged
 from ppl.errors import PplError
@@ -25,6 +24,7 @@ from ppl.formats.text import encoding_fault
 from ppl.progress import Progress, silent
 from ppl.typelang.parse import parse_type
 from ppl.typelang.values import ValueMismatch, from_json
+from ppl.worker.missing_modules import package_advice
 
 _PACKAGES = [Path(package.__path__[0]) for package in (ppl, pipelogic)]
 _DESCRIBE = "import sys; del sys.path[0]; from ppl.worker.hints.describe import main; main()"

@@ -1,35 +1,49 @@
-"""Lets the server check code that is written for a newer Python than its own."""
+"""Checks that a component's Python files compile. None of them runs."""
 
+import json
 import subprocess
 from pathlib import Path
 
-# The newer interpreter runs this. It drops the new syntax, none of which the checks look at.
-_TRANSLATE = """
-import ast, sys
+from ppl.errors import PplError
+from ppl.formats.text import encoding_fault
+from ppl.limits import SOURCE_FILE
 
-class Older(ast.NodeTransformer):
-    def visit_TypeAlias(self, node):
-        return ast.Pass()
+# The component's own Python runs this, since its syntax may be newer or older than the server's.
+_COMPILE = """
+import sys
 
-    def visit_JoinedStr(self, node):
-        return ast.Constant("")
+for path in sys.stdin.read().split("\\0"):
+    try:
+        with open(path, "rb") as file:
+            compile(file.read(), path, "exec")
+    except Exception as error:
+        import json, traceback
 
-    visit_TemplateStr = visit_JoinedStr
-
-    def generic_visit(self, node):
-        if hasattr(node, "type_params"):
-            node.type_params = []
-        return super().generic_visit(node)
-
-code = sys.stdin.buffer.read()
-compile(code, "", "exec")
-sys.stdout.buffer.write(ast.unparse(Older().visit(ast.parse(code))).encode() + b"\\n")
+        line = f":{error.lineno or 1}" if isinstance(error, SyntaxError) else ""
+        problem = f"{path}{line}: {getattr(error, 'msg', str(error)) or 'nested too deeply'}"
+        quoted = [each[:300].rstrip() for each in traceback.format_exception_only(type(error), error)]
+        print(json.dumps([path, problem, "\\n".join(quoted) if line else problem]))
 """
 
 
-def in_older_syntax(file: Path, environment: Path) -> bytes | None:
-    """The file's outline as the server can parse it, or None if the environment's Python refuses it too."""
-    # With -I -S the base interpreter loads nothing from the environment, and the file is only compiled.
-    command = [str((environment / "bin/python").resolve()), "-I", "-S", "-c", _TRANSLATE]
-    result = subprocess.run(command, input=file.read_bytes(), capture_output=True)
-    return None if result.returncode else result.stdout
+def check_syntax(source: Path, python: Path) -> None:
+    files = {str(path.relative_to(source)): path for path in source.glob("src/**/*.py") if path.is_file()}
+    for name, path in files.items():
+        SOURCE_FILE.check(path.stat().st_size, name)
+    # With -I -S the base interpreter loads nothing from the component or its environment.
+    command = [str(python.resolve()), "-I", "-S", "-X", "utf8", "-W", "ignore", "-c", _COMPILE]
+    answer = subprocess.check_output(command, input="\0".join(sorted(files)).encode(), cwd=source)
+    problems, details = {}, []
+    for name, problem, detail in map(json.loads, answer.splitlines()):
+        if fault := encoding_fault(files[name].read_bytes()):
+            problem = detail = f"{name}: {fault}"
+        problems[name] = problem
+        details.append(detail)
+    if problems:
+        raise PplError(
+            "build_failed",
+            f"{', '.join(list(problems)[:3])} {'does' if len(problems) == 1 else 'do'} not compile.",
+            detail="\n".join(details[:10]),
+            suggestion="Correct the code, then run the command again.",
+            fields=problems,
+        )
