@@ -11,7 +11,7 @@ from ppl.errors import PplError
 from ppl.graph import edits as e
 from ppl.graph.apply import apply_edit, declared_parameter
 from ppl.graph.diff import diff
-from ppl.graph.log import apply_undo, replay, undoable
+from ppl.graph.log import apply_undo, numbers_in_effect, replay
 from ppl.graph.model import Graph, Vertex, effective_parameters, effective_replicas
 from ppl.graph.validate import errors, problems
 from ppl.typelang.literals import parse_literal
@@ -236,6 +236,6 @@ def test_any_edits_and_undos_equal_the_replay_of_their_stored_log(edits):
         log.append(edit)
         assert "\n" not in e.describe(edit)
         assert replay(msgspec.json.decode(msgspec.json.encode(log), type=list[e.Edit])) == history[-1]
-        assert undoable(log) == len(history) - 1
+        assert len(numbers_in_effect(log)) == len(history) - 1
         same = before.vertices == history[-1].vertices and set(before.edges) == set(history[-1].edges)
         assert (diff(before, history[-1]) == []) == same

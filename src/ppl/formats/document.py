@@ -7,14 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from ppl.errors import PplError
-from ppl.typelang.literals import Quoted
+from ppl.typelang.literals import BOOLS, NULLS, Quoted
 
 T = TypeVar("T")
 
 _MOST_PROBLEMS = 100
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
-_EMPTY = ("", "~", "null", "Null", "NULL")
 
 
 class LinedDict(dict[str, Any]):
@@ -77,7 +75,7 @@ class Node:
     def is_set(self) -> bool:
         """Written, and neither left empty nor null."""
         is_plain = isinstance(self.value, str) and not isinstance(self.value, Quoted)
-        return self.is_written and not (is_plain and self.value in _EMPTY)
+        return self.is_written and not (is_plain and self.value in NULLS)
 
     def __getitem__(self, name: str) -> "Node":
         value = self.value.get(name) if isinstance(self.value, dict) else None
@@ -156,9 +154,9 @@ class Node:
 
     def flag(self) -> bool:
         word = self.text().lower()
-        if self.is_set and word not in _TRUE + _FALSE:
+        if self.is_set and word not in BOOLS:
             self.fail(f"expected true or false, not {word!r}")
-        return word in _TRUE
+        return BOOLS.get(word, False)
 
     def count(self, default: T) -> int | T:
         if not self.is_set:
@@ -181,9 +179,9 @@ class Node:
             self.fail(str(error))
         return None
 
-    def tree(self) -> Any:
+    def tree(self, scalar: Callable[[Any], Any] = lambda text: text) -> Any:
         """The value in plain lists and dicts, with its scalars still as text."""
-        return _plain(self.value)
+        return _plain(self.value, scalar)
 
 
 def nearest(name: str, known: list[str]) -> str:
@@ -196,7 +194,7 @@ def printable(text: str, most: int) -> str:
     return (text if len(text) <= most else text[:most] + "…").encode(errors="replace").decode()
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, scalar: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list) else value
+        return {name: _plain(item, scalar) for name, item in value.items()}
+    return [_plain(item, scalar) for item in value] if isinstance(value, list) else scalar(value)

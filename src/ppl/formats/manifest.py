@@ -39,7 +39,7 @@ def parse_manifest(content: bytes) -> Manifest:
         output_types=port_types(worker, "output"),
         **worker_slots(worker),
         **worker_settings(worker),
-        kept={key: _unmarked(root[key].value) for key in schemas.KEPT + schemas.UNUSED if root[key].is_set},
+        kept={key: root[key].tree(str) for key in schemas.KEPT + schemas.UNUSED if root[key].is_set},
         warnings=[
             f"{FILE}:{root[key].line}: {key} is kept, but changes nothing here."
             + (" List programs under worker.system_packages." if key == "install" else "")
@@ -228,9 +228,3 @@ def _batch(worker: Node) -> Batch | None:
 def _limits(node: Node) -> Limits:
     node.check_keys(schemas.LIMITS)
     return Limits(memory=quantities.memory(node["memory"]))
-
-
-def _unmarked(tree: Any) -> Any:
-    if isinstance(tree, dict):
-        return {key: _unmarked(item) for key, item in tree.items()}
-    return [_unmarked(item) for item in tree] if isinstance(tree, list) else str(tree)

@@ -28,7 +28,7 @@ from ppl.graph.problem import command
 
 def replay(edits: Iterable[Edit]) -> Graph:
     draft = _Draft(Graph())
-    for edit in in_effect(edits):
+    for edit in _in_effect(edits).values():
         if isinstance(edit, Replace):
             draft = _Draft(edit.graph)
         else:
@@ -36,16 +36,12 @@ def replay(edits: Iterable[Edit]) -> Graph:
     return draft.graph()
 
 
-def in_effect(edits: Iterable[Edit]) -> list[GraphEdit]:
-    """The edits that no Undo has taken back."""
-    return list(_in_effect(edits).values())
-
-
 def numbers_in_effect(edits: Iterable[Edit]) -> list[int]:
     return list(_in_effect(edits))
 
 
 def _in_effect(edits: Iterable[Edit]) -> dict[int, GraphEdit]:
+    """The edits that no Undo has taken back, by their numbers."""
     kept: dict[int, GraphEdit] = {}
     for number, edit in enumerate(edits, 1):
         if isinstance(edit, Undo):
@@ -56,13 +52,9 @@ def _in_effect(edits: Iterable[Edit]) -> dict[int, GraphEdit]:
     return kept
 
 
-def undoable(edits: Iterable[Edit]) -> int:
-    return len(in_effect(edits))
-
-
 def apply_undo(edits: Sequence[Edit], undo: Undo, backend: str) -> Graph:
     """The graph once `undo` is added to the log, or an error if it goes back too far."""
-    available = undoable(edits)
+    available = len(_in_effect(edits))
     if not 1 <= undo.count <= available:
         problem = f"must be from 1 to {available}" if available else "no edit is in effect"
         raise PplError(

@@ -1,15 +1,16 @@
-"""Transactions, on SQLite or PostgreSQL."""
+"""Transactions, on the embedded SQLite or on PostgreSQL."""
 
 import contextlib
+import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from sqlalchemy import exc, select
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, select
 from sqlalchemy.orm import Session
 
 from ppl.errors import PplError
-from ppl.store import postgres, sqlite
+from ppl.store import postgres
 
 
 class Database:
@@ -18,7 +19,7 @@ class Database:
         # The home or an unpacked backup. A migration finds the key and the built folders here.
         self.folder = file.parent
         with _as_unavailable():
-            self._reader, self._writer = postgres.engines(url) if url else sqlite.engines(file)
+            self._reader, self._writer = postgres.engines(url) if url else _sqlite_engines(file)
         # One server owns a workspace, so its writers can take turns here. That makes every transaction
         # serial on both databases: what a service has checked stays true until it commits.
         self._turn = threading.Lock()
@@ -72,3 +73,39 @@ def _is_outage(error: exc.DBAPIError | exc.TimeoutError) -> bool:
     is_damaged_file = type(error) is exc.DatabaseError
     is_read_only_or_denied = getattr(error.orig, "sqlstate", "") in ("25006", "42501")
     return is_damaged_file or is_read_only_or_denied
+
+
+def _sqlite_engines(file: Path) -> tuple[Engine, Engine]:
+    """One for reading and one for writing."""
+    _require_fts5()
+    file.touch(0o600)
+    engine = create_engine(URL.create("sqlite", database=str(file)), max_overflow=-1, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        # The driver would otherwise begin a transaction only at the first write, and none for DDL.
+        connection.isolation_level = None
+        for pragma in ("busy_timeout=10000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        connection.exec_driver_sql(
+            "BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN"
+        )
+
+    return engine, engine.execution_options(writes=True)
+
+
+def _require_fts5() -> None:
+    """Only the first migration uses FTS5, but every new database and every backup runs it."""
+    with contextlib.closing(sqlite3.connect(":memory:")) as trial:
+        try:
+            trial.execute("CREATE VIRTUAL TABLE trial USING fts5(text, tokenize='trigram')")
+        except sqlite3.OperationalError as error:
+            raise PplError(
+                "unavailable",
+                f"This Python's SQLite, {sqlite3.sqlite_version}, cannot hold a workspace.",
+                detail=f"It takes SQLite 3.34 or newer, built with FTS5: {error}",
+                suggestion="Install ppl under another Python, such as one from `uv python install`.",
+            ) from None

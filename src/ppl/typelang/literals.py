@@ -38,8 +38,8 @@ class _Text(Quoted):
     """A string in a literal. Unlike a quoted YAML scalar, it can be nothing but text."""
 
 
-_NULLS = ("", "~", "null", "Null", "NULL")
-_BOOLS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+NULLS = ("", "~", "null", "Null", "NULL")
+BOOLS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 _INTEGER = re.compile(r"[+-]?[0-9]{1,400}")
 _REAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
 _STRING = r""" "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+' """
@@ -96,8 +96,8 @@ def from_scalars_loosely(tree: Any, type_: Type) -> Any:
 def read_scalar(text: str, atom: Atom) -> Any:
     """A Bool or a number from its text, not yet checked against the type's range."""
     word = text.strip().lower()
-    if atom == BOOL and word in _BOOLS:
-        return _BOOLS[word]
+    if atom == BOOL and word in BOOLS:
+        return BOOLS[word]
     if atom.name in INTEGER_RANGES and _INTEGER.fullmatch(word):
         return int(word)
     if atom.name in LARGEST_FLOATS and _REAL.fullmatch(word):
@@ -137,7 +137,7 @@ def _takes_text(type_: Type) -> bool:
 
 
 def _is_null(tree: Any) -> bool:
-    return tree is None or (isinstance(tree, str) and not isinstance(tree, Quoted) and tree in _NULLS)
+    return tree is None or (isinstance(tree, str) and not isinstance(tree, Quoted) and tree in NULLS)
 
 
 def _read(tree: Any, type_: Type) -> Any:

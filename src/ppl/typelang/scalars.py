@@ -55,17 +55,9 @@ class ValueMismatch(ValueError):
 
     def __init__(self, expected: Type | str, found: object, reason: str = "") -> None:
         super().__init__()
-        self._expected, self.value = expected, found
+        self.expected, self.value = expected, found
         self.reason = reason
         self.place = ""
-
-    @property
-    def expected(self) -> str:
-        return str(self._expected)
-
-    @property
-    def found(self) -> str:
-        return Short().repr(self.value)
 
     def inside(self, step: int | str) -> ValueMismatch:
         """Note that the faulty value lies at this index or field of its parent."""
@@ -75,7 +67,7 @@ class ValueMismatch(ValueError):
     def __str__(self) -> str:
         where = f"at {self.place}: " if self.place else ""
         reason = f" ({self.reason})" if self.reason else ""
-        return f"{where}expected {self.expected}, found {self.found}{reason}"
+        return f"{where}expected {self.expected}, found {Short().repr(self.value)}{reason}"
 
 
 def place_of(path: Path) -> str:
