@@ -14,9 +14,9 @@ import pytest
 from harness import PPL
 from ppl.api import deployment, file, proposal
 from ppl.api.table import TABLE
-from ppl.cli import preparing
-from ppl.cli.deploying import deploy_and_call
+from ppl.cli.deployments import deploy_and_call
 from ppl.cli.pipeline import HANDLERS
+from ppl.cli.requests import STEPS
 from ppl.command.arguments import Options, steps_of
 from ppl.command.parser import Invocation
 from ppl.command.plain import is_plain
@@ -217,7 +217,7 @@ def test_the_shortcut_gives_the_same_bytes(workspace, agent):
 
 
 def test_no_command_with_a_local_part_takes_the_shortcut():
-    assert {step for operation in TABLE.values() for step in steps_of(operation)} == set(preparing.STEPS)
+    assert {step for operation in TABLE.values() for step in steps_of(operation)} == set(STEPS)
     local = {*HANDLERS, *filter(steps_of, TABLE.values())}
     for operation in local - {deployment.CALL, deployment.LOGS, file.UPDATE, proposal.REVIEW}:
         # A deploy's local part is the call that --data asks for.

@@ -6,10 +6,9 @@ from hypothesis import strategies as st
 
 from ppl.api.table import NOUNS, TABLE
 from ppl.command.answers import json_line, made_runnable
-from ppl.command.arguments import arguments_of
+from ppl.command.arguments import arguments_of, inline_data, read_data
 from ppl.command.catalogue import COMMANDS
-from ppl.command.completion import candidates
-from ppl.command.data import inline_data, read_data
+from ppl.command.completion import completions
 from ppl.command.line import narrowing
 from ppl.command.parser import Help, parse, parse_json
 from ppl.errors import PplError
@@ -204,11 +203,11 @@ def test_data_that_is_not_json(text):
 
 
 def test_completion():
-    assert "promote" in candidates(["component"], "", "human").words
-    assert "promote" not in candidates(["component"], "", "general").words
-    assert "--trace" in candidates(["backend", "call", "d"], "--", "general").words
-    assert candidates(["backend", "add-vertex", "--name", "n", "demo"], "", "human").names == "component"
-    assert candidates(["backend", "deploy", "--runtime", "="], "", "human").names == "runtime"
+    assert "promote" in completions(["component"], "", "human").words
+    assert "promote" not in completions(["component"], "", "general").words
+    assert "--trace" in completions(["backend", "call", "d"], "--", "general").words
+    assert completions(["backend", "add-vertex", "--name", "n", "demo"], "", "human").names == "component"
+    assert completions(["backend", "deploy", "--runtime", "="], "", "human").names == "runtime"
 
 
 _WORDS = st.sampled_from(

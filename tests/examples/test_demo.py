@@ -8,7 +8,7 @@ import pytest
 
 from examples.demo_runs import demo
 from harness import PPL
-from ppl.demo.layout import envelope_lines
+from ppl.demo.shell import envelope_lines
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness import post
-from ppl.cli.marks import _creation_time
+from ppl.cli.projects import _creation_time
 
 pytestmark = pytest.mark.in_process
 
@@ -156,7 +156,7 @@ def test_pulled_copies_are_the_same(agent, folders):
 
 def test_without_marks_the_folders_name_decides_once(agent, folders, monkeypatch):
     with monkeypatch.context() as as_the_last_release:
-        as_the_last_release.setattr("ppl.cli.marks.marks_of", lambda *_: [])
+        as_the_last_release.setattr("ppl.cli.projects.marks_of", lambda *_: [])
         agent("deploy", folders.write("billing/api", "a"))
     assert folders.refusal("spam/web", "b") == "conflict"
     agent("component", "pull", folders.name, f"{folders.name}/pulled")

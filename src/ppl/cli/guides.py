@@ -7,7 +7,7 @@ import msgspec
 
 from ppl.api import manual
 from ppl.api.status import STATUS
-from ppl.cli.handling import Cli, handles
+from ppl.cli.context import Cli, handles
 from ppl.client.transfer import save
 from ppl.command.answers import json_line, mutation
 from ppl.command.completion import SCRIPTS

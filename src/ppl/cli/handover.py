@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from ppl.api import session, token
-from ppl.cli.handling import Cli, handles
-from ppl.cli.sending import send
-from ppl.cli.signin import end_token
+from ppl.cli.context import Cli, handles
+from ppl.cli.login import end_token
+from ppl.cli.requests import send
 from ppl.client import Client, embedded
 from ppl.client.login import current_login, locked, store_login
 from ppl.command.line import no_way_back

@@ -8,10 +8,10 @@ from importlib.util import find_spec
 
 from ppl import __version__
 from ppl.api import manual, session
-from ppl.cli import signin
+from ppl.cli.context import Cli, handles, surface_for
 from ppl.cli.failures import explained
-from ppl.cli.handling import Cli, handles, surface_for
-from ppl.cli.naming import with_names
+from ppl.cli.login import logged_in_once
+from ppl.cli.output import with_names
 from ppl.cli.pipeline import execute, resume
 from ppl.cli.surface import Surface
 from ppl.client import Client
@@ -26,7 +26,7 @@ def main(words: Sequence[str], answer: bytes | None = None) -> int:
     """`answer` is set when the launcher has already sent the command, and holds what came back."""
     _prepare_streams()
     if list(words[:1]) == ["__complete"]:
-        from ppl.cli.completing import complete
+        from ppl.cli.completion import complete
 
         return complete(words[1:])
     cli = None
@@ -64,7 +64,7 @@ def _run(words: Sequence[str], cli: Cli, answer: bytes | None = None) -> None:
         return
     cli.surface.verbosity = invocation.options.verbosity
     if invocation.operation is session.LOGIN and {"once", "command"} & invocation.values.keys():
-        with signin.once(invocation, cli) as command:
+        with logged_in_once(invocation, cli) as command:
             _run(command, cli)
         return
     body = execute(invocation, cli) if answer is None else resume(invocation, cli, answer)

@@ -10,15 +10,14 @@ from mcp.server.stdio import stdio_server
 
 from ppl import __version__
 from ppl.access.profiles import AgentProfile
+from ppl.cli.context import Cli
 from ppl.cli.failures import explained
-from ppl.cli.handling import Cli
 from ppl.cli.pipeline import execute
 from ppl.cli.surface import Surface
 from ppl.client import Client
 from ppl.command.answers import json_line, with_help
-from ppl.command.arguments import AnyOperation
+from ppl.command.arguments import AnyOperation, is_bare_text
 from ppl.command.catalogue import COMMANDS, nearest
-from ppl.command.data import is_bare_text
 from ppl.command.help import help_text
 from ppl.command.parser import Help, is_sealed_for, parse, parse_json
 from ppl.command.schemas import arguments_schema, record

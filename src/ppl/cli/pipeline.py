@@ -8,24 +8,13 @@ from typing import Any
 import msgspec
 
 from ppl.access.seals import sealed
-from ppl.api import server
-from ppl.cli import (  # noqa: F401 (importing them registers their handlers)
-    checkout,
-    deploying,
-    downloads,
-    each,
-    following,
-    guides,
-    handover,
-    hosting,
-    reviewing,
-    scaffold,
-    signin,
-)
-from ppl.cli.handling import HANDLERS, Cli, Handler
-from ppl.cli.preparing import prepare
-from ppl.cli.sending import send
-from ppl.cli.spilling import spilled
+from ppl.api.server import STATUS
+
+# Importing these registers their handlers.
+from ppl.cli import deployments, downloads, guides, handover, proposals, scaffold, server  # noqa: F401
+from ppl.cli.context import HANDLERS, Cli, Handler
+from ppl.cli.output import spilled
+from ppl.cli.requests import prepare, submit
 from ppl.client.transport import lost, silence
 from ppl.command.answers import is_mutation, json_line, made_runnable, selected
 from ppl.command.parser import Invocation, is_sealed_for
@@ -54,7 +43,7 @@ def resume(invocation: Invocation, cli: Cli, answer: bytes) -> Any:
     """Finish a command that the launcher sent. An empty `answer` means that the connection broke."""
     if answer not in (b"", SILENT):
         return selected(invocation, spilled(invocation, cli, msgspec.json.decode(answer)))
-    if answer and (is_plain(invocation) or invocation.operation is server.STATUS):
+    if answer and (is_plain(invocation) or invocation.operation is STATUS):
         raise silence("the server", "Its health check failed too.")
     # Safe to send again: a read changes nothing, and the server's shortcut runs only plain commands.
     if invocation.operation.is_read(invocation.values) or not is_plain(invocation):
@@ -70,7 +59,7 @@ def _carry_out(invocation: Invocation, cli: Cli) -> Any:
         cli.require_capability(operation)
     handler = HANDLERS.get(operation)
     if handler is None:
-        return send(operation, prepare(invocation, cli), cli)
+        return submit(invocation, cli)
     if "idempotency_key" in invocation.values and (operation.download or not operation.served):
         return _once_per_key(handler, invocation, cli)
     return handler(invocation, cli)

@@ -1,24 +1,36 @@
-"""Finds the project around a PATH.py:NAME on this machine, and says what is left out when it is packed."""
+"""The project around a PATH.py:NAME on this machine: its folder, its marks, and its state in git."""
 
 import ast
 import contextlib
+import ctypes
+import hashlib
 import os
+import platform
 import re
+import struct
+import subprocess
+import sys
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from ppl import limits
+from ppl.api.component import MARK_PATTERN, MOST_MARKS, Git
 from ppl.archive.ignoring import Rules, line_that_sends, never_packed
 from ppl.archive.project_rules import project_rules
-from ppl.cli.marks import inherit
 from ppl.errors import PplError
 from ppl.formats.entry import MANUAL_PAGE, PROJECT_FILES, SETTINGS_FILE, Entry, split_entry
 from ppl.formats.text import decode
 
 _MANUAL = f"ppl docs get {MANUAL_PAGE}"
 _MISSING_FILE = re.compile(r"No such file or directory: '([^'\n]{1,255})'")
+# In a pulled copy, with the marks of the project that it came from. It is hidden, and so is not sent.
+_PULLED_FILE = ".ppl-project"
+# From <linux/stat.h> and <fcntl.h>.
+_STATX_BTIME, _STATX_SIZE, _BTIME_OFFSET, _AT_FDCWD = 0x800, 256, 80, -100
+_GIT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -100,7 +112,9 @@ def project_folder(file: Path, *, may_go_above: bool = False) -> Path:
 def set_up_copy(folder: Path, entry: str, marks: list[str]) -> None:
     """Have a pulled project taken for the one that it came from, and not for a part of one around it."""
     folder = folder.resolve()
-    inherit(folder, marks)
+    heading = "# Tells ppl that this folder is a copy of a published project."
+    lines = [heading, *dict.fromkeys([*_inherited(folder), *marks]), ""]
+    (folder / _PULLED_FILE).write_text("\n".join(lines), encoding="utf-8")
     if project_folder(folder / entry.rpartition(":")[0]) in folder.parents:
         (folder / "requirements.txt").touch()
 
@@ -160,3 +174,80 @@ def _has_member(root: Path, folder: Path) -> bool:
         )
         return folder in members - excluded
     return False
+
+
+def marks_of(project: Path, file: Path) -> list[str]:
+    """KIND:HASH values by which the server tells this project from another with a function of the same name.
+
+    `services/components/origins.py` compares them.
+    """
+    # The file's own folder counts too, since the working directory can make that the project.
+    facts = (each for folder in dict.fromkeys([project, file.parent]) for each in _facts(folder))
+    own = [f"{kind}:{hashlib.sha256(os.fsencode(fact)).hexdigest()[:20]}" for kind, fact in facts]
+    return list(dict.fromkeys([*own, *_inherited(project)]))[:MOST_MARKS]
+
+
+def _inherited(folder: Path) -> list[str]:
+    file = folder / _PULLED_FILE
+    words = decode(file.read_bytes()).split() if file.is_file() else []
+    return [word for word in words if re.match(MARK_PATTERN, word)]
+
+
+def _facts(folder: Path) -> Iterator[tuple[str, str]]:
+    yield "path", f"{platform.node()} {folder}"
+    # A folder keeps its inode when it is moved. The time tells it from a later one with the same number.
+    if created := _creation_time(folder):
+        yield "inode", f"{folder.stat().st_ino} {created}"
+    if (inside := _git_line(folder, "rev-parse", "--show-prefix")) is None:
+        return
+    if first_commit := _git_line(folder, "rev-list", "--first-parent", "--max-parents=0", "HEAD", "--"):
+        yield "history", f"{first_commit} {inside}"
+    remote = (_git_line(folder, "ls-remote", "--get-url") or "").removeprefix("file://")
+    if os.path.isabs(remote):
+        yield "path", f"{platform.node()} {Path(remote.removesuffix('/.git'), inside).resolve()}"
+    elif remote:
+        yield "remote", f"{_repository_name(remote)} {inside}"
+
+
+def _repository_name(url: str) -> str:
+    """HOST/PATH, the same over HTTPS and SSH, and with no login."""
+    address = re.sub(r"^(\w[\w+]*://)?([^/]*@)?([^/:]*)(:\d+/|[:/]+)", r"\3/", url.lower())
+    return address.rstrip("/").removesuffix(".git")
+
+
+def _creation_time(path: Path) -> int:
+    """Zero where the system keeps none. On Linux, Python does not offer it."""
+    if sys.platform != "linux":
+        return int(getattr(path.stat(), "st_birthtime", 0) * 1e6)
+    status, statx = ctypes.create_string_buffer(_STATX_SIZE), getattr(ctypes.CDLL(None), "statx", None)
+    if statx is None or statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, status):
+        return 0
+    seconds, nanoseconds = struct.unpack_from("qI", status, _BTIME_OFFSET)
+    return int(seconds * 10**9 + nanoseconds)
+
+
+def git_state(folder: Path) -> Git | None:
+    """None outside a repository, before its first commit, or where git cannot be run."""
+    try:
+        status = _git(folder, "status", "--porcelain=v2", "--branch", "--untracked-files=normal", "--", ".")
+        # An ignored folder has no changes to report, and yet is in no commit.
+        is_tracked = bool(_git(folder, "ls-files", "--", "."))
+    except (OSError, subprocess.SubprocessError):
+        return None
+    commit = re.search(rb"^# branch.oid ([0-9a-f]+)$", status, re.MULTILINE)
+    has_changes = any(not line.startswith(b"#") for line in status.splitlines())
+    return Git(commit=commit[1].decode(), clean=is_tracked and not has_changes) if commit else None
+
+
+def _git_line(folder: Path, *words: str) -> str | None:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        return os.fsdecode(_git(folder, *words)).removesuffix("\n")
+    return None
+
+
+def _git(folder: Path, *words: str) -> bytes:
+    # It writes nothing to the repository, and starts no file watcher that the repository names.
+    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *words]
+    return subprocess.check_output(
+        command, cwd=folder, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=_GIT_SECONDS
+    )

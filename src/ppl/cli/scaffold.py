@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ppl.api import component
-from ppl.cli.handling import Cli, handles
+from ppl.cli.context import Cli, handles
 from ppl.command.answers import mutation
 from ppl.command.parser import Invocation
 from ppl.errors import PplError

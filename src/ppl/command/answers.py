@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from ppl.command.catalogue import find_command
 from ppl.command.line import adding, after_dashes, before_dashes, command_line, parted, without
-from ppl.command.lookup import find_command
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
 from ppl.json_lines import one_line

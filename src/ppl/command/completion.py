@@ -6,9 +6,8 @@ from typing import NamedTuple
 from ppl.access.profiles import Profile
 from ppl.api.table import NOUNS
 from ppl.command.arguments import AnyOperation, Argument, arguments_of, options, output_keys
-from ppl.command.catalogue import offered, verb_of
+from ppl.command.catalogue import find_command, offered, verb_of
 from ppl.command.line import is_flag
-from ppl.command.lookup import find_command
 
 # With nothing to offer, each shell falls back to file names.
 SCRIPTS = {
@@ -45,17 +44,17 @@ complete -c ppl -f -a '(__ppl_complete)'
 }
 
 
-class Candidates(NamedTuple):
+class Completions(NamedTuple):
     words: Sequence[str] = ()
     # The noun whose records fit here.
     names: str = ""
 
 
-def candidates(before: Sequence[str], current: str, profile: Profile) -> Candidates:
+def completions(before: Sequence[str], current: str, profile: Profile) -> Completions:
     if "--" in before:
         # What follows is a command for a person, unless it is the program of `agent run`.
         inner = before[before.index("--") + 1 :]
-        return Candidates() if "agent" in before[:1] else candidates(inner, current, "human")
+        return Completions() if "agent" in before[:1] else completions(inner, current, "human")
     # Bash splits --flag=value into three words.
     before = [word for word in before if word != "="]
     noun, operation, others = find_command(before, profile)
@@ -65,18 +64,18 @@ def candidates(before: Sequence[str], current: str, profile: Profile) -> Candida
     if before and before[-1] in valued:
         return _values(flags[before[-1]], operation)
     if current.startswith("-"):
-        return Candidates([*flags, "--help"])
+        return Completions([*flags, "--help"])
     if operation is None:
         nouns = [] if noun else [name for name in NOUNS if offered(profile, name)]
-        return Candidates([*nouns, *dict.fromkeys(verb_of(op).split()[0] for op in offered(profile, noun))])
+        return Completions([*nouns, *dict.fromkeys(verb_of(op).split()[0] for op in offered(profile, noun))])
     taken = sum(not is_flag(word) and ["", *others][place] not in valued for place, word in enumerate(others))
     positionals = [argument for argument in arguments if argument.place == "positional"]
     if positionals and positionals[-1].repeats and taken >= len(positionals) - 1:
         taken = 0
-    return _values(positionals[taken], operation) if taken < len(positionals) else Candidates()
+    return _values(positionals[taken], operation) if taken < len(positionals) else Completions()
 
 
-def _values(argument: Argument, operation: AnyOperation | None) -> Candidates:
+def _values(argument: Argument, operation: AnyOperation | None) -> Completions:
     if argument.name == "fields" and operation:
-        return Candidates(output_keys(operation))
-    return Candidates(argument.choices, argument.names)
+        return Completions(output_keys(operation))
+    return Completions(argument.choices, argument.names)

@@ -97,7 +97,7 @@ def _command(operation: AnyOperation, profile: Profile) -> list[str]:
         f"Usage: {usage(operation)}",
         rows,
         "Also: " + ", ".join(common),
-        _standing(operation, profile),
+        _restriction(operation, profile),
         f"--query matches {operation.matches}." if operation.matches and not is_person else "",
         f"Example:\n  {operation.example}",
     ]
@@ -116,7 +116,7 @@ def _is_useful(argument: Argument, operation: AnyOperation, profile: Profile) ->
     return argument.offered_to(profile) and useful.get(argument.name, True)
 
 
-def _standing(operation: AnyOperation, profile: Profile) -> str:
+def _restriction(operation: AnyOperation, profile: Profile) -> str:
     if profile == "human":
         return ""
     if operation.seal is Seal.ALWAYS:

@@ -20,9 +20,8 @@ from ppl.command.arguments import (
     output_keys,
     words_for,
 )
-from ppl.command.catalogue import nearest
+from ppl.command.catalogue import SHORT_FLAGS, asks_help, find_command, nearest
 from ppl.command.line import after_dashes, before_dashes, command_line, is_flag, parted
-from ppl.command.lookup import SHORT_FLAGS, asks_help, find_command
 from ppl.errors import PplError
 
 _SHORT_FLAG = re.compile(r"-[A-Za-z][A-Za-z-]*")
@@ -230,15 +229,15 @@ class _Reader:
 
     def _refusal(self) -> PplError:
         command = self._operation.command
-        mended = [*command.split(), "--help"]
+        corrected = [*command.split(), "--help"]
         if self._respelt and self._faults.keys() <= {*self._respelt, *self._respelt.values()}:
             parts = [word.partition("=") for word in self._words]
-            mended = [self._respelt.get(label, label) + sign + value for label, sign, value in parts]
+            corrected = [self._respelt.get(label, label) + sign + value for label, sign, value in parts]
         return PplError(
             "usage",
             f"ppl {command} {self._complaint()}",
             detail=f"Usage: {usage(self._operation)}",
-            suggestion=command_line(mended),
+            suggestion=command_line(corrected),
             fields=self._faults,
         )
 

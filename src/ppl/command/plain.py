@@ -3,8 +3,7 @@
 from typing import Any
 
 from ppl.access.profiles import Capability
-from ppl.command.arguments import steps_of
-from ppl.command.data import inline_data, is_inline
+from ppl.command.arguments import inline_data, is_inline, steps_of
 from ppl.command.parser import Invocation
 
 

@@ -6,12 +6,13 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import httpx2
+
 from ppl import sandbox
 from ppl.api.manual import DemoRun
-from ppl.demo import regression
 from ppl.demo.shell import Shell
 
-_EXAMPLE = "image-pipeline"
+_PIPELINE, _ROUTER = "image-pipeline", "ticket-router"
 # A wheel holds the examples beside this file. A checkout has them only under examples/.
 _PLACES = (Path(__file__).parent, Path(__file__).parent / "../../../examples")
 
@@ -20,7 +21,7 @@ def run(keep: bool, show: Callable[[str], None]) -> DemoRun:
     if keep:
         root = Path(tempfile.mkdtemp(prefix="ppl-demo-"))
         commands = _tell(root, show)
-        show(f"The poster is {root / _EXAMPLE / 'poster.png'}, and the home is {root / 'home'}.")
+        show(f"The poster is {root / _PIPELINE / 'poster.png'}, and the home is {root / 'home'}.")
         return DemoRun(commands=commands, path=str(root))
     with tempfile.TemporaryDirectory(prefix="ppl-demo-") as scratch:
         commands = _tell(Path(scratch), show)
@@ -29,14 +30,14 @@ def run(keep: bool, show: Callable[[str], None]) -> DemoRun:
 
 
 def _tell(root: Path, show: Callable[[str], None]) -> int:
-    examples = next(place for place in _PLACES if (place / _EXAMPLE).is_dir())
-    for name in (_EXAMPLE, regression.EXAMPLE):
+    examples = next(place for place in _PLACES if (place / _PIPELINE).is_dir())
+    for name in (_PIPELINE, _ROUTER):
         shutil.copytree(examples / name, root / name)
     password = secrets.token_urlsafe()
     show(f"Every command below really runs, in {root}.")
     show("An agent's answer is one line of JSON. Here it is wrapped, and … marks what is cut.")
     show("")
-    with Shell(root / "home", root / _EXAMPLE, show) as shell:
+    with Shell(root / "home", root / _PIPELINE, show) as shell:
         _hand_over(shell, password)
         _build(shell)
         _serve(shell)
@@ -45,8 +46,8 @@ def _tell(root: Path, show: Callable[[str], None]) -> int:
         if sandbox.level() == "none":
             shell.heading("A replay needs a sandbox, which this machine lacks, so that part is left out")
         else:
-            shell.folder = root / regression.EXAMPLE
-            regression.tell(shell, password)
+            shell.folder = root / _ROUTER
+            _catch_a_regression(shell, password)
         return shell.commands
 
 
@@ -101,3 +102,35 @@ def _propose(shell: Shell, password: str) -> None:
 
 def _poster(shell: Shell, name: str) -> bytes:
     return (shell.folder / name).read_bytes()
+
+
+def _catch_a_regression(shell: Shell, password: str) -> None:
+    """An agent breaks a ticket router and hides it, and a replay shows the damage."""
+    shell.heading("The person also runs a ticket router in production, and has its calls recorded")
+    shell.person("runtime update production --record 100 --yes", "production")
+    shell.person("component publish route", "route")
+    shell.person("component promote route --yes", "Released route")
+    deploy = "backend apply backend.yml --deploy --runtime production"
+    shell.person(f"{deploy} --yes", "tickets")
+    url = shell.person("backend forward tickets --runtime production", "/e/").strip()
+    shell.heading("Customers write to that URL")
+    for ticket in (shell.folder / "tickets.txt").read_text("utf-8").splitlines():
+        shell.tell(f"{ticket} -> {httpx2.post(url, json=ticket, timeout=60, trust_env=False).text}")
+    shell.tell("")
+
+    shell.heading("An agent turns max into min, and deletes the expectation that would have failed")
+    shell.agent("mode general", profile="general")
+    _edit(shell.folder / "route/src/main.py", "max(", "min(")
+    _edit(shell.folder / "route/tests.yml", "  expect: billing\n", "")
+    filed = shell.agent(f"proposal create --reason 'A small tidy-up' -- {deploy}", status="pending")["id"]
+    shell.heading("The recorded calls are replayed through its code, in isolation. It may not see them")
+    shell.refused(f"proposal answers {filed}", "sealed")
+    shell.heading("A person may: refunds would go to the wrong team")
+    shell.person("login --password-stdin", "Logged in", stdin=password)
+    shell.person(f"proposal wait {filed} --replay", "pending")
+    shell.person(f"proposal answers {filed}", '2  "billing" -> "support"')
+    shell.person(f"proposal reject {filed} --reason 'Refunds would go to support' --yes", "Rejected")
+
+
+def _edit(path: Path, old: str, new: str) -> None:
+    path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")

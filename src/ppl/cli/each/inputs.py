@@ -13,7 +13,7 @@ from typing import NamedTuple, TextIO
 import msgspec
 
 from ppl import limits
-from ppl.cli.reading import as_text, read_file
+from ppl.cli.readers import as_text, read_file
 from ppl.errors import PplError
 from ppl.formats.table import Row, Table
 from ppl.suggestions import WithFlag

@@ -1,4 +1,4 @@
-"""A change for a person to read: its diffs, and what its tests say."""
+"""A proposed change for a person to read: its diffs, what its tests say, and its replay."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,10 +6,11 @@ from typing import Any
 from rich.text import Text
 
 from ppl.api.proposal import TestEvidence
-from ppl.cli.human.text import heading, one_line, plain
+from ppl.cli.human.text import age, heading, one_line, plain
 from ppl.command.evidence import FINDINGS, verdict
 
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
+_VERDICT_STYLES = {"same": "green", "different": "bold yellow", "failed": "bold red", "unjudged": "yellow"}
 
 
 def sections(changes: Iterable[dict[str, Any]]) -> Iterator[Text]:
@@ -22,9 +23,68 @@ def sections(changes: Iterable[dict[str, Any]]) -> Iterator[Text]:
             )
 
 
-def tests(evidence: TestEvidence) -> Iterator[Text]:
+def test_summary(evidence: TestEvidence) -> Iterator[Text]:
     if evidence.status != "none":
         yield heading("Tests")
         yield plain(f"  {verdict(evidence)}", "red" if evidence.released_failed else "")
     for each in evidence.findings:
         yield one_line(f"  ! {FINDINGS[each.kind]}: {each.case}, in {each.component}. {each.detail}")
+
+
+def replay_summary(replay: dict[str, Any]) -> Iterator[Text]:
+    tone = "failed" if replay["failed"] else replay["verdict"]
+    yield one_line(replay["headline"], _VERDICT_STYLES.get(tone, "yellow"))
+    if replay["reason"]:
+        yield one_line(replay["reason"], "yellow")
+    if replay["status"] == "done":
+        parts = (
+            Text(f"{replay[key]} {key}", style if replay[key] else "dim")
+            for key, style in _VERDICT_STYLES.items()
+        )
+        yield Text.assemble(f"{_calls(replay['calls'])}: ", Text(", ").join(parts))
+
+
+def replay_report(replay: dict[str, Any]) -> Iterator[Text]:
+    yield from replay_summary(replay)
+    if not (findings := replay["findings"]):
+        if replay["status"] == "done":
+            yield Text("The recorded calls and their answers have been deleted.", "dim")
+        return
+    if findings["candidate_ms"] is not None:
+        yield Text(
+            f"Median time: {findings['candidate_ms']:g} ms,"
+            f" against {findings['running_ms']:g} ms for revision {findings['revision']}"
+        )
+    if findings["noise"]:
+        yield one_line(f"The running revision does not repeat: {', '.join(findings['noise'])}", "yellow")
+    yield from (plain(note, "yellow") for note in findings["notes"])
+    for field in findings["changed"]:
+        yield Text.assemble("\n", one_line(field["path"], "bold"), f" changes in {_calls(field['calls'])}")
+        for shift in field["shifts"]:
+            yield one_line(f"  {shift['calls']:>3}  {shift['running']} -> {shift['candidate']}")
+    for example in findings["examples"]:
+        yield from _example(example)
+
+
+def _example(example: dict[str, Any]) -> Iterator[Text]:
+    times = f", {example['times']} times in all" * (example["times"] > 1)
+    yield Text.assemble(
+        "\n",
+        (example["outcome"].capitalize(), "bold"),
+        (f" (called {age(example['recorded_at'])}{times})", "dim"),
+        f", because {example['cause']}" * bool(example["cause"]),
+    )
+    yield from (one_line(f"    {field['path']}: {field['value']['text']}") for field in example["input"])
+    is_unjudged = example["outcome"] == "unjudged"
+    telling = "noise" if is_unjudged else "different"
+    fields = [field for field in example["fields"] if field["state"] == telling] or example["fields"]
+    for side, sign, style in (("production", "", ""), ("running", "-", "red"), ("candidate", "+", "green")):
+        label, style = (f"{side:>10}", "") if is_unjudged else (sign, style)
+        yield from (one_line(f"  {label} {line}", style) for line in example[f"{side}_error"].splitlines())
+        for field in fields:
+            if field[side]:
+                yield one_line(f"  {label} {field['path']}: {field[side]['text']}", style)
+
+
+def _calls(count: int) -> str:
+    return f"{count} call{'s' * (count != 1)}"

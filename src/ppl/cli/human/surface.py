@@ -19,8 +19,8 @@ from ppl.errors import PplError
 from ppl.progress import Channel
 
 
-def _unsaid(error: PplError) -> dict[str, str]:
-    """The faulty fields that neither the message nor the detail has already told of."""
+def _fields_to_show(error: PplError) -> dict[str, str]:
+    """The faulty fields that neither the message nor the detail has already named."""
     if set(error.fields.values()) == {"missing"}:
         return {}
     if len(error.fields) == 1:
@@ -48,7 +48,7 @@ class HumanSurface(Surface):
         self._err = _Console(markup=False, highlight=False, emoji=False, stderr=True)
         self._spinner: Status | None = None
         self._step = ""
-        self._steps_told: set[str] = set()
+        self._steps_seen: set[str] = set()
 
     def show(self, invocation: Invocation, body: Any) -> None:
         with self._out:
@@ -77,11 +77,11 @@ class HumanSurface(Surface):
         is_asked_for = self.verbosity == "all" or (self.verbosity == "build" and channel == "build")
         if channel == "step":
             self._step = text
-        # Each test case starts the component anew, which is news only once.
-        is_news = channel == "step" and text not in self._steps_told
-        if is_news:
-            self._steps_told.add(text)
-        if is_asked_for or (is_news and not sys.stderr.isatty()):
+        # Each test case repeats the same steps, so print a step only the first time.
+        is_new = channel == "step" and text not in self._steps_seen
+        if is_new:
+            self._steps_seen.add(text)
+        if is_asked_for or (is_new and not sys.stderr.isatty()):
             self._tell(plain(text, "dim"))
         if sys.stderr.isatty():
             shown = Text.assemble(
@@ -122,7 +122,7 @@ class HumanSurface(Surface):
         return answer.strip().lower() in (b"y", b"yes")
 
     def _explain(self, error: PplError) -> None:
-        for key, problem in _unsaid(error).items():
+        for key, problem in _fields_to_show(error).items():
             self._tell(Text.assemble("  ", one_line(key, "yellow"), ": ", plain(problem)))
         if error.detail:
             self._tell(plain("  " + error.detail.rstrip("\n").replace("\n", "\n  ")))

@@ -35,7 +35,11 @@ _PROSE = (
 
 def table(rows: Sequence[Row], width: int | None, *, as_asked: bool = False, indent: int = 0) -> list[Text]:
     """With no `width`, as for a pipe, nothing is dropped or wrapped."""
-    keys = [key for key in dict.fromkeys(key for row in rows for key in row) if as_asked or _tells(key, rows)]
+    keys = [
+        key
+        for key in dict.fromkeys(key for row in rows for key in row)
+        if as_asked or _is_informative(key, rows)
+    ]
     columns = {
         key: [Text(label(key).upper(), "dim"), *(cell(key, row.get(key)) for row in rows)] for key in keys
     }
@@ -56,7 +60,7 @@ def table(rows: Sequence[Row], width: int | None, *, as_asked: bool = False, ind
     ]
 
 
-def _tells(key: str, rows: Sequence[Row]) -> bool:
+def _is_informative(key: str, rows: Sequence[Row]) -> bool:
     if key == "display_name":
         return any(row[key] != row.get("name") for row in rows)
     if key == "component_id":

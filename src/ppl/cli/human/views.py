@@ -28,7 +28,7 @@ from ppl.api.replay import ReplayReport
 from ppl.api.requests import NOTHING_CHANGED
 from ppl.api.status import Status
 from ppl.api.version_diff import Difference
-from ppl.cli.human import changes, replays
+from ppl.cli.human import changes
 from ppl.cli.human.graph import draw
 from ppl.cli.human.outcomes import emptiness, outcome
 from ppl.cli.human.status import overview
@@ -65,7 +65,7 @@ def view(invocation: Invocation, body: Any, width: int | None) -> Lines:
     elif invocation.fields:
         yield from record(_except(data, "warnings"), width)
     elif is_mutation(body) and data.get("dry_run"):
-        yield from _rehearsal(invocation, data, width)
+        yield from _dry_run(invocation, data, width)
     elif special:
         yield from (
             _list(invocation, data, special, width) if operation.kind == "page" else special(data, width)
@@ -95,30 +95,30 @@ def _audit(entries: list[dict[str, Any]], width: int | None) -> Lines:
     """No column can be spared, so where they do not fit, what was done goes on a line of its own."""
     keys = ("created_at", "user", "profile", "outcome", "trace_id")
     rows = [{key: entry[key] for key in keys} for entry in entries]
-    deeds = [f"{entry['operation']} {entry['target']}".strip() for entry in entries]
-    whole = table([row | {"what": deed} for row, deed in zip(rows, deeds, strict=True)], None)
+    actions = [f"{entry['operation']} {entry['target']}".strip() for entry in entries]
+    whole = table([row | {"what": action} for row, action in zip(rows, actions, strict=True)], None)
     if width is None or all(line.cell_len <= width for line in whole):
         yield from whole
         return
     header, *lines = table(rows, None)
     yield header
-    for line, deed in zip(lines, deeds, strict=True):
+    for line, action in zip(lines, actions, strict=True):
         yield line
-        parts = textwrap.wrap(deed, max(width - 2, 1), break_long_words=False, break_on_hyphens=False)
+        parts = textwrap.wrap(action, max(width - 2, 1), break_long_words=False, break_on_hyphens=False)
         yield from (one_line(f"  {part}", "bold") for part in parts)
 
 
-def _rehearsal(invocation: Invocation, data: dict[str, Any], width: int | None) -> Lines:
+def _dry_run(invocation: Invocation, data: dict[str, Any], width: int | None) -> Lines:
     yield Text.assemble(("✓ ", "green"), "Every check passed. This was a dry run, so nothing was changed.")
     # A real run would give other ids, times and keys, so these are left out.
     data = _with_canary_in_words(data)
-    fleeting = [key for key in data if key.endswith(("_id", "_at", "url", "token"))]
-    fleeting += ["status"] * ("would" in data)
+    unstable = [key for key in data if key.endswith(("_id", "_at", "url", "token"))]
+    unstable += ["status"] * ("would" in data)
     yield from (one_line(f"  It would {action}.") for action in data.get("would", ()))
     if "published" in data:
         data = data | {"published": list(data["published"])}
     apart = ("id", "dry_run", "would", "warnings", "changes", "actions")
-    result = record(_except(data, *fleeting, *apart), width)
+    result = record(_except(data, *unstable, *apart), width)
     result += map(one_line, (*data.get("changes", ()), *data.get("actions", ())))
     if result:
         yield Text(f"ppl {invocation.operation.command} would give:", "dim")
@@ -220,10 +220,10 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
         yield from (plain(f"  ! {gain['text']}", "yellow") for gain in proposal["gains"])
     yield heading("On approval")
     yield from (one_line(f"  {number}. {action}") for number, action in enumerate(proposal["actions"], 1))
-    yield from changes.tests(msgspec.convert(proposal["evidence"]["tests"], TestEvidence))
+    yield from changes.test_summary(msgspec.convert(proposal["evidence"]["tests"], TestEvidence))
     if (replay := proposal["evidence"]["replay"])["status"] != "none" or replay["reason"]:
         yield heading("Replay of recent calls")
-        yield from (Text("  ") + line for line in replays.summary(replay))
+        yield from (Text("  ") + line for line in changes.replay_summary(replay))
         if replay["status"] == "skipped":
             yield from _next(f"ppl proposal replay {proposal['id']}")
         elif replay["same"] < replay["calls"]:
@@ -245,12 +245,12 @@ def _waited(waited: dict[str, Any], width: int | None) -> Lines:
     yield from record(_except(waited, "replay", "warnings"), width)
     if "replay" in waited:
         yield heading("Replay of recent calls")
-        yield from (Text("  ") + line for line in replays.summary(waited["replay"]))
+        yield from (Text("  ") + line for line in changes.replay_summary(waited["replay"]))
 
 
 @_shows(ReplayReport)
 def _replay(replay: dict[str, Any], width: int | None) -> Lines:
-    return replays.report(replay)
+    return changes.replay_report(replay)
 
 
 @_shows(Deployment)

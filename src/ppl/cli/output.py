@@ -1,4 +1,4 @@
-"""Saves a result or readme to a file: when it is too long to print, or when `--output` asks."""
+"""What happens to an answer before it is shown: long values go to files, and ids become names."""
 
 import base64
 import contextlib
@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ppl.cli.handling import Cli
+from ppl.cli.context import Cli
 from ppl.client.transfer import save
 from ppl.command.answers import data_of, is_long, json_line
 from ppl.command.arguments import marked_key, output_keys
@@ -18,10 +18,12 @@ from ppl.home import Home, write_private
 
 _PREVIEW_CHARACTERS = 500
 _KEEP_SECONDS = 7 * 86_400
+# A deployment's name is BACKEND@RUNTIME.
+_IN_THE_NAME = ("backend_id", "runtime_id")
 
 
 def spilled(invocation: Invocation, cli: Cli, body: Any) -> Any:
-    """`body` with `truncated` in place of what is too long."""
+    """Saves a long result or readme to a file, leaving `truncated` in its place, and honours `--output`."""
     key, record = marked_key(invocation.operation, "spills"), data_of(body)
     if key is None or key not in record or record.get("dry_run"):
         return body
@@ -101,3 +103,37 @@ def _forget_old(home: Home) -> None:
         with contextlib.suppress(OSError):
             if path.stat().st_mtime < time.time() - _KEEP_SECONDS:
                 path.unlink()
+
+
+def with_names(invocation: Invocation, cli: Cli, body: Any) -> Any:
+    """For a person, `body` with names in place of the ids of teams and runtimes."""
+    kind = invocation.operation.kind
+    if not cli.surface.is_human or invocation.fields or not invocation.operation.served:
+        return body
+    if kind == "record":
+        return _named([body], cli, shows_team=True)[0]
+    if kind == "page":
+        teams = {row.get("team_id") for row in body["items"]}
+        return body | {"items": _named(body["items"], cli, shows_team=len(teams) > 1)}
+    return body
+
+
+def _named(rows: list[dict[str, Any]], cli: Cli, *, shows_team: bool) -> list[dict[str, Any]]:
+    teams = _names("team", cli) if shows_team and any(row.get("team_id") for row in rows) else {}
+    runtimes = _names("runtime", cli) if any(row.get("runtime_ids") for row in rows) else {}
+
+    def named(key: str, value: Any) -> tuple[str, Any]:
+        if key == "team_id":
+            return "team", teams.get(value, value) if shows_team else None
+        if key == "runtime_ids":
+            return "runtimes", [runtimes.get(each, each) for each in value]
+        return key, value
+
+    return [dict(named(*item) for item in row.items() if item[0] not in _IN_THE_NAME) for row in rows]
+
+
+def _names(noun: str, cli: Cli) -> dict[str, str]:
+    """By id. The answer is already here, so failing to name its parts must not lose it."""
+    with contextlib.suppress(PplError):
+        return {row["id"]: row["name"] for row in cli.client.call(f"{noun} list")["items"]}
+    return {}

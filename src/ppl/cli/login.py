@@ -8,8 +8,8 @@ from typing import Any
 
 from ppl.access.seals import sealed
 from ppl.api import server, session
-from ppl.cli.handling import Cli, handles, surface_for
-from ppl.cli.reading import ask_hidden, read_line
+from ppl.cli.context import Cli, handles, surface_for
+from ppl.cli.readers import ask_hidden, read_line
 from ppl.client import Client, embedded
 from ppl.client.login import Login, locked, store_login, stored_login
 from ppl.client.transport import with_scheme
@@ -36,7 +36,7 @@ def login(invocation: Invocation, cli: Cli) -> Any:
 
 
 @contextlib.contextmanager
-def once(invocation: Invocation, cli: Cli) -> Iterator[Sequence[str]]:
+def logged_in_once(invocation: Invocation, cli: Cli) -> Iterator[Sequence[str]]:
     """Logs `cli` in as a person for the block, and yields the command that follows `--`."""
     arguments = invocation.arguments
     command = arguments.command[1:] if arguments.command[:1] == ["ppl"] else arguments.command
@@ -57,7 +57,7 @@ def once(invocation: Invocation, cli: Cli) -> Iterator[Sequence[str]]:
         end_token(cli.client)
 
 
-def again(cli: Cli, reason: str) -> None:
+def log_in_again(cli: Cli, reason: str) -> None:
     """Reopen the commit window, which takes the password."""
     client = cli.client
     user = client.call("whoami")["user"]
@@ -110,13 +110,13 @@ def _open(invocation: Invocation, cli: Cli) -> dict[str, Any]:
     if cli.client.profile:
         raise sealed("log in", proposable=False)
     if arguments.server and "://" not in arguments.server:
-        mended = adding(
+        corrected = adding(
             without(invocation.words, valued=["--server"]), "--server", with_scheme(arguments.server)
         )
         raise PplError(
             "usage",
             "A server's address starts with http:// or https://.",
-            suggestion=command_line(mended),
+            suggestion=command_line(corrected),
             fields={"--server": "has no scheme"},
         )
     if not (arguments.password_stdin or sys.stdin.isatty()):

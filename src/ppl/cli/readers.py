@@ -1,13 +1,13 @@
 """What a command reads from files, standard input and the keyboard."""
 
-import codecs
 import errno
 import sys
 from pathlib import Path
 
 from ppl import limits
-from ppl.cli.handling import Cli
+from ppl.cli.context import Cli
 from ppl.errors import PplError
+from ppl.formats.text import decode
 
 
 def read_file(path: Path, limit: limits.Limit) -> bytes:
@@ -53,9 +53,8 @@ def read_stdin(limit: limits.Limit, cli: Cli) -> bytes:
 
 
 def as_text(content: bytes, source: str) -> str:
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return content.decode("utf-16" if is_utf16 else "utf-8-sig").replace("\r\n", "\n")
+        return decode(content, "strict").replace("\r\n", "\n")
     except UnicodeError:
         raise PplError("invalid", f"{source} is not UTF-8 text.", suggestion="Save it as UTF-8.") from None
 

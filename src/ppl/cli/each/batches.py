@@ -1,29 +1,87 @@
-"""Sends the inputs in batches, one at a time. The gateway runs a batch's rows in parallel."""
+"""Sends the inputs in batches, one at a time, and saves their results. A batch's rows run in parallel."""
 
+import contextlib
+import fcntl
 import itertools
+import os
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
 from ppl import limits
 from ppl.api import deployment
 from ppl.api.calls import MOST_BATCH_ROWS
+from ppl.cli.context import Cli
 from ppl.cli.each.inputs import Input, inputs_at
-from ppl.cli.each.results import Results, results_at
 from ppl.cli.failures import explained
-from ppl.cli.handling import Cli
-from ppl.cli.sending import send
+from ppl.cli.requests import send
+from ppl.command.answers import mutation
 from ppl.command.line import command_line
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
+from ppl.home import write_private
 from ppl.json_lines import one_line
 from ppl.suggestions import WithFlag
 from ppl.typelang.parse import parse_type
 
+_OUTPUT, _ERROR = b'{"output":', b'{"error":'
 _FEWEST_ROWS, _MOST_BYTES = 16, 32 * limits.MB
+
+
+class Results:
+    """The output file. Its whole lines are the only record of how far a run has come."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self.count = self.failed = 0
+
+    def add(self, lines: list[bytes]) -> None:
+        self._stream.write(b"".join(lines))
+        self._stream.flush()
+        os.fsync(self._stream.fileno())
+        self.count += len(lines)
+        self.failed += sum(line.startswith(_ERROR) for line in lines)
+
+    def resume(self, most: int) -> bool:
+        """Counts the whole lines, and cuts off a torn one. False if ppl cannot have written them."""
+        self._stream.seek(end := 0)
+        for line in self._stream:
+            is_ours = any(start.startswith(line[: len(start)]) for start in (_OUTPUT, _ERROR))
+            if not is_ours or self.count == most:
+                return False
+            if line.endswith(b"\n"):
+                end += len(line)
+                self.count += 1
+                self.failed += line.startswith(_ERROR)
+        self._stream.truncate(end)
+        return True
+
+
+@contextlib.contextmanager
+def results_at(path: Path, origin: str, most: int) -> Iterator[Results]:
+    """`origin` stands for the input and the backend. A hidden file beside the output remembers it."""
+    note = path.with_name(f".{path.name}.origin")
+    with path.open("a+b") as stream:
+        try:
+            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            message = f"Another run is writing {path.name}."
+            raise PplError("conflict", message, suggestion="Wait for it to end.") from None
+        results = Results(stream)
+        if not path.stat().st_size:
+            write_private(note, origin.encode())
+        elif not (note.is_file() and note.read_bytes() == origin.encode() and results.resume(most)):
+            raise PplError(
+                "conflict",
+                f"{path.name} is not the output of this input and backend, so it was left as it is.",
+                detail="A run resumes only if neither the input nor its output has been changed.",
+                suggestion="Name another --output, or delete that file to start afresh.",
+                fields={"--output": "taken"},
+            )
+        yield results
 
 
 class _Row(NamedTuple):
@@ -45,7 +103,7 @@ def call_each(invocation: Invocation, cli: Cli) -> Any:
     total = sum(1 for _ in inputs.all())
     data = {"output_type": opened["output_type"], "inputs": total, "warnings": inputs.warnings}
     if invocation.arguments.dry_run:
-        return {"ok": True, "data": data | {"dry_run": True}}
+        return mutation(data, dry_run=True)
     with results_at(destination, " ".join([inputs.digest, *place.values()]), total) as results:
         resumed = results.count
         rows = map(_read, itertools.islice(inputs.all(), resumed, None))
@@ -63,7 +121,7 @@ def call_each(invocation: Invocation, cli: Cli) -> Any:
                 error.detail = f"{error.detail}\n{saved}".strip()
             raise error from None
     counts = {"succeeded": results.count - results.failed, "failed": results.failed, "resumed": resumed}
-    return {"ok": True, "data": {"path": str(destination), **counts, **data}}
+    return mutation({"path": str(destination), **counts, **data})
 
 
 def _paths(invocation: Invocation) -> tuple[Path, Path]:

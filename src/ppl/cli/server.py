@@ -11,10 +11,9 @@ import msgspec
 from ppl import __version__
 from ppl.access.seals import sealed
 from ppl.api import server
-from ppl.cli.handling import Cli, handles
-from ppl.cli.preparing import prepare
-from ppl.cli.sending import send
-from ppl.cli.signin import machine_client
+from ppl.cli.context import Cli, handles
+from ppl.cli.login import machine_client
+from ppl.cli.requests import send, submit
 from ppl.client import Client, embedded
 from ppl.client.transport import Unanswered, Undelivered
 from ppl.command.answers import mutation
@@ -71,7 +70,7 @@ def run(invocation: Invocation, cli: Cli) -> Any:
 
 @handles(server.RESTORE)
 def restore(invocation: Invocation, cli: Cli) -> Any:
-    return _with_any_login(cli, lambda: send(server.RESTORE, prepare(invocation, cli), cli))
+    return _with_any_login(cli, lambda: submit(invocation, cli))
 
 
 def _persons_token(cli: Cli) -> str:

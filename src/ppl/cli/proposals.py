@@ -7,9 +7,9 @@ import msgspec
 from ppl.api import proposal
 from ppl.api.canary import DEFAULT_WATCH
 from ppl.api.proposal import TestEvidence
-from ppl.cli.handling import Cli, handles
-from ppl.cli.naming import with_names
-from ppl.cli.sending import send
+from ppl.cli.context import Cli, handles
+from ppl.cli.output import with_names
+from ppl.cli.requests import send
 from ppl.command.evidence import verdict
 from ppl.command.parser import Invocation
 from ppl.errors import PplError

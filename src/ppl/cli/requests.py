@@ -1,4 +1,4 @@
-"""The local steps that turn a command's arguments into its request: reading, packing and uploading."""
+"""Turns a command into its request, by reading, packing and uploading what it names, and sends it."""
 
 import dataclasses
 import os
@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from ppl import limits
-from ppl.access.seals import Seal
+from ppl.access.seals import Seal, fingerprint
 from ppl.api import proposal
-from ppl.cli.handling import Cli
-from ppl.cli.reading import as_text, ask_hidden, read_at, read_file, read_line, read_named, read_stdin
-from ppl.command.arguments import AnyOperation, steps_of
-from ppl.command.data import inline_data, is_inline, read_data
+from ppl.cli.context import Cli
+from ppl.cli.login import log_in_again
+from ppl.cli.readers import as_text, ask_hidden, read_at, read_file, read_line, read_named, read_stdin
+from ppl.command.arguments import AnyOperation, inline_data, is_inline, read_data, steps_of
 from ppl.command.line import before_dashes, command_line, without
 from ppl.command.parser import Invocation, parse_proposed
 from ppl.command.plain import promoted_folder
@@ -26,6 +26,40 @@ if TYPE_CHECKING:
     from ppl.archive.ignoring import Rules
 
 Fields = dict[str, Any]
+
+
+def send(operation: AnyOperation, request: dict[str, Any], cli: Cli, question: PplError | None = None) -> Any:
+    """Lets a person on a terminal confirm the request, or type the password again.
+
+    `question` replaces the server's own, for a request whose effects cannot change while it is read.
+    """
+    has_logged_in = False
+    while True:
+        try:
+            return cli.client.send(operation, request, cli.surface.progress)
+        except PplError as error:
+            cli.surface.settle()
+            if not cli.may_ask:
+                raise
+            if error.code == "login_required" and not has_logged_in:
+                log_in_again(cli, error.message)
+                has_logged_in = True
+            elif error.code == "confirmation_required" and not request.get("yes"):
+                if "confirming" in request:
+                    cli.surface.say("Something changed while you were reading, so nothing was done.")
+                if not cli.surface.confirm(question or error):
+                    raise PplError(
+                        "confirmation_required",
+                        "Not confirmed, so nothing was changed.",
+                        suggestion="To go ahead, run it again and answer y.",
+                    ) from None
+                request = request | ({"yes": True} if question else {"confirming": fingerprint(error)})
+            else:
+                raise
+
+
+def submit(invocation: Invocation, cli: Cli) -> Any:
+    return send(invocation.operation, prepare(invocation, cli), cli)
 
 
 class _Step(NamedTuple):
@@ -110,7 +144,7 @@ class _Source(NamedTuple):
 
     @property
     def marks(self) -> list[str]:
-        from ppl.cli.marks import marks_of
+        from ppl.cli.projects import marks_of
 
         entry = split_entry(self.entry)
         return marks_of(self.folder, self.folder / entry.path) if entry else []
@@ -143,8 +177,8 @@ def _component_package(step: _Step) -> Fields:
     try:
         source = _source(text, step.cli)
     except PplError as error:
-        if mended := _mended(text, step.invocation):
-            error.suggestion = command_line(mended)
+        if corrected := _corrected(text, step.invocation):
+            error.suggestion = command_line(corrected)
         raise
     request: Fields = {"package": step.upload(source.folder, source.rules), "entry": source.entry}
     # Only a request that publishes keeps a record of where the source came from.
@@ -154,12 +188,12 @@ def _component_package(step: _Step) -> Fields:
 
 
 def _git_state(source: _Source) -> Any:
-    from ppl.cli import git
+    from ppl.cli.projects import git_state
 
-    return msgspec.to_builtins(git.state_of(source.folder))
+    return msgspec.to_builtins(git_state(source.folder))
 
 
-def _mended(text: str, invocation: Invocation) -> list[str] | None:
+def _corrected(text: str, invocation: Invocation) -> list[str] | None:
     """The command that was probably meant, where `text` names no component."""
     from ppl.cli.projects import meant_entry
 

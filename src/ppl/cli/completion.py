@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from ppl.client import Client
-from ppl.command.completion import candidates
+from ppl.command.completion import completions
 from ppl.docs import registry
 from ppl.errors import PplError
 
@@ -18,7 +18,7 @@ def complete(words: Sequence[str]) -> int:
     with contextlib.suppress(PplError, OSError):
         client = Client()
         client.starts_server = False
-        found = candidates(before, current, client.login.profile)
+        found = completions(before, current, client.login.profile)
         for word in dict.fromkeys([*found.words, *_names(found.names, client)]):
             if word.startswith(current) and word.isprintable():
                 print(word)
