@@ -95,6 +95,29 @@ def test_people_see_sizes():
     assert [line.plain for line in lines] == ["SIZE", "1.5 kB"]
 
 
+def shown_to_a_person(command, body):
+    return [line.plain for line in view(parse(command.split(), "human"), body, None)]
+
+
+def test_a_draining_deployment_shows_its_calls_and_how_to_end_it():
+    deployment = {
+        "id": "d",
+        "status": "tearing_down",
+        "recent": {"calls": 0},
+        "suggestion": "",
+        "vertices": [],
+    }
+    lines = shown_to_a_person("deployment get d", deployment | {"open_calls": 2})
+    assert lines[-2:] == ["Open calls  2", "  Next: ppl deployment stop d"]
+    assert shown_to_a_person("deployment get d", deployment | {"open_calls": 0})[-1].startswith("Status")
+
+
+def test_people_see_the_gaps_of_the_sandbox():
+    status = {"url": "u", "pid": 1, "sandbox_gaps": [{"name": "signals", "summary": "Code can stop others."}]}
+    assert shown_to_a_person("server start", mutation(status))[-1] == "  sandbox gap: Code can stop others."
+    assert shown_to_a_person("server status", status)[-1] == "  signals  Code can stop others."
+
+
 def test_a_new_verb_needs_only_its_declaration(monkeypatch):
     class Hook(Result):
         id: str

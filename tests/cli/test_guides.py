@@ -24,7 +24,7 @@ from ppl.docs import reference, registry
 @pytest.mark.parametrize("profile", AGENT_PROFILES)
 def test_budgets(profile):
     assert len(help_text(Help(), profile).encode()) <= 2.5 * 1024
-    assert len(skill_text(profile).encode()) <= 6 * 1024
+    assert len(skill_text(profile).encode()) <= 6500
 
 
 @pytest.mark.parametrize("profile", AGENT_PROFILES)

@@ -1,5 +1,7 @@
 """Commands that teach, and need no login: the manual, schemas, the skill, completion and the demo."""
 
+import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +10,18 @@ import msgspec
 from ppl.api import manual
 from ppl.api.status import STATUS
 from ppl.cli.context import Cli, handles
+from ppl.client import Client
 from ppl.client.transfer import save
 from ppl.command.answers import json_line, mutation
-from ppl.command.completion import SCRIPTS
+from ppl.command.completion import SCRIPTS, completions
 from ppl.command.parser import Invocation
 from ppl.command.schemas import describe
 from ppl.command.skill import skill_text
 from ppl.errors import PplError
+
+_MOST_NAMES = 500
+# Their names are labels, which no argument takes.
+_KNOWN_BY_ID = ("audit", "proposal")
 
 
 @handles(manual.DOCS_TREE, manual.DOCS_SEARCH, manual.DOCS_GET)
@@ -75,3 +82,27 @@ def demo(invocation: Invocation, cli: Cli) -> Any:
         return mutation(msgspec.to_builtins(run(invocation.arguments.keep, cli.surface.say)))
     lines: list[str] = []
     return mutation(msgspec.to_builtins(run(invocation.arguments.keep, lines.append)) | {"transcript": lines})
+
+
+def complete(words: Sequence[str]) -> int:
+    """Answers the shell's completion scripts, one word a line."""
+    *before, current = words or [""]
+    with contextlib.suppress(PplError, OSError):
+        client = Client()
+        client.starts_server = False
+        found = completions(before, current, client.login.profile)
+        for word in dict.fromkeys([*found.words, *_names(found.names, client)]):
+            if word.startswith(current) and word.isprintable():
+                print(word)
+    return 0
+
+
+def _names(noun: str, client: Client) -> list[str]:
+    if not noun:
+        return []
+    if noun == "docs":
+        from ppl.docs import registry
+
+        return [page.path for page in registry.tree()]
+    rows = client.call(f"{noun} list", limit=_MOST_NAMES)["items"]
+    return [row["id" if noun in _KNOWN_BY_ID else "name"] for row in rows]

@@ -10,6 +10,7 @@ from ppl import __version__
 from ppl.api import manual, session
 from ppl.cli.context import Cli, handles, surface_for
 from ppl.cli.failures import explained
+from ppl.cli.guides import complete
 from ppl.cli.login import logged_in_once
 from ppl.cli.output import with_names
 from ppl.cli.pipeline import execute, resume
@@ -26,8 +27,6 @@ def main(words: Sequence[str], answer: bytes | None = None) -> int:
     """`answer` is set when the launcher has already sent the command, and holds what came back."""
     _prepare_streams()
     if list(words[:1]) == ["__complete"]:
-        from ppl.cli.completion import complete
-
         return complete(words[1:])
     cli = None
     try:

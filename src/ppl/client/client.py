@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -27,8 +27,14 @@ if TYPE_CHECKING:
     from ppl.archive.ignoring import Rules
 
 T = TypeVar("T")
-_Post = Callable[[Server], contextlib.AbstractContextManager[Answer]]
 _ATTEMPTS = 4
+
+
+class _Post(NamedTuple):
+    route: str
+    headers: dict[str, str]
+    # Called anew for each attempt.
+    body: Callable[[], Iterable[bytes]]
 
 
 class Client:
@@ -75,7 +81,8 @@ class Client:
         self, operation: Operation[Any, Any], request: Mapping[str, Any], progress: Progress = silent
     ) -> Any:
         """The whole body of the answer, as the server gave it."""
-        post = self._posting(operation.route, request, {"Accept": NDJSON} if operation.long else {})
+        headers = {"Accept": NDJSON} if operation.long else {}
+        post = _json_post(operation.route, request, headers)
         return self._exchange(
             operation, post, lambda answer: answer.result(progress), repeatable=operation.is_read(request)
         )
@@ -96,17 +103,9 @@ class Client:
         # A stored folder is data and goes whole. Any other is source, and its ignore files count.
         is_source = found is not file.UPLOAD
         with transfer.opened(Path(path), found.upload, ignore=is_source, rules=rules) as (stream, size):
-            upload: str = self._exchange(
-                found,
-                lambda server: server.post(
-                    f"{found.route}/upload",
-                    self._headers() | _sized("application/octet-stream", size),
-                    transfer.chunks(stream, size, meter),
-                ),
-                lambda answer: answer.value()["upload"],
-                repeatable=True,
-            )
-        return upload
+            headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
+            post = _Post(f"{found.route}/upload", headers, lambda: transfer.chunks(stream, size, meter))
+            return str(self._exchange(found, post, Answer.value, repeatable=True)["upload"])
 
     def download(
         self,
@@ -143,7 +142,7 @@ class Client:
 
         self._exchange(
             operation,
-            self._posting(f"{operation.route}/content", request, {}),
+            _json_post(f"{operation.route}/content", request, {}),
             lambda answer: transfer.save(
                 metered(answer.chunks),
                 path,
@@ -155,11 +154,6 @@ class Client:
             repeatable=True,
         )
 
-    def _posting(self, route: str, request: Mapping[str, Any], headers: dict[str, str]) -> _Post:
-        content = msgspec.json.encode(request)
-        headers = headers | _sized("application/json", len(content))
-        return lambda server: server.post(route, self._headers() | headers, [content])
-
     def _exchange(
         self, operation: Operation[Any, Any], post: _Post, read: Callable[[Answer], T], *, repeatable: bool
     ) -> T:
@@ -169,7 +163,7 @@ class Client:
             server = self._server(is_retry=attempt > 0)
             attempt += 1
             try:
-                with post(server) as answer:
+                with server.post(post.route, self._headers() | post.headers, post.body()) as answer:
                     return read(answer)
             except PplError as error:
                 # An idle embedded server may close just as a request arrives.
@@ -239,5 +233,7 @@ def _served(name: str) -> Operation[Any, Any]:
     raise PplError("usage", f"No server runs an operation called {name!r}.", suggestion="ppl schema")
 
 
-def _sized(content_type: str, size: int) -> dict[str, str]:
-    return {"Content-Type": content_type, "Content-Length": str(size)}
+def _json_post(route: str, request: Mapping[str, Any], headers: dict[str, str]) -> _Post:
+    content = msgspec.json.encode(request)
+    sized = {"Content-Type": "application/json", "Content-Length": str(len(content))}
+    return _Post(route, headers | sized, lambda: [content])

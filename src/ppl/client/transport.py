@@ -249,7 +249,7 @@ class Answer(NamedTuple):
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Whole lines only. `iter_lines` would also end one at U+2028, which a 0.2.0 server does not escape."""
+    """Whole lines only. `iter_lines` would give a torn one, and end one at a U+2028 in a JSON string."""
     parts: list[bytes] = []
     for chunk in chunks:
         *ends, rest = chunk.split(b"\n")

@@ -1,4 +1,4 @@
-"""The guide for an agent that knows nothing else about `ppl`. It is ordered by job, and must fit in 6 KB."""
+"""The guide for an agent that knows nothing else about `ppl`. It is ordered by job, and must fit 6.5 KB."""
 
 from ppl.access.profiles import AgentProfile, Capability, holds
 from ppl.api.table import NOUNS
@@ -27,7 +27,8 @@ class Tag:  # __init__ takes parameters, files (Path) and secrets (pydantic Secr
     def __call__(self, text: str) -> str: return text + self.mark
 ```
 {try_it}
-Several arguments make the input an object. Raising `Invalid("why")`, from ppl.worker, gives 422.
+Several arguments make the input an object. A pd.DataFrame is a list of rows, or CSV. \
+Raising `Invalid("why")`, from ppl.worker, gives 422.
 Packages go in requirements.txt or pyproject.toml, which may also hold:
 ```toml
 [tool.ppl.shout]
@@ -40,7 +41,8 @@ tests.yml runs on each publish: `shout: [{{input: hi, expect: HI}}]`; a case may
 _DEPLOY = """\
 `ppl deploy app.py:shout --data '"hi"'` publishes its folder (less .pplignore), deploys and \
 calls it: data.url, data.output. Repeat after an edit. Flags: --name B, --runtime R, --param K=V, \
---bind K=./FILE, --secret K=NAME. To store nothing: `ppl component run app.py:shout --data JSON`."""
+--bind K=./FILE, --secret K=NAME. If another project has the name, give --name, or --replace it. \
+To store nothing: `ppl component run app.py:shout --data JSON`."""
 
 _PUBLISH = """\
 `ppl component run app.py:shout --data '"hi"'` tries it (--param K=V, --bind K=FILE, --secret K=NAME); \
@@ -86,8 +88,8 @@ Store a file: `ppl file upload PATH --type text --readme TEXT`.
 
 _CALLING = """\
 ## Call
-`ppl backend call B --data JSON` (or @FILE; --file PATH for bytes; --trace shows each vertex). A stream \
-shows as an array. Many: `ppl backend call B --each in.csv --output out.jsonl` (or JSON Lines, or a \
+`ppl backend call B --data JSON` (or @FILE; --file PATH for bytes or CSV; --trace shows each vertex). A \
+stream shows as an array. Many: `ppl backend call B --each in.csv --output out.jsonl` (or JSON Lines, or a \
 folder); see data.failed. Prints: `ppl backend logs B`.
 `curl URL -d JSON` (streams: NDJSON, SSE or WebSocket). `-H 'Prefer: respond-async'` makes a job: GET \
 URL/jobs/ID. Also URL/openapi.json, URL/mcp, and URL/v1 for OpenAI clients (chat is \
@@ -119,7 +121,8 @@ needs. Add --from staging for what runs there; --canary 10 --watch 30m for 10% o
 fails more. Also \
 `-- component promote C`, `-- backend rollback B --runtime production`.
 `ppl proposal get ID` has the diff, tests and replay of recorded calls. `ppl proposal wait ID` waits for \
-the person, or with --replay for a running replay.
+the person, or with --replay for a running replay. Only `verdict: same` means that no answer changed; \
+`reason` says why calls are `unjudged`. List ids and times under `varies` in [tool.ppl.NAME].
 Only a person runs `ppl secret create NAME`, `ppl webhook create URL` and, for CI, \
 `ppl user create ci --service` and `ppl token create NAME --user ci --profile ci-cd --ttl 90d`. With \
 PPL_TOKEN and PPL_SERVER set, CI tests, deploys and proposes as you do.

@@ -36,8 +36,9 @@ def overview(state: dict[str, Any]) -> Iterator[Text]:
     review = [Text("Next: ppl review", "dim")] if waiting else []
     yield from section("waiting", "Waiting for a person", waiting + review)
     yield from section("turned_down", "Turned down", [_proposal(each) for each in state["turned_down"]])
+    margin = max(map(len, state["running"]), default=0) + 2
     running = [
-        Text.assemble(status(health), " " * (11 - len(health)), one_line(name))
+        Text.assemble(status(health), " " * (margin - len(health)), one_line(name))
         for health, names in state["running"].items()
         for name in names
     ]

@@ -23,7 +23,7 @@ from ppl.api.calls import BackendCallOutput, CallOutput
 from ppl.api.component import Component
 from ppl.api.deployment import Deployment, LogLine
 from ppl.api.file import File
-from ppl.api.proposal import Proposal, TestEvidence, Waited
+from ppl.api.proposal import Proposal, TestEvidence
 from ppl.api.replay import ReplayReport
 from ppl.api.requests import NOTHING_CHANGED
 from ppl.api.status import Status
@@ -42,7 +42,11 @@ Lines = Iterable[RenderableType]
 # Takes the data, and the terminal's width if there is one.
 View = Callable[[Any, int | None], Lines]
 
-_VIEWS: dict[object, View] = {}
+_VIEWS: dict[object, View] = {
+    Status: lambda state, _: overview(state),
+    Difference: lambda difference, _: changes.sections(difference["changes"]),
+    ReplayReport: lambda replay, _: changes.replay_report(replay),
+}
 
 
 def _shows(*subjects: object) -> Callable[[View], View]:
@@ -137,6 +141,7 @@ def _change(invocation: Invocation, data: dict[str, Any], width: int | None) -> 
     details += [f"nothing uses {name} now" for name in data.get("now_unused", ())]
     details += [data["canary"]["summary"]] if "canary" in data else []
     details += [f"{name} keeps the old value until it is restarted" for name in data.get("restart", ())]
+    details += [f"sandbox gap: {gap['summary']}" for gap in data.get("sandbox_gaps", ())]
     yield from (one_line(f"  {line}") for line in details)
     if data.get("url") and data["url"] not in done:
         yield Text.assemble("  ", one_line(data["url"], "underline"))
@@ -190,11 +195,6 @@ def _backend(backend: dict[str, Any], width: int | None) -> Lines:
             yield from (one_line(f"  {line}") for line in lines)
 
 
-@_shows(Status)
-def _status(state: dict[str, Any], width: int | None) -> Lines:
-    return overview(state)
-
-
 @_shows(Component, File)
 def _documented(data: dict[str, Any], width: int | None) -> Lines:
     shown = _except(data, "read_me", "manifest", "input_types", "output_types")
@@ -235,24 +235,6 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
     yield Text()
 
 
-@_shows(Difference)
-def _difference(difference: dict[str, Any], width: int | None) -> Lines:
-    return changes.sections(difference["changes"])
-
-
-@_shows(Waited)
-def _waited(waited: dict[str, Any], width: int | None) -> Lines:
-    yield from record(_except(waited, "replay", "warnings"), width)
-    if "replay" in waited:
-        yield heading("Replay of recent calls")
-        yield from (Text("  ") + line for line in changes.replay_summary(waited["replay"]))
-
-
-@_shows(ReplayReport)
-def _replay(replay: dict[str, Any], width: int | None) -> Lines:
-    return changes.replay_report(replay)
-
-
 @_shows(Deployment)
 def _deployment(deployment: dict[str, Any], width: int | None) -> Lines:
     shown = _with_canary_in_words(deployment)
@@ -265,6 +247,7 @@ def _deployment(deployment: dict[str, Any], width: int | None) -> Lines:
         if recent["calls"]
         else ""
     )
+    shown["open_calls"] = deployment.get("open_calls") or ""
     shown["vertices"] = [_except(vertex, "last_error") for vertex in vertices]
     yield from record(_except(shown, "suggestion"), width)
     if errors := {vertex["name"]: vertex["last_error"] for vertex in vertices if vertex["last_error"]}:
@@ -273,7 +256,8 @@ def _deployment(deployment: dict[str, Any], width: int | None) -> Lines:
         when = ", ".join(filter(None, [age(error["time"]), error["trace_id"]]))
         yield Text.assemble("  ", one_line(name, "bold"), (f"  {when}", "dim"))
         yield one_line(f"    {error['error']}")
-    yield from _next(deployment["suggestion"])
+    is_draining = shown["open_calls"] and deployment["status"] == "tearing_down"
+    yield from _next(f"ppl deployment stop {deployment['id']}" if is_draining else deployment["suggestion"])
 
 
 @_shows(Activity)
