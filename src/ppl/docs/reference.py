@@ -32,7 +32,7 @@ _MEANINGS: dict[Code, str] = {
     "too_large": "It is past a limit in `reference/limits`.",
     "invalid": "A file, value or graph has the problems in `fields`.",
     "type_mismatch": "Two types, or a value and its type, do not fit.",
-    "build_failed": "Dependencies did not resolve, or the code does not compile or import.",
+    "build_failed": "Dependencies did not resolve, the code does not compile, or its hints cannot be read.",
     "deploy_failed": "A vertex did not become ready. What ran before still runs.",
     "test_failed": "A case in `tests.yml` failed.",
     "confirmation_required": "Read `detail`, then repeat the command with `--yes`.",
