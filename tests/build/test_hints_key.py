@@ -2,7 +2,7 @@
 
 import pytest
 
-from ppl.build.hints_key import hints_key
+from ppl.build.hints import hints_key
 
 CODE = """
 from models import Size

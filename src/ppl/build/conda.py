@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from ppl.build.indexes import Indexes, hosts_refused
-from ppl.build.lock import CondaPackage, without_login
+from ppl.build.lock import CondaPackage, dependency_error
 from ppl.build.process import run_logged
 from ppl.errors import PplError
 from ppl.progress import Progress
@@ -50,12 +50,7 @@ def _run(arguments: list[str], scratch: Path, progress: Progress, failure: str) 
     command = [sys.executable, "-P", "-m", __name__, *arguments]
     result = run_logged(command, scratch, dict(os.environ), progress)
     if result.returncode:
-        raise PplError(
-            "build_failed",
-            failure,
-            detail=without_login(result.stdout),
-            suggestion="ppl docs get concepts/dependencies",
-        )
+        raise dependency_error(failure, result.stdout)
 
 
 # The rest runs in the child process, whose working folder is the scratch folder.

@@ -15,8 +15,8 @@ from ppl.build.folders import hash_folder, read_text
 from ppl.build.indexes import Indexes, hosts_refused
 from ppl.build.interpreters import OLDEST, OWN_PYTHON, find_python, nearest_minor, wanted_python
 from ppl.build.lock import Lock, opening, read_lock, without_login
-from ppl.build.locking import Resolver
 from ppl.build.node import NodeState
+from ppl.build.resolver import Resolver
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
 

@@ -32,7 +32,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from ppl.build.indexes import Indexes, basic, hosts_refused
-from ppl.errors import PplError
+from ppl.build.lock import dependency_error
 from ppl.limits import MB
 from ppl.sandbox.variables import CERTIFICATE_VARIABLES
 
@@ -178,12 +178,8 @@ def gate(indexes: Indexes, folder: Path, failures: list[str]) -> Iterator[dict[s
     if server.refused:
         raise hosts_refused(server.refused)
     # uv may have gone on to a public index, where anyone can publish under a private package's name.
-    if server.rejected_by:
-        raise PplError(
-            "build_failed",
-            f"The server's credentials were rejected by {', '.join(sorted(server.rejected_by))}.",
-            suggestion="ppl docs get concepts/dependencies",
-        )
+    if hosts := ", ".join(sorted(server.rejected_by)):
+        raise dependency_error(f"The server's credentials were rejected by {hosts}.")
 
 
 class _Relay(BaseHTTPRequestHandler):

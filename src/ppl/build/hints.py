@@ -1,5 +1,7 @@
 """Learns a component's interface from the hints of PATH.py:NAME. That runs its code, so it is confined."""
 
+import ast
+import hashlib
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,7 +17,7 @@ import ppl
 from ppl import limits, sandbox
 from ppl.build import environment as environments
 from ppl.build.declaration import find_declaration
-from ppl.build.hints_key import hints_key
+from ppl.build.folders import files_in, hash_files
 from ppl.build.node import NodeState
 from ppl.build.process import run_logged
 from ppl.errors import PplError
@@ -24,11 +26,13 @@ from ppl.formats.text import encoding_fault
 from ppl.progress import Progress, silent
 from ppl.typelang.parse import parse_type
 from ppl.typelang.values import ValueMismatch, from_json
+from ppl.worker.hints.outline import outline
 from ppl.worker.missing_modules import package_advice
 
 _PACKAGES = [Path(package.__path__[0]) for package in (ppl, pipelogic)]
 _DESCRIBE = "import sys; del sys.path[0]; from ppl.worker.hints.describe import main; main()"
 _MISSING_MODULE = re.compile(r"No module named '(\w+)'")
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 class Interface(Struct, kw_only=True):
@@ -174,3 +178,54 @@ def _checked(name: str, parameter: Parameter) -> Parameter:
     except ValueMismatch as mismatch:
         raise PplError("build_failed", f"The default of {name} is wrong: {mismatch}.") from None
     return parameter
+
+
+def hints_key(source: Path, entry: str) -> str | None:
+    """Stays the same while the hints cannot have changed, so that an edit of a body needs no second import.
+
+    It covers the project's other files, and the part of the entry's file that reading its hints runs.
+    None if this Python cannot compile the file.
+    """
+    path, _, name = entry.rpartition(":")
+    file = source / path
+    try:
+        if file.stat().st_size > limits.SOURCE_FILE.value:
+            return None
+        whole = ast.parse(file.read_bytes())
+        compile(whole, path, "exec", dont_inherit=True)
+        module, skipped = outline(whole, name)
+        for function in _never_called(module, name):
+            function.body = [
+                ast.Expr(ast.Constant(repr((ast.get_docstring(function, False), _yields(function)))))
+            ]
+        # Warnings name their lines.
+        lines = [getattr(node, "lineno", 0) for node in ast.walk(module)]
+        own = repr((entry, ast.dump(module), lines, sorted(skipped)))
+    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    others = hash_files(source, (each for each in files_in(source) if each != file))
+    return hashlib.sha256((own + others).encode()).hexdigest()
+
+
+def _never_called(module: ast.Module, name: str) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
+    """The entry or its methods, unless a decorator, a base class or another statement could call them."""
+    if any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(module)):
+        return []
+    found: list[ast.stmt] = []
+    for statement in module.body:
+        if isinstance(statement, _FUNCTIONS) and statement.name == name:
+            found.append(statement)
+        elif isinstance(statement, ast.ClassDef) and statement.name == name:
+            is_plain = not (statement.decorator_list or statement.bases or statement.keywords)
+            found += [each for each in statement.body if is_plain and _is_entry_method(each)]
+    return [each for each in found if isinstance(each, _FUNCTIONS) and not each.decorator_list]
+
+
+def _is_entry_method(statement: ast.stmt) -> bool:
+    return isinstance(statement, _FUNCTIONS) and statement.name in ("__init__", "__call__")
+
+
+def _yields(node: ast.AST) -> bool:
+    """Whether the function is a generator. A yield in a function inside it does not count."""
+    own = [each for each in ast.iter_child_nodes(node) if not isinstance(each, (*_FUNCTIONS, ast.Lambda))]
+    return any(isinstance(each, (ast.Yield, ast.YieldFrom)) or _yields(each) for each in own)

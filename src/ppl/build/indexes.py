@@ -9,7 +9,7 @@ import ssl
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from ppl.build.lock import without_login
+from ppl.build.lock import dependency_error, without_login
 from ppl.errors import PplError
 
 HOSTS_VARIABLE = "PPL_PACKAGE_HOSTS"
@@ -101,13 +101,8 @@ class Indexes:
 
 
 def hosts_refused(hosts: set[str]) -> PplError:
-    names = ", ".join(sorted(hosts))
-    return PplError(
-        "build_failed",
-        f"This server takes no packages from {names}.",
-        detail=f"A person can allow a host by adding it to {HOSTS_VARIABLE} on the server.",
-        suggestion="ppl docs get concepts/dependencies",
-    )
+    detail = f"A person can allow a host by adding it to {HOSTS_VARIABLE} on the server."
+    return dependency_error(f"This server takes no packages from {', '.join(sorted(hosts))}.", detail)
 
 
 def basic(user: str, password: str) -> str:

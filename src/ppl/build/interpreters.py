@@ -8,8 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from ppl.build.lock import Lock
-from ppl.errors import Code, PplError
+from ppl.build.lock import Lock, dependency_error
 
 # The oldest Python that the worker runs on.
 OLDEST = "3.9"
@@ -48,7 +47,7 @@ def wanted_python(version_file: str, requires_python: str, warnings: list[str]) 
     elif asked.startswith(("<", ">", "=", "~", "!")):
         pinned = asked
     elif _OTHER_KINDS.fullmatch(asked.lower()):
-        raise _refusal(
+        raise dependency_error(
             f".python-version asks for {asked}, but components run on ordinary releases of CPython."
         )
     else:
@@ -60,11 +59,13 @@ def wanted_python(version_file: str, requires_python: str, warnings: list[str]) 
     try:
         wanted = SpecifierSet(pinned) & SpecifierSet(requires_python)
     except InvalidSpecifier as error:
-        raise _refusal(f"requires-python or .python-version is not valid. {error}.", "invalid") from None
+        raise dependency_error(
+            f"requires-python or .python-version is not valid. {error}.", code="invalid"
+        ) from None
     if (wanted & SpecifierSet(f">={OLDEST}")).is_unsatisfiable():
         asks = {".python-version": asked if pinned else "", "requires-python": requires_python}
         given = " and ".join(f"{name} ({value})" for name, value in asks.items() if value)
-        raise _refusal(f"No Python of {OLDEST} or newer, which components need, fits {given}.")
+        raise dependency_error(f"No Python of {OLDEST} or newer, which components need, fits {given}.")
     return str(wanted)
 
 
@@ -100,8 +101,4 @@ def locked_python(lock: Lock, system: Path | None) -> Python:
         return Python((system / "bin/python").resolve(), lock.conda_python)
     if python := find_python(lock.python):
         return python
-    raise _refusal(f"This machine has no Python {lock.python}. Install one, and put it on the PATH.")
-
-
-def _refusal(message: str, code: Code = "build_failed") -> PplError:
-    return PplError(code, message, suggestion="ppl docs get concepts/dependencies")
+    raise dependency_error(f"This machine has no Python {lock.python}. Install one, and put it on the PATH.")

@@ -6,6 +6,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from ppl.errors import Code, PplError
+
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 _NAME_END = re.compile(r"[<>=!~@ ;\[]")
 
@@ -125,3 +127,10 @@ def opening(fingerprint: str) -> str:
 
 def without_login(text: str) -> str:
     return _LOGIN.sub("", text)
+
+
+def dependency_error(message: str, detail: str = "", code: Code = "build_failed") -> PplError:
+    """Its detail may quote a URL, so logins are taken out."""
+    return PplError(
+        code, message, detail=without_login(detail), suggestion="ppl docs get concepts/dependencies"
+    )

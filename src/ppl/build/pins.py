@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from ppl.build.declaration import Declaration
 from ppl.build.interpreters import Python
-from ppl.build.lock import Package, without_login
+from ppl.build.lock import Package, dependency_error, without_login
 from ppl.build.lock_files import LockFile, Pin, read_lock_file
 from ppl.errors import PplError
 
@@ -106,11 +106,9 @@ class Pins:
         locked = {each for pin in pins if pin.requirement == package.requirement for each in pin.hashes}
         offered = {each for each in package.hashes if each.startswith("sha256:")}
         if locked and offered and locked.isdisjoint(offered):
-            raise PplError(
-                "build_failed",
+            raise dependency_error(
                 f"{without_login(package.requirement)} has none of the hashes that {self.lock.name} lists.",
-                detail="It was locked from another index than the one that has it here.",
-                suggestion="ppl docs get concepts/dependencies",
+                "It was locked from another index than the one that has it here.",
             )
 
     def _out_of_date(self, lock: LockFile, detail: str, other: str) -> PplError:

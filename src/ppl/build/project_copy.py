@@ -1,17 +1,25 @@
-"""The copy of a project that uv resolves, with its requirements saved as uv expects them."""
+"""The copy of a project in which uv resolves its requirements and builds its local packages."""
 
 import contextlib
+import filecmp
 import json
 import os
 import re
 import shutil
 import tomllib
+from importlib.metadata import PathDistribution
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
 from ppl.build.declaration import Declaration
-from ppl.build.lock import without_login
+from ppl.build.environment import install_apart
+from ppl.build.folders import files_in, hash_folder
+from ppl.build.lock import Package, SourcePackage, dependency_error
+from ppl.build.uv import Uv
 from ppl.errors import PplError
 
 # What pip takes and uv does not, with uv's spelling of it.
@@ -78,6 +86,33 @@ class ProjectCopy:
             raise unlockable(location, "is neither in the project nor at an https:// URL")
         return f"./{relative}"
 
+    def lock_folder(self, path: str, uv: Uv) -> Package | SourcePackage:
+        """Build a package that is a folder of the project, to learn what its build backend makes of it.
+
+        If the build only copies files, they can be imported where they lie. If it compiles or generates any,
+        the package has to be built again whenever its folder changes.
+        """
+        source = self._source
+        installed = install_apart([(self.root / path).as_uri()], self.root, uv, may_build=True)
+        try:
+            [info] = installed.glob("lib/python*/site-packages/*.dist-info")
+            distribution = PathDistribution(info)
+            name = canonicalize_name(distribution.name or "", validate=True)
+            version = str(Version(distribution.version or ""))
+            entry_points = distribution.read_text("entry_points.txt") or ""
+        except ValueError as error:
+            raise PplError(
+                "build_failed", f"{path} does not build into a package.", detail=str(error)
+            ) from None
+        files = [
+            each.relative_to(info.parent) for each in files_in(info.parent) if not each.is_relative_to(info)
+        ]
+        if root := _copied_from(files, info.parent, source / path):
+            return SourcePackage(
+                name=name, version=version, root=str(root.relative_to(source)), entry_points=entry_points
+            )
+        return Package(requirement=path, content=hash_folder(source / path))
+
     def _add_script_project(self, metadata: str) -> None:
         """`uv pip compile` heeds the sources of a project but not of a script, so the script becomes one.
 
@@ -91,12 +126,7 @@ class ProjectCopy:
 
 
 def unlockable(requirement: str, problem: str) -> PplError:
-    return PplError(
-        "build_failed",
-        f"A dependency {problem}, so it cannot be locked.",
-        detail=without_login(requirement),
-        suggestion="ppl docs get concepts/dependencies",
-    )
+    return dependency_error(f"A dependency {problem}, so it cannot be locked.", requirement)
 
 
 def _for_uv(name: str, text: str) -> str:
@@ -127,3 +157,17 @@ def _as_toml(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_as_toml, value))}]"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool) else str(value)
+
+
+def _copied_from(files: list[Path], installed: Path, folder: Path) -> Path | None:
+    """The folder in which all of `files` lie just as they were installed."""
+    if not files:
+        return folder
+    tail = files[0].parts
+    roots = [each.parents[len(tail) - 1] for each in files_in(folder) if each.parts[-len(tail) :] == tail]
+    # A leftover build/lib holds the same files, so shallow folders are tried first, and src before others.
+    for root in sorted(roots, key=lambda each: (len(each.parts), each.name != "src", each)):
+        same, _, _ = filecmp.cmpfiles(root, installed, files, shallow=False)
+        if root.is_relative_to(folder) and len(same) == len(files):
+            return root
+    return None

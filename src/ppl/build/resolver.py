@@ -12,7 +12,6 @@ from packaging.utils import canonicalize_name
 from ppl.build.declaration import Declaration
 from ppl.build.folders import hash_folder
 from ppl.build.indexes import DEFAULT_INDEX_VARIABLES
-from ppl.build.local_packages import lock_folder
 from ppl.build.lock import Lock, Package, SourcePackage, read_pins, without_login
 from ppl.build.pins import Pins
 from ppl.build.project_copy import ProjectCopy, as_toml, unlockable
@@ -47,7 +46,7 @@ class Resolver:
         self._pins.check(packages, self._warnings)
         folders = [each.path for each in packages if (self._source / each.requirement).is_dir() and each.path]
         locked = [each for each in packages if each.requirement not in folders]
-        found = [*locked, *(lock_folder(path, self._source, self._copy.root, self._uv) for path in folders)]
+        found = [*locked, *(self._copy.lock_folder(path, self._uv) for path in folders)]
         if self._declared.is_package and (own := self._copy.path_meant_by(".")) not in folders:
             found += self._own_package(own)
         return Lock(
@@ -261,10 +260,8 @@ class Resolver:
 
     def _listed_hashes(self, package: Package) -> list[str]:
         """uv's usual answer lacks the hashes that a page of links gives, but its pylock.toml has them."""
-        uv, answer, pin = self._uv, self._uv.folder(), self._uv.folder() / "pin.txt"
-        pin.write_text(
-            f"--find-links {self._with_login(package.index)}\n{package.requirement}", encoding="utf-8"
-        )
+        uv, answer = self._uv, self._uv.folder()
+        pin = self._file_of([f"--find-links {self._with_login(package.index)}", package.requirement])
         options: list[str | Path] = ["--python", uv.python.path, "--output-file", answer / "pylock.toml"]
         uv.run(
             ["pip", "compile", "--quiet", "--no-config", "--no-deps", pin, *options],
@@ -280,7 +277,7 @@ class Resolver:
     def _own_package(self, path: str) -> list[Package | SourcePackage]:
         """Many applications name a build backend and are never built, so a failure here only warns."""
         try:
-            return [lock_folder(path, self._source, self._copy.root, self._uv)]
+            return [self._copy.lock_folder(path, self._uv)]
         except PplError as error:
             if error.code == "unavailable":
                 raise
