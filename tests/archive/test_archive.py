@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from ppl import limits
 from ppl.archive import check, members, pack, read_member, unpack
-from ppl.archive.ignoring import Rules
+from ppl.archive.rules import Rules
 from ppl.errors import PplError
 
 

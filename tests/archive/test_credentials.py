@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from package_hosts import fill
 from ppl import limits
 from ppl.archive import pack
-from ppl.archive.ignoring import Rules
+from ppl.archive.rules import Rules
 from ppl.build.gate import Authority
 
 CERTIFICATE = Authority().certificate.decode()

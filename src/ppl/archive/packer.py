@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from ppl import limits
-from ppl.archive.ignoring import Rules, line_that_sends, never_packed
+from ppl.archive.rules import Rules, line_that_sends, never_packed
 from ppl.errors import PplError
 
 _CHUNK = 1 * limits.MB

@@ -18,8 +18,7 @@ from pathlib import Path
 
 from ppl import limits
 from ppl.api.component import MARK_PATTERN, MOST_MARKS, Git
-from ppl.archive.ignoring import Rules, line_that_sends, never_packed
-from ppl.archive.project_rules import project_rules
+from ppl.archive.rules import Rules, line_that_sends, never_packed, project_rules
 from ppl.errors import PplError
 from ppl.formats.entry import MANUAL_PAGE, PROJECT_FILES, SETTINGS_FILE, Entry, split_entry
 from ppl.formats.text import decode

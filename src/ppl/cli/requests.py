@@ -23,7 +23,7 @@ from ppl.errors import PplError
 from ppl.formats.entry import SETTINGS_FILE, split_entry
 
 if TYPE_CHECKING:
-    from ppl.archive.ignoring import Rules
+    from ppl.archive.rules import Rules
 
 Fields = dict[str, Any]
 
@@ -74,7 +74,7 @@ class _Step(NamedTuple):
 
     def upload(self, path: Path, rules: "Rules | None" = None) -> str:
         if path.is_dir():
-            from ppl.archive.ignoring import Rules
+            from ppl.archive.rules import Rules
 
             rules = dataclasses.replace(rules or Rules(), warn=self.cli.warnings.append)
         with self.cli.surface.transfer(f"Uploading {path.absolute().name}") as meter:

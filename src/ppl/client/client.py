@@ -24,7 +24,7 @@ from ppl.progress import Progress, silent
 from ppl.server_record import own_urls
 
 if TYPE_CHECKING:
-    from ppl.archive.ignoring import Rules
+    from ppl.archive.rules import Rules
 
 T = TypeVar("T")
 _ATTEMPTS = 4

@@ -13,7 +13,7 @@ from ppl.errors import PplError
 from ppl.suggestions import WithFlag
 
 if TYPE_CHECKING:
-    from ppl.archive.ignoring import Rules
+    from ppl.archive.rules import Rules
 
 # Told the bytes done and the bytes in all, where that is known.
 Meter = Callable[[int, int | None], None]
