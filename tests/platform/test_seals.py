@@ -78,6 +78,7 @@ SEALED = {
     "backend restart": ["live", "keyed"],
     "backend rollback": ["live", "keyed"],
     "backend undeploy": ["live"],
+    "deployment stop": ["{replaced}"],
     "backend forward": ["live", "live --rotate"],
     "backend call": [
         ("live --data '\"x\"'", {"backend": "live", "data": "x"}),
@@ -193,7 +194,14 @@ def scene(workspace, receiver):
     proposal = agent("proposal create --reason Ready -- component promote draft")
     restart = agent("proposal create --reason Stuck -- backend restart live --runtime production")
     agent("proposal", "wait", restart["id"], "--replay")
-    return {"proposal": proposal["id"], "restart": restart["id"], "hook": receiver.url, "key": mobile["url"]}
+    replaced = agent("deployment list --backend live")["items"][-1]
+    return {
+        "replaced": replaced["id"],
+        "proposal": proposal["id"],
+        "restart": restart["id"],
+        "hook": receiver.url,
+        "key": mobile["url"],
+    }
 
 
 def state(workspace):

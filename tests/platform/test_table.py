@@ -117,6 +117,7 @@ proposal get {proposal}
 proposal withdraw {proposal}
 proposal wait {approved}
 backend undeploy demo
+deployment stop demo@local
 backend delete demo
 delete backend:copy --yes
 file delete notes.txt --yes
@@ -225,8 +226,9 @@ def may_run(profile, name):
         return profile != "ci-cd"
     return {
         "component": noun in ("component", "file"),
-        "backend": noun in ("backend", "key", "file"),
-        "ci-cd": noun in ("component", "backend", "key", "file", "function") and verb != "delete",
+        "backend": noun in ("backend", "deployment", "key", "file"),
+        "ci-cd": noun in ("component", "backend", "deployment", "key", "file", "function")
+        and verb != "delete",
         "application": noun == "application" or name == "backend call",
     }[profile]
 

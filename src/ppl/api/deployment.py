@@ -89,6 +89,8 @@ class Deployment(Deployed, kw_only=True):
     # Why it is degraded or failing, and the command that tells more.
     cause: str
     suggestion: str
+    # Those that it is answering now. One that is tearing down stops when they have ended.
+    open_calls: int
     recent: RecentCalls
     vertices: list[VertexHealth]
     # Its page in the browser, which takes a person's login.
@@ -208,6 +210,10 @@ class Get(Request, kw_only=True):
     )
 
 
+class Stop(Change, kw_only=True):
+    deployment: Annotated[str, positional("The id of one that is tearing down.", names="deployment")]
+
+
 _ROLLOUT: dict[str, Any] = {
     "capability": Capability.CHANGE_BACKEND,
     "seal": Seal.BY_EFFECT,
@@ -249,8 +255,18 @@ UNDEPLOY = _rollout(
     OnRuntime,
     "Stop a deployment. Its URL is kept for the next one.",
     output=None,
-    outcome="Stopped {name}.",
+    outcome="{name} is {status}.",
     then="",
+)
+STOP = Operation(
+    "deployment stop",
+    Stop,
+    Deployed,
+    "End a deployment that is still draining. Its open calls fail.",
+    "dep_7g2k9x4m1q",
+    capability=Capability.CHANGE_BACKEND,
+    seal=Seal.BY_EFFECT,
+    outcome="Revision {revision} of {name} is {status}.",
 )
 CALL = Operation(
     "backend call",

@@ -14,6 +14,7 @@ import msgspec
 
 from ppl import limits
 from ppl.access.caller import ANONYMOUS
+from ppl.access.profiles import Capability
 from ppl.api.decoding import decode
 from ppl.api.operation import Operation
 from ppl.api.requests import Change, Request
@@ -33,6 +34,8 @@ from ppl.suggestions import SealedCommand
 
 _log = logging.getLogger(__name__)
 _LONGEST_REFUSED_BODY = 16 * limits.KB
+# Anyone may send these, so they must not be able to fill the server's memory. It holds the longest login.
+_LONGEST_PUBLIC_BODY = 256 * limits.KB
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,6 +153,8 @@ def _read(incoming: Incoming) -> bytes:
     for chunk in incoming.body:
         body += chunk
         limit.check(len(body), "The request")
+        if incoming.operation.capability is Capability.PUBLIC and len(body) > _LONGEST_PUBLIC_BODY:
+            raise PplError("too_large", f"The request is past the limit of {_LONGEST_PUBLIC_BODY:,} bytes.")
     return bytes(body)
 
 

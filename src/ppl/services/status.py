@@ -26,14 +26,14 @@ _BRIEF_BYTES = 2 * KB - 48
 _MOST_ROWS = 50
 _NEWS_SECONDS = 7 * DAY
 _LONGEST_SENTENCE = 200
-_GRAVITY = ("failing", "degraded", "deploy_failed", "deploying", "healthy", "idle")
+_GRAVITY = ("failing", "degraded", "deploy_failed", "deploying", "tearing_down", "healthy", "idle")
 # Each list's claim on the room, where they do not all fit.
 _SHARES = {"failing": 8, "running": 3, "waiting": 3, "turned_down": 3, "runtimes": 3, "not_deployed": 1.5}
 
 
 @serves(api.STATUS)
 def status(ctx: Context, request: api.Look) -> api.Status:
-    live = _deployments(ctx, Deployment.status.in_(LIVE))
+    live = _deployments(ctx, Deployment.status.in_([*LIVE, "tearing_down"]))
     failed = _deployments(ctx, deployments.is_last_failure(), Deployment.created_at > _recently())
     found = conditions(ctx, [*live, *failed])
     states = [(_state(each, found[each.id]), each) for each in (*live, *failed)]
@@ -85,7 +85,7 @@ def _deployments(ctx: Context, *wanted: ColumnElement[bool]) -> list[Deployment]
 
 
 def _state(deployment: Deployment, condition: Condition) -> str:
-    return {"failed": "deploy_failed", "deploying": "deploying"}.get(deployment.status, condition.health)
+    return {"failed": "deploy_failed", "running": condition.health}.get(deployment.status, deployment.status)
 
 
 def _trouble(ctx: Context, state: Any, deployment: Deployment, condition: Condition) -> api.Trouble:

@@ -11,6 +11,7 @@ from ppl.api.fields import seconds_in
 from ppl.errors import PplError
 from ppl.graph.apply import vertex_named
 from ppl.limits import KB
+from ppl.runtime.control import CallFailed
 from ppl.runtime.logs import read_log
 from ppl.services import graphs
 from ppl.services.common import lookup
@@ -20,7 +21,7 @@ from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.key import active_keys
 from ppl.services.records.views import extended, lines_of, moment
 from ppl.store.backends import Backend
-from ppl.store.deployments import Endpoint
+from ppl.store.deployments import Deployment
 from ppl.suggestions import WithFlag
 
 _AGENT_LOG_BYTES = 32 * KB
@@ -32,53 +33,57 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
         backend, runtime = endpoints.place(ctx, request, may_guess=True)
         ctx.authorize(*endpoints.effects_of_reaching(backend, runtime, "call"))
         running = endpoints.running(ctx, backend, runtime)
-        endpoint, canary = running.endpoint, canaries.beside(ctx, running)
+        canary = canaries.beside(ctx, running)
+    ctx.workspace.rollouts.require_up(running.id)
     if request.batch:
-        result = _call_each(ctx, endpoint, request.batch)
+        result = _call_each(ctx, running, request.batch)
         if canary:
             ctx.warn(f"The canary {canary.id} may have answered some of the inputs.")
         return lambda: result
     body = ctx.upload(request.upload).path.read_bytes() if request.upload else bytes(request.data)
     if ctx.work.dry_run:
         return lambda: CallResult(output=null(), output_type="")
-    with ctx.workspace.rollouts.serving(endpoint.id) as deployment_id:
-        if deployment_id is None:
-            raise endpoints.not_deployed(backend, runtime)
-        note = f"The canary {deployment_id} answered." if canary and canary.id == deployment_id else ""
-        try:
-            answer = ctx.workspace.gateway.call(
-                deployment_id, body, bool(request.upload), request.trace, ctx.work.trace_id, request.filename
-            )
-        except PplError as error:
-            if error.code == "component_error":
-                # The traceback is in the detail already, so what is missing is the source.
-                error.suggestion = f"ppl backend pull {backend.id}"
-                _add_suspects(ctx, deployment_id, error)
-            elif error.code == "type_mismatch" and body == b"null":
-                error.suggestion = WithFlag("--data", "JSON")
-            error.detail = lines_of(error.detail, note)
-            raise
-    if note:
-        ctx.warn(note)
+
+    def canary_notes(answered_by: str) -> list[str]:
+        return [f"The canary {canary.id} answered."] if canary and canary.id == answered_by else []
+
+    try:
+        answer = ctx.workspace.gateway.call(
+            running.id,
+            body,
+            bool(request.upload),
+            request.trace,
+            ctx.work.trace_id,
+            request.filename,
+            running.endpoint_id,
+        )
+    except CallFailed as error:
+        if error.code == "component_error":
+            # The traceback is in the detail already, so what is missing is the source.
+            error.suggestion = f"ppl backend pull {backend.id}"
+            _add_suspects(ctx, error.deployment_id, error)
+        elif error.code == "type_mismatch" and body == b"null":
+            error.suggestion = WithFlag("--data", "JSON")
+        error.detail = lines_of(error.detail, *canary_notes(error.deployment_id))
+        raise
+    ctx.warn(*canary_notes(answer.deployment_id))
     result = CallResult(
         output=answer.output, output_type=answer.output_type, filename=answer.filename or msgspec.UNSET
     )
     if request.trace:
-        components = _components(ctx, deployment_id)
+        components = _components(ctx, answer.deployment_id)
         result.trace = [extended(row, TraceRow, component=components[row.vertex]) for row in answer.trace]
     return lambda: result
 
 
-def _call_each(ctx: Context, endpoint: Endpoint, batch: Batch) -> CallResult:
+def _call_each(ctx: Context, running: Deployment, batch: Batch) -> CallResult:
     """Every batch passes the seals, but a run gets only one audit entry in each hour."""
+    endpoint = running.endpoint
     vouched = f"{ctx.caller.token_id} {ctx.caller.profile} {endpoint.id} {time.time() // 3600}"
     receipt = ctx.workspace.vault.fingerprint(vouched.encode())
     ctx.is_audited = batch.receipt != receipt
     rows = [] if ctx.work.dry_run else [row.encode() for row in batch.rows]
-    with ctx.workspace.rollouts.serving(endpoint.id) as deployment_id:
-        if deployment_id is None:
-            raise endpoints.not_deployed(endpoint.backend, endpoint.runtime)
-        answer = ctx.workspace.gateway.call_each(deployment_id, rows)
+    answer = ctx.workspace.gateway.call_each(running.id, rows, endpoint.id)
     answered = BatchResult(
         lines=[line.decode() for line in answer.lines],
         # A dry run leaves no audit entry, so it earns no receipt.

@@ -47,6 +47,7 @@ def get(ctx: Context, request: api.Get) -> api.Deployment:
         health=condition.health,
         cause=condition.cause,
         suggestion=condition.suggestion,
+        open_calls=condition.open_calls,
         recent=convert(condition.recent, api.RecentCalls, from_attributes=True),
         vertices=_vertices(ctx, deployment, condition),
         review_url=f"{ctx.workspace.url}/review/deployments/{deployment.id}",

@@ -1,5 +1,7 @@
 """Storing the intent to start or stop a graph, and waiting for reality to follow."""
 
+from concurrent import futures
+
 import msgspec
 from sqlalchemy import select
 
@@ -11,11 +13,15 @@ from ppl.services.common import confinement, lookup, runtimes
 from ppl.services.context import Context, serves
 from ppl.services.deployments import canaries, comparison, endpoints, suspects
 from ppl.services.deployments import deployment as deployments
+from ppl.services.deployments.health import conditions
 from ppl.services.deployments.launch import Launch
 from ppl.services.records import uses
 from ppl.services.records.views import extended, lines_of
 from ppl.store.backends import Backend
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
+
+# An undeploy waits this long for open calls, and then leaves them to finish by themselves.
+_STOP_WAIT_SECONDS = 10
 
 
 @serves(api.DEPLOY)
@@ -64,7 +70,7 @@ def rollback(ctx: Context, request: api.Rollback) -> api.Deployed:
 def undeploy(ctx: Context, request: api.OnRuntime) -> api.Deployed:
     backend, runtime = _place(ctx, request, "stop")
     ctx.authorize(*endpoints.effects_of_changing(backend, runtime, f"stop {backend.name}"))
-    live = endpoints.live_on(ctx, backend, runtime)
+    live = endpoints.live_on(ctx, backend, runtime) + endpoints.draining_on(ctx, backend, runtime)
     if not live:
         error = endpoints.not_deployed(backend, runtime)
         error.suggestion = f"ppl deployment list --backend {backend.id}"
@@ -72,6 +78,32 @@ def undeploy(ctx: Context, request: api.OnRuntime) -> api.Deployed:
     uses.moved(ctx.db, uses.place(backend.id, runtime.id), f"{live[0].endpoint.name} was undeployed.")
     ctx.target += f", revision {live[0].revision}"
     return _stop(ctx, live)
+
+
+@serves(api.STOP)
+def stop(ctx: Context, request: api.Stop) -> api.Deployed:
+    deployment = deployments.find(ctx, request.deployment)
+    backend, runtime = lookup.owned(ctx, Backend, deployment.endpoint.backend_id), deployment.endpoint.runtime
+    ctx.target = f"{deployment.endpoint.name} ({deployment.id})"
+    action = f"fail the open calls of revision {deployment.revision} of {backend.name}"
+    ctx.authorize(*endpoints.effects_of_changing(backend, runtime, action))
+    if deployment.status in LIVE:
+        raise PplError(
+            "conflict",
+            f"{deployment.id} is {deployment.status}, and only a deployment that drains can be stopped.",
+            detail="`ppl backend undeploy` makes it drain.",
+            suggestion=f"ppl deployment list --backend {backend.id} --status tearing_down",
+        )
+    result = extended(deployments.row(deployment), api.Deployed)
+
+    def end() -> None:
+        ctx.workspace.rollouts.end_drain(deployment.id)
+        result.status = _reread(ctx, deployment).status
+
+    if deployment.status == "tearing_down":
+        ctx.would(action)
+        ctx.then(end)
+    return result
 
 
 def launch_of(ctx: Context, backend: Backend, runtime: Runtime, request: api.Deploy) -> Launch:
@@ -172,6 +204,7 @@ def _start(
             ctx.warn(*report.warnings)
         result.status, result.url = outcome.status, endpoints.url_if_reachable(ctx, outcome.endpoint)
         result.canary = canaries.view(outcome)
+        _warn_of_drains(ctx, outcome.endpoint)
 
     ctx.then(wait)
     return result
@@ -209,12 +242,28 @@ def _stop(ctx: Context, live: list[Deployment]) -> api.Deployed:
     result = extended(deployments.row(live[0]), api.Deployed)
 
     def wait() -> None:
-        for deployment in live:
-            ctx.workspace.rollouts.tear_down(deployment.id).wait()
+        tasks = {each.id: ctx.workspace.rollouts.tear_down(each.id) for each in live}
+        futures.wait([task.outcome for task in tasks.values()], _STOP_WAIT_SECONDS)
+        for deployment_id in tasks.keys() - _warn_of_drains(ctx, live[0].endpoint):
+            tasks[deployment_id].wait()
         result.status = _reread(ctx, live[0]).status
 
     ctx.then(wait)
     return result
+
+
+def _warn_of_drains(ctx: Context, endpoint: Endpoint) -> set[str]:
+    """Names each deployment that has left the endpoint but still answers calls, and gives their ids."""
+    with ctx.reading():
+        draining = endpoints.draining_on(ctx, endpoint.backend, endpoint.runtime)
+        found = conditions(ctx, draining)
+    busy = [each for each in draining if found[each.id].open_calls]
+    for each in busy:
+        ctx.warn(
+            f"Revision {each.revision} is still answering calls ({found[each.id].open_calls} open)."
+            f" To end them now: ppl deployment stop {each.id}"
+        )
+    return {each.id for each in busy}
 
 
 def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:

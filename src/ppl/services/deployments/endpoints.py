@@ -49,6 +49,10 @@ def live_on(ctx: Context, backend: Backend, runtime: Runtime) -> list[Deployment
     return [each for each in live_deployments(ctx, backend) if each.endpoint.runtime_id == runtime.id]
 
 
+def draining_on(ctx: Context, backend: Backend, runtime: Runtime) -> list[Deployment]:
+    return list(ctx.db.scalars(history(backend, runtime).where(Deployment.status == "tearing_down")))
+
+
 def chosen_runtime(
     ctx: Context, backend: Backend | None, reference: str, *, may_guess: bool = False
 ) -> Runtime:

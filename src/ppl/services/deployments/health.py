@@ -28,6 +28,7 @@ class Condition:
     time: float | None = None
     suggestion: str = ""
     has_no_gateway: bool = False
+    open_calls: int = 0
 
     recent: Recent = field(default_factory=Recent)
     # By name, for those that the gateway runs.
@@ -86,6 +87,7 @@ class _Examination:
             found = self._absent()
         else:
             found = self._serving()
+        found.open_calls = self._report.outcomes.open_calls if self._report else 0
         found.recent = replace(self._recent, last_errors={})
         for vertex in self._vertices:
             found.vertices[vertex.name] = replace(vertex, last_crash=None)

@@ -1,10 +1,8 @@
 """Brings the gateway to what the rows say, whichever process died and whenever it did."""
 
 import contextlib
-import random
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -48,8 +46,6 @@ class Rollouts:
         # The gateway processes that have the newest routes.
         self._routed: set[str] = set()
         self._watching = threading.Lock()
-        self._calls: Counter[str] = Counter()
-        self._call_ended = threading.Condition()
         self._is_closed = False
         # Since when the gateway has not been able to start, and why.
         self.gateway_failure: tuple[float, PplError] | None = None
@@ -61,6 +57,12 @@ class Rollouts:
 
     def tear_down(self, deployment_id: str) -> Task:
         return self._tasks.run(("down", deployment_id), lambda _: self._stop(deployment_id))
+
+    def end_drain(self, deployment_id: str) -> None:
+        """Fails the calls that a draining deployment still has open."""
+        self.publish_routes()
+        self._gateway.stop(deployment_id, 0)
+        self.tear_down(deployment_id).wait()
 
     def publish_routes(self) -> None:
         """Sends the gateway all that may change while a deployment runs: its routes and its policy."""
@@ -114,26 +116,11 @@ class Rollouts:
             busy = select(Deployment.id).where(Deployment.status.in_([*LIVE, "tearing_down"]))
             return bool(db.scalar(busy.limit(1)) or current_routes(db).applications)
 
-    @contextlib.contextmanager
-    def serving(self, endpoint_id: str) -> Iterator[str | None]:
-        """The id of what is to answer one call there. It is up, and is not stopped before the block ends."""
-        with self._call_ended:
-            with self._database.reading() as db:
-                running = db.scalar(select(Deployment).filter_by(endpoint_id=endpoint_id, status="running"))
-                targets = canary_watch.targets_of(running, canary_watch.watched(db)) if running else []
-            weights = [target.weight for target in targets]
-            deployment_id = random.choices(targets, weights)[0].deployment_id if targets else None
-            self._calls[deployment_id or ""] += 1
-        try:
-            if deployment_id:
-                report = self._gateway.health().get(deployment_id)
-                if report is None or report.state == "deploying":
-                    self.bring_up(deployment_id).wait()
-            yield deployment_id
-        finally:
-            with self._call_ended:
-                self._calls -= Counter([deployment_id or ""])
-                self._call_ended.notify_all()
+    def require_up(self, deployment_id: str) -> None:
+        """Waits for a deployment that is coming back after a crash."""
+        report = self._gateway.health().get(deployment_id)
+        if report is None or report.state == "deploying":
+            self.bring_up(deployment_id).wait()
 
     @contextlib.contextmanager
     def trial(self, plan: DeploymentPlan, timeout: float, progress: Progress) -> Iterator[None]:
@@ -226,8 +213,6 @@ class Rollouts:
 
     def _stop(self, deployment_id: str) -> None:
         self.publish_routes()
-        with self._call_ended:
-            self._call_ended.wait_for(lambda: deployment_id not in self._calls, timeout=_DRAIN_WAIT_SECONDS)
         self._gateway.stop(deployment_id)
         self._next_revival.pop(deployment_id, None)
         with self._database.writing() as db:
