@@ -7,15 +7,13 @@ import pytest
 
 from ppl.errors import PplError
 from ppl.formats.model import Batch
-from ppl.runtime.engine.queue import JobQueue
-from ppl.runtime.engine.stage import Job, ignore
 from runtime.rig import builtin, eventually, failure, open_request
 from runtime.test_queues import HELD, is_full, let_go
 
 # Its wait never ends within a test, so a batch goes exactly when it is full.
 THREE = Batch(size=3, wait=600)
 MOODY = """
-    print("batch of", len(words), flush=True)
+    print(f"batch of {len(words)}\\n", end="", flush=True)
     if "raise" in words:
         raise KeyError("all")
     if "blame" in words:
@@ -63,10 +61,8 @@ def test_a_failure_reaches_one_call_or_the_whole_batch(rig, kind, concurrency):
         assert "private" not in errors[0].detail
     assert together(graph, *"xyz") == list("XYZ")
     # The batch has one traceback, and each of its calls a line.
-    assert [graph.log().count(line) for line in ("KeyError: 'all'", "Vertex v raised KeyError: 'all'.")] == [
-        1,
-        3,
-    ]
+    lines = ("KeyError: 'all'", "Vertex v raised KeyError: 'all'.")
+    eventually(lambda: [graph.log().count(line) for line in lines] == [1, 3])
     assert {line for line in graph.log() if line.startswith("batch of")} == {"batch of 3"}
     assert (graph.health().calls, graph.health().errors) == (30, 18)
 
@@ -124,10 +120,3 @@ def test_a_streams_values_are_batched_in_order_and_traced_singly(rig):
 def test_a_function_with_state_takes_no_batches(rig):
     code = "run(lambda numbers, state: None, initial_state=0)"
     assert "cannot take batches" in failure(rig.deploy, rig.vertex(code, batch=THREE)).message
-
-
-def test_a_batch_is_bounded_by_its_bytes_too():
-    queue = JobQueue(10)
-    for size in (30, 4, 4, 4):
-        queue.put(Job([bytes(size)], ignore, ""))
-    assert [len(queue.take(10, most_bytes=10)) for _ in range(3)] == [1, 2, 1]

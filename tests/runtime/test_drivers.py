@@ -60,7 +60,11 @@ class Probe:
         self.frames = asyncio.Queue()
         self.output = b""
         self.exit = asyncio.get_running_loop().create_future()
-        self.on_frame, self.on_exit = self.frames.put_nowait, self.exit.set_result
+        self.on_exit = self.exit.set_result
+
+    def on_frames(self, frames):
+        for frame in frames:
+            self.frames.put_nowait(frame)
 
     def on_output(self, data):
         self.output += data

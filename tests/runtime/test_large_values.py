@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from hypothesis import given
 
-from ppl.runtime.engine.json_writing import json_writer
+from ppl.runtime.engine.json_writer import json_writer
 from ppl.typelang.parse import parse_type
 from ppl.typelang.types import List
 from ppl.typelang.values import to_json

@@ -1,7 +1,7 @@
 import pytest
 
 from ppl.home import Home
-from ppl.runtime.engine.masking import Lines, Masker
+from ppl.runtime.engine.masker import Lines, Masker
 from ppl.runtime.logs import LogWriter, delete_log, read_log
 
 

@@ -94,5 +94,5 @@ def test_a_worker_cannot_shrink_the_memory_under_the_gateway(rig):
 def test_without_a_memfd_bodies_take_the_socket(monkeypatch):
     monkeypatch.delattr(os, "memfd_create", raising=False)
     with slots.created() as memory:
-        slot, _ = slots.attach(memory)
+        slot, *_ = slots.attach(memory)
     assert pieces(6, 1, [NOISE[:100_000]], slot) == pieces(6, 1, [NOISE[:100_000]])

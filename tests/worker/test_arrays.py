@@ -7,7 +7,7 @@ import struct
 import numpy as np
 import pytest
 
-from ppl.runtime.engine.json_writing import json_writer
+from ppl.runtime.engine.json_writer import json_writer
 from ppl.typelang.parse import parse_type
 from ppl.typelang.values import ValueMismatch, from_json, from_python, unchanged
 from ppl.worker.codec import Malformed, decode, encode

@@ -3,7 +3,7 @@
 import time
 from typing import Literal, Self
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from ppl.errors import Code, PplError
 
@@ -148,15 +148,3 @@ class TraceRow(Struct, kw_only=True):
     input: str
     output: str
     ms: float
-
-
-class CallResult(Struct, kw_only=True):
-    # JSON. For a streaming graph it is an array of the values.
-    output: Raw
-    # The type of `output` as a whole, so `[T]` for a stream of T.
-    output_type: str
-    trace: list[TraceRow] = []
-    # Inside the gateway.
-    seconds: float = 0
-    # Of the output, if it is a file.
-    filename: str = ""

@@ -11,7 +11,7 @@ from typing import Any
 
 import ppl.worker
 from ppl.typelang.values import unchanged
-from ppl.worker import blocking, event_loop
+from ppl.worker import event_loop, sync_server
 from ppl.worker.channel import Channel, Closed
 from ppl.worker.codec import decode, encode
 from ppl.worker.faults import Misuse, describe_error, report
@@ -22,7 +22,7 @@ from ppl.worker.output import mark_lines
 
 
 def main() -> None:
-    channel = Channel(memory=int(sys.argv[1]), descriptor=int(sys.argv[2]))
+    channel = Channel(*map(int, sys.argv[1:]))
     # The supervisor's part holds what only the node knows: where the source and the bound files lie.
     _, _, (from_gateway, from_node) = channel.receive()
     setup, place = decode(from_gateway, unchanged), decode(from_node)
@@ -36,13 +36,14 @@ def main() -> None:
         ppl.worker._serve = None
         event_loop.end_set_up()
         function = Function(process, initial, setup)
-        answer_calls: Callable[[], None] = partial(blocking.serve, function, channel)
+        answer_calls: Callable[[], None] = partial(sync_server.serve, function, channel)
         if function.is_async:
-            from ppl.worker.asynchronous import attach
+            from ppl.worker.async_server import attach
 
             answer_calls = attach(function, channel, [*variables, *vars(sys.modules["__main__"]).values()])
         serving = True
-        channel.send(READY, 0, [encode(function.is_stateful), encode(function.takes_groups)])
+        takes_groups = function.takes_groups and len(channel.journal) > 0
+        channel.send(READY, 0, [encode(function.is_stateful), encode(takes_groups)])
         answer_calls()
 
     try:

@@ -9,17 +9,21 @@ import sys
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
+from itertools import starmap
 
 from ppl.worker import frames, slots
-from ppl.worker.codec import LARGE, Buffer, Part
+from ppl.worker.codec import Buffer, Part
 
 
 class Channel:
     """Any thread may send; one receives. Both end the process once the other side has closed."""
 
-    def __init__(self, descriptor: int, memory: int) -> None:
-        self.incoming, self._slot = slots.attach(memory)
+    def __init__(self, tickets: int, memory: int, descriptor: int) -> None:
+        self.incoming, self._slot, self.journal = slots.attach(memory)
         os.set_inheritable(descriptor, False)
+        os.set_inheritable(tickets, False)
+        os.set_blocking(tickets, False)
+        self.tickets = tickets
         self.descriptor = descriptor
         self._read = partial(os.read, descriptor)
         self._reader = frames.FrameReader(sys.maxsize, self.incoming)
@@ -33,14 +37,14 @@ class Channel:
             for piece in frames.pieces(kind, call, parts, self._slot):
                 self._write(piece)
 
-    def send_together(self, answers: Sequence[frames.Outgoing]) -> None:
-        """In one write, so that the other side wakes once. Large frames go singly, which spares a copy."""
-        if any(len(part) >= LARGE for _, _, parts in answers for part in parts):
-            for frame in answers:
-                self.send(*frame)
-            return
+    def send_together(self, answers: Sequence[frames.Outgoing], earlier: Sequence[Buffer] = ()) -> None:
+        """`earlier` goes first. Small frames share one write, so that the other side wakes once."""
+        small = list(starmap(frames.small_frame, answers))
+        is_small = all(small)
         with self._sending:
-            self._write(b"".join(piece for frame in answers for piece in frames.pieces(*frame)))
+            self._write(b"".join([*earlier, *small] if is_small else earlier))
+        for frame in () if is_small else answers:
+            self.send(*frame)
 
     def receive(self) -> frames.Frame:
         try:
@@ -57,7 +61,7 @@ class Channel:
 
     def _write(self, piece: Buffer) -> None:
         try:
-            while (written := os.write(self.descriptor, piece)) < len(piece):
+            while piece and (written := os.write(self.descriptor, piece)) < len(piece):
                 piece = memoryview(piece)[written:]
         except ConnectionError:
             raise Closed from None

@@ -14,8 +14,8 @@ from ppl.typelang.shapes import to_shape
 from ppl.typelang.types import BYTES, Var, walk
 from ppl.typelang.values import to_json
 from ppl.worker import Invalid, config, event_loop, project
-from ppl.worker.batches import converted, results_of
 from ppl.worker.faults import Mismatch
+from ppl.worker.function import converted, results_of
 from ppl.worker.hints.digest import check_digest
 from ppl.worker.hints.files import RESULTS, CallFiles
 from ppl.worker.hints.forms import Refusal

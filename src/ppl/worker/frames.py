@@ -8,20 +8,18 @@ from collections.abc import Callable, Sequence
 from ppl.worker.codec import LARGE, Buffer, Malformed, Part, Scattered
 from ppl.worker.slots import NO_SLOT, Slot
 
-VERSION = 4
+VERSION = 5
 
 # To the worker.
-SETUP, CALL, MORE, CANCEL = 1, 2, 3, 4
+SETUP, CALL, MORE, CANCEL, GROUP = 1, 2, 3, 4, 11
 # From the worker.
-READY, RESULT, ITEM, END, ERROR, ENOUGH = 5, 6, 7, 8, 9, 10
+READY, RESULT, ITEM, END, ERROR, SPLIT = 5, 6, 7, 8, 9, 10
 
 # Ends a printed line, followed by the number of the call that printed it.
 CALL_MARK = "\x1f"
 
 # A generator may be this many values ahead of whoever takes them.
 CREDIT = 8
-# A worker begins no more calls of a group once it has spent this many seconds on them.
-GROUP_SECONDS = 0.005
 # How far a frame may pass the limit on values, to make room for tags and lengths.
 OVERHEAD = 2**17
 MOST_PARTS = 2**16 - 1
@@ -38,16 +36,25 @@ _WITH_ONE_PART = struct.Struct("<BQHQQ")
 IN_SLOT = 128
 
 
+def small_frame(kind: int, call: int, parts: Sequence[Part]) -> bytes:
+    """The frame in one piece, or nothing if it is large."""
+    if len(parts) == 1 and type(part := parts[0]) is bytes and (size := len(part)) < LARGE:
+        return _WITH_ONE_PART.pack(kind, call, 1, size + 8, size) + part
+    return b"".join(pieces(kind, call, parts)) if sum(map(len, parts)) < LARGE else b""
+
+
 def pieces(kind: int, call: int, parts: Sequence[Part], slot: Slot = NO_SLOT) -> list[Buffer]:
     """What to send for a frame. A large body goes into `slot` if it can, and otherwise is not copied."""
-    if len(parts) == 1 and not isinstance(part := parts[0], Scattered) and (size := len(part)) < LARGE:
+    if len(parts) == 1 and type(part := parts[0]) is bytes and (size := len(part)) < LARGE:
         return [_WITH_ONE_PART.pack(kind, call, 1, size + 8, size) + part]
     body: list[Buffer] = [b""]
     size = 0
     for part in parts:
-        body.append(_LENGTH.pack(len(part)))
-        body += part.pieces if isinstance(part, Scattered) else [part]
-        size += 8 + len(part)
+        size += 8 + (length := len(part))
+        if isinstance(part, Scattered):
+            body += (_LENGTH.pack(length), *part.pieces)
+        else:
+            body += (_LENGTH.pack(length), part)
     if size >= LARGE and slot.put(body, size):
         return [_HEADER.pack(kind + IN_SLOT, call, len(parts), size)]
     body[0] = _HEADER.pack(kind, call, len(parts), size)
@@ -71,14 +78,6 @@ class FrameReader:
         if self._body is None:
             if not (data := receive(LARGE)):
                 raise EOFError
-            if not self._unread and len(data) > _WITH_ONE_PART.size:
-                kind, call, count, size, length = _WITH_ONE_PART.unpack_from(data)
-                if (
-                    count == 1
-                    and size - 8 == length == len(data) - _WITH_ONE_PART.size
-                    and size <= self._limit
-                ):
-                    return [(kind, call, [data[-length:]])]
             return self._cut(self._unread + data)
         if not (count := receive_into(memoryview(self._body)[self._filled :])):
             raise EOFError
@@ -89,17 +88,27 @@ class FrameReader:
         return [_frame(*self._header, body)]
 
     def _cut(self, data: bytes) -> list[Frame]:
-        frames = []
-        at = 0
-        slot = self._slot
-        while len(data) - at >= _HEADER.size:
+        frames: list[Frame] = []
+        at, end, slot = 0, len(data), self._slot
+        while end - at >= _HEADER.size:
+            if (start := at + _WITH_ONE_PART.size) <= end:
+                kind, call, count, size, length = _WITH_ONE_PART.unpack_from(data, at)
+                if (
+                    count == 1
+                    and kind < IN_SLOT
+                    and length + 8 == size <= self._limit
+                    and start + length <= end
+                ):
+                    at = start + length
+                    frames.append((kind, call, [data[start:at]]))
+                    continue
             kind, call, count, size = _HEADER.unpack_from(data, at)
             if size > self._limit:
                 raise Malformed(f"a frame of {size:,} bytes is past the limit")
             at += _HEADER.size
             if kind >= IN_SLOT:
                 frames.append(_frame(kind - IN_SLOT, call, count, memoryview(slot.take(size))))
-                # It was full when `data` was sent, so a second claim is a lie that would cost a large copy.
+                # Allow one shared-memory frame per read, to bound copying.
                 slot = NO_SLOT
                 continue
             body = data[at : at + size]
@@ -113,13 +122,26 @@ class FrameReader:
         return frames
 
 
+def first_frames(journal: memoryview, count: int) -> list[Frame]:
+    """Copies of the frames at the start of a group's journal."""
+    frames, at = [], 0
+    for _ in range(count):
+        if at + _HEADER.size > len(journal):
+            raise Malformed("a frame does not fit its shared memory")
+        kind, call, parts, size = _HEADER.unpack_from(journal, at)
+        at += _HEADER.size + size
+        frames.append(_frame(kind, call, parts, bytes(journal[at - size : at])))
+    return frames
+
+
 def _frame(kind: int, call: int, count: int, body: bytes | memoryview) -> Frame:
     parts: list[Buffer] = []
-    at = 0
-    while len(parts) < count and at + 8 <= len(body):
-        start = at + 8
+    at, end = 0, len(body)
+    for _ in range(count):
+        if (start := at + 8) > end:
+            break
         at = start + _LENGTH.unpack_from(body, at)[0]
         parts.append(body[start:at])
-    if len(parts) != count or at != len(body):
+    if len(parts) != count or at != end:
         raise Malformed("a frame's parts do not fill it exactly")
     return kind, call, parts

@@ -8,14 +8,15 @@ from typing import Any
 
 from ppl.typelang.shapes import from_shape
 from ppl.typelang.values import ValueMismatch, from_python
-from ppl.worker.batches import converted, results_of, shared_failure
+from ppl.worker import Invalid
 from ppl.worker.codec import Buffer, Part, Unencodable, decode, encode, encode_to_send
-from ppl.worker.faults import Misuse, report
+from ppl.worker.faults import Misuse, describe_error, report
 from ppl.worker.frames import ERROR, RESULT, Outgoing
 from ppl.worker.ndarrays import as_argument, as_sent
 
 # Not counted, so that a body at the limit can be passed on.
 _TAG = len(encode(b""))
+_BATCHING_PAGE = "See `ppl docs get concepts/batching`."
 
 
 class Function:
@@ -54,6 +55,8 @@ class Function:
         return is_plain and self.concurrency == 1 and self.inputs > 0
 
     def call(self, parts: Sequence[Buffer]) -> Any:
+        if self.inputs == 1 and not (self.takes_batches or self.is_stateful):
+            return self._process(decode(parts[0], self._arrays, self._takes_names))
         arguments = [decode(part, self._arrays, self._takes_names) for part in parts]
         if self.takes_batches:
             return self._process(*(arguments[port :: self.inputs] for port in range(self.inputs)))
@@ -66,7 +69,8 @@ class Function:
     def results(self, value: Any) -> list[Part]:
         """One part for each output, and then the new state if there is one."""
         if not self.is_stateful:
-            return self._bounded(self._outputs(value))
+            parts = self._outputs(value)
+            return parts if len(parts) == 1 and len(parts[0]) <= self._limit else self._bounded(parts)
         if not isinstance(value, dict) or value.keys() != {"output", "state"}:
             raise Misuse('has state, so it must return {"output": ..., "state": ...}')
         outputs, state = self._outputs(value["output"]), self._encoded_state(value["state"])
@@ -74,20 +78,27 @@ class Function:
         self._state = state
         return parts
 
-    def numbers(self, first: int, parts: Sequence[Buffer]) -> range:
-        """The numbers of the calls in a frame, which holds their inputs one call after another."""
-        return range(first, first + len(parts) // self.inputs)
-
-    def batch_answers(self, numbers: range, returned: Any) -> list[Outgoing]:
-        outcomes = converted(self.results, results_of(returned, len(numbers)))
+    def answers(self, first: int, parts: Sequence[Buffer], returned: Any) -> list[Outgoing]:
+        """A frame to end each call whose inputs are in `parts`: one call, or a batch of them."""
+        if not self.takes_batches:
+            return [(RESULT, first, self.results(returned))]
+        outcomes = converted(self.results, results_of(returned, len(parts) // self.inputs))
         return [
-            (ERROR, call, self.report(each)) if isinstance(each, BaseException) else (RESULT, call, each)
-            for call, each in zip(numbers, outcomes)
+            (ERROR, call, self._report(each)) if isinstance(each, BaseException) else (RESULT, call, each)
+            for call, each in enumerate(outcomes, first)
         ]
 
-    def batch_failures(self, numbers: range, error: BaseException) -> list[Outgoing]:
-        parts = self.report(shared_failure(error, self._source))
-        return [(ERROR, call, parts) for call in numbers]
+    def failures(self, first: int, parts: Sequence[Buffer], error: BaseException) -> list[Outgoing]:
+        """As `answers`, for an error that was raised. In a batch it may be about any call's value."""
+        if not self.takes_batches:
+            return [(ERROR, first, self._report(error))]
+        if isinstance(error, Invalid):
+            advice = "Return the Invalid in the place of that call's result, so that only its caller gets it."
+            error = Misuse("raised Invalid for a whole batch", f"{advice} {_BATCHING_PAGE}")
+        elif not isinstance(error, Misuse):
+            error = Misuse(*describe_error(error, self._source), code="batch_error")
+        shared = self._report(error)
+        return [(ERROR, first + index, shared) for index in range(len(parts) // self.inputs)]
 
     def values(self, returned: Any) -> Any:
         """The generator that a streaming function returned."""
@@ -98,20 +109,21 @@ class Function:
             "With worker.streaming: true, the function yields its values.",
         )
 
-    def report(self, error: BaseException) -> list[bytes]:
+    def _report(self, error: BaseException) -> list[bytes]:
         return [report(error, self._source)]
 
     def _outputs(self, value: Any) -> list[Part]:
-        count = len(self._checks)
-        if count > 1 and not (isinstance(value, (tuple, list)) and len(value) == count):
-            raise Misuse(f"has {count} outputs, so it must return a tuple of {count} values")
-        parts = []
-        for port, check in enumerate(self._checks):
-            try:
-                parts.append(encode_to_send(check(value[port] if count > 1 else value)))
-            except ValueMismatch as mismatch:
-                where = f" on output {port}" if count > 1 else ""
-                raise Misuse(f"returned a value of the wrong type{where}", str(mismatch)) from None
+        count, parts = len(self._checks), []
+        try:
+            if count == 1:
+                return [encode_to_send(self._checks[0](value))]
+            if count and not (isinstance(value, (tuple, list)) and len(value) == count):
+                raise Misuse(f"has {count} outputs, so it must return a tuple of {count} values")
+            for port, check in enumerate(self._checks):
+                parts.append(encode_to_send(check(value[port])))
+        except ValueMismatch as mismatch:
+            where = f" on output {len(parts)}" if count > 1 else ""
+            raise Misuse(f"returned a value of the wrong type{where}", str(mismatch)) from None
         return parts
 
     def _encoded_state(self, state: Any) -> bytes:
@@ -152,3 +164,28 @@ class Function:
                 detail += " The state comes after the inputs, and only if run is given an initial_state."
             raise Misuse(f"has a function that cannot take {wanted}", detail) from None
         return by_name
+
+
+def results_of(returned: Any, count: int) -> list[Any]:
+    """One result for each of a batch's `count` calls. Where that is in doubt, no call gets any."""
+    # A tuple is refused because it may well hold a list for each output, and not a result for each call.
+    is_array = hasattr(returned, "tolist") and getattr(returned, "ndim", 0) > 0
+    if not (isinstance(returned, list) or is_array):
+        advice = "With worker.batch, the function returns a list with one result for each call."
+        raise Misuse(f"takes batches, but returned a {type(returned).__name__}", f"{advice} {_BATCHING_PAGE}")
+    if len(returned) != count:
+        advice = "Each call needs a result in its own place. An exception there fails that call alone."
+        summary = f"returned a list of {len(returned):,} for a batch of {count:,}"
+        raise Misuse(summary, f"{advice} {_BATCHING_PAGE}")
+    return list(returned)
+
+
+def converted(convert: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
+    """An exception stays in its place, and one that `convert` raises takes the place of its value."""
+    done = []
+    for value in values:
+        try:
+            done.append(value if isinstance(value, BaseException) else convert(value))
+        except Exception as error:
+            done.append(error)
+    return done

@@ -15,8 +15,8 @@ from ppl.worker.frames import Frame
 
 
 class Listener(Protocol):
-    def on_frame(self, frame: Frame) -> None:
-        """The worker sent a frame. Its size is bounded, and nothing else about it has been checked."""
+    def on_frames(self, frames: Sequence[Frame]) -> None:
+        """The worker sent these. Their size is bounded, and nothing else about them has been checked."""
 
     def on_output(self, data: bytes) -> None:
         """The worker printed. A piece may end in the middle of a line or of a character."""
@@ -28,15 +28,16 @@ class Listener(Protocol):
 class Worker(Protocol):
     node_id: str
     pid: int
-    # Whether every frame that it sends is heard before its exit, however it ends.
-    loses_no_frames: bool
 
     @property
     def memory(self) -> int:
         """The bytes that the worker and its descendants use. Reading it may take a few milliseconds."""
 
     def send(self, kind: int, call: int, parts: Sequence[Buffer] = ()) -> None:
-        """Queue a frame. It never blocks or raises: a worker that is gone shows as `on_exit`."""
+        """Queue a frame. It never blocks or raises: a worker that is gone shows as `on_exit`.
+
+        A GROUP that takes long, or whose worker ends, is split: see `ppl.worker.groups`.
+        """
 
     def stop(self) -> None:
         """End the worker in bounded time, whatever it is doing. May be called more than once."""

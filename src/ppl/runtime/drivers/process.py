@@ -23,13 +23,41 @@ from ppl.worker.codec import Buffer, Malformed
 
 _T = TypeVar("_T")
 _SOCKET_BUFFER = 4 * limits.MB
+# A group that has not ended after this long is split. The loop's timers count whole milliseconds.
+_GROUP_SECONDS = 0.001
+
+
+class _Splitter:
+    """The supervisor's side of `ppl.worker.groups`. On Ray it runs on the worker's node."""
+
+    def __init__(self, tickets: socket.socket, worker_end: socket.socket, journal: memoryview) -> None:
+        self._tickets, self._worker_end, self._journal = tickets, worker_end, journal
+        self._first = self._issued = 0
+
+    def begin(self, first: int, count: int) -> None:
+        # The worker shares its end's flags and could make it block, so each call says not to wait.
+        with contextlib.suppress(OSError):
+            self._first, self._issued = first, self._tickets.send(bytes(count), socket.MSG_DONTWAIT)
+
+    def split(self) -> list[frames.Frame]:
+        """The frames of the calls that have ended, and a SPLIT. Nothing if the worker has ended the group."""
+        issued, self._issued, left = self._issued, 0, 0
+        with contextlib.suppress(OSError):
+            left = issued and len(self._worker_end.recv(issued, socket.MSG_DONTWAIT))
+        ended = issued - left
+        split = frames.SPLIT, self._first + ended, ()
+        return [*frames.first_frames(self._journal, ended), split] if left else []
+
+    def close(self) -> None:
+        self._tickets.close()
+        self._worker_end.close()
+        self._journal = memoryview(b"")
 
 
 class WorkerProcess:
     node_id = ""
     # The keeper reports it, before the worker can send anything.
     pid = 0
-    loses_no_frames = True
 
     def __init__(
         self,
@@ -52,21 +80,24 @@ class WorkerProcess:
         self._reported = b""
         self._fault = ""
         self._is_open = True
+        self._split_timer: asyncio.TimerHandle | None = None
 
         self._channel, channel = socket.socketpair()
         self._lifeline, lifeline = socket.socketpair()
+        tickets, worker_tickets = socket.socketpair()
         with channel, lifeline, slots.created() as memory:
-            self._slot, incoming = slots.attach(memory)
+            self._slot, incoming, journal = slots.attach(memory)
+            self._splitter = _Splitter(tickets, worker_tickets, journal)
             self._reader = frames.FrameReader(limits.CALL_BODY.value + frames.OVERHEAD, incoming)
             for end in (self._channel, channel):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER)
-            shared = [lifeline.fileno(), channel.fileno()]
+            shared = [lifeline.fileno(), worker_tickets.fileno(), memory, channel.fileno()]
             self._keeper = subprocess.Popen(
-                [*keeper, str(lifeline.fileno()), str(memory), str(channel.fileno())],
+                [*keeper, *map(str, shared)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=shared if memory == slots.NO_MEMORY else [*shared, memory],
+                pass_fds=[each for each in shared if each != slots.NO_MEMORY],
                 env=variables,
                 cwd=folder,
                 start_new_session=True,
@@ -88,6 +119,11 @@ class WorkerProcess:
             self._lifeline.send(b"%d %d\n" % (memory, quota.cache))
 
     def send(self, kind: int, call: int, parts: Sequence[Buffer] = ()) -> None:
+        if kind == frames.GROUP:
+            self._splitter.begin(call, len(parts))
+            if self._split_timer:
+                self._split_timer.cancel()
+            self._split_timer = self._loop.call_later(_GROUP_SECONDS, self._split)
         if not self._is_open:
             return
         was_waiting = bool(self._unsent)
@@ -142,12 +178,20 @@ class WorkerProcess:
             self.stop()
             return False
         except Malformed as error:
-            self._fault, self.loses_no_frames = f"broke the worker protocol ({error})", False
-            self.stop()
+            self._reject(error)
             return False
-        for frame in received:
-            self._listener.on_frame(frame)
+        self._listener.on_frames(received)
         return self._is_open
+
+    def _split(self) -> None:
+        try:
+            self._listener.on_frames(self._splitter.split())
+        except Malformed as error:
+            self._reject(error)
+
+    def _reject(self, error: Malformed) -> None:
+        self._fault = f"broke the worker protocol ({error})"
+        self.stop()
 
     def _read_output(self) -> bool:
         try:
@@ -201,7 +245,14 @@ class WorkerProcess:
         else:
             cause = eviction or self._fault or _cause(status)
         self._cleaning = asyncio.ensure_future(self._clean_up(passed[:1] == ["cache"]))
-        self._cleaning.add_done_callback(lambda _: self._listener.on_exit(cause))
+        self._cleaning.add_done_callback(lambda _: self._report_exit(cause))
+
+    def _report_exit(self, cause: str) -> None:
+        self._split()
+        self._splitter.close()
+        if self._split_timer:
+            self._split_timer.cancel()
+        self._listener.on_exit(cause)
 
     def _excess(self, kind: str, used: int, limit: int) -> str:
         own = kind == "memory" and limit == self._memory_limit

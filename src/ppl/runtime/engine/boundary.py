@@ -9,19 +9,19 @@ from typing import Any
 import msgspec
 
 from ppl.errors import PplError
-from ppl.runtime.engine.json_writing import json_writer
-from ppl.runtime.engine.masking import Masker
-from ppl.runtime.engine.reliance import UNCHECKED, relied_on
-from ppl.runtime.engine.stage import LARGE, Row, is_laborious, read_value
-from ppl.runtime.plan import DeploymentPlan
+from ppl.runtime.engine.json_writer import json_writer
+from ppl.runtime.engine.masker import Masker
+from ppl.runtime.engine.stage import LARGE, Row, is_slow_to_decode, read_value
+from ppl.runtime.plan import DeploymentPlan, VertexPlan
 from ppl.typelang.catalogue import IMAGE, structure_of
 from ppl.typelang.faults import faults
 from ppl.typelang.shapes import is_binary
-from ppl.typelang.types import List, Map, Named, Type, Var, record, walk
+from ppl.typelang.types import List, Map, Named, Record, Type, Var, record, walk, with_parts
 from ppl.typelang.values import Convert, ValueMismatch, from_json, from_python, to_json, unchanged
 from ppl.worker.codec import Unencodable, encode, encoded_record
 
 _decode_json, _encode_json = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
+UNCHECKED = Var("unchecked")
 
 
 def _side(ports: Mapping[str, Type]) -> tuple[list[str] | None, Type]:
@@ -70,7 +70,7 @@ class Boundary:
         return self._inputs(body, raw)
 
     async def json(self, row: Row) -> bytes:
-        if self._gives_many and is_laborious(row):
+        if self._gives_many and is_slow_to_decode(row):
             return await asyncio.to_thread(self._large_json, row)
         return self._json(row)
 
@@ -143,3 +143,40 @@ def _parsed(body: bytes) -> Any:
             detail=str(error),
             suggestion="""Send JSON in UTF-8. Text goes in double quotes: '"hello"'.""",
         ) from None
+
+
+def relied_on(plan: DeploymentPlan, types: Mapping[str, Type], by_callers: bool) -> dict[str, Type]:
+    """Each port's type, with UNCHECKED for the parts that no vertex relies on. An unread port is left out.
+
+    A function whose input pydantic checks relies on none of it, and may accept more than its type says. So
+    what only such functions read is passed on unchecked.
+    """
+    relied: dict[str, Type] = {}
+    for output in plan.outputs.values():
+        relied[output.source] = types[output.type] if by_callers else UNCHECKED
+    for vertex in reversed(plan.vertices):
+        for index, source in enumerate(vertex.sources):
+            whole = types[vertex.input_types[index]]
+            part = _by_vertex(vertex, index, whole, relied.get(f"{vertex.name}.0"))
+            relied[source] = _by_both(relied.get(source, UNCHECKED), part, whole)
+    return relied
+
+
+def _by_vertex(vertex: VertexPlan, index: int, whole: Type, result: Type | None) -> Type:
+    """`result` is what is relied on in the vertex's own result."""
+    match vertex.builtin, whole:
+        case "", _ if vertex.worker and vertex.worker.validates:
+            return UNCHECKED
+        case "pack" | "collect", _ if result == UNCHECKED:
+            return UNCHECKED
+        case "filter", _ if result and index == 0:
+            return result
+        case "flatten", List() if result:
+            return List(result)
+        case "pick", Record(fields) if result == UNCHECKED:
+            return with_parts(whole, [UNCHECKED] * len(fields))
+    return whole
+
+
+def _by_both(one: Type, other: Type, whole: Type) -> Type:
+    return other if one in (UNCHECKED, other) else one if other == UNCHECKED else whole

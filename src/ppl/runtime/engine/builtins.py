@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import repeat
 from typing import Any
 
 from ppl.errors import PplError
-from ppl.runtime.engine.masking import Masker
-from ppl.runtime.engine.stage import Job, Outcome, Row, Stage, is_laborious, read_value
+from ppl.runtime.engine.masker import Masker
+from ppl.runtime.engine.stage import Outcome, Outcomes, Row, Stage, Step, is_slow_to_decode, read_value
 from ppl.runtime.plan import VertexPlan
 from ppl.typelang.arrays import Packed
 from ppl.typelang.values import unchanged
@@ -25,18 +26,24 @@ class Evaluated(Stage):
         # Only convert looks inside an array. The others pass its bytes on.
         self._arrays = Packed.tolist if plan.builtin == "convert" else unchanged
 
-    def submit(self, job: Job) -> None:
-        started = time.perf_counter()
+    def submit(self, steps: list[Step], more_may_follow: bool = False) -> None:
+        started, outcomes = time.perf_counter(), Outcomes()
+        for step in steps:
+            if is_slow_to_decode(step.inputs):
+                working = asyncio.get_running_loop().run_in_executor(None, self._outcome, step.inputs)
+                working.add_done_callback(partial(self._finish_in_thread, step, started))
+            else:
+                outcomes.append((step, self._outcome(step.inputs)))
+        if outcomes:
+            self._finish(outcomes, started)
 
-        def finish(outcome: Outcome) -> None:
-            self.count(time.perf_counter() - started, isinstance(outcome, PplError))
-            job.deliver(outcome)
+    def _finish_in_thread(self, step: Step, started: float, working: asyncio.Future[Outcome]) -> None:
+        self._finish([(step, working.result())], started)
 
-        if is_laborious(job.inputs):
-            working = asyncio.get_running_loop().run_in_executor(None, self._outcome, job.inputs)
-            working.add_done_callback(lambda _: finish(working.result()))
-        else:
-            finish(self._outcome(job.inputs))
+    def _finish(self, outcomes: Outcomes, started: float) -> None:
+        errors = sum(isinstance(outcome, PplError) for _, outcome in outcomes)
+        self.count(len(outcomes), errors, (time.perf_counter() - started) / len(outcomes))
+        self.deliver(outcomes)
 
     def _outcome(self, inputs: Row) -> Outcome:
         try:
@@ -68,6 +75,8 @@ class Filter(Stage):
 
 class Collect(Stage):
     """Gathers every value of one call into a list."""
+
+    collects = True
 
 
 STREAM_BUILTINS = {"flatten": Flatten, "filter": Filter, "collect": Collect}

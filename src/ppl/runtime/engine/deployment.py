@@ -11,21 +11,19 @@ from ppl.graph.evaluate import evaluator
 from ppl.home import Home
 from ppl.progress import Channel, Progress
 from ppl.runtime.drivers import driver_for
-from ppl.runtime.engine.boundary import Boundary
+from ppl.runtime.engine.boundary import UNCHECKED, Boundary, relied_on
 from ppl.runtime.engine.builtins import STREAM_BUILTINS, Evaluated
-from ppl.runtime.engine.masking import Masker
+from ppl.runtime.engine.failures import SharedFailure
+from ppl.runtime.engine.masker import Masker
 from ppl.runtime.engine.outcomes import OutcomeCounter
 from ppl.runtime.engine.pool import Pool, Shared
-from ppl.runtime.engine.reliance import UNCHECKED, relied_on
-from ppl.runtime.engine.shared_failure import SharedFailure
-from ppl.runtime.engine.single import SingleCall
-from ppl.runtime.engine.stage import Row, Stage, Watcher
-from ppl.runtime.engine.streaming import StreamingCall
-from ppl.runtime.engine.wiring import Wiring
+from ppl.runtime.engine.stage import Row, Stage, Watcher, Wiring
+from ppl.runtime.engine.streams import StreamingCall
+from ppl.runtime.engine.walker import Walker
 from ppl.runtime.logs import LogWriter
 from ppl.runtime.plan import DeploymentPlan, VertexPlan
 from ppl.runtime.policy import Policy
-from ppl.runtime.reports import DeploymentHealth, DeploymentState, Measures
+from ppl.runtime.reports import DeploymentHealth, DeploymentState, Failure, Measures
 from ppl.suggestions import SeeDeployment
 from ppl.typelang.shapes import from_shape
 from ppl.typelang.values import ValueMismatch, from_json
@@ -58,6 +56,7 @@ class Deployment:
         stages = [self._stage(vertex) for vertex in plan.vertices]
         self._pools = [stage for stage in stages if isinstance(stage, Pool)]
         self._wiring = Wiring(stages, list(plan.inputs), [output.source for output in plan.outputs.values()])
+        self.walker = Walker(self._wiring) if self._wiring.is_single_valued else None
         self.boundary = Boundary(plan, self._types, self.mask)
         self.replies_with_stream = self._wiring.replies_with_stream
         self.outcomes = OutcomeCounter()
@@ -106,7 +105,7 @@ class Deployment:
         Each vertex's timeout and queue bound a single call. Only a stream can go on for ever.
         """
         self.state = "tearing_down"
-        if drain is None and not self._wiring.is_single_valued:
+        if drain is None and not self.walker:
             drain = max([limits.DRAIN.value, *(pool.plan.timeout for pool in self._pools)])
         if self.open_calls:
             with contextlib.suppress(TimeoutError):
@@ -140,26 +139,22 @@ class Deployment:
         vertices = {stage.name: stage.measures() for stage in self._wiring.stages}
         return Measures(calls=self.outcomes.totals(), durations=self.outcomes.durations(), vertices=vertices)
 
-    async def run(
-        self, body: bytes, raw: bool, call_id: str, watchers: Sequence[Watcher], is_patient: bool
-    ) -> AsyncGenerator[Row]:
-        """The values of one call's reply: exactly one, unless it `replies_with_stream`."""
+    def begin_call(self) -> None:
+        """A stop waits from now until `end_call`."""
         self.open_calls += 1
-        try:
-            inputs = await self.boundary.inputs(body, raw)
-            del body
-            if self._wiring.is_single_valued:
-                yield await SingleCall(self._wiring, call_id, watchers, is_patient).run(inputs)
-                return
-            async with contextlib.aclosing(
-                StreamingCall(self._wiring, call_id, watchers, is_patient).run(inputs)
-            ) as rows:
-                async for row in rows:
-                    yield row
-        finally:
-            self.open_calls -= 1
-            if not self.open_calls and self.state == "tearing_down":
-                self._drained.set()
+
+    def end_call(self, status: int, seconds: float, failure: Failure | None) -> None:
+        self.outcomes.count(status, seconds, failure)
+        self.open_calls -= 1
+        if not self.open_calls and self.state == "tearing_down":
+            self._drained.set()
+
+    def stream(
+        self, inputs: Row, call_id: str, watchers: Sequence[Watcher], bypasses_queue_limit: bool
+    ) -> contextlib.aclosing[AsyncGenerator[Row]]:
+        """For a graph with no `walker`. There is exactly one value, unless it `replies_with_stream`."""
+        call = StreamingCall(self._wiring, call_id, watchers, bypasses_queue_limit)
+        return contextlib.aclosing(call.run(inputs))
 
     def log_failure(self, error: PplError, call_id: str) -> None:
         """Leaves a line for a call that ran and failed with no traceback of its own, as in a crash."""

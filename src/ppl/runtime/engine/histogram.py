@@ -22,9 +22,9 @@ class Histogram:
         self._counts = [0] * (len(bounds) + 1)
         self._sum = 0.0
 
-    def add(self, value: float) -> None:
-        self._counts[bisect_left(self._bounds, value)] += 1
-        self._sum += value
+    def add(self, value: float, times: int = 1) -> None:
+        self._counts[bisect_left(self._bounds, value)] += times
+        self._sum += value * times
 
     def absorb(self, other: "Histogram") -> None:
         self._counts = [mine + theirs for mine, theirs in zip(self._counts, other._counts, strict=True)]

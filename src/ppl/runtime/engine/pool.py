@@ -1,29 +1,32 @@
-"""A component's vertex: it hands the jobs in its queue to whichever replica has room."""
+"""A component's vertex: it hands the steps in its queue, in groups, to whichever replica has room."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass
+from math import ceil, inf
+from time import perf_counter
 from typing import Any
 
 from ppl import limits
 from ppl.errors import PplError
 from ppl.progress import Progress
 from ppl.runtime.drivers import Driver, Worker
+from ppl.runtime.engine.autoscaler import Autoscaler
+from ppl.runtime.engine.failures import Failures, SharedFailure, headline
 from ppl.runtime.engine.histogram import SIZES, Histogram
-from ppl.runtime.engine.masking import Masker
-from ppl.runtime.engine.queue import JobQueue
+from ppl.runtime.engine.masker import Masker
 from ppl.runtime.engine.replica import Replica
 from ppl.runtime.engine.replica_set import ReplicaSet
-from ppl.runtime.engine.scaling import Scaler
-from ppl.runtime.engine.shared_failure import SharedFailure, headline
-from ppl.runtime.engine.stage import LARGE, Job, Stage
+from ppl.runtime.engine.stage import LARGE, Outcomes, Stage, Step
 from ppl.runtime.plan import VertexPlan
 from ppl.runtime.policy import Policy
 from ppl.runtime.reports import VertexHealth, VertexMeasures
 from ppl.worker.codec import encode
 from ppl.worker.frames import MOST_PARTS, VERSION
 
-_GROUP_SIZE = 32
+_MOST_IN_GROUP = 32
+_MOST_QUEUED_BYTES = 1 * limits.GB
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,45 @@ class Shared:
     progress: Progress
     setup_limit: float
     suggestion: str
+
+
+class Queue:
+    """First in, first out. Steps that bypass the queue's limit wait in the same line, but take no place."""
+
+    def __init__(self) -> None:
+        self.steps: OrderedDict[Step, None] = OrderedDict()
+        self.bytes = self.taken_places = 0
+
+    def put(self, steps: list[Step], now: float) -> None:
+        for step in steps:
+            self.steps[step] = None
+            step.holder, step.queued_at, step.size = self, now, sum(map(len, step.inputs))
+            self.bytes += step.size
+            self.taken_places += not step.call.bypasses_queue_limit
+
+    def put_back(self, steps: list[Step]) -> None:
+        for step in reversed(steps):
+            self.put([step], step.queued_at)
+            self.steps.move_to_end(step, last=False)
+            step.number = step.sent_at = 0
+
+    def take(self, count: int, most_bytes: float = inf) -> list[Step]:
+        """The oldest steps, up to `count` of them. The first is taken whatever its size."""
+        taken: list[Step] = []
+        for step in self.steps:
+            most_bytes -= step.size
+            if len(taken) == count or (most_bytes < 0 and taken):
+                break
+            taken.append(step)
+        for step in taken:
+            self.cancel(step)
+        return taken
+
+    def cancel(self, step: Step) -> None:
+        del self.steps[step]
+        self.bytes -= step.size
+        self.taken_places -= not step.call.bypasses_queue_limit
+        step.holder = None
 
 
 class Pool(Stage):
@@ -51,8 +93,7 @@ class Pool(Stage):
         assert vertex.worker
         self.plan = vertex.worker
         self.yields = self.plan.streaming
-        self.mask = shared.mask
-        self.suggestion = shared.suggestion
+        self.failures = Failures(self.name, shared.mask, shared.suggestion, self.log)
         # The state as the worker last encoded it. Only a worker decodes it.
         self.state: bytes | None = None
         self.replica_set = ReplicaSet(self, shared.setup_limit)
@@ -72,32 +113,34 @@ class Pool(Stage):
             "is_last": is_last,
             "limit": limits.CALL_BODY.value,
         }
-        self._queue = JobQueue(self.plan.queue)
-        # How many jobs go to a worker together, and how long the first of them waits for the rest.
-        batch = self.plan.batch
-        self._batch_size = min(batch.size, MOST_PARTS // len(vertex.sources)) if batch else 1
+        self._queue = Queue()
+        # How many steps the function takes at once, and how long the first of them waits for the rest.
+        batch, most = self.plan.batch, MOST_PARTS // max(len(vertex.sources), 1)
+        self._batch_size = min(batch.size, most) if batch else 1
         self._batch_wait = batch.wait if batch else 0
+        # All but the first of a group may come back, and must then fit in the queue.
+        self._most_in_group = min(_MOST_IN_GROUP, self.plan.queue + 1, most)
         self._next_dispatch: asyncio.Handle | None = None
         # Replicas that may have room, in the order of their turns.
         self._free: dict[Replica, None] = {}
         self._outage: PplError | None = None
-        self._scaler: Scaler | None = None
-        self.waits, self._batch_sizes = Histogram(), Histogram(SIZES)
+        self._scaler: Autoscaler | None = None
+        self._waits, self._batch_sizes = Histogram(), Histogram(SIZES)
 
     @property
     def capacity(self) -> int:
         replicas = self._scaler.bounds.max if self._scaler else len(self.replica_set)
         turns = 1 if self._is_stateful else replicas * self.plan.concurrency
-        # A stream submits this many at once, and the jobs of a batch must all fit in the queue.
+        # A stream submits this many at once, and the steps of a batch must all fit in the queue.
         return max(turns, min(turns * self._batch_size, self.plan.queue))
 
     @property
-    def jobs_per_replica(self) -> int:
+    def steps_per_replica(self) -> int:
         return self.plan.concurrency * self._batch_size
 
     @property
     def waiting(self) -> int:
-        return len(self._queue)
+        return len(self._queue.steps)
 
     @property
     def last_output(self) -> str:
@@ -108,7 +151,7 @@ class Pool(Stage):
         if bounds and self._scaler:
             self._scaler.bounds, self._scaler.room = bounds, policy.room
         elif bounds and not self._is_stateful:
-            self._scaler = Scaler(self, count, bounds, policy.room)
+            self._scaler = Autoscaler(self, count, bounds, policy.room)
         else:
             self._stop_scaling()
             self.replica_set.resize(count)
@@ -118,39 +161,48 @@ class Pool(Stage):
         self._refuse(PplError("unavailable", "The deployment was stopped before the call was answered."))
         await self.replica_set.stop()
 
-    def submit(self, job: Job) -> None:
+    def submit(self, steps: list[Step], more_may_follow: bool = False) -> None:
+        queue = self._queue
+        queue.put(steps, perf_counter())
         if self._scaler:
             # A vertex at zero gets a new chance, whatever became of its last replica.
             self._outage = self._outage if self.replica_set else None
-            self._scaler.notice_job()
-        if self._batch_size == 1 and not self._queue and (replica := self._next_free()):
-            self._run(replica, [job])
-        elif self._outage:
-            self._fail(job, self._outage)
-        elif self._queue.is_full and not job.is_patient:
-            detail = f"{len(self._queue):,} calls are waiting, and this one did not reach the vertex."
-            suggestion = "Try again later, or give the vertex more replicas or a larger worker.queue."
-            message = f"Vertex {self.name} is full."
-            self._fail(job, PplError("overloaded", message, detail=detail, suggestion=suggestion))
+            self._scaler.notice_arrivals()
+        if more_may_follow and len(queue.steps) < self._batch_size:
+            # A stream submits its values one by one, and those of one turn of the loop share a batch.
+            self._dispatch_in(0)
         else:
-            self._queue.put(job)
-            if len(self._queue) >= self._batch_size:
-                self._dispatch()
-            elif self._free:
-                # The jobs that come in the same turn of the loop, as another batch's results do, go together.
-                self._dispatch_in(0)
+            self._dispatch()
+        if self._outage:
+            self._refuse(self._outage)
+        elif queue.steps:
+            self._shed(steps)
 
     def offer(self, replica: Replica) -> None:
         if replica.has_room:
             self._free[replica], self._outage = None, None
-        if self._queue:
-            self._dispatch()
+            if self._queue.steps:
+                self._dispatch()
 
-    def take_back(self, jobs: list[Job]) -> None:
-        self._queue.put_back(jobs)
+    def take_back(self, steps: list[Step]) -> None:
+        self._queue.put_back(steps)
+        self._dispatch()
         if self._outage:
             self._refuse(self._outage)
-        self._dispatch()
+
+    def finish(self, outcomes: Outcomes) -> None:
+        now = perf_counter()
+        # The next vertex gets to work before the counting, which is done once for steps that kept together.
+        self.deliver(outcomes)
+        calls = errors = 0
+        for index, (step, outcome) in enumerate(outcomes, 1):
+            calls += 1
+            errors += isinstance(outcome, PplError)
+            after = outcomes[index][0] if index < len(outcomes) else None
+            if not after or after.queued_at != step.queued_at or after.sent_at != step.sent_at:
+                self.count(calls, errors, now - step.queued_at)
+                self._waits.add(step.sent_at - step.queued_at, calls)
+                calls = errors = 0
 
     async def start_worker(self, replica: Replica) -> Worker:
         self._free = {each: None for each in self._free if each.has_room}
@@ -161,7 +213,7 @@ class Pool(Stage):
         """Calls wait through a restart, but not once a restart has failed."""
         detail = f"{cause.message}\n{cause.detail}".strip()
         message = f"Vertex {self.name} is down."
-        whole = PplError("unavailable", message, detail=detail, suggestion=self.suggestion)
+        whole = PplError("unavailable", message, detail=detail, suggestion=self._shared.suggestion)
         self._refuse(SharedFailure(whole, detail=f"{headline(cause)}."))
 
     def log(self, lines: list[str], call_id: str = "") -> None:
@@ -173,7 +225,7 @@ class Pool(Stage):
         health.status = self.replica_set.status
         health.restarts = self.replica_set.restarts
         health.last_crash = self.replica_set.last_crash
-        health.queued = len(self._queue)
+        health.queued = self.waiting
         health.node_ids = [worker.node_id for worker in serving]
         health.pids = [worker.pid for worker in serving]
         health.memory = sum(worker.memory for worker in serving)
@@ -181,32 +233,39 @@ class Pool(Stage):
 
     def measures(self) -> VertexMeasures:
         measures = super().measures()
-        measures.waits = self.waits.report()
+        measures.waits = self._waits.report()
         measures.batch_sizes = self._batch_sizes.report() if self.plan.batch else None
         return measures
 
     def _dispatch(self) -> None:
-        queue = self._queue
-        while queue and self._free:
-            if len(queue) < self._batch_size and (left := self._batch_wait - queue.longest_wait) > 0:
-                # The loop's timers count whole milliseconds.
-                self._dispatch_in(max(left, 0.001))
-                return
-            if not (free := self._next_free()):
-                return
-            # With several replicas, a group could wait behind one slow call while another replica is idle.
-            if free.takes_group and len(self.replica_set) == 1 and not self._scaler:
-                first, *following = queue.take(_GROUP_SIZE, LARGE)
-                self._run(free, [first], following)
+        queue, free = self._queue, self._free
+        while queue.steps and free:
+            if self._batch_wait and len(queue.steps) < self._batch_size:
+                left = next(iter(queue.steps)).queued_at + self._batch_wait - perf_counter()
+                if left > 0:
+                    # The loop's timers count whole milliseconds.
+                    return self._dispatch_in(max(left, 0.001))
+            share = ceil(len(queue.steps) / len(free))
+            del free[replica := next(iter(free))]
+            if not replica.has_room:
+                continue
+            if replica.takes_groups:
+                steps = queue.take(min(share, self._most_in_group), LARGE)
             else:
-                self._run(free, queue.take(self._batch_size, limits.CALL_BODY.value))
+                steps = queue.take(self._batch_size, limits.CALL_BODY.value)
+            replica.run(steps)
+            if self.plan.batch:
+                self._batch_sizes.add(len(steps))
+            if replica.has_room:
+                free[replica] = None
+        return None
 
     def _dispatch_in(self, seconds: float) -> None:
         def dispatch() -> None:
             self._next_dispatch = None
             self._dispatch()
 
-        # Keep any timer that is already set: it is for an older job, so it fires no later than this would.
+        # Keep any timer that is already set: it is for an older step, so it fires no later than this would.
         if not self._next_dispatch:
             self._next_dispatch = asyncio.get_running_loop().call_later(seconds, dispatch)
 
@@ -219,26 +278,30 @@ class Pool(Stage):
             self._scaler.stop()
             self._scaler = None
 
-    def _next_free(self) -> Replica | None:
-        while self._free:
-            replica = next(iter(self._free))
-            del self._free[replica]
-            if replica.has_room:
-                return replica
-        return None
-
-    def _run(self, replica: Replica, jobs: list[Job], following: Sequence[Job] = ()) -> None:
-        replica.run(jobs, following)
-        if self.plan.batch:
-            self._batch_sizes.add(len(jobs))
-        if replica.has_room:
-            self._free[replica] = None
-
-    def _fail(self, job: Job, error: PplError) -> None:
-        self.count(None, failed=True)
-        job.deliver(error)
+    def _shed(self, arrivals: list[Step]) -> None:
+        """Refuses the latest of `arrivals` while the queue is past a limit."""
+        queue, places = self._queue, self.plan.queue
+        if queue.taken_places + self._most_in_group * len(self.replica_set) > places:
+            unbegun = (step for replica in self.replica_set.replicas for step in replica.unbegun)
+            places -= sum(not step.call.bypasses_queue_limit for step in unbegun)
+        refused = []
+        for step in reversed(arrivals):
+            if queue.taken_places <= places and queue.bytes - step.size <= _MOST_QUEUED_BYTES:
+                break
+            if step.holder is queue and not step.call.bypasses_queue_limit:
+                queue.cancel(step)
+                refused.append(step)
+        if refused:
+            waiting = self.waiting + self.plan.queue - places
+            detail = f"{waiting:,} calls are waiting, and this one did not reach the vertex."
+            suggestion = "Try again later, or give the vertex more replicas or a larger worker.queue."
+            message = f"Vertex {self.name} is full."
+            self._fail(refused, PplError("overloaded", message, detail=detail, suggestion=suggestion))
 
     def _refuse(self, outage: PplError) -> None:
         self._outage = outage
-        for job in self._queue.take(len(self._queue)):
-            self._fail(job, outage)
+        self._fail(self._queue.take(self.waiting), outage)
+
+    def _fail(self, steps: list[Step], error: PplError) -> None:
+        self.count(len(steps), len(steps))
+        self.deliver([(step, error) for step in steps])

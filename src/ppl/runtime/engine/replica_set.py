@@ -168,5 +168,5 @@ class ReplicaSet:
             logging.getLogger(__name__).error("A worker could not be started", exc_info=error)
             detail = f"{type(error).__name__}: {error}"
         return PplError(
-            "unavailable", f"Vertex {name} could not be started.", detail=self._vertex.mask(detail)
+            "unavailable", f"Vertex {name} could not be started.", detail=self._vertex.failures.mask(detail)
         )

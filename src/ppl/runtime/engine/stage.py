@@ -1,9 +1,10 @@
-"""A vertex at run time, and one piece of work for it."""
+"""A vertex at run time, a call's visit to one, and the wiring between them."""
 
-import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
+
+from msgspec import Struct
 
 from ppl.errors import PplError
 from ppl.runtime.engine.histogram import Histogram
@@ -18,73 +19,78 @@ Row = Sequence[Buffer]
 Outcome = Row | PplError | None
 Deliver = Callable[[Outcome], None]
 
-_T = TypeVar("_T")
 # Converting this many bytes of small records takes a few milliseconds.
 LARGE = 2**16
 
 
-class Job:
-    __slots__ = (
-        "call_id",
-        "cancel",
-        "deadline",
-        "deliver",
-        "inputs",
-        "is_patient",
-        "queued",
-        "started",
-        "taken",
-        "untaken",
-    )
+class Holder(Protocol):
+    """The queue or the replica that has a step."""
 
-    def __init__(self, inputs: Row, deliver: Deliver, call_id: str, is_patient: bool = False) -> None:
-        self.inputs = inputs
-        self.deliver = deliver
-        self.call_id = call_id
-        # A full queue takes it all the same. Whoever sends such jobs keeps their number small.
-        self.is_patient = is_patient
-        self.queued = 0.0
-        # When a worker got it. Zero while it is queued, and once it has timed out.
-        self.started = 0.0
-        self.deadline = 0.0
-        self.untaken = 0
-        # The queue or replica that holds the job sets these. The call uses them to say that it wants no
-        # more values, or that it has taken one.
-        self.cancel: Callable[[Job], object] = ignore
-        self.taken: Callable[[Job], None] = ignore
+    def cancel(self, step: "Step") -> None: ...
 
 
-def ignore(_: object) -> None:
-    pass
+class Step(Struct, eq=False):
+    """One call's visit to one vertex. A stream makes a step for each of its values."""
+
+    # A `Walk` or a `StreamingCall`, each of which has a `call_id` and says if it `bypasses_queue_limit`.
+    call: Any
+    inputs: Row
+    on_outcome: Deliver | None = None
+    is_wanted: bool = True
+    holder: Holder | None = None
+    # The bytes of its inputs, and when it came to the vertex's queue.
+    size: int = 0
+    queued_at: float = 0
+    # Its number at the worker, and when it was sent there. Zero while it is queued.
+    number: int = 0
+    sent_at: float = 0
+
+    def cancel(self) -> None:
+        """Nothing more is delivered for it, and it does not begin if it is still queued."""
+        was_wanted, self.is_wanted = self.is_wanted, False
+        if was_wanted and self.holder:
+            self.holder.cancel(self)
+
+
+Outcomes = list[tuple[Step, Outcome]]
+
+
+def _deliver_each(outcomes: Outcomes) -> None:
+    for step, outcome in outcomes:
+        if step.is_wanted and step.on_outcome:
+            step.on_outcome(outcome)
 
 
 class Stage:
-    # Whether one job gives any number of rows.
-    yields = False
+    # Whether one step gives any number of rows, and whether one row comes of a whole stream.
+    yields = collects = False
 
     def __init__(self, plan: VertexPlan) -> None:
         self.name = plan.name
         self.sources = plan.sources
         self.ports = [f"{plan.name}.{port}" for port in range(len(plan.output_types))]
+        # A `Walker` replaces it, to pass the outcomes on together.
+        self.deliver: Callable[[Outcomes], None] = _deliver_each
         self._calls = self._errors = 0
         self._seconds: deque[float] = deque(maxlen=128)
         self._durations = Histogram()
 
     @property
     def capacity(self) -> int:
-        """How many jobs it can work on at once."""
+        """How many steps it can work on at once."""
         return 1
 
-    def submit(self, job: Job) -> None:
-        """Never raises. The outcome may be delivered before this returns."""
+    def submit(self, steps: list[Step], more_may_follow: bool = False) -> None:
+        """Never raises. Outcomes may be delivered before this returns."""
         raise NotImplementedError
 
-    def count(self, seconds: float | None, failed: bool) -> None:
-        self._calls += 1
-        self._errors += failed
+    def count(self, calls: int, errors: int = 0, seconds: float | None = None) -> None:
+        """`seconds` is what each of them took."""
+        self._calls += calls
+        self._errors += errors
         if seconds is not None:
-            self._seconds.append(seconds)
-            self._durations.add(seconds)
+            self._seconds += [seconds] * calls
+            self._durations.add(seconds, calls)
 
     def health(self) -> VertexHealth:
         latency = round(sorted(self._seconds or [0.0])[len(self._seconds) // 2] * 1000, 3)
@@ -96,20 +102,41 @@ class Stage:
         return VertexMeasures(durations=self._durations.report())
 
 
+class Wiring:
+    """What can be known of a graph before any call."""
+
+    def __init__(self, stages: Sequence[Stage], inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        """`stages` has sources first. `inputs` are the body's ports, and `outputs` feed the reply."""
+        self.stages = stages
+        self.inputs = inputs
+        self.outputs = outputs
+        # The ports that carry streams.
+        self.streams: set[str] = set()
+        for stage in stages:
+            if not stage.collects and (stage.yields or self.streams.intersection(stage.sources)):
+                self.streams.update(stage.ports)
+        self.is_single_valued = not any(stage.yields or stage.collects for stage in stages)
+        self.replies_with_stream = bool(self.streams.intersection(outputs))
+
+
 class Watcher(Protocol):
     """Follows one call through its vertices."""
 
     def watch(self, stage: Stage, inputs: Row, deliver: Deliver) -> Deliver:
-        """Called as a job begins. Gives `deliver`, made to tell the watcher of each outcome too."""
+        """Called as a step begins. Gives `deliver`, made to tell the watcher of each outcome too."""
 
 
-def is_laborious(row: Row) -> bool:
+def watched(
+    watchers: Sequence[Watcher], stage: Stage, inputs: Row, deliver: Deliver = lambda _: None
+) -> Deliver:
+    for watcher in watchers:
+        deliver = watcher.watch(stage, inputs, deliver)
+    return deliver
+
+
+def is_slow_to_decode(row: Row) -> bool:
     """Whether decoding these values would hold up other calls. Text and bytes are quick at any size."""
     return any(len(part) > LARGE and part[0] not in b"sbf" for part in row)
-
-
-async def off_the_loop(convert: Callable[[Row], _T], row: Row) -> _T:
-    return await asyncio.to_thread(convert, row) if is_laborious(row) else convert(row)
 
 
 def read_value(part: Buffer, source: str, arrays: ArrayForm = Packed.tolist) -> Any:

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any
 
 from ppl.errors import PplError
-from ppl.runtime.engine.masking import Masker
-from ppl.runtime.engine.stage import Deliver, Outcome, Row, Stage, is_laborious, read_value
+from ppl.runtime.engine.masker import Masker
+from ppl.runtime.engine.stage import Deliver, Outcome, Row, Stage, is_slow_to_decode, read_value
 from ppl.runtime.reports import TraceRow
 from ppl.typelang.arrays import Packed
 from ppl.typelang.values import unchanged
@@ -59,7 +59,7 @@ class Trace:
             return "(unreadable)"
 
     def _part(self, part: Buffer) -> str:
-        if len(part) > _LARGEST_READ and part[0] != ARRAY and is_laborious([part]):
+        if len(part) > _LARGEST_READ and part[0] != ARRAY and is_slow_to_decode([part]):
             return f"<a value of {len(part):,} bytes>"
         return _cut(self._text(read_value(part, "", unchanged), 0))
 

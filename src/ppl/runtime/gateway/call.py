@@ -2,23 +2,23 @@
 
 import contextlib
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TYPE_CHECKING
 
 from ppl.errors import PplError
 from ppl.runtime.engine.deployment import Deployment
-from ppl.runtime.engine.stage import Watcher
+from ppl.runtime.engine.stage import Row, Watcher
 from ppl.runtime.engine.trace import Trace
 from ppl.runtime.gateway.asgi import explained
 from ppl.runtime.gateway.call_ids import new_id
 from ppl.runtime.gateway.callers import Caller
-from ppl.runtime.gateway.recorder import Recorder
+from ppl.runtime.gateway.recorder import OpenCall, Recorder
 from ppl.runtime.reports import ABANDONED, Failure
 from ppl.runtime.routes import EndpointRoute
 
 if TYPE_CHECKING:
-    from ppl.runtime.gateway.spans import Spans
+    from ppl.runtime.gateway.spans import CallSpan, Spans
 
 
 @dataclass(slots=True)
@@ -36,6 +36,9 @@ class Call:
     headers: dict[bytes, bytes] | None = None
     # It waits its turn at a vertex whose queue is full, where any other call is refused.
     is_patient: bool = False
+    _began: float = field(default=0, init=False)
+    _span: "CallSpan | None" = field(default=None, init=False)
+    _recorded: OpenCall | None = field(default=None, init=False)
 
     @property
     def is_stream(self) -> bool:
@@ -54,52 +57,104 @@ class Call:
         self.deployment.outcomes.count_turned_away(error.status_code, Failure.of(error, self.id))
         return error.with_trace_id(self.id)
 
+    async def answer(self, body: bytes, raw_in: bool, raw_out: bool = False) -> bytes:
+        """The one value of a call that is no stream, as JSON or as raw bytes.
+
+        It raises only PplError. Cancelling it drops the work that has not begun. Await it with no other
+        `await` since the call was made, or its deployment may have stopped in between.
+        """
+        deployment = self.deployment
+        if not deployment.walker:
+            async with self.invoke(body, raw_in, raw_out) as values:
+                del body
+                return await anext(values)
+        watchers = self._begin(body, raw_in)
+        status, failure = ABANDONED, None
+        try:
+            inputs = await deployment.boundary.inputs(body, raw_in)
+            # A large body should not stay in memory for as long as the call lasts.
+            del body
+            row = await deployment.walker.run(inputs, self.id, watchers, self.is_patient)
+            del inputs
+            value = await self._reply(row, raw_out)
+            status = 200
+            return value
+        except Exception as cause:
+            status, failure, error = self._failure(cause)
+            raise error from None
+        finally:
+            self._end(status, failure)
+
     def invoke(
         self, body: bytes, raw_in: bool, raw_out: bool = False
     ) -> contextlib.aclosing[AsyncGenerator[bytes]]:
-        """The reply's values, each as JSON or as raw bytes. There is exactly one unless it `is_stream`.
+        """As `answer`, for any call. There is exactly one value unless it `is_stream`.
 
             async with call.invoke(b'"hi"', raw_in=False) as values:
                 async for value in values: ...
 
-        It raises only PplError. Leaving the block early drops the work that has not begun. Start reading
-        with no `await` since the call was made, or its deployment may have stopped in between.
+        Leaving the block early drops the work that has not begun.
         """
         return contextlib.aclosing(self._values(body, raw_in, raw_out))
 
     async def _values(self, body: bytes, raw_in: bool, raw_out: bool) -> AsyncGenerator[bytes]:
-        boundary = self.deployment.boundary
+        deployment = self.deployment
+        if deployment.walker:
+            answer = self.answer(body, raw_in, raw_out)
+            del body
+            yield await answer
+            return
+        watchers = self._begin(body, raw_in)
+        status, failure = ABANDONED, None
+        try:
+            inputs = await deployment.boundary.inputs(body, raw_in)
+            del body
+            async with deployment.stream(inputs, self.id, watchers, self.is_patient) as rows:
+                if self.is_stream:
+                    async for row in rows:
+                        yield await self._reply(row, raw_out)
+                    status = 200
+                    return
+                # Vertices that feed nothing may still fail after the value has come.
+                (value,) = [await self._reply(row, raw_out) async for row in rows]
+            status = 200
+        except Exception as cause:
+            status, failure, error = self._failure(cause)
+            raise error from None
+        finally:
+            self._end(status, failure)
+        yield value
+
+    def _begin(self, body: bytes, raw_in: bool) -> tuple[Watcher, ...]:
         self.id = self.id or new_id()
         watchers: tuple[Watcher, ...] = (self.trace,) if self.trace else ()
         if span := self.spans and self.spans.begin(self):
-            watchers += (span,)
-        rows = self.deployment.run(body, raw_in, self.id, watchers, self.is_patient)
-        recorded = self.recorder and self.recorder.begin(body, raw_in, self.is_stream)
-        # A large body should not stay in memory for as long as the call lasts.
-        del body
-        status, failure, began = ABANDONED, None, perf_counter()
-        try:
-            async for row in rows:
-                value = boundary.value(row) if raw_out else await boundary.json(row)
-                if recorded and recorded.has_room(len(value)):
-                    recorded.add(await boundary.json(row) if raw_out else value)
-                if not self.is_stream:
-                    # Its one value is the whole answer, so the adapter need not read on.
-                    status = 200
-                yield value
-            status = 200
-        except Exception as cause:
-            if isinstance(cause, PplError):
-                self.deployment.log_failure(cause, self.id)
-            error = explained(cause, self.id)
-            status, failure = error.status_code, Failure.of(error, self.id)
-            if self.endpoint:
-                error = self.deployment.shown_to_callers(error, self.id)
-            raise (self.trace.added_to(error) if self.trace else error) from None
-        finally:
-            self.deployment.outcomes.count(status, perf_counter() - began, failure)
-            if span:
-                span.end(status, failure)
-            if recorded:
-                recorded.end(status, failure)
-            await rows.aclose()
+            self._span, watchers = span, (*watchers, span)
+        if self.recorder:
+            self._recorded = self.recorder.begin(body, raw_in, self.is_stream)
+        self._began = perf_counter()
+        self.deployment.begin_call()
+        return watchers
+
+    async def _reply(self, row: Row, raw: bool) -> bytes:
+        boundary = self.deployment.boundary
+        value: bytes = boundary.value(row) if raw else await boundary.json(row)
+        if self._recorded and self._recorded.has_room(len(value)):
+            self._recorded.add(await boundary.json(row) if raw else value)
+        return value
+
+    def _failure(self, cause: Exception) -> tuple[int, Failure, PplError]:
+        """The status and the failure to count, and the error that the caller may see."""
+        if isinstance(cause, PplError):
+            self.deployment.log_failure(cause, self.id)
+        error = explained(cause, self.id)
+        shown = self.deployment.shown_to_callers(error, self.id) if self.endpoint else error
+        shown = self.trace.added_to(shown) if self.trace else shown
+        return error.status_code, Failure.of(error, self.id), shown
+
+    def _end(self, status: int, failure: Failure | None) -> None:
+        self.deployment.end_call(status, perf_counter() - self._began, failure)
+        if self._span:
+            self._span.end(status, failure)
+        if self._recorded:
+            self._recorded.end(status, failure)

@@ -1,4 +1,4 @@
-"""Starts a keeper, in an interpreter that has no site-packages. Arguments: ORDERS LIFELINE MEMORY CHANNEL."""
+"""Starts a keeper, with no site-packages. Arguments: ORDERS LIFELINE TICKETS MEMORY CHANNEL."""
 
 import os
 import sys

@@ -61,8 +61,6 @@ class RayDriver:
 
 class _RemoteWorker:
     node_id = ""
-    # Its node can vanish with answers still on their way.
-    loses_no_frames = False
     pid = 0
     memory = 0
 
@@ -96,7 +94,7 @@ class _RemoteWorker:
             self._hear_early(event, self._held)
         elif isinstance(event, messages.FromWorker):
             self.pid = event.pid
-            self._listener.on_frame((event.kind, event.call, event.parts))
+            self._listener.on_frames(event.frames)
         elif isinstance(event, messages.Printed):
             self._listener.on_output(event.data)
         elif isinstance(event, messages.Measured):

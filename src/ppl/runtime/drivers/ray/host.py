@@ -6,6 +6,7 @@ import hashlib
 import os
 import queue
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 
 import uvloop
@@ -74,11 +75,11 @@ class Host:
     def obey(self, orders: bytes) -> None:
         self._loop.call_soon_threadsafe(self._obey, messages.ORDERS.decode(orders))
 
-    def on_frame(self, frame: Frame) -> None:
-        assert self._worker
-        kind, call, parts = frame
-        event = messages.FromWorker(self._number, self._worker.pid, kind, call, messages.views(parts))
-        self.outbox.put(event, sum(map(len, parts)))
+    def on_frames(self, frames: Sequence[Frame]) -> None:
+        if frames and self._worker:
+            viewed = [(kind, call, messages.views(parts)) for kind, call, parts in frames]
+            size = sum(len(part) for _, _, parts in frames for part in parts)
+            self.outbox.put(messages.FromWorker(self._number, self._worker.pid, viewed), size)
 
     def on_output(self, data: bytes) -> None:
         self.outbox.put(messages.Printed(self._number, data), len(data))

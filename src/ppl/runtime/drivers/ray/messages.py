@@ -70,9 +70,7 @@ class Started(Message):
 
 class FromWorker(Message):
     pid: int
-    kind: int
-    call: int
-    parts: list[memoryview]
+    frames: list[tuple[int, int, list[memoryview]]]
 
 
 class Printed(Message):

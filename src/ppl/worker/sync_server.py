@@ -5,25 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from time import perf_counter
+from functools import partial
 from typing import NoReturn, Optional
 
 from ppl.worker.channel import Channel
 from ppl.worker.codec import Buffer
-from ppl.worker.frames import (
-    CALL,
-    CANCEL,
-    CREDIT,
-    END,
-    ENOUGH,
-    ERROR,
-    GROUP_SECONDS,
-    ITEM,
-    MORE,
-    RESULT,
-    Outgoing,
-)
+from ppl.worker.frames import CALL, CANCEL, CREDIT, END, GROUP, ITEM, MORE, RESULT, Outgoing
 from ppl.worker.function import Function
+from ppl.worker.groups import answer_in_turn
 from ppl.worker.output import CURRENT_CALL
 
 # Gives the kind of the next frame about the running call. If told not to wait, it may give None.
@@ -34,7 +23,7 @@ def serve(function: Function, channel: Channel) -> NoReturn:
     if function.concurrency > 1:
         _serve_on_threads(function, channel)
     # The next call is sent only after this one is answered, so its inputs can be decoded where they lie.
-    channel.incoming.lends = True
+    channel.incoming.zero_copy = True
 
     def listen(wait: bool) -> int | None:
         while wait or channel.has_news():
@@ -43,11 +32,10 @@ def serve(function: Function, channel: Channel) -> NoReturn:
                 return kind
         return None
 
-    takes_groups = function.takes_groups
     while True:
         kind, call, parts = channel.receive()
-        if kind == CALL and takes_groups and len(parts) > function.inputs:
-            _answer_in_turn(function, channel, call, parts)
+        if kind == GROUP:
+            answer_in_turn(channel, call, parts, function.inputs, partial(_ending_of, function))
         elif kind == CALL:
             _answer(function, channel, call, parts, listen)
 
@@ -86,47 +74,30 @@ def _serve_on_threads(function: Function, channel: Channel) -> NoReturn:
 
 
 def _answer(function: Function, channel: Channel, call: int, parts: Sequence[Buffer], listen: Listen) -> None:
+    if not (function.streaming or function.takes_batches):
+        return channel.send(*_ending_of(function, call, parts))
     CURRENT_CALL.set(call)
-    if function.takes_batches:
-        channel.send_together(_batch_answers(function, function.numbers(call, parts), parts))
-        return
     try:
         if function.streaming:
             _stream(function, channel, call, parts, listen)
-            channel.send(END, call)
-        else:
-            channel.send(RESULT, call, function.results(function.call(parts)))
+            return channel.send(END, call)
+        answers = function.answers(call, parts, function.call(parts))
     except SystemExit:
         raise
     except BaseException as error:
-        channel.send(ERROR, call, function.report(error))
+        answers = function.failures(call, parts, error)
+    return channel.send_together(answers)
 
 
-def _answer_in_turn(function: Function, channel: Channel, first: int, parts: Sequence[Buffer]) -> None:
-    """Each answer is sent before the next call begins, so after a crash the gateway knows which had begun."""
-    deadline = perf_counter() + GROUP_SECONDS
-    for call, start in enumerate(range(0, len(parts), function.inputs), first):
-        CURRENT_CALL.set(call)
-        answer: Outgoing
-        try:
-            answer = RESULT, call, function.results(function.call(parts[start : start + function.inputs]))
-        except SystemExit:
-            raise
-        except BaseException as error:
-            answer = ERROR, call, function.report(error)
-        if perf_counter() > deadline:
-            channel.send_together([(ENOUGH, call, ()), answer])
-            return
-        channel.send(*answer)
-
-
-def _batch_answers(function: Function, numbers: range, parts: Sequence[Buffer]) -> list[Outgoing]:
+def _ending_of(function: Function, call: int, parts: Sequence[Buffer]) -> Outgoing:
+    """Runs one call of a plain function."""
+    CURRENT_CALL.set(call)
     try:
-        return function.batch_answers(numbers, function.call(parts))
+        return RESULT, call, function.results(function.call(parts))
     except SystemExit:
         raise
     except BaseException as error:
-        return function.batch_failures(numbers, error)
+        return function.failures(call, parts, error)[0]
 
 
 def _stream(function: Function, channel: Channel, call: int, parts: Sequence[Buffer], listen: Listen) -> None:

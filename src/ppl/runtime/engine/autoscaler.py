@@ -18,34 +18,34 @@ class Vertex(Protocol):
     replica_set: ReplicaSet
 
     @property
-    def jobs_per_replica(self) -> int: ...
+    def steps_per_replica(self) -> int: ...
     @property
     def waiting(self) -> int: ...
     def log(self, lines: list[str]) -> None: ...
 
 
-class Scaler:
-    """Adds replicas while jobs keep waiting, and retires each one that was not needed for `idle` seconds."""
+class Autoscaler:
+    """Adds replicas while steps keep waiting, and retires each one that was not needed for `idle` seconds."""
 
     def __init__(self, vertex: Vertex, start: int, bounds: Range, room: Room) -> None:
         self._vertex, self._replicas = vertex, vertex.replica_set
         self._start, self.bounds, self.room = start, bounds, room
         self._added = 0
-        # The most jobs that were open at once since the last tick.
+        # The most steps that were open at once since the last tick.
         self._peak = 0
         # For each count of replicas, when the load last needed that many.
         self._needed_at = {start: time.monotonic()}
         self._was_waiting = False
         self._timer: asyncio.TimerHandle | None = None
-        self._wind()
+        self._schedule_tick()
 
-    def notice_job(self) -> None:
-        """Called before a job is queued. With no replica left it starts some at once."""
-        self._peak = max(self._peak, self._open_jobs() + 1)
+    def notice_arrivals(self) -> None:
+        """Called once steps are queued. With no replica left it starts some at once."""
+        self._peak = max(self._peak, self._open_steps())
         if not self._replicas:
             self._needed_at[self._start] = time.monotonic()
             self._resize(self._start)
-            self._wind()
+            self._schedule_tick()
 
     def stop(self) -> None:
         if self._timer:
@@ -54,7 +54,7 @@ class Scaler:
 
     def _tick(self) -> None:
         self._timer, now, size = None, time.monotonic(), len(self._replicas)
-        needed = math.ceil(max(self._peak, self._open_jobs()) / self._vertex.jobs_per_replica)
+        needed = math.ceil(max(self._peak, self._open_steps()) / self._vertex.steps_per_replica)
         self._peak = 0
         self._needed_at[min(needed, size)] = now
         lately = max(count for count, at in self._needed_at.items() if now - at <= self.bounds.idle)
@@ -69,9 +69,9 @@ class Scaler:
         self._resize(min(max(wanted, self.bounds.min), most))
         if len(self._replicas) > size:
             self._needed_at[len(self._replicas)] = now
-        self._wind()
+        self._schedule_tick()
 
-    def _wind(self) -> None:
+    def _schedule_tick(self) -> None:
         if not self._timer and (self._replicas or self.bounds.min):
             self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
 
@@ -83,5 +83,5 @@ class Scaler:
             self._added = added
             self._replicas.resize(count)
 
-    def _open_jobs(self) -> int:
+    def _open_steps(self) -> int:
         return self._vertex.waiting + sum(replica.held for replica in self._replicas.replicas)

@@ -10,9 +10,9 @@ from typing import Any
 
 from ppl.worker import event_loop
 from ppl.worker.channel import Channel
-from ppl.worker.codec import Buffer, Part
+from ppl.worker.codec import Buffer
 from ppl.worker.faults import Misuse
-from ppl.worker.frames import CALL, CREDIT, END, ERROR, ITEM, MORE, RESULT, Outgoing
+from ppl.worker.frames import CALL, CREDIT, END, ITEM, MORE, Outgoing
 from ppl.worker.function import Function
 from ppl.worker.output import CURRENT_CALL
 
@@ -40,10 +40,7 @@ class _Calls:
             if kind == CALL:
                 credit = asyncio.Semaphore(CREDIT - 1)
                 task = asyncio.create_task(self._run(call, parts, credit))
-                if self._function.takes_batches:
-                    task.add_done_callback(partial(self._finish_batch, self._function.numbers(call, parts)))
-                else:
-                    task.add_done_callback(partial(self._finish, call))
+                task.add_done_callback(partial(self._finish, call, parts))
                 self._running[call] = task, credit
             elif call in self._running:
                 task, credit = self._running[call]
@@ -52,16 +49,14 @@ class _Calls:
                 else:
                     task.cancel()
 
-    async def _run(self, call: int, parts: Sequence[Buffer], credit: asyncio.Semaphore) -> Any:
+    async def _run(self, call: int, parts: Sequence[Buffer], credit: asyncio.Semaphore) -> list[Outgoing]:
         function = self._function
         CURRENT_CALL.set(call)
         returned = function.call(parts)
         if inspect.isawaitable(returned):
             returned = await returned
-        if function.takes_batches:
-            return function.batch_answers(function.numbers(call, parts), returned)
         if not function.streaming:
-            return function.results(returned)
+            return function.answers(call, parts, returned)
         values = function.values(returned)
         try:
             async for value in values:
@@ -69,22 +64,13 @@ class _Calls:
                 await credit.acquire()
         finally:
             await values.aclose()
-        return []
+        return [(END, call, ())]
 
-    def _finish(self, call: int, task: asyncio.Task[list[Part]]) -> None:
+    def _finish(self, call: int, parts: Sequence[Buffer], task: asyncio.Task[list[Outgoing]]) -> None:
         # A callback, because a task that is cancelled before its first step never runs a line.
         del self._running[call]
         try:
-            parts = task.result()
-        except BaseException as error:
-            self._channel.send(ERROR, call, self._function.report(error))
-        else:
-            self._channel.send(END if self._function.streaming else RESULT, call, parts)
-
-    def _finish_batch(self, numbers: range, task: asyncio.Task[list[Outgoing]]) -> None:
-        del self._running[numbers[0]]
-        try:
             answers = task.result()
         except BaseException as error:
-            answers = self._function.batch_failures(numbers, error)
+            answers = self._function.failures(call, parts, error)
         self._channel.send_together(answers)

@@ -1,0 +1,274 @@
+"""One call through a graph that has streams: a task for each vertex, and a pipe for each edge."""
+
+import asyncio
+import contextlib
+from collections import defaultdict, deque
+from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
+from typing import Any
+
+from ppl import limits
+from ppl.errors import PplError
+from ppl.runtime.engine.builtins import Collect, Filter, Flatten
+from ppl.runtime.engine.replica import Replica
+from ppl.runtime.engine.stage import Outcome, Row, Stage, Step, Watcher, Wiring, is_slow_to_decode, watched
+from ppl.worker.codec import Buffer, encoded_list
+
+Submitted = tuple[Step, asyncio.Queue[Outcome]]
+
+_WINDOW = 8
+_STALL_CHECK = 0.02
+# Roughly what Python spends on holding one value, however small.
+_OVERHEAD = 64
+
+
+class Pipe:
+    """One edge. `put` waits while it is full, which is how a slow vertex holds back those before it."""
+
+    def __init__(self, join: "Join", is_stream: bool) -> None:
+        self.is_stream = is_stream
+        self.is_wanted = True
+        self._join = join
+        self._values: deque[Buffer] = deque()
+        self._window = _WINDOW
+        self._has_ended = False
+        self._error: PplError | None = None
+        self._changed = asyncio.Event()
+
+    async def put(self, value: Buffer) -> None:
+        while self.is_wanted and len(self._values) >= self._window:
+            await self._wait_for_room()
+        if self.is_wanted:
+            self._values.append(value)
+            self._changed.set()
+
+    def end(self, error: PplError | None) -> None:
+        """An error travels behind the values that came before it."""
+        self._has_ended, self._error = True, error
+        self._changed.set()
+
+    async def get(self) -> Buffer | None:
+        while not self._values:
+            if self._error:
+                raise self._error.with_traceback(None)
+            if self._has_ended:
+                return None
+            self._changed.clear()
+            await self._changed.wait()
+        self._changed.set()
+        return self._values.popleft()
+
+    def abandon(self) -> None:
+        self.is_wanted = False
+        self._values.clear()
+        self._changed.set()
+
+    async def _wait_for_room(self) -> None:
+        """Widen a full pipe only when nothing else can move.
+
+        A join may need all of a stream before it takes the first value, say to pair each with their total.
+        """
+        self._changed.clear()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_STALL_CHECK if len(self._join.pipes) > 1 else None):
+                await self._changed.wait()
+                return
+        if self._join.is_waiting and self._join.is_stalled():
+            held = sum(map(len, self._values)) + _OVERHEAD * len(self._values)
+            limits.CALL_BODY.check(held, f"The stream that waits to be joined at {self._join.name}")
+            self._window *= 2
+
+
+class Join:
+    """The inputs of one vertex, taken in step. Single values repeat, and the shortest stream ends it."""
+
+    def __init__(self, name: str, are_streams: list[bool], is_stalled: Callable[[], bool]) -> None:
+        self.name = name
+        self.is_stalled = is_stalled
+        self.is_waiting = False
+        self.pipes = [Pipe(self, is_stream) for is_stream in are_streams]
+        self._streams = [index for index, is_stream in enumerate(are_streams) if is_stream]
+        # Single values first, so that a failure behind one is not hidden by an empty stream.
+        self._to_read = sorted(range(len(are_streams)), key=are_streams.__getitem__)
+        self._row: list[Buffer] = [b""] * len(are_streams)
+        self._is_spent = False
+
+    async def next(self) -> Row | None:
+        if self._is_spent:
+            return None
+        self.is_waiting = True
+        try:
+            for index in self._to_read:
+                if (value := await self.pipes[index].get()) is None:
+                    self.abandon()
+                    return None
+                self._row[index] = value
+        finally:
+            self.is_waiting = False
+        self._to_read, self._is_spent = self._streams, not self._streams
+        return self._row.copy()
+
+    def abandon(self) -> None:
+        self._is_spent = True
+        for pipe in self.pipes:
+            pipe.abandon()
+
+
+class StreamingCall:
+    def __init__(
+        self, wiring: Wiring, call_id: str, watchers: Sequence[Watcher], bypasses_queue_limit: bool
+    ) -> None:
+        self._wiring = wiring
+        self.call_id = call_id
+        self._watchers = watchers
+        self.bypasses_queue_limit = bypasses_queue_limit
+        self._pipes: dict[str, list[Pipe]] = defaultdict(list)
+        self._tasks: list[asyncio.Task[None]] = []
+        self._steps: set[Step] = set()
+        self._awaited: dict[Step, Stage] = {}
+        self._is_replying = False
+        # Failures of vertices that feed nothing, which no pipe can carry to the caller.
+        self._stray_errors: list[PplError] = []
+
+    async def run(self, inputs: Row) -> AsyncGenerator[Row]:
+        joins = [self._join(f"vertex {stage.name}", stage.sources) for stage in self._wiring.stages]
+        reply = self._join("the output", self._wiring.outputs)
+        try:
+            await self._emit(self._wiring.inputs, inputs)
+            vertices = [
+                self._spawn(self._vertex(*pair)) for pair in zip(self._wiring.stages, joins, strict=True)
+            ]
+            while (row := await reply.next()) is not None:
+                self._is_replying = True
+                yield row
+                self._is_replying = False
+            await asyncio.gather(*vertices)
+            if self._stray_errors:
+                raise self._stray_errors[0].with_traceback(None)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            for step in self._steps:
+                step.cancel()
+
+    def _join(self, name: str, sources: Sequence[str]) -> Join:
+        join = Join(name, [source in self._wiring.streams for source in sources], self._is_stalled)
+        for source, pipe in zip(sources, join.pipes, strict=True):
+            self._pipes[source].append(pipe)
+        return join
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._tasks.append(task := asyncio.create_task(work))
+        return task
+
+    def _is_stalled(self) -> bool:
+        # A step queued for a generator is no progress: the call that holds it may wait on this one.
+        working = any(step.sent_at or not stage.yields for step, stage in self._awaited.items())
+        return not (working or self._is_replying)
+
+    async def _emit(self, ports: Sequence[str], row: Row) -> bool:
+        """False once everything that these ports feed has stopped listening."""
+        pipes = [(pipe, value) for port, value in zip(ports, row, strict=True) for pipe in self._pipes[port]]
+        for pipe, value in pipes:
+            await pipe.put(value)
+        return not pipes or any(pipe.is_wanted for pipe, _ in pipes)
+
+    async def _vertex(self, stage: Stage, join: Join) -> None:
+        pipes = [pipe for port in stage.ports for pipe in self._pipes[port]]
+        error = None
+        try:
+            if isinstance(stage, Collect):
+                await self._collect(stage, join)
+            elif isinstance(stage, Flatten | Filter):
+                await self._reshape(stage, join)
+            elif stage.yields:
+                await self._generate(stage, join)
+            else:
+                await self._map(stage, join)
+        except PplError as failure:
+            # An error that came down a pipe already has its vertex.
+            error, failure.vertex = failure, failure.vertex or stage.name
+            if not pipes:
+                self._stray_errors.append(failure)
+        finally:
+            join.abandon()
+            for pipe in pipes:
+                pipe.end(error)
+
+    async def _map(self, stage: Stage, join: Join) -> None:
+        """Keep every replica busy with this stream, and still pass the results on in order."""
+        room = asyncio.Semaphore(stage.capacity)
+        submitted: asyncio.Queue[Submitted | PplError | None] = asyncio.Queue()
+
+        async def submit_all() -> None:
+            try:
+                while await room.acquire() and (row := await join.next()) is not None:
+                    submitted.put_nowait(self._submit(stage, row))
+            except PplError as error:
+                submitted.put_nowait(error)
+            submitted.put_nowait(None)
+
+        submitting = self._spawn(submit_all())
+        try:
+            while entry := await submitted.get():
+                if isinstance(entry, PplError):
+                    raise entry
+                row = await self._take(stage, *entry)
+                self._steps.discard(entry[0])
+                if row is None or not await self._emit(stage.ports, row):
+                    return
+                room.release()
+        finally:
+            submitting.cancel()
+
+    async def _generate(self, stage: Stage, join: Join) -> None:
+        while (inputs := await join.next()) is not None:
+            step, outcomes = self._submit(stage, inputs)
+            try:
+                while (row := await self._take(stage, step, outcomes)) is not None:
+                    if not await self._emit(stage.ports, row):
+                        return
+                    if isinstance(step.holder, Replica):
+                        step.holder.note_taken(step)
+            finally:
+                step.cancel()
+                self._steps.discard(step)
+
+    async def _reshape(self, stage: Flatten | Filter, join: Join) -> None:
+        while (inputs := await join.next()) is not None:
+            stage.count(1)
+            note = watched(self._watchers, stage, inputs)
+            is_slow = is_slow_to_decode(inputs)
+            for row in await asyncio.to_thread(stage.rows, inputs) if is_slow else stage.rows(inputs):
+                note(row)
+                if not await self._emit(stage.ports, row):
+                    return
+            note(None)
+
+    async def _collect(self, stage: Collect, join: Join) -> None:
+        items, count, limit = bytearray(), 0, limits.CALL_BODY.value
+        while (row := await join.next()) is not None:
+            items += row[0]
+            count += 1
+            if len(items) > limit:
+                limits.CALL_BODY.check(len(items), f"The list that vertex {stage.name} collects")
+        stage.count(1)
+        collected = [encoded_list(count, items)]
+        watched(self._watchers, stage, collected)(collected)
+        await self._emit(stage.ports, collected)
+
+    def _submit(self, stage: Stage, inputs: Row) -> Submitted:
+        outcomes: asyncio.Queue[Outcome] = asyncio.Queue()
+        step = Step(self, inputs, watched(self._watchers, stage, inputs, outcomes.put_nowait))
+        self._steps.add(step)
+        stage.submit([step], more_may_follow=True)
+        return step, outcomes
+
+    async def _take(self, stage: Stage, step: Step, outcomes: asyncio.Queue[Outcome]) -> Row | None:
+        self._awaited[step] = stage
+        try:
+            outcome = await outcomes.get()
+        finally:
+            del self._awaited[step]
+        if isinstance(outcome, PplError):
+            raise outcome.with_traceback(None)
+        return outcome
