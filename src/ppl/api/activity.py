@@ -5,8 +5,8 @@ from typing import Literal
 
 from ppl.api.backend import GraphView
 from ppl.api.deployment import CallError, Get, Status
+from ppl.api.operation import reader
 from ppl.api.proposal import Gain
-from ppl.api.reads import reader
 from ppl.api.results import Result
 
 

@@ -10,8 +10,7 @@ from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.deployment import Health
 from ppl.api.fields import Name, Positive, Sentence, flag, positional, wire
-from ppl.api.operation import In, Operation, Out
-from ppl.api.reads import getter, listing
+from ppl.api.operation import In, Operation, Out, getter, listing
 from ppl.api.requests import NAME_MATCH, Change, Others, Request, Search
 from ppl.api.results import Page, Result, Trashed
 

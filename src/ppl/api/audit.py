@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated
 
 from ppl.api.fields import flag, positional
-from ppl.api.reads import getter, listing
+from ppl.api.operation import getter, listing
 from ppl.api.requests import Listing, Request
 from ppl.api.results import Page, Result
 from ppl.errors import STATUS_CODES

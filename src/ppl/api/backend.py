@@ -11,8 +11,7 @@ from ppl.access.seals import Seal
 from ppl.api.calls import ThenCall
 from ppl.api.component import Git, MarkList, Replace, Upgrade
 from ppl.api.fields import Count, Json, Name, Seconds, Sentence, flag, positional, spills, wire
-from ppl.api.operation import Operation
-from ppl.api.reads import getter, listing, reader
+from ppl.api.operation import Operation, getter, listing, reader
 from ppl.api.requests import SIMILAR_MATCH, Change, Others, Request, SimilarSearch
 from ppl.api.results import Content, Match, Page, Result, Saved, Trashed, Truncated
 from ppl.graph.model import Scaling

@@ -10,8 +10,7 @@ from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.calls import CallOutput, CallResult, DataFlag, FileFlag, UploadName, null
 from ppl.api.fields import Json, Name, Sentence, flag, positional, spills, wire
-from ppl.api.operation import Operation
-from ppl.api.reads import getter, listing, reader
+from ppl.api.operation import Operation, getter, listing, reader
 from ppl.api.requests import SIMILAR_MATCH, Change, Limited, Others, Request, SimilarSearch
 from ppl.api.results import Download, Match, Page, Result, Saved, Trashed, Truncated
 

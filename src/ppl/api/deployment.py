@@ -12,8 +12,7 @@ from ppl.api.backend import SETUP_SECONDS, BackendName, RevisionFlag, RuntimeFla
 from ppl.api.calls import BackendCallOutput, Batch, CallResult, DataFlag, FileFlag, ThenCall, UploadName, null
 from ppl.api.canary import Canary, CanaryFlag, WatchFlag
 from ppl.api.fields import Count, Duration, Json, Size, flag, positional, spills, wire
-from ppl.api.operation import In, Operation
-from ppl.api.reads import getter, listing, reader
+from ppl.api.operation import In, Operation, getter, listing, reader
 from ppl.api.requests import Change, Listing, Names, Request
 from ppl.api.results import Link, Page, Result, Truncated
 

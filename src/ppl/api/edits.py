@@ -5,8 +5,7 @@ from typing import Annotated
 from ppl.access.profiles import Capability
 from ppl.api.backend import BackendName, IfRevision, LogRow
 from ppl.api.fields import Count, Duration, Positive, flag, positional
-from ppl.api.operation import In, Operation
-from ppl.api.reads import reader
+from ppl.api.operation import In, Operation, reader
 from ppl.api.requests import Change, Limited
 from ppl.api.results import Result
 

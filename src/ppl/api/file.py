@@ -9,8 +9,7 @@ from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.fields import Name, Size, flag, positional, spills, wire
-from ppl.api.operation import Operation
-from ppl.api.reads import getter, listing
+from ppl.api.operation import Operation, getter, listing
 from ppl.api.requests import Change, Others, Request, Search, Unused
 from ppl.api.results import Download, Page, Result, Saved, Trashed, Truncated
 

@@ -9,8 +9,7 @@ from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.deployment import OnRuntime
 from ppl.api.fields import Duration, Name, flag, positional
-from ppl.api.operation import Operation
-from ppl.api.reads import getter, listing
+from ppl.api.operation import Operation, getter, listing
 from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Page, Result
 

@@ -6,8 +6,7 @@ from msgspec import UNSET, UnsetType
 
 from ppl.access.profiles import AgentProfile, Capability
 from ppl.api.fields import Json, flag, positional
-from ppl.api.operation import Operation
-from ppl.api.reads import getter, listing, reader
+from ppl.api.operation import Operation, getter, listing, reader
 from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Content, Page, Result
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, get_origin
 
 from ppl.access.profiles import Capability, Profile, holds
 from ppl.access.seals import Seal
 from ppl.api.requests import Request
+from ppl.api.results import Page
 from ppl.limits import Limit
 
 In = TypeVar("In", bound=Request)
@@ -87,3 +88,31 @@ class Operation(Generic[In, Out]):
 
     def is_read(self, request: Mapping[str, Any]) -> bool:
         return not request.get(self.changes_with[0]) if self.changes_with else self.kind != "mutation"
+
+
+def reader(name: str, request: type[In], result: type[Out], *texts: str, **more: Any) -> Operation[In, Out]:
+    """An operation that only reads."""
+    kinds: dict[object, Kind] = {Page: "page", list: "array"}
+    more = {"capability": Capability.READ, "kind": kinds.get(get_origin(result), "record")} | more
+    return Operation(name, request, result, *texts, **more)
+
+
+def listing(noun: str, request: type[In], result: type[Out], *texts: str, **more: Any) -> Operation[In, Out]:
+    return reader(f"{noun} list", request, result, *texts, **more)
+
+
+def getter(noun: str, request: type[In], result: type[Out], summary: str, sample: str) -> Operation[In, Out]:
+    return reader(f"{noun} get", request, result, summary, sample)
+
+
+def administration(
+    name: str, request: type[In], result: type[Out], *texts: str, **more: Any
+) -> Operation[In, Out]:
+    """A change to how the workspace is run, which is never an agent's to make.
+
+    Pass `proposable=False` if it takes or gives a credential, since a proposal is stored and shown.
+    """
+    more.setdefault("proposable", True)
+    return Operation(
+        name, request, result, *texts, capability=Capability.ADMINISTER, seal=Seal.ALWAYS, **more
+    )

@@ -8,12 +8,10 @@ from msgspec import UNSET, Meta, UnsetType
 from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
-from ppl.api.administration import administration
 from ppl.api.backend import GraphView
 from ppl.api.canary import Canary, CanaryFlag, WatchFlag
 from ppl.api.fields import Json, Sentence, flag, positional, rest, spills, wire
-from ppl.api.operation import Operation
-from ppl.api.reads import getter, listing, reader
+from ppl.api.operation import Operation, administration, getter, listing, reader
 from ppl.api.replay import ReplayCounts, ReplayReport
 from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Link, Page, Result, Truncated

@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from ppl.api.administration import administration
 from ppl.api.fields import Count, Duration, Name, Size, flag, positional
-from ppl.api.reads import getter, listing
+from ppl.api.operation import administration, getter, listing
 from ppl.api.requests import NAME_MATCH, Change, Request, Search
 from ppl.api.results import Named, Page, Result
 

@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from ppl.api.administration import administration
 from ppl.api.fields import Name, flag, positional, wire
-from ppl.api.reads import getter, listing
+from ppl.api.operation import administration, getter, listing
 from ppl.api.requests import Change, Listing, Others, Request, Unused
 from ppl.api.results import Page, Removed, Result
 from ppl.api.runtime import AllowUnconfined

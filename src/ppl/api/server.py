@@ -7,10 +7,8 @@ from msgspec import UNSET, Meta, UnsetType
 from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
-from ppl.api.administration import administration
 from ppl.api.fields import Size, flag, positional, wire
-from ppl.api.operation import Operation
-from ppl.api.reads import reader
+from ppl.api.operation import Operation, administration, reader
 from ppl.api.requests import Change, Request
 from ppl.api.results import Result
 

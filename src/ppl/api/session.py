@@ -7,8 +7,7 @@ from msgspec import UNSET, UnsetType
 
 from ppl.access.profiles import Capability, Profile
 from ppl.api.fields import Sentence, alone, flag, positional, rest, wire
-from ppl.api.operation import Operation
-from ppl.api.reads import reader
+from ppl.api.operation import Operation, reader
 from ppl.api.requests import Change, Request
 from ppl.api.results import Result
 

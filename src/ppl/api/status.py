@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from ppl.api.fields import wire
-from ppl.api.reads import reader
+from ppl.api.operation import reader
 from ppl.api.requests import Request
 from ppl.api.results import Result
 from ppl.api.session import Identity

@@ -4,9 +4,8 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from ppl.access.roles import Role
-from ppl.api.administration import administration
 from ppl.api.fields import Name, Sentence, flag, positional, wire
-from ppl.api.reads import getter, listing
+from ppl.api.operation import administration, getter, listing
 from ppl.api.requests import NAME_MATCH, Change, Listing, Request, Search
 from ppl.api.results import Named, Page, Result
 

@@ -4,9 +4,8 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from ppl.access.profiles import AgentProfile
-from ppl.api.administration import administration
 from ppl.api.fields import Duration, Name, alone, flag, positional, rest
-from ppl.api.reads import getter, listing
+from ppl.api.operation import administration, getter, listing
 from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Page, Result
 

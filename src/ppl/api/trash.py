@@ -5,10 +5,8 @@ from typing import Annotated, Literal
 
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
-from ppl.api.administration import administration
 from ppl.api.fields import positional
-from ppl.api.operation import Operation
-from ppl.api.reads import getter, listing
+from ppl.api.operation import Operation, administration, getter, listing
 from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Named, Page, Result
 

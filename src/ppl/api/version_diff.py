@@ -6,8 +6,8 @@ from msgspec import UNSET, UnsetType
 
 from ppl.api.component import ComponentName
 from ppl.api.fields import flag, spills
+from ppl.api.operation import reader
 from ppl.api.proposal import Section
-from ppl.api.reads import reader
 from ppl.api.requests import Request
 from ppl.api.results import Named, Truncated
 

@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
-from ppl.api.administration import administration
 from ppl.api.fields import Name, flag, positional
-from ppl.api.reads import getter, listing
+from ppl.api.operation import administration, getter, listing
 from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Named, Page, Result
 
