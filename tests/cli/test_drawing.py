@@ -88,7 +88,7 @@ def test_every_change_has_its_line():
 
 def test_people_see_sizes():
     vertex = {"name": "v", "memory": 52_400_000, "calls": 2000, "last_error": None}
-    deployment = {"id": "d", "recent": {"calls": 0}, "suggestion": "", "vertices": [vertex]}
+    deployment = {"id": "d", "recent": {"calls": 0}, "open_calls": 0, "suggestion": "", "vertices": [vertex]}
     lines = view(parse(["deployment", "get", "d"], "human"), deployment, None)
     assert list(lines)[-1].plain.split() == ["v", "52.4", "MB", "2000"]
     lines = view(parse(["file", "list"], "human"), {"count": 1, "items": [{"bytes": 1500}]}, None)

@@ -42,7 +42,7 @@ class Status(Identity, kw_only=True):
     counts: dict[str, int]
     runtimes: list[RuntimeState]
     failing: list[Trouble]
-    # BACKEND@RUNTIME, under its health or `deploying`.
+    # BACKEND@RUNTIME, under its health, `deploying` or `tearing_down`.
     running: dict[str, list[str]]
     not_deployed: list[str]
     # Proposals that a person has yet to decide.

@@ -247,7 +247,7 @@ def _deployment(deployment: dict[str, Any], width: int | None) -> Lines:
         if recent["calls"]
         else ""
     )
-    shown["open_calls"] = deployment.get("open_calls") or ""
+    shown["open_calls"] = deployment["open_calls"] or ""
     shown["vertices"] = [_except(vertex, "last_error") for vertex in vertices]
     yield from record(_except(shown, "suggestion"), width)
     if errors := {vertex["name"]: vertex["last_error"] for vertex in vertices if vertex["last_error"]}:
