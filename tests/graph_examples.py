@@ -22,7 +22,6 @@ _declare("greet", ["{name: String}"], "String")
 _declare("locate", ["String"], "Point<Double>")
 _declare("either", ["String"], "Int64 | Int32")
 _declare("tokens", ["String"], "String", streaming=True)
-_declare("counter", ["String"], "Int64", stateful=True)
 _declare(
     "model",
     ["String"],

@@ -6,7 +6,7 @@ import pytest
 
 from package_hosts import Host, fill
 from ppl import sandbox
-from ppl.build.dependencies import prepare_dependencies
+from ppl.build.dependencies import LockOptions, prepare_dependencies
 from ppl.build.environment import readable, variables
 from ppl.build.lock import read_lock
 from ppl.build.node import NodeState
@@ -53,11 +53,19 @@ class Project:
         self.node = NodeState(root / "node", lambda digest: None)
         fill(self.folder, {"app.py": ""})
 
-    def prepare(self, files=None, **options):
+    def prepare(self, files=None, *, entry="app.py", system_packages=(), **locks):
         fill(self.folder, files or {})
         self.steps.clear()
-        options = {"entry": "app.py", "previous_lock": self.lock, "progress": self._note, **options}
-        prepared = prepare_dependencies(self.folder, "digest", self.node, **options)
+        options = LockOptions(**{"previous": self.lock, **locks})
+        prepared = prepare_dependencies(
+            self.folder,
+            "digest",
+            self.node,
+            options,
+            self._note,
+            entry=entry,
+            system_packages=system_packages,
+        )
         self.lock, self.environment, self.warnings = prepared.lock, prepared.environment, prepared.warnings
         assert str(self.root) not in self.lock
         return read_lock(self.lock)

@@ -5,7 +5,8 @@ import pytest
 
 from ppl import limits, sandbox
 from ppl.archive import pack
-from ppl.build.build import build_component
+from ppl.build.build import build_folder
+from ppl.build.dependencies import LockOptions
 from ppl.build.node import NodeState
 from ppl.errors import PplError
 from wheels import write_sdist, write_wheel
@@ -31,12 +32,12 @@ class Workshop:
         with (self.root / "package.tar").open("wb") as stream:
             self.digest = pack(self.folder, stream, limits.PACKAGE, ignore=True)
         self.log.clear()
-        return build_component(
+        return build_folder(
             self.root / "package.tar",
             self.digest,
             self.node,
+            LockOptions(previous=previous_lock),
             lambda *line: self.log.append(line),
-            previous_lock,
         )
 
     def failure(self, main=RUN, files=None):

@@ -83,7 +83,7 @@ def test_a_lock_moves_only_as_far_as_the_requirements_or_with_upgrade(project, i
     assert project.prepare({"base.txt": "first\nsecond"}).pins() == ["first==1.0", "second==1.0"]
     shown = project.lock
     assert project.prepare(upgrade=True).pins() == ["first==2.0", "second==1.0"]
-    assert project.prepare(upgrade=True, fixed_lock=shown) == read_lock(shown)
+    assert project.prepare(upgrade=True, fixed=shown) == read_lock(shown)
 
 
 def test_components_of_one_project_share_a_lock(project, index):
@@ -91,9 +91,7 @@ def test_components_of_one_project_share_a_lock(project, index):
     project.prepare({"requirements.txt": "first", "more/other.py": ""})
     stored, environment = project.lock, project.environment
     index.add("first", "2.0")
-    project.prepare(
-        entry="more/other.py", previous_lock="", find_lock=lambda start: stored * stored.startswith(start)
-    )
+    project.prepare(entry="more/other.py", previous="", find=lambda start: stored * stored.startswith(start))
     assert (project.lock, project.environment, project.steps) == (stored, environment, [])
 
 

@@ -71,3 +71,12 @@ def test_with_no_tests_the_deploy_names_it(workspace):
     error = workspace.agent().fails("backend apply untested.yml --deploy")
     assert error["code"] == "deploy_failed" and "No module named 'yaml'" in error["error"]
     assert error["detail"].endswith("The package pyyaml provides yaml. Add it to src/requirements.txt.")
+
+
+def test_a_component_with_state_is_not_deployed_twice_over(workspace):
+    agent = workspace.agent()
+    write(workspace, "counter", IMPORT + "run(lambda a, state: 1, initial_state=0)", {}, {})
+    workspace.write("count.yml", "name: count\nvertices: {a: ./counter}\nedges: [input -> a -> output]")
+    agent("backend apply count.yml")
+    agent("backend scale count a 2")
+    assert "keeps state, so it cannot have 2 replicas" in agent.fails("backend deploy count")["error"]

@@ -62,8 +62,8 @@ def test_every_key():
         " List programs under worker.system_packages."
     ]
     assert msgspec.json.decode(msgspec.json.encode(manifest), type=Manifest) == manifest
-    found = signature(manifest, stateful=True)
-    assert found.stateful and found.parameters["key"].secret and found.file_slots["model"].optional
+    found = signature(manifest)
+    assert found.parameters["key"].secret and found.file_slots["model"].optional
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -20,7 +20,7 @@ from ppl.typelang.parse import parse_type
 BASE = graph(
     "input shout same output",
     "locate pick",
-    **{name: name for name in ("length", "add", "counter", "model", "either")},
+    **{name: name for name in ("length", "add", "model", "either")},
     constant=vertex("constant", type="Int64", value=1),
     convert=vertex("convert", to="[Bool]"),
     fresh="constant",
@@ -90,7 +90,7 @@ def change(name, parameter, value=None, **more):
         (change("fresh", "value", 1), "invalid", "must be set before its value"),
         (e.AddFile(name="model", slot="weight", file_id="f"), "invalid", "did you mean weights?"),
         (e.Scale(name="shout", replicas=0), "invalid", "at least one"),
-        (e.Scale(name="counter", replicas=2, runtime_id="run_1"), "invalid", "keeps state"),
+        (e.Scale(name="shout", replicas=0, runtime_id="run_1"), "invalid", "at least one"),
         (e.Scale(name="pick", replicas=2), "invalid", "no process of its own"),
         (e.Replace(graph=graph("input either output")), "invalid", "JSON cannot tell Int32 from Int64"),
         (e.Replace(graph=graph("length shout", "shout nowhere")), "invalid", "2 problems"),

@@ -18,9 +18,22 @@ from ppl.build.lock import Lock, opening, read_lock, without_login
 from ppl.build.node import NodeState
 from ppl.build.resolver import Resolver
 from ppl.errors import PplError
-from ppl.progress import Progress, silent
+from ppl.progress import Progress
 
 _ADVICE = "List the dependencies in a requirements.txt."
+
+
+class LockOptions(Struct, frozen=True, kw_only=True):
+    """What a build may take from the locks of earlier ones."""
+
+    # Kept if the requirements are the same. Otherwise its versions are preferred.
+    previous: str = ""
+    # Gives a stored lock that starts with a text, so that a project's components can share one.
+    find: Callable[[str], str] = lambda opening: ""
+    # Passes over both of those.
+    upgrade: bool = False
+    # One that a person was shown, which is installed as it is.
+    fixed: str = ""
 
 
 class Dependencies(Struct, kw_only=True):
@@ -33,35 +46,28 @@ def prepare_dependencies(
     source: Path,
     digest: str,
     node: NodeState,
+    locks: LockOptions,
+    progress: Progress,
     *,
     entry: str = "",
     system_packages: Sequence[str] = (),
-    previous_lock: str = "",
-    find_lock: Callable[[str], str] = lambda opening: "",
-    upgrade: bool = False,
-    fixed_lock: str = "",
-    progress: Progress = silent,
 ) -> Dependencies:
     """Lock what the project in `source` needs, and make its environment ready on `node`.
 
     `entry` is the file that is served, which may hold inline script metadata.
-    `previous_lock` is kept if the requirements are the same, and otherwise its versions are preferred.
-    `find_lock` gives a stored lock that starts with a text, so that a project's components can share one.
-    `upgrade` passes over both of those.
-    `fixed_lock` is one that a person was shown, and is installed as it is.
     """
-    if fixed_lock:
-        environment = node.environment(digest, fixed_lock, progress, unpacked=source)
-        return Dependencies(lock=fixed_lock, environment=environment, warnings=[])
+    if locks.fixed:
+        environment = node.environment(digest, locks.fixed, progress, unpacked=source)
+        return Dependencies(lock=locks.fixed, environment=environment, warnings=[])
     warnings: list[str] = []
     declared = find_declaration(source, entry)
     version_file = read_text(declared.python_version_file) if declared.python_version_file else ""
     python = wanted_python(version_file, declared.requires_python, warnings)
     fingerprint = declared.fingerprint(python)
-    previous = Lock() if upgrade else read_lock(previous_lock)
+    previous = Lock() if locks.upgrade else read_lock(locks.previous)
     kept = previous
-    if fingerprint and not upgrade and previous.fingerprint != fingerprint:
-        kept = read_lock(find_lock(opening(fingerprint)))
+    if fingerprint and not locks.upgrade and previous.fingerprint != fingerprint:
+        kept = read_lock(locks.find(opening(fingerprint)))
     if fingerprint and kept.fingerprint == fingerprint and _is_current(kept, source):
         lock = _with_conda(kept, system_packages, previous, node, progress)
     else:

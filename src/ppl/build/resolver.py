@@ -128,7 +128,7 @@ class Resolver:
     def _default_index(self) -> str:
         """The URL of the server's, which may be the one that is built into uv."""
         output = self._compiled(["--no-config", self._file_of([])], [])
-        return dict(_OPTION.findall(output)).get("index-url", "")
+        return dict[str, str](_OPTION.findall(output)).get("index-url", "")
 
     def _compile_from_uv_lock(self, file: Path) -> str:
         exported = self._exported()

@@ -4,7 +4,7 @@ from ppl.formats.model import Manifest
 from ppl.graph.model import FileSlot, Parameter, Signature
 
 
-def signature(manifest: Manifest, *, stateful: bool, label: str = "") -> Signature:
+def signature(manifest: Manifest, *, label: str = "") -> Signature:
     """`label` is how messages name the version. By default it is the component's name."""
     return Signature(
         label=label or manifest.name,
@@ -19,5 +19,4 @@ def signature(manifest: Manifest, *, stateful: bool, label: str = "") -> Signatu
             for name, slot in manifest.files.items()
         },
         streaming=manifest.streaming,
-        stateful=stateful,
     )

@@ -93,7 +93,6 @@ class Signature(Struct, frozen=True, kw_only=True):
     parameters: dict[str, Parameter] = {}
     file_slots: dict[str, FileSlot] = {}
     streaming: bool = False
-    stateful: bool = False
 
 
 # By version id.

@@ -157,8 +157,6 @@ def _file_and_replica_problems(
             reason = "min is more than max"
         elif vertex.builtin:
             reason = "a built-in has no process of its own"
-        elif signature.stateful:
-            reason = f"{signature.label} keeps state"
         else:
             continue
         yield Problem(

@@ -44,7 +44,7 @@ def versions_in(ctx: Context, vertices: Iterable[Vertex]) -> dict[str, Version]:
 
 def signature_of(version: Version, content: Content | None = None) -> Signature:
     content = content or version.content
-    return signature(content.manifest, stateful=content.stateful, label=version.label)
+    return signature(content.manifest, label=version.label)
 
 
 def signatures_for(ctx: Context, vertices: Iterable[Vertex]) -> dict[str, Signature]:

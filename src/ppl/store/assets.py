@@ -48,7 +48,8 @@ class Content(Record):
     version_id: Mapped[str] = mapped_column(index=True)
     digest: Mapped[str]
     manifest: Mapped[Manifest] = mapped_column(Json(Manifest))
-    stateful: Mapped[bool]
+    # Nothing reads this. It stays because SQLite 3.34 cannot drop a column.
+    stateful: Mapped[bool] = mapped_column(default=False)
     lock: Mapped[str] = mapped_column(deferred=True)
     read_me: Mapped[str] = mapped_column(Json(str), deferred=True)
     # The names of the cases that passed.

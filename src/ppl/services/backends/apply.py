@@ -222,7 +222,7 @@ class Folders:
         return pinned, published
 
     def _draft(self, folder: str, package: Package) -> None:
-        self.drafts[folder] = Vertex(version_id=folder), signature(package.manifest(), stateful=False)
+        self.drafts[folder] = Vertex(version_id=folder), signature(package.manifest())
 
     def _prepare(self, folder: str, package: Package, written: FileVertex) -> None:
         ctx = self._ctx

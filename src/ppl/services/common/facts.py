@@ -20,7 +20,6 @@ class Built(Struct, kw_only=True):
     digest: str
     manifest: Manifest
     lock: str
-    stateful: bool
     # The names of the cases that ran without a fault when it was published.
     tests: list[str]
     created_by: str

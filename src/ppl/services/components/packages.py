@@ -8,8 +8,8 @@ from sqlalchemy import ColumnElement, select
 
 from ppl import archive, limits
 from ppl.access.profiles import Capability
-from ppl.build.build import Build, build_component
-from ppl.build.function import build_function, read_settings
+from ppl.build.build import Build, build_folder, build_function, read_settings
+from ppl.build.dependencies import LockOptions
 from ppl.errors import PplError
 from ppl.formats.entry import packed_entry
 from ppl.formats.function_settings import FunctionSettings
@@ -91,17 +91,14 @@ class Package:
 
     def _build(self, fixed_lock: str) -> Build:
         ctx, declared = self._ctx, self._declared
-        build = build_component if isinstance(declared, Manifest) else partial(build_function, declared)
-        return build(
-            self.upload.path,
-            self.upload.digest,
-            ctx.workspace.node,
-            ctx.work.progress,
-            previous_lock=self._newest_lock(Component.name == self.name),
-            find_lock=lambda opening: self._newest_lock(Content.lock.startswith(opening)),
+        build = build_folder if isinstance(declared, Manifest) else partial(build_function, declared)
+        locks = LockOptions(
+            previous=self._newest_lock(Component.name == self.name),
+            find=lambda opening: self._newest_lock(Content.lock.startswith(opening)),
             upgrade=self.upgrade,
-            fixed_lock=fixed_lock,
+            fixed=fixed_lock,
         )
+        return build(self.upload.path, self.upload.digest, ctx.workspace.node, locks, ctx.work.progress)
 
     def _newest_lock(self, condition: ColumnElement[bool]) -> str:
         """Only the team's own locks count, since a lock can hold what a build script put there."""

@@ -44,7 +44,6 @@ def publish(ctx: Context, request: api.Publish) -> Callable[[], api.Published]:
         content = Content(
             digest=package.upload.digest,
             manifest=build.manifest,
-            stateful=build.stateful,
             lock=build.lock,
             read_me=build.readme,
             tests=passed,
