@@ -1,4 +1,4 @@
-"""The part of a disk that is kept for production, and the removal of what drafts leave."""
+"""The part of a disk that is kept for production, and how space is got back."""
 
 import contextlib
 import os
@@ -77,3 +77,23 @@ def empty(folder: Path) -> None:
         folder.chmod(0o700)
         for path in list(folder.iterdir()):
             remove(path)
+
+
+def trim_package_cache(cache: Path, limit: int) -> None:
+    """Empty it if it is past `limit`. Environments have their own links to its files, and lose nothing."""
+    if _unshared_bytes(cache) > limit:
+        from uv import find_uv_bin
+
+        # uv removes nothing while a build uses the cache. The next collection then tries again.
+        command = [find_uv_bin(), "--no-config", "cache", "clean", "--cache-dir", str(cache)]
+        subprocess.run(command, env={"UV_LOCK_TIMEOUT": "1"}, capture_output=True)
+
+
+def _unshared_bytes(cache: Path) -> int:
+    total = 0
+    for folder, _, names in os.walk(cache):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                status = os.lstat(os.path.join(folder, name))
+                total += status.st_size if status.st_nlink == 1 else 0
+    return total

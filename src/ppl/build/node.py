@@ -22,7 +22,6 @@ import msgspec
 
 from ppl import limits
 from ppl.build import disk, leases
-from ppl.build.cache import trim_cache
 from ppl.build.leases import Holdings, Lease
 from ppl.build.lock import Lock, read_lock
 from ppl.errors import PplError
@@ -189,7 +188,7 @@ class NodeState:
         for path in abandoned:
             self.discard(path)
         removed = sum(self._remove(path, cutoff) for path in unused)
-        trim_cache(self.own_package_cache, limits.PACKAGE_CACHE.value)
+        disk.trim_package_cache(self.own_package_cache, limits.PACKAGE_CACHE.value)
         return len(abandoned) + removed
 
     def remove_caches(self, pattern: str, kept: Collection[str]) -> None:

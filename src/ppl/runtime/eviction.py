@@ -19,7 +19,6 @@ from functools import partial
 from pathlib import Path
 
 from ppl.build import disk, leases
-from ppl.build.cache import trim_cache
 from ppl.build.disk import Headroom
 from ppl.build.leases import EVICTED, Draft, Lease
 from ppl.build.node import NodeState
@@ -148,7 +147,7 @@ class Evictor:
             for folder in (folder for draft in claim.drafts for folder in draft.holdings.scratch):
                 disk.empty(Path(folder))
             if claim.cache and claim.cache in self._package_caches:
-                trim_cache(claim.cache, limit=0)
+                disk.trim_package_cache(claim.cache, limit=0)
             elif claim.cache:
                 disk.empty(claim.cache)
         _wait(lambda: resource.headroom().free > free + claim.amount // 2, _SETTLING_SECONDS)
