@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ppl.errors import PplError
 
 KB, MB, GB = 2**10, 2**20, 2**30
+MANUAL = "ppl docs get reference/limits"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Limit:
                 "too_large",
                 f"{what} is past the limit of {self.value:,} {self.unit}.",
                 detail=f"{self.variable} sets this limit.",
-                suggestion="ppl docs get reference/limits",
+                suggestion=MANUAL,
             )
 
 
@@ -38,6 +39,21 @@ FILE = Limit("PPL_MAX_FILE_BYTES", 50 * GB, "bytes", "An uploaded file or folder
 ENTRIES = Limit("PPL_MAX_FOLDER_ENTRIES", 200_000, "entries", "Files and folders in one packed folder")
 CALL_BODY = Limit("PPL_MAX_CALL_BYTES", 256 * MB, "bytes", "The body of a call, or one value in a graph")
 REQUEST = Limit("PPL_MAX_REQUEST_BYTES", 16 * MB, "bytes", "The JSON body of any other request")
+HEADERS = Limit("PPL_MAX_HEADER_BYTES", 64 * KB, "bytes", "A request's URL and headers, in up to 256 lines")
+HEADER_TIME = Limit(
+    "PPL_MAX_HEADER_SECONDS", 20, "seconds", "Sending a request's headers, or a TLS handshake"
+)
+STALL_TIME = Limit("PPL_MAX_STALL_SECONDS", 60, "seconds", "A pause in sending a body, or in reading a reply")
+CONNECTIONS = Limit(
+    "PPL_MAX_CONNECTIONS", 10_000, "connections", "Connections to the gateway, of which drafts may use half"
+)
+API_CONNECTIONS = Limit("PPL_MAX_API_CONNECTIONS", 1000, "connections", "Connections to the API")
+IN_FLIGHT = Limit(
+    "PPL_MAX_IN_FLIGHT_BYTES",
+    512 * MB,
+    "bytes",
+    "Bodies over 64 KB that are under way, for each of production, drafts and the API",
+)
 MANIFEST = Limit("PPL_MAX_MANIFEST_BYTES", 1 * MB, "bytes", "A YAML or JSON file, with aliases expanded")
 TYPE_NESTING = Limit("PPL_MAX_TYPE_NESTING", 64, "levels", "Nesting of a type")
 VERTICES = Limit("PPL_MAX_VERTICES", 1000, "vertices", "Vertices in one graph")

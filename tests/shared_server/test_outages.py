@@ -81,7 +81,7 @@ def test_a_paused_database_is_unavailable_until_it_goes_on(tmp_path):
 
 
 def test_more_idle_peers_than_the_usual_limit_of_descriptors(home_on):
-    workspace = home_on()
+    workspace = home_on(PPL_MAX_HEADER_SECONDS="5", PPL_MAX_API_CONNECTIONS="2000")
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     try:
         workspace.login()
@@ -91,7 +91,6 @@ def test_more_idle_peers_than_the_usual_limit_of_descriptors(home_on):
     address = ("127.0.0.1", urlsplit(workspace.url).port)
     with contextlib.ExitStack() as held:
         peers = [held.enter_context(socket.create_connection(address, timeout=60)) for _ in range(1030)]
-        peers[0].sendall(b"GET /healthz HTTP/1.1\r\n")
         assert health(workspace) == 200
         assert workspace.person("backend list")["items"] == []
         assert {peer.recv(1) for peer in peers} == {b""}

@@ -40,7 +40,7 @@ from ppl.typelang.shapes import to_shape
 __all__ = ["Address", "CallFailed", "Gateway"]
 
 
-class CallResult(msgspec.Struct, kw_only=True):
+class CallResult(msgspec.Struct):
     # The one that answered.
     deployment_id: str
     # JSON. For a streaming graph it is an array of the values.
@@ -164,7 +164,10 @@ class Gateway:
         to = commands.Destination(deployment_id, endpoint_id)
         answer = self._host_of(to).ask(commands.Invoke(to, body, raw, trace, call_id, filename))
         called = msgspec.msgpack.decode(answer, type=commands.Invoked)
-        return CallResult(**msgspec.structs.asdict(called) | {"output": msgspec.Raw(called.output)})
+        output = msgspec.Raw(called.output)
+        return CallResult(
+            called.deployment_id, output, called.output_type, called.trace, called.seconds, called.filename
+        )
 
     def call_each(self, deployment_id: str, rows: list[bytes], endpoint_id: str = "") -> commands.InvokedEach:
         to = commands.Destination(deployment_id, endpoint_id)

@@ -1,14 +1,46 @@
-"""How the server and the gateway take HTTP connections: uvicorn's protocol, with three gaps closed."""
+"""The HTTP/1.1 server of the gateway's port and the API's. It runs an ASGI app, and bounds what a peer holds.
+
+It parses with httptools, as uvicorn does. Uvicorn cannot bound headers or stalled peers, nor make room for a
+caller when strangers hold every connection.
+
+A WebSocket handshake reaches the app as a GET with `is_upgrade` in its scope. If the app answers 101, the two
+bodies are then the connection's raw bytes. So a process can relay a WebSocket without holding its messages.
+"""
 
 import asyncio
 import contextlib
+import logging
 import resource
+import socket
+import ssl
+from collections import deque
+from collections.abc import Awaitable, Callable
+from email.utils import formatdate
+from http import HTTPStatus
 from typing import Any
+from urllib.parse import unquote
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+import msgspec
+
+from ppl import limits
+from ppl.errors import Code, PplError
+
+Message = dict[str, Any]
+App = Callable[..., Awaitable[None]]
 
 _MOST_DESCRIPTORS = 65_536
+# Longer than the 60 s for which common proxies keep a connection, so that it is they who close it.
+_IDLE_SECONDS = 75
+# Reading stops while the app has left this much of a body untaken.
+_UNTAKEN_BYTES = 64 * limits.KB
+# A large reply is written in pieces, so that a slow reader can be told from one that has stopped.
+_PIECE = 256 * limits.KB
+# Past this many requests sent ahead, the connection answers those and closes.
+_MOST_PIPELINED = 128
+# A short header takes many times its bytes in memory.
+_MOST_HEADERS = 256
+_STATUS_LINES = {each.value: f"HTTP/1.1 {each.value} {each.phrase}\r\n".encode() for each in HTTPStatus}
 
 
 def raise_descriptor_limit() -> None:
@@ -18,82 +50,510 @@ def raise_descriptor_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_DESCRIPTORS)), hard))
 
 
-class HttpProtocol(HttpToolsProtocol):
-    """Give this class to `uvicorn.Config` as `http`.
+def allowed_connections(limit: limits.Limit) -> int:
+    """At most half of the descriptors, since workers, files and relayed calls need the rest."""
+    return min(limit.value, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
 
-    It reads the body of a request that offers an upgrade other than WebSocket, as `curl --http2` and
-    Java's client do. httptools stops at the headers of such a request, so it is parsed again without
-    the offer.
 
-    It also closes a peer that has not sent whole headers within `timeout_keep_alive` of connecting, or
-    of its last response. Uvicorn starts that timer only after a response, and stops it at any byte.
+class HttpServer:
+    """With `cancels`, a peer that hangs up cancels the app's task, which is cheaper than watching for it."""
 
-    And it sends an HTTP/1.0 peer, such as nginx by default, no chunks (RFC 9112, section 6.1).
-    """
+    def __init__(self, app: App, limit: limits.Limit, tls_cert: str, tls_key: str, *, cancels: bool) -> None:
+        self.app, self.cancels, self._limit = app, cancels, limit
+        self.tls = None
+        if tls_cert:
+            self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            self.tls.load_cert_chain(tls_cert, tls_key or None)
+        self.header_bytes, self.header_seconds = limits.HEADERS.value, limits.HEADER_TIME.value
+        self.stall_seconds = limits.STALL_TIME.value
+        self.listener: socket.socket | None = None
+        self.connections: set[_Connection] = set()
+        self.tasks: set[asyncio.Task[None]] = set()
+        # Those that wait on their peer, oldest first and each with its deadline: for a request, for more of
+        # a body, and for the peer to read. One timer serves them all, which spares each request its own.
+        self.idle: dict[_Connection, int] = {}
+        self.stalled: dict[_Connection, int] = {}
+        self.unread: dict[_Connection, int] = {}
+        # Counted in ticks and not read from a clock, so a peer is not blamed for this process's delays.
+        self.seconds = 0
+        self.date = b""
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._restart_idle_timer()
+    def listen(self, listener: socket.socket) -> None:
+        self.listener, self._most = listener, allowed_connections(self._limit)
+        listener.setblocking(False)
+        self._tick()
+
+    def stop_listening(self) -> None:
+        """Each open connection ends after its next reply."""
+        if self.listener:
+            asyncio.get_running_loop().remove_reader(self.listener.fileno())
+            self.listener.close()
+            self.listener = None
+
+    async def close(self, seconds: float) -> None:
+        """Gives the requests that are under way that long to finish."""
+        self.stop_listening()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while len(self.connections) > len(self.idle):
+                    await asyncio.sleep(0.01)
+        for connection in list(self.connections):
+            connection.drop()
+        await asyncio.sleep(0)
+
+    def _tick(self) -> None:
+        loop = asyncio.get_running_loop()
+        loop.call_later(1, self._tick)
+        self.seconds += 1
+        self.date = b"date: %b\r\n" % formatdate(usegmt=True).encode()
+        for waiting in (self.unread, self.idle, self.stalled):
+            for connection in [each for each, deadline in waiting.items() if deadline < self.seconds]:
+                connection.time_out()
+        if self.listener:
+            loop.add_reader(self.listener.fileno(), self._accept, self.listener)
+
+    def _accept(self, listener: socket.socket) -> None:
+        """The loop's own server would hide a connection until its TLS handshake is over."""
+        try:
+            peer, address = listener.accept()
+        except (BlockingIOError, ConnectionError):
+            return
+        except OSError:  # No descriptor is free. Callers wait in the backlog until the next tick.
+            asyncio.get_running_loop().remove_reader(listener.fileno())
+            return
+        while len(self.connections) >= self._most and (silent := self.idle or self.stalled):
+            next(iter(silent)).drop()
+        connection = _Connection(self, peer, address)
+        if len(self.connections) > self._most:
+            message = f"The port is at its limit of {self._most:,} busy connections."
+            connection.refuse(_refusal(503, "unavailable", message, self._limit))
+
+
+class _Connection(asyncio.Protocol):
+    """One task answers its requests in turn. The `on_` methods are the parser's callbacks."""
+
+    def __init__(self, server: HttpServer, peer: socket.socket, address: Any) -> None:
+        self.server, self._peer, self._loop = server, peer, asyncio.get_running_loop()
+        self.transport: Any = None
+        self.writable = asyncio.Event()
+        self.writable.set()
+        self.is_paused = self._is_tunnel = self._may_cancel = False
+        self._scope = {
+            "type": "http",
+            "asgi": {"version": "3.0", "spec_version": "2.3"},
+            "scheme": "https" if server.tls else "http",
+            "server": peer.getsockname()[:2],
+            "client": address[:2],
+        }
+        # How many more bytes may arrive before the headers, or a chunked body's next piece, are whole.
+        self._header_room: int
+        self._start_parser()
+        # The first is being answered.
+        self._exchanges: deque[_Exchange] = deque()
+        # The one whose body is arriving.
+        self._arriving: _Exchange | None = None
+        self._next: asyncio.Future[None] | None = None
+        # Once this is set, whatever arrives is dropped. It is written after the replies that are owed.
+        self._farewell: bytes | None = None
+        server.connections.add(self)
+        server.idle[self] = server.seconds + server.header_seconds
+        self._task = self._loop.create_task(self._serve())
+        server.tasks.add(self._task)
+        self._task.add_done_callback(server.tasks.discard)
+
+    async def _serve(self) -> None:
+        server, exchanges = self.server, self._exchanges
+        tls: Any = server.tls and {"ssl": server.tls, "ssl_handshake_timeout": server.header_seconds}
+        try:
+            await self._loop.connect_accepted_socket(lambda: self, self._peer, **tls or {})
+        except OSError:
+            self._peer.close()
+            return self._forget()
+        while exchanges or self._farewell is None:
+            if not exchanges:
+                self._next = self._loop.create_future()
+                await self._next
+                continue
+            exchange, self._may_cancel = exchanges[0], server.cancels
+            try:
+                await server.app(exchange.scope, exchange.receive, exchange.send)
+            except Exception:
+                logging.getLogger(__name__).exception("a request failed")
+            if not exchange.is_over:
+                fault = PplError("internal", "The request got no reply.", suggestion="Try again.")
+                self._break_off(b"" if exchange.has_begun else _reply_to(fault))
+            if not (exchanges and exchange.keeps_alive):
+                self._break_off(b"")
+                break
+            exchanges.popleft()
+            del exchange
+            if not exchanges:
+                server.idle[self] = server.seconds + _IDLE_SECONDS
+            if self.is_paused and len(exchanges) < 2:
+                self.resume_reading()
+        self._say_farewell()
+        return None
+
+    def refuse(self, error: PplError) -> None:
+        """Ends the connection with this answer to the request that is arriving."""
+        broken, exchanges = self._arriving, self._exchanges
+        if broken and (not exchanges or broken is exchanges[0]):
+            self._break_off(b"" if broken.has_begun else _reply_to(error))
+            self._say_farewell()
+            if self._may_cancel:
+                self._task.cancel()
+            return
+        if broken:
+            exchanges.pop()
+        self._arriving, self._farewell = None, _reply_to(error)
+        self._wake()
+
+    def time_out(self) -> None:
+        server = self.server
+        if self in server.unread or self._farewell is not None:
+            self.drop()
+        elif self in server.stalled:
+            message = f"Nothing more of the body arrived for {server.stall_seconds} s."
+            self.refuse(_refusal(408, "timeout", message, limits.STALL_TIME))
+        elif self._header_room < server.header_bytes:
+            message = f"The request's headers did not arrive within {server.header_seconds} s."
+            self.refuse(_refusal(408, "timeout", message, limits.HEADER_TIME))
+        else:
+            self.drop()
+
+    def drop(self) -> None:
+        self._forget()
+        if self.transport:
+            self.transport.abort()
+        else:
+            with contextlib.suppress(OSError):
+                self._peer.shutdown(socket.SHUT_RDWR)
+
+    def resume_reading(self) -> None:
+        self.is_paused = False
+        if not self.transport.is_closing():
+            self.transport.resume_reading()
+
+    def _pause_reading(self) -> None:
+        self.is_paused = True
+        self.transport.pause_reading()
+
+    def _wake(self) -> None:
+        if self._next and not self._next.done():
+            self._next.set_result(None)
+
+    def _break_off(self, farewell: bytes) -> None:
+        """Gives up the requests that are left. A second call changes nothing."""
+        if self._exchanges or self._farewell is None:
+            self._farewell = farewell
+        while self._exchanges:
+            self._exchanges.pop().end()
+        self._arriving = None
+        self._wake()
+
+    def _say_farewell(self) -> None:
+        """Closing with some of the request unread would reset the connection, and the reply could be lost.
+
+        So this only stops writing, and leaves the closing to the peer or to the deadline.
+        """
+        server, transport = self.server, self.transport
+        if self not in server.connections or transport.is_closing():
+            return
+        refusal, self._farewell = self._farewell, b""
+        if refusal:
+            transport.write(refusal)
+        server.stalled.pop(self, None)
+        server.idle[self] = server.seconds + _IDLE_SECONDS
+        self.resume_reading()
+        if transport.can_write_eof():
+            transport.write_eof()
+        elif not refusal:  # TLS cannot close one direction alone.
+            transport.close()
+
+    def _forget(self) -> None:
+        self.server.connections.discard(self)
+        for waiting in (self.server.idle, self.server.stalled, self.server.unread):
+            waiting.pop(self, None)
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if self._exchanges and self._may_cancel:
+            self._task.cancel()
+        self._forget()
+        self._break_off(b"")
+        self.writable.set()
+        # The parser refers to this object, which would otherwise wait for the cycle collector.
+        del self._parser
+
+    def eof_received(self) -> None:
+        if self._exchanges:
+            self.transport.abort()
+
+    def pause_writing(self) -> None:
+        self.writable.clear()
+        self.server.unread[self] = self.server.seconds + self.server.stall_seconds
+
+    def resume_writing(self) -> None:
+        self.writable.set()
+        self.server.unread.pop(self, None)
 
     def data_received(self, data: bytes) -> None:
-        while data:
+        server = self.server
+        while data and self._farewell is None:
+            if self._is_tunnel:
+                return self.on_body(data)
+            # The parser keeps a header whole, so it is given no more than the headers may still take.
+            fed = data if self._arriving else data[: self._header_room]
+            data = data[len(fed) :]
+            self._header_room, fault = self._header_room - len(fed), ""
             try:
-                self.parser.feed_data(data)
-                break
-            except httptools.HttpParserError:
-                self.send_400_response("Invalid HTTP request received.")
-                return
+                self._parser.feed_data(fed)
             except httptools.HttpParserUpgrade as upgrade:
-                if super()._should_upgrade():
-                    self._unset_keepalive_if_required()
-                    self.handle_websocket_upgrade()
-                    return
-                if self.scope["method"] == "CONNECT":
-                    self.send_400_response("This server is not a proxy.")
-                    return
-                data = self._head_without_upgrade() + data[upgrade.args[0] :]
-                # The old parser takes nothing more if the request said `Connection: close`.
-                self.parser = httptools.HttpRequestParser(self)
-                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
-        if self.cycle is not None and not self.cycle.response_complete:
-            self._unset_keepalive_if_required()
+                data = self._after_offer() + fed[upgrade.args[0] :] + data
+            except httptools.HttpParserError as error:
+                fault = str(error)
+            if self._farewell is not None:
+                break
+            if len(self._headers) > _MOST_HEADERS or (self._header_room <= 0 and not fault):
+                most = f"{server.header_bytes:,} bytes in {_MOST_HEADERS} lines"
+                message = f"The request's headers are past the limit of {most}."
+                self.refuse(_refusal(431, "too_large", message, limits.HEADERS))
+            elif fault:
+                self.refuse(PplError("usage", "The request is not valid HTTP.", detail=fault))
+        if self._header_room < server.header_bytes and self in server.idle and self._farewell is None:
+            server.idle[self] = min(server.idle[self], server.seconds + server.header_seconds)
+        return None
 
-    def on_body(self, body: bytes) -> None:
-        if self.cycle.response_complete:
+    def _start_parser(self) -> None:
+        self._parser = httptools.HttpRequestParser(self)
+        # What follows a request with `Connection: close` is ignored, and is no reason to refuse it.
+        self._parser.set_dangerous_leniencies(lenient_data_after_close=True)
+        self._url, self._header_room, self._offers_upgrade = b"", self.server.header_bytes, False
+        self._headers: list[tuple[bytes, bytes]] = []
+
+    def _after_offer(self) -> bytes:
+        """httptools stops at the headers of a request that offers an upgrade. This gives what to parse next.
+
+        An offer other than WebSocket, as `curl --http2` makes, is ignored by parsing the request without it.
+        """
+        method, version = self._parser.get_method(), self._parser.get_http_version().encode()
+        if method == b"CONNECT":
+            self.refuse(PplError("usage", "This server is not a proxy."))
+        if self._arriving:
+            self._is_tunnel = True
+            return b""
+        lines = [name + b": " + value for name, value in self._headers if name != b"upgrade"]
+        head = b"\r\n".join([b"%b %b HTTP/%b" % (method, self._url, version), *lines, b"\r\n"])
+        self._start_parser()
+        return head
+
+    def on_url(self, piece: bytes) -> None:
+        self._url += piece
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._headers.append((name.lower(), value.rstrip(b" \t")))
+
+    def on_headers_complete(self) -> None:
+        parser, server, exchanges = self._parser, self.server, self._exchanges
+        self._header_room, self._offers_upgrade = server.header_bytes, parser.should_upgrade()
+        method, version = parser.get_method().decode(), parser.get_http_version()
+        if self._offers_upgrade:
+            offer = dict(self._headers).get(b"upgrade", b"").lower()
+            if (method, version, offer) != ("GET", "1.1", b"websocket"):
+                return
+        if len(exchanges) == _MOST_PIPELINED:
+            exchanges[-1].keeps_alive, self._farewell = False, b""
+        if self._farewell is not None or len(self._headers) > _MOST_HEADERS:
+            raise OverflowError  # This stops the parser.
+        url = httptools.parse_url(self._url)
+        raw_path = url.path or b"/"
+        path = raw_path.decode("ascii")
+        scope = {
+            **self._scope,
+            "http_version": version,
+            "method": method,
+            "path": unquote(path) if "%" in path else path,
+            "raw_path": raw_path,
+            "query_string": url.query or b"",
+            "headers": self._headers,
+            "is_upgrade": self._offers_upgrade,
+        }
+        # A chunked body's trailers go to this new list, and so never join the headers.
+        self._url, self._headers = b"", []
+        keeps_alive = version == "1.1" and parser.should_keep_alive() and not self._offers_upgrade
+        self._arriving = _Exchange(self, scope, keeps_alive)
+        if exchanges:
+            self._pause_reading()
+        exchanges.append(self._arriving)
+        server.idle.pop(self, None)
+        self._wake()
+
+    def on_body(self, piece: bytes) -> None:
+        server, exchange = self.server, self._arriving
+        assert exchange
+        self._header_room = server.header_bytes
+        if not exchange.is_over:
+            exchange.add(piece)
+            if exchange.untaken > _UNTAKEN_BYTES:
+                self._pause_reading()
+        elif self in server.idle:
             # A peer that was refused early reads the answer only once it has sent the rest.
-            self._restart_idle_timer()
+            server.idle[self] = server.seconds + _IDLE_SECONDS
+
+    def on_message_complete(self) -> None:
+        if self._arriving and not self._offers_upgrade:
+            self._arriving.complete()
+            self._arriving, self._headers, self._header_room = None, [], self.server.header_bytes
+            # A hang-up is seen only while reading.
+            if self.is_paused and len(self._exchanges) < 2:
+                self.resume_reading()
+
+
+class _Exchange:
+    """One request and its reply, as ASGI's `receive` and `send`."""
+
+    untaken = 0
+    has_begun = is_over = False
+    _is_complete = _is_all_taken = _has_asked = _is_chunked = _has_no_body = False
+    _changed: asyncio.Event | None = None
+    # The reply's head, while it waits to share a write with the body.
+    _head = b""
+    # Of the reply's Content-Length, if it has one.
+    _left: int | None = None
+
+    def __init__(self, connection: _Connection, scope: Message, keeps_alive: bool) -> None:
+        self._connection, self.scope, self.keeps_alive = connection, scope, keeps_alive
+        self._pieces: list[bytes] = []
+
+    def add(self, piece: bytes) -> None:
+        self._pieces.append(piece)
+        self.untaken += len(piece)
+        if self._changed:
+            self._changed.set()
+
+    def complete(self) -> None:
+        self._is_complete = True
+        if self._changed:
+            self._changed.set()
+
+    def end(self) -> None:
+        self.is_over = True
+        if self._changed:
+            self._changed.set()
+
+    async def receive(self) -> Message:
+        while not self.is_over:
+            if self._pieces or (self._is_complete and not self._is_all_taken):
+                body, self._is_all_taken = b"".join(self._pieces), self._is_complete
+                self._pieces, self.untaken = [], 0
+                return {"type": "http.request", "body": body, "more_body": not self._is_complete}
+            await self._wait()
+        return {"type": "http.disconnect"}
+
+    async def _wait(self) -> None:
+        connection, server = self._connection, self._connection.server
+        if not self._is_complete:
+            if self._awaits_continue():
+                connection.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            self._has_asked = True
+            connection.resume_reading()
+            if not self.scope["is_upgrade"]:
+                server.stalled[connection] = server.seconds + server.stall_seconds
+        self._changed = self._changed or asyncio.Event()
+        self._changed.clear()
+        try:
+            await self._changed.wait()
+        finally:
+            server.stalled.pop(connection, None)
+
+    def _awaits_continue(self) -> bool:
+        if self._has_asked or self.scope["http_version"] != "1.1":
+            return False
+        expected: bytes = dict(self.scope["headers"]).get(b"expect", b"")
+        return expected.lower() == b"100-continue"
+
+    async def send(self, message: Message) -> None:
+        connection = self._connection
+        body: bytes | memoryview
+        if message["type"] == "http.response.start":
+            if self.has_begun and not self.is_over:
+                raise RuntimeError("The reply has already begun.")
+            self._head = self._head_of(message)
+            if self._left is not None:
+                return None
+            body, is_last = b"", False
         else:
-            super().on_body(body)
+            body, is_last = message.get("body", b""), not message.get("more_body")
+        if self._has_no_body:
+            body = b""
+        elif self._left is not None:
+            self._left -= len(body)
+            if (self._left < 0 or (is_last and self._left)) and not self.is_over:
+                raise RuntimeError("The reply's body differs from its Content-Length.")
+        head, tail, self._head = self._head, b"", b""
+        if self._is_chunked:
+            if body:
+                head, tail = b"%b%x\r\n" % (head, len(body)), b"\r\n"
+            if is_last:
+                tail += b"0\r\n\r\n"
+        while True:
+            if not connection.writable.is_set():
+                await connection.writable.wait()
+            if self.is_over or connection.transport.is_closing():
+                return self.end()
+            self.has_begun = True
+            if len(body) <= _PIECE:
+                break
+            connection.transport.writelines((head, memoryview(body)[:_PIECE]))
+            head, body = b"", memoryview(body)[_PIECE:]
+        connection.transport.write(b"".join((head, body, tail)))
+        return self.end() if is_last else None
 
-    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        if cycle.scope["http_version"] == "1.0":
-            _keep_to_http_1_0(cycle)
-        super()._start_asgi_task(cycle, app)
+    def _head_of(self, start: Message) -> bytes:
+        server, status = self._connection.server, start["status"]
+        lines = [_STATUS_LINES.get(status) or b"HTTP/1.1 %d \r\n" % status, server.date]
+        for name, value in start.get("headers", ()):
+            if name == b"content-length":
+                self._left = int(value)
+            elif name in (b"date", b"transfer-encoding"):
+                continue
+            lines.append(b"%b: %b\r\n" % (name, value))
+        if not self._is_complete and self._awaits_continue():
+            # It may or may not send the body now, so nothing that follows can be parsed.
+            self.keeps_alive, self._has_asked = False, True
+        if not server.listener:
+            self.keeps_alive = False
+        if status != 101:
+            if not self.keeps_alive:
+                lines.append(b"connection: close\r\n")
+            self._has_no_body = status in (204, 304) or self.scope["method"] == "HEAD"
+            # An HTTP/1.0 peer, such as nginx by default, takes no chunks. Its reply ends with the connection.
+            if self._left is None and not self._has_no_body and self.scope["http_version"] == "1.1":
+                self._is_chunked = True
+                lines.append(b"transfer-encoding: chunked\r\n")
+        head = b"".join(lines)
+        if not head.count(b"\r") == head.count(b"\n") == len(lines):
+            raise ValueError("A header of the reply holds a line break.")
+        return head + b"\r\n"
 
-    def _should_upgrade(self) -> bool:
-        """Uvicorn asks this of a request that offers an upgrade. A yes keeps it from the app for now."""
-        return True
 
-    def _head_without_upgrade(self) -> bytes:
-        start = f"{self.scope['method']} %b HTTP/{self.scope['http_version']}".encode() % self.url
-        headers = [name + b": " + value for name, value in self.headers if name != b"upgrade"]
-        return b"\r\n".join([start, *headers, b"\r\n"])
+class _Refusal(PplError):
+    """An error with a status of HTTP's own, which no code implies."""
 
-    def _restart_idle_timer(self) -> None:
-        self._unset_keepalive_if_required()
-        self.timeout_keep_alive_task = self.loop.call_later(
-            self.timeout_keep_alive, self.timeout_keep_alive_handler
-        )
+    status_code = 400
 
 
-def _keep_to_http_1_0(cycle: RequestResponseCycle) -> None:
-    """The body goes out as it is, and ends where uvicorn closes the connection."""
-    cycle.chunked_encoding = cycle.waiting_for_100_continue = False
-    send = cycle.send
+def _refusal(status: int, code: Code, message: str, limit: limits.Limit) -> PplError:
+    error = _Refusal(code, message, detail=f"{limit.variable} sets this limit.", suggestion=limits.MANUAL)
+    error.status_code = status
+    return error
 
-    async def send_plain(message: Any) -> None:
-        # Uvicorn checks each piece of a body that has no chunks against the length that is left.
-        cycle.expected_content_length = len(message.get("body", b""))
-        await send(message)
 
-    cycle.send = send_plain  # type: ignore[method-assign]
+def _reply_to(error: PplError) -> bytes:
+    """A whole reply, after which the connection closes."""
+    body = msgspec.json.encode(error.envelope())
+    headers = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n" % len(body)
+    retry = b"retry-after: 1\r\n" if error.status_code == 503 else b""
+    return b"%b%b%b\r\n%b" % (_STATUS_LINES[error.status_code], headers, retry, body)

@@ -51,7 +51,6 @@ def serve(argument: str, token_descriptor: str = "") -> None:
         options.check(given)
         server = Server(home, given, idle_seconds=None, ignored_variables=ignored)
         options.remember(home, given)
-    # Uvicorn sends a signal again once it has stopped, which must not end the process before its workers.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: server.stop())
     server.run()

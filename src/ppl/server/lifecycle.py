@@ -1,5 +1,6 @@
 """One server's life: start, keep reality in line with the rows, and stop."""
 
+import asyncio
 import contextlib
 import logging
 import math
@@ -9,15 +10,16 @@ import threading
 import time
 from collections.abc import Sequence
 
-import uvicorn
+import uvloop
 from sqlalchemy import select
 
-from ppl import __version__, server_record
+from ppl import __version__, limits, server_record
 from ppl.api.server import Run
 from ppl.build import disk
 from ppl.errors import PplError
 from ppl.home import Home
-from ppl.runtime.http import HttpProtocol, raise_descriptor_limit
+from ppl.runtime.budget import within_budget
+from ppl.runtime.http import HttpServer, raise_descriptor_limit
 from ppl.server import disk_room, listening, settings
 from ppl.server.app import Activity, create_app
 from ppl.server.dispatch import Dispatcher
@@ -30,6 +32,7 @@ _log = logging.getLogger(__name__)
 
 _RECONCILE_SECONDS = 0.5
 _RETRY_SECONDS = 3
+_LAST_REQUESTS_SECONDS = 3
 _COLLECT_SECONDS, _COLLECT_SECONDS_WHEN_SHORT = 3600, 120
 # A start waits this long for deployments to come back, so that their URLs usually work once it returns.
 _REVIVAL_WAIT_SECONDS = 10
@@ -56,22 +59,8 @@ class Server:
         self._workspace.ignored_variables += ignored_variables
         self._machine_token = secrets.token_hex(32)
         self._app = Activity(create_app(Dispatcher(self._workspace, self._machine_token)))
-        config = uvicorn.Config(
-            self._app,
-            ssl_certfile=options.tls_cert or None,
-            ssl_keyfile=options.tls_key or None,
-            http=HttpProtocol,
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            # With these trusted, a local program could dodge the limit on password guesses by address.
-            proxy_headers=False,
-            timeout_graceful_shutdown=3,
-        )
-        config.load()
-        self._http = uvicorn.Server(config)
+        app = within_budget(self._app, is_streamed=lambda path: path.endswith("/upload"))
+        self._http = HttpServer(app, limits.API_CONNECTIONS, options.tls_cert, options.tls_key, cancels=False)
         self._stopping = threading.Event()
 
     def run(self) -> None:
@@ -94,9 +83,9 @@ class Server:
             server_record.remember_url(self._home, self._local_url)
             server_record.write_record(self._home, record)
             _log.info("started", extra={"facts": {"url": workspace.url, "version": __version__}})
-            self._http.run([self._listener])
+            uvloop.run(self._serve())
         finally:
-            self._stopping.set()
+            self.stop()
             upkeep.join(10)
             workspace.rollouts.close()
             server_record.record_path(self._home).unlink(missing_ok=True)
@@ -106,7 +95,14 @@ class Server:
             _log.info("stopped")
 
     def stop(self) -> None:
-        self._http.should_exit = True
+        # A signal handler calls this, and would deadlock if it interrupted another `set`.
+        if not self._stopping.is_set():
+            self._stopping.set()
+
+    async def _serve(self) -> None:
+        self._http.listen(self._listener)
+        await asyncio.to_thread(self._stopping.wait)
+        await self._http.close(_LAST_REQUESTS_SECONDS)
 
     def _revive(self) -> None:
         deadline = time.monotonic() + _REVIVAL_WAIT_SECONDS

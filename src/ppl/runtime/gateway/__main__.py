@@ -14,19 +14,19 @@ from typing import TYPE_CHECKING
 import msgspec
 import uvloop
 
+from ppl import limits
 from ppl.build.node import NodeState
 from ppl.home import Home
 from ppl.runtime import collector, commands, eviction
 from ppl.runtime.gateway.callers import Tally
 from ppl.runtime.gateway.jobs import Jobs
-from ppl.runtime.gateway.listener import Listener
 from ppl.runtime.gateway.private import ControlServer
 from ppl.runtime.gateway.public import PublicApp
 from ppl.runtime.gateway.recorder import Recorders
 from ppl.runtime.gateway.registry import Registry
 from ppl.runtime.gateway.relay import Relay
 from ppl.runtime.gateway.router import Router
-from ppl.runtime.http import raise_descriptor_limit
+from ppl.runtime.http import HttpServer, raise_descriptor_limit
 from ppl.runtime.priority import yield_cpu
 from ppl.runtime.reports import Lane
 
@@ -52,17 +52,18 @@ async def serve(
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    listener = Listener(app, record.address, public)
-    serving = asyncio.create_task(listener.serve([public] if public else []))
+    http = HttpServer(app, limits.CONNECTIONS, record.address.tls_cert, record.address.tls_key, cancels=True)
+    if public:
+        http.listen(public)
     relayed = await relay.listen(app)
     commanded = await asyncio.start_server(
-        ControlServer(record, registry, router, jobs, listener, stopping.set), sock=control, backlog=1024
+        ControlServer(record, registry, router, jobs, http, stopping.set), sock=control, backlog=1024
     )
     gc.freeze()
     # The objects of a few dozen open calls pass the default threshold, though none of them is garbage.
     gc.set_threshold(10_000)
     # If the home is deleted, nobody can reach this process to stop it.
-    while not stopping.is_set() and not serving.done() and os.fstat(lock).st_nlink:
+    while not stopping.is_set() and os.fstat(lock).st_nlink:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), 2)
     await registry.close()

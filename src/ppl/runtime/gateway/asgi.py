@@ -42,18 +42,13 @@ def headers_of(error: PplError) -> Headers:
 
 
 async def refuse(scope: Message, send: Send, error: PplError) -> None:
-    """Answer a request, or the handshake of a WebSocket, with the error envelope. A browser gets a page."""
-
-    async def deny(message: Message) -> None:
-        await send({**message, "type": f"websocket.{message['type']}"})
-
+    """Answers with the error envelope. A browser gets a page."""
     headers = headers_of(error)
-    if scope.get("method") == "GET" and b"text/html" in dict(scope["headers"]).get(b"accept", b""):
+    if scope["method"] == "GET" and b"text/html" in dict(scope["headers"]).get(b"accept", b""):
         page = _ERROR_PAGE.format(html.escape(error.message), html.escape(error.detail)).encode()
         await respond(send, error.status_code, b"text/html; charset=utf-8", page, headers)
         return
-    body = msgspec.json.encode(error.envelope())
-    await respond(send if scope["type"] == "http" else deny, error.status_code, JSON, body, headers)
+    await respond(send, error.status_code, JSON, msgspec.json.encode(error.envelope()), headers)
 
 
 def explained(error: Exception, trace_id: str = "") -> PplError:

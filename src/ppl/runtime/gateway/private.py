@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hmac
 import os
+import socket
 import time
 from collections.abc import AsyncIterator, Callable
 from functools import partial
@@ -20,10 +21,10 @@ from ppl.runtime.gateway.asgi import explained
 from ppl.runtime.gateway.batches import invoke_each
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.jobs import Jobs
-from ppl.runtime.gateway.listener import Listener
 from ppl.runtime.gateway.registry import Registry
 from ppl.runtime.gateway.router import Router
 from ppl.runtime.gateway.streams import whole_reply
+from ppl.runtime.http import HttpServer
 from ppl.runtime.priority import yield_cpu
 from ppl.runtime.reports import GatewayInfo
 
@@ -38,11 +39,11 @@ class ControlServer:
         registry: Registry,
         router: Router,
         jobs: Jobs,
-        listener: Listener,
+        http: HttpServer,
         shut_down: Callable[[], None],
     ) -> None:
         self._record = record
-        self._registry, self._router, self._listener = registry, router, listener
+        self._registry, self._router, self._http = registry, router, http
         self._jobs, self._shut_down = jobs, shut_down
 
     async def __call__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -56,7 +57,7 @@ class ControlServer:
             async with asyncio.timeout(_HANDSHAKE):
                 if not hmac.compare_digest(await reader.readexactly(len(secret)), secret):
                     return
-            has_port = self._listener.public is not None
+            has_port = self._http.listener is not None
             info = GatewayInfo(pid=os.getpid(), url=record.url, instance=record.instance, has_port=has_port)
             writer.writelines(commands.framed(info))
             message = await commands.read_framed(reader)
@@ -83,7 +84,7 @@ class ControlServer:
             case commands.SetPolicies(policies):
                 self._registry.follow(policies)
             case commands.HandOverPort(path):
-                self._listener.hand_over(path)
+                self._hand_over_port(path)
                 yield_cpu()
             case commands.Stop(deployment_id, drain):
                 await self._registry.stop(deployment_id, drain)
@@ -111,6 +112,14 @@ class ControlServer:
                 self._shut_down()
         return None
 
+    def _hand_over_port(self, path: str) -> None:
+        """Sends the public socket to the Unix socket at `path`. The port stays open throughout."""
+        assert self._http.listener
+        with socket.socket(socket.AF_UNIX) as channel:
+            channel.connect(path)
+            socket.send_fds(channel, [b"port"], [self._http.listener.fileno()])
+        self._http.stop_listening()
+
 
 async def _invoke(call: Call, command: commands.Invoke) -> commands.Invoked:
     """The control channel's adapter."""
@@ -126,8 +135,7 @@ async def _invoke(call: Call, command: commands.Invoke) -> commands.Invoked:
             read_file, body, command.filename, boundary.input_type, boundary.validates
         )
     if boundary.gives_raw and not call.is_stream:
-        async with call.invoke(body, not is_json, raw_out=True) as values:
-            (content,) = [value async for value in values]
+        content = await call.answer(body, not is_json, raw_out=True)
         output, filename = msgspec.json.encode(memoryview(content)), getattr(content, "name", "")
     else:
         output = await whole_reply(call, body, not is_json)

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from ppl.build.node import NodeState
 from ppl.errors import PplError, WrongMethod
+from ppl.runtime.budget import Budget
 from ppl.runtime.gateway import cors
 from ppl.runtime.gateway.adapters import ADAPTERS, REFUSALS, Request, adapters_at
 from ppl.runtime.gateway.asgi import Message, Receive, Send, explained, refuse, respond
@@ -30,6 +31,7 @@ class PublicApp:
         self._relay = relay
         self._node = node
         self._lane = lane
+        self._budget = Budget()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         try:
@@ -42,7 +44,7 @@ class PublicApp:
             # This process has only just taken the port from the other, which still knows the way.
             return await self._pass_on(scope, receive, send)
         headers = dict(scope["headers"])
-        method = scope.get("method", "WEBSOCKET")
+        method = "WEBSOCKET" if scope["is_upgrade"] else scope["method"]
         new_call: Callable[[], Call]
         match scope["path"].split("/", 3)[1:]:
             case ["e", key, *rest] if self._is_key(key, headers):
@@ -70,20 +72,25 @@ class PublicApp:
             case _:
                 return await self._redirect_to_referrer(scope, headers, send)
         call_id = new_id(headers.get(b"traceparent", b""))
-        request = Request(
-            scope, path, headers, receive, stamping(send, call_id), new_call, call_id, self._jobs
-        )
+        request, stamped = None, stamping(send, call_id)
         try:
             try:
-                call = request.new_call()
+                call = new_call()
             except Elsewhere:
                 # The other process gives it an id.
                 return await self._pass_on(scope, receive, send)
-            return await self._serve_backend(request, call, method)
+            call.id, call.headers = call_id, headers
+            shared = self._router, self._jobs, self._budget
+            request = Request(scope, path, headers, receive, stamped, call_id, call, new_call, *shared)
+            return await self._serve_backend(request, method)
         except Exception as error:
-            if scope["type"] == "http" and (refusal := REFUSALS.get(path.partition("/")[0])):
-                return await refusal(request.send, explained(error, call_id))
-            return await refuse(scope, request.send, explained(error, call_id))
+            stamped = request.send if request else stamped
+            if refusal := REFUSALS.get(path.partition("/")[0]):
+                return await refusal(stamped, explained(error, call_id))
+            return await refuse(scope, stamped, explained(error, call_id))
+        finally:
+            if request and request.held:
+                request.hold(0)
 
     def _is_key(self, word: str, headers: dict[bytes, bytes]) -> bool:
         """Whether the word after /e is the key, and not the start of a path whose key is in a header."""
@@ -92,8 +99,8 @@ class PublicApp:
         bearer, has_key = _bearer(headers), self._router.has_key
         return not bearer or has_key(digest_of(word)) or not has_key(digest_of(bearer))
 
-    async def _serve_backend(self, request: Request, call: Call, method: str) -> None:
-        if (origin := request.headers.get(b"origin")) and cors.allows(call.endpoint, origin):
+    async def _serve_backend(self, request: Request, method: str) -> None:
+        if (origin := request.headers.get(b"origin")) and cors.allows(request.call.endpoint, origin):
             if cors.is_preflight(method, request.headers):
                 return await cors.answer_preflight(request.send, request.headers)
             request.send = cors.sharing(request.send, origin)
@@ -110,7 +117,7 @@ class PublicApp:
         except PplError as error:
             # An error that has an id came out of a call, which has counted it.
             is_bad_body = error.status_code in (400, 413, 422) and not error.trace_id
-            raise (call.turned_away(error) if is_bad_body else error) from None
+            raise (request.call.turned_away(error) if is_bad_body else error) from None
 
     async def _serve_file(
         self, application: ApplicationRoute, path: str | None, scope: Message, receive: Receive, send: Send
@@ -125,7 +132,7 @@ class PublicApp:
     async def _redirect_to_referrer(self, scope: Message, headers: dict[bytes, bytes], send: Send) -> None:
         """An application that was built for the root of a host asks for /assets/a.css or /api/ROLE."""
         referrer = _APPLICATION_URL.match(headers.get(b"referer", b""))
-        if not referrer or scope["type"] != "http":
+        if not referrer or scope["is_upgrade"]:
             detail = "A backend's URL starts with /e, and an application's with /a."
             raise PplError("not_found", "Nothing is served at this path.", detail=detail, suggestion=_MANUAL)
         key, query = self._router.application(referrer[1].decode()).key, scope["query_string"]

@@ -7,20 +7,19 @@ import asyncio
 import contextlib
 import os
 import sys
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from msgspec import msgpack
 
+from ppl import limits
 from ppl.errors import PplError
 from ppl.runtime import commands
 from ppl.runtime.gateway.asgi import Message, Receive, Send
+from ppl.runtime.http import App, allowed_connections
 from ppl.runtime.reports import Lane
 
-App = Callable[[Message, Receive, Send], Awaitable[None]]
-
 _PIECE = 2**17
-_SCOPE_KEYS = ("type", "method", "scheme", "path", "query_string", "headers")
+_SCOPE_KEYS = ("type", "method", "scheme", "path", "query_string", "headers", "is_upgrade")
 
 
 class Relay:
@@ -30,6 +29,8 @@ class Relay:
         paths = {each: f"{short}/{stem}.sock" for each, stem in commands.FILE_STEMS.items()}
         self._own = paths.pop(lane)
         (self._other,) = paths.values()
+        # The other half of the port's connections is kept for what this process runs.
+        self._most, self._open = allowed_connections(limits.CONNECTIONS) // 2, 0
 
     async def listen(self, app: App) -> asyncio.Server:
         async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -40,6 +41,20 @@ class Relay:
         return await asyncio.start_unix_server(answer, self._own, backlog=2048, limit=_PIECE)
 
     async def forward(self, scope: Message, receive: Receive, send: Send) -> None:
+        if self._open >= self._most:
+            raise PplError(
+                "overloaded",
+                f"Drafts are at their limit of {self._most:,} open requests.",
+                detail=f"They may use half of {limits.CONNECTIONS.variable}.",
+                suggestion="Try again in a moment.",
+            )
+        self._open += 1
+        try:
+            await self._forward(scope, receive, send)
+        finally:
+            self._open -= 1
+
+    async def _forward(self, scope: Message, receive: Receive, send: Send) -> None:
         try:
             reader, writer = await asyncio.open_unix_connection(self._other, limit=_PIECE)
         except OSError:
@@ -47,12 +62,12 @@ class Relay:
 
         async def pass_request() -> None:
             with contextlib.suppress(OSError):
-                while not (message := await receive())["type"].endswith(".disconnect"):
+                while (message := await receive())["type"] == "http.request":
                     await _write(writer, message)
 
         passing, has_begun = None, False
         try:
-            await _write(writer, {key: scope[key] for key in _SCOPE_KEYS if key in scope})
+            await _write(writer, {key: scope[key] for key in _SCOPE_KEYS})
             passing = asyncio.create_task(pass_request())
             while message := await _read(reader):
                 has_begun = True

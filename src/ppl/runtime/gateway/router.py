@@ -56,6 +56,11 @@ class Router:
             return self._routed_call(self._endpoints[caller.endpoint_id], caller)
         raise self._unknown_key()
 
+    def is_current(self, call: Call) -> bool:
+        """Whether the routes that led to this call still stand, and its deployment still runs."""
+        is_routed = call.endpoint and self._endpoints.get(call.endpoint.id) is call.endpoint
+        return bool(is_routed) and call.deployment.state == "running"
+
     def has_key(self, digest: str) -> bool:
         return digest in self._callers
 

@@ -14,8 +14,6 @@ from ppl.json_lines import one_line
 from ppl.runtime.gateway.asgi import NOT_STORED, Send
 from ppl.runtime.gateway.call import Call
 
-# A caller that reads nothing for this long loses its stream, which would otherwise hold a worker for ever.
-PATIENCE = 60
 EVENT_STREAM = b"text/event-stream"
 # A stream's messages are {"data":VALUE} for each value, and then this or an error.
 DONE = b'{"done":true}'
@@ -75,8 +73,8 @@ class Reply:
         self.has_begun = False
 
     async def write(self, piece: bytes, is_last: bool = False) -> None:
-        """The first piece sends the status. Raises TimeoutError if the caller has stopped reading."""
-        async with asyncio.timeout(PATIENCE), self._writing:
+        """The first piece sends the status."""
+        async with self._writing:
             if not self.has_begun:
                 self.has_begun = True
                 headers = [(b"content-type", self._media_type), *_HEADERS]
@@ -100,12 +98,11 @@ class Reply:
         # An event stream has comments. JSON allows spaces before a value, where an empty line would be
         # an error to a reader that parses every line.
         heartbeat = b": waiting\n\n" if self._media_type == EVENT_STREAM else b" "
-        with contextlib.suppress(TimeoutError):
-            while True:
-                if (left := self._written_at + json_lines.HEARTBEAT_SECONDS - time.monotonic()) > 0:
-                    await asyncio.sleep(left)
-                else:
-                    await self.write(heartbeat)
+        while True:
+            if (left := self._written_at + json_lines.HEARTBEAT_SECONDS - time.monotonic()) > 0:
+                await asyncio.sleep(left)
+            else:
+                await self.write(heartbeat)
 
 
 class Stream(Reply):
@@ -115,7 +112,7 @@ class Stream(Reply):
 
     async def finish_with(self, values: AsyncIterator[bytes]) -> None:
         """Writes each value, and then how the call ended."""
-        with contextlib.suppress(TimeoutError), self.kept_alive():
+        with self.kept_alive():
             last = self._framing.done
             try:
                 async for value in values:
@@ -140,13 +137,15 @@ async def gathered(values: AsyncIterator[bytes]) -> list[bytes]:
 
 async def whole_reply(call: Call, body: bytes, raw_in: bool) -> bytes:
     """The reply as one JSON value, which for a stream is the array of its values."""
+    if not call.is_stream:
+        return bytes(await call.answer(body, raw_in))
     output = bytearray()
     async with call.invoke(body, raw_in) as values:
         async for value in values:
             output += b"," + value if output else value
-            if call.is_stream and len(output) > _SIZE_LIMIT:
+            if len(output) > _SIZE_LIMIT:
                 limits.CALL_BODY.check(len(output), "The array of the stream's values")
-    return b"".join([b"[", output, b"]"]) if call.is_stream else bytes(output)
+    return b"".join([b"[", output, b"]"])
 
 
 def as_array(values: list[bytes]) -> bytes:

@@ -17,11 +17,13 @@ from typing import TypeVar
 
 from ppl import limits
 from ppl.errors import PplError
+from ppl.runtime.budget import Budget
 from ppl.runtime.engine.stage import LARGE
 from ppl.runtime.gateway.asgi import Message, Receive, Send
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.compression import decompressed
 from ppl.runtime.gateway.jobs import Jobs
+from ppl.runtime.gateway.router import Router
 from ppl.typelang.types import BYTES, Type
 
 BODY_LIMIT = limits.CALL_BODY.value
@@ -38,23 +40,38 @@ class Request:
     headers: dict[bytes, bytes]
     receive: Receive
     send: Send
+    id: str
+    # To the deployment that was drawn for this request.
+    call: Call
     # Makes a call to whatever the URL leads to at that moment.
     route: Callable[[], Call]
-    id: str
+    router: Router
     jobs: Jobs
+    budget: Budget
+    held: int = 0
 
     def new_call(self) -> Call:
+        """For a protocol that makes several calls in one request."""
         call = self.route()
         call.id, call.headers = self.id, self.headers
         return call
 
+    def renew_call(self) -> None:
+        """Call this after a wait, during which the key may have ended or the backend been redeployed."""
+        if not self.router.is_current(self.call):
+            self.call = self.new_call()
+
+    def hold(self, size: int) -> None:
+        """Counts this many bytes against the process's budget until the request ends."""
+        self.held = self.budget.resize(self.held, size)
+
     async def input(self) -> tuple[bytes, bool]:
         """The graph's input, from JSON, a form or a file, and whether it is JSON and not raw bytes."""
-        content_type, body = self.headers.get(b"content-type", b"").lower(), await self.body()
+        content_type, body = self.headers.get(b"content-type", b"").lower(), await self._body()
         is_form = content_type.startswith(b"multipart/form-data")
         if b"json" in content_type and not is_form:
             return body, True
-        boundary = self.new_call().deployment.boundary
+        boundary = self.call.deployment.boundary
         if boundary.takes_nothing:
             return b"", True
         may_be_file = boundary.input_type == BYTES and (
@@ -62,29 +79,41 @@ class Request:
         )
         if not (is_form or may_be_file or content_type.startswith(b"text/")):
             return body, False
-        return await asyncio.to_thread(
+        read = await asyncio.to_thread(
             _read_body, body, self.headers, boundary.input_type, boundary.validates
         )
+        self.renew_call()
+        return read
 
     async def read(self, parse: Callable[[bytes], _T]) -> _T:
         """For a protocol that wraps the input in a format of its own."""
-        return await in_thread_if_large(parse, await self.body())
+        read = await in_thread_if_large(parse, await self._body())
+        self.renew_call()
+        return read
 
-    async def body(self) -> bytes:
+    async def _body(self) -> bytes:
         """The whole body, decompressed."""
-        if (length := int(self.headers.get(b"content-length", 0))) > BODY_LIMIT:
+        pieces, size, is_whole = [], 0, False
+        if (length := int(self.headers.get(b"content-length", 0))) > LARGE or length > BODY_LIMIT:
+            # What cannot fit is refused before it is sent. Only what arrives is held, since a claim is free.
             limits.CALL_BODY.check(length, "The body")
-        chunks, size = [], 0
-        while (message := await self.receive())["type"] == "http.request":
-            chunks.append(message["body"])
-            if (size := size + len(message["body"])) > BODY_LIMIT:
+            self.hold(length)
+            self.hold(0)
+        while not is_whole:
+            if (message := await self.receive())["type"] != "http.request":
+                raise PplError("usage", "The request's body ended early.")
+            pieces.append(message["body"])
+            size, is_whole = size + len(message["body"]), not message["more_body"]
+            if size > BODY_LIMIT:
                 limits.CALL_BODY.check(size, "The body")
-            if not message["more_body"]:
-                body = b"".join(chunks)
-                chunks.clear()
-                encoding = self.headers.get(b"content-encoding")
-                return await asyncio.to_thread(decompressed, body, encoding) if encoding and body else body
-        raise PplError("usage", "The request's body ended early.")
+            self.hold(size)
+        body = b"".join(pieces)
+        del pieces, message
+        if body and (encoding := self.headers.get(b"content-encoding")):
+            body = await asyncio.to_thread(decompressed, body, encoding)
+            self.hold(len(body))
+        self.renew_call()
+        return body
 
 
 async def in_thread_if_large(convert: Callable[[bytes], _T], content: bytes) -> _T:

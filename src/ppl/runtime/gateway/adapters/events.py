@@ -15,7 +15,7 @@ async def events(request: Request) -> None:
         # This is a reconnect. The status 204 tells an EventSource to stop.
         await respond_empty(request.send, 204)
         return
-    request.new_call().admit()
+    request.call.admit()
     # The id goes out before the call starts, so a browser has it even if no value ever arrives. Every
     # later error is an event, which suits an EventSource: it cannot read the body of a refusal.
     stream = Stream(request.send, EVENTS)
@@ -28,6 +28,7 @@ async def _values(request: Request) -> AsyncGenerator[bytes]:
     # Latin-1 keeps every byte as it was sent, and the graph's boundary judges whether they are JSON.
     query = parse_qs(request.scope["query_string"].decode("latin-1"), encoding="latin-1")
     body = query.get("data", [""])[0].encode("latin-1")
-    async with request.new_call().invoke(body, raw_in=False) as values:
+    request.renew_call()
+    async with request.call.invoke(body, raw_in=False) as values:
         async for value in values:
             yield value

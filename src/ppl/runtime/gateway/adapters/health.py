@@ -8,7 +8,7 @@ from ppl.runtime.gateway.asgi import JSON, NOT_STORED, respond
 @adapts("GET", "health")
 @adapts("HEAD", "health")
 async def health(request: Request) -> None:
-    vertices = request.new_call().deployment.health().vertices
+    vertices = request.call.deployment.health().vertices
     if down := [vertex.name for vertex in vertices if vertex.status == "restarting"]:
         raise PplError(
             "unavailable",

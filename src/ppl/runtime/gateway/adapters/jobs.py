@@ -40,7 +40,7 @@ async def accept(request: Request) -> None:
     # A retry finds its job even if a redeploy has since changed the input type.
     report = await runner.accepted_before(owner, key, given) if key else None
     if report is None:
-        boundary = request.new_call().deployment.boundary
+        boundary = request.call.deployment.boundary
         # A wrong input is refused now, while the caller is still listening.
         await boundary.inputs(body, boundary.takes_raw and not is_json)
         report = await runner.add(owner, key, given)
@@ -61,7 +61,7 @@ async def cancel(request: Request) -> None:
 
 
 def _runner_and_owner(request: Request) -> tuple["Runner", str]:
-    caller = request.new_call().caller
+    caller = request.call.caller
     assert caller, "every request came in by a key"
     return request.jobs.of(caller.endpoint_id), caller.key.digest
 

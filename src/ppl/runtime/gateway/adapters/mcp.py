@@ -5,7 +5,6 @@ The official SDK is not used, because it would more than double the gateway's me
 """
 
 import base64
-import contextlib
 import re
 from typing import Any
 from urllib.parse import quote
@@ -74,14 +73,14 @@ async def mcp(request: Request) -> None:
     # A tool may run for longer than a proxy waits. Its failure is a result, so the status is known early.
     reply = Reply(request.send, JSON)
     try:
-        if is_foreign(request.headers, request.new_call().endpoint):
+        if is_foreign(request.headers, request.call.endpoint):
             raise Refusal(403, _INVALID_REQUEST, "This origin is not in the backend's cors list.")
         message = await request.read(read_message)
         if message.id is UNSET or not message.method:
             await respond_empty(request.send, 202)
             return
         message_id = message.id
-        with contextlib.suppress(TimeoutError), reply.kept_alive():
+        with reply.kept_alive():
             await reply.write(_response(message_id, result=await _answer(request, message)), is_last=True)
     except Refusal as refusal:
         await respond(request.send, refusal.status, JSON, _response(message_id, error=refusal.error))
@@ -118,7 +117,7 @@ def read_message(body: bytes) -> Message:
 
 
 async def _answer(request: Request, message: Message) -> dict[str, Any]:
-    is_latest, call = _is_latest(request.headers, message), request.new_call()
+    is_latest, call = _is_latest(request.headers, message), request.call
     server = {"name": _tool_name(call), "title": title_of(call), "version": __version__}
     result: dict[str, Any]
     match message.method:

@@ -50,7 +50,7 @@ _FAILURES = {
 @adapts("GET", "openapi.json")
 @adapts("HEAD", "openapi.json")
 async def openapi(request: Request) -> None:
-    await respond(request.send, 200, JSON, msgspec.json.encode(_document(request.new_call())), [NOT_STORED])
+    await respond(request.send, 200, JSON, msgspec.json.encode(_document(request.call)), [NOT_STORED])
 
 
 def _document(call: Call) -> dict[str, Any]:

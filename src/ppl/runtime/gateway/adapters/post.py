@@ -10,21 +10,24 @@ from ppl.typelang.scalars import File
 
 @adapts("POST")
 async def post(request: Request) -> None:
-    request.new_call().admit()
+    request.call.admit()
     if b"prefer" in request.headers and jobs.is_asked_for(request):
         await jobs.accept(request)
         return
     body, is_json = await request.input()
-    call = request.new_call()
+    call = request.call
     boundary, accepted = call.deployment.boundary, request.headers.get(b"accept", b"").lower()
-    framing = _framing(accepted, call.is_stream)
-    raw_out = boundary.gives_raw and not framing and _wants_raw(accepted)
-    async with call.invoke(body, boundary.takes_raw and not is_json, raw_out) as values:
-        del body
-        if framing:
+    raw_in = boundary.takes_raw and not is_json
+    if framing := _framing(accepted, call.is_stream):
+        async with call.invoke(body, raw_in) as values:
+            del body
             await Stream(request.send, framing).finish_with(values)
-            return
-        (value,) = [value async for value in values]
+        return
+    raw_out = boundary.gives_raw and _wants_raw(accepted)
+    answer = call.answer(body, raw_in, raw_out)
+    # A large body should not stay in memory for as long as the call lasts.
+    del body
+    value = await answer
     if not raw_out:
         await respond(request.send, 200, JSON, value)
         return

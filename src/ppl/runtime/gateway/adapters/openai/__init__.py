@@ -22,7 +22,7 @@ adapts("POST", "v1/embeddings")(embed)
 @adapts("GET", "v1/*")
 @adapts("POST", "v1/*")
 async def models(request: Request) -> None:
-    name = name_of(request.new_call())
+    name = name_of(request.call)
     model = {"id": name, "object": "model", "created": _STARTED, "owned_by": "ppl"}
     replies: dict[str, Any] = {"v1/models": {"object": "list", "data": [model]}, f"v1/models/{name}": model}
     if request.path not in replies:

@@ -49,13 +49,13 @@ _CONTENT: Any = str | list[_Part] | None
 
 
 async def complete(request: Request) -> None:
-    call = request.new_call()
+    call = request.call
     call.admit()
     boundary = call.deployment.boundary
     if boundary.output_type != STRING or not _message_type(boundary.input_type):
         raise does_not_fit(call, _NEEDS)
     body, wants_stream = await request.read(partial(read_chat, type_=boundary.input_type))
-    call = request.new_call()
+    call = request.call
     if call.deployment.boundary.output_type != STRING:  # It was redeployed meanwhile.
         raise does_not_fit(call, _NEEDS)
     # Calls that continue one trace share its id, and clients tell their answers apart by this one.

@@ -14,7 +14,7 @@ from ppl.runtime.gateway.adapters import Request, in_thread_if_large, name_of
 from ppl.runtime.gateway.adapters.openai.shapes import decoded, does_not_fit, invalid
 from ppl.runtime.gateway.asgi import JSON, respond
 from ppl.runtime.gateway.call import Call
-from ppl.runtime.gateway.streams import as_array, gathered
+from ppl.runtime.gateway.streams import as_array, whole_reply
 from ppl.typelang.types import DOUBLE, FLOAT, STRING, List, Named, Type
 
 _NEEDS = "embeddings needs a graph from String to Embedding, or from [String] to [Embedding]."
@@ -33,15 +33,13 @@ class _Asked(Struct):
 
 
 async def embed(request: Request) -> None:
-    call = request.new_call()
+    call = request.call
     call.admit()
     _takes_list(call)
     asked, texts = await request.read(read_embeddings)
-    call = request.new_call()
+    call = request.call
     if _takes_list(call):
-        async with call.invoke(msgspec.json.encode(texts), raw_in=False) as values:
-            found = await gathered(values)
-        vectors = as_array(found) if call.is_stream else found[0]
+        vectors = await whole_reply(call, msgspec.json.encode(texts), raw_in=False)
     else:
         vectors = await _one_at_a_time(request.new_call, texts)
     reply = await in_thread_if_large(
@@ -80,8 +78,7 @@ async def _one_at_a_time(new_call: Callable[[], Call], texts: list[str]) -> byte
     async def work() -> None:
         nonlocal size
         for index, text in waiting:
-            async with new_call().invoke(msgspec.json.encode(text), raw_in=False) as values:
-                vectors[index] = b"".join(await gathered(values))
+            vectors[index] = await whole_reply(new_call(), msgspec.json.encode(text), raw_in=False)
             limits.CALL_BODY.check(size := size + len(vectors[index]), "The list of vectors")
 
     try:
