@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from harness import PASSWORD, eventually
-from ppl.services.proposals import source_diff
+from ppl.services.proposals import diffs
 from scenes import API_KEY, call, chain, publish, release, upload
 
 pytestmark = pytest.mark.in_process
@@ -226,7 +226,7 @@ def test_a_slow_diff_holds_up_no_writer(agent):
         return []
 
     body = {"operation": "component promote", "request": {"component": "bulky"}, "reason": "Ready"}
-    with mock.patch.object(source_diff, "line_diff", slow_diff), ThreadPoolExecutor() as pool:
+    with mock.patch.object(diffs, "line_diff", slow_diff), ThreadPoolExecutor() as pool:
         filing = pool.submit(agent.post, "proposal create", body)
         assert entered.wait(30)
         agent("backend create meanwhile")

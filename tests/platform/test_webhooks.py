@@ -9,9 +9,9 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from harness import Workspace, eventually, is_alive
+from ppl.services import webhooks
 from ppl.services.records import events
 from ppl.services.records.events import quoted
-from ppl.services.webhooks import courier
 from receiver import Receiver
 from scenes import chain_file, publish
 
@@ -113,7 +113,7 @@ def test_only_the_teams_real_and_chosen_events_are_posted(workspace, hook):
 def test_a_message_is_retried_a_bounded_number_of_times_and_no_redirect_is_followed(
     workspace, hook, monkeypatch
 ):
-    monkeypatch.setattr(courier, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(webhooks, "RETRY_SECONDS", (0, 0))
     with Receiver() as destination:
         created, receiver = hook(status=307, headers={"location": destination.url})
         propose(workspace)
@@ -130,7 +130,7 @@ def test_a_message_is_retried_a_bounded_number_of_times_and_no_redirect_is_follo
 
 
 def test_a_slow_receiver_delays_nothing_else_and_its_outbox_is_bounded(workspace, hook, monkeypatch):
-    monkeypatch.setattr(courier, "ATTEMPT_SECONDS", 600)
+    monkeypatch.setattr(webhooks, "ATTEMPT_SECONDS", 600)
     monkeypatch.setattr(events, "KEPT_DELIVERIES", 2)
     (slow, stuck), (_, quick) = hook(trickles=True), hook()
     for _ in range(3):
@@ -141,15 +141,15 @@ def test_a_slow_receiver_delays_nothing_else_and_its_outbox_is_bounded(workspace
 
 
 def test_a_reply_that_never_ends_is_given_up(workspace, hook, monkeypatch):
-    monkeypatch.setattr(courier, "ATTEMPT_SECONDS", 0.3)
-    monkeypatch.setattr(courier, "RETRY_SECONDS", ())
+    monkeypatch.setattr(webhooks, "ATTEMPT_SECONDS", 0.3)
+    monkeypatch.setattr(webhooks, "RETRY_SECONDS", ())
     created, _ = hook(trickles=True)
     propose(workspace)
     assert settled(workspace, created)[0]["outcome"] == "no answer within 0.3 s"
 
 
 def test_neither_the_url_nor_the_secret_can_be_read_back(workspace, monkeypatch):
-    monkeypatch.setattr(courier, "RETRY_SECONDS", ())
+    monkeypatch.setattr(webhooks, "RETRY_SECONDS", ())
     person, agent = workspace.person, workspace.agent()
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

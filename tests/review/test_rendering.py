@@ -12,7 +12,7 @@ from ppl.api.backend import EdgeView, GraphView, VertexView
 from ppl.api.proposal import Section
 from ppl.server.review.diffs import laid_out
 from ppl.server.review.drawing import draw
-from ppl.server.review.templating import TEMPLATES, hides_something, marked
+from ppl.server.review.markup import TEMPLATES, hides_something, marked
 
 
 @pytest.mark.parametrize(

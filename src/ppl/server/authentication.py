@@ -32,9 +32,7 @@ def authenticate(ctx: Context, bearer: str, profile: str, machine_token: str) ->
 
 def _with_token(ctx: Context, bearer: str) -> Token | None:
     with ctx.reading():
-        token = (
-            ctx.db.scalar(select(Token).filter_by(digest=credentials.digest_of(bearer))) if bearer else None
-        )
+        token = credentials.find_token(ctx.db, bearer) if bearer else None
         is_active = token is not None and credentials.is_active(token)
         if token and (is_active or ctx.capability is not Capability.PUBLIC):
             ctx.caller = credentials.caller_for(ctx.db, token, ctx.work.terminal)

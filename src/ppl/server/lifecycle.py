@@ -24,7 +24,7 @@ from ppl.server import disk_room, listening, settings
 from ppl.server.app import Activity, create_app
 from ppl.server.dispatch import Dispatcher
 from ppl.services.collection import collect
-from ppl.services.webhooks.courier import Courier, has_unsent
+from ppl.services.webhooks import Courier, has_unsent
 from ppl.services.workspace import Workspace
 from ppl.store.oversight import Proposal
 

@@ -31,7 +31,6 @@ from ppl.store.database import Database
 from ppl.store.deployments import Runtime
 from ppl.store.identity import open_database
 from ppl.store.oversight import AuditEntry
-from ppl.store.people import Token
 
 _FILE = "server-variables.json"
 _SETTING = re.compile(r"(PPL|UV|PIP|RAY|OTEL|CONDA)_\w+|NETRC")
@@ -110,7 +109,7 @@ def _variables() -> dict[str, str]:
 
 
 def _caller(db: Session, start: Start) -> Caller:
-    token = db.scalar(select(Token).filter_by(digest=credentials.digest_of(start.token)))
+    token = credentials.find_token(db, start.token)
     if token is None or not credentials.is_active(token):
         return ANONYMOUS
     return credentials.caller_for(db, token, start.terminal)

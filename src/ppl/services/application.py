@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
-from sqlalchemy import func, select
+from sqlalchemy import Select, func, select
 
 from ppl import archive, limits
 from ppl.access.seals import Effect
@@ -24,7 +24,7 @@ from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import endpoints
 from ppl.services.deployments.health import conditions
 from ppl.services.records import names, uses
-from ppl.services.records.views import extended, first_line, moment, view
+from ppl.services.records.views import extended, first_line, view
 from ppl.store.applications import Application, Release
 from ppl.store.backends import Backend
 from ppl.store.blobs import Upload
@@ -71,11 +71,7 @@ def deploy(ctx: Context, request: api.Deploy) -> Callable[[], api.Application]:
             roles={role: endpoint.id for role, endpoint in needed.items()},
             created_at=time.time(),
         )
-        later = (
-            select(Release)
-            .filter_by(application_id=application.id)
-            .where(Release.number > (application.release or 0))
-        )
+        later = _releases(application).where(Release.number > (application.release or 0))
         for left_behind in ctx.db.scalars(later):
             left_behind.rolled_back_from = True
         ctx.db.add(added)
@@ -212,10 +208,9 @@ def current_release(ctx: Context, application: Application) -> Release:
 
 
 def rollback_target(ctx: Context, application: Application, number: int | None) -> Release:
-    releases = select(Release).filter_by(application_id=application.id).order_by(Release.number.desc())
     earlier = ~Release.rolled_back_from & (Release.number < (application.release or 0))
     if target := ctx.db.scalar(
-        releases.where(earlier if number is None else Release.number == number).limit(1)
+        _releases(application).where(earlier if number is None else Release.number == number).limit(1)
     ):
         return target
     raise PplError(
@@ -231,6 +226,10 @@ def routed(ctx: Context, release: Release) -> dict[str, Endpoint]:
         for each in ctx.db.scalars(select(Endpoint).where(Endpoint.id.in_(release.roles.values())))
     }
     return {role: found[endpoint_id] for role, endpoint_id in release.roles.items() if endpoint_id in found}
+
+
+def _releases(application: Application) -> Select[Release]:
+    return select(Release).filter_by(application_id=application.id).order_by(Release.number.desc())
 
 
 def _routed_now(ctx: Context, application: Application) -> dict[str, Endpoint]:
@@ -269,15 +268,11 @@ def _warn_of_renamed(ctx: Context, name: str) -> None:
 
 
 def _add(ctx: Context, name: str, display_name: str | None, description: str) -> Application:
-    application = Application(
-        name=name,
-        display_name=display_name,
-        description=description,
-        team_id=lookup.working_team(ctx),
-        key=endpoints.new_key(),
+    team_id, key = lookup.working_team(ctx), endpoints.new_key()
+    return lookup.add(
+        ctx,
+        Application(name=name, display_name=display_name, description=description, team_id=team_id, key=key),
     )
-    lookup.about(ctx, names.add(ctx.db, application))
-    return application
 
 
 def _row(application: Application) -> api.ApplicationRow:
@@ -306,11 +301,7 @@ def _whole(ctx: Context, application: Application) -> api.Application:
         )
         for role, each in reached.items()
     }
-    newest = select(Release).filter_by(application_id=application.id).order_by(Release.number.desc())
-    releases = [
-        api.ReleaseRow(number=each.number, created_at=moment(each.created_at))
-        for each in reversed(ctx.db.scalars(newest.limit(10)).all())
-    ]
+    releases = [view(api.ReleaseRow, each) for each in ctx.db.scalars(_releases(application).limit(10))][::-1]
     whole = extended(
         _row(application),
         api.Application,

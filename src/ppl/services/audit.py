@@ -77,9 +77,9 @@ def name_subject(ctx: Context, body: dict[str, Any]) -> None:
         elif noun == "proposal":
             seen = select(Proposal).where(Proposal.id == reference, lookup.in_scope(ctx, Proposal))
             if proposal := ctx.db.scalar(seen):
-                ctx.target, ctx.team_id = f"{proposal.name} ({proposal.id})", proposal.team_id
+                lookup.about(ctx, proposal)
         elif noun in kinds:
-            lookup.about(ctx, lookup.find(ctx, kinds[noun], reference))
+            lookup.subject(ctx, kinds[noun], reference)
 
 
 def _outcome(text: str) -> str:

@@ -47,7 +47,7 @@ def upload(ctx: Context, request: api.Upload) -> Callable[[], api.StoredFile]:
             bytes=content.path.stat().st_size,
             is_folder=request.is_folder,
         )
-        lookup.about(ctx, names.add(ctx.db, file))
+        lookup.add(ctx, file)
         ctx.keep(content)
         return _stored(file)
 
@@ -57,9 +57,7 @@ def upload(ctx: Context, request: api.Upload) -> Callable[[], api.StoredFile]:
 @serves(api.DOWNLOAD)
 def download(ctx: Context, request: api.Get) -> Download:
     file = lookup.find(ctx, File, request.file)
-    return Download(
-        id=file.id, name=file.filename, digest=file.digest, bytes=file.bytes, is_folder=file.is_folder
-    )
+    return view(Download, file, name=file.filename)
 
 
 @serves(api.LIST)
@@ -90,17 +88,20 @@ def delete(ctx: Context, request: api.Delete) -> Trashed:
 
 
 def _name_taken(namesake: File, digest: str) -> PplError:
-    is_same = namesake.digest == digest
+    taken, fields = f"There is already a file named {namesake.name}", {"name": "taken"}
+    if namesake.digest == digest:
+        return PplError(
+            "conflict",
+            f"{taken}, with this content.",
+            suggestion=f"ppl file get {namesake.id}",
+            fields=fields,
+        )
     return PplError(
         "conflict",
-        f"There is already a file named {namesake.name}, with {'this' if is_same else 'other'} content.",
-        detail=""
-        if is_same
-        else "A file's content never changes. Store this one under a new name, and bind that.",
-        suggestion=f"ppl file get {namesake.id}"
-        if is_same
-        else WithFlag("--name", f"{namesake.name}-{digest[:8]}"),
-        fields={"name": "taken"},
+        f"{taken}, with other content.",
+        detail="A file's content never changes. Store this one under a new name, and bind that.",
+        suggestion=WithFlag("--name", f"{namesake.name}-{digest[:8]}"),
+        fields=fields,
     )
 
 

@@ -4,6 +4,7 @@ import math
 import shlex
 from collections.abc import Callable
 
+from msgspec.structs import asdict
 from sqlalchemy import select
 
 from ppl.access.seals import Effect
@@ -23,7 +24,7 @@ from ppl.services.deployments import canaries, endpoints
 from ppl.services.deployments.key import active_keys
 from ppl.services.records import names, uses
 from ppl.services.records.names import LOCAL_RUNTIME
-from ppl.services.records.views import counted, extended, view
+from ppl.services.records.views import counted, view
 from ppl.services.replays import retention
 from ppl.services.rollouts import clusters
 from ppl.store import search
@@ -45,7 +46,7 @@ def create(ctx: Context, request: api.Create) -> api.Runtime:
     ctx.authorize(Effect(f"create the runtime {request.name}", None, detail=_terms(runtime)))
     if request.protected:
         confinement.require("protect a runtime", allow_unconfined=request.allow_unconfined)
-    lookup.about(ctx, names.add(ctx.db, runtime))
+    lookup.add(ctx, runtime)
     _require_own_cluster(ctx, runtime)
     if runtime.record:
         _enforce_retention(ctx)
@@ -261,14 +262,6 @@ def _row(ctx: Context, runtime: Runtime) -> api.RuntimeRow:
 
 def _whole(ctx: Context, runtime: Runtime) -> api.Runtime:
     _, workers = load(ctx, runtime)
-    return extended(
-        _row(ctx, runtime),
-        api.Runtime,
-        ray=runtime.ray,
-        workers=workers,
-        max_workers=runtime.max_workers,
-        max_memory=runtime.max_memory,
-        max_cache=runtime.max_cache,
-        idle_seconds=runtime.idle,
-        record=runtime.record,
+    return view(
+        api.Runtime, runtime, **asdict(_row(ctx, runtime)), workers=workers, idle_seconds=runtime.idle
     )

@@ -28,7 +28,7 @@ def create(ctx: Context, request: api.Create) -> api.SecretRow:
     encrypted = ctx.workspace.vault.encrypt(request.value.encode())
     secret = Secret(name=request.name, team_id=team_id, agents=request.agents, encrypted=encrypted)
     secret.rotated_at = secret.created_at
-    lookup.about(ctx, names.add(ctx.db, secret))
+    lookup.add(ctx, secret)
     if request.agents:
         ctx.warn(_AGENTS_MAY_READ)
     return _row(secret)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from ppl.api.activity import Minute
-from ppl.server.review.templating import duration
+from ppl.server.review.markup import duration
 from ppl.services.records.views import counted
 
 _MINUTE = timedelta(minutes=1)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from ppl.api.proposal import Section
-from ppl.server.review.templating import SHAPED_EMOJI, hides_something
+from ppl.server.review.markup import SHAPED_EMOJI, hides_something
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 _KINDS = {"+": "added", "-": "removed", "@": "hunk"}

@@ -11,7 +11,7 @@ from ppl.api import session as api
 from ppl.errors import PplError
 from ppl.server.dispatch import Dispatcher
 from ppl.server.request_threads import in_thread
-from ppl.server.review import deciding, guards, pages, watching
+from ppl.server.review import deployment_page, guards, lists, proposal_page
 from ppl.server.review.sessions import Session, Sessions, new_secret
 from ppl.server.review.visit import Visit
 
@@ -68,11 +68,11 @@ class Site:
     def _act(self, visit: Visit, session: Session) -> Response:
         match visit.form.get("action"), visit.page.split("/"):
             case "approve" | "reject" | "replay" | "unlock", ["proposals", proposal_id]:
-                return deciding.decide(visit, session, proposal_id)
+                return proposal_page.decide(visit, session, proposal_id)
             case "unlock", ["deployments", reference]:
-                return watching.unlock(visit, session, reference)
+                return deployment_page.unlock(visit, session, reference)
             case "rollback", ["deployments", reference, "rollback"]:
-                return watching.roll_back(visit, session, reference)
+                return deployment_page.roll_back(visit, session, reference)
             case "logout", _:
                 self._end(visit, session)
                 visit.ticket = ""
@@ -120,19 +120,19 @@ class Site:
 def _show(visit: Visit) -> Response:
     match visit.page.split("/"):
         case [""] | ["proposals"]:
-            return pages.proposals(visit)
+            return lists.proposals(visit)
         case ["proposals", proposal_id]:
-            return pages.proposal(visit, proposal_id)
+            return proposal_page.page(visit, proposal_id)
         case ["deployments"]:
-            return pages.deployments(visit)
+            return lists.deployments(visit)
         case ["deployments", reference]:
-            return watching.page(visit, reference)
+            return deployment_page.page(visit, reference)
         case ["deployments", reference, "rollback"]:
-            return watching.rollback_page(visit, reference)
+            return deployment_page.rollback_page(visit, reference)
         case ["audit"]:
-            return pages.audit_trail(visit)
+            return lists.audit_trail(visit)
         case ["audit", entry_id]:
-            return pages.audit_entry(visit, entry_id)
+            return lists.audit_entry(visit, entry_id)
     raise _no_such_page()
 
 

@@ -1,5 +1,7 @@
 """One request to the review page: who makes it, their way to the dispatcher, and the answer's form."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlencode
@@ -8,11 +10,17 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from ppl.api import team
 from ppl.api.operation import Operation, Out
+from ppl.api.session import LOGIN
+from ppl.errors import PplError
 from ppl.server.dispatch import Dispatcher, Incoming
 from ppl.server.review.guards import ROOT
+from ppl.server.review.markup import TEMPLATES
 from ppl.server.review.sessions import Session
-from ppl.server.review.templating import TEMPLATES
+
+# A change that takes longer is followed on its own page, rather than left to a proxy's timeout.
+_WAIT_SECONDS = 2
 
 
 @dataclass(repr=False)
@@ -57,6 +65,32 @@ class Visit:
         )
         result: Out = self.dispatcher.result(incoming)
         return result
+
+    def begin(
+        self,
+        session: Session,
+        operation: Operation[Any, Out],
+        has_begun: Callable[[], bool],
+        /,
+        **fields: Any,
+    ) -> Out | None:
+        """Commits a change as the person. Gives None if it takes long and has begun, and lets it go on."""
+        thread = ThreadPoolExecutor(1, operation.name)
+        change = thread.submit(self.ask_with, session.latest.token, operation, yes=True, **fields)
+        thread.shutdown(wait=False)
+        while not wait([change], _WAIT_SECONDS).done:
+            if has_begun():
+                return None
+        return change.result()
+
+    def require_person(self, session: Session, purpose: str) -> None:
+        if password := self.form.get("password"):
+            self.ticket = session.reopen(self.ask(LOGIN, user=session.user, password=password, once=True))
+        elif not self.ticket:
+            raise PplError("login_required", f"Type your password to {purpose}.")
+
+    def team_names(self) -> dict[str, str]:
+        return {row.id: row.name for row in self.ask(team.LIST).items}
 
     def link(self, page: str = "", query: dict[str, Any] | None = None) -> str:
         """It names no host, so it holds behind a proxy and cannot lead to another site."""

@@ -103,8 +103,7 @@ def add(ctx: Context, team_id: str, name: str, display_name: str | None, descrip
     backend = Backend(
         name=name, display_name=display_name, description=description, team_id=team_id, graph=Graph()
     )
-    lookup.about(ctx, names.add(ctx.db, backend))
-    return backend
+    return lookup.add(ctx, backend)
 
 
 def _row(ctx: Context, backend: Backend) -> api.BackendRow:

@@ -74,6 +74,12 @@ def subject(ctx: Context, kind: type[N], reference: str) -> N:
     return record
 
 
+def add(ctx: Context, record: N) -> N:
+    """Store the new record that the request is about."""
+    about(ctx, names.add(ctx.db, record))
+    return record
+
+
 def owned(ctx: Context, kind: type[W], reference: str, role: Role = "developer") -> W:
     """The record that the request is about, in a team where the caller has `role`."""
     record = subject(ctx, kind, reference)
@@ -93,7 +99,7 @@ def usable(ctx: Context, kind: type[W], reference: str, team_id: str) -> W:
     return record
 
 
-def about(ctx: Context, record: Named) -> None:
+def about(ctx: Context, record: Named | Proposal) -> None:
     ctx.target, ctx.team_id = f"{record.name} ({record.id})", getattr(record, "team_id", None)
 
 

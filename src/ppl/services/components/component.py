@@ -19,7 +19,7 @@ from ppl.services.components import origins, versions
 from ppl.services.context import Context, serves
 from ppl.services.records import names, uses
 from ppl.services.records.releases import signature_text
-from ppl.services.records.views import extended, first_line, moment, view
+from ppl.services.records.views import extended, first_line, view
 from ppl.store.applications import Application
 from ppl.store.assets import Component, Content, Port, Version
 from ppl.typelang.parse import parse_type
@@ -54,10 +54,7 @@ def get(ctx: Context, request: api.Get) -> api.Component:
             for name, parameter in manifest.parameters.items()
         },
         files={
-            name: api.FileSlot(
-                file_types=slot.file_types, config_key=slot.config_key, optional=slot.is_optional
-            )
-            for name, slot in manifest.files.items()
+            name: view(api.FileSlot, slot, optional=slot.is_optional) for name, slot in manifest.files.items()
         },
         read_me=version.content.read_me,
         **_whole_version(ctx, version) if is_one_version else {},
@@ -104,14 +101,8 @@ def update(ctx: Context, request: api.Update) -> api.ComponentRow:
 @serves_deletes(api.DELETE)
 def delete(ctx: Context, request: api.Delete) -> Trashed:
     component = lookup.owned(ctx, Component, request.component)
-    ctx.authorize(
-        *_if_released(
-            ctx,
-            component,
-            "delete",
-            f"Its {component.release_count} release(s) and any prereleases go to the trash.",
-        )
-    )
+    detail = f"Its {component.release_count} release(s) and any prereleases go to the trash."
+    ctx.authorize(*_if_released(ctx, component, "delete", detail))
     return move_to_trash(ctx, component, ask_with=_row(ctx, component))
 
 
@@ -149,10 +140,7 @@ def _whole_version(ctx: Context, version: Version) -> dict[str, Any]:
         "manifest": msgspec.to_builtins(content.manifest),
         "dependencies": read_lock(content.lock).pins(),
         "tests": api.TestReport(passed=len(content.tests), cases=content.tests),
-        "history": [
-            api.Replaced(digest=old.digest, created_by=old.created_by, created_at=moment(old.created_at))
-            for old in ctx.db.scalars(earlier.order_by(Content.seq))
-        ],
+        "history": [view(api.Replaced, old) for old in ctx.db.scalars(earlier.order_by(Content.seq))],
     }
 
 

@@ -1,5 +1,7 @@
 """Reading deployments and their health."""
 
+from typing import Any
+
 from msgspec import convert
 from sqlalchemy import ColumnElement, exists, select
 from sqlalchemy.orm import aliased
@@ -15,6 +17,7 @@ from ppl.services.deployments import canaries, endpoints
 from ppl.services.deployments.health import Condition, conditions
 from ppl.services.records.views import extended, moment, view
 from ppl.services.rollouts.clusters import node_id
+from ppl.services.rollouts.transitions import logs_command
 from ppl.store.assets import Content
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment, Endpoint, Runtime
@@ -118,9 +121,12 @@ def failure_text(deployment: Deployment, *, withhold: bool = False) -> str:
         return ""
     # A withdrawn canary's failure holds only counts.
     if (withhold or deployment.endpoint.runtime.closed_to_agents) and not deployment.was_withdrawn:
-        logs = f"ppl backend logs {deployment.endpoint.backend_id} --deployment {deployment.id}"
-        return f"It did not start. A person can see why: {logs}"
-    error = PplError.from_envelope(deployment.failure)
+        return f"It did not start. A person can see why: {logs_command(deployment)}"
+    return failure_in_full(deployment.failure)
+
+
+def failure_in_full(failure: dict[str, Any]) -> str:
+    error = PplError.from_envelope(failure)
     return f"{error.message}\n{error.detail}".strip()
 
 

@@ -11,6 +11,7 @@ from ppl.errors import PplError
 from ppl.runtime.reports import RECENT_MINUTES, DeploymentHealth, Failure, Recent, VertexHealth
 from ppl.services.context import Context
 from ppl.services.deployments import endpoints
+from ppl.services.rollouts.transitions import logs_command
 from ppl.store.deployments import Deployment
 
 # A deployment is degraded once this share of its recent calls has failed.
@@ -158,8 +159,7 @@ class _Examination:
         )
 
     def _logs(self, vertex: str) -> str:
-        logs = f"ppl backend logs {self._deployment.endpoint.backend_id} --deployment {self._deployment.id}"
-        logs += f" --vertex {vertex}" if vertex else ""
+        logs = logs_command(self._deployment) + (f" --vertex {vertex}" if vertex else "")
         return logs if self._may_read else f"A person can see why: {logs}"
 
     def _shown(self, failure: Failure) -> Failure:

@@ -36,6 +36,10 @@ def digest_of(value: str) -> str:
     return hashlib.sha256(value.encode()).hexdigest()
 
 
+def find_token(db: Session, value: str) -> Token | None:
+    return db.scalar(select(Token).filter_by(digest=digest_of(value)))
+
+
 def is_active(token: Token) -> bool:
     return not (token.revoked or token.user.disabled) and time.time() < (token.expires_at or float("inf"))
 

@@ -24,8 +24,7 @@ from ppl.store.webhooks import Webhook
 @serves(api.CREATE)
 def create(ctx: Context, request: api.Create) -> api.Team:
     ctx.authorize(Effect(f"create the team {request.name}", None))
-    team = names.add(ctx.db, Team(name=request.name, display_name=request.display_name))
-    lookup.about(ctx, team)
+    team = lookup.add(ctx, Team(name=request.name, display_name=request.display_name))
     ctx.db.add(Membership(user_id=ctx.caller.user_id, team=team, role="admin"))
     return _whole(ctx, team)
 

@@ -14,7 +14,6 @@ from ppl.services.common import lookup
 from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.people import credentials
-from ppl.services.records import names
 from ppl.services.records.views import extended, view
 from ppl.store.people import Membership, Team, Token, User
 
@@ -29,8 +28,7 @@ def create(ctx: Context, request: api.CreateUser) -> Callable[[], api.User]:
 
     def add() -> api.User:
         team_id = lookup.working_team(ctx)
-        user = names.add(ctx.db, User(name=request.name, password_hash=password_hash))
-        lookup.about(ctx, user)
+        user = lookup.add(ctx, User(name=request.name, password_hash=password_hash))
         ctx.db.add(Membership(user=user, team_id=team_id, role=request.role))
         return _whole(ctx, user)
 

@@ -107,7 +107,7 @@ def _prepare(ctx: Context, reason: str, proposed: Step) -> Callable[[], api.Prop
             ctx.db.add(previewer.replay)
             ctx.then(ctx.workspace.replayer.reconcile)
         ctx.then(lambda: previews.complete(ctx, proposal.id, facts, team_id))
-        ctx.target, ctx.team_id = f"{proposal.name} ({proposal.id})", team_id
+        lookup.about(ctx, proposal)
         ctx.warn(*work.warnings)
         return proposals.state(ctx, proposal)
 

@@ -1,20 +1,28 @@
-"""What is stored with a proposal for its readers, and the backends that it affects."""
+"""What a proposal's readers see: its settings, its diffs and the backends that it affects."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 from msgspec import Struct
 from sqlalchemy import select
 
+from ppl.api import version_diff as api
+from ppl.api.component import Get
 from ppl.api.proposal import Section, TestEvidence
 from ppl.api.table import TABLE
-from ppl.services.common.facts import Facts
+from ppl.build.lock import read_lock
+from ppl.formats.model import FILE_TYPES, FileSlot
+from ppl.services.common.facts import Built, Code, Facts, Files, Lines, Part, Shown, Stored
 from ppl.services.common.proposable import naming_fields
-from ppl.services.context import Context
-from ppl.services.proposals import evidence
-from ppl.services.proposals.sections import sections
+from ppl.services.components import versions
+from ppl.services.components.component import version_meant
+from ppl.services.context import Context, serves
+from ppl.services.proposals import diffs, evidence
+from ppl.services.proposals.diffs import line_diff
 from ppl.services.records import uses
+from ppl.services.records.releases import signature_text
+from ppl.store.assets import Version
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal
@@ -98,3 +106,98 @@ def _store(ctx: Context, proposal_id: str, **parts: object) -> None:
     with ctx.work.writing() as db:
         proposal = db.scalars(select(Proposal).filter_by(id=proposal_id)).one()
         proposal.preview = proposal.preview | stored
+
+
+def sections(ctx: Context, facts: Facts) -> list[Section]:
+    return [section for part in facts.parts for section in _sections(ctx, part)]
+
+
+def _sections(ctx: Context, part: Part) -> Iterator[Section]:
+    match part:
+        case Shown(section):
+            yield section
+        case Lines(title=title, old=old, new=new):
+            if lines := line_diff(old, new):
+                yield Section(title=title, kind="diff", lines=lines)
+        case Files(title=title):
+            yield from diffs.compare(title, _entries(ctx, part.old), _entries(ctx, part.new))
+        case Code(title=title):
+            about = [*_origin(part.new), *evidence.summary(ctx, part.new)]
+            yield Section(title=f"{title} ({part.against})", kind="text", lines=about)
+            for aspect, describe in _ASPECTS.items():
+                before = describe(part.old) if part.old else []
+                yield from _sections(
+                    ctx, Lines(title=f"{title}: {aspect}", old=before, new=describe(part.new))
+                )
+            was = Stored(name=title, digest=part.old.digest) if part.old else None
+            yield from _sections(
+                ctx, Files(title=title, old=was, new=Stored(name=title, digest=part.new.digest))
+            )
+
+
+def _entries(ctx: Context, stored: Stored | None) -> diffs.Entries:
+    if stored is None:
+        return {}
+    path = ctx.workspace.blobs.path(stored.digest)
+    return (
+        diffs.folder_entries(path)
+        if stored.is_folder
+        else diffs.file_entries(path, stored.name, stored.digest)
+    )
+
+
+def _origin(built: Built) -> Iterator[str]:
+    yield f"Built for {built.created_by}; digest {built.digest[:12]}."
+    if built.git_commit:
+        state = "with a clean tree" if built.git_clean else "with uncommitted changes"
+        yield f"Its publisher reports the git commit {built.git_commit}, {state}."
+
+
+def _interface(built: Built) -> list[str]:
+    manifest = built.manifest
+    return [
+        signature_text(manifest),
+        # Two versions can have the same files, and differ only in this.
+        *([f"runs {manifest.entry}"] if manifest.entry else []),
+        *(
+            f"{'secret' if each.secret else 'parameter'} {key}: {each.type}"
+            for key, each in manifest.parameters.items()
+        ),
+        *(f"file {slot}: {_file_types(each)}" for slot, each in manifest.files.items()),
+    ]
+
+
+def _file_types(slot: FileSlot) -> str:
+    return "any type" if set(slot.file_types) == set(FILE_TYPES) else " | ".join(slot.file_types)
+
+
+@serves(api.DIFF)
+def diff(ctx: Context, request: api.Diff) -> api.Difference:
+    """Two versions of a component, compared as a proposal would show them."""
+    new = version_meant(ctx, Get(component=request.component, version=request.version), default="newest")
+    component = new.component
+    earlier = select(Version).where(versions.of(ctx, component), Version.number < new.number)
+    old = (
+        versions.find(ctx, component, request.against)
+        if request.against
+        else ctx.db.scalar(earlier.order_by(Version.number.desc()).limit(1))
+    )
+    code = Code(
+        title=new.label,
+        against=f"against v{old.number}" if old else "the first version",
+        old=Built.of(old.content) if old else None,
+        new=Built.of(new.content),
+    )
+    return api.Difference(
+        id=component.id,
+        name=component.name,
+        version=new.number,
+        against=old.number if old else None,
+        changes=sections(ctx, Facts(parts=[code])),
+    )
+
+
+_ASPECTS: dict[str, Callable[[Built], list[str]]] = {
+    "types": _interface,
+    "dependencies": lambda built: read_lock(built.lock).pins(),
+}

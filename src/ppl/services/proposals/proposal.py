@@ -18,9 +18,10 @@ from ppl.services.common.facts import Facts
 from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import canaries, endpoints
+from ppl.services.deployments import deployment as deployments
 from ppl.services.proposals import previews
 from ppl.services.records.events import close_proposal
-from ppl.services.records.views import extended, first_line, moment_if_any, view
+from ppl.services.records.views import extended, first_line, view
 from ppl.services.replays import storage as replays
 from ppl.store.deployments import Deployment
 from ppl.store.oversight import Proposal, ProposalStatus
@@ -32,7 +33,9 @@ FILE_AGAIN = " It must be filed again, against what is there now."
 @serves(api.LIST)
 def list_proposals(ctx: Context, request: api.ListProposals) -> Page[api.ListedProposal]:
     def listed(proposal: Proposal) -> api.ListedProposal:
-        return extended(_row(proposal), api.ListedProposal, description=first_line(proposal.reason))
+        return view(
+            api.ListedProposal, proposal, user=proposal.user_name, description=first_line(proposal.reason)
+        )
 
     return page(
         ctx, request, Proposal, listed, *[Proposal.status == request.status] if request.status else []
@@ -118,13 +121,10 @@ def review(ctx: Context, request: api.Review) -> Link:
 
 
 def state(ctx: Context, proposal: Proposal) -> api.ProposalState:
-    return extended(
-        _row(proposal),
+    return view(
         api.ProposalState,
-        actions=proposal.actions,
-        decided_by=proposal.decided_by,
-        decided_at=moment_if_any(proposal.decided_at),
-        outcome=proposal.outcome,
+        proposal,
+        user=proposal.user_name,
         review_url=f"{ctx.workspace.url}/review/proposals/{proposal.id}",
         canary=canaries.view(ctx.db.scalar(select(Deployment).filter_by(proposal_id=proposal.id))),
     )
@@ -136,7 +136,7 @@ def find(ctx: Context, proposal_id: str) -> Proposal:
     )
     if proposal is None:
         raise lookup.missing("proposal", proposal_id)
-    ctx.target, ctx.team_id = f"{proposal.name} ({proposal.id})", proposal.team_id
+    lookup.about(ctx, proposal)
     return proposal
 
 
@@ -178,12 +178,7 @@ def _cause(ctx: Context, proposal: Proposal) -> str | None:
         return ""
     if deployment.endpoint.runtime.closed_to_agents and not endpoints.may_reach(ctx, deployment.endpoint):
         return None
-    error = PplError.from_envelope(deployment.failure)
-    return f"{error.message}\n{error.detail}".strip()
-
-
-def _row(proposal: Proposal) -> api.ProposalRow:
-    return view(api.ProposalRow, proposal, user=proposal.user_name)
+    return deployments.failure_in_full(deployment.failure)
 
 
 def wait_for_replay(ctx: Context, proposal_id: str, deadline: float = math.inf) -> bool:

@@ -42,7 +42,7 @@ def failed(db: Session, deployment_id: str, error: PplError) -> None:
     if deployment.status not in ("deploying", "running"):
         return
     if not error.suggestion or isinstance(error.suggestion, SeeDeployment):
-        error.suggestion = f"ppl backend logs {deployment.endpoint.backend_id} --deployment {deployment.id}"
+        error.suggestion = logs_command(deployment)
     # A restart is tried every few seconds, so the webhook is sent only for the first failure.
     if deployment.failure is None:
         again = " again after a crash, and is still being tried" if deployment.has_run else ""
@@ -50,12 +50,12 @@ def failed(db: Session, deployment_id: str, error: PplError) -> None:
     deployment.failure = error.envelope() | {"time": time.time()}
     if deployment.status == "deploying":
         deployment.status = "failed"
-        _release(db, deployment)
+        _clean_up(db, deployment)
 
 
 def withdrawn(db: Session, canary: Deployment, verdict: str) -> None:
     """It loses its calls now, and is `failed` once it has finished those that are open."""
-    logs = f"ppl backend logs {canary.endpoint.backend_id} --deployment {canary.id}"
+    logs = logs_command(canary)
     canary.status = "tearing_down"
     canary.failure = PplError("deploy_failed", verdict, suggestion=logs).envelope() | {"time": time.time()}
     events.about_deployment(db, canary, "canary.withdrawn", verdict)
@@ -66,10 +66,14 @@ def stopped(db: Session, deployment_id: str) -> None:
     # Its backend may have been deleted for good while it drained.
     if deployment := db.scalar(select(Deployment).filter_by(id=deployment_id)):
         deployment.status = "failed" if deployment.was_withdrawn else "stopped"
-        _release(db, deployment)
+        _clean_up(db, deployment)
 
 
-def _release(db: Session, deployment: Deployment) -> None:
+def logs_command(deployment: Deployment) -> str:
+    return f"ppl backend logs {deployment.endpoint.backend_id} --deployment {deployment.id}"
+
+
+def _clean_up(db: Session, deployment: Deployment) -> None:
     deployment.encrypted_plan = None
     uses.record(db, deployment.id)
     if not deployment.has_run:

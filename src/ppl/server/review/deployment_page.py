@@ -1,6 +1,5 @@
 """A deployment's own page, and rolling back from it."""
 
-from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 
 from starlette.responses import Response
@@ -8,9 +7,9 @@ from starlette.responses import Response
 from ppl.api import activity, runtime
 from ppl.api import deployment as api
 from ppl.errors import PplError
-from ppl.server.review import charts, deciding, drawing
+from ppl.server.review import charts, drawing
+from ppl.server.review.markup import duration
 from ppl.server.review.sessions import Session, new_secret
-from ppl.server.review.templating import duration
 from ppl.server.review.visit import Visit
 from ppl.services.records.views import counted
 
@@ -42,7 +41,7 @@ def page(visit: Visit, reference: str, error: PplError | None = None) -> Respons
 
 def unlock(visit: Visit, session: Session, reference: str) -> Response:
     try:
-        deciding.require_person(visit, session, "read what the errors say")
+        visit.require_person(session, "read what the errors say")
     except PplError as error:
         return page(visit, reference, error)
     return visit.redirect(visit.page)
@@ -70,7 +69,7 @@ def roll_back(visit: Visit, session: Session, reference: str) -> Response:
     if led_to := session.rollbacks.get(form_id):
         return visit.redirect(f"deployments/{led_to}")
     try:
-        deciding.require_person(visit, session, "roll back")
+        visit.require_person(session, "roll back")
         led_to = _start(visit, session, shown)
     except PplError as error:
         if error.status_code == 401:
@@ -88,16 +87,12 @@ def _start(visit: Visit, session: Session, shown: api.Deployment) -> str:
     def newest() -> str:
         return visit.ask(api.LIST, **place, limit=1).items[0].id
 
-    before, thread = newest(), ThreadPoolExecutor(1, "rollback")
-    rollback = thread.submit(
-        visit.ask_with, session.latest.token, api.ROLLBACK, **place, to=to, replacing=replacing, yes=True
-    )
-    thread.shutdown(wait=False)
-    while not wait([rollback], deciding.PATIENCE_SECONDS).done:
-        if (started := newest()) != before:
-            return started
+    before = newest()
     try:
-        return rollback.result().id
+        done = visit.begin(
+            session, api.ROLLBACK, lambda: newest() != before, **place, to=to, replacing=replacing
+        )
+        return done.id if done else newest()
     except PplError as error:
         if error.code != "deploy_failed" or (started := newest()) == before:
             raise

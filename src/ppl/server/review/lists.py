@@ -1,4 +1,4 @@
-"""What each page asks the dispatcher for."""
+"""The pages that list proposals, deployments and the audit log."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,6 @@ from ppl.api.operation import Operation
 from ppl.api.results import Page
 from ppl.api.table import TABLE
 from ppl.errors import PplError
-from ppl.server.review import canaries, diffs, drawing, replays
 from ppl.server.review.visit import Visit
 
 _PROPOSALS, _DEPLOYMENTS, _FAILURES, _ENTRIES = 25, 20, 5, 50
@@ -39,27 +38,10 @@ def proposals(visit: Visit) -> Response:
     return visit.render(
         "proposals",
         pending=pending.items,
-        teams=_teams(visit),
+        teams=visit.team_names(),
         decided=decided[paging.window["offset"] :][: paging.size],
         count=newest.count - pending.count,
         paging=paging,
-    )
-
-
-def proposal(visit: Visit, proposal_id: str, error: PplError | None = None) -> Response:
-    # A ticket shows that the password was typed lately, and that login may read why a deploy failed.
-    login = visit.session and (visit.session.latest if visit.ticket else visit.session)
-    shown = visit.ask_with(login.token if login else "", api.GET, proposal=proposal_id)
-    return visit.render(
-        "proposal",
-        error.status_code if error else 200,
-        proposal=shown,
-        teams=_teams(visit),
-        changes=[diffs.laid_out(section) for section in shown.changes or []],
-        drawing=drawing.draw(shown.graph) if shown.graph else None,
-        insight=replays.insight(visit, shown),
-        choice=canaries.choice(visit, shown),
-        error=error,
     )
 
 
@@ -111,10 +93,6 @@ def _may_be_audited(operation: Operation[Any, Any]) -> bool:
 
 def audit_entry(visit: Visit, entry_id: str) -> Response:
     return visit.render("audit_entry", entry=visit.ask(audit.GET, entry=entry_id))
-
-
-def _teams(visit: Visit) -> dict[str, str]:
-    return {row.id: row.name for row in visit.ask(team.LIST).items}
 
 
 def _paging(visit: Visit, size: int) -> Paging:

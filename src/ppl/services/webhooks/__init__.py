@@ -1,1 +1,0 @@
-"""Managing webhooks, and posting what `common/events.py` has put in their outbox."""
