@@ -110,3 +110,9 @@ def test_a_person_rolls_back_while_an_agent_guesses(fresh, clock):
             assert log_in("a new password", recovery_code=recovery)[0] == 200
         finally:
             clock.runs.set()
+
+
+def test_a_stranger_may_send_the_longest_login_and_nothing_much_larger(workspace):
+    login = f"{workspace.url}/v1/session/login"
+    assert code(post(login, {"user": "nobody", "password": "😀" * 10_000})) == "not_logged_in"
+    assert code(post(login, {"password": "x" * 300_000})) == "too_large"

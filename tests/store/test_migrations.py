@@ -20,7 +20,7 @@ from ppl.store.assets import Component, Content, Port
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment
 from ppl.store.identity import open_database
-from ppl.store.oversight import Proposal
+from ppl.store.oversight import AuditEntry, Proposal
 from ppl.typelang.parse import parse_type
 
 OLD_LOCK = "idna==3.7 \\\n    --hash=sha256:aa \\\n    --hash=sha256:bb\n./wheels/größe-1-py3-none-any.whl\n"
@@ -133,3 +133,12 @@ def test_a_home_that_lost_its_key_is_not_migrated(first):
     with pytest.raises(PplError, match="has lost"), first.migrated():
         pass
     assert first.sql("SELECT version_num FROM alembic_version") == [("0001",)]
+
+
+def test_a_deploy_under_way_is_linked_to_its_audit_entry(tmp_path):
+    recorded = Recorded(tmp_path, "0.2.0")
+    ((deployment_id,),) = recorded.sql("SELECT id FROM deployments ORDER BY seq LIMIT 1")
+    recorded.sql("UPDATE deployments SET status = 'deploying' WHERE id = ?", deployment_id)
+    with recorded.migrated() as db:
+        linked = db.scalars(select(AuditEntry).where(AuditEntry.deployment_id.is_not(None))).one()
+        assert (linked.operation, linked.deployment_id) == ("backend deploy", deployment_id)
