@@ -61,7 +61,7 @@ def test_status_says_what_runs_what_fails_and_what_waits(workspace, agent):
     assert agent("status")["turned_down"] == []
 
     shown = workspace.person.text("status")
-    assert shown.index("private words") < shown.index(waiting) < shown.index("healthy    sound@local")
+    assert shown.index("private words") < shown.index(waiting) < shown.index("healthy  sound@local")
 
 
 def test_an_agent_learns_that_production_fails_but_not_what_it_said_or_its_url(workspace, agent):
