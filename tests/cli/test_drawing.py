@@ -118,7 +118,7 @@ def test_people_see_the_gaps_of_the_sandbox():
     assert shown_to_a_person("server status", status)[-1] == "  signals  Code can stop others."
 
 
-def test_a_new_verb_needs_only_its_declaration(monkeypatch):
+def test_a_new_verb_needs_only_its_declaration():
     class Hook(Result):
         id: str
         limit: Size | None
@@ -129,7 +129,6 @@ def test_a_new_verb_needs_only_its_declaration(monkeypatch):
         assert is_plain(invocation) and operation.tool
         return [line.plain for line in view(invocation, data, None)]
 
-    monkeypatch.setattr("ppl.api.operation.OPERATIONS", {})
     hook = {"id": "hk_1", "limit": 2000}
     assert shown("hook create", "mutation", mutation(hook)) == ["✓ Created hook hk_1."]
     assert shown("hook try-again", "mutation", mutation(hook)) == ["✓ Done: hook try-again."]

@@ -15,12 +15,10 @@ Out = TypeVar("Out")
 
 Kind = Literal["record", "page", "array", "mutation"]
 
-OPERATIONS: dict[str, "Operation[Any, Any]"] = {}
-
 
 @dataclass(frozen=True, eq=False)
 class Operation(Generic[In, Out]):
-    """Making one registers it."""
+    """`table.py` collects those that its modules declare."""
 
     # "NOUN VERB", which is also its route: POST /v1/NOUN/VERB.
     name: str
@@ -60,10 +58,6 @@ class Operation(Generic[In, Out]):
     shortcut: bool = True
     # False for a command that takes over the process or the login, which MCP therefore does not offer.
     tool: bool = True
-
-    def __post_init__(self) -> None:
-        if OPERATIONS.setdefault(self.name, self) is not self:
-            raise ValueError(f"{self.name} is declared twice")
 
     @property
     def command(self) -> str:

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from ppl.api.operation import OPERATIONS, Operation
+from ppl.api.operation import Operation
 
 NOUNS = {
     "component": "Typed Python functions and their versions",
@@ -53,10 +53,11 @@ _MODULES = (
     "manual",
 )
 
-# The order of registration depends on which module a program imports first, so the order is taken afresh.
-TABLE = {
-    value.name: value
+_DECLARED = [
+    value
     for module in _MODULES
     for value in vars(import_module(f"ppl.api.{module}")).values()
     if isinstance(value, Operation)
-} | OPERATIONS
+]
+TABLE = {operation.name: operation for operation in _DECLARED}
+assert len(TABLE) == len(_DECLARED), "An operation is declared twice."
