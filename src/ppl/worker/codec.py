@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from operator import mul
 from typing import Any, Union
@@ -20,6 +21,7 @@ Buffer = Union[bytes, bytearray, memoryview]
 ArrayForm = Callable[[Packed], Any]
 
 _COUNT, _INTEGER, _REAL = struct.Struct("<Q"), struct.Struct("<q"), struct.Struct("<d")
+_TAG_AND_COUNT, _TAG_AND_INTEGER, _TAG_AND_REAL = (struct.Struct(f"<B{code}").pack for code in "Qqd")
 _CONSTANTS = {None: b"N", True: b"T", False: b"F"}
 _CONSTANT_OF = {tag[0]: value for value, tag in _CONSTANTS.items()}
 _COLLECTIONS: dict[type, bytes] = {list: b"l", tuple: b"t", set: b"e"}
@@ -30,6 +32,8 @@ _TEXT, _BYTES, _INT, _BIG_INT, _FLOAT, _DICT, _INTS, _FLOATS, ARRAY, _FILE = b"s
 _ARRAY_KIND = struct.Struct("<cB?4x")
 _SMALLEST, _LARGEST = -(2**63), 2**63 - 1
 _MAX_DEPTH = 256
+_DAMAGE = (IndexError, TypeError, OverflowError, UnicodeDecodeError, struct.error)
+_LONGEST_CACHED_KEY = 64
 # Below this size, copying a slice is quicker than making a view of it.
 _WORTH_A_VIEW = 4096
 # A value of this size is worth some work to spare it a copy, unless it is in more pieces than these.
@@ -72,9 +76,16 @@ def encode(value: Any) -> bytes:
     return b"".join(pieces)
 
 
+# The same few names of fields come in every call.
+_encoded_key = lru_cache(1024)(encode)
+
+
 def decode(data: Buffer, arrays: ArrayForm = Packed.tolist, names: bool = True) -> Any:
     """Without `names`, a File becomes plain bytes."""
-    value, end = read_next(data if len(data) < _WORTH_A_VIEW else memoryview(data), 0, arrays, names)
+    try:
+        value, end = _read(data if len(data) < _WORTH_A_VIEW else memoryview(data), 0, 0, arrays, names)
+    except _DAMAGE as error:
+        raise Malformed(str(error)) from None
     if end != len(data):
         raise Malformed("the value does not fill its bytes exactly")
     return value
@@ -86,7 +97,7 @@ def read_next(
     """The value that starts at `at`, and the offset after it."""
     try:
         return _read(data, at, 0, arrays, names)
-    except (IndexError, TypeError, OverflowError, UnicodeDecodeError, struct.error) as error:
+    except _DAMAGE as error:
         raise Malformed(str(error)) from None
 
 
@@ -109,11 +120,11 @@ def _write(value: Any, pieces: list[Buffer], depth: int) -> None:
     kind = type(value)
     if kind is str:
         content = value.encode("utf-8", "surrogatepass")
-        pieces += (b"s" + _COUNT.pack(len(content)), content)
+        pieces += (_TAG_AND_COUNT(_TEXT, len(content)), content)
     elif kind is int and _SMALLEST <= value <= _LARGEST:
-        pieces.append(b"i" + _INTEGER.pack(value))
+        pieces.append(_TAG_AND_INTEGER(_INT, value))
     elif kind is float:
-        pieces.append(b"d" + _REAL.pack(value))
+        pieces.append(_TAG_AND_REAL(_FLOAT, value))
     elif kind is bytes:
         pieces += (b"b" + _COUNT.pack(len(value)), value)
     elif value is None or kind is bool:
@@ -121,9 +132,12 @@ def _write(value: Any, pieces: list[Buffer], depth: int) -> None:
     elif depth >= _MAX_DEPTH:
         raise Unencodable("a value that is nested too deeply, or holds itself")
     elif kind is dict:
-        pieces.append(b"m" + _COUNT.pack(len(value)))
+        pieces.append(_TAG_AND_COUNT(_DICT, len(value)))
         for key, item in value.items():
-            _write(key, pieces, depth + 1)
+            if type(key) is str and len(key) <= _LONGEST_CACHED_KEY:
+                pieces.append(_encoded_key(key))
+            else:
+                _write(key, pieces, depth + 1)
             _write(item, pieces, depth + 1)
     elif kind is list and len(value) > 8 and (numbers := _numbers(value)):
         pieces.append(numbers)
@@ -203,7 +217,12 @@ def _read(data: Buffer, at: int, depth: int, arrays: ArrayForm, names: bool) -> 
     if tag == _DICT:
         fields = {}
         for _ in range(count):
-            key, at = _read(data, at, depth + 1, arrays, names)
+            if data[at] == _TEXT:
+                # Most of what is read is records, so their keys are spared a call.
+                start, at = at + 9, at + 9 + _COUNT.unpack_from(data, at + 1)[0]
+                key = str(data[start:at], "utf-8", "surrogatepass")
+            else:
+                key, at = _read(data, at, depth + 1, arrays, names)
             fields[key], at = _read(data, at, depth + 1, arrays, names)
         return fields, at
     if tag in _COLLECTION_OF:

@@ -16,7 +16,7 @@ from ppl.runtime.engine.autoscaler import Autoscaler
 from ppl.runtime.engine.failures import Failures, SharedFailure, headline
 from ppl.runtime.engine.histogram import SIZES, Histogram
 from ppl.runtime.engine.masker import Masker
-from ppl.runtime.engine.replica import Replica
+from ppl.runtime.engine.replica import MOST_IN_GROUP, Replica
 from ppl.runtime.engine.replica_set import ReplicaSet
 from ppl.runtime.engine.stage import LARGE, Outcomes, Stage, Step
 from ppl.runtime.plan import VertexPlan
@@ -25,7 +25,6 @@ from ppl.runtime.reports import VertexHealth, VertexMeasures
 from ppl.worker.codec import encode
 from ppl.worker.frames import MOST_PARTS, VERSION
 
-_MOST_IN_GROUP = 32
 _MOST_QUEUED_BYTES = 1 * limits.GB
 
 
@@ -119,7 +118,7 @@ class Pool(Stage):
         self._batch_size = min(batch.size, most) if batch else 1
         self._batch_wait = batch.wait if batch else 0
         # All but the first of a group may come back, and must then fit in the queue.
-        self._most_in_group = min(_MOST_IN_GROUP, self.plan.queue + 1, most)
+        self._most_in_group = min(MOST_IN_GROUP, self.plan.queue + 1, most)
         self._next_dispatch: asyncio.Handle | None = None
         # Replicas that may have room, in the order of their turns.
         self._free: dict[Replica, None] = {}
@@ -163,6 +162,13 @@ class Pool(Stage):
 
     def submit(self, steps: list[Step], more_may_follow: bool = False) -> None:
         queue = self._queue
+        if (
+            len(steps) == 1
+            and not (queue.steps or self._scaler or self.plan.batch)
+            and (free := self._next_free())
+        ):
+            steps[0].queued_at = perf_counter()
+            return self._run(free, steps)
         queue.put(steps, perf_counter())
         if self._scaler:
             # A vertex at zero gets a new chance, whatever became of its last replica.
@@ -177,6 +183,7 @@ class Pool(Stage):
             self._refuse(self._outage)
         elif queue.steps:
             self._shed(steps)
+        return None
 
     def offer(self, replica: Replica) -> None:
         if replica.has_room:
@@ -194,15 +201,13 @@ class Pool(Stage):
         now = perf_counter()
         # The next vertex gets to work before the counting, which is done once for steps that kept together.
         self.deliver(outcomes)
-        calls = errors = 0
-        for index, (step, outcome) in enumerate(outcomes, 1):
-            calls += 1
-            errors += isinstance(outcome, PplError)
-            after = outcomes[index][0] if index < len(outcomes) else None
-            if not after or after.queued_at != step.queued_at or after.sent_at != step.sent_at:
-                self.count(calls, errors, now - step.queued_at)
-                self._waits.add(step.sent_at - step.queued_at, calls)
-                calls = errors = 0
+        alike: dict[tuple[float, float, bool], int] = {}
+        for step, outcome in outcomes:
+            key = step.queued_at, step.sent_at, isinstance(outcome, PplError)
+            alike[key] = alike.get(key, 0) + 1
+        for (queued_at, sent_at, failed), calls in alike.items():
+            self.count(calls, calls * failed, now - queued_at)
+            self._waits.add(sent_at - queued_at, calls)
 
     async def start_worker(self, replica: Replica) -> Worker:
         self._free = {each: None for each in self._free if each.has_room}
@@ -246,19 +251,28 @@ class Pool(Stage):
                     # The loop's timers count whole milliseconds.
                     return self._dispatch_in(max(left, 0.001))
             share = ceil(len(queue.steps) / len(free))
-            del free[replica := next(iter(free))]
-            if not replica.has_room:
-                continue
-            if replica.takes_groups:
-                steps = queue.take(min(share, self._most_in_group), LARGE)
+            if not (replica := self._next_free()):
+                break
+            if replica.answers_in_turn:
+                steps = queue.take(min(share, replica.group_size, self._most_in_group), LARGE)
             else:
                 steps = queue.take(self._batch_size, limits.CALL_BODY.value)
-            replica.run(steps)
-            if self.plan.batch:
-                self._batch_sizes.add(len(steps))
-            if replica.has_room:
-                free[replica] = None
+            self._run(replica, steps)
         return None
+
+    def _next_free(self) -> Replica | None:
+        while self._free:
+            del self._free[replica := next(iter(self._free))]
+            if replica.has_room:
+                return replica
+        return None
+
+    def _run(self, replica: Replica, steps: list[Step]) -> None:
+        replica.run(steps)
+        if self.plan.batch:
+            self._batch_sizes.add(len(steps))
+        if replica.has_room:
+            self._free[replica] = None
 
     def _dispatch_in(self, seconds: float) -> None:
         def dispatch() -> None:

@@ -22,8 +22,7 @@ from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, GROUP, ITEM, MOR
 
 # How long a worker has to give up a call that timed out, before it is replaced.
 _GRACE = 0.5
-# Calls that take longer than this are sent singly, since their group would only be split.
-_QUICK_SECONDS = 0.002
+MOST_IN_GROUP = 32
 _REMEMBERED_CALLS = 1024
 
 
@@ -60,6 +59,7 @@ class Group(Struct, eq=False):
     # The steps that are still open, by number.
     steps: dict[int, Step]
     deadline: float
+    was_split: bool = False
     has_timed_out: bool = False
     # The values of a generator that its reader has not taken.
     untaken: int = 0
@@ -88,10 +88,13 @@ class Replica:
         self._call_ids: deque[str] = deque(maxlen=_REMEMBERED_CALLS)
         # One timer for all groups, since setting one for each would take a good share of a short call.
         self._timer: asyncio.TimerHandle | None = None
-        self._answers_in_turn = self._is_retiring = False
+        # Whether its function is a plain one, which can be sent a group though it takes no batches.
+        self.answers_in_turn = False
+        self._is_retiring = False
         self.is_stateful = self.has_succeeded = self.was_evicted = False
-        # Whether it should be sent several steps at once, though its function takes no batches.
-        self.takes_groups = False
+        # How many steps it should be sent at once, if it `answers_in_turn`. A split halves this, and a group
+        # that runs to its end doubles it. So a slow function is seldom sent steps that would only come back.
+        self.group_size = MOST_IN_GROUP
         # Set when the set-up is over, whether or not it succeeded.
         self._settled = asyncio.Event()
         self._exited = asyncio.Event()
@@ -113,7 +116,7 @@ class Replica:
     @property
     def unbegun(self) -> list[Step]:
         """The steps that wait their turn in a group, as far as is known here."""
-        groups = self._groups.values() if self._answers_in_turn else ()
+        groups = self._groups.values() if self.answers_in_turn else ()
         return [step for group in groups for step in list(group.steps.values())[1:]]
 
     @property
@@ -159,7 +162,7 @@ class Replica:
         """Sends them as one group."""
         first, now = self._last_number + 1, perf_counter()
         group = self._groups[first] = Group(first, {}, now + self._plan.timeout)
-        is_batch = len(steps) > 1 and not self._answers_in_turn
+        is_batch = len(steps) > 1 and not self.answers_in_turn
         parts: list[Buffer] = []
         for number, step in enumerate(steps, first):
             group.steps[number], self._group_of[number] = step, group
@@ -203,8 +206,6 @@ class Replica:
                     raise Malformed("an answer to no call")
         except (Malformed, msgspec.ValidationError) as error:
             self.stop(f"broke the worker protocol ({self._owner.failures.mask(str(error))})")
-        if ended and self._answers_in_turn:
-            self.takes_groups = perf_counter() - ended[-1][0].sent_at < _QUICK_SECONDS * len(ended)
         if self._is_retiring:
             self.retire()
         elif self._last_number:  # Its `ReplicaSet` makes the first offer, once it has checked the set-up.
@@ -234,7 +235,7 @@ class Replica:
             self.stop("failed")
         elif kind == READY and list(map(len, parts)) == [1, 1]:
             self.is_stateful, in_turn = (decode(part) is True for part in parts)
-            self.takes_groups = self._answers_in_turn = in_turn and not self._plan.batch
+            self.answers_in_turn = in_turn and not self._plan.batch
             self._capacity = 1 if self.is_stateful else self._plan.concurrency
             self._settled.set()
         else:
@@ -247,7 +248,8 @@ class Replica:
             self._end(group, number, self._outputs(parts), ended)
         elif kind == ERROR:
             self._end(group, number, self._error(group, step, parts) if step.is_wanted else None, ended)
-        elif kind == SPLIT and self._answers_in_turn:
+        elif kind == SPLIT and self.answers_in_turn:
+            group.was_split, self.group_size = True, max(self.group_size // 2, 1)
             later = [self._release(group, each) for each in list(group.steps) if each > number]
             self._renew_deadline(group)
             self._owner.take_back([each for each in later if each.is_wanted])
@@ -289,6 +291,8 @@ class Replica:
         step.holder = None
         if not group.steps:
             del self._groups[group.first]
+            if self.group_size < MOST_IN_GROUP and not group.was_split:
+                self.group_size *= 2
         return step
 
     def _renew_deadline(self, group: Group) -> None:
