@@ -22,7 +22,7 @@ from ppl.runtime.drivers import driver_for
 from ppl.runtime.policy import Quota
 from ppl.sandbox import seccomp, syscalls
 from ppl.worker.codec import decode, encode
-from ppl.worker.frames import CALL, READY, RESULT, VERSION
+from ppl.worker.frames import CALL, GROUP, READY, RESULT, SPLIT, VERSION
 from runtime.rig import is_alive, worker_plan
 
 SETUP = {
@@ -124,6 +124,27 @@ def drive(home, ray_address):
             await driver.close()
 
     return lambda *arguments, **settings: uvloop.run(run(*arguments, **settings))
+
+
+@pytest.mark.parametrize("trouble", ["time.sleep(600)", "os._exit(1)"])
+def test_a_group_is_split_at_a_call_that_does_not_end(drive, trouble):
+    async def scenario(probe):
+        # On a busy machine it is split sooner, and the rest is sent again.
+        answers, parts = [], [encode(code) for code in ("1", "2", trouble, "4")]
+        while True:
+            first = len(answers) + 1
+            probe.worker.send(GROUP, first, parts[first - 1 :])
+            while (frame := await probe.frames.get())[0] == RESULT:
+                answers.append(decode(frame[2][0]))
+            assert frame[:2] == (SPLIT, len(answers) + 1)
+            if len(answers) == 2:
+                break
+            answers.append(decode((await probe.frames.get())[2][0]))
+        assert answers == [1, 2]
+        await probe.stop()
+        assert probe.frames.empty()
+
+    drive("run(lambda code: eval(code))", scenario)
 
 
 def test_values_of_any_size_make_the_round_trip(drive):
