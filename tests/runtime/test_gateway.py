@@ -1,5 +1,6 @@
 """The gateway as a process: starting, finding and ending it."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -8,6 +9,7 @@ import socket
 import ssl
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPSConnection
@@ -51,6 +53,19 @@ def test_one_gateway_serves_a_home_and_its_url_outlives_it(own_rig):
     assert gateway.attach().instance != first.instance
     # The port is the same, and no server has told the new process its routes yet.
     assert request(url, b"1").status == 503
+
+
+def test_a_new_process_waits_for_a_dying_one_to_let_go_of_the_port(own_rig, monkeypatch):
+    port = urlsplit(own_rig.gateway.url("key")).port
+    # It answers no command any more, but still has its lock and the port.
+    with (
+        (own_rig.home.run / "gateway.lock").open("ab") as lock,
+        socket.create_server(("127.0.0.1", port)) as held,
+    ):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        sleep = time.sleep
+        monkeypatch.setattr(time, "sleep", lambda seconds: (held.close(), lock.close(), sleep(seconds)))
+        assert own_rig.gateway.ensure("production")[1].has_port
 
 
 def test_urls_follow_the_address(own_rig):

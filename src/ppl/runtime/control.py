@@ -10,6 +10,7 @@ The gateway is one process until something protected is deployed, and two from t
 import socket
 import tempfile
 from collections.abc import Mapping
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -82,9 +83,12 @@ class Gateway:
             drafts, production = self._drafts.current(), self._production.current()
             holds_port = drafts is not None and drafts.has_port
             if not production and (lane == "production" or (drafts and not holds_port)):
-                production = self._production.spawn(self._take_port if holds_port else self._bind)
+                port = self._take_port if holds_port else partial(self._bind, after=self._drafts)
+                production = self._production.spawn(port)
                 drafts = self._drafts.attach()
-            drafts = drafts or self._drafts.spawn(None if production else self._bind)
+            drafts = drafts or self._drafts.spawn(
+                None if production else partial(self._bind, after=self._production)
+            )
         return [drafts, production] if production else [drafts]
 
     def shutdown(self) -> None:
@@ -187,7 +191,8 @@ class Gateway:
         answer = self._production.tell(commands.Serves(to))
         return self._production if answer and msgspec.msgpack.decode(answer) else self._drafts
 
-    def _bind(self) -> socket.socket:
+    def _bind(self, after: GatewayProcess) -> socket.socket:
+        after.wait_if_dying()
         return listen(self._home, self._address)
 
     def _take_port(self) -> socket.socket:
@@ -197,7 +202,7 @@ class Gateway:
             try:
                 self._drafts.ask(commands.HandOverPort(f"{folder}/port"))
             except PplError:  # It has died since, which freed the port.
-                return self._bind()
+                return self._bind(after=self._drafts)
             with meeting.accept()[0] as channel:
                 return socket.socket(fileno=socket.recv_fds(channel, 16, 1)[1][0])
 

@@ -65,6 +65,12 @@ class GatewayProcess:
             "unavailable", "The gateway did not start.", detail=said, suggestion="ppl server status"
         )
 
+    def wait_if_dying(self) -> None:
+        """A killed process stops answering a moment before it lets go of the port. Its lock goes last."""
+        if not self.attach():
+            with self._record.with_suffix(".lock").open("ab") as lock:
+                _locked_in_time(lock)
+
     def shutdown(self) -> None:
         with self._connection() as connection:
             if not connection:
