@@ -25,8 +25,7 @@ from harness import Actor, Workspace, eventually, words_of
 from ppl.api.server import Run
 from ppl.cli.main import main
 from ppl.home import Home
-from ppl.server.lifecycle import Server
-from ppl.server.logs import start_logging
+from ppl.server.lifecycle import Server, start_logging
 
 
 class InProcessActor(Actor):

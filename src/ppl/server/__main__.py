@@ -33,8 +33,7 @@ def serve(argument: str, token_descriptor: str = "") -> None:
     # Imported objects live as long as the process, so the collector is kept from scanning them.
     gc.disable()
     from ppl.server import disk_room, options, settings
-    from ppl.server.lifecycle import Server
-    from ppl.server.logs import start_logging
+    from ppl.server.lifecycle import Server, start_logging
 
     gc.freeze()
     gc.enable()

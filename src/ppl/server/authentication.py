@@ -35,7 +35,7 @@ def _with_token(ctx: Context, bearer: str) -> Token | None:
         token = credentials.find_token(ctx.db, bearer) if bearer else None
         is_active = token is not None and credentials.is_active(token)
         if token and (is_active or ctx.capability is not Capability.PUBLIC):
-            ctx.caller = credentials.caller_for(ctx.db, token, ctx.work.terminal)
+            ctx.caller = credentials.caller_for(ctx.db, token, ctx.work.peer.terminal)
     if not is_active and ctx.capability is not Capability.PUBLIC:
         raise _not_logged_in("This login or token has ended." if bearer else "You are not logged in.")
     return token if is_active else None
@@ -49,7 +49,7 @@ def _on_machine(ctx: Context, *, may_be_person: bool) -> None:
         is_claimed = ctx.db.scalar(select(User.id).limit(1)) is not None
     ctx.caller = replace(ANONYMOUS, user="machine", on_machine=True)
     if may_be_person and not is_claimed:
-        # Whoever could make the first admin has nothing to gain from being taken for one.
+        # There is no admin yet, and this caller may create one, so treating it as one grants nothing.
         ctx.caller = replace(ctx.caller, profile="human", is_admin=True, commit_until=float("inf"))
 
 

@@ -6,7 +6,6 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,14 +19,13 @@ from ppl.api.operation import Operation
 from ppl.api.requests import Change, Request
 from ppl.api.results import Uploaded
 from ppl.errors import PplError
-from ppl.progress import Progress, silent
 from ppl.server import disk_room, metrics
 from ppl.server.authentication import authenticate
 from ppl.server.idempotency import IdempotentRequest
 from ppl.services import all as _all_services  # noqa: F401
 from ppl.services import audit
 from ppl.services.context import Context
-from ppl.services.work import DryRun, Work
+from ppl.services.work import DryRun, Peer, Work
 from ppl.services.workspace import Workspace
 from ppl.store.blobs import UPLOAD_ID
 from ppl.suggestions import SealedCommand
@@ -44,15 +42,11 @@ class Incoming:
     token: str = field(repr=False)
     # Narrows this one call to an agent profile.
     profile: str = ""
-    # The terminal or browser that the client says it runs in.
-    terminal: str = field(default="", repr=False)
+    peer: Peer
     # Not read until the caller is known.
     body: Iterable[bytes] = field(default=(), repr=False)
     # The body's length, where the sender stated it.
     length: int = 0
-    address: str = ""
-    progress: Progress = silent
-    hung_up: Future[None] = field(default_factory=Future)
     trace_id: str = field(default_factory=lambda: secrets.token_hex(8))
 
 
@@ -98,14 +92,7 @@ class Dispatcher:
 
     @contextlib.contextmanager
     def admitted(self, incoming: Incoming, *, has_request: bool = True) -> Iterator[Context]:
-        work = Work(
-            workspace=self.workspace,
-            trace_id=incoming.trace_id,
-            address=incoming.address,
-            terminal=incoming.terminal,
-            progress=incoming.progress,
-            hung_up=incoming.hung_up,
-        )
+        work = Work(workspace=self.workspace, trace_id=incoming.trace_id, peer=incoming.peer)
         ctx = Context(ANONYMOUS, incoming.operation, work)
         began, outcome = time.monotonic(), "ok"
         try:
@@ -129,7 +116,7 @@ class Dispatcher:
                 "user": ctx.caller.user,
                 "profile": ctx.caller.profile,
                 "outcome": outcome,
-                "address": incoming.address,
+                "address": incoming.peer.address,
                 "ms": round(seconds * 1000, 1),
             }
             _log.info("request", extra={"facts": facts})

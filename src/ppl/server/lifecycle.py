@@ -1,4 +1,4 @@
-"""One server's life: start, keep reality in line with the rows, and stop."""
+"""One server's life: start, keep the gateway in line with the rows, and stop."""
 
 import asyncio
 import contextlib
@@ -6,10 +6,14 @@ import logging
 import math
 import os
 import secrets
+import sys
 import threading
 import time
 from collections.abc import Sequence
+from datetime import UTC, datetime
+from logging.handlers import RotatingFileHandler
 
+import msgspec
 import uvloop
 from sqlalchemy import select
 
@@ -18,6 +22,8 @@ from ppl.api.server import Run
 from ppl.build import disk
 from ppl.errors import PplError
 from ppl.home import Home
+from ppl.json_lines import one_line
+from ppl.limits import MB
 from ppl.runtime.budget import within_budget
 from ppl.runtime.http import HttpServer, raise_descriptor_limit
 from ppl.server import disk_room, listening, settings
@@ -144,3 +150,33 @@ class Server:
             if db.scalar(select(Proposal.id).filter_by(status="pending").limit(1)) or has_unsent(db):
                 return False
         return not self._workspace.rollouts.serves_anything()
+
+
+class _JsonLines(logging.Formatter):
+    """The server's log has one JSON object a line."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "event": record.getMessage(),
+            **getattr(record, "facts", {}),
+        }
+        if record.exc_info:
+            line["traceback"] = self.formatException(record.exc_info)
+        return one_line(msgspec.json.encode(line)).decode()
+
+
+def start_logging(home: Home, *, to_stderr: bool) -> None:
+    home.logs.mkdir(mode=0o700, exist_ok=True)
+    handlers: list[logging.Handler] = [
+        RotatingFileHandler(home.logs / "server.log", maxBytes=20 * MB, backupCount=2, encoding="utf-8")
+    ]
+    if to_stderr:
+        handlers.append(logging.StreamHandler(sys.stderr))
+    for handler in handlers:
+        handler.setFormatter(_JsonLines())
+    logging.basicConfig(level=logging.WARNING, handlers=handlers)
+    logging.getLogger("ppl").setLevel(logging.INFO)
+    # A full disk must not turn each request into a traceback.
+    logging.raiseExceptions = False

@@ -14,10 +14,11 @@ from ppl.api.session import PROFILE_HEADER, TERMINAL_HEADER
 from ppl.errors import PplError, WrongMethod
 from ppl.progress import Progress, silent
 from ppl.server.dispatch import Incoming
+from ppl.services.work import Peer
 
 T = TypeVar("T")
 
-_BODY_PATIENCE_SECONDS = 120
+_STALLED_BODY_SECONDS = 120
 # Requests that wait, for a build or for a person, each hold a thread, so there must be plenty.
 _THREADS = ThreadPoolExecutor(max_workers=1000, thread_name_prefix="request")
 
@@ -40,13 +41,19 @@ def incoming_of(request: Request, operation: Operation[Any, Any], progress: Prog
         operation=operation,
         token=token.strip() if scheme.lower() == "bearer" else "",
         profile=request.headers.get(PROFILE_HEADER, ""),
-        terminal=request.headers.get(TERMINAL_HEADER, ""),
         body=body(),
         length=int(request.headers.get("content-length", 0)),
-        address=request.client.host if request.client else "",
-        progress=progress,
-        hung_up=hung_up,
+        peer=Peer(
+            address=address_of(request),
+            terminal=request.headers.get(TERMINAL_HEADER, ""),
+            progress=progress,
+            hung_up=hung_up,
+        ),
     )
+
+
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else ""
 
 
 def json_response(content: bytes, status_code: int = 200) -> Response:
@@ -71,7 +78,7 @@ def _chunks(request: Request, loop: asyncio.AbstractEventLoop) -> Iterator[bytes
     stream = request.stream()
 
     async def next_chunk() -> bytes:
-        async with asyncio.timeout(_BODY_PATIENCE_SECONDS):
+        async with asyncio.timeout(_STALLED_BODY_SECONDS):
             return await anext(stream, b"")
 
     try:

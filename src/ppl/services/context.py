@@ -41,7 +41,7 @@ class Context:
         self.target = ""
         self.team_id: str | None = None
         self.deployment_id: str | None = None
-        # False for a further part of what an earlier entry already tells.
+        # False for a later batch of a `call --each`, whose first batch was audited.
         self.is_audited = True
         self._authorized = False
 

@@ -1,7 +1,7 @@
 """Keeps the guessing of passwords slow, without letting a guesser lock anyone out.
 
 Passwords wait in queues, and each queue checks one at a time. After a few failures there, a wrong password
-holds up its queue for some seconds. The next turn goes to whoever is least like the guesser.
+holds up its queue for some seconds. The next turn goes to the source with the fewest failures.
 """
 
 import threading

@@ -29,6 +29,18 @@ from ppl.store.blobs import Upload
 from ppl.store.deployments import Endpoint
 
 
+@dataclass(frozen=True, kw_only=True)
+class Peer:
+    """The other end of the request's connection."""
+
+    address: str = ""
+    # The terminal or browser that the client says it runs in.
+    terminal: str = field(default="", repr=False)
+    progress: Progress = silent
+    # Completes when the client hangs up. A change goes on regardless, but a trial ends.
+    hung_up: Future[None] = field(default_factory=Future)
+
+
 @dataclass
 class DryRun:
     """What a request that is rolled back can still tell, and what it must not."""
@@ -92,12 +104,7 @@ class Approval:
 class Work:
     workspace: Workspace
     trace_id: str
-    # Where the request came from: its network address, and the terminal or browser that it names.
-    address: str = ""
-    terminal: str = ""
-    progress: Progress = silent
-    # Completes when the client hangs up. A change goes on regardless, but a trial ends.
-    hung_up: Future[None] = field(default_factory=Future)
+    peer: Peer
     dry_run: DryRun | None = None
     approval: Approval | None = None
     # An update with no flag. It is rolled back too, so it asks nothing and makes no proposal stale.
@@ -131,9 +138,14 @@ class Work:
 
     def branch(self, rehearsal: Approval) -> "Work":
         """Work of its own for a rehearsal. Its uploads are kept, since an approval will need them."""
-        work = Work(workspace=self.workspace, trace_id=self.trace_id, approval=rehearsal)
-        work.progress, work.hung_up, work.db, work.kept = self.progress, self.hung_up, self.db, self.kept
-        return work
+        return Work(
+            workspace=self.workspace,
+            trace_id=self.trace_id,
+            peer=self.peer,
+            approval=rehearsal,
+            db=self.db,
+            kept=self.kept,
+        )
 
     def commit(self, change: Callable[[], Any], before_commit: Callable[[Any], None] | None = None) -> Any:
         with self.writing() as db:

@@ -15,9 +15,11 @@ from ppl.api.operation import Operation, Out
 from ppl.api.session import LOGIN
 from ppl.errors import PplError
 from ppl.server.dispatch import Dispatcher, Incoming
+from ppl.server.request_threads import address_of
 from ppl.server.review.guards import ROOT
 from ppl.server.review.markup import TEMPLATES
 from ppl.server.review.sessions import Session
+from ppl.services.work import Peer
 
 # A change that takes longer is followed on its own page, rather than left to a proxy's timeout.
 _WAIT_SECONDS = 2
@@ -56,13 +58,8 @@ class Visit:
         return self.ask(operation, **fields, withhold_errors=True)
 
     def ask_with(self, token: str, operation: Operation[Any, Out], /, **fields: Any) -> Out:
-        incoming = Incoming(
-            operation=operation,
-            token=token,
-            terminal=self.browser,
-            body=[msgspec.json.encode(fields)],
-            address=self.request.client.host if self.request.client else "",
-        )
+        peer = Peer(address=address_of(self.request), terminal=self.browser)
+        incoming = Incoming(operation=operation, token=token, peer=peer, body=[msgspec.json.encode(fields)])
         result: Out = self.dispatcher.result(incoming)
         return result
 

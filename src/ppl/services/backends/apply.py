@@ -152,7 +152,7 @@ def _unreleased(names: list[str], runtime: Runtime) -> PplError:
 
 
 def _refusal(problems: list[Problem]) -> PplError:
-    # Those suggestions are edits, which the next apply would undo, or flags that apply does not have.
+    # Drop suggestions of edits, which the next apply would undo, and of flags that apply does not have.
     page = "ppl docs get reference/backend-file"
     return refusal(
         [
@@ -232,7 +232,7 @@ class Folders:
             if self._version_with(folder):
                 return
             secrets = self._secrets_for_tests(package, written)
-        ctx.work.progress("step", f"Publishing {folder.removeprefix('./') or package.name}")
+        ctx.work.peer.progress("step", f"Publishing {folder.removeprefix('./') or package.name}")
         self._publishing[folder] = ctx.step(component.PUBLISH, replace(self._sent[folder], secret=secrets))
 
     def _version_with(self, folder: str) -> str | None:

@@ -94,7 +94,7 @@ def delete(ctx: Context, request: api.Delete) -> Trashed:
     for runtime_id in dict.fromkeys(each.endpoint.runtime_id for each in unprotected):
         ctx.step(deployment.UNDEPLOY, deployment.OnRuntime(backend=backend.id, runtime=runtime_id))()
     for each in unprotected:
-        # It still finishes its calls, but the trash keeps all that it reads for far longer.
+        # Let the delete go ahead while it drains. The trash keeps its code and files long enough.
         uses.record(ctx.db, each.id)
     return move_to_trash(ctx, backend, ask_with=None)
 

@@ -48,7 +48,7 @@ def in_scope(ctx: Context, kind: type[Record]) -> ColumnElement[bool]:
 
 
 def find(ctx: Context, kind: type[N], reference: str, *, near: str = "") -> N:
-    """`near` is the team that will use the record. Its own wins over another team's of the same name."""
+    """Where several teams have the name, the record of the team `near` is preferred."""
     scope = visible(ctx, kind) if near else in_scope(ctx, kind)
     reference = names.tidy(reference)
     found = (

@@ -1,6 +1,6 @@
 """Keeps one project from replacing another's component by mistake, since both are named after a function.
 
-A component keeps the marks of the folders that it was published from (`cli/marks.py`). They prevent
+A component keeps the marks of the folders that it was published from (`cli/projects.py`). They prevent
 accidents and prove nothing: roles and seals decide who may publish.
 """
 
@@ -41,7 +41,7 @@ def claim(ctx: Context, component: Component, package: Package, sent: api.Publis
     is_known = shares_a_mark(ctx, component, sent)
     if sent.replace and (not is_known or taken(ctx, package, sent)):
         component.marks = [*sent.marks]
-    # Equal content does no harm, but shows nothing: two projects can start from one example.
+    # Equal content alone adds no marks, because two projects can start from the same example.
     elif sent.marks and is_known:
         kept = [mark for mark in _known(ctx, component) if mark != _named(sent.project)]
         component.marks = list(dict.fromkeys([*sent.marks, *kept]))[: api.MOST_MARKS]
@@ -102,7 +102,7 @@ def _newest(ctx: Context, package: Package) -> Version | None:
 
 
 def _is_still_there(old: Content, package: Package) -> bool:
-    """Whether the project has the earlier function beside this one, which is then no mere move of it."""
+    """Whether the project still has the earlier function. If so, this one is not that function moved."""
     entry = split_entry(old.manifest.entry)
     if entry is None or old.manifest.entry == package.entry:
         return False

@@ -98,7 +98,7 @@ class Package:
             upgrade=self.upgrade,
             fixed=fixed_lock,
         )
-        return build(self.upload.path, self.upload.digest, ctx.workspace.node, locks, ctx.work.progress)
+        return build(self.upload.path, self.upload.digest, ctx.workspace.node, locks, ctx.work.peer.progress)
 
     def _newest_lock(self, condition: ColumnElement[bool]) -> str:
         """Only the team's own locks count, since a lock can hold what a build script put there."""

@@ -127,7 +127,7 @@ def faults_of(
     faults = []
     with running(ctx, plan, failing_as="test_failed"):
         for case in cases:
-            ctx.work.progress("step", f"Testing {case.name}")
+            ctx.work.peer.progress("step", f"Testing {case.name}")
             if fault := _fault(ctx, plan, code.manifest, case):
                 faults.append((case, fault))
     return faults
@@ -150,7 +150,7 @@ def _fault(ctx: Context, plan: DeploymentPlan, manifest: Manifest, case: Case) -
     try:
         output = msgspec.json.decode(_call(ctx, plan, manifest, body)[0])
     except PplError as error:
-        if error.code == "unavailable" or ctx.work.hung_up.done():
+        if error.code == "unavailable" or ctx.work.peer.hung_up.done():
             raise
         said = f"{error.message}\n{error.detail}"
         return None if case.error is not None and case.error in said else said
@@ -245,7 +245,7 @@ def running(ctx: Context, plan: DeploymentPlan, *, failing_as: Code = "deploy_fa
     _require_client(ctx)
     with _counted(ctx, plan.id):
         try:
-            with ctx.workspace.rollouts.trial(plan, SETUP_SECONDS, ctx.work.progress):
+            with ctx.workspace.rollouts.trial(plan, SETUP_SECONDS, ctx.work.peer.progress):
                 _require_client(ctx)
                 yield
         except PplError as error:
@@ -257,7 +257,7 @@ def running(ctx: Context, plan: DeploymentPlan, *, failing_as: Code = "deploy_fa
             raise
         finally:
             for line in read_log(home, plan.id, tail=_PRINTED_LINES):
-                ctx.work.progress("log", line.text)
+                ctx.work.peer.progress("log", line.text)
             delete_log(home, plan.id)
 
 
@@ -274,12 +274,12 @@ def _counted(ctx: Context, trial_id: str) -> Iterator[None]:
         with ctx.work.writing():
             runtimes.require_room(ctx, lookup.find(ctx, Runtime, LOCAL_RUNTIME), "A trial", 1)
             workspace.trials.add(trial_id)
-        ctx.work.hung_up.add_done_callback(stop)
+        ctx.work.peer.hung_up.add_done_callback(stop)
         yield
     finally:
         workspace.trials.discard(trial_id)
 
 
 def _require_client(ctx: Context) -> None:
-    if ctx.work.hung_up.done():
+    if ctx.work.peer.hung_up.done():
         raise PplError("unavailable", "The trial was ended, because its client had gone.")

@@ -48,11 +48,8 @@ def by_id(ctx: Context, version_id: str) -> Version | None:
     version = ctx.db.scalar(select(Version).filter_by(id=version_id))
     if version is None or version.component.trashed_at:
         return None
-    return (
-        version
-        if version.status == "released" or ctx.caller.has_role(version.component.team_id, "viewer")
-        else None
-    )
+    is_seen = version.status == "released" or ctx.caller.has_role(version.component.team_id, "viewer")
+    return version if is_seen else None
 
 
 def require_by_id(ctx: Context, version_id: str) -> Version:
@@ -84,10 +81,8 @@ def _component_for(ctx: Context, name: str, team_id: str) -> Component:
         return lookup.find(ctx, Component, name, near=team_id)
     except PplError as error:
         if error.code == "not_found" and name in BUILTINS:
-            error.detail, error.suggestion = (
-                f"Did you mean {PREFIX}{name}?",
-                "ppl docs get reference/builtins",
-            )
+            error.detail = f"Did you mean {PREFIX}{name}?"
+            error.suggestion = "ppl docs get reference/builtins"
         elif error.code == "not_found" and (name.startswith((".", "/")) or split_entry(name)):
             error.detail = "A folder or a function is published first, and then named."
             error.suggestion = shlex.join(["ppl", "component", "publish", name])

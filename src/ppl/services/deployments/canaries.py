@@ -1,4 +1,4 @@
-"""Making a deploy a canary, and telling how one is doing. `watching.py` decides how it ends.
+"""Making a deploy a canary, and telling how one is doing. `rollouts/canary_watch.py` ends it.
 
 A canary is a deployment whose status stays `deploying` while it takes its share of the calls. So whatever
 holds during a deploy holds during a canary: a rollback cancels it, and another deploy is a conflict.

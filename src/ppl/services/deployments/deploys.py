@@ -1,4 +1,4 @@
-"""Storing the intent to start or stop a graph, and waiting for reality to follow."""
+"""Deploy, restart, rollback and undeploy. Each writes rows, and waits for the gateway to follow them."""
 
 from concurrent import futures
 
@@ -42,7 +42,7 @@ def restart(ctx: Context, request: api.Restart) -> api.Deployed:
 
 @serves(api.ROLLBACK)
 def rollback(ctx: Context, request: api.Rollback) -> api.Deployed:
-    """Also cancels a deploy that is under way, which is the only step back if no other is named."""
+    """Cancels any deploy that is under way. Without `--to`, that is all it then does."""
     backend, runtime = _place(ctx, request, "roll back")
     if request.replacing not in (None, [each.id for each in endpoints.live_on(ctx, backend, runtime)]):
         message = f"What runs as {backend.name}@{runtime.name} has changed, so nothing was rolled back."
@@ -138,7 +138,7 @@ def rollback_target(ctx: Context, backend: Backend, runtime: Runtime, reference:
         raise lookup.missing(
             f"deployment that ran as {backend.name}@{runtime.name} called", reference, suggestion=listing
         )
-    # A restart, or an earlier rollback, ran the same thing as its neighbour, and is no step back.
+    # Skip deployments with the same code as the running one, or as one that was rolled back from.
     passed_over = []
     for candidate in ctx.db.scalars(earlier):
         ran = _runs(candidate)
@@ -188,7 +188,7 @@ def _start(
     result = extended(deployments.row(deployment), api.Deployed, canary=canaries.view(deployment))
 
     def wait() -> None:
-        ctx.workspace.rollouts.bring_up(deployment.id, ctx.work.progress).wait()
+        ctx.workspace.rollouts.bring_up(deployment.id, ctx.work.peer.progress).wait()
         outcome = _reread(ctx, deployment)
         if outcome.failure and not outcome.has_run:
             error = PplError.from_envelope(outcome.failure)

@@ -20,7 +20,7 @@ _TOLERATED = 0.01
 
 @dataclass(kw_only=True)
 class Condition:
-    """It holds only what the caller may read."""
+    """A deployment's health, with only the details that the caller may read."""
 
     health: Health
     # The rest of this group is empty unless it is degraded or failing. The cause is one or two sentences.

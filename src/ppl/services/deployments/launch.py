@@ -188,7 +188,7 @@ class Launch:
                     message=f"{version.label} is a prerelease, and {self.runtime.name} runs only releases.",
                     suggestion=SealedCommand(
                         f"ppl component promote {version.component_id} --version {version.id}",
-                        # Such a proposal holds every release that it needs.
+                        # An agent proposes the deploy, which includes the promotions that it needs.
                         instead=f"ppl backend deploy {self.backend.id} --runtime {self.runtime.id}",
                     ),
                 )

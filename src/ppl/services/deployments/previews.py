@@ -35,9 +35,8 @@ def _fix_place(ctx: Context, request: endpoints.Placed) -> Request:
 @fixes_names(api.ROLLBACK)
 def _fix_rollback(ctx: Context, request: api.Rollback) -> Request:
     backend, runtime = endpoints.place(ctx, request)
-    return _placed(
-        request, backend, runtime, to=deploys.rollback_target(ctx, backend, runtime, request.to).id
-    )
+    target = deploys.rollback_target(ctx, backend, runtime, request.to)
+    return _placed(request, backend, runtime, to=target.id)
 
 
 @fixes_names(api.DEPLOY, api.REDEPLOY)
@@ -115,18 +114,14 @@ def _compare_vertex(previewer: Previewer, name: str, old: Launch | None, new: La
     before = running.get(name) or next(relatives, Vertex())
     was, now = old.contents.get(before.version_id) if old else None, new.contents[vertex.version_id]
     if was is not now:
-        label, against = (
-            new.versions[vertex.version_id].label,
-            "against what runs there" if was else "new there",
-        )
+        label = new.versions[vertex.version_id].label
+        against = "against what runs there" if was else "new there"
         publication.compare(previewer, label, against, Built.of(was) if was else None, Built.of(now))
     for slot, file_id in vertex.files.items():
         if before.files.get(slot) != file_id:
             bound = old.files.get(before.files.get(slot, "")) if old else None
-            files = Files(
-                title=f"{name}.{slot}", old=_stored(bound) if bound else None, new=_stored(new.files[file_id])
-            )
-            previewer.facts.parts.append(files)
+            was_bound, now_bound = _stored(bound) if bound else None, _stored(new.files[file_id])
+            previewer.facts.parts.append(Files(title=f"{name}.{slot}", old=was_bound, new=now_bound))
 
 
 def _stored(file: File) -> Stored:

@@ -16,7 +16,7 @@ from ppl.api.requests import Change, Request
 from ppl.errors import PplError
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.people import credentials
-from ppl.services.people.user import roles_of
+from ppl.services.people.accounts import roles_of
 from ppl.services.records import names
 from ppl.services.records.views import moment
 from ppl.services.throttle import Source
@@ -40,7 +40,9 @@ def login(ctx: Context, request: api.Login) -> Callable[[], api.Session]:
         return _claim(ctx, request)
     # The request may come with an earlier login of the same person, which the new one replaces.
     has_login = user is not None and (ctx.caller.user_id, ctx.caller.profile) == (user.id, "human")
-    source = Source(ctx.work.address, ctx.work.terminal, is_trusted=has_login or ctx.caller.on_machine)
+    source = Source(
+        ctx.work.peer.address, ctx.work.peer.terminal, is_trusted=has_login or ctx.caller.on_machine
+    )
     # What was typed as an unknown user's name may be a password, so it is never recorded.
     ctx.caller = replace(ctx.caller, user_id=user.id if user else "", user=user.name if user else "unknown")
 
@@ -105,7 +107,9 @@ def _session(
 ) -> api.Session:
     until = time.time() + COMMIT_WINDOW_SECONDS
     expires_at = until if request.once else None
-    windows = kept | {credentials.digest_of(ctx.work.terminal): until} if ctx.work.terminal else None
+    windows = (
+        kept | {credentials.digest_of(ctx.work.peer.terminal): until} if ctx.work.peer.terminal else None
+    )
     token, value = credentials.issue(
         ctx.db, user, "human", "login", commit_until=until, windows=windows, expires_at=expires_at
     )

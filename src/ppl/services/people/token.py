@@ -15,7 +15,7 @@ from ppl.services.common.lookup import page
 from ppl.services.common.proposable import fixes_names
 from ppl.services.context import Context, serves
 from ppl.services.people import credentials
-from ppl.services.people.user import effect_on
+from ppl.services.people.accounts import effect_on
 from ppl.services.records import names
 from ppl.services.records.views import extended, view
 from ppl.store.people import Token, User
@@ -59,7 +59,7 @@ def create(ctx: Context, request: api.Create) -> api.Issued:
 def run_agent(ctx: Context, request: api.Create) -> api.Issued:
     # The program shares this terminal and can read this home's login, which must by then be of no use to it.
     # Under `login --once`, that login is not the one that asks.
-    terminal = credentials.digest_of(ctx.work.terminal)
+    terminal = credentials.digest_of(ctx.work.peer.terminal)
     for login in ctx.db.scalars(select(Token).where(Token.commit_until > time.time())):
         if login.id == ctx.caller.token_id or terminal in (login.windows or {}):
             login.commit_until = 0

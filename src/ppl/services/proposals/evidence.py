@@ -4,7 +4,6 @@ Whoever writes the candidate also writes its cases. The released cases are the o
 """
 
 from collections.abc import Iterator
-from concurrent.futures import Future
 
 from msgspec.structs import replace
 
@@ -15,6 +14,7 @@ from ppl.formats.model import Case, Manifest
 from ppl.services.common.facts import Built, Code, Facts, is_same
 from ppl.services.components import trials
 from ppl.services.context import Context
+from ppl.services.work import Peer
 
 _LISTED = 50
 _LONGEST_DETAIL = 300
@@ -34,7 +34,7 @@ def summary(ctx: Context, built: Built) -> list[str]:
 
 def gather(ctx: Context, facts: Facts, team_id: str) -> TestEvidence:
     # Go on even if the client has hung up, or a proposer could keep a failure off the page that way.
-    ctx.work.hung_up = Future()
+    ctx.work.peer = Peer(progress=ctx.work.peer.progress)
     evidence = TestEvidence(status="none")
     findings: list[Finding] = []
     changes = [part for part in facts.parts if isinstance(part, Code)]

@@ -17,8 +17,9 @@ from ppl.services.common import lookup
 from ppl.services.common.facts import Facts
 from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves, serves_slowly
-from ppl.services.deployments import canaries, endpoints
+from ppl.services.deployments import canaries
 from ppl.services.deployments import deployment as deployments
+from ppl.services.deployments.health import may_read_errors
 from ppl.services.proposals import previews
 from ppl.services.records.events import close_proposal
 from ppl.services.records.views import extended, first_line, view
@@ -37,9 +38,8 @@ def list_proposals(ctx: Context, request: api.ListProposals) -> Page[api.ListedP
             api.ListedProposal, proposal, user=proposal.user_name, description=first_line(proposal.reason)
         )
 
-    return page(
-        ctx, request, Proposal, listed, *[Proposal.status == request.status] if request.status else []
-    )
+    in_state = [Proposal.status == request.status] if request.status else []
+    return page(ctx, request, Proposal, listed, *in_state)
 
 
 @serves(api.GET)
@@ -77,7 +77,7 @@ def wait(ctx: Context, request: api.Wait) -> Callable[[], api.Waited]:
         return lambda: extended(
             state(ctx, find(ctx, proposal_id)), api.Waited, replay=replays.counts(ctx.db, proposal_id)
         )
-    ctx.work.progress("step", "Waiting for a person to decide")
+    ctx.work.peer.progress("step", "Waiting for a person to decide")
     while True:
         with ctx.reading():
             proposal = find(ctx, request.proposal)
@@ -176,7 +176,7 @@ def _cause(ctx: Context, proposal: Proposal) -> str | None:
     deployment = ctx.db.scalar(failed) if proposal.status == "failed" else None
     if deployment is None or deployment.failure is None or deployment.was_withdrawn:
         return ""
-    if deployment.endpoint.runtime.closed_to_agents and not endpoints.may_reach(ctx, deployment.endpoint):
+    if not may_read_errors(ctx, deployment):
         return None
     return deployments.failure_in_full(deployment.failure)
 
@@ -187,9 +187,9 @@ def wait_for_replay(ctx: Context, proposal_id: str, deadline: float = math.inf) 
         with ctx.reading():
             if replays.counts(ctx.db, proposal_id).status != "running":
                 return True
-        if time.monotonic() >= deadline or ctx.work.hung_up.done():
+        if time.monotonic() >= deadline or ctx.work.peer.hung_up.done():
             break
         if not polls:
-            ctx.work.progress("step", "Replaying the recorded calls")
+            ctx.work.peer.progress("step", "Replaying the recorded calls")
         time.sleep(_POLL_SECONDS)
     return False

@@ -109,12 +109,12 @@ def require_unused(db: Session, caller: Caller, used: Named) -> None:
 
 
 def place(backend_id: str, runtime_id: str) -> str:
-    """Stands for whatever runs there, even before anything has."""
+    """An id for whatever runs there, on which a proposal can depend even before the first deploy."""
     return f"{backend_id}@{runtime_id}"
 
 
 def releases_of(component_id: str) -> str:
-    """Stands for the set of a component's releases."""
+    """An id for the set of a component's releases, on which a proposal can depend."""
     return f"{component_id}/releases"
 
 

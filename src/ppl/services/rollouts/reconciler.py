@@ -88,7 +88,7 @@ class Rollouts:
                 .where(Deployment.status.in_([*LIVE, "tearing_down"]))
             ).all()
             canaries = canary_watch.watched(db)
-            # An idle URL answers 404, which takes a gateway too.
+            # A URL with nothing deployed must answer 404, so it needs the gateway too.
             has_urls = db.scalar(select(Endpoint.id).limit(1)) or db.scalar(
                 select(Application.id).where(Application.release > 0).limit(1)
             )
