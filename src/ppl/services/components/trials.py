@@ -49,7 +49,8 @@ def test(ctx: Context, request: api.Test) -> Callable[[], api.TestReport]:
     package, secrets = _authorized(ctx, request)
     build = package.build()
     if not build.cases:
-        ctx.warn(f"tests.yml has no cases for {build.manifest.name}, so only its build was checked.")
+        checked = "build and start-up were" if _try_start_up(ctx, package, build, secrets) else "build was"
+        ctx.warn(f"tests.yml has no cases for {build.manifest.name}, so only its {checked} checked.")
     passed = run_cases(ctx, package, build, secrets)
     return lambda: api.TestReport(passed=len(passed), cases=passed)
 
@@ -131,6 +132,16 @@ def faults_of(
             if fault := _fault(ctx, plan, code.manifest, case):
                 faults.append((case, fault))
     return faults
+
+
+def _try_start_up(ctx: Context, package: Package, build: Build, secrets: Mapping[str, Secret]) -> bool:
+    """Starts a folder's code, which its build does not run, unless it needs values from a case."""
+    manifest = build.manifest
+    needs_values = any(each.required and key not in secrets for key, each in manifest.parameters.items())
+    if manifest.entry or needs_values or not all(slot.is_optional for slot in manifest.files.values()):
+        return False
+    with running(ctx, _plan(ctx, _code_of(package, build), {}, secrets, {}, {}), failing_as="test_failed"):
+        return True
 
 
 def _code_of(package: Package, build: Build) -> TrialCode:
