@@ -244,9 +244,12 @@ def _stop(ctx: Context, live: list[Deployment]) -> api.Deployed:
     def wait() -> None:
         tasks = {each.id: ctx.workspace.rollouts.tear_down(each.id) for each in live}
         futures.wait([task.outcome for task in tasks.values()], _STOP_WAIT_SECONDS)
-        for deployment_id in tasks.keys() - _warn_of_drains(ctx, live[0].endpoint):
+        busy = _warn_of_drains(ctx, live[0].endpoint)
+        for deployment_id in tasks.keys() - busy:
             tasks[deployment_id].wait()
-        result.status = _reread(ctx, live[0]).status
+        # The backend has not stopped while an older deployment of it still runs.
+        if busy.isdisjoint(tasks):
+            result.status = _reread(ctx, live[0]).status
 
     ctx.then(wait)
     return result
