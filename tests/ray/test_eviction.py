@@ -47,4 +47,4 @@ def test_a_node_evicts_a_draft_and_watches_over_a_protected_worker(on_ray):
     person("backend", "deploy", "hoarder", *there)
     home = call(person, "hoarder", "", *there)
     eventually(lambda: has_evictor(home))
-    assert not list(Path(home).glob("ray-node/leases/*"))
+    assert not list(Path(home).glob("ray-node/pid-files/*"))

@@ -145,8 +145,8 @@ def test_downloaded_packages_are_taken_back_unless_environments_hold_them(own_ri
 def test_a_lease_whose_pid_has_gone_to_another_program_ends_nothing(own_rig, rig):
     bystander = obedient(rig, "bystander")
     pid = bystander(HOARDS["heap"][1])
-    (listed,) = rig.home.node.glob("leases/*")
-    NodeState(own_rig.home.node, None).lease([], None).begin(int(listed.read_text().split("\n")[1]))
+    (listed,) = rig.home.node.glob("pid-files/*")
+    NodeState(own_rig.home.node, None).pid_file([], None).begin(int(listed.read_text().split("\n")[1]))
     relieve(own_rig.home, "memory")
     assert bystander("pass") == pid
 

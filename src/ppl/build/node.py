@@ -21,8 +21,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from ppl import limits
-from ppl.build import disk, leases
-from ppl.build.leases import Holdings, Lease
+from ppl.build import disk, drafts
+from ppl.build.drafts import Holdings, PidFile
 from ppl.build.lock import Lock, read_lock
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
@@ -112,7 +112,7 @@ class NodeState:
             draft.mkdir()
             blob = self._fetch(digest)
             if is_folder:
-                if leases.gives_way.is_set():
+                if drafts.gives_way.is_set():
                     disk.require_room(draft, blob.stat().st_size, f"A copy of the folder {leaf}")
                 unpack(blob, draft / leaf, limits.FILE)
             else:
@@ -147,14 +147,14 @@ class NodeState:
     def discard(self, scratch: Path) -> None:
         disk.remove(scratch)
 
-    def lease(self, scratch: list[Path], cache: Path | None, *, is_build: bool = False) -> Lease:
+    def pid_file(self, scratch: list[Path], cache: Path | None, *, is_build: bool = False) -> PidFile:
         """For a process that is about to start, and that can write to those folders."""
         if cache and cache.parent == self.root / "caches":
-            # The mark outlasts the lease. A runtime that becomes protected keeps its caches, unmarked.
+            # The mark outlasts the process. A runtime that becomes protected keeps its caches, unmarked.
             mark = self._area("draft-caches") / cache.name
-            mark.unlink(missing_ok=True) if leases.is_production.is_set() else mark.touch()
+            mark.unlink(missing_ok=True) if drafts.is_production.is_set() else mark.touch()
         holdings = Holdings(scratch=list(map(str, scratch)), cache=str(cache or ""), is_build=is_build)
-        return Lease.take(self._area("leases"), holdings)
+        return PidFile.create(self._area("pid-files"), holdings)
 
     def draft_caches(self) -> list[Path]:
         """Those that a draft was the last to be given."""
@@ -183,7 +183,7 @@ class NodeState:
             if not kept(path.name)
         ]
         # What a killed process left can be a whole environment, and nobody will ask for it again.
-        left = (path for area in ("scratch", "leases") for path in self._area(area).iterdir())
+        left = (path for area in ("scratch", "pid-files") for path in self._area(area).iterdir())
         abandoned = [path for path in left if not _is_owned(path)]
         for path in abandoned:
             self.discard(path)
@@ -234,14 +234,14 @@ class NodeState:
         return self.root / name
 
 
-def build_lease() -> Lease:
+def build_pid_file() -> PidFile:
     """For a step of the build that this thread runs. A build writes only to its temporary folders."""
     this_thread = threading.get_ident()
     own = {path: node for path, (node, thread) in _temporaries.copy().items() if thread == this_thread}
     if not (node := next(iter(own.values()), None)):
-        return Lease()
+        return PidFile()
     cache = node.package_cache if node.package_cache == node.own_package_cache else None
-    return node.lease(list(own), cache, is_build=True)
+    return node.pid_file(list(own), cache, is_build=True)
 
 
 def _touch(path: Path) -> bool:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ppl.build.node import build_lease
+from ppl.build.node import build_pid_file
 from ppl.errors import PplError
 from ppl.limits import BUILD_TIME, KB
 from ppl.progress import Progress
@@ -23,7 +23,7 @@ def run_logged(
 ) -> subprocess.CompletedProcess[str]:
     """The result's `stdout` is the end of what the command wrote to either stream."""
     tail: collections.deque[str] = collections.deque(maxlen=_KEPT_LINES)
-    lease = build_lease()
+    pid_file = build_pid_file()
     try:
         # Leaving this block closes the reaper's input, and waits until it has ended the step.
         with subprocess.Popen(
@@ -35,7 +35,7 @@ def run_logged(
             stderr=subprocess.STDOUT,
             start_new_session=True,
         ) as process:
-            lease.begin(process.pid)
+            pid_file.begin(process.pid)
             for line in _lines(process):
                 tail.append(line.decode(errors="replace").rstrip())
                 progress("build", tail[-1])
@@ -47,7 +47,7 @@ def run_logged(
             suggestion=f"Pin versions that have wheels, or raise {BUILD_TIME.variable} on the server.",
         ) from None
     finally:
-        eviction = lease.release()
+        eviction = pid_file.remove()
     if eviction:
         raise PplError(
             "build_failed",

@@ -1,7 +1,7 @@
 """Ends the greediest drafts before production runs short of memory, disk or processes. Argument: the home.
 
 The evictor is a process of its own, so that neither a busy gateway nor a stopped server holds it up, and its
-measuring takes no time from calls. It finds drafts by their leases, and ends when its standard input closes.
+measuring takes no time from calls. It finds drafts by their PID files, and ends when its input closes.
 """
 
 import contextlib
@@ -18,9 +18,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ppl.build import disk, leases
+from ppl.build import disk
 from ppl.build.disk import Headroom
-from ppl.build.leases import EVICTED, Draft, Lease
+from ppl.build.drafts import EVICTED, Draft, PidFile, is_production
 from ppl.build.node import NodeState
 from ppl.home import Home, locked_folder
 from ppl.limits import GB, MB
@@ -140,7 +140,7 @@ class Evictor:
             f"(it held {resource.shown(claim.amount)}, and {resource.shown(max(free, 0))} remained)"
         )
         for draft in claim.drafts:
-            draft.lease.revoke(reason + (", and its cache was emptied" if claim.cache else ""))
+            draft.pid_file.mark_evicted(reason + (", and its cache was emptied" if claim.cache else ""))
         _wait(lambda: not [draft for draft in claim.drafts if _kill(draft)], _ENDING_SECONDS)
         if resource.is_stored:
             # Its supervisor would do this too, but at a draft's low priority.
@@ -154,7 +154,7 @@ class Evictor:
         _log.warning("%s %s", claim.cache or f"Process {claim.drafts[0].pid}", reason)
 
     def _drafts(self) -> list[Draft]:
-        listed = (Lease(path).draft for node in self._nodes for path in node.root.glob("leases/*"))
+        listed = (PidFile(path).draft for node in self._nodes for path in node.root.glob("pid-files/*"))
         return [draft for draft in listed if draft and _is_running(draft)]
 
     def _running(self, measure: Callable[[int], int]) -> Iterator[Claim]:
@@ -194,7 +194,7 @@ def _memory_under(keeper: int) -> int:
 
 
 def _is_running(draft: Draft) -> bool:
-    """A supervisor that is killed leaves its leases behind, and their pids may go to other programs."""
+    """A supervisor that is killed leaves its PID files behind, and the pids may go to other programs."""
     return processes.parent(draft.pid) == draft.supervisor
 
 
@@ -216,8 +216,8 @@ def _wait(is_done: Callable[[], bool], seconds: float) -> None:
 
 def protect(home: Home) -> None:
     """Declares that this process runs production, and keeps an evictor running for as long as it lives."""
-    if not leases.is_production.is_set():
-        leases.is_production.set()
+    if not is_production.is_set():
+        is_production.set()
         if sys.platform == "linux":
             threading.Thread(target=_keep_evictor, args=(home,), name="evictor", daemon=True).start()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from ppl.build.leases import gives_way
+from ppl.build.drafts import gives_way
 from ppl.runtime.drivers.keeper.cgroups import Cgroup
 from ppl.runtime.drivers.keeper.processes import descendants, names_in, read
 

@@ -107,9 +107,9 @@ class LocalDriver:
             self._orders(plan, place, scratch).save(orders := str(scratch / "orders"))
             keeper = [sys.executable, "-I", "-S", str(_KEEPER), orders]
             variables = _furnish(scratch, place, plan.network)
-            lease = self._node.lease([scratch], place.cache)
+            pid_file = self._node.pid_file([scratch], place.cache)
             worker = WorkerProcess(
-                keeper, variables, scratch / "work", plan.limits.memory, listener, clean_up, lease
+                keeper, variables, scratch / "work", plan.limits.memory, listener, clean_up, pid_file
             )
         except BaseException:
             self._node.discard(scratch)

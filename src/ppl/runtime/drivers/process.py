@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ppl import limits
-from ppl.build.leases import EVICTED, Lease, gives_way
+from ppl.build.drafts import EVICTED, PidFile, gives_way
 from ppl.runtime.drivers import Listener
 from ppl.runtime.drivers.keeper.cgroups import Cgroup
 from ppl.runtime.drivers.keeper.usage import memory_under
@@ -67,14 +67,14 @@ class WorkerProcess:
         memory_limit: int,
         listener: Listener,
         clean_up: Callable[[bool], Awaitable[None]],
-        lease: Lease,
+        pid_file: PidFile,
     ) -> None:
         """The keeper waits for `set_quota`. `clean_up` is told whether the cache has passed its limit."""
         self._memory_limit = memory_limit
         self._loop = asyncio.get_running_loop()
         self._listener = listener
         self._clean_up = clean_up
-        self._lease = lease
+        self._pid_file = pid_file
         self._oom_kills = _oom_kills()
         self._unsent: deque[Buffer] = deque()
         self._reported = b""
@@ -102,7 +102,7 @@ class WorkerProcess:
                 cwd=folder,
                 start_new_session=True,
             )
-        lease.begin(self._keeper.pid)
+        pid_file.begin(self._keeper.pid)
         assert self._keeper.stdout
         self._output = self._keeper.stdout
         self._watch(self._channel.fileno(), self._read_frames)
@@ -235,7 +235,7 @@ class WorkerProcess:
         self._loop.remove_reader(self._output.fileno())
         self._output.close()
         self._lifeline.close()
-        passed, eviction = reported[2:], self._lease.release()
+        passed, eviction = reported[2:], self._pid_file.remove()
         if passed:
             cause = self._excess(passed[0], *map(int, passed[1:]))
         elif status == -signal.SIGKILL and not eviction and _oom_kills() > self._oom_kills:

@@ -10,7 +10,7 @@ from typing import Protocol
 import msgspec
 from msgspec import Struct
 
-from ppl.build.leases import EVICTED
+from ppl.build.drafts import EVICTED
 from ppl.errors import Code, PplError
 from ppl.runtime.drivers import Worker
 from ppl.runtime.engine.failures import LONGEST_DETAIL, Failures, SharedFailure

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Sequence
 from typing import ClassVar
 
-from ppl.build.leases import is_production
+from ppl.build.drafts import is_production
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.progress import Progress

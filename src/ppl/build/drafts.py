@@ -1,6 +1,6 @@
 """Lists the running drafts, workers and build steps alike, so that `runtime/eviction.py` can find them.
 
-A lease is a small file in the node's folder `leases`, which is written a line at a time:
+Each has a PID file in the node's folder `pid-files`, which is written a line at a time:
 
     {"scratch": [...], "cache": "..."}     by the supervisor, before the draft starts
     4711                                   by the supervisor: the pid of the draft's keeper or reaper
@@ -34,19 +34,19 @@ class Holdings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Draft(msgspec.Struct, frozen=True):
-    lease: "Lease"
+    pid_file: "PidFile"
     holdings: Holdings
     supervisor: int
     pid: int
 
 
-class Lease:
+class PidFile:
     def __init__(self, path: Path | None = None) -> None:
-        """With no path it lists nothing, and so is never revoked."""
+        """With no path it lists nothing, and so is never evicted."""
         self._path = path
 
     @classmethod
-    def take(cls, folder: Path, holdings: Holdings) -> "Lease":
+    def create(cls, folder: Path, holdings: Holdings) -> "PidFile":
         if is_production.is_set():
             return cls()
         descriptor, path = tempfile.mkstemp(prefix=f"{os.getpid()}-", dir=folder)
@@ -56,7 +56,7 @@ class Lease:
 
     @property
     def draft(self) -> Draft | None:
-        """None before the process has started, and once the lease is revoked or released."""
+        """None before the process has started, and once it is evicted or has ended."""
         if not self._path or len(lines := self._lines()) != 2:
             return None
         supervisor = int(self._path.name.partition("-")[0])
@@ -65,11 +65,11 @@ class Lease:
     def begin(self, pid: int) -> None:
         self._add(str(pid))
 
-    def revoke(self, reason: str) -> None:
+    def mark_evicted(self, reason: str) -> None:
         self._add(reason)
 
-    def release(self) -> str:
-        """Gives the reason, if it was revoked."""
+    def remove(self) -> str:
+        """Gives the reason, if the draft was evicted."""
         reasons = self._lines()[2:]
         if self._path:
             self._path.unlink(missing_ok=True)
@@ -84,7 +84,7 @@ class Lease:
     def _add(self, line: str) -> None:
         try:
             if self._path:
-                # Without O_CREAT, since it may just have been released.
+                # Without O_CREAT, since it may just have been removed.
                 with open(os.open(self._path, os.O_WRONLY | os.O_APPEND), "w", encoding="utf-8") as file:
                     file.write(f"{line}\n")
         except OSError:
