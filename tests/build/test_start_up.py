@@ -80,3 +80,13 @@ def test_a_component_with_state_is_not_deployed_twice_over(workspace):
     agent("backend apply count.yml")
     agent("backend scale count a 2")
     assert "keeps state, so it cannot have 2 replicas" in agent.fails("backend deploy count")["error"]
+
+
+def test_with_no_cases_component_test_starts_what_needs_no_values(workspace):
+    agent, needy = workspace.agent(), {"config_schema": {"size": {"type": "Int64"}}}
+    error = agent.fails("component", "test", write(workspace, "idle", "pass", {}, {}))
+    assert error["code"] == "test_failed" and "never called run()" in error["error"]
+    [warning] = agent("component", "test", write(workspace, "sound", RUN, {}, {}))["warnings"]
+    assert "build and start-up were checked" in warning
+    [warning] = agent("component", "test", write(workspace, "needy", "pass", {}, needy))["warnings"]
+    assert "only its build was checked" in warning
