@@ -128,7 +128,7 @@ class Resolver:
     def _default_index(self) -> str:
         """The URL of the server's, which may be the one that is built into uv."""
         output = self._compiled(["--no-config", self._file_of([])], [])
-        return dict[str, str](_OPTION.findall(output)).get("index-url", "")
+        return next((url for kind, url in _OPTION.findall(output) if kind == "index-url"), "")
 
     def _compile_from_uv_lock(self, file: Path) -> str:
         exported = self._exported()
