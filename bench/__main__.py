@@ -18,6 +18,7 @@ PARTS = {
     "small": ["wrk"],
     "batching": ["wrk"],
     "arrays": ["wrk"],
+    "tails": ["git"],
     "recording": ["wrk"],
     "neighbours": ["wrk", "curl"],
     "redeploy": [],

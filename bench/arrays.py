@@ -29,4 +29,4 @@ def measure(scratch: Path) -> Iterator[Row]:
             scratch, _PAYLOAD, {each: deploy(workspace, stages, each) for each in _OURS}, theirs
         )
         for connections in (1, 32):
-            yield contest.row("A 3×224×224 float32 array between two stages", connections, 2)
+            yield contest.row("A 3×224×224 float32 array between two stages", connections, 2.5)

@@ -11,6 +11,7 @@ from uv import find_uv_bin
 ROOT = Path(__file__).resolve().parent.parent
 PPL = ROOT / ".bench" / "ppl"
 SERVED = ROOT / "bench" / "served"
+_RELEASE_COMMIT = "aec71cc"
 MINILM_FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 
 
@@ -22,6 +23,17 @@ def ppl() -> Path:
         pins = ROOT / "requirements.txt"
         _install(PPL, f"{wheel}[postgres]", "--reinstall-package", "ppl-platform", "-c", pins)
     return PPL / "bin" / "python"
+
+
+def release() -> Path:
+    """The `ppl` of release 0.2.0, built from this repository's history."""
+    environment = ROOT / ".bench" / "release"
+    with tempfile.TemporaryDirectory() as folder:
+        archive = Path(folder, "release.tar")
+        subprocess.run(["git", "archive", "--output", archive, _RELEASE_COMMIT], cwd=ROOT, check=True)
+        shutil.unpack_archive(archive, source := Path(folder, "source"))
+        _install(environment, source, "-c", source / "requirements.txt")
+    return environment / "bin" / "ppl"
 
 
 def bentoml() -> Path:
