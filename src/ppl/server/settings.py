@@ -118,9 +118,8 @@ def _caller(db: Session, start: Start) -> Caller:
 def _refusal(caller: Caller) -> PplError | None:
     effect = Effect("change the settings of a server that guards production or a secret", None)
     try:
-        authorize(
-            caller, Attempt("server run", Capability.ADMINISTER, False, [effect]), Mode.REAL, time.time()
-        )
+        attempt = Attempt("server run", Capability.ADMINISTER, False, [effect])
+        authorize(caller, attempt, Mode.REAL, time.time())
     except PplError as error:
         return error
     return None

@@ -14,8 +14,9 @@ from ppl.build import disk
 from ppl.home import Home
 from ppl.runtime.job_store import JobStore
 from ppl.runtime.logs import delete_log, logged_before
-from ppl.services.common.deletion import KEPT_SECONDS, purge, record_of
+from ppl.services.common.deletion import KEPT_SECONDS, record_of
 from ppl.services.components.worker_plans import caches_of
+from ppl.services.records import names
 from ppl.services.records.views import DAY
 from ppl.services.replays import retention
 from ppl.services.workspace import Workspace
@@ -51,7 +52,7 @@ def collect(workspace: Workspace, orphaned_caches: Iterable[str] = ()) -> None:
         _collect_builds(workspace, db)
         # A new component may have taken the name of a deleted one, and its cache with it.
         live = db.scalars(select(Deployment.caches).where(Deployment.status.in_(LIVE)))
-        in_use = {name for names in live for name in names}
+        in_use = {name for caches in live for name in caches}
         for pattern in orphaned_caches:
             workspace.node.remove_caches(pattern, kept=in_use)
         _collect_ownerless_logs(workspace.home, set(db.scalars(select(Deployment.id))), now - DAY)
@@ -63,7 +64,8 @@ def purge_all(db: Session, entries: Iterable[TrashEntry]) -> list[str]:
     for entry in entries:
         if isinstance(record := record_of(db, entry), Component):
             patterns += caches_of(record)
-        purge(db, entry)
+        names.remove(db, record)
+        db.delete(entry)
     return patterns
 
 

@@ -27,7 +27,6 @@ from ppl.services.records.names import LOCAL_RUNTIME
 from ppl.services.records.views import counted, view
 from ppl.services.replays import retention
 from ppl.services.rollouts import clusters
-from ppl.store import search
 from ppl.store.assets import Version
 from ppl.store.deployments import Endpoint, Runtime
 
@@ -187,8 +186,7 @@ def delete(ctx: Context, request: api.Delete) -> Named:
     _require_not_local(runtime, "deleted")
     uses.require_unused(ctx.db, ctx.caller, runtime)
     uses.moved(ctx.db, runtime.id, f"The runtime {runtime.name} was deleted.")
-    search.forget(ctx.db, runtime)
-    ctx.db.delete(runtime)
+    names.remove(ctx.db, runtime)
     _enforce_retention(ctx)
     return Named(id=runtime.id, name=runtime.name)
 

@@ -12,7 +12,6 @@ from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
 from ppl.services.records import names, uses
 from ppl.services.records.views import extended, view
-from ppl.store import search
 from ppl.store.assets import Secret
 
 _AGENTS_MAY_READ = "An agent's code may read this secret, and so may the agent."
@@ -79,8 +78,7 @@ def delete(ctx: Context, request: api.Delete) -> Removed:
     ctx.authorize(Effect(f"delete the secret {secret.name} for good", secret.team_id))
     uses.require_unused(ctx.db, ctx.caller, secret)
     uses.moved(ctx.db, secret.id, f"The secret {secret.name} was deleted.")
-    search.forget(ctx.db, secret)
-    ctx.db.delete(secret)
+    names.remove(ctx.db, secret)
     return Removed(id=secret.id, name=secret.name)
 
 

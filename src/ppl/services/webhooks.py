@@ -24,10 +24,10 @@ from ppl.progress import Progress
 from ppl.services.common import lookup
 from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
+from ppl.services.records import names
 from ppl.services.records.views import extended, moment, view
 from ppl.services.tasks import Tasks
 from ppl.services.workspace import Workspace
-from ppl.store import search
 from ppl.store.webhooks import Delivery, Webhook
 
 # The pause after each failed attempt. A message is given up when the attempt after the last pause fails.
@@ -82,8 +82,7 @@ def get(ctx: Context, request: api.Get) -> api.Webhook:
 def delete(ctx: Context, request: api.Delete) -> Named:
     webhook = lookup.owned(ctx, Webhook, request.webhook)
     ctx.authorize(Effect(f"delete the webhook {webhook.name} for good", webhook.team_id))
-    search.forget(ctx.db, webhook)
-    ctx.db.delete(webhook)
+    names.remove(ctx.db, webhook)
     return Named(id=webhook.id, name=webhook.name)
 
 

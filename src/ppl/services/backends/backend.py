@@ -39,9 +39,8 @@ _LONGEST_ERROR = 1000
 
 @serves(api.CREATE)
 def create(ctx: Context, request: api.Create) -> api.BackendRow:
-    return _row(
-        ctx, add(ctx, lookup.working_team(ctx), request.name, request.display_name, request.description)
-    )
+    backend = add(ctx, lookup.working_team(ctx), request.name, request.display_name, request.description)
+    return _row(ctx, backend)
 
 
 @serves(api.LIST)

@@ -16,7 +16,6 @@ from ppl.errors import PplError
 from ppl.services.context import Context, serves
 from ppl.services.records import uses
 from ppl.services.records.views import DAY, moment
-from ppl.store import search
 from ppl.store.applications import Application
 from ppl.store.assets import Component, File
 from ppl.store.backends import Backend
@@ -116,10 +115,3 @@ def move_to_trash(ctx: Context, record: Owned, *, ask_with: Result | None) -> Tr
 def record_of(db: Session, entry: TrashEntry) -> Owned:
     kind = _KINDS[entry.kind]
     return db.scalars(select(kind).where(kind.id == entry.id)).one()
-
-
-def purge(db: Session, entry: TrashEntry) -> None:
-    record = record_of(db, entry)
-    search.forget(db, record)
-    db.delete(record)
-    db.delete(entry)

@@ -1,22 +1,19 @@
 """How full a runtime is."""
 
-from sqlalchemy import func, select
-
 from ppl.errors import PplError
 from ppl.services.context import Context
 from ppl.services.records.names import LOCAL_RUNTIME
 from ppl.services.records.views import counted
-from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
+from ppl.services.rollouts.desired_state import live_totals
+from ppl.store.deployments import Runtime
 from ppl.suggestions import SealedCommand
 
 
 def load(ctx: Context, runtime: Runtime, *, but_endpoint: str = "") -> tuple[int, int]:
     """How many deployments are live on it, and how many workers they and any trials have."""
-    totals = select(func.count(), func.coalesce(func.sum(Deployment.workers), 0)).join(Endpoint)
-    there = (Endpoint.runtime_id == runtime.id, Endpoint.id != but_endpoint, Deployment.status.in_(LIVE))
-    deployments, workers = ctx.db.execute(totals.where(*there)).one()
+    deployments, workers = live_totals(ctx.db, runtime, but_endpoint)
     trials = len(ctx.workspace.trials) if runtime.name == LOCAL_RUNTIME else 0
-    return deployments, int(workers) + trials
+    return deployments, workers + trials
 
 
 def require_room(

@@ -16,7 +16,6 @@ from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.people import credentials
 from ppl.services.records import names
 from ppl.services.records.views import extended, view
-from ppl.store import search
 from ppl.store.applications import Application
 from ppl.store.assets import Component, File, Secret
 from ppl.store.backends import Backend
@@ -154,8 +153,7 @@ def delete_team(ctx: Context, request: api.Delete) -> Named:
                 detail=", ".join(record.name for record in owned),
                 suggestion=f"ppl {'trash empty' if is_trash else kind.noun + ' list'} --team {team.id}",
             )
-    search.forget(ctx.db, team)
-    ctx.db.delete(team)
+    names.remove(ctx.db, team)
     return Named(id=team.id, name=team.name)
 
 

@@ -27,9 +27,8 @@ def summary(ctx: Context, built: Built) -> list[str]:
         "Tests passed": [case.name for case in cases if case.is_checked and case.name in built.tests],
         "Ran, but expect nothing": [case.name for case in cases if not case.is_checked],
     }
-    return [f"{title}: {', '.join(names)}." for title, names in groups.items() if names] or [
-        "It has no tests."
-    ]
+    lines = [f"{title}: {', '.join(names)}." for title, names in groups.items() if names]
+    return lines or ["It has no tests."]
 
 
 def gather(ctx: Context, facts: Facts, team_id: str) -> TestEvidence:

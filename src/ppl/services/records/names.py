@@ -52,6 +52,11 @@ def update(
     index(db, record)
 
 
+def remove(db: Session, record: Named) -> None:
+    search.forget(db, record)
+    db.delete(record)
+
+
 def index(db: Session, record: Named) -> None:
     if isinstance(record, File):
         search.index(db, record, [record.display_name], [record.description])

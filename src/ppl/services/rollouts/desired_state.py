@@ -102,6 +102,14 @@ def trial_policy(db: Session) -> Policy:
     return Policy(quota=_quota(db.scalars(select(Runtime).filter_by(name=LOCAL_RUNTIME)).one()))
 
 
+def live_totals(db: Session, runtime: Runtime, but_endpoint: str = "") -> tuple[int, int]:
+    """How many deployments are live on it, and how many workers they start with."""
+    totals = select(func.count(), func.coalesce(func.sum(Deployment.workers), 0)).join(Endpoint)
+    there = (Endpoint.runtime_id == runtime.id, Endpoint.id != but_endpoint, Deployment.status.in_(LIVE))
+    deployments, workers = db.execute(totals.where(*there)).one()
+    return deployments, int(workers)
+
+
 def lane_of(is_protected: bool) -> Lane:
     return "production" if is_protected else "drafts"
 
@@ -116,9 +124,7 @@ def _range(replicas: Replicas, runtime: Runtime) -> Range | None:
 def _room(db: Session, runtime: Runtime) -> Room:
     if runtime.max_workers is None:
         return Room(runtime_id=runtime.id)
-    there = (Endpoint.runtime_id == runtime.id, Deployment.status.in_(LIVE))
-    kept = db.scalar(select(func.sum(Deployment.workers)).join(Endpoint).where(*there))
-    return Room(runtime_id=runtime.id, spare_workers=runtime.max_workers - int(kept or 0))
+    return Room(runtime_id=runtime.id, spare_workers=runtime.max_workers - live_totals(db, runtime)[1])
 
 
 def _quota(runtime: Runtime) -> Quota:
