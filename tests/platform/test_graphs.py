@@ -143,7 +143,7 @@ def test_export_then_apply_gives_the_same_graph(workspace, agent):
 
 def test_apply_reports_every_problem_and_changes_nothing(workspace, agent):
     workspace.write_component("good", "value")
-    workspace.write_component("bad", "import nowhere\ndef process(value): return value")
+    workspace.write_component("bad", "def process(value):\n    return value +")
     workspace.write(
         "faulty.yml",
         """
