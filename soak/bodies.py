@@ -7,10 +7,9 @@ import json
 import msgspec
 
 from ppl.runtime.gateway.adapters.mcp import Refusal, read_message
-from ppl.runtime.gateway.adapters.openai.chat import read_chat
-from ppl.runtime.gateway.adapters.openai.embeddings import read_embeddings
-from ppl.runtime.gateway.compression import decompressed
+from ppl.runtime.gateway.adapters.openai import read_chat, read_embeddings
 from ppl.runtime.gateway.forms import read_body
+from ppl.runtime.gateway.request import decompressed
 from ppl.typelang.parse import parse_type
 
 _FORM_TYPES = [

@@ -137,7 +137,7 @@ class Simulation(contextlib.ExitStack):
         """Starts calls in one turn of the loop, and gives their ids."""
 
         async def outcome(call_id):
-            call = Call(self.deployment, id=call_id, is_patient=bypasses_queue_limit)
+            call = Call(self.deployment, id=call_id, bypasses_queue_limit=bypasses_queue_limit)
             try:
                 return json.loads(await call.answer(json.dumps(call_id).encode(), raw_in=False))
             except PplError as error:

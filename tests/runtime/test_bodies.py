@@ -14,8 +14,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ppl.runtime.gateway.compression import decompressed
 from ppl.runtime.gateway.forms import read_body
+from ppl.runtime.gateway.request import decompressed
 from ppl.typelang.parse import parse_type
 from runtime.rig import builtin, failure, request
 from strategies import PNG

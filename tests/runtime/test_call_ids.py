@@ -8,7 +8,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from ppl.runtime.engine.masker import Lines, Masker
-from ppl.runtime.gateway.call_ids import new_id
+from ppl.runtime.gateway.replies import new_id
 from ppl.runtime.logs import read_log
 from receiver import Receiver
 from runtime.rig import builtin, eventually, request, websocket

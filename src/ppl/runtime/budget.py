@@ -1,10 +1,10 @@
 """Bounds the bytes of requests that one process holds in memory at once."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from ppl import limits
 from ppl.errors import PplError
-from ppl.runtime.http import App, Message
+from ppl.runtime.exchange import App, Message, Receive, Send
 
 # A body up to this size is not counted, so large ones can never crowd it out.
 _SMALL = 64 * limits.KB
@@ -35,7 +35,7 @@ def within_budget(app: App, is_streamed: Callable[[str], bool]) -> App:
     """`app`, whose `receive` raises `overloaded` past a budget. Bodies at a streamed path are not held."""
     budget = Budget()
 
-    async def bounded(scope: Message, receive: Callable[[], Awaitable[Message]], send: object) -> None:
+    async def bounded(scope: Message, receive: Receive, send: Send) -> None:
         held = size = 0
 
         async def counted() -> Message:

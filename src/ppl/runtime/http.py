@@ -14,9 +14,7 @@ import resource
 import socket
 import ssl
 from collections import deque
-from collections.abc import Awaitable, Callable
 from email.utils import formatdate
-from http import HTTPStatus
 from typing import Any
 from urllib.parse import unquote
 
@@ -25,22 +23,17 @@ import msgspec
 
 from ppl import limits
 from ppl.errors import Code, PplError
-
-Message = dict[str, Any]
-App = Callable[..., Awaitable[None]]
+from ppl.runtime.exchange import STATUS_LINES, App, Exchange
 
 _MOST_DESCRIPTORS = 65_536
 # Longer than the 60 s for which common proxies keep a connection, so that it is they who close it.
 _IDLE_SECONDS = 75
 # Reading stops while the app has left this much of a body untaken.
 _UNTAKEN_BYTES = 64 * limits.KB
-# A large reply is written in pieces, so that a slow reader can be told from one that has stopped.
-_PIECE = 256 * limits.KB
 # Past this many requests sent ahead, the connection answers those and closes.
 _MOST_PIPELINED = 128
 # A short header takes many times its bytes in memory.
 _MOST_HEADERS = 256
-_STATUS_LINES = {each.value: f"HTTP/1.1 {each.value} {each.phrase}\r\n".encode() for each in HTTPStatus}
 
 
 def raise_descriptor_limit() -> None:
@@ -67,13 +60,13 @@ class HttpServer:
         self.header_bytes, self.header_seconds = limits.HEADERS.value, limits.HEADER_TIME.value
         self.stall_seconds = limits.STALL_TIME.value
         self.listener: socket.socket | None = None
-        self.connections: set[_Connection] = set()
+        self.connections: set[Connection] = set()
         self.tasks: set[asyncio.Task[None]] = set()
         # Those that wait on their peer, oldest first and each with its deadline: for a request, for more of
         # a body, and for the peer to read. One timer serves them all, which spares each request its own.
-        self.idle: dict[_Connection, int] = {}
-        self.stalled: dict[_Connection, int] = {}
-        self.unread: dict[_Connection, int] = {}
+        self.idle: dict[Connection, int] = {}
+        self.stalled: dict[Connection, int] = {}
+        self.unread: dict[Connection, int] = {}
         # Counted in ticks and not read from a clock, so a peer is not blamed for this process's delays.
         self.seconds = 0
         self.date = b""
@@ -123,13 +116,13 @@ class HttpServer:
             return
         while len(self.connections) >= self._most and (silent := self.idle or self.stalled):
             next(iter(silent)).drop()
-        connection = _Connection(self, peer, address)
+        connection = Connection(self, peer, address)
         if len(self.connections) > self._most:
             message = f"The port is at its limit of {self._most:,} busy connections."
             connection.refuse(_refusal(503, "unavailable", message, self._limit))
 
 
-class _Connection(asyncio.Protocol):
+class Connection(asyncio.Protocol):
     """One task answers its requests in turn. The `on_` methods are the parser's callbacks."""
 
     def __init__(self, server: HttpServer, peer: socket.socket, address: Any) -> None:
@@ -149,9 +142,9 @@ class _Connection(asyncio.Protocol):
         self._header_room: int
         self._start_parser()
         # The first is being answered.
-        self._exchanges: deque[_Exchange] = deque()
+        self._exchanges: deque[Exchange] = deque()
         # The one whose body is arriving.
-        self._arriving: _Exchange | None = None
+        self._arriving: Exchange | None = None
         self._next: asyncio.Future[None] | None = None
         # Once this is set, whatever arrives is dropped. It is written after the replies that are owed.
         self._farewell: bytes | None = None
@@ -383,7 +376,7 @@ class _Connection(asyncio.Protocol):
         # A chunked body's trailers go to this new list, and so never join the headers.
         self._url, self._headers = b"", []
         keeps_alive = version == "1.1" and parser.should_keep_alive() and not self._offers_upgrade
-        self._arriving = _Exchange(self, scope, keeps_alive)
+        self._arriving = Exchange(self, scope, keeps_alive)
         if exchanges:
             self._pause_reading()
         exchanges.append(self._arriving)
@@ -411,134 +404,6 @@ class _Connection(asyncio.Protocol):
                 self.resume_reading()
 
 
-class _Exchange:
-    """One request and its reply, as ASGI's `receive` and `send`."""
-
-    untaken = 0
-    has_begun = is_over = False
-    _is_complete = _is_all_taken = _has_asked = _is_chunked = _has_no_body = False
-    _changed: asyncio.Event | None = None
-    # The reply's head, while it waits to share a write with the body.
-    _head = b""
-    # Of the reply's Content-Length, if it has one.
-    _left: int | None = None
-
-    def __init__(self, connection: _Connection, scope: Message, keeps_alive: bool) -> None:
-        self._connection, self.scope, self.keeps_alive = connection, scope, keeps_alive
-        self._pieces: list[bytes] = []
-
-    def add(self, piece: bytes) -> None:
-        self._pieces.append(piece)
-        self.untaken += len(piece)
-        if self._changed:
-            self._changed.set()
-
-    def complete(self) -> None:
-        self._is_complete = True
-        if self._changed:
-            self._changed.set()
-
-    def end(self) -> None:
-        self.is_over = True
-        if self._changed:
-            self._changed.set()
-
-    async def receive(self) -> Message:
-        while not self.is_over:
-            if self._pieces or (self._is_complete and not self._is_all_taken):
-                body, self._is_all_taken = b"".join(self._pieces), self._is_complete
-                self._pieces, self.untaken = [], 0
-                return {"type": "http.request", "body": body, "more_body": not self._is_complete}
-            await self._wait()
-        return {"type": "http.disconnect"}
-
-    async def _wait(self) -> None:
-        connection, server = self._connection, self._connection.server
-        if not self._is_complete:
-            if self._awaits_continue():
-                connection.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            self._has_asked = True
-            connection.resume_reading()
-            if not self.scope["is_upgrade"]:
-                server.stalled[connection] = server.seconds + server.stall_seconds
-        self._changed = self._changed or asyncio.Event()
-        self._changed.clear()
-        try:
-            await self._changed.wait()
-        finally:
-            server.stalled.pop(connection, None)
-
-    def _awaits_continue(self) -> bool:
-        if self._has_asked or self.scope["http_version"] != "1.1":
-            return False
-        expected: bytes = dict(self.scope["headers"]).get(b"expect", b"")
-        return expected.lower() == b"100-continue"
-
-    async def send(self, message: Message) -> None:
-        connection = self._connection
-        body: bytes | memoryview
-        if message["type"] == "http.response.start":
-            if self.has_begun and not self.is_over:
-                raise RuntimeError("The reply has already begun.")
-            self._head = self._head_of(message)
-            if self._left is not None:
-                return None
-            body, is_last = b"", False
-        else:
-            body, is_last = message.get("body", b""), not message.get("more_body")
-        if self._has_no_body:
-            body = b""
-        elif self._left is not None:
-            self._left -= len(body)
-            if (self._left < 0 or (is_last and self._left)) and not self.is_over:
-                raise RuntimeError("The reply's body differs from its Content-Length.")
-        head, tail, self._head = self._head, b"", b""
-        if self._is_chunked:
-            if body:
-                head, tail = b"%b%x\r\n" % (head, len(body)), b"\r\n"
-            if is_last:
-                tail += b"0\r\n\r\n"
-        while True:
-            if not connection.writable.is_set():
-                await connection.writable.wait()
-            if self.is_over or connection.transport.is_closing():
-                return self.end()
-            self.has_begun = True
-            if len(body) <= _PIECE:
-                break
-            connection.transport.writelines((head, memoryview(body)[:_PIECE]))
-            head, body = b"", memoryview(body)[_PIECE:]
-        connection.transport.write(b"".join((head, body, tail)))
-        return self.end() if is_last else None
-
-    def _head_of(self, start: Message) -> bytes:
-        server, status = self._connection.server, start["status"]
-        lines = [_STATUS_LINES.get(status) or b"HTTP/1.1 %d \r\n" % status, server.date]
-        for name, value in start.get("headers", ()):
-            if name == b"content-length":
-                self._left = int(value)
-            elif name in (b"date", b"transfer-encoding"):
-                continue
-            lines.append(b"%b: %b\r\n" % (name, value))
-        if not self._is_complete and self._awaits_continue():
-            # It may or may not send the body now, so nothing that follows can be parsed.
-            self.keeps_alive, self._has_asked = False, True
-        if not server.listener:
-            self.keeps_alive = False
-        if status != 101:
-            if not self.keeps_alive:
-                lines.append(b"connection: close\r\n")
-            self._has_no_body = status in (204, 304) or self.scope["method"] == "HEAD"
-            # An HTTP/1.0 peer, such as nginx by default, takes no chunks. Its reply ends with the connection.
-            if self._left is None and not self._has_no_body and self.scope["http_version"] == "1.1":
-                self._is_chunked = True
-                lines.append(b"transfer-encoding: chunked\r\n")
-        head = b"".join(lines)
-        if not head.count(b"\r") == head.count(b"\n") == len(lines):
-            raise ValueError("A header of the reply holds a line break.")
-        return head + b"\r\n"
-
-
 class _Refusal(PplError):
     """An error with a status of HTTP's own, which no code implies."""
 
@@ -556,4 +421,4 @@ def _reply_to(error: PplError) -> bytes:
     body = msgspec.json.encode(error.envelope())
     headers = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n" % len(body)
     retry = b"retry-after: 1\r\n" if error.status_code == 503 else b""
-    return b"%b%b%b\r\n%b" % (_STATUS_LINES[error.status_code], headers, retry, body)
+    return b"%b%b%b\r\n%b" % (STATUS_LINES[error.status_code], headers, retry, body)

@@ -18,15 +18,15 @@ from ppl import limits
 from ppl.build.node import NodeState
 from ppl.home import Home
 from ppl.runtime import collector, commands, eviction
-from ppl.runtime.gateway.callers import Tally
+from ppl.runtime.gateway.control_server import ControlServer
 from ppl.runtime.gateway.jobs import Jobs
-from ppl.runtime.gateway.private import ControlServer
 from ppl.runtime.gateway.public import PublicApp
 from ppl.runtime.gateway.recorder import Recorders
 from ppl.runtime.gateway.registry import Registry
 from ppl.runtime.gateway.relay import Relay
 from ppl.runtime.gateway.router import Router
 from ppl.runtime.http import HttpServer, raise_descriptor_limit
+from ppl.runtime.key_uses import Tally
 from ppl.runtime.priority import yield_cpu
 from ppl.runtime.reports import Lane
 

@@ -33,7 +33,7 @@ async def invoke_each(new_call: Callable[[], Call], rows: list[bytes]) -> comman
         for index, row in waiting:
             try:
                 call = new_call()
-                call.is_patient = True
+                call.bypasses_queue_limit = True
                 lines[index] = b'{"output":%b}' % await whole_reply(call, row, raw_in=False)
             except PplError as error:
                 if error.code == "unavailable":

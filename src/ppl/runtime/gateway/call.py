@@ -10,10 +10,9 @@ from ppl.errors import PplError
 from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.engine.stage import Row, Watcher
 from ppl.runtime.engine.trace import Trace
-from ppl.runtime.gateway.asgi import explained
-from ppl.runtime.gateway.call_ids import new_id
-from ppl.runtime.gateway.callers import Caller
 from ppl.runtime.gateway.recorder import OpenCall, Recorder
+from ppl.runtime.gateway.replies import explained, new_id
+from ppl.runtime.key_uses import KeyHolder
 from ppl.runtime.reports import ABANDONED, Failure
 from ppl.runtime.routes import EndpointRoute
 
@@ -26,7 +25,7 @@ class Call:
     deployment: Deployment
     # Both are None for a call by deployment id, over the control channel.
     endpoint: EndpointRoute | None = None
-    caller: Caller | None = None
+    holder: KeyHolder | None = None
     recorder: Recorder | None = None
     # None unless a collector is set.
     spans: "Spans | None" = None
@@ -35,7 +34,7 @@ class Call:
     id: str = ""
     headers: dict[bytes, bytes] | None = None
     # It waits its turn at a vertex whose queue is full, where any other call is refused.
-    is_patient: bool = False
+    bypasses_queue_limit: bool = False
     _began: float = field(default=0, init=False)
     _span: "CallSpan | None" = field(default=None, init=False)
     _recorded: OpenCall | None = field(default=None, init=False)
@@ -47,8 +46,8 @@ class Call:
     def admit(self) -> None:
         """Counts one call against the caller's key, or raises `rate_limited`."""
         try:
-            if self.caller:
-                self.caller.admit()
+            if self.holder:
+                self.holder.admit()
         except PplError as error:
             raise self.turned_away(error) from None
 
@@ -74,7 +73,7 @@ class Call:
             inputs = await deployment.boundary.inputs(body, raw_in)
             # A large body should not stay in memory for as long as the call lasts.
             del body
-            row = await deployment.walker.run(inputs, self.id, watchers, self.is_patient)
+            row = await deployment.walker.run(inputs, self.id, watchers, self.bypasses_queue_limit)
             del inputs
             value = await self._reply(row, raw_out)
             status = 200
@@ -109,7 +108,7 @@ class Call:
         try:
             inputs = await deployment.boundary.inputs(body, raw_in)
             del body
-            async with deployment.stream(inputs, self.id, watchers, self.is_patient) as rows:
+            async with deployment.stream(inputs, self.id, watchers, self.bypasses_queue_limit) as rows:
                 if self.is_stream:
                     async for row in rows:
                         yield await self._reply(row, raw_out)

@@ -1,6 +1,7 @@
 """Lets pages on the origins that a backend lists read its replies (CORS, in the Fetch standard)."""
 
-from ppl.runtime.gateway.asgi import Message, Send, respond_empty
+from ppl.runtime.exchange import Message, Send
+from ppl.runtime.gateway.replies import respond_empty
 from ppl.runtime.routes import EndpointRoute
 
 # Short, so that a deploy which drops an origin soon takes full effect.

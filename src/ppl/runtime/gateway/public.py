@@ -8,13 +8,14 @@ from urllib.parse import quote
 from ppl.build.node import NodeState
 from ppl.errors import PplError, WrongMethod
 from ppl.runtime.budget import Budget
+from ppl.runtime.exchange import Message, Receive, Send
 from ppl.runtime.gateway import cors
-from ppl.runtime.gateway.adapters import ADAPTERS, REFUSALS, Request, adapters_at
-from ppl.runtime.gateway.asgi import Message, Receive, Send, explained, refuse, respond
+from ppl.runtime.gateway.adapters import ADAPTERS, REFUSALS, adapters_at
 from ppl.runtime.gateway.call import Call
-from ppl.runtime.gateway.call_ids import new_id, stamping
 from ppl.runtime.gateway.jobs import Jobs
 from ppl.runtime.gateway.relay import Relay
+from ppl.runtime.gateway.replies import explained, new_id, refuse, respond, stamping
+from ppl.runtime.gateway.request import Request
 from ppl.runtime.gateway.router import Elsewhere, Router
 from ppl.runtime.reports import Lane
 from ppl.runtime.routes import ApplicationRoute, digest_of
@@ -125,7 +126,7 @@ class PublicApp:
         if self._lane == "production" and not self._router.runs_any_of(application):
             return await self._pass_on(scope, receive, send)
         # A gateway with no application is spared the memory of a web framework.
-        from ppl.runtime.gateway.applications.serving import serve_file
+        from ppl.runtime.gateway.applications import serve_file
 
         return await serve_file(self._node, application, path, scope, receive, send)
 

@@ -14,8 +14,8 @@ from msgspec import msgpack
 from ppl import limits
 from ppl.errors import PplError
 from ppl.runtime import commands
-from ppl.runtime.gateway.asgi import Message, Receive, Send
-from ppl.runtime.http import App, allowed_connections
+from ppl.runtime.exchange import App, Message, Receive, Send
+from ppl.runtime.http import allowed_connections
 from ppl.runtime.reports import Lane
 
 _PIECE = 2**17

@@ -7,9 +7,9 @@ from ppl.errors import PplError
 from ppl.runtime.commands import Destination
 from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.gateway.call import Call
-from ppl.runtime.gateway.callers import Caller, Tally
 from ppl.runtime.gateway.recorder import Recorders
 from ppl.runtime.gateway.registry import Registry
+from ppl.runtime.key_uses import KeyHolder, Tally
 from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Routes, digest_of
 
 if TYPE_CHECKING:
@@ -28,15 +28,15 @@ class Router:
         self._registry, self._spans = registry, spans
         self.recorders, self.tally = recorders, tally
         # By the digest of the key. They outlive a change of routes, or each would refill their rates.
-        self._callers: dict[str, Caller] = {}
+        self._holders: dict[str, KeyHolder] = {}
         self.set_routes(Routes(), set())
         self.has_routes = False
 
     def set_routes(self, routes: Routes, elsewhere: set[str]) -> None:
         self.has_routes, self._elsewhere = True, elsewhere
         self._endpoints = {endpoint.id: endpoint for endpoint in routes.endpoints}
-        self._callers = {
-            key.digest: self._caller(endpoint.id, key)
+        self._holders = {
+            key.digest: self._holder(endpoint.id, key)
             for endpoint in routes.endpoints
             for key in endpoint.keys
         }
@@ -52,8 +52,8 @@ class Router:
         return self._call(self._draw(self._endpoints[to.endpoint_id]) if is_routed else to.deployment_id)
 
     def by_key(self, digest: str) -> Call:
-        if (caller := self._callers.get(digest)) and caller.is_let_in:
-            return self._routed_call(self._endpoints[caller.endpoint_id], caller)
+        if (holder := self._holders.get(digest)) and holder.is_let_in:
+            return self._routed_call(self._endpoints[holder.endpoint_id], holder)
         raise self._unknown_key()
 
     def is_current(self, call: Call) -> bool:
@@ -62,18 +62,18 @@ class Router:
         return bool(is_routed) and call.deployment.state == "running"
 
     def has_key(self, digest: str) -> bool:
-        return digest in self._callers
+        return digest in self._holders
 
     def by_role(self, application_key: str, role: str) -> Call:
         if endpoint := self._endpoints.get(self.application(application_key).roles.get(role, "")):
-            return self._routed_call(endpoint, Caller(endpoint.id, Key.of(application_key), self.tally))
+            return self._routed_call(endpoint, KeyHolder(endpoint.id, Key.of(application_key), self.tally))
         raise nothing_here()
 
     def by_owner(self, endpoint_id: str, digest: str) -> Call | None:
         """A call for the key that made a job, or None if that key no longer leads there."""
-        caller, application = self._callers.get(digest), self._applications.get(digest)
-        if (caller and caller.is_let_in) or (application and endpoint_id in application.roles.values()):
-            return self._routed_call(self._endpoints[endpoint_id], caller)
+        holder, application = self._holders.get(digest), self._applications.get(digest)
+        if (holder and holder.is_let_in) or (application and endpoint_id in application.roles.values()):
+            return self._routed_call(self._endpoints[endpoint_id], holder)
         return None
 
     def served_here(self, endpoint_id: str) -> Deployment | None:
@@ -98,20 +98,20 @@ class Router:
             return nothing_here()
         return PplError("unavailable", "The gateway is restarting.", suggestion="Try again in a moment.")
 
-    def _caller(self, endpoint_id: str, key: Key) -> Caller:
-        known = self._callers.get(key.digest)
+    def _holder(self, endpoint_id: str, key: Key) -> KeyHolder:
+        known = self._holders.get(key.digest)
         if known and (known.endpoint_id, known.key) == (endpoint_id, key):
             return known
-        return Caller(endpoint_id, key, self.tally)
+        return KeyHolder(endpoint_id, key, self.tally)
 
-    def _routed_call(self, endpoint: EndpointRoute, caller: Caller | None) -> Call:
-        return self._call(self._draw(endpoint), endpoint, caller)
+    def _routed_call(self, endpoint: EndpointRoute, holder: KeyHolder | None) -> Call:
+        return self._call(self._draw(endpoint), endpoint, holder)
 
     def _call(
-        self, deployment_id: str, endpoint: EndpointRoute | None = None, caller: Caller | None = None
+        self, deployment_id: str, endpoint: EndpointRoute | None = None, holder: KeyHolder | None = None
     ) -> Call:
         recorder = self.recorders.by_deployment.get(deployment_id)
-        return Call(self._registry.running(deployment_id), endpoint, caller, recorder, self._spans)
+        return Call(self._registry.running(deployment_id), endpoint, holder, recorder, self._spans)
 
     def _draw(self, endpoint: EndpointRoute) -> str:
         """The id of one of the endpoint's deployments, by their weights."""

@@ -11,8 +11,9 @@ import msgspec
 from ppl import json_lines, limits
 from ppl.errors import PplError
 from ppl.json_lines import one_line
-from ppl.runtime.gateway.asgi import NOT_STORED, Send
+from ppl.runtime.exchange import Send
 from ppl.runtime.gateway.call import Call
+from ppl.runtime.gateway.replies import NOT_STORED
 
 EVENT_STREAM = b"text/event-stream"
 # A stream's messages are {"data":VALUE} for each value, and then this or an error.

@@ -4,8 +4,9 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from urllib.parse import parse_qs
 
-from ppl.runtime.gateway.adapters import Request, adapts
-from ppl.runtime.gateway.asgi import respond_empty
+from ppl.runtime.gateway.adapters import adapts
+from ppl.runtime.gateway.replies import respond_empty
+from ppl.runtime.gateway.request import Request
 from ppl.runtime.gateway.streams import EVENTS, Stream
 
 

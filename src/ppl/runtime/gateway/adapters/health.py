@@ -1,8 +1,9 @@
 """Whether calls can be served, for load balancers and uptime checks. It runs no call."""
 
 from ppl.errors import PplError
-from ppl.runtime.gateway.adapters import Request, adapts
-from ppl.runtime.gateway.asgi import JSON, NOT_STORED, respond
+from ppl.runtime.gateway.adapters import adapts
+from ppl.runtime.gateway.replies import JSON, NOT_STORED, respond
+from ppl.runtime.gateway.request import Request
 
 
 @adapts("GET", "health")

@@ -8,9 +8,10 @@ from urllib.parse import quote
 import msgspec
 
 from ppl.errors import PplError
-from ppl.runtime.gateway.adapters import Request, adapts, in_thread_if_large
-from ppl.runtime.gateway.asgi import JSON, NOT_STORED, Headers, respond
+from ppl.runtime.gateway.adapters import adapts
 from ppl.runtime.gateway.files import storable
+from ppl.runtime.gateway.replies import JSON, NOT_STORED, Headers, respond
+from ppl.runtime.gateway.request import Request, in_thread_if_large
 
 if TYPE_CHECKING:
     from ppl.runtime.gateway.jobs.runner import Runner
@@ -61,9 +62,9 @@ async def cancel(request: Request) -> None:
 
 
 def _runner_and_owner(request: Request) -> tuple["Runner", str]:
-    caller = request.call.caller
-    assert caller, "every request came in by a key"
-    return request.jobs.of(caller.endpoint_id), caller.key.digest
+    holder = request.call.holder
+    assert holder, "every request came in by a key"
+    return request.jobs.of(holder.endpoint_id), holder.key.digest
 
 
 def _location(request: Request, job_id: str) -> bytes:

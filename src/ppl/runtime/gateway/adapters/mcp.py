@@ -15,11 +15,13 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 from ppl import __version__
 from ppl.errors import PplError
 from ppl.json_lines import one_line
-from ppl.runtime.gateway.adapters import REFUSALS, Request, adapts, name_of, title_of
-from ppl.runtime.gateway.asgi import JSON, Send, headers_of, respond, respond_empty
+from ppl.runtime.exchange import Send
+from ppl.runtime.gateway.adapters import REFUSALS, adapts, name_of, title_of
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.cors import is_foreign
 from ppl.runtime.gateway.files import is_text, media_type_of
+from ppl.runtime.gateway.replies import JSON, headers_of, respond, respond_empty
+from ppl.runtime.gateway.request import Request
 from ppl.runtime.gateway.streams import Reply, as_array, as_text, gathered
 from ppl.typelang.catalogue import IMAGE, image_media_type, is_maybe, maybe
 from ppl.typelang.json_schema import Schema, json_schema

@@ -6,11 +6,12 @@ import msgspec
 
 from ppl.errors import ENVELOPE_SCHEMA
 from ppl.runtime.engine.boundary import Boundary
-from ppl.runtime.gateway.adapters import Request, adapts, title_of
+from ppl.runtime.gateway.adapters import adapts, title_of
 from ppl.runtime.gateway.adapters.jobs import LONGEST_IDEMPOTENCY_KEY
-from ppl.runtime.gateway.asgi import JSON, NOT_STORED, respond
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.files import is_text, row_type
+from ppl.runtime.gateway.replies import JSON, NOT_STORED, respond
+from ppl.runtime.gateway.request import Request
 from ppl.typelang.catalogue import IMAGE
 from ppl.typelang.json_schema import Schema, json_schema
 from ppl.typelang.shapes import is_binary

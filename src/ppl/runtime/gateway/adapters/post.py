@@ -1,8 +1,9 @@
 """A plain POST. The reply is one value, or a stream as lines of JSON or as server-sent events."""
 
-from ppl.runtime.gateway.adapters import Request, adapts, jobs
-from ppl.runtime.gateway.asgi import JSON, respond
+from ppl.runtime.gateway.adapters import adapts, jobs
 from ppl.runtime.gateway.files import OCTETS, disposition, media_type_of
+from ppl.runtime.gateway.replies import JSON, respond
+from ppl.runtime.gateway.request import Request
 from ppl.runtime.gateway.streams import EVENTS, LINES, Framing, Stream
 from ppl.typelang.catalogue import IMAGE
 from ppl.typelang.scalars import File

@@ -11,8 +11,9 @@ from websockets.server import ServerProtocol
 
 from ppl import limits
 from ppl.errors import PplError
-from ppl.runtime.gateway.adapters import BODY_LIMIT, Request, adapts
-from ppl.runtime.gateway.call_ids import new_id
+from ppl.runtime.gateway.adapters import adapts
+from ppl.runtime.gateway.replies import new_id
+from ppl.runtime.gateway.request import BODY_LIMIT, Request
 from ppl.runtime.gateway.router import Elsewhere
 from ppl.runtime.gateway.streams import DONE, data_message, error_message
 

@@ -11,8 +11,8 @@ from ppl import limits
 from ppl.build import disk
 from ppl.errors import PplError
 from ppl.home import Home
-from ppl.runtime.gateway.asgi import explained
 from ppl.runtime.gateway.call import Call
+from ppl.runtime.gateway.replies import explained
 from ppl.runtime.gateway.router import Router
 from ppl.runtime.gateway.streams import whole_reply
 from ppl.runtime.job_store import Input, JobStore, Report, Status, Taken, failure, interrupted
@@ -154,7 +154,7 @@ def _require_room(home: Home, content: bytes, what: str) -> None:
 
 
 async def _outcome(home: Home, call: Call, body: bytes, is_json: bool) -> tuple[Status, bytes]:
-    call.is_patient = True
+    call.bypasses_queue_limit = True
     try:
         output = await whole_reply(call, body, call.deployment.boundary.takes_raw and not is_json)
         limits.JOB_BYTES.check(len(output), "The job's output")

@@ -10,8 +10,9 @@ import hashlib
 from pathlib import Path
 
 from ppl.errors import WrongMethod
-from ppl.runtime.gateway.adapters import Request, adapts
-from ppl.runtime.gateway.asgi import NOT_STORED, Headers, respond
+from ppl.runtime.gateway.adapters import adapts
+from ppl.runtime.gateway.replies import NOT_STORED, Headers, respond
+from ppl.runtime.gateway.request import Request
 
 
 @adapts("GET")

@@ -1,22 +1,26 @@
-"""The few ASGI moves that the gateway makes. It has no web framework, for the sake of speed and memory."""
+"""Replies, refusals and their ids, written straight to ASGI. The gateway has no web framework, for speed."""
 
 import html
 import logging
+import random
+import re
 import secrets
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any
+from collections.abc import Awaitable, Iterable
 
 import msgspec
 
 from ppl.errors import PplError, WrongMethod
+from ppl.runtime.exchange import Message, Send
 
-Message = dict[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
 Headers = Iterable[tuple[bytes, bytes]]
 
 JSON = b"application/json"
 NOT_STORED = (b"cache-control", b"no-store")
+# As W3C Trace Context has it: no id is all zeros, and only a later version may add fields.
+_TRACEPARENT = re.compile(
+    rb"(?:00|(?P<later>(?!00|ff)[0-9a-f]{2}))-(?!0{32})(?P<trace>[0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
+    rb"(?(later)(?:-.*)?)"
+)
 _ERROR_PAGE = (
     '<!doctype html><meta name="viewport" content="width=device-width"><title>{0}</title>'
     '<body style="font-family: system-ui; margin: 4rem auto; max-width: 36rem"><h1>{0}</h1><p>{1}</p>'
@@ -49,6 +53,27 @@ async def refuse(scope: Message, send: Send, error: PplError) -> None:
         await respond(send, error.status_code, b"text/html; charset=utf-8", page, headers)
         return
     await respond(send, error.status_code, JSON, msgspec.json.encode(error.envelope()), headers)
+
+
+def new_id(traceparent: bytes = b"") -> str:
+    """A call's id: in the reply's header, in its errors as `trace_id`, and on its lines of the log.
+
+    It is also the id of the call's trace, so a call that continues a caller's trace takes that one's.
+    """
+    if traceparent and (found := _TRACEPARENT.fullmatch(traceparent)):
+        return found["trace"].decode()
+    return random.getrandbits(128).to_bytes(16).hex()
+
+
+def stamping(send: Send, call_id: str) -> Send:
+    """`send`, with the id added to the reply's headers."""
+
+    def stamped(message: Message) -> Awaitable[None]:
+        if message["type"] == "http.response.start":
+            message["headers"] = [*message["headers"], (b"x-request-id", call_id.encode())]
+        return send(message)
+
+    return stamped
 
 
 def explained(error: Exception, trace_id: str = "") -> PplError:

@@ -17,11 +17,11 @@ from ppl.errors import PplError
 from ppl.progress import Channel, Progress
 from ppl.runtime import commands
 from ppl.runtime.engine.trace import Trace
-from ppl.runtime.gateway.asgi import explained
 from ppl.runtime.gateway.batches import invoke_each
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.jobs import Jobs
 from ppl.runtime.gateway.registry import Registry
+from ppl.runtime.gateway.replies import explained
 from ppl.runtime.gateway.router import Router
 from ppl.runtime.gateway.streams import whole_reply
 from ppl.runtime.http import HttpServer

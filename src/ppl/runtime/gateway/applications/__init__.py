@@ -1,1 +1,0 @@
-"""Applications: their static files, and the paths at which their pages reach backends."""
