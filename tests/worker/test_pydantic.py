@@ -12,6 +12,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from ppl.runtime.plan import VertexPlan, WorkerPlan
+from protocols.test_mcp import use
 from runtime.rig import failure, request, store
 from worker import random_hints
 from worker.random_models import Models
@@ -149,7 +150,12 @@ def test_a_later_vertex_gets_only_values_of_the_type_that_it_was_wired_to(projec
         def f(text: str) -> Score:
             return Score(value=text)
     """
-    assert projects.serve(code)("nan") == {"value": None}
+    served = projects.serve(code)
+    assert served("nan") == {"value": None}
+    # An MCP client would reject it as structured content.
+    _, _, fine, misfit = use(served.expose(), "auto", {"input": "1"}, {"input": "nan"})
+    assert fine.structured_content == {"value": 1}
+    assert misfit.is_error and misfit.content[0].text.endswith('{"value":null}')
     first = vertex(projects, code, "f", "String", "{value: Double}", validates=False)
     second = projects.rig.vertex("run(repr)", "b", ["v.0"], first.output_types[0], "String")
     graph = projects.rig.deploy(first, second)

@@ -6,6 +6,7 @@ The official SDK is not used, because it would more than double the gateway's me
 
 import base64
 import re
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -21,12 +22,13 @@ from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.cors import is_foreign
 from ppl.runtime.gateway.files import is_text, media_type_of
 from ppl.runtime.gateway.replies import JSON, headers_of, respond, respond_empty
-from ppl.runtime.gateway.request import Request
+from ppl.runtime.gateway.request import Request, in_thread_if_large
 from ppl.runtime.gateway.streams import Reply, as_array, as_text, gathered
 from ppl.typelang.catalogue import IMAGE, image_media_type, is_maybe, maybe
 from ppl.typelang.json_schema import Schema, json_schema
 from ppl.typelang.scalars import File
 from ppl.typelang.types import NULL, List, Record, Type, record
+from ppl.typelang.values import ValueMismatch, from_json
 
 _WITH_HANDSHAKE = ("2025-11-25", "2025-06-18", "2025-03-26")
 _LATEST = "2026-07-28"
@@ -239,10 +241,22 @@ async def _called(call: Call, params: _Params) -> dict[str, Any]:
         values = [msgspec.json.encode(bytes(each)) for each in values]
     output = as_array(values) if call.is_stream else values[0]
     shown = Raw(as_text(values)) if is_text(boundary.output_type) else output.decode()
+    if misfit := await in_thread_if_large(partial(_misfit, _whole(call)), output):
+        text = f"The call ran, but its answer does not fit the output schema: {misfit}\n{output.decode()}"
+        return {"content": [{"type": "text", "text": text}], "isError": True}
     return {
         "content": files or [{"type": "text", "text": shown}],
         "structuredContent": Raw(output) if isinstance(_whole(call), Record) else {"output": Raw(output)},
     }
+
+
+def _misfit(type_: Type, output: bytes) -> str:
+    """Pydantic may write what its type does not say, such as null for NaN, which a client would reject."""
+    try:
+        from_json(type_)(msgspec.json.decode(output))
+    except ValueMismatch as mismatch:
+        return str(mismatch)
+    return ""
 
 
 def _resource(file: File) -> dict[str, Any]:
