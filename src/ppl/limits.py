@@ -44,8 +44,9 @@ HEADER_TIME = Limit(
     "PPL_MAX_HEADER_SECONDS", 20, "seconds", "Sending a request's headers, or a TLS handshake"
 )
 STALL_TIME = Limit("PPL_MAX_STALL_SECONDS", 60, "seconds", "A pause in sending a body, or in reading a reply")
-CONNECTIONS = Limit(
-    "PPL_MAX_CONNECTIONS", 10_000, "connections", "Connections to the gateway, of which drafts may use half"
+CONNECTIONS = Limit("PPL_MAX_CONNECTIONS", 10_000, "connections", "Connections to the gateway")
+DRAFT_REQUESTS = Limit(
+    "PPL_MAX_DRAFT_REQUESTS", 1000, "requests", "Open requests and WebSockets to drafts, beside production"
 )
 API_CONNECTIONS = Limit("PPL_MAX_API_CONNECTIONS", 1000, "connections", "Connections to the API")
 IN_FLIGHT = Limit(

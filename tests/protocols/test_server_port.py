@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import socket
 from urllib.parse import urlsplit
 
@@ -9,7 +10,7 @@ import pytest
 
 from ppl import json_lines
 from ppl.server.app import progress_lines
-from runtime.rig import request
+from runtime.rig import eventually, request
 
 
 @pytest.mark.parametrize(
@@ -51,3 +52,28 @@ def test_silent_progress_is_broken_by_spaces(monkeypatch):
         return [heartbeat, *[piece async for piece in stream]]
 
     assert asyncio.run(pieces()) == [b" ", b'{"result":"\\u0085"}\n']
+
+
+def test_the_api_bounds_headers_and_bytes_in_flight(new_workspace):
+    with new_workspace(PPL_MAX_IN_FLIGHT_BYTES="1500000") as workspace:
+        workspace.login()
+        url, person = urlsplit(workspace.url), workspace.person
+        assert request(workspace.url + "/healthz", None, {"x": "a" * 70_000}, "GET").status == 431
+
+        def status_of_a_large_request():
+            return request(
+                workspace.url + "/v1/backend/list", b"{}" + b" " * 1_000_000, person.headers
+            ).status
+
+        head = f"POST /v1/backend/list HTTP/1.1\r\nAuthorization: Bearer {person.token}\r\n"
+        with socket.create_connection((url.hostname, url.port), timeout=30) as peer:
+            peer.sendall(f"{head}Content-Length: 16000000\r\n\r\n".encode())
+            # This is more than the kernel holds, so the server has counted it by the time it is sent.
+            peer.sendall(bytes(15_000_000))
+            eventually(lambda: status_of_a_large_request() == 429)
+            assert person("backend list")["items"] == []
+            assert person(
+                *["file", "upload", "--type", "binary", "--readme", "x"],
+                workspace.write("a.bin", os.urandom(3_000_000)),
+            )
+        eventually(lambda: status_of_a_large_request() == 200)

@@ -229,6 +229,14 @@ def test_a_full_port_drops_the_idle_first_then_the_stalled_and_never_the_busy(mo
         assert refusal(exchange(served.port, LAST)) == (503, "PPL_MAX_CONNECTIONS")
 
 
+def test_peers_that_never_read_cannot_fill_the_port(monkeypatch):
+    monkeypatch.setenv("PPL_MAX_CONNECTIONS", "1")
+    with serving() as served, dial(served.port) as deaf:
+        deaf.sendall(post(b"/large"))
+        eventually(lambda: served.server.unread)
+        assert exchange(served.port, LAST).endswith(b"<last>")
+
+
 @pytest.mark.skipif(not shutil.which("openssl"), reason="the certificate is made with openssl")
 def test_tls_has_the_same_bounds(tmp_path, monkeypatch):
     cert, key = str(tmp_path / "cert.pem"), str(tmp_path / "key.pem")

@@ -114,12 +114,18 @@ class HttpServer:
         except OSError:  # No descriptor is free. Callers wait in the backlog until the next tick.
             asyncio.get_running_loop().remove_reader(listener.fileno())
             return
-        while len(self.connections) >= self._most and (silent := self.idle or self.stalled):
-            next(iter(silent)).drop()
+        while len(self.connections) >= self._most and (silent := self._longest_silent()):
+            silent.drop()
         connection = Connection(self, peer, address)
         if len(self.connections) > self._most:
             message = f"The port is at its limit of {self._most:,} busy connections."
             connection.refuse(_refusal(503, "unavailable", message, self._limit))
+
+    def _longest_silent(self) -> "Connection | None":
+        """An idle connection loses no request by being dropped, so those go first."""
+        kinds = [self.idle] if self.idle else [self.stalled, self.unread]
+        oldest = dict(next(iter(waiting.items())) for waiting in kinds if waiting)
+        return min(oldest, key=oldest.__getitem__, default=None)
 
 
 class Connection(asyncio.Protocol):

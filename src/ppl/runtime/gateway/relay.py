@@ -29,8 +29,9 @@ class Relay:
         paths = {each: f"{short}/{stem}.sock" for each, stem in commands.FILE_STEMS.items()}
         self._own = paths.pop(lane)
         (self._other,) = paths.values()
-        # The other half of the port's connections is kept for what this process runs.
-        self._most, self._open = allowed_connections(limits.CONNECTIONS) // 2, 0
+        # At least half of the port's connections are kept for what this process runs.
+        self._most = min(limits.DRAFT_REQUESTS.value, allowed_connections(limits.CONNECTIONS) // 2)
+        self._open = 0
 
     async def listen(self, app: App) -> asyncio.Server:
         async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -45,7 +46,7 @@ class Relay:
             raise PplError(
                 "overloaded",
                 f"Drafts are at their limit of {self._most:,} open requests.",
-                detail=f"They may use half of {limits.CONNECTIONS.variable}.",
+                detail=f"{limits.DRAFT_REQUESTS.variable} sets this limit, up to half of the connections.",
                 suggestion="Try again in a moment.",
             )
         self._open += 1
