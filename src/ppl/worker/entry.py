@@ -16,11 +16,10 @@ from ppl.typelang.values import to_json
 from ppl.worker import Invalid, config, event_loop, project
 from ppl.worker.faults import Mismatch
 from ppl.worker.function import converted, results_of
-from ppl.worker.hints.digest import check_digest
 from ppl.worker.hints.files import RESULTS, CallFiles
 from ppl.worker.hints.forms import Refusal
 from ppl.worker.hints.settings import load_settings
-from ppl.worker.hints.signature import Signature, spread
+from ppl.worker.hints.signature import Signature, check_digest, spread
 
 
 def start(setup: dict[str, Any]) -> tuple[Callable[[Any], Any], list[Any]]:

@@ -38,15 +38,16 @@ IN_SLOT = 128
 
 def small_frame(kind: int, call: int, parts: Sequence[Part]) -> bytes:
     """The frame in one piece, or nothing if it is large."""
-    if len(parts) == 1 and type(part := parts[0]) is bytes and (size := len(part)) < LARGE:
-        return _WITH_ONE_PART.pack(kind, call, 1, size + 8, size) + part
+    if len(parts) == 1 and not isinstance(part := parts[0], Scattered):
+        size = len(part)
+        return _WITH_ONE_PART.pack(kind, call, 1, size + 8, size) + part if size < LARGE else b""
     return b"".join(pieces(kind, call, parts)) if sum(map(len, parts)) < LARGE else b""
 
 
 def pieces(kind: int, call: int, parts: Sequence[Part], slot: Slot = NO_SLOT) -> list[Buffer]:
     """What to send for a frame. A large body goes into `slot` if it can, and otherwise is not copied."""
-    if len(parts) == 1 and type(part := parts[0]) is bytes and (size := len(part)) < LARGE:
-        return [_WITH_ONE_PART.pack(kind, call, 1, size + 8, size) + part]
+    if len(parts) == 1 and (frame := small_frame(kind, call, parts)):
+        return [frame]
     body: list[Buffer] = [b""]
     size = 0
     for part in parts:

@@ -17,11 +17,10 @@ from typing import Any
 
 from ppl.worker.faults import Misuse, describe_error
 from ppl.worker.hints.annotations import line_of
-from ppl.worker.hints.digest import hints_digest
 from ppl.worker.hints.outline import outline
 from ppl.worker.hints.reader import Remark
 from ppl.worker.hints.settings import describe_parameter, is_file
-from ppl.worker.hints.signature import NOTHING, Signature
+from ppl.worker.hints.signature import NOTHING, Signature, hints_digest
 from ppl.worker.project import enter, load
 
 

@@ -85,7 +85,7 @@ def validated_result(validate: Convert, value: Any) -> Any:
 
 
 def _fault(error: Mapping[str, Any], value: Any) -> tuple[Path, str]:
-    # In version 2 the first step is into the list that `adapters` puts around a value.
+    # In version 2 the first step is into the list that `pydantic_v2` puts around a value.
     location = error["loc"]["input" in error :]
     if error["type"].endswith("missing") and location:
         return (*_path(location[:-1], value), location[-1]), "missing"

@@ -18,7 +18,7 @@ from ppl.typelang.scalars import is_missing
 from ppl.typelang.shapes import is_binary, look_alike
 from ppl.typelang.types import DOUBLE, STRING, Map, Var, members_of
 from ppl.typelang.values import Convert, unchanged
-from ppl.worker.hints import models, tables, v1_models
+from ppl.worker.hints import models, pydantic_v1, tables
 from ppl.worker.hints.annotations import evaluate
 from ppl.worker.hints.containers import dump_map, list_form, map_form, tuple_form, union_form, union_type
 from ppl.worker.hints.forms import Form, Unservable, checking, loaded
@@ -204,7 +204,7 @@ class Reader:
         return Form(self.anything().type, lambda value: form().convert(value))
 
     def _adapted(self, hint: Any) -> Form:
-        from ppl.worker.hints.adapters import adapted
+        from ppl.worker.hints.pydantic_v2 import adapted
 
         return adapted(hint, self.places[-1][0], self.incoming, self.is_old, self._leaf, self.anything)
 
@@ -259,7 +259,7 @@ class Reader:
             {} if self.incoming or self.is_old else {loaded("decimal", "Decimal"): Form(DOUBLE, float)}
         )
         inside = replace(self, findings=found, variables=as_number, is_loose=False)
-        fields = v1_models.fields_of(kind, self.incoming)
+        fields = pydantic_v1.fields_of(kind, self.incoming)
         if kind.__custom_root_type__:
             type_, root = inside.at(kind, "__root__").form(fields[0].hint)
             by_field = Form(type_, root if self.incoming else lambda v: root(getattr(v, "__root__", v)))
@@ -273,7 +273,7 @@ class Reader:
         self.findings.has_binary |= found.has_binary and is_by_field
         if not self.incoming:
             self.findings.problems += found.problems if is_by_field else []
-            return Form(type_, by_field.convert if is_by_field else partial(v1_models.written, kind))
+            return Form(type_, by_field.convert if is_by_field else partial(pydantic_v1.written, kind))
         parse, prepare = models.loading(kind.parse_obj), checking(by_field) if is_by_field else unchanged
         return Form(self.anything().type if self.is_loose else type_, lambda value: parse(prepare(value)))
 

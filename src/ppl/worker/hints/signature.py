@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import functools
 import inspect
+from binascii import crc32
 from collections import abc
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
+from ppl import __version__
 from ppl.typelang.catalogue import maybe
 from ppl.typelang.types import Type, record
+from ppl.worker.faults import Misuse
 from ppl.worker.hints import models
 from ppl.worker.hints.annotations import LENIENTLY
 from ppl.worker.hints.forms import Form, Refusal, checking, is_subclass, loaded
@@ -18,6 +21,7 @@ from ppl.worker.hints.reader import UNIONS, Findings, Reader
 from ppl.worker.hints.records import Field, default_maker, record_form
 
 NOTHING = inspect.Parameter.empty
+_RELEASE = f"{__version__} "
 
 _ASYNC_STREAMS = (abc.AsyncIterator, abc.AsyncGenerator, abc.AsyncIterable)
 _STREAMS = (abc.Iterator, abc.Generator, abc.Iterable, *_ASYNC_STREAMS)
@@ -219,3 +223,24 @@ def _underlying(function: Any) -> Any:
     if isinstance(function, functools.partial):
         return _underlying(function.func)
     return function if inspect.isroutine(function) else inspect.unwrap(type(function).__call__)
+
+
+def hints_digest(signature: Signature) -> str:
+    """Lets a worker notice hints other than those its build read, perhaps from only part of the module."""
+    return f"{_RELEASE}{crc32(_types(signature).encode(errors='replace')):08x}"
+
+
+def check_digest(signature: Signature, stored: str) -> None:
+    """Another release of ppl may read the same hints differently, so its digest says nothing."""
+    if stored.startswith(_RELEASE) and stored != hints_digest(signature):
+        raise Misuse(
+            "has other type hints than it had when it was published",
+            f"They now give {_types(signature)[:2000]}.\n"
+            "A hint depends on something that differs between a build and a worker, such as a parameter, or "
+            "labels that loading a model fills in. Write its values out, or read them from a file in the "
+            "project. See `ppl docs get reference/hints`.",
+        )
+
+
+def _types(signature: Signature) -> str:
+    return f"{signature.input_type} -> {signature.result.type}"

@@ -18,13 +18,13 @@ import uvloop
 
 from ppl.errors import PplError
 from ppl.runtime.commands import read_framed
-from ppl.runtime.drivers.ray import contact, launching, messages
+from ppl.runtime.drivers.ray import launching, messages, survey
 
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
 def _join(address: str) -> None:
-    contact.inspect(address).require_joined(address)
+    survey.inspect(address).require_joined(address)
     import ray
 
     try:

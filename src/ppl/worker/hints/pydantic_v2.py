@@ -1,13 +1,17 @@
-"""Puts ppl's own forms into a copy of pydantic's core schema, for what JSON has no way to spell.
+"""The form of a hint that pydantic 2 decides. It is validated and serialized as FastAPI does both.
 
-Those are bytes, files, pictures, arrays and tables. pydantic still finds them, under any alias and in any
-member of a union, so a caller's text is never taken for the name of one of the worker's files.
+The type is read from pydantic's JSON Schema. JSON cannot spell bytes, files, pictures, arrays and tables, so
+ppl's own forms for those are put into a copy of the core schema. pydantic still finds them, under any alias
+and in any member of a union, so a caller's text is never taken for the name of one of the worker's files.
 """
 
 from __future__ import annotations
 
 import datetime
+import json
 import os
+import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
@@ -16,10 +20,14 @@ from itertools import cycle
 from typing import Any, NamedTuple, Optional, get_args, get_origin, get_type_hints
 
 from ppl.typelang.arrays import is_ndarray
+from ppl.typelang.catalogue import DATE, DATE_TIME, DECIMAL, TIME, maybe
+from ppl.typelang.shapes import from_shape, look_alike, to_shape
+from ppl.typelang.types import BOOL, DOUBLE, INT64, NULL, STRING, List, Map, Tuple, Type, Var, enum, record
 from ppl.typelang.values import Convert
-from ppl.worker.hints.forms import Form, Refusal, checking, loaded
-from ppl.worker.hints.json_schemas import OWN_TYPE, is_from_pydantic
+from ppl.worker.hints.containers import union_type
+from ppl.worker.hints.forms import Form, Refusal, Unservable, checking, loaded
 from ppl.worker.hints.leaves import is_path
+from ppl.worker.hints.models import loading, validated_result
 
 # Gives ppl's own form for a class and the arguments in its brackets, if it has one.
 Leaf = Callable[[type, tuple[Any, ...]], Optional[Form]]
@@ -28,6 +36,10 @@ Leaf = Callable[[type, tuple[Any, ...]], Optional[Form]]
 _NO_PARTS = ("metadata", "default", "config", "expected", "members", "keys_schema")
 _STAND_IN = os.urandom(16).hex()
 _SET_ASIDE: ContextVar[SetAside] = ContextVar("set_aside")
+# The key under which a part of a schema states its type outright.
+OWN_TYPE = "x-ppl-type"
+_SCALARS = {"null": NULL, "boolean": BOOL, "integer": INT64, "number": DOUBLE, "string": STRING}
+_FORMATS = {"date": DATE, "time": TIME, "date-time": DATE_TIME}
 
 
 class SetAside:
@@ -231,3 +243,111 @@ def _arrays_in(hint: Any) -> Iterator[tuple[Any, ...]]:
     else:
         for each in arguments:
             yield from _arrays_in(each)
+
+
+def is_from_pydantic(function: Any) -> bool:
+    return (getattr(function, "__module__", None) or "").partition(".")[0] in ("pydantic", "pydantic_core")
+
+
+def type_of(schema: Any, incoming: bool, anything: Callable[[], Type]) -> Type:
+    """`schema` is the core schema of a list of the hint."""
+
+    class Generator(import_module("pydantic.json_schema").GenerateJsonSchema):  # type: ignore[misc]
+        def generate_inner(self, schema: Any) -> Any:
+            own = schema.get("metadata", {}).get(OWN_TYPE)
+            return (
+                {OWN_TYPE: to_shape(own)} if own and "ref" not in schema else super().generate_inner(schema)
+            )
+
+        def decimal_schema(self, schema: Any) -> Any:
+            return {OWN_TYPE: to_shape(DECIMAL)}
+
+        def handle_invalid_for_json_schema(self, *_: Any) -> Any:
+            return {}
+
+        def ser_schema(self, schema: Any) -> Any:
+            # pydantic assumes that a serializer with no hint for its result keeps the field's type.
+            is_unhinted = "function" in schema and "return_schema" not in schema
+            return (
+                {} if is_unhinted and not is_from_pydantic(schema["function"]) else super().ser_schema(schema)
+            )
+
+        def field_is_required(self, field: Any, total: bool) -> Any:
+            is_written = field["type"] != "typed-dict-field" and not field.get("serialization_exclude_if")
+            return (is_written and not incoming) or super().field_is_required(field, total)
+
+    def read(part: Any, inside: tuple[str, ...]) -> Type:
+        type_ = read_plain(part, inside) if isinstance(part, dict) else anything()
+        # People often leave None out of the hint of a field whose default it is.
+        is_optional = isinstance(part, dict) and part.get("default", ...) is None
+        return maybe(type_) if is_optional and not isinstance(type_, Var) else type_
+
+    def read_plain(part: dict[str, Any], inside: tuple[str, ...]) -> Type:
+        kind = part.get("type")
+        if OWN_TYPE in part:
+            return from_shape(part[OWN_TYPE])
+        if name := part.get("$ref", "").rpartition("/")[2]:
+            return anything() if name in inside else read(whole["$defs"].get(name), (*inside, name))
+        if members := part.get("anyOf") or part.get("oneOf") or part.get("allOf"):
+            types = [read(each, inside) for each in members]
+            is_unclear = any(isinstance(each, Var) for each in types) or look_alike(union_type(types))
+            return anything() if is_unclear else union_type(types)
+        choices = [part["const"]] if "const" in part else part.get("enum", [])
+        if {str, int, bool} >= (kinds := set(map(type, choices)) - {type(None)}) and kinds:
+            listed = enum(each for each in choices if each is not None)
+            return maybe(listed) if None in choices else listed
+        if kind == "array" and part.get("maxItems") == len(part.get("prefixItems", ())):
+            return Tuple(tuple(read(each, inside) for each in part.get("prefixItems", ())))
+        if kind == "array":
+            return List(read(None if "prefixItems" in part else part.get("items"), inside))
+        if kind == "object" and "properties" in part and not part.get("additionalProperties"):
+            fields = {key: read(each, inside) for key, each in part["properties"].items()}
+            return record(fields, fields.keys() - part.get("required", ()))
+        if kind == "object":
+            return Map(read(None if "properties" in part else part.get("additionalProperties"), inside))
+        return _FORMATS.get(part.get("format", "")) or _SCALARS.get(str(kind)) or anything()
+
+    whole = Generator().generate(schema, "validation" if incoming else "serialization")
+    return read(whole["items"], ())
+
+
+def adapted(
+    hint: Any, owner: Any, incoming: bool, is_old: bool, leaf: Leaf, anything: Callable[[], Form]
+) -> Form:
+    """`owner` is the function or class that has the hint."""
+    with warnings.catch_warnings():
+        # They are about the hint standing alone, and about JSON Schema that nobody will see.
+        warnings.simplefilter("ignore")
+        original = _schema_of_list(hint, owner)
+        schema = CoreSchema(original, hint, incoming, is_old, leaf)
+        type_ = type_of(schema.copy, incoming, lambda: anything().type)
+    core = import_module("pydantic_core")
+    validator = schema.build(core.SchemaValidator) if incoming else core.SchemaValidator(original)
+    # Release 0.2.0 made dates and sets before a strict model saw them. The gateway checks such a body.
+    strict = False if is_old and incoming else None
+
+    def validate(value: Any) -> Any:
+        return validator.validate_python([value], strict=strict, from_attributes=True)[0]
+
+    if incoming:
+        return Form(type_, loading(validate))
+    serializer, unhinted = schema.build(core.SchemaSerializer), anything().convert
+
+    def dump(value: Any) -> Any:
+        values = [validated_result(validate, value)]
+        with SetAside() as aside:
+            text = serializer.to_json(values, by_alias=True, fallback=lambda each: aside.add(unhinted, each))
+            return json.loads(text, object_hook=aside.restored if aside.values else None)[0]
+
+    return Form(type_, dump)
+
+
+def _schema_of_list(hint: Any, owner: Any) -> Any:
+    """Of a list, since pydantic takes no config beside a bare model."""
+    call = "adapter(hint, config={'arbitrary_types_allowed': True}).core_schema"
+    given = {"adapter": import_module("pydantic").TypeAdapter, "hint": list[hint]}
+    try:
+        # pydantic looks for a name in quotes in the module that calls it.
+        return {**eval(call, vars(sys.modules.get(owner.__module__, sys)), given)}
+    except (TypeError, RuntimeError, NameError) as error:
+        raise Unservable(f"is refused by pydantic ({str(error).splitlines()[0]})") from None
