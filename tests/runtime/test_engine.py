@@ -66,6 +66,30 @@ def test_time_spent_behind_a_neighbour_does_not_count_against_a_timeout(home):
         assert graph.outcomes() == {f"{n}": f"a({n})" for n in range(4)}
 
 
+def test_a_group_that_is_split_late_gives_its_running_call_a_whole_timeout(home):
+    with Simulation(home, vertex("a", "input", timeout=10)) as graph:
+        graph.arrive(3)
+        graph.act(graph.workers[0].answer)
+        # The supervisor was held up while the first of the group ran.
+        graph.now += 9
+        graph.act(graph.workers[0].answer)
+        graph.wait(0)
+        graph.wait(9)
+        graph.answer_all()
+        assert graph.outcomes() == {f"{n}": f"a({n})" for n in range(3)}
+
+
+def test_an_answer_just_after_its_timeout_is_dropped_and_saves_the_worker(home):
+    with Simulation(home, vertex("a", "input", timeout=10)) as graph:
+        graph.arrive(2)
+        graph.wait(10.1)
+        graph.answer_all()
+        graph.wait(1)
+        assert graph.outcomes() == {"0": "timeout", "1": "a(1)"}
+        health = graph.health("a")
+        assert (health.calls, health.errors, health.restarts) == (2, 1, 0)
+
+
 def test_calls_that_wait_in_a_group_take_places_of_the_queue_and_jobs_do_not(home):
     with Simulation(home, vertex("a", "input", queue=3)) as graph:
         graph.arrive(4)
