@@ -28,6 +28,12 @@ def test_a_lone_call_goes_at_once_and_those_that_arrive_together_stay_together(h
         assert graph.outcomes() == {f"{n}": f"c(b(a({n})))" for n in range(21)}
 
 
+def test_calls_that_arrive_together_share_one_batch(home):
+    with Simulation(home, vertex("a", "input", batch=Batch(size=8))) as graph:
+        graph.arrive(5)
+        assert graph.frames == [("a", 5)]
+
+
 def test_free_replicas_share_what_arrives(home):
     with Simulation(home, vertex("a", "input"), replicas={"a": 3}) as graph:
         graph.arrive(9)

@@ -91,7 +91,7 @@ class Pool(Stage):
         super().__init__(vertex)
         assert vertex.worker
         self.plan = vertex.worker
-        self.yields = self.plan.streaming
+        self.yields, self.takes_batches = self.plan.streaming, bool(self.plan.batch)
         self.failures = Failures(self.name, shared.mask, shared.suggestion, self.log)
         # The state as the worker last encoded it. Only a worker decodes it.
         self.state: bytes | None = None
@@ -105,7 +105,7 @@ class Pool(Stage):
             "outputs": outputs,
             "streaming": self.plan.streaming,
             "concurrency": self.plan.concurrency,
-            "takes_batches": bool(self.plan.batch),
+            "takes_batches": self.takes_batches,
             "hints_digest": self.plan.hints_digest,
             "validates": self.plan.validates,
             # No later vertex relies on the type of its result.
@@ -162,13 +162,12 @@ class Pool(Stage):
 
     def submit(self, steps: list[Step], more_may_follow: bool = False) -> None:
         queue = self._queue
-        if (
-            len(steps) == 1
-            and not (queue.steps or self._scaler or self.plan.batch)
-            and (free := self._next_free())
-        ):
+        is_lone = len(steps) == 1 and not (queue.steps or self._scaler or self.takes_batches)
+        if is_lone and (free := self._next_free()):
+            # The usual case, which is spared the queue's accounts.
             steps[0].queued_at = perf_counter()
-            return self._run(free, steps)
+            self._run(free, steps)
+            return
         queue.put(steps, perf_counter())
         if self._scaler:
             # A vertex at zero gets a new chance, whatever became of its last replica.
@@ -183,7 +182,6 @@ class Pool(Stage):
             self._refuse(self._outage)
         elif queue.steps:
             self._shed(steps)
-        return None
 
     def offer(self, replica: Replica) -> None:
         if replica.has_room:
@@ -249,7 +247,8 @@ class Pool(Stage):
                 left = next(iter(queue.steps)).queued_at + self._batch_wait - perf_counter()
                 if left > 0:
                     # The loop's timers count whole milliseconds.
-                    return self._dispatch_in(max(left, 0.001))
+                    self._dispatch_in(max(left, 0.001))
+                    return
             share = ceil(len(queue.steps) / len(free))
             if not (replica := self._next_free()):
                 break
@@ -258,7 +257,6 @@ class Pool(Stage):
             else:
                 steps = queue.take(self._batch_size, limits.CALL_BODY.value)
             self._run(replica, steps)
-        return None
 
     def _next_free(self) -> Replica | None:
         while self._free:
@@ -269,7 +267,7 @@ class Pool(Stage):
 
     def _run(self, replica: Replica, steps: list[Step]) -> None:
         replica.run(steps)
-        if self.plan.batch:
+        if self.takes_batches:
             self._batch_sizes.add(len(steps))
         if replica.has_room:
             self._free[replica] = None

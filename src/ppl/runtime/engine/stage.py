@@ -64,6 +64,7 @@ def _deliver_each(outcomes: Outcomes) -> None:
 class Stage:
     # Whether one step gives any number of rows, and whether one row comes of a whole stream.
     yields = collects = False
+    takes_batches = False
 
     def __init__(self, plan: VertexPlan) -> None:
         self.name = plan.name

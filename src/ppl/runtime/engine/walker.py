@@ -50,6 +50,7 @@ class Walker:
         self._outputs = [places[port] for port in wiring.outputs]
         self._arrivals: list[Walk] = []
         self._open_walks = 0
+        self._has_batches = any(stage.takes_batches for stage in wiring.stages)
         self._ready: deque[tuple[Stage, list[Walk]]] = deque()
 
     async def run(
@@ -59,8 +60,8 @@ class Walker:
         walk.rows[None] = inputs
         self._open_walks += 1
         try:
-            # A lone call does not even wait for the end of this turn of the loop.
-            if self._open_walks == 1:
+            # A lone call skips the rest of this turn of the loop, unless others could share its batch.
+            if self._open_walks == 1 and not self._has_batches:
                 self._advance(None, [walk])
             else:
                 if not self._arrivals:
