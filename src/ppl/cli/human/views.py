@@ -23,7 +23,7 @@ from ppl.api.calls import BackendCallOutput, CallOutput
 from ppl.api.component import Component
 from ppl.api.deployment import Deployment, LogLine
 from ppl.api.file import File
-from ppl.api.proposal import Proposal, TestEvidence
+from ppl.api.proposal import Proposal, TestEvidence, Waited
 from ppl.api.replay import ReplayReport
 from ppl.api.requests import NOTHING_CHANGED
 from ppl.api.status import Status
@@ -233,6 +233,14 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
         yield from draw(proposal["graph"])
     yield from changes.sections(proposal.get("changes", ()))
     yield Text()
+
+
+@_shows(Waited)
+def _waited(waited: dict[str, Any], width: int | None) -> Lines:
+    yield from record(_except(waited, "replay", "warnings"), width)
+    if "replay" in waited:
+        yield heading("Replay of recent calls")
+        yield from (Text("  ") + line for line in changes.replay_summary(waited["replay"]))
 
 
 @_shows(Deployment)
