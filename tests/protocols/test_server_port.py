@@ -72,8 +72,6 @@ def test_the_api_bounds_headers_and_bytes_in_flight(new_workspace):
             peer.sendall(bytes(15_000_000))
             eventually(lambda: status_of_a_large_request() == 429)
             assert person("backend list")["items"] == []
-            assert person(
-                *["file", "upload", "--type", "binary", "--readme", "x"],
-                workspace.write("a.bin", os.urandom(3_000_000)),
-            )
+            streamed = workspace.write("a.bin", os.urandom(3_000_000))
+            assert person(f"file upload {streamed} --type binary --readme x")
         eventually(lambda: status_of_a_large_request() == 200)

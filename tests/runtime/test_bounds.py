@@ -98,6 +98,19 @@ def test_a_body_or_a_message_that_stalls_is_given_up(own_rig, peers, monkeypatch
         assert quiet.recv() == '{"data":["eA=="]}'
 
 
+def test_refused_and_abandoned_bodies_do_not_pile_up(own_rig, peers, monkeypatch):
+    monkeypatch.setenv("PPL_MAX_IN_FLIGHT_BYTES", str(45 * MB))
+    process, production, _ = two_lanes(own_rig)
+    before = process.memory_info().rss
+    for _ in range(10):
+        assert request(production, bytes(20 * MB), {"content-type": "application/json"}).status in (422, 429)
+        with peers(production, f"Content-Length: {20 * MB + 1}\r\n\r\n") as peer:
+            peer.sendall(bytes(20 * MB))
+        unfinished_message(peers, production, 20 * MB).close()
+    assert process.memory_info().rss < before + 150 * MB
+
+
+@pytest.mark.slow
 def test_bytes_in_flight_are_bounded_in_each_lane(own_rig, peers, monkeypatch):
     monkeypatch.setenv("PPL_MAX_IN_FLIGHT_BYTES", str(45 * MB))
     process, production, draft = two_lanes(own_rig)

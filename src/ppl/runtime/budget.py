@@ -1,5 +1,7 @@
 """Bounds the bytes of requests that one process holds in memory at once."""
 
+import asyncio
+import gc
 from collections.abc import Callable
 
 from ppl import limits
@@ -12,22 +14,29 @@ _SMALL = 64 * limits.KB
 
 class Budget:
     def __init__(self) -> None:
-        self._size, self._used = limits.IN_FLIGHT.value, 0
+        self._size, self._used, self._released = limits.IN_FLIGHT.value, 0, 0
 
-    def resize(self, held: int, wanted: int) -> int:
-        """Changes one request's share from `held`, and gives the new share. Raises `overloaded`.
-
-        A request that is alone is never refused, so the limit on one body may be set higher than this one.
-        """
-        wanted, others = wanted if wanted > _SMALL else 0, self._used - held
-        if wanted > held and others and others + wanted > self._size:
+    def require_room(self, wanted: int, held: int = 0) -> None:
+        """A request that is alone is never refused, so the limit on one body may be set above this one."""
+        if wanted > max(held, _SMALL) and (others := self._used - held) and others + wanted > self._size:
             raise PplError(
                 "overloaded",
                 f"Large requests that are under way fill the limit of {self._size:,} bytes.",
                 detail=f"{limits.IN_FLIGHT.variable} sets this limit.",
                 suggestion="Try again in a moment.",
             )
-        self._used = others + wanted
+
+    def resize(self, held: int, wanted: int) -> int:
+        """Changes one request's share from `held`, and gives the new share. Raises `overloaded`."""
+        if (wanted := wanted if wanted > _SMALL else 0) > held:
+            self.require_room(wanted, held)
+        elif held:
+            self._released += held - wanted
+            # An error's traceback can keep a body in a cycle, and the collector counts objects, not bytes.
+            if self._released > self._size // 2:
+                self._released = 0
+                asyncio.get_running_loop().call_soon(gc.collect)
+        self._used += wanted - held
         return wanted
 
 

@@ -176,6 +176,9 @@ class Connection(asyncio.Protocol):
             exchange, self._may_cancel = exchanges[0], server.cancels
             try:
                 await server.app(exchange.scope, exchange.receive, exchange.send)
+            except asyncio.CancelledError:
+                # A cancelled task would keep its traceback, and so the request's body.
+                return None
             except Exception:
                 logging.getLogger(__name__).exception("a request failed")
             if not exchange.is_over:

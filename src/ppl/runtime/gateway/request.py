@@ -92,8 +92,7 @@ class Request:
         if (length := int(self.headers.get(b"content-length", 0))) > LARGE or length > BODY_LIMIT:
             # What cannot fit is refused before it is sent. Only what arrives is held, since a claim is free.
             limits.CALL_BODY.check(length, "The body")
-            self.hold(length)
-            self.hold(0)
+            self.budget.require_room(length)
         while not is_whole:
             if (message := await self.receive())["type"] != "http.request":
                 raise PplError("usage", "The request's body ended early.")

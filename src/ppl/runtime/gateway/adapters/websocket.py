@@ -56,6 +56,8 @@ class _Session:
         finally:
             for task in tasks:
                 task.cancel()
+            # This frees what it has of an unfinished message.
+            self._protocol.receive_eof()
 
     async def _read(self) -> None:
         try:
@@ -85,6 +87,8 @@ class _Session:
                 if frame.opcode in DATA_OPCODES:
                     is_binary = is_binary if is_midway else frame.opcode is Opcode.BINARY
                     content += frame.data
+                    # The parser keeps its last frame for as long as the socket is quiet.
+                    frame.data = b""
                     is_midway = not frame.fin
                 if not is_midway:
                     # This leaves out what the same piece holds of the next message, which is little.
@@ -95,8 +99,6 @@ class _Session:
                     self._unanswered_bytes += len(content)
                     await self._messages.put((is_binary, bytes(content)))
                     content = bytearray()
-                # An idle socket must not keep its last message in memory.
-                del frame
 
     def _hold(self, arriving_bytes: int) -> None:
         self._request.hold(self._unanswered_bytes + arriving_bytes)
@@ -129,7 +131,7 @@ class _Session:
                 await self._send(DONE)
         finally:
             self._unanswered_bytes -= len(body)
-            # A share that is still too large is refused when more arrives.
+            # The share can have grown, by a message that came with the end of the one before it.
             with contextlib.suppress(PplError):
                 self._hold(self._arriving_bytes)
 
