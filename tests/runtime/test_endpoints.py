@@ -155,3 +155,17 @@ def test_a_call_by_the_control_channel_is_drawn_as_one_to_the_url(rig):
     error = failure(rig.gateway.call, old.id, b"0", endpoint_id="key")
     assert error.deployment_id == canary.id and "ZeroDivisionError" in error.message
     assert rig.gateway.call(old.id, b"0").deployment_id == old.id
+
+
+def test_a_body_that_cannot_be_read_counts_against_the_deployment_that_refused_it(rig):
+    old, canary = (
+        rig.deploy(builtin("pick", ["input"], [f"{{n: {type_}}}"], type_, field="n"))
+        for type_ in ("String", "Int64")
+    )
+    route = replace(old.route(), targets=[Target(old.id), Target(canary.id)])
+    rig.gateway.set_routes(Routes(endpoints=[route]))
+    form = b'--b\r\nContent-Disposition: form-data; name="n"\r\n\r\nword\r\n--b--\r\n'
+    headers = {"content-type": "multipart/form-data; boundary=b"}
+    statuses = [request(rig.gateway.url("key"), form, headers).status for _ in range(40)]
+    counted = [rig.gateway.health()[each.id].outcomes.statuses for each in (old, canary)]
+    assert counted == [{200: statuses.count(200)}, {422: statuses.count(422)}]

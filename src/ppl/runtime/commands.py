@@ -119,13 +119,21 @@ class Shutdown(Struct, tag=True):
 
 
 class Invoked(Struct):
+    # The one that answered.
     deployment_id: str
-    output: bytes
+    # For a streaming graph it is an array of the values.
+    json: bytes
+    # The type of the output as a whole, so `[T]` for a stream of T.
     output_type: str
     trace: list[TraceRow]
+    # Inside the gateway.
     seconds: float
     # Of the output, if it is a file.
     filename: str = ""
+
+    @property
+    def output(self) -> Raw:
+        return Raw(self.json)
 
 
 class InvokedEach(Struct):

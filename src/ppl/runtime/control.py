@@ -32,27 +32,12 @@ from ppl.runtime.reports import (
     Lane,
     LastHour,
     Measures,
-    TraceRow,
 )
 from ppl.runtime.routes import Routes
 from ppl.typelang.parse import parse_type
 from ppl.typelang.shapes import to_shape
 
 __all__ = ["Address", "CallFailed", "Gateway"]
-
-
-class CallResult(msgspec.Struct):
-    # The one that answered.
-    deployment_id: str
-    # JSON. For a streaming graph it is an array of the values.
-    output: msgspec.Raw
-    # The type of `output` as a whole, so `[T]` for a stream of T.
-    output_type: str
-    trace: list[TraceRow]
-    # Inside the gateway.
-    seconds: float
-    # Of the output, if it is a file.
-    filename: str
 
 
 class Gateway:
@@ -162,16 +147,12 @@ class Gateway:
         call_id: str = "",
         filename: str = "",
         endpoint_id: str = "",
-    ) -> CallResult:
+    ) -> commands.Invoked:
         """With `endpoint_id`, the call goes where a call to that URL would, which may be a canary."""
         limits.CALL_BODY.check(len(body), "The call's body")
         to = commands.Destination(deployment_id, endpoint_id)
         answer = self._host_of(to).ask(commands.Invoke(to, body, raw, trace, call_id, filename))
-        called = msgspec.msgpack.decode(answer, type=commands.Invoked)
-        output = msgspec.Raw(called.output)
-        return CallResult(
-            called.deployment_id, output, called.output_type, called.trace, called.seconds, called.filename
-        )
+        return msgspec.msgpack.decode(answer, type=commands.Invoked)
 
     def call_each(self, deployment_id: str, rows: list[bytes], endpoint_id: str = "") -> commands.InvokedEach:
         to = commands.Destination(deployment_id, endpoint_id)

@@ -59,7 +59,7 @@ class Tally:
         self._due: asyncio.Task[None] | None = None
 
     def uses(self, endpoint_id: str, key_id: str) -> Uses:
-        """For the caller to add to at once."""
+        """Add to it before the next `await`, since a save takes it away."""
         self._due = self._due or asyncio.create_task(self._save_soon())
         return self._unsaved[endpoint_id][key_id]
 
@@ -91,7 +91,7 @@ class KeyHolder:
     _left_at: float = 0
 
     @property
-    def is_let_in(self) -> bool:
+    def is_unexpired(self) -> bool:
         return self.key.expires_at is None or time.time() < self.key.expires_at
 
     def admit(self) -> None:

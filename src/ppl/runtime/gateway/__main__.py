@@ -105,7 +105,7 @@ def main() -> None:
     sys.setswitchinterval(_THREAD_TURN_SECONDS)
     port = None if public == commands.NO_PORT else socket.socket(fileno=public)
     if not port:
-        # The production process has the port, so there is something to yield to.
+        # This is the drafts' process beside production, so lower its priority.
         yield_cpu()
     if lane == "production":
         eviction.protect(home)

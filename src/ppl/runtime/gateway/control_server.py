@@ -64,7 +64,7 @@ class ControlServer:
             reply: commands.Reply
             async with _until_hang_up(reader):
                 try:
-                    value = await self._obey(msgspec.msgpack.decode(message, type=commands.Command), say)
+                    value = await self._carry_out(msgspec.msgpack.decode(message, type=commands.Command), say)
                     reply = commands.Done(msgspec.Raw(msgspec.msgpack.encode(value)))
                 except commands.CallFailed as error:
                     reply = commands.Failed(error.envelope(), error.deployment_id)
@@ -74,7 +74,7 @@ class ControlServer:
                 writer.writelines(commands.framed(reply))
                 await writer.drain()
 
-    async def _obey(self, command: commands.Command, progress: Progress) -> Any:
+    async def _carry_out(self, command: commands.Command, progress: Progress) -> Any:
         match command:
             case commands.Start():
                 await self._registry.start(command, progress)

@@ -14,7 +14,7 @@ from ppl.runtime.reports import DeploymentHealth, Measures
 _SHUTDOWN_DRAIN = 3.0
 
 
-class _Life:
+class _Entry:
     """Runs a deployment from start to end in a task of its own, so that it outlasts whoever asked for it."""
 
     def __init__(self, deployment: Deployment) -> None:
@@ -50,54 +50,56 @@ class _Life:
 class Registry:
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._lives: dict[str, _Life] = {}
+        self._entries: dict[str, _Entry] = {}
         self._is_closing = False
 
     async def start(self, command: commands.Start, progress: Progress) -> None:
         """Starts the deployment, or joins a start that is under way."""
         plan = command.plan
-        while (life := self._lives.get(plan.id)) and life.deployment.state == "tearing_down":
-            await asyncio.wait([life.task])
+        while (entry := self._entries.get(plan.id)) and entry.deployment.state == "tearing_down":
+            await asyncio.wait([entry.task])
         if self._is_closing:
             raise PplError("unavailable", "The gateway is stopping.")
-        if not life:
+        if not entry:
             deployment = Deployment(self._home, plan, command.shapes, command.timeout, command.policy)
-            life = self._lives[plan.id] = _Life(deployment)
-            life.task.add_done_callback(lambda _: self._lives.pop(plan.id))
-        life.deployment.watchers.add(progress)
+            entry = self._entries[plan.id] = _Entry(deployment)
+            entry.task.add_done_callback(lambda _: self._entries.pop(plan.id))
+        entry.deployment.watchers.add(progress)
         try:
-            await life.is_settled.wait()
+            await entry.is_settled.wait()
         finally:
-            life.deployment.watchers.discard(progress)
-        if life.failure:
-            raise life.failure
-        if life.task.done():
-            life.task.result()
+            entry.deployment.watchers.discard(progress)
+        if entry.failure:
+            raise entry.failure
+        if entry.task.done():
+            entry.task.result()
 
     async def stop(self, deployment_id: str, drain: float | None) -> None:
-        if life := self._lives.get(deployment_id):
-            life.end(drain)
-            await asyncio.wait([life.task])
+        if entry := self._entries.get(deployment_id):
+            entry.end(drain)
+            await asyncio.wait([entry.task])
 
     async def close(self) -> None:
         self._is_closing = True
-        await asyncio.gather(*(self.stop(each, _SHUTDOWN_DRAIN) for each in self._lives))
+        await asyncio.gather(*(self.stop(each, _SHUTDOWN_DRAIN) for each in self._entries))
 
     def health(self) -> dict[str, DeploymentHealth]:
-        return {name: life.deployment.health() for name, life in self._lives.items()}
+        return {name: entry.deployment.health() for name, entry in self._entries.items()}
 
     def measures(self) -> dict[str, Measures]:
-        return {key: life.deployment.measures() for key, life in self._lives.items() if self.is_running(key)}
+        return {
+            key: entry.deployment.measures() for key, entry in self._entries.items() if self.is_running(key)
+        }
 
     def follow(self, policies: Mapping[str, Policy]) -> None:
-        for deployment_id in policies.keys() & self._lives.keys():
-            self._lives[deployment_id].deployment.follow(policies[deployment_id])
+        for deployment_id in policies.keys() & self._entries.keys():
+            self._entries[deployment_id].deployment.follow(policies[deployment_id])
 
     def is_running(self, deployment_id: str) -> bool:
-        life = self._lives.get(deployment_id)
-        return life is not None and life.deployment.state == "running"
+        entry = self._entries.get(deployment_id)
+        return entry is not None and entry.deployment.state == "running"
 
     def running(self, deployment_id: str) -> Deployment:
         if self.is_running(deployment_id):
-            return self._lives[deployment_id].deployment
+            return self._entries[deployment_id].deployment
         raise PplError("unavailable", "The deployment is not running.", suggestion="Try again in a moment.")

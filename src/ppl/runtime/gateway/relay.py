@@ -15,6 +15,7 @@ from ppl import limits
 from ppl.errors import PplError
 from ppl.runtime import commands
 from ppl.runtime.exchange import App, Message, Receive, Send
+from ppl.runtime.gateway.router import restarting
 from ppl.runtime.http import allowed_connections
 from ppl.runtime.reports import Lane
 
@@ -59,7 +60,7 @@ class Relay:
         try:
             reader, writer = await asyncio.open_unix_connection(self._other, limit=_PIECE)
         except OSError:
-            raise _lost() from None
+            raise restarting() from None
 
         async def pass_request() -> None:
             with contextlib.suppress(OSError):
@@ -77,7 +78,7 @@ class Relay:
                 await asyncio.sleep(0)
         except (OSError, EOFError):
             if not has_begun:
-                raise _lost() from None
+                raise restarting() from None
         finally:
             writer.transport.abort()
             if passing:
@@ -129,7 +130,3 @@ async def _write(writer: asyncio.StreamWriter, message: Message) -> None:
 async def _read(reader: asyncio.StreamReader) -> Message:
     message: Message = msgpack.decode(await commands.read_framed(reader))
     return message
-
-
-def _lost() -> PplError:
-    return PplError("unavailable", "The gateway is restarting.", suggestion="Try again in a moment.")

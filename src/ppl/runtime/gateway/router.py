@@ -27,7 +27,7 @@ class Router:
     def __init__(self, registry: Registry, recorders: Recorders, tally: Tally, spans: "Spans | None") -> None:
         self._registry, self._spans = registry, spans
         self.recorders, self.tally = recorders, tally
-        # By the digest of the key. They outlive a change of routes, or each would refill their rates.
+        # By the digest of the key. They are kept when routes change, so that rate limits are not reset.
         self._holders: dict[str, KeyHolder] = {}
         self.set_routes(Routes(), set())
         self.has_routes = False
@@ -52,7 +52,7 @@ class Router:
         return self._call(self._draw(self._endpoints[to.endpoint_id]) if is_routed else to.deployment_id)
 
     def by_key(self, digest: str) -> Call:
-        if (holder := self._holders.get(digest)) and holder.is_let_in:
+        if (holder := self._holders.get(digest)) and holder.is_unexpired:
             return self._routed_call(self._endpoints[holder.endpoint_id], holder)
         raise self._unknown_key()
 
@@ -67,12 +67,12 @@ class Router:
     def by_role(self, application_key: str, role: str) -> Call:
         if endpoint := self._endpoints.get(self.application(application_key).roles.get(role, "")):
             return self._routed_call(endpoint, KeyHolder(endpoint.id, Key.of(application_key), self.tally))
-        raise nothing_here()
+        raise _nothing_here()
 
     def by_owner(self, endpoint_id: str, digest: str) -> Call | None:
         """A call for the key that made a job, or None if that key no longer leads there."""
         holder, application = self._holders.get(digest), self._applications.get(digest)
-        if (holder and holder.is_let_in) or (application and endpoint_id in application.roles.values()):
+        if (holder and holder.is_unexpired) or (application and endpoint_id in application.roles.values()):
             return self._routed_call(self._endpoints[endpoint_id], holder)
         return None
 
@@ -94,9 +94,7 @@ class Router:
 
     def _unknown_key(self) -> PplError:
         """Just after a restart every key is unknown, and its holder must not conclude that it has ended."""
-        if self.has_routes:
-            return nothing_here()
-        return PplError("unavailable", "The gateway is restarting.", suggestion="Try again in a moment.")
+        return _nothing_here() if self.has_routes else restarting()
 
     def _holder(self, endpoint_id: str, key: Key) -> KeyHolder:
         known = self._holders.get(key.digest)
@@ -117,7 +115,7 @@ class Router:
         """The id of one of the endpoint's deployments, by their weights."""
         targets = endpoint.targets
         if not targets:
-            raise nothing_here()
+            raise _nothing_here()
         deployment_id = targets[0].deployment_id
         if deployment_id in self._elsewhere and not self._registry.is_running(deployment_id):
             raise Elsewhere
@@ -128,7 +126,11 @@ class Router:
         return deployment_id
 
 
-def nothing_here() -> PplError:
+def restarting() -> PplError:
+    return PplError("unavailable", "The gateway is restarting.", suggestion="Try again in a moment.")
+
+
+def _nothing_here() -> PplError:
     # A wrong key gets the same answer as a right one with nothing deployed, so a guess learns nothing.
     return PplError(
         "not_found",

@@ -1,7 +1,7 @@
 """Calls that are accepted now, kept on disk, and run when their turn comes.
 
 `runtime/job_store.py` is one endpoint's file of jobs, `runner.py` works through it, and `adapters/jobs.py`
-speaks HTTP. The engine's own `Job` is something else: one vertex's share of a call.
+speaks HTTP.
 """
 
 import asyncio

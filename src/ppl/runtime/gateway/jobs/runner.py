@@ -122,13 +122,13 @@ class Runner:
 
     async def _run(self, job: Taken) -> None:
         if not self._router.served_here(self._endpoint_id):
-            await self._insist(self._store.put_back, job.id)
+            await self._retry(self._store.put_back, job.id)
         elif call := self._router.by_owner(self._endpoint_id, job.owner):
-            await self._insist(self._store.end, job.id, *await _outcome(self._home, call, *job.input))
+            await self._retry(self._store.end, job.id, *await _outcome(self._home, call, *job.input))
         else:
-            await self._insist(self._store.end, job.id, "cancelled")
+            await self._retry(self._store.end, job.id, "cancelled")
 
-    async def _insist(self, change: Callable[[*_Arguments], None], *arguments: *_Arguments) -> None:
+    async def _retry(self, change: Callable[[*_Arguments], None], *arguments: *_Arguments) -> None:
         """Keeps a result in memory for as long as the disk has no room for it."""
         while True:
             with contextlib.suppress(PplError):
@@ -148,7 +148,7 @@ class Runner:
 
 
 def _require_room(home: Home, content: bytes, what: str) -> None:
-    # Only the drafts' process yields, and only once there is a production to leave room for.
+    # The disk's reserve binds only drafts, and only once something is protected.
     if is_yielding():
         disk.require_room(home.root, len(content), what)
 
