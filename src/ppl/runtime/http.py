@@ -178,7 +178,7 @@ class Connection(asyncio.Protocol):
                 await server.app(exchange.scope, exchange.receive, exchange.send)
             except asyncio.CancelledError:
                 # A cancelled task would keep its traceback, and so the request's body.
-                return None
+                pass
             except Exception:
                 logging.getLogger(__name__).exception("a request failed")
             if not exchange.is_over:
