@@ -186,6 +186,11 @@ def test_headers_past_the_limit_are_refused(port, sent):
     assert refusal(exchange(port, sent)) == (431, "PPL_MAX_HEADER_BYTES")
 
 
+def test_requests_sent_ahead_share_the_limit_on_header_lines(port):
+    replies = exchange(port, post(b"/", *[b"a: b"] * 200) * 10 + CLOSING)
+    assert replies.count(b"200 OK") == 2 and replies.count(b"connection: close") == 1
+
+
 def test_headers_up_to_the_limit_are_read(port):
     head = post(b"/", b"Connection: close", b"x: ", body=b"hi")[:-2]
     head = head.replace(b"x: ", b"x: " + b"a" * (limits.HEADERS.value - len(head)))

@@ -62,12 +62,12 @@ class HttpServer:
         self.listener: socket.socket | None = None
         self.connections: set[Connection] = set()
         self.tasks: set[asyncio.Task[None]] = set()
-        # Those that wait on their peer, oldest first and each with its deadline: for a request, for more of
-        # a body, and for the peer to read. One timer serves them all, which spares each request its own.
+        # Connections that wait, oldest first, with their deadlines: `idle` for a request, `stalled` for more
+        # of a body, and `unread` for the peer to read. One timer checks them all, each second.
         self.idle: dict[Connection, int] = {}
         self.stalled: dict[Connection, int] = {}
         self.unread: dict[Connection, int] = {}
-        # Counted in ticks and not read from a clock, so a peer is not blamed for this process's delays.
+        # Deadlines count the timer's ticks, so no peer times out because this process was held up.
         self.seconds = 0
         self.date = b""
 
@@ -106,7 +106,7 @@ class HttpServer:
             loop.add_reader(self.listener.fileno(), self._accept, self.listener)
 
     def _accept(self, listener: socket.socket) -> None:
-        """The loop's own server would hide a connection until its TLS handshake is over."""
+        """Accepts by hand: `create_server` reports a connection only after its TLS handshake."""
         try:
             peer, address = listener.accept()
         except (BlockingIOError, ConnectionError):
@@ -147,12 +147,13 @@ class Connection(asyncio.Protocol):
         # How many more bytes may arrive before the headers, or a chunked body's next piece, are whole.
         self._header_room: int
         self._start_parser()
-        # The first is being answered.
+        # The requests that are owed a reply. The first is being answered.
         self._exchanges: deque[Exchange] = deque()
         # The one whose body is arriving.
         self._arriving: Exchange | None = None
         self._next: asyncio.Future[None] | None = None
-        # Once this is set, whatever arrives is dropped. It is written after the replies that are owed.
+        # The last bytes to write, after the replies that are owed: a refusal, or b"" for none. Once this is
+        # set, the connection is closing, and whatever arrives is dropped.
         self._farewell: bytes | None = None
         server.connections.add(self)
         server.idle[self] = server.seconds + server.header_seconds
@@ -351,6 +352,11 @@ class Connection(asyncio.Protocol):
         self._start_parser()
         return head
 
+    def _is_too_far_ahead(self) -> bool:
+        """Requests that wait their turn share one request's limit on lines, which bounds their memory."""
+        lines = sum(len(each.scope["headers"]) for each in self._exchanges)
+        return len(self._exchanges) == _MOST_PIPELINED or lines > _MOST_HEADERS
+
     def on_url(self, piece: bytes) -> None:
         self._url += piece
 
@@ -365,7 +371,7 @@ class Connection(asyncio.Protocol):
             offer = dict(self._headers).get(b"upgrade", b"").lower()
             if (method, version, offer) != ("GET", "1.1", b"websocket"):
                 return
-        if len(exchanges) == _MOST_PIPELINED:
+        if exchanges and self._is_too_far_ahead():
             exchanges[-1].keeps_alive, self._farewell = False, b""
         if self._farewell is not None or len(self._headers) > _MOST_HEADERS:
             raise OverflowError  # This stops the parser.
