@@ -53,7 +53,7 @@ IN_FLIGHT = Limit(
     "PPL_MAX_IN_FLIGHT_BYTES",
     512 * MB,
     "bytes",
-    "Bodies over 64 KB that are under way, for each of production, drafts and the API",
+    "Bodies over 64 KB under way in each of production, drafts and the API, and apart from them replies",
 )
 MANIFEST = Limit("PPL_MAX_MANIFEST_BYTES", 1 * MB, "bytes", "A YAML or JSON file, with aliases expanded")
 TYPE_NESTING = Limit("PPL_MAX_TYPE_NESTING", 64, "levels", "Nesting of a type")

@@ -146,3 +146,21 @@ def test_bytes_in_flight_are_bounded_in_each_lane(own_rig, peers, monkeypatch):
                 each.send([large[:MB]] * 10)
                 assert each.recv().startswith('{"data":')
     assert (own_rig.home.logs / "gateway.log").read_text() == ""
+
+
+@pytest.mark.slow
+def test_replies_that_nobody_reads_are_cut_off_oldest_first(own_rig, peers, monkeypatch):
+    monkeypatch.setenv("PPL_MAX_IN_FLIGHT_BYTES", str(60 * MB))
+    _, *urls = two_lanes(own_rig)
+    headers = (
+        f"Connection: close\r\nContent-Type: application/octet-stream\r\nContent-Length: {18 * MB}\r\n\r\n"
+    )
+    for url in urls:
+        unread = []
+        for _ in range(4):
+            unread.append(peer := peers(url, headers))
+            peer.sendall(bytes(18 * MB))
+            assert peer.recv(12) == b"HTTP/1.1 200"
+        assert [until_closed(each).endswith(b'"]') for each in unread] == [False, False, True, True]
+        assert request(url, b"x", OCTETS).status == 200
+    assert (own_rig.home.logs / "gateway.log").read_text() == ""

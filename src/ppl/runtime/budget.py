@@ -1,8 +1,8 @@
-"""Bounds the bytes of requests that one process holds in memory at once."""
+"""Bounds the bytes of requests, and of replies, that one process holds in memory at once."""
 
 import asyncio
 import gc
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from ppl import limits
 from ppl.errors import PplError
@@ -15,6 +15,8 @@ _SMALL = 64 * limits.KB
 class Budget:
     def __init__(self) -> None:
         self._size, self._used, self._released = limits.IN_FLIGHT.value, 0, 0
+        # The size of each large reply that is being sent, oldest first, by the task that sends it.
+        self._replies: dict[asyncio.Task[object], int] = {}
 
     def require_room(self, wanted: int, held: int = 0) -> None:
         """A request that is alone is never refused, so the limit on one body may be set above this one."""
@@ -38,6 +40,25 @@ class Budget:
                 asyncio.get_running_loop().call_soon(gc.collect)
         self._used += wanted - held
         return wanted
+
+    def sending(self, send: Send, message: Message) -> Awaitable[None]:
+        """`send(message)`. Replies have a budget of their own, so that a refusal can always be sent."""
+        size = len(message.get("body", b""))
+        return self._send_large(send, message, size) if size > _SMALL else send(message)
+
+    async def _send_large(self, send: Send, message: Message, size: int) -> None:
+        """The call has already run, so room is made by cutting off those who have taken longest to read."""
+        while self._replies and sum(self._replies.values()) + size > self._size:
+            oldest = next(iter(self._replies))
+            del self._replies[oldest]
+            oldest.cancel()
+        task = asyncio.current_task()
+        assert task
+        self._replies[task] = size
+        try:
+            await send(message)
+        finally:
+            self._replies.pop(task, None)
 
 
 def within_budget(app: App, is_streamed: Callable[[str], bool]) -> App:

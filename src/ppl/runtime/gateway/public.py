@@ -73,7 +73,7 @@ class PublicApp:
             case _:
                 return await self._redirect_to_referrer(scope, headers, send)
         call_id = new_id(headers.get(b"traceparent", b""))
-        request, stamped = None, stamping(send, call_id)
+        request, stamped = None, stamping(partial(self._budget.sending, send), call_id)
         try:
             try:
                 call = new_call()
