@@ -72,7 +72,7 @@ def test_a_deployment_follows_its_runtime_into_protection_and_out_again(fresh):
         assert post(url, "a") == (200, "A")
         return person("deployment get moving")["vertices"][0]["pids"]
 
-    for flag, is_in_production in [("--protected", True), ("--no-protected", False)]:
+    for flag, is_in_production in [("--protected --keep-urls", True), ("--no-protected", False)]:
         (before,) = workers()
         person(f"runtime update staging {flag} --yes")
         eventually(lambda old=before: workers() != [old] and not is_alive(old))
