@@ -19,7 +19,7 @@ from ppl.runtime.recordings import RecordedCall, Recording, Sample, keep_only
 from ppl.runtime.reports import ABANDONED
 from ppl.services.replays import compare
 from ppl.services.replays.compare import Judge, Replayed
-from ppl.services.replays.report import describe
+from ppl.services.replays.report import describe, not_compared
 from ppl.services.replays.trial import OVER_BUDGET, Answer
 from ppl.typelang.catalogue import CATALOGUE
 
@@ -275,4 +275,23 @@ def test_a_declared_path_may_be_pasted_from_a_replay():
     for mistake in (b"true", b"output", b"'id, time'"):
         with pytest.raises(PplError):
             varies(mistake)
+    for whole in (b"[output]", b"['output[*]']"):
+        with pytest.raises(PplError) as refused:
+            varies(whole)
+        assert "the whole output cannot" in str(refused.value.envelope())
     assert judged([[7, n] for n in range(4)], varies=["1"])[0] == ["same"]
+
+
+def test_the_items_of_a_tuple_are_named_apart():
+    findings = judged([[1.0, 0.1], [1.0, 0.2], [1.0, 0.3], [-99.0, 0.4]])[1]
+    assert (findings.noise, [each.path for each in findings.changed]) == (["output[1]"], ["output[0]"])
+
+
+def test_copies_that_agree_with_each_other_are_not_said_to_vary():
+    causes, findings = judged("abbb")
+    assert (causes, findings.noise) == ([compare.NOT_REPRODUCED], [])
+
+
+def test_declared_fields_get_a_sentence_of_their_own_beside_a_cause():
+    each = Replayed(None, None, None, None, cause=compare.ALL_DECLARED)
+    assert not_compared([each], ["output.a"]).endswith("vary. The running revision's `varies` has output.a.")

@@ -75,6 +75,7 @@ def test_what_was_not_compared_is_said_beside_approve_and_shown(production, brow
         beside = page.inner_text("#approve .caution.waiting")
         assert "1 of 1 recorded call could not be compared" in beside and "varies from run to run" in beside
         assert page.locator("#replay .verdict.good, #approve .good").count() == 0
+        assert "can be listed under" not in page.inner_text("#replay")
         production_said, running, candidate = page.locator("#replay .answers tbody td").all()
         assert production_said.inner_text() != running.inner_text() and candidate.inner_text() == '"yes"'
         assert production_said.bounding_box()["y"] == candidate.bounding_box()["y"]

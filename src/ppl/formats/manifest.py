@@ -76,7 +76,9 @@ def worker_slots(worker: Node) -> dict[str, Any]:
 def _field_path(node: Node) -> str:
     """A replay writes items.id as output.items[*].id, which may be pasted."""
     path = re.sub(r"\[(\d+)\]", r".\1", node.text().strip().replace("[*]", "")).removeprefix("output.")
-    if not _FIELD_PATH.fullmatch(path) or path in ("true", "false", "output"):
+    if path == "output":
+        node.fail("the whole output cannot be declared to vary, since a replay would compare nothing")
+    elif not _FIELD_PATH.fullmatch(path) or path in ("true", "false"):
         node.fail("expected a list of the output's fields, as in [id, items.created_at]")
     return path
 

@@ -58,6 +58,8 @@ class Field(NamedTuple):
     is_declared: bool = False
     # The usual size of the numbers beside it, against which the jitter of one near zero is measured.
     floor: float = 0
+    # What reports call an item of a short list, which may be a tuple. Other fields go by their pattern.
+    name: str = ""
 
     @property
     def scale(self) -> float:
@@ -85,7 +87,7 @@ class Replayed:
     cause: str = ""
     # The first difference at each place.
     changes: dict[str, Field] = field(default_factory=dict)
-    # The patterns of the fields that could not be compared.
+    # The fields that the running revision's fresh copies do not agree on.
     noise: set[str] = field(default_factory=set)
 
     @property
@@ -169,9 +171,10 @@ class Judge:
             state = self.state_of(part)
             has_compared |= state == "same"
             if state == "different":
-                each.changes.setdefault(part.pattern, part)
+                each.changes.setdefault(part.name or part.pattern, part)
             elif state == "noise":
-                each.noise.add(part.pattern)
+                if self._varies(part):
+                    each.noise.add(part.name or part.pattern)
                 if cause != NOT_REPRODUCED:
                     cause = VARIES if self._varies(part) else NOT_REPRODUCED
         if each.changes:
@@ -192,7 +195,7 @@ class Judge:
 
     def _walk(self, whole: Field, declared: Declared) -> Iterator[Field]:
         """A list or a record stays whole if the running revision itself gives it more than one shape."""
-        path, pattern, production, running, again, candidate, _, _ = whole
+        path, pattern, production, running, again, candidate, *_ = whole
         values = production, running, again, candidate
         if () in declared:
             yield whole._replace(is_declared=True)
@@ -208,7 +211,8 @@ class Judge:
             moved = [abs(old) for old, new in pairs if old != new and _are_floats(old, new)]
             floor = median_low(moved) if len(moved) >= _VECTOR else 0
             for index, (a, b, c, d) in enumerate(zip_longest(*values, fillvalue=MISSING)):
-                item = Field(f"{path}[{index}]", f"{pattern}[*]", a, b, c, d, floor=floor)
+                name = f"{pattern}[{index}]" if len(running) == len(candidate) < _VECTOR else ""
+                item = Field(f"{path}[{index}]", f"{pattern}[*]", a, b, c, d, floor=floor, name=name)
                 yield from self._walk(item, declared and _in_item(declared, index))
         else:
             yield whole

@@ -33,6 +33,8 @@ def not_compared(replayed: list[Replayed], declared: list[str]) -> str:
     """For agents too, so it holds only counts, our own words and the running revision's settings."""
     causes = Counter(each.cause for each in replayed if each.outcome == "unjudged")
     parts = [f"{counted(count, 'call')}, because {cause}" for cause, count in causes.most_common()]
+    if declared and parts:
+        return f"Not compared: {'; '.join(parts)}. The running revision's `varies` has {', '.join(declared)}."
     if declared:
         parts.append(f"{', '.join(declared)}, which the running revision declares to vary")
     return f"Not compared: {'; '.join(parts)}." if parts else ""
