@@ -5,6 +5,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple, TextIO
 
 from ppl import limits
@@ -27,7 +28,9 @@ _LIKELY_TEXT = re.compile(r"null|~|[0+]\d+", re.IGNORECASE)
 # What passes for a number where no type says that it is one. A code such as 007 or 555 123 does not.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _COMMA_NUMBER = re.compile(r"-?(0|[1-9][0-9]*),[0-9]+([eE][+-]?[0-9]+)?")
-_GROUPED_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(([,\s'][0-9]{3})+\.|([.\s'][0-9]{3})+,)[0-9]+")
+_GROUPED_NUMBER = re.compile(
+    r"-?[1-9][0-9]{0,2}((([,\s'][0-9]{3})+\.|([.\s'][0-9]{3})+,)[0-9]+|([,\xa0\u202f][0-9]{3})+)"
+)
 # How R, pandas and spreadsheets mark a gap in a column of numbers or Bools.
 _GAPS = ("na", "nan", "n/a", "#n/a", "<na>", "null")
 # A column with a union of these is read as the first that fits.
@@ -61,6 +64,8 @@ class Table:
         self._read = from_scalars_loosely if validates else from_scalars
         csv.field_size_limit(limits.CALL_BODY.value)
         self._text, self._name, self._type = text, name, type_
+        # The name, for the middle of a sentence.
+        self._object = re.sub("^The (?=body$|form's )", "the ", name)
         self._shape = _unwrapped(type_)
         self._header = self._find_header()
         titles = [cell.strip() for cell in self._header.row.cells]
@@ -83,7 +88,7 @@ class Table:
 
     def value(self, row: Row) -> Any:
         """In JSON form."""
-        width, where = len(self._header.row.cells), f"Line {row.line:,} of {self._name}"
+        width, where = len(self._header.row.cells), f"Line {row.line:,} of {self._object}"
         if row.fault:
             raise PplError("invalid", f"{where} is not valid CSV.", detail=row.fault, suggestion=_MANUAL)
         if any(cell.strip() for cell in row.cells[width:]):
@@ -123,6 +128,9 @@ class Table:
             return Quoted(cell)
         for kind in self._kinds[name]:
             if plain := self._locale.plain(cell, kind):
+                if inferred == DOUBLE and _loses_digits(plain):
+                    advice = "Give the column the type Decimal or String, or send it as text in JSON."
+                    raise PplError("invalid", f"As a float, {plain[:40]} would lose digits. {advice}")
                 return plain
         return cell.strip() if self._kinds[name] and STRING not in members else cell.replace("\r\n", "\n")
 
@@ -169,7 +177,7 @@ class Table:
             except csv.Error as error:
                 if reader.line_num > line:
                     # Nobody can tell how many rows it has swallowed.
-                    message = f"A quote on line {line:,} of {self._name} is never closed."
+                    message = f"A quote on line {line:,} of {self._object} is never closed."
                     raise PplError("invalid", message, suggestion='Close it, or double it: "".') from None
                 yield Row(line, [], str(error))
                 continue
@@ -244,6 +252,9 @@ class _Frame(Table):
         return Quoted(plain) if self._inferred[name] == STRING else plain
 
     def _match(self, titles: list[str]) -> dict[str, int]:
+        if len(titles) == 1 and any(map(self._has_columns_below, _DELIMITERS)):
+            problem = "seems to start with a title. Remove it, or quote the cells if they are one column"
+            raise self._misfit(problem, titles)
         places = super()._match(titles)
         if isinstance(self._shape, Map) and not all(titles):
             filled = {at for row in self.rows() for at, cell in enumerate(row.cells) if cell.strip()}
@@ -252,6 +263,16 @@ class _Frame(Table):
             # As pandas names a column with no title, such as the index that it wrote.
             places |= {f"Unnamed: {at}": at for at, title in enumerate(titles) if not title and at in filled}
         return dict(sorted(places.items(), key=lambda place: place[1]))
+
+    def _has_columns_below(self, delimiter: str) -> bool:
+        """Whether a row of words comes further down, and the rows after it have as many cells."""
+        with suppress(PplError):
+            rows = itertools.islice(filter(_is_filled, self._split(delimiter, False)), _SAMPLE_ROWS)
+            cells = (row.cells for row in rows if row.cells != ["```"])
+            below = list(itertools.dropwhile(lambda each: len(each) < 2, cells))
+            is_table = len(below) > 1 and len(set(map(len, below))) == 1
+            return is_table and all(re.search(r"^$|[^\W\d]", cell) for cell in below[0])
+        return False
 
 
 def read_rows(text: str, name: str, row_type: Type, validates: bool = False) -> list[Any]:
@@ -275,6 +296,18 @@ def _apparent_types(cell: str, delimiter: str) -> list[Type]:
     if is_plain or _GROUPED_NUMBER.fullmatch(cell):
         return [DOUBLE]
     return [] if cell.lower() in _GAPS else [BOOL if cell.lower() in ("true", "false") else STRING]
+
+
+def _loses_digits(number: str) -> bool:
+    """A whole number stays exact. A float that was printed at length, as NumPy does, reads back the same."""
+    if len(number) <= 15 or number.lstrip("+-").isdecimal():
+        return False
+    digits, real = _digits(number), float(number)
+    return digits not in (_digits(repr(real)), _digits(f"{real:.{max(len(digits) - 1, 0)}e}"))
+
+
+def _digits(number: str) -> str:
+    return number.lower().partition("e")[0].replace(".", "").strip("+-0")
 
 
 def _folded(title: str) -> str:
