@@ -94,6 +94,7 @@ def test_cases_and_trial_runs(workspace, agent):
     )
     assert agent("component test divide")["passed"] == 4
     assert agent("component run divide --data [9,2] --param scale=2")["output"] == [9.0, 1]
+    assert "found 2.5" in agent.fails("component run divide --data [9,2.50]")["detail"]
     assert agent.fails("component run divide --data 9")["code"] == "type_mismatch"
     assert agent.fails("component run divide --data [9,0]")["code"] == "component_error"
     assert agent("component list --query divide")["count"] == 0

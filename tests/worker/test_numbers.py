@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ppl.command.arguments import read_data
 from ppl.typelang.literals import from_scalars
 from ppl.typelang.parse import parse_type
 from ppl.typelang.unify import fits
 from ppl.typelang.values import ValueMismatch, from_json, from_python
 from ppl.worker.codec import decode, encode
-from runtime.rig import failure
+from runtime.rig import failure, request
 
 ODD = 2**53 + 1
 NUMPY = "import numpy as np\nfrom numpy.typing import NDArray\n"
@@ -122,3 +123,16 @@ def test_a_decimal_connects_to_text_in_both_directions():
     decimals, texts = parse_type("{price: [Decimal]}"), parse_type("{price: [String]}")
     assert fits(decimals, texts) and fits(texts, decimals)
     assert not fits(parse_type("Decimal"), parse_type("Date"))
+
+
+def test_a_decimal_takes_a_number_with_all_its_digits(projects):
+    url = projects.serve("""
+        from decimal import Decimal
+        def f(exact: list[Decimal], either: list[Decimal | float], rest: list) -> str:
+            return " ".join(map(str, exact)) + repr(either + rest)
+    """).expose()
+    typed = b'{"exact": [19.90, 12, 12345678901234567.89], "either": [0.5, 1, "2"], "rest": [0.5]}'
+    reply = request(url, bytes(read_data(typed, "--data")).decode())
+    assert reply.json == "19.90 12 12345678901234567.89[0.5, 1.0, Decimal('2'), 0.5]"
+    with pytest.raises(ValueMismatch, match="send it as text"):
+        from_json(parse_type("Decimal"))(0.1)

@@ -113,5 +113,32 @@ def test_rows_come_as_json_as_csv_or_in_a_form(projects, tmp_path):
     assert request(url, "no,w,h\n007,2,1.5\n12,1,", {"content-type": "text/csv"}).json == right
     (saved := tmp_path / "Rooms.CSV").write_bytes("no;w;h\r\n007;2;1,5\r\n12;1;\r\n".encode("utf-8-sig"))
     assert curl(url, "-F", f"rooms=@{saved}") == right
+    assert "text/csv" in request(url, "w,h\n1,2").json["error"]["suggestion"]
     refused = request(url, "w,h\n1,2\n3,4,5", {"content-type": "text/csv"})
     assert refused.status == 422 and "Line 3" in refused.json["error"]["error"]
+
+
+def csv_rows(text):
+    return read_rows(text, "The body", parse_type("Map<t>"))
+
+
+def test_a_cell_that_a_float_would_round_is_refused():
+    error = failure(csv_rows, "sum\n12345678901234567.89")
+    assert error.message.startswith("Line 2 of the body") and "Decimal" in error.detail
+    printed = csv_rows(f"a,b,c,d\n{0.1:.18e},{0.1 + 0.2},{ODD},{0:.20f}")
+    assert printed == [{"a": 0.1, "b": 0.1 + 0.2, "c": ODD, "d": 0}]
+
+
+def test_whole_numbers_with_separators_do_not_make_their_column_text():
+    assert csv_rows('n,x\n"1,500",0.25\n3,1') == [{"n": 1500, "x": 0.25}, {"n": 3, "x": 1}]
+    assert "could mean" in failure(csv_rows, 'n,x\n"1,500",a').detail
+
+
+@pytest.mark.parametrize("text", ["Report\na,b\n1,2", "# By: me\n# May\n\na;b\n1;2", "```csv\na,b\n1,2\n```"])
+def test_a_title_with_no_delimiter_is_refused(text):
+    assert "start with a title" in failure(csv_rows, text).message
+
+
+@pytest.mark.parametrize("text", ["n\n1,5\n2,5", "n\nHello, you\nBye", 'n\n"Doe, Jo"\n"Roe, Al"'])
+def test_one_column_may_hold_delimiters(text):
+    assert [list(row) for row in csv_rows(text)] == [["n"], ["n"]]

@@ -243,8 +243,10 @@ def inline_data(data: str, words: Sequence[str]) -> msgspec.Raw:
 
 def read_data(content: bytes, source: str) -> msgspec.Raw:
     try:
-        text = json.dumps(json.loads(content), ensure_ascii=False, separators=(",", ":"), allow_nan=False)
-        return msgspec.Raw(text.encode())
+        # This only finds faults. What it writes has rounded numbers, where a Decimal needs every digit.
+        json.dumps(json.loads(content), ensure_ascii=False, allow_nan=False).encode()
+        text = content.decode(json.detect_encoding(content))
+        return msgspec.Raw(msgspec.json.format(text, indent=-1).encode())
     except (ValueError, RecursionError) as error:
         problem = "nested too deeply" if isinstance(error, RecursionError) else str(error)
         raise PplError(

@@ -18,6 +18,7 @@ from ppl.typelang.arrays import CODES, MOST_DIMENSIONS, is_ndarray, pack_lists, 
 from ppl.typelang.catalogue import (
     DATE,
     DATE_TIME,
+    DECIMAL,
     IMAGE,
     INTEGER_RANGES,
     LARGEST_FLOATS,
@@ -64,6 +65,13 @@ class _Mode(NamedTuple):
     # Whether the value comes in its Python form, and not in its JSON form.
     python: bool
     packed: bool
+
+
+class Spelt(float):
+    """A JSON number that remembers its text, from which a Decimal takes all its digits."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
 
 
 def from_json(type_: Type, packed: bool = False) -> Convert:
@@ -278,7 +286,11 @@ def _plain_keys(value: dict[Any, Any]) -> dict[str, Any]:
 
 def _union(type_: Union, mode: _Mode) -> Convert:
     # Integer types go first, or Double would take every whole number and turn it into a float.
-    ordered = sorted(type_.members, key=lambda m: str(m).replace("Double", "~").replace("Float", "~"))
+    # Decimal goes last, so that it takes only a number that no other member does.
+    def rank(member: Type) -> str:
+        return str(member).replace("Double", "~").replace("Float", "~").replace("Decimal", "~~")
+
+    ordered = sorted(type_.members, key=rank)
     members = [_compile(member, mode) for member in ordered]
 
     def convert(value: Any) -> Any:
@@ -321,6 +333,13 @@ def _named(type_: Named, mode: _Mode) -> Convert:
         read_moment(type_, text)
         return text
 
+    def decimal(value: Any) -> Any:
+        if type(value) is float:
+            raise ValueMismatch(type_, value, f'send it as text, as in "{value}"')
+        return value.text if type(value) is Spelt else str(value) if type(value) is int else structure(value)
+
+    if type_ == DECIMAL and not mode.python:
+        return decimal
     if is_maybe(type_):
         return lambda value: None if is_missing(value) else structure(value)
     if type_ in (DATE, TIME, DATE_TIME):

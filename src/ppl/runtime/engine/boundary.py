@@ -13,14 +13,14 @@ from ppl.runtime.engine.json_writer import json_writer
 from ppl.runtime.engine.masker import Masker
 from ppl.runtime.engine.stage import LARGE, Row, is_slow_to_decode, read_value
 from ppl.runtime.plan import DeploymentPlan, VertexPlan
-from ppl.typelang.catalogue import IMAGE, structure_of
+from ppl.typelang.catalogue import DECIMAL, IMAGE, structure_of
 from ppl.typelang.faults import faults
 from ppl.typelang.shapes import is_binary
 from ppl.typelang.types import List, Map, Named, Record, Type, Var, record, walk, with_parts
-from ppl.typelang.values import Convert, ValueMismatch, from_json, from_python, to_json, unchanged
+from ppl.typelang.values import Convert, Spelt, ValueMismatch, from_json, from_python, to_json, unchanged
 from ppl.worker.codec import Unencodable, encode, encoded_record
 
-_decode_json, _encode_json = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
+_encode_json = msgspec.json.Encoder().encode
 UNCHECKED = Var("unchecked")
 
 
@@ -58,9 +58,11 @@ class Boundary:
         self.takes_raw = is_binary(self.input_type)
         self.gives_raw = is_binary(self.output_type)
         self._from_json = unchanged if checked == UNCHECKED else from_json(checked, packed=True)
+        self._decode = msgspec.json.Decoder(float_hook=Spelt if DECIMAL in walk(checked) else None).decode
         self._from_raw = from_python(self.input_type)
         self._check, self._to_json = from_python(self.output_type), to_json(self.output_type)
         self._write_json = json_writer(self.output_type)
+        self._takes_rows = isinstance(self.input_type, List)
         self._takes_many = _holds_many(checked)
         self._gives_many = _holds_many(self.output_type)
 
@@ -79,7 +81,7 @@ class Boundary:
             return []
         if raw and not self.takes_raw:
             raise self._mismatch("Only Bytes and Image can be sent raw.", "Send the value as JSON.")
-        value = body if raw else _parsed(body)
+        value = body if raw else self._parsed(body)
         try:
             value = self._from_raw(value) if raw else self._from_json(value)
         except ValueMismatch as mismatch:
@@ -132,17 +134,14 @@ class Boundary:
         message = f"The body is not of the graph's input type, {self.input_type}."
         return PplError("type_mismatch", message, detail=detail, suggestion=suggestion)
 
-
-def _parsed(body: bytes) -> Any:
-    try:
-        return _decode_json(body.removeprefix(BOM_UTF8))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise PplError(
-            "invalid",
-            "The body is not valid JSON.",
-            detail=str(error),
-            suggestion="""Send JSON in UTF-8. Text goes in double quotes: '"hello"'.""",
-        ) from None
+    def _parsed(self, body: bytes) -> Any:
+        try:
+            return self._decode(body.removeprefix(BOM_UTF8))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            advice = """Send JSON in UTF-8. Text goes in double quotes: '"hello"'."""
+            advice += " For CSV, send the header `content-type: text/csv`." * self._takes_rows
+            message = "The body is not valid JSON."
+            raise PplError("invalid", message, detail=str(error), suggestion=advice) from None
 
 
 def relied_on(plan: DeploymentPlan, types: Mapping[str, Type], by_callers: bool) -> dict[str, Type]:

@@ -178,7 +178,8 @@ def _call(
     Several inputs or outputs are arrays here, where a graph's edge has objects.
     """
     if len(plan.inputs) > 1:
-        values = None if raw else msgspec.json.decode(body)
+        # The hook keeps each number as it was spelt, which a Decimal needs.
+        values = None if raw else msgspec.json.Decoder(float_hook=msgspec.Raw).decode(body)
         if not isinstance(values, list) or len(values) != len(plan.inputs):
             expected = f"an array of {len(plan.inputs)} values, one for each input"
             raise PplError("type_mismatch", f"The data must be {expected}.", fields={"data": expected})
