@@ -219,3 +219,9 @@ def test_a_file_bound_by_its_path_is_typed_by_its_ending(workspace, agent, name,
     assert agent(f"file get {name}")["type"] == file_type
     refused = agent.fails(f"backend add-file codes codes ./{name}")
     assert refused["suggestion"] == f"ppl file upload ./{name} --type {file_type} --readme TEXT"
+
+
+def test_a_case_that_expects_nothing_is_not_said_to_pass(workspace):
+    workspace.write("lax/app.py", "def lax(text: str) -> str: return text")
+    workspace.write("lax/tests.yml", "lax: [{input: a}]")
+    assert "1 test(s) ran without a fault" in workspace.person.text("deploy", "lax/app.py:lax")

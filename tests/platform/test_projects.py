@@ -66,6 +66,7 @@ def test_a_namesake_is_renamed_or_replaces(workspace, agent, folders):
     url = agent("deploy", billing)["url"]
     error = agent.fails("deploy", spam)
     assert error["code"] == "conflict" and "--replace" in error["detail"] and "[tool.ppl." in error["detail"]
+    assert "in a folder named billing/api." in error["detail"]
     assert agent.fails("component", "publish", spam)["code"] == "conflict"
     assert workspace.person.fails("component", "promote", spam, "--yes")["code"] == "conflict"
     graph = f"name: wired\nedges: input -> a -> output\nvertices: {{a: {spam}}}"

@@ -80,7 +80,7 @@ def test_a_returned_file_has_its_name_and_type(projects):
     odd = request(url, json.dumps('é"\r\n.csv.gz'), OCTETS).headers
     assert (odd["content-type"], odd["content-disposition"]) == (
         "application/octet-stream",
-        """attachment; filename="____.csv.gz"; filename*=UTF-8''%C3%A9%22%0D%0A.csv.gz""",
+        """attachment; filename="e___.csv.gz"; filename*=UTF-8''%C3%A9%22%0D%0A.csv.gz""",
     )
     assert request(url, '"out.csv"', {"accept": "*/*"}).json == "YSxi"
 

@@ -20,7 +20,7 @@ VersionFlag = Annotated[str, flag("A version's id, number or tag.", metavar="VER
 Folder = Annotated[str, positional("A function or class, or a component's folder.", metavar="PATH.py:NAME")]
 Package = Annotated[str, wire("The uploaded folder or project.", step="component source")]
 Entry = Annotated[str, wire("For a project: PATH.py:NAME, from its root.")]
-Project = Annotated[str, Meta(max_length=255), wire("For a project: its folder's name.")]
+Project = Annotated[str, Meta(max_length=255), wire("For a project: its folder, as PARENT/NAME or NAME.")]
 MARK_PATTERN, MOST_MARKS = r"^[a-z]{1,10}:\w{1,40}$(?!\n)", 100
 MarkList = Annotated[list[Annotated[str, Meta(pattern=MARK_PATTERN)]], Meta(max_length=MOST_MARKS)]
 Marks = Annotated[MarkList, wire("For a project: KIND:HASH values that tell it from other projects.")]

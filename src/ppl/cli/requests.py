@@ -140,7 +140,8 @@ class _Source(NamedTuple):
 
     @property
     def project(self) -> str:
-        return _as_utf8(self.folder.name) if self.entry else ""
+        """With the folder above it, since many projects are called `api` or `app`."""
+        return _as_utf8("/".join(self.folder.parts[1:][-2:]))[-255:] if self.entry else ""
 
     @property
     def marks(self) -> list[str]:

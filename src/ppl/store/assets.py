@@ -58,7 +58,7 @@ class Content(Record):
     # As the publisher's client reported them. Clean means that the folder held just what the commit does.
     git_commit: Mapped[str | None]
     git_clean: Mapped[bool | None]
-    # For a function: the name of its project's folder on the publisher's machine.
+    # For a function: its project's folder on the publisher's machine, as PARENT/NAME or NAME.
     project: Mapped[str | None]
 
 

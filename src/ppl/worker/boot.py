@@ -80,7 +80,7 @@ def _set_config(values: dict[str, Any]) -> None:
 
 
 def _run_main(source: str) -> None:
-    """As `python src/main.py` would."""
+    """As `python src/main.py` would, except that hints are not evaluated, which deployed code may rely on."""
     path = os.path.join(source, "src", "main.py")
     sys.path.insert(0, os.path.dirname(path))
     sys.argv = [path]

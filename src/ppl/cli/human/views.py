@@ -135,7 +135,9 @@ def _change(invocation: Invocation, data: dict[str, Any], width: int | None) -> 
     done, then = outcome(invocation, data)
     yield Text.assemble(("✓ ", "green"), one_line(done))
     details = [f"published {name} ({version})" for name, version in data.get("published", {}).items()]
-    details += [f"{data['tests_passed']} test(s) passed"] if details and data.get("tests_passed") else []
+    if details and data.get("tests_passed"):
+        # The count includes cases that expect nothing, so they cannot all be said to pass.
+        details.append(f"{data['tests_passed']} test(s) ran without a fault")
     details += [*data.get("changes", ()), *data.get("actions", ())]
     details += [f"{each['kind']} {each['name']} ({each['id']})" for each in data.get("deleted", ())]
     details += [f"nothing uses {name} now" for name in data.get("now_unused", ())]

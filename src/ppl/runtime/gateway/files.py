@@ -1,6 +1,7 @@
 """Bodies and replies that are files: which types take them, and what they are called."""
 
 import mimetypes
+import unicodedata
 from urllib.parse import quote
 
 import msgspec
@@ -47,5 +48,6 @@ def media_type_of(content: bytes) -> str:
 def disposition(name: str) -> bytes:
     """RFC 6266. As an attachment, a returned page is never shown under the gateway's origin."""
     escaped = quote(name, safe="")
-    plain = "".join(each if " " <= each <= "~" and each not in '"\\%' else "_" for each in name)
+    unaccented = (each for each in unicodedata.normalize("NFD", name) if not unicodedata.combining(each))
+    plain = "".join(each if " " <= each <= "~" and each not in '"\\%' else "_" for each in unaccented)
     return (f'attachment; filename="{plain}"' + f"; filename*=UTF-8''{escaped}" * (plain != name)).encode()

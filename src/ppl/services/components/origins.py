@@ -111,7 +111,7 @@ def _is_still_there(old: Content, package: Package) -> bool:
 
 
 def _named(folder: str) -> str:
-    return f"name:{hashlib.sha256(folder.encode()).hexdigest()[:20]}"
+    return f"name:{hashlib.sha256(folder.rpartition('/')[2].encode()).hexdigest()[:20]}"
 
 
 def _kinds(marks: set[str]) -> set[str]:

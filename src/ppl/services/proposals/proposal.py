@@ -148,10 +148,12 @@ def pending(ctx: Context, proposal_id: str) -> Proposal:
 
 
 def no_longer_pending(proposal_id: str, status: ProposalStatus, outcome: str) -> PplError:
-    is_stale = status == "stale"
+    is_stale, message = status == "stale", f"The proposal is no longer pending: its status is {status}."
+    if status == "failed" and outcome:
+        message, outcome = f"The proposal failed. {outcome}", ""
     return PplError(
         "stale" if is_stale else "conflict",
-        f"The proposal is no longer pending: its status is {status}.",
+        message,
         detail=outcome + FILE_AGAIN if is_stale else outcome,
         suggestion=f"ppl proposal get {proposal_id}",
         fields={"status": status},
