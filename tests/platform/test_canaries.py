@@ -133,7 +133,7 @@ def test_a_worse_canary_fails_its_proposal_with_the_figures_and_releases_nothing
 
     failures = answers(url, 120)[500]
     error = agent.fails("proposal", "wait", proposal)
-    assert error["fields"] == {"status": "failed"} and "calls failed, against 0 of" in error["error"]
+    assert error["fields"] == {"status": "failed"} and "calls failed, against 0 of" in error["detail"]
     whole = ended(agent, approved["canary"]["deployment_id"])
     assert (whole["status"], whole["canary"]["status"]) == ("failed", "withdrawn")
     assert 0 < whole["canary"]["new"]["errors"] <= failures and whole["error"] == whole["canary"]["summary"]

@@ -148,12 +148,13 @@ def pending(ctx: Context, proposal_id: str) -> Proposal:
 
 
 def no_longer_pending(proposal_id: str, status: ProposalStatus, outcome: str) -> PplError:
-    is_stale, message = status == "stale", f"The proposal is no longer pending: its status is {status}."
-    if status == "failed" and outcome:
-        message, outcome = f"The proposal failed. {outcome}", ""
+    is_stale = status == "stale"
+    state = (
+        "was approved, but failed" if status == "failed" else f"is no longer pending: its status is {status}"
+    )
     return PplError(
         "stale" if is_stale else "conflict",
-        message,
+        f"The proposal {state}.",
         detail=outcome + FILE_AGAIN if is_stale else outcome,
         suggestion=f"ppl proposal get {proposal_id}",
         fields={"status": status},
