@@ -7,7 +7,7 @@ from collections import Counter
 from unittest import mock
 
 from ppl.errors import PplError
-from ppl.runtime.engine import deployment, pool, replica
+from ppl.runtime.engine import deployment, pool, replica, walker
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan, WorkerPlan
 from ppl.runtime.policy import Policy
@@ -33,7 +33,7 @@ class Worker:
 
     def __init__(self, simulation, plan, width, listener):
         self.name, self.is_batched = plan.digest, bool(plan.batch)
-        self._simulation, self._width, self._listener = simulation, width, listener
+        self._simulation, self._width, self.listener = simulation, width, listener
         # The calls that it has not answered, as numbers and inputs, and the answers that it has not sent.
         self._open, self._journal, self.is_in_group = [], [], False
 
@@ -80,14 +80,16 @@ class Worker:
 
     def _exit(self):
         self.split()
-        self._listener.on_exit("exited with status 1")
+        self.listener.on_exit("exited with status 1")
 
     def _begin(self):
         self._simulation.runs.update((self.name, call) for call in self.running)
 
     def _report(self, *more):
         frames, self._journal = [*self._journal, *more], []
-        self._listener.on_frames(frames)
+        if {kind for kind, _, _ in frames} == {RESULT}:
+            frames = [(RESULT, frames[0][1], [part for _, _, (part,) in frames])]
+        self.listener.on_frames(frames)
 
 
 class Simulation(contextlib.ExitStack):
@@ -106,7 +108,7 @@ class Simulation(contextlib.ExitStack):
         self.loop.time = lambda: self.now
         self.loop.set_exception_handler(lambda _, context: self._faults.append(context))
         self.enter_context(mock.patch.object(deployment, "driver_for", lambda *_: self))
-        for module in (pool, replica):
+        for module in (pool, replica, walker):
             self.enter_context(mock.patch.object(module, "perf_counter", self.loop.time))
         output = OutputPlan(source=f"{vertices[-1].name}.0", type="String")
         plan = DeploymentPlan(

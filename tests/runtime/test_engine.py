@@ -8,6 +8,8 @@ import pytest
 from ppl.formats.model import Batch
 from ppl.home import Home
 from ppl.runtime.policy import Policy
+from ppl.worker.codec import encode
+from ppl.worker.frames import RESULT
 from runtime.simulation import Simulation, vertex
 
 
@@ -94,6 +96,19 @@ def test_an_answer_just_after_its_timeout_is_dropped_and_saves_the_worker(home):
         assert graph.outcomes() == {"0": "timeout", "1": "a(1)"}
         health = graph.health("a")
         assert (health.calls, health.errors, health.restarts) == (2, 1, 0)
+
+
+def test_a_stuck_thread_is_replaced_only_once_its_neighbour_has_ended(home):
+    with Simulation(home, vertex("a", "input", timeout=10, concurrency=2)) as graph:
+        (worker,) = graph.workers
+        worker.send = lambda *_: None
+        for seconds in (9, 2):
+            graph.arrive()
+            graph.wait(seconds)
+        graph.wait(1)
+        graph.act(worker.listener.on_frames, [(RESULT, 2, [encode("in time")])])
+        graph.wait(1)
+        assert graph.outcomes() == {"0": "timeout", "1": "in time"} and worker not in graph.workers
 
 
 def test_calls_that_wait_in_a_group_take_places_of_the_queue_and_jobs_do_not(home):

@@ -9,10 +9,10 @@ import sys
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
-from itertools import starmap
+from itertools import chain, starmap
 
 from ppl.worker import frames, slots
-from ppl.worker.codec import Buffer, Part
+from ppl.worker.codec import LARGE, Buffer, Part
 
 
 class Channel:
@@ -37,14 +37,18 @@ class Channel:
             for piece in frames.pieces(kind, call, parts, self._slot):
                 self._write(piece)
 
-    def send_together(self, answers: Sequence[frames.Outgoing], earlier: Sequence[Buffer] = ()) -> None:
-        """`earlier` goes first. Small frames share one write, so that the other side wakes once."""
-        small = list(starmap(frames.small_frame, answers))
-        is_small = all(small)
-        with self._sending:
-            self._write(b"".join([*earlier, *small] if is_small else earlier))
-        for frame in () if is_small else answers:
-            self.send(*frame)
+    def send_together(self, answers: Sequence[frames.Outgoing]) -> None:
+        """Small answers to consecutive calls share one write, and one frame if they are all results."""
+        kinds, calls, rows = zip(*answers)
+        parts = list(chain.from_iterable(rows))
+        if sum(map(len, parts)) >= LARGE:
+            for frame in answers:
+                self.send(*frame)
+        elif set(kinds) == {frames.RESULT} and 0 < len(parts) <= frames.MOST_PARTS:
+            self.send(frames.RESULT, calls[0], parts)
+        else:
+            with self._sending:
+                self._write(b"".join(chain.from_iterable(starmap(frames.pieces, answers))))
 
     def receive(self) -> frames.Frame:
         try:
@@ -61,7 +65,7 @@ class Channel:
 
     def _write(self, piece: Buffer) -> None:
         try:
-            while piece and (written := os.write(self.descriptor, piece)) < len(piece):
+            while (written := os.write(self.descriptor, piece)) < len(piece):
                 piece = memoryview(piece)[written:]
         except ConnectionError:
             raise Closed from None

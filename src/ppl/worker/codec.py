@@ -20,12 +20,13 @@ Buffer = Union[bytes, bytearray, memoryview]
 # What a reader makes of each array. By default, nested lists.
 ArrayForm = Callable[[Packed], Any]
 
-_COUNT, _INTEGER, _REAL = struct.Struct("<Q"), struct.Struct("<q"), struct.Struct("<d")
-_TAG_AND_COUNT, _TAG_AND_INTEGER, _TAG_AND_REAL = (struct.Struct(f"<B{code}").pack for code in "Qqd")
+# Most values begin with a tag and a number: a count, or the value itself.
+_with_count, _with_integer, _with_real = (struct.Struct(f"<B{code}").pack for code in "Qqd")
+_count_at, _integer_at, _real_at = (struct.Struct(f"<x{code}").unpack_from for code in "Qqd")
 _CONSTANTS = {None: b"N", True: b"T", False: b"F"}
 _CONSTANT_OF = {tag[0]: value for value, tag in _CONSTANTS.items()}
-_COLLECTIONS: dict[type, bytes] = {list: b"l", tuple: b"t", set: b"e"}
-_COLLECTION_OF = {tag[0]: kind for kind, tag in _COLLECTIONS.items()}
+_COLLECTIONS: dict[type, int] = {list: ord("l"), tuple: ord("t"), set: ord("e")}
+_COLLECTION_OF = {tag: kind for kind, tag in _COLLECTIONS.items()}
 _TEXT, _BYTES, _INT, _BIG_INT, _FLOAT, _DICT, _INTS, _FLOATS, ARRAY, _FILE = b"sbiIdmqDaf"
 # An array's tag and size are followed by its code, its count of dimensions, `is_unrounded` and its shape.
 # The gap makes the header a multiple of 8 bytes, so that NumPy can use the items where they lie.
@@ -108,50 +109,50 @@ def read_count(data: Buffer, at: int) -> tuple[int, int]:
 
 def encoded_record(names: list[str], values: Sequence[Buffer]) -> bytes:
     fields = (piece for name, value in zip(names, values) for piece in (encode(name), value))
-    return b"".join([b"m", _COUNT.pack(len(names)), *fields])
+    return b"".join([_with_count(_DICT, len(names)), *fields])
 
 
 def encoded_list(count: int, items: Buffer) -> bytes:
     """The list of `count` values that lie encoded one after another in `items`."""
-    return b"l" + _COUNT.pack(count) + items
+    return _with_count(_COLLECTIONS[list], count) + items
 
 
 def _write(value: Any, pieces: list[Buffer], depth: int) -> None:
     kind = type(value)
     if kind is str:
         content = value.encode("utf-8", "surrogatepass")
-        pieces += (_TAG_AND_COUNT(_TEXT, len(content)), content)
+        pieces += (_with_count(_TEXT, len(content)), content)
     elif kind is int and _SMALLEST <= value <= _LARGEST:
-        pieces.append(_TAG_AND_INTEGER(_INT, value))
-    elif kind is float:
-        pieces.append(_TAG_AND_REAL(_FLOAT, value))
-    elif kind is bytes:
-        pieces += (b"b" + _COUNT.pack(len(value)), value)
-    elif value is None or kind is bool:
-        pieces.append(_CONSTANTS[value])
-    elif depth >= _MAX_DEPTH:
-        raise Unencodable("a value that is nested too deeply, or holds itself")
-    elif kind is dict:
-        pieces.append(_TAG_AND_COUNT(_DICT, len(value)))
+        pieces.append(_with_integer(_INT, value))
+    elif kind is dict and depth < _MAX_DEPTH:
+        pieces.append(_with_count(_DICT, len(value)))
         for key, item in value.items():
             if type(key) is str and len(key) <= _LONGEST_CACHED_KEY:
                 pieces.append(_encoded_key(key))
             else:
                 _write(key, pieces, depth + 1)
             _write(item, pieces, depth + 1)
+    elif kind is float:
+        pieces.append(_with_real(_FLOAT, value))
+    elif kind is bytes:
+        pieces += (_with_count(_BYTES, len(value)), value)
+    elif value is None or kind is bool:
+        pieces.append(_CONSTANTS[value])
+    elif depth >= _MAX_DEPTH:
+        raise Unencodable("a value that is nested too deeply, or holds itself")
     elif kind is list and len(value) > 8 and (numbers := _numbers(value)):
         pieces.append(numbers)
     elif kind in _COLLECTIONS:
-        pieces.append(_COLLECTIONS[kind] + _COUNT.pack(len(value)))
+        pieces.append(_with_count(_COLLECTIONS[kind], len(value)))
         for item in value:
             _write(item, pieces, depth + 1)
     elif kind is File:
-        pieces += (b"f" + _COUNT.pack(len(value)), value, encode(value.name))
+        pieces += (_with_count(_FILE, len(value)), value, encode(value.name))
     elif kind is Packed:
         pieces += _array_pieces(value)
     elif kind is int:
         content = value.to_bytes(value.bit_length() // 8 + 1, "little", signed=True)
-        pieces += (b"I" + _COUNT.pack(len(content)), content)
+        pieces += (_with_count(_BIG_INT, len(content)), content)
     elif getattr(value, "shape", None) == ():  # A NumPy scalar.
         _write(value.item(), pieces, depth + 1)
     else:
@@ -170,12 +171,12 @@ def _numbers(items: list[Any]) -> bytes | None:
 
 def _array_pieces(array: Packed) -> list[Buffer]:
     if array.is_list:
-        return [(b"D" if array.code == "d" else b"q") + _COUNT.pack(len(array)), array.data]
+        return [_with_count(_FLOATS if array.code == "d" else _INTS, len(array)), array.data]
     shape = array.shape
     header = _ARRAY_KIND.pack(array.code.encode(), len(shape), array.is_unrounded)
     header += struct.pack(f"<{len(shape)}Q", *shape)
     room = _room(shape, len(array.data))
-    return [b"a" + _COUNT.pack(len(header) + room) + header, array.data, bytes(room - len(array.data))]
+    return [_with_count(ARRAY, len(header) + room) + header, array.data, bytes(room - len(array.data))]
 
 
 def _room(shape: Sequence[int], size: int) -> int:
@@ -201,12 +202,12 @@ def _read_array(data: memoryview) -> Packed:
 def _read(data: Buffer, at: int, depth: int, arrays: ArrayForm, names: bool) -> tuple[Any, int]:
     tag = data[at]
     if tag == _INT:
-        return _INTEGER.unpack_from(data, at + 1)[0], at + 9
+        return _integer_at(data, at)[0], at + 9
     if tag == _FLOAT:
-        return _REAL.unpack_from(data, at + 1)[0], at + 9
+        return _real_at(data, at)[0], at + 9
     if tag in _CONSTANT_OF:
         return _CONSTANT_OF[tag], at + 1
-    (count,) = _COUNT.unpack_from(data, at + 1)
+    (count,) = _count_at(data, at)
     at += 9
     if count > len(data) - at or depth > _MAX_DEPTH:
         raise Malformed("a value is longer than its bytes, or nested too deeply")
@@ -217,9 +218,9 @@ def _read(data: Buffer, at: int, depth: int, arrays: ArrayForm, names: bool) -> 
     if tag == _DICT:
         fields = {}
         for _ in range(count):
+            # Most of what is read is records, so their keys are spared a call.
             if data[at] == _TEXT:
-                # Most of what is read is records, so their keys are spared a call.
-                start, at = at + 9, at + 9 + _COUNT.unpack_from(data, at + 1)[0]
+                start, at = at + 9, at + 9 + _count_at(data, at)[0]
                 key = str(data[start:at], "utf-8", "surrogatepass")
             else:
                 key, at = _read(data, at, depth + 1, arrays, names)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any
 
 from ppl.worker.codec import LARGE, Buffer, Malformed, Part, Scattered
 from ppl.worker.slots import NO_SLOT, Slot
@@ -28,38 +30,27 @@ MOST_PARTS = 2**16 - 1
 Frame = tuple[int, int, Sequence[Buffer]]
 Outgoing = tuple[int, int, Sequence[Part]]
 
+# The kind, the call, the count of parts and the size of the body, which is their lengths and then themselves.
 _HEADER = struct.Struct("<BQHQ")
-_LENGTH = struct.Struct("<Q")
 # Most frames hold one small value, and are written and read in one step.
 _WITH_ONE_PART = struct.Struct("<BQHQQ")
 # Added to the kind when the body lies in the slot, and only the header is sent.
 IN_SLOT = 128
 
 
-def small_frame(kind: int, call: int, parts: Sequence[Part]) -> bytes:
-    """The frame in one piece, or nothing if it is large."""
-    if len(parts) == 1 and not isinstance(part := parts[0], Scattered):
-        size = len(part)
-        return _WITH_ONE_PART.pack(kind, call, 1, size + 8, size) + part if size < LARGE else b""
-    return b"".join(pieces(kind, call, parts)) if sum(map(len, parts)) < LARGE else b""
-
-
-def pieces(kind: int, call: int, parts: Sequence[Part], slot: Slot = NO_SLOT) -> list[Buffer]:
+def pieces(kind: int, call: int, parts: Sequence[Any], slot: Slot = NO_SLOT) -> list[Buffer]:
     """What to send for a frame. A large body goes into `slot` if it can, and otherwise is not copied."""
-    if len(parts) == 1 and (frame := small_frame(kind, call, parts)):
-        return [frame]
-    body: list[Buffer] = [b""]
-    size = 0
-    for part in parts:
-        size += 8 + (length := len(part))
-        if isinstance(part, Scattered):
-            body += (_LENGTH.pack(length), *part.pieces)
-        else:
-            body += (_LENGTH.pack(length), part)
-    if size >= LARGE and slot.put(body, size):
+    if len(parts) == 1 and (size := len(parts[0])) < LARGE:
+        return [_WITH_ONE_PART.pack(kind, call, 1, size + 8, size) + parts[0]]
+    lengths = struct.pack(f"<{len(parts)}Q", *map(len, parts))
+    size = len(lengths) + sum(map(len, parts))
+    header = _HEADER.pack(kind, call, len(parts), size)
+    if size < LARGE:
+        return [b"".join([header, lengths, *parts])]
+    body = [piece for part in parts for piece in (part.pieces if isinstance(part, Scattered) else [part])]
+    if slot.put([lengths, *body], size):
         return [_HEADER.pack(kind + IN_SLOT, call, len(parts), size)]
-    body[0] = _HEADER.pack(kind, call, len(parts), size)
-    return [b"".join(body)] if size < LARGE else [b"".join(body[:2]), *body[2:]]
+    return [header + lengths, *body]
 
 
 class FrameReader:
@@ -79,6 +70,10 @@ class FrameReader:
         if self._body is None:
             if not (data := receive(LARGE)):
                 raise EOFError
+            if not self._unread and (length := len(data) - _WITH_ONE_PART.size) > 0:
+                kind, call, *sizes = _WITH_ONE_PART.unpack_from(data)
+                if sizes == [1, length + 8, length] and length + 8 <= self._limit:
+                    return [(kind, call, [data[-length:]])]
             return self._cut(self._unread + data)
         if not (count := receive_into(memoryview(self._body)[self._filled :])):
             raise EOFError
@@ -92,17 +87,6 @@ class FrameReader:
         frames: list[Frame] = []
         at, end, slot = 0, len(data), self._slot
         while end - at >= _HEADER.size:
-            if (start := at + _WITH_ONE_PART.size) <= end:
-                kind, call, count, size, length = _WITH_ONE_PART.unpack_from(data, at)
-                if (
-                    count == 1
-                    and kind < IN_SLOT
-                    and length + 8 == size <= self._limit
-                    and start + length <= end
-                ):
-                    at = start + length
-                    frames.append((kind, call, [data[start:at]]))
-                    continue
             kind, call, count, size = _HEADER.unpack_from(data, at)
             if size > self._limit:
                 raise Malformed(f"a frame of {size:,} bytes is past the limit")
@@ -136,13 +120,10 @@ def first_frames(journal: memoryview, count: int) -> list[Frame]:
 
 
 def _frame(kind: int, call: int, count: int, body: bytes | memoryview) -> Frame:
-    parts: list[Buffer] = []
-    at, end = 0, len(body)
-    for _ in range(count):
-        if (start := at + 8) > end:
-            break
-        at = start + _LENGTH.unpack_from(body, at)[0]
-        parts.append(body[start:at])
-    if len(parts) != count or at != end:
-        raise Malformed("a frame's parts do not fill it exactly")
-    return kind, call, parts
+    if count == 1 and len(body) >= 8 and int.from_bytes(body[:8], "little") == len(body) - 8:
+        return kind, call, [body[8:]]
+    if 8 * count <= len(body):
+        ends = list(accumulate(struct.unpack_from(f"<{count}Q", body), initial=8 * count))
+        if ends[-1] == len(body):
+            return kind, call, [body[start:end] for start, end in zip(ends, ends[1:])]
+    raise Malformed("a frame's parts do not fill it exactly")

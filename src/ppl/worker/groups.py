@@ -8,7 +8,7 @@ the worker copies the answer to a journal in shared memory, and takes a ticket: 
     worker       call 1, ticket, call 2, ticket, call 3 . . . . . . . . . . . . no ticket: sends answer 3
 
 The kernel gives each ticket to one reader, so the count that is left says exactly which calls began.
-Whichever side takes the last ticket reports the journal, and a SPLIT if the group did not run to its end.
+Whichever side takes the last ticket sends the earlier answers, and a SPLIT if the group ended early.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from collections.abc import Callable, Sequence
 
 from ppl.worker.channel import Channel
 from ppl.worker.codec import Buffer
-from ppl.worker.frames import SPLIT, Outgoing, pieces, small_frame
+from ppl.worker.frames import SPLIT, Outgoing, pieces
 
 
 def answer_in_turn(
@@ -26,19 +26,20 @@ def answer_in_turn(
 ) -> None:
     """There is a ticket for each of `parts`, and each call takes `width` of them as its inputs."""
     journal, tickets, filled = channel.journal, channel.tickets, 0
-    last = first + len(parts) // width - 1
-    for call, start in enumerate(range(0, len(parts), width), first):
-        latest = answer(call, parts[start : start + width])
-        if call == last or not (frame := small_frame(*latest)) or filled + len(frame) > len(journal):
+    last, answers = first + len(parts) // width - 1, []
+    for call, inputs in enumerate(zip(*[iter(parts)] * width), first):
+        answers.append(latest := answer(call, inputs))
+        frame, *more = pieces(*latest)
+        if call == last or more or (end := filled + len(frame)) > len(journal):
             break
-        journal[filled : filled + len(frame)] = frame
+        journal[filled:end], filled = frame, end
         if not _take(tickets, 1):
             break
-        filled += len(frame)
-    earlier: list[Buffer] = []
-    if _take(tickets, len(parts)):
-        earlier = [journal[:filled], *(pieces(SPLIT, call, ()) if call < last else ())]
-    channel.send_together([latest], earlier)
+    if not _take(tickets, len(parts)):
+        del answers[:-1]
+    elif call < last:
+        answers.insert(-1, (SPLIT, call, ()))
+    channel.send_together(answers)
 
 
 def _take(tickets: int, count: int) -> bytes:

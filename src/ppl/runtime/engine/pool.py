@@ -1,10 +1,13 @@
 """A component's vertex: it hands the steps in its queue, in groups, to whichever replica has room."""
 
 import asyncio
+from bisect import bisect_right
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import accumulate, groupby, islice
 from math import ceil, inf
+from operator import attrgetter
 from time import perf_counter
 from typing import Any
 
@@ -16,9 +19,9 @@ from ppl.runtime.engine.autoscaler import Autoscaler
 from ppl.runtime.engine.failures import Failures, SharedFailure, headline
 from ppl.runtime.engine.histogram import SIZES, Histogram
 from ppl.runtime.engine.masker import Masker
-from ppl.runtime.engine.replica import MOST_IN_GROUP, Replica
+from ppl.runtime.engine.replica import MOST_IN_GROUP, Group, Replica
 from ppl.runtime.engine.replica_set import ReplicaSet
-from ppl.runtime.engine.stage import LARGE, Outcomes, Stage, Step
+from ppl.runtime.engine.stage import LARGE, Stage, Step, inputs_of
 from ppl.runtime.plan import VertexPlan
 from ppl.runtime.policy import Policy
 from ppl.runtime.reports import VertexHealth, VertexMeasures
@@ -26,6 +29,7 @@ from ppl.worker.codec import encode
 from ppl.worker.frames import MOST_PARTS, VERSION
 
 _MOST_QUEUED_BYTES = 1 * limits.GB
+_ARRIVAL, _BYPASSES = attrgetter("arrived_at"), attrgetter("call.bypasses_queue_limit")
 
 
 @dataclass(frozen=True)
@@ -47,36 +51,42 @@ class Queue:
         self.steps: OrderedDict[Step, None] = OrderedDict()
         self.bytes = self.taken_places = 0
 
-    def put(self, steps: list[Step], now: float) -> None:
-        for step in steps:
-            self.steps[step] = None
-            step.holder, step.queued_at, step.size = self, now, sum(map(len, step.inputs))
-            self.bytes += step.size
-            self.taken_places += not step.call.bypasses_queue_limit
+    def put(self, steps: list[Step]) -> None:
+        self.steps.update(dict.fromkeys(steps))
+        self.bytes += _size(steps)
+        self.taken_places += _places(steps)
 
     def put_back(self, steps: list[Step]) -> None:
+        self.put(steps)
         for step in reversed(steps):
-            self.put([step], step.queued_at)
             self.steps.move_to_end(step, last=False)
-            step.number = step.sent_at = 0
 
     def take(self, count: int, most_bytes: float = inf) -> list[Step]:
         """The oldest steps, up to `count` of them. The first is taken whatever its size."""
-        taken: list[Step] = []
-        for step in self.steps:
-            most_bytes -= step.size
-            if len(taken) == count or (most_bytes < 0 and taken):
-                break
-            taken.append(step)
-        for step in taken:
-            self.cancel(step)
+        taken = list(islice(self.steps, count))
+        if self.bytes > most_bytes:
+            fitting = bisect_right(list(accumulate(_size([step]) for step in taken)), most_bytes)
+            del taken[max(fitting, 1) :]
+        self.remove(taken)
         return taken
 
-    def cancel(self, step: Step) -> None:
-        del self.steps[step]
-        self.bytes -= step.size
-        self.taken_places -= not step.call.bypasses_queue_limit
-        step.holder = None
+    def remove(self, steps: list[Step]) -> None:
+        if len(steps) == len(self.steps):
+            self.steps.clear()
+            self.bytes = self.taken_places = 0
+            return
+        for step in steps:
+            del self.steps[step]
+        self.bytes -= _size(steps)
+        self.taken_places -= _places(steps)
+
+
+def _size(steps: list[Step]) -> int:
+    return sum(map(len, inputs_of(steps)))
+
+
+def _places(steps: list[Step]) -> int:
+    return len(steps) - sum(map(_BYPASSES, steps))
 
 
 class Pool(Stage):
@@ -95,6 +105,8 @@ class Pool(Stage):
         self.failures = Failures(self.name, shared.mask, shared.suggestion, self.log)
         # The state as the worker last encoded it. Only a worker decodes it.
         self.state: bytes | None = None
+        # Where each step's generator is running.
+        self.generators: dict[Step, tuple[Replica, Group]] = {}
         self.replica_set = ReplicaSet(self, shared.setup_limit)
         self._shared = shared
         self._setup = {
@@ -165,10 +177,9 @@ class Pool(Stage):
         is_lone = len(steps) == 1 and not (queue.steps or self._scaler or self.takes_batches)
         if is_lone and (free := self._next_free()):
             # The usual case, which is spared the queue's accounts.
-            steps[0].queued_at = perf_counter()
             self._run(free, steps)
             return
-        queue.put(steps, perf_counter())
+        queue.put(steps)
         if self._scaler:
             # A vertex at zero gets a new chance, whatever became of its last replica.
             self._outage = self._outage if self.replica_set else None
@@ -183,6 +194,21 @@ class Pool(Stage):
         elif queue.steps:
             self._shed(steps)
 
+    def is_queued(self, step: Step) -> bool:
+        return step in self._queue.steps
+
+    def withdraw(self, step: Step) -> None:
+        """Closes a generator. A function that has begun runs to its end, and its result is dropped."""
+        if self.is_queued(step):
+            self._queue.remove([step])
+        elif step in self.generators:
+            Replica.close_generator(*self.generators[step])
+
+    def note_taken(self, step: Step) -> None:
+        """The reader has taken one of this generator's values, so it may yield another."""
+        if step in self.generators:
+            Replica.note_taken(*self.generators[step])
+
     def offer(self, replica: Replica) -> None:
         if replica.has_room:
             self._free[replica], self._outage = None, None
@@ -195,17 +221,12 @@ class Pool(Stage):
         if self._outage:
             self._refuse(self._outage)
 
-    def finish(self, outcomes: Outcomes) -> None:
+    def count_ended(self, steps: Iterable[Step], sent_at: float, failed: bool) -> None:
         now = perf_counter()
-        # The next vertex gets to work before the counting, which is done once for steps that kept together.
-        self.deliver(outcomes)
-        alike: dict[tuple[float, float, bool], int] = {}
-        for step, outcome in outcomes:
-            key = step.queued_at, step.sent_at, isinstance(outcome, PplError)
-            alike[key] = alike.get(key, 0) + 1
-        for (queued_at, sent_at, failed), calls in alike.items():
-            self.count(calls, calls * failed, now - queued_at)
-            self._waits.add(sent_at - queued_at, calls)
+        for arrived_at, together in groupby(steps, _ARRIVAL):
+            calls = len(list(together))
+            self.count(calls, calls * failed, now - arrived_at)
+            self._waits.add(sent_at - arrived_at, calls)
 
     async def start_worker(self, replica: Replica) -> Worker:
         self._free = {each: None for each in self._free if each.has_room}
@@ -244,7 +265,7 @@ class Pool(Stage):
         queue, free = self._queue, self._free
         while queue.steps and free:
             if self._batch_wait and len(queue.steps) < self._batch_size:
-                left = next(iter(queue.steps)).queued_at + self._batch_wait - perf_counter()
+                left = next(iter(queue.steps)).arrived_at + self._batch_wait - perf_counter()
                 if left > 0:
                     # The loop's timers count whole milliseconds.
                     self._dispatch_in(max(left, 0.001))
@@ -294,14 +315,13 @@ class Pool(Stage):
         """Refuses the latest of `arrivals` while the queue is past a limit."""
         queue, places = self._queue, self.plan.queue
         if queue.taken_places + self._most_in_group * len(self.replica_set) > places:
-            unbegun = (step for replica in self.replica_set.replicas for step in replica.unbegun)
-            places -= sum(not step.call.bypasses_queue_limit for step in unbegun)
+            places -= sum(_places(replica.unbegun) for replica in self.replica_set.replicas)
         refused = []
         for step in reversed(arrivals):
-            if queue.taken_places <= places and queue.bytes - step.size <= _MOST_QUEUED_BYTES:
+            if queue.taken_places <= places and queue.bytes - _size([step]) <= _MOST_QUEUED_BYTES:
                 break
-            if step.holder is queue and not step.call.bypasses_queue_limit:
-                queue.cancel(step)
+            if step in queue.steps and not step.call.bypasses_queue_limit:
+                queue.remove([step])
                 refused.append(step)
         if refused:
             waiting = self.waiting + self.plan.queue - places

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import repeat
 from math import inf
+from operator import attrgetter
 from time import perf_counter
 from typing import Protocol
 
@@ -15,15 +17,16 @@ from ppl.errors import Code, PplError
 from ppl.runtime.drivers import Worker
 from ppl.runtime.engine.failures import LONGEST_DETAIL, Failures, SharedFailure
 from ppl.runtime.engine.masker import Lines
-from ppl.runtime.engine.stage import Outcome, Outcomes, Row, Step
+from ppl.runtime.engine.stage import Outcome, Outcomes, Row, Step, inputs_of
 from ppl.runtime.plan import WorkerPlan
-from ppl.worker.codec import Buffer, Malformed, decode
+from ppl.worker.codec import Malformed, decode
 from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, GROUP, ITEM, MORE, READY, RESULT, SPLIT, Frame
 
 # How long a worker has to give up a call that timed out, before it is replaced.
 _GRACE = 0.5
 MOST_IN_GROUP = 32
 _REMEMBERED_CALLS = 1024
+_CALL_ID = attrgetter("call.call_id")
 
 
 class Owner(Protocol):
@@ -34,15 +37,14 @@ class Owner(Protocol):
     plan: WorkerPlan
     failures: Failures
     state: bytes | None
+    generators: dict[Step, tuple["Replica", "Group"]]
     deliver: Callable[[Outcomes], None]
 
     def log(self, lines: list[str], call_id: str = "") -> None: ...
     def offer(self, replica: "Replica") -> None:
         """It may have room for another group."""
 
-    def finish(self, outcomes: Outcomes) -> None:
-        """Delivers and counts the last outcome of each of these steps."""
-
+    def count_ended(self, steps: Iterable[Step], sent_at: float, failed: bool) -> None: ...
     def take_back(self, steps: list[Step]) -> None:
         """These were sent in a group, and will not begin here."""
 
@@ -58,6 +60,7 @@ class Group(Struct, eq=False):
     first: int
     # The steps that are still open, by number.
     steps: dict[int, Step]
+    sent_at: float
     deadline: float
     was_split: bool = False
     has_timed_out: bool = False
@@ -81,8 +84,6 @@ class Replica:
         # The open groups, by the number of their first step. There may be `_capacity` of them.
         self._groups: dict[int, Group] = {}
         self._capacity = 0
-        # The same groups, by the number of each open step.
-        self._group_of: dict[int, Group] = {}
         self._last_number = 0
         # Those of the latest steps, up to the last number. A step's output can arrive after its answer.
         self._call_ids: deque[str] = deque(maxlen=_REMEMBERED_CALLS)
@@ -91,6 +92,8 @@ class Replica:
         # Whether its function is a plain one, which can be sent a group though it takes no batches.
         self.answers_in_turn = False
         self._is_retiring = False
+        # How many parts make one step's result.
+        self._width = len(owner.ports)
         self.is_stateful = self.has_succeeded = self.was_evicted = False
         # How many steps it should be sent at once, if it `answers_in_turn`. A split halves this, and a group
         # that runs to its end doubles it. So a slow function is seldom sent steps that would only come back.
@@ -111,7 +114,7 @@ class Replica:
 
     @property
     def held(self) -> int:
-        return len(self._group_of)
+        return sum(len(group.steps) for group in self._groups.values())
 
     @property
     def unbegun(self) -> list[Step]:
@@ -161,31 +164,26 @@ class Replica:
     def run(self, steps: list[Step]) -> None:
         """Sends them as one group."""
         first, now = self._last_number + 1, perf_counter()
-        group = self._groups[first] = Group(first, {}, now + self._plan.timeout)
         is_batch = len(steps) > 1 and not self.answers_in_turn
-        parts: list[Buffer] = []
-        for number, step in enumerate(steps, first):
-            group.steps[number], self._group_of[number] = step, group
-            step.holder, step.number, step.sent_at = self, number, now
-            parts += step.inputs
-            # What a batch prints belongs to none of its calls.
-            self._call_ids.append("" if is_batch else step.call.call_id)
+        self.worker.send(CALL if is_batch or len(steps) == 1 else GROUP, first, list(inputs_of(steps)))
+        group = self._groups[first] = Group(
+            first, dict(enumerate(steps, first)), now, now + self._plan.timeout
+        )
         self._last_number += len(steps)
-        self.worker.send(CALL if is_batch or len(steps) == 1 else GROUP, first, parts)
+        # What a batch prints belongs to none of its calls.
+        self._call_ids += repeat("", len(steps)) if is_batch else map(_CALL_ID, steps)
+        if self._plan.streaming:
+            self._owner.generators[steps[0]] = self, group
         if not self._timer:
             self._set_timer()
 
-    def cancel(self, step: Step) -> None:
-        """Closes a generator. A function that has begun runs to its end, and its result is dropped."""
-        if self._plan.streaming:
-            self.worker.send(CANCEL, step.number)
-            self._renew_deadline(self._group_of[step.number])
+    def close_generator(self, group: Group) -> None:
+        self.worker.send(CANCEL, group.first)
+        self._renew_deadline(group)
 
-    def note_taken(self, step: Step) -> None:
-        """The reader has taken one of this generator's values, so it may yield another."""
-        group = self._group_of[step.number]
+    def note_taken(self, group: Group) -> None:
         group.untaken -= 1
-        self.worker.send(MORE, step.number)
+        self.worker.send(MORE, group.first)
         if group.untaken == CREDIT - 1:
             self._renew_deadline(group)
 
@@ -198,8 +196,8 @@ class Replica:
         ended: Outcomes = []
         try:
             for kind, number, parts in frames:
-                if group := self._group_of.get(number):
-                    self._on_answer(group, number, kind, parts, ended)
+                if group := self._group_of(number):
+                    ended += self._on_answer(group, number, kind, parts)
                 elif number == 0 and not self._settled.is_set():
                     self._on_setup(kind, parts)
                 else:
@@ -210,7 +208,7 @@ class Replica:
             self.retire()
         elif self._last_number:  # Its `ReplicaSet` makes the first offer, once it has checked the set-up.
             self._owner.offer(self)
-        self._owner.finish(ended)
+        self._owner.deliver(ended)
 
     def on_exit(self, cause: str) -> None:
         self._lines.close()
@@ -222,10 +220,8 @@ class Replica:
         summary = cause.replace(EVICTED, EVICTED + during, 1) if self.was_evicted else cause + during
         crash = SharedFailure(self._owner.failures.new("component_error", summary, self.last_output))
         self.failure = self.failure or crash
-        ended: Outcomes = []
-        for number, group in list(self._group_of.items()):
-            self._end(group, number, self.failure, ended)
-        self._owner.finish(ended)
+        for group in list(self._groups.values()):
+            self._owner.deliver(self._end(group, list(group.steps), repeat(self.failure), failed=True))
         self._settled.set()
         self._exited.set()
 
@@ -236,64 +232,77 @@ class Replica:
         elif kind == READY and list(map(len, parts)) == [1, 1]:
             self.is_stateful, in_turn = (decode(part) is True for part in parts)
             self.answers_in_turn = in_turn and not self._plan.batch
+            self._width += self.is_stateful
             self._capacity = 1 if self.is_stateful else self._plan.concurrency
             self._settled.set()
         else:
             raise Malformed("a frame before it was ready")
 
-    def _on_answer(self, group: Group, number: int, kind: int, parts: Row, ended: Outcomes) -> None:
+    def _group_of(self, number: int) -> Group | None:
+        """The group in which this step is open."""
+        if (group := self._groups.get(number)) and number in group.steps:
+            return group
+        return next((group for group in self._groups.values() if number in group.steps), None)
+
+    def _on_answer(self, group: Group, number: int, kind: int, parts: Row) -> Outcomes:
         step, streaming = group.steps[number], self._plan.streaming
         if kind == RESULT and not streaming:
+            # One frame may hold the results of all the steps that are open.
+            rows = self._rows(parts, len(group.steps) if len(parts) > self._width else 1)
             self.has_succeeded |= step.is_wanted
-            self._end(group, number, self._outputs(parts), ended)
-        elif kind == ERROR:
-            self._end(group, number, self._error(group, step, parts) if step.is_wanted else None, ended)
-        elif kind == SPLIT and self.answers_in_turn:
+            return self._end(group, list(group.steps) if len(rows) > 1 else [number], rows)
+        if kind == ERROR:
+            error = self._error(group, number, parts) if step.is_wanted else None
+            return self._end(group, [number], [error], failed=step.is_wanted)
+        if kind == SPLIT and self.answers_in_turn:
             group.was_split, self.group_size = True, max(self.group_size // 2, 1)
-            later = [self._release(group, each) for each in list(group.steps) if each > number]
+            later = [group.steps.pop(each) for each in list(group.steps) if each > number]
             self._renew_deadline(group)
             self._owner.take_back([each for each in later if each.is_wanted])
-        elif kind == ITEM and streaming and group.untaken < CREDIT:
-            outputs = self._outputs(parts)
+            return []
+        if kind == ITEM and streaming and group.untaken < CREDIT:
+            (row,) = self._rows(parts, 1)
             group.untaken += 1
             if step.is_wanted:
                 self._renew_deadline(group)
-                self._owner.deliver([(step, outputs)])
-        elif kind == END and streaming:
+            return [(step, row)]
+        if kind == END and streaming:
             self.has_succeeded |= step.is_wanted
-            self._end(group, number, None, ended)
-        else:
-            raise Malformed("a frame out of turn")
+            return self._end(group, [number], [None])
+        raise Malformed("a frame out of turn")
 
-    def _outputs(self, parts: Row) -> Row:
-        if len(parts) != len(self._owner.ports) + self.is_stateful:
+    def _rows(self, parts: Row, count: int) -> list[Row]:
+        """The outputs of `count` steps. The state that follows each is kept for the next worker."""
+        if len(parts) != count * self._width:
             raise Malformed("the wrong number of values")
+        rows: list[Row] = [parts] if count == 1 else list(zip(*[iter(parts)] * self._width, strict=True))
         if not self.is_stateful:
-            return parts
+            return rows
         self._owner.state = bytes(parts[-1])
-        return parts[:-1]
+        return [row[:-1] for row in rows]
 
-    def _error(self, group: Group, step: Step, parts: Row) -> PplError:
+    def _error(self, group: Group, number: int, parts: Row) -> PplError:
         is_batch = bool(self._plan.batch)
         if not (is_batch and group.last_report and group.last_report[0] == parts):
-            is_shared = is_batch and (len(group.steps) > 1 or step.number > group.first)
-            group.last_report = parts, self._owner.failures.reported(parts, step.call.call_id, is_shared)
+            is_shared = is_batch and (len(group.steps) > 1 or number > group.first)
+            call_id = group.steps[number].call.call_id
+            group.last_report = parts, self._owner.failures.reported(parts, call_id, is_shared)
         return group.last_report[1]
 
-    def _end(self, group: Group, number: int, outcome: Outcome, ended: Outcomes) -> None:
-        step = self._release(group, number)
-        if not group.has_timed_out:
-            ended.append((step, outcome))
-
-    def _release(self, group: Group, number: int) -> Step:
-        del self._group_of[number]
-        step = group.steps.pop(number)
-        step.holder = None
+    def _end(
+        self, group: Group, numbers: list[int], outcomes: Iterable[Outcome], failed: bool = False
+    ) -> Outcomes:
+        """Counts these steps, and gives what is to be delivered for them."""
+        steps = list(map(group.steps.pop, numbers))
         if not group.steps:
             del self._groups[group.first]
+            self._owner.generators.pop(steps[0], None)
             if self.group_size < MOST_IN_GROUP and not group.was_split:
                 self.group_size *= 2
-        return step
+        if group.has_timed_out:
+            return []
+        self._owner.count_ended(steps, group.sent_at, failed)
+        return list(zip(steps, outcomes, strict=False))
 
     def _renew_deadline(self, group: Group) -> None:
         """The time limit does not run while a generator waits for a slow reader."""
@@ -319,19 +328,28 @@ class Replica:
         self._loop.call_later(_GRACE, self._stop_if_held, group)
         summary = f"gave no answer within {self._plan.timeout:g} s"
         detail = "worker.timeout in component.yml sets this limit, or a function's timeout in pyproject.toml."
-        steps = list(group.steps.values())
-        self._owner.finish([(step, self._owner.failures.new("timeout", summary, detail)) for step in steps])
+        steps = group.steps.values()
+        self._owner.count_ended(steps, group.sent_at, failed=True)
+        self._owner.deliver([(step, self._owner.failures.new("timeout", summary, detail)) for step in steps])
         for step in steps:
-            step.is_wanted, step.holder = False, None
+            step.is_wanted = False
 
     def _stop_if_held(self, group: Group) -> None:
         if group.steps:
+            self._capacity = 0
+            self._stop_after_neighbours()
+
+    def _stop_after_neighbours(self) -> None:
+        """Calls beside a stuck one get their own time first. A generator may never end, so it gets none."""
+        if self._plan.streaming or all(group.has_timed_out for group in self._groups.values()):
             self.stop("was replaced, since a call to it was stuck")
+        else:
+            self._loop.call_later(_GRACE, self._stop_after_neighbours)
 
     def _log(self, lines: list[str], number: int) -> None:
         self._last_lines += lines
         if 0 <= (age := self._last_number - number) < len(self._call_ids):
             call_id = self._call_ids[-1 - age]
         else:
-            call_id = group.steps[number].call.call_id if (group := self._group_of.get(number)) else ""
+            call_id = group.steps[number].call.call_id if (group := self._group_of(number)) else ""
         self._owner.log(lines, call_id)

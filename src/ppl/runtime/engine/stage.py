@@ -1,7 +1,9 @@
 """A vertex at run time, a call's visit to one, and the wiring between them."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -21,12 +23,7 @@ Deliver = Callable[[Outcome], None]
 
 # Converting this many bytes of small records takes a few milliseconds.
 LARGE = 2**16
-
-
-class Holder(Protocol):
-    """The queue or the replica that has a step."""
-
-    def cancel(self, step: "Step") -> None: ...
+_INPUTS = attrgetter("inputs")
 
 
 class Step(Struct, eq=False):
@@ -34,22 +31,21 @@ class Step(Struct, eq=False):
 
     # A `Walk` or a `StreamingCall`, each of which has a `call_id` and says if it `bypasses_queue_limit`.
     call: Any
+    stage: "Stage"
     inputs: Row
+    arrived_at: float
     on_outcome: Deliver | None = None
     is_wanted: bool = True
-    holder: Holder | None = None
-    # The bytes of its inputs, and when it came to the vertex's queue.
-    size: int = 0
-    queued_at: float = 0
-    # Its number at the worker, and when it was sent there. Zero while it is queued.
-    number: int = 0
-    sent_at: float = 0
 
     def cancel(self) -> None:
         """Nothing more is delivered for it, and it does not begin if it is still queued."""
-        was_wanted, self.is_wanted = self.is_wanted, False
-        if was_wanted and self.holder:
-            self.holder.cancel(self)
+        if self.is_wanted:
+            self.is_wanted = False
+            self.stage.withdraw(self)
+
+
+def inputs_of(steps: Iterable[Step]) -> Iterator[Buffer]:
+    return chain.from_iterable(map(_INPUTS, steps))
 
 
 Outcomes = list[tuple[Step, Outcome]]
@@ -84,6 +80,9 @@ class Stage:
     def submit(self, steps: list[Step], more_may_follow: bool = False) -> None:
         """Never raises. Outcomes may be delivered before this returns."""
         raise NotImplementedError
+
+    def withdraw(self, step: Step) -> None:
+        """The step is no longer wanted. It may have ended already."""
 
     def count(self, calls: int, errors: int = 0, seconds: float | None = None) -> None:
         """`seconds` is what each of them took."""

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 from collections import defaultdict, deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
+from time import perf_counter
 from typing import Any
 
 from ppl import limits
 from ppl.errors import PplError
 from ppl.runtime.engine.builtins import Collect, Filter, Flatten
-from ppl.runtime.engine.replica import Replica
+from ppl.runtime.engine.pool import Pool
 from ppl.runtime.engine.stage import Outcome, Row, Stage, Step, Watcher, Wiring, is_slow_to_decode, watched
 from ppl.worker.codec import Buffer, encoded_list
 
@@ -113,6 +114,11 @@ class Join:
             pipe.abandon()
 
 
+def _waits_for_generator(step: Step) -> bool:
+    """That is no progress, since the call that holds the generator may be waiting on this one."""
+    return isinstance(step.stage, Pool) and step.stage.yields and step.stage.is_queued(step)
+
+
 class StreamingCall:
     def __init__(
         self, wiring: Wiring, call_id: str, watchers: Sequence[Watcher], bypasses_queue_limit: bool
@@ -124,7 +130,7 @@ class StreamingCall:
         self._pipes: dict[str, list[Pipe]] = defaultdict(list)
         self._tasks: list[asyncio.Task[None]] = []
         self._steps: set[Step] = set()
-        self._awaited: dict[Step, Stage] = {}
+        self._awaited: set[Step] = set()
         self._is_replying = False
         # Failures of vertices that feed nothing, which no pipe can carry to the caller.
         self._stray_errors: list[PplError] = []
@@ -161,8 +167,7 @@ class StreamingCall:
         return task
 
     def _is_stalled(self) -> bool:
-        # A step queued for a generator is no progress: the call that holds it may wait on this one.
-        working = any(step.sent_at or not stage.yields for step, stage in self._awaited.items())
+        working = any(not _waits_for_generator(step) for step in self._awaited)
         return not (working or self._is_replying)
 
     async def _emit(self, ports: Sequence[str], row: Row) -> bool:
@@ -180,7 +185,7 @@ class StreamingCall:
                 await self._collect(stage, join)
             elif isinstance(stage, Flatten | Filter):
                 await self._reshape(stage, join)
-            elif stage.yields:
+            elif isinstance(stage, Pool) and stage.yields:
                 await self._generate(stage, join)
             else:
                 await self._map(stage, join)
@@ -212,7 +217,7 @@ class StreamingCall:
             while entry := await submitted.get():
                 if isinstance(entry, PplError):
                     raise entry
-                row = await self._take(stage, *entry)
+                row = await self._take(*entry)
                 self._steps.discard(entry[0])
                 if row is None or not await self._emit(stage.ports, row):
                     return
@@ -220,15 +225,14 @@ class StreamingCall:
         finally:
             submitting.cancel()
 
-    async def _generate(self, stage: Stage, join: Join) -> None:
+    async def _generate(self, stage: Pool, join: Join) -> None:
         while (inputs := await join.next()) is not None:
             step, outcomes = self._submit(stage, inputs)
             try:
-                while (row := await self._take(stage, step, outcomes)) is not None:
+                while (row := await self._take(step, outcomes)) is not None:
                     if not await self._emit(stage.ports, row):
                         return
-                    if isinstance(step.holder, Replica):
-                        step.holder.note_taken(step)
+                    stage.note_taken(step)
             finally:
                 step.cancel()
                 self._steps.discard(step)
@@ -258,17 +262,19 @@ class StreamingCall:
 
     def _submit(self, stage: Stage, inputs: Row) -> Submitted:
         outcomes: asyncio.Queue[Outcome] = asyncio.Queue()
-        step = Step(self, inputs, watched(self._watchers, stage, inputs, outcomes.put_nowait))
+        step = Step(
+            self, stage, inputs, perf_counter(), watched(self._watchers, stage, inputs, outcomes.put_nowait)
+        )
         self._steps.add(step)
         stage.submit([step], more_may_follow=True)
         return step, outcomes
 
-    async def _take(self, stage: Stage, step: Step, outcomes: asyncio.Queue[Outcome]) -> Row | None:
-        self._awaited[step] = stage
+    async def _take(self, step: Step, outcomes: asyncio.Queue[Outcome]) -> Row | None:
+        self._awaited.add(step)
         try:
             outcome = await outcomes.get()
         finally:
-            del self._awaited[step]
+            self._awaited.remove(step)
         if isinstance(outcome, PplError):
             raise outcome.with_traceback(None)
         return outcome

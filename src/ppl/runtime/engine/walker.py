@@ -8,6 +8,7 @@ import asyncio
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
+from time import perf_counter
 
 from msgspec import Struct
 
@@ -122,14 +123,14 @@ class Walker:
             self._ready.clear()
 
     def _submit(self, stage: Stage, walks: list[Walk]) -> None:
-        places, steps = self._inputs[stage], []
+        places, steps, now = self._inputs[stage], [], perf_counter()
         for walk in walks:
             if walk.ended.done():
                 continue
             inputs = []
             for feeder, port in places:
                 inputs.append(walk.rows[feeder][port])
-            step = Step(walk, inputs)
+            step = Step(walk, stage, inputs, now)
             if walk.watchers:
                 step.on_outcome = watched(walk.watchers, stage, inputs)
             walk.steps.append(step)
