@@ -268,14 +268,20 @@ def _tuple(type_: Tuple, mode: _Mode) -> Convert:
 
 def _record(type_: Record, mode: _Mode) -> Convert:
     fields = {name: _compile(part, mode) for name, part in type_.fields}
-    required = type_.required
+    names, required = fields.keys(), type_.required
 
     def convert(value: Any) -> Any:
-        value = exactly(dict, type_, value)
-        if value.keys() != fields.keys() and not required <= value.keys() <= fields.keys():
+        if type(value) is not dict:
+            value = exactly(dict, type_, value)
+        if value.keys() != names and not required <= value.keys() <= names:
             raise wrong_fields(type_, value)
-        done = convert_fields(fields, value)
-        return done if not mode.python or set(map(type, done)) <= {str} else _plain_keys(done)
+        done = {}
+        try:
+            for name, item in value.items():
+                done[name if type(name) is str else _KEY(name)] = fields[name](item)
+        except ValueMismatch as mismatch:
+            raise mismatch.inside(name) from None
+        return done
 
     return convert
 
