@@ -30,6 +30,7 @@ SETUP = {
     "config": {},
     "entry": "",
     "sources": ["input"],
+    "inputs": [["var", "t"]],
     "outputs": [["var", "t"]],
     "streaming": False,
     "concurrency": 1,

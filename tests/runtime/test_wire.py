@@ -7,7 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ppl.typelang.parse import parse_type
+from ppl.typelang.values import from_python
 from ppl.worker.codec import Malformed, Unencodable, decode, encode
+from ppl.worker.flat_records import FlatRecord
 from ppl.worker.frames import FrameReader, pieces
 from strategies import seeded, typed_values
 
@@ -61,6 +64,26 @@ def test_short_long_and_deep_values_are_malformed(data):
 )
 def test_frames_are_the_same_however_the_stream_is_cut(frames, step):
     assert read_all(b"".join(piece for frame in frames for piece in pieces(*frame)), step) == frames
+
+
+FLAT = parse_type("{text: String, small: Int8, large: UInt64, real: Float}")
+USUAL = {"text": "hé", "small": -128, "real": 0.5, "large": 2**63 - 1}
+ODD = [None, True, 1, 1.0, -129, 128, -1, 2**63, 1e39, float("nan"), "", "\ud800", "x" * 5000, b"x", [1]]
+
+
+def test_the_quick_way_for_flat_records_agrees_with_the_general_one_or_declines():
+    flat, check = FlatRecord(FLAT), from_python(FLAT)
+    data = encode(USUAL)
+    assert flat.encode(USUAL) == data and repr(flat.decode(data)) == repr(USUAL)
+    values = [USUAL | {name: odd} for name in [*USUAL, "more"] for odd in ODD]
+    values += [{key.replace(name, "other"): item for key, item in USUAL.items()} for name in USUAL]
+    for value in values:
+        assert (quick := flat.encode(value)) is None or quick == encode(check(value))
+    damaged = [
+        data[:at] + bytes([byte]) + data[at + 1 :] for at in range(len(data) + 1) for byte in range(256)
+    ]
+    for each in [*map(encode, values), *damaged, *(data[:end] for end in range(len(data)))]:
+        assert (quick := flat.decode(each)) is None or repr(quick) == repr(check(decode(each)))
 
 
 def test_a_frame_past_the_limit_is_refused_from_its_header():

@@ -11,6 +11,7 @@ from ppl.typelang.values import ValueMismatch, from_python
 from ppl.worker import Invalid
 from ppl.worker.codec import Buffer, Part, Unencodable, decode, encode, encode_to_send
 from ppl.worker.faults import Misuse, describe_error, report
+from ppl.worker.flat_records import FlatRecord
 from ppl.worker.frames import ERROR, RESULT, Outgoing
 from ppl.worker.ndarrays import as_argument, as_sent
 
@@ -31,6 +32,8 @@ class Function:
         self._takes_names: bool = setup.get("takes_names", False)
         self._limit: int = setup["limit"]
         self._checks = [from_python(from_shape(shape), packed=True) for shape in setup["outputs"]]
+        self._flat_inputs = [FlatRecord(from_shape(shape)) for shape in setup["inputs"]]
+        self._flat_outputs = [FlatRecord(from_shape(shape)) for shape in setup["outputs"]]
         self.streaming: bool = setup["streaming"]
         self.is_stateful = bool(initial)
         self.takes_batches: bool = setup["takes_batches"]
@@ -56,7 +59,8 @@ class Function:
 
     def call(self, parts: Sequence[Buffer]) -> Any:
         if self.inputs == 1 and not (self.takes_batches or self.is_stateful):
-            return self._process(decode(parts[0], self._arrays, self._takes_names))
+            flat = self._flat_inputs[0].decode(parts[0])
+            return self._process(flat or decode(parts[0], self._arrays, self._takes_names))
         arguments = [decode(part, self._arrays, self._takes_names) for part in parts]
         if self.takes_batches:
             return self._process(*(arguments[port :: self.inputs] for port in range(self.inputs)))
@@ -116,7 +120,7 @@ class Function:
         count, parts = len(self._checks), []
         try:
             if count == 1:
-                return [encode_to_send(self._checks[0](value))]
+                return [self._flat_outputs[0].encode(value) or encode_to_send(self._checks[0](value))]
             if count and not (isinstance(value, (tuple, list)) and len(value) == count):
                 raise Misuse(f"has {count} outputs, so it must return a tuple of {count} values")
             for port, check in enumerate(self._checks):

@@ -14,18 +14,24 @@ Whichever side takes the last ticket sends the earlier answers, and a SPLIT if t
 from __future__ import annotations
 
 import os
+import struct
+import time
 from collections.abc import Callable, Sequence
 
 from ppl.worker.channel import Channel
 from ppl.worker.codec import Buffer
 from ppl.worker.frames import SPLIT, Outgoing, pieces
 
+# The journal starts with the time at which its group began, and the frames follow.
+BEGAN_AT = struct.Struct("d")
+
 
 def answer_in_turn(
     channel: Channel, first: int, parts: Sequence[Buffer], width: int, answer: Callable[..., Outgoing]
 ) -> None:
     """There is a ticket for each of `parts`, and each call takes `width` of them as its inputs."""
-    journal, tickets, filled = channel.journal, channel.tickets, 0
+    journal, tickets, filled = channel.journal, channel.tickets, BEGAN_AT.size
+    BEGAN_AT.pack_into(journal, 0, time.monotonic())
     last, answers = first + len(parts) // width - 1, []
     for call, inputs in enumerate(zip(*[iter(parts)] * width), first):
         answers.append(latest := answer(call, inputs))

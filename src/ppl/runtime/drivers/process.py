@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,11 +21,14 @@ from ppl.runtime.drivers.keeper.usage import memory_under
 from ppl.runtime.policy import Quota
 from ppl.worker import frames, slots
 from ppl.worker.codec import Buffer, Malformed
+from ppl.worker.groups import BEGAN_AT
 
 _T = TypeVar("_T")
 _SOCKET_BUFFER = 4 * limits.MB
-# A group that has not ended after this long is split. The loop's timers count whole milliseconds.
+# A group is split once it has run this long. The loop's timers count whole milliseconds.
 _GROUP_SECONDS = 0.001
+# One that has not begun gets longer: on a busy machine its worker is most likely waiting for a core.
+_WAKING_SECONDS = 0.01
 
 
 class _Splitter:
@@ -33,11 +37,20 @@ class _Splitter:
     def __init__(self, tickets: socket.socket, worker_end: socket.socket, journal: memoryview) -> None:
         self._tickets, self._worker_end, self._journal = tickets, worker_end, journal
         self._first = self._issued = 0
+        self._sent_at = 0.0
 
     def begin(self, first: int, count: int) -> None:
+        self._sent_at = time.monotonic()
         # The worker shares its end's flags and could make it block, so each call says not to wait.
         with contextlib.suppress(OSError):
             self._first, self._issued = first, self._tickets.send(bytes(count), socket.MSG_DONTWAIT)
+
+    @property
+    def is_due(self) -> bool:
+        if not self._journal:  # The worker is gone, or shares no memory.
+            return True
+        (began_at,), now = BEGAN_AT.unpack_from(self._journal), time.monotonic()
+        return self._sent_at <= began_at <= now - _GROUP_SECONDS or now > self._sent_at + _WAKING_SECONDS
 
     def split(self) -> list[frames.Frame]:
         """The frames of the calls that have ended, and a SPLIT. Nothing if the worker has ended the group."""
@@ -46,7 +59,7 @@ class _Splitter:
             left = issued and len(self._worker_end.recv(issued, socket.MSG_DONTWAIT))
         ended = issued - left
         split = frames.SPLIT, self._first + ended, ()
-        return [*frames.first_frames(self._journal, ended), split] if left else []
+        return [*frames.first_frames(self._journal[BEGAN_AT.size :], ended), split] if left else []
 
     def close(self) -> None:
         self._tickets.close()
@@ -121,9 +134,7 @@ class WorkerProcess:
     def send(self, kind: int, call: int, parts: Sequence[Buffer] = ()) -> None:
         if kind == frames.GROUP:
             self._splitter.begin(call, len(parts))
-            if self._split_timer:
-                self._split_timer.cancel()
-            self._split_timer = self._loop.call_later(_GROUP_SECONDS, self._split)
+            self._split_timer = self._split_timer or self._loop.call_later(_GROUP_SECONDS, self._split_if_due)
         if not self._is_open:
             return
         was_waiting = bool(self._unsent)
@@ -182,6 +193,13 @@ class WorkerProcess:
             return False
         self._listener.on_frames(received)
         return self._is_open
+
+    def _split_if_due(self) -> None:
+        self._split_timer = None
+        if self._splitter.is_due:
+            self._split()
+        else:
+            self._split_timer = self._loop.call_later(_GROUP_SECONDS, self._split_if_due)
 
     def _split(self) -> None:
         try:

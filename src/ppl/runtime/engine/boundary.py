@@ -19,6 +19,7 @@ from ppl.typelang.shapes import is_binary
 from ppl.typelang.types import List, Map, Named, Record, Type, Var, record, walk, with_parts
 from ppl.typelang.values import Convert, Spelt, ValueMismatch, from_json, from_python, to_json, unchanged
 from ppl.worker.codec import Unencodable, encode, encoded_record
+from ppl.worker.flat_records import FlatRecord
 
 _encode_json = msgspec.json.Encoder().encode
 UNCHECKED = Var("unchecked")
@@ -62,6 +63,8 @@ class Boundary:
         self._from_raw = from_python(self.input_type)
         self._check, self._to_json = from_python(self.output_type), to_json(self.output_type)
         self._write_json = json_writer(self.output_type)
+        self._flat_input = FlatRecord(checked if self._input_keys is None else UNCHECKED)
+        self._flat_output = FlatRecord(self.output_type if self._output_keys is None else UNCHECKED)
         self._takes_rows = isinstance(self.input_type, List)
         self._takes_many = _holds_many(checked)
         self._gives_many = _holds_many(self.output_type)
@@ -72,6 +75,8 @@ class Boundary:
         return self._inputs(body, raw)
 
     async def json(self, row: Row) -> bytes:
+        if row and (value := self._flat_output.decode(row[0])):
+            return _encode_json(value)
         if self._gives_many and is_slow_to_decode(row):
             return await asyncio.to_thread(self._large_json, row)
         return self._json(row)
@@ -82,6 +87,8 @@ class Boundary:
         if raw and not self.takes_raw:
             raise self._mismatch("Only Bytes and Image can be sent raw.", "Send the value as JSON.")
         value = body if raw else self._parsed(body)
+        if encoded := self._flat_input.encode(value):
+            return [encoded]
         try:
             value = self._from_raw(value) if raw else self._from_json(value)
         except ValueMismatch as mismatch:

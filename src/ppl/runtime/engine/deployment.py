@@ -183,9 +183,8 @@ class Deployment:
 
     def _stage(self, vertex: VertexPlan) -> Stage:
         if vertex.worker:
-            outputs = [self._shapes[text] for text in vertex.output_types]
             is_last = self._relied_on.get(f"{vertex.name}.0") == UNCHECKED
-            return Pool(vertex, self._config(vertex), outputs, self._shared, is_last)
+            return Pool(vertex, self._config(vertex), self._shapes, self._shared, is_last)
         if vertex.builtin in STREAM_BUILTINS:
             return STREAM_BUILTINS[vertex.builtin](vertex)
         inputs, output = (

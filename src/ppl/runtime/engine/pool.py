@@ -3,7 +3,7 @@
 import asyncio
 from bisect import bisect_right
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, groupby, islice
 from math import ceil, inf
@@ -94,7 +94,7 @@ class Pool(Stage):
         self,
         vertex: VertexPlan,
         config: dict[str, Any],
-        outputs: list[Any],
+        shapes: Mapping[str, Any],
         shared: Shared,
         is_last: bool = False,
     ) -> None:
@@ -114,7 +114,8 @@ class Pool(Stage):
             "entry": self.plan.entry,
             "config": config,
             "sources": vertex.sources,
-            "outputs": outputs,
+            "inputs": [shapes[text] for text in vertex.input_types],
+            "outputs": [shapes[text] for text in vertex.output_types],
             "streaming": self.plan.streaming,
             "concurrency": self.plan.concurrency,
             "takes_batches": self.takes_batches,
