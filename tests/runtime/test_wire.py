@@ -66,9 +66,25 @@ def test_frames_are_the_same_however_the_stream_is_cut(frames, step):
     assert read_all(b"".join(piece for frame in frames for piece in pieces(*frame)), step) == frames
 
 
-FLAT = parse_type("{text: String, small: Int8, large: UInt64, real: Float}")
-USUAL = {"text": "hé", "small": -128, "real": 0.5, "large": 2**63 - 1}
-ODD = [None, True, 1, 1.0, -129, 128, -1, 2**63, 1e39, float("nan"), "", "\ud800", "x" * 5000, b"x", [1]]
+FLAT = parse_type("{text: String, small: Int32, large: UInt64, real: Float}")
+USUAL = {"text": "hé", "small": -(2**31), "real": 0.5, "large": 2**63 - 1}
+ODD = [
+    None,
+    True,
+    1,
+    1.0,
+    -(2**31) - 1,
+    2**31,
+    -1,
+    2**63,
+    1e39,
+    float("nan"),
+    "",
+    "\ud800",
+    "x" * 5000,
+    b"x",
+    [1],
+]
 
 
 def test_the_quick_way_for_flat_records_agrees_with_the_general_one_or_declines():
