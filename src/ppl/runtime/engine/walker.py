@@ -1,7 +1,7 @@
 """Takes calls through a graph in which every port carries one value. Callbacks only: this is the hot path.
 
-Calls that arrive in one turn of the loop go to the first vertices together, and those that a vertex answers
-together go on together.
+Calls that arrive in successive turns of the loop go to the first vertices together, and those that a vertex
+answers together go on together.
 """
 
 import asyncio
@@ -14,6 +14,9 @@ from msgspec import Struct
 
 from ppl.errors import PplError
 from ppl.runtime.engine.stage import Outcomes, Row, Stage, Step, Watcher, Wiring, watched
+
+# Past this, a larger group saves little and leaves the other vertices idle.
+_WORTH_GATHERING = 16
 
 
 class Walk(Struct, eq=False):
@@ -80,7 +83,11 @@ class Walker:
             walk.steps.clear()
             walk.rows.clear()
 
-    def _admit_arrivals(self) -> None:
+    def _admit_arrivals(self, seen: int = 0) -> None:
+        # While each turn of the loop brings more, the gateway is busy, and a larger group saves it time.
+        if seen < len(self._arrivals) < _WORTH_GATHERING:
+            self._loop.call_soon(self._admit_arrivals, len(self._arrivals))
+            return
         arrivals, self._arrivals = self._arrivals, []
         self._advance(None, [walk for walk in arrivals if not walk.ended.done()])
 
