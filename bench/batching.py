@@ -19,7 +19,7 @@ from bench.stages import Payload
 _WORK = "all-MiniLM-L6-v2"
 _TEXT, _OTHER_TEXT = "A dog runs across the park.", "The invoice for the new roof is due on Friday."
 _OFF, _BATCHED = Settings(), Settings(batch=32)
-_OURS = [_BATCHED, Settings(2, 8), Settings(2, 16)]
+_OURS = [_BATCHED, Settings(2, 8), Settings(2, 16), Settings(2, 16, 10)]
 _THEIRS = [Settings(1, 16, 1), Settings(1, 32, 10), Settings(2, 8, 1), Settings(2, 16, 10)]
 _ROUNDS, _SECONDS = 5, 2
 
