@@ -10,8 +10,7 @@ import psycopg
 from sqlalchemy import create_engine, insert, select
 from sqlalchemy.orm import Session
 
-from ppl.graph.edits import ChangeParameter, describe
-from ppl.graph.log import apply_unchecked
+from ppl.graph.edits import ChangeParameter, apply_unchecked, describe
 from ppl.home import Home
 from ppl.store import search
 from ppl.store.assets import Component

@@ -1,8 +1,7 @@
 import pytest
 
 from ppl.errors import PplError
-from ppl.formats.cases import parse_cases
-from ppl.formats.comparison import compare
+from ppl.formats.cases import compare, parse_cases
 from ppl.formats.model import Case, FileSlot, Manifest, Parameter
 
 

@@ -11,7 +11,7 @@ from ppl.errors import PplError
 from ppl.graph import edits as e
 from ppl.graph.apply import apply_edit, declared_parameter
 from ppl.graph.diff import diff
-from ppl.graph.log import apply_undo, numbers_in_effect, replay
+from ppl.graph.edits import apply_undo, numbers_in_effect, replay
 from ppl.graph.model import Graph, Vertex, effective_parameters, effective_replicas
 from ppl.graph.validate import errors, problems
 from ppl.typelang.literals import parse_literal

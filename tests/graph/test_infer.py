@@ -3,8 +3,8 @@ import pytest
 from graph_examples import SIGNATURES, graph, vertex
 from ppl.errors import PplError
 from ppl.graph.infer import infer
-from ppl.graph.layout import layers
 from ppl.graph.validate import deployable, errors, problems
+from ppl.graph.wiring import layers
 from ppl.typelang.parse import parse_type
 
 NAMES = [f"v{number}" for number in range(1000)]

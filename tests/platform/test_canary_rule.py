@@ -6,7 +6,7 @@ import pytest
 
 from ppl.runtime.reports import DeploymentHealth, Outcomes
 from ppl.services.rollouts import canary_rule, canary_watch
-from ppl.store.canaries import Canary, Reading, Tally
+from ppl.store.deployments import Canary, Reading, Tally
 
 
 def errors_until_withdrawn(chance, percent, multiple, errors):

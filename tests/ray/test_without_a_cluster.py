@@ -8,7 +8,7 @@ from ppl.errors import PplError
 from ppl.formats.model import Resources
 from ppl.home import Home
 from ppl.runtime.capacity import Machine, Need, require_room
-from ppl.runtime.drivers.ray import launching
+from ppl.runtime.drivers.ray import subprocesses
 from ppl.runtime.drivers.ray.address import are_same, canonical
 
 
@@ -92,4 +92,4 @@ def test_runtimes_and_resources_through_the_cli(workspace, apply):
 
 def test_ray_is_never_let_upload_the_working_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "1")
-    assert launching.variables(Home(tmp_path), "head:6379")["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] == "0"
+    assert subprocesses.variables(Home(tmp_path), "head:6379")["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] == "0"

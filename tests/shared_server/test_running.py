@@ -19,7 +19,7 @@ from harness import PASSWORD, eventually, post
 from ppl.api.server import Run
 from ppl.errors import PplError
 from ppl.home import Home
-from ppl.server import listening, options
+from ppl.server import listener, options
 from replay_scenes import Service
 from scenes import chain, code, data, publish, upload
 from tls_proxy import tls_proxy
@@ -151,7 +151,7 @@ def test_beyond_loopback_in_a_private_network(tmp_path, everywhere):
 
 def test_the_gateway_takes_the_public_host(tmp_path):
     everywhere = Run(host="0.0.0.0", public_url="https://ppl.example:7700", tls_cert="cert.pem")
-    url = listening.gateway_address(Home(tmp_path), everywhere).public_url
+    url = listener.gateway_address(Home(tmp_path), everywhere).public_url
     assert url == f"https://ppl.example:{int((tmp_path / 'gateway.port').read_text())}"
 
 

@@ -30,7 +30,7 @@ NOUNS = {
 _MODULES = (
     "status",
     "function",
-    "tidying",
+    "deletion",
     "session",
     "component",
     "version_diff",

@@ -13,9 +13,9 @@ from ppl.graph.edits import (
     GraphEdit,
     Replace,
     Scale,
+    apply_unchecked,
 )
 from ppl.graph.infer import infer
-from ppl.graph.log import apply_unchecked
 from ppl.graph.model import (
     Edge,
     FileSlot,
@@ -35,7 +35,7 @@ from ppl.graph.wiring import disconnect_command
 def apply_edit(graph: Graph, edit: GraphEdit, signatures: Signatures, backend: str) -> Graph:
     """The graph after the edit, unless the edit brings an error. An incomplete graph is allowed.
 
-    `signatures` covers the versions in the graph and in the edit. For Undo see `ppl.graph.log.apply_undo`.
+    `signatures` covers the versions in the graph and in the edit. For Undo see `ppl.graph.edits.apply_undo`.
     """
     if isinstance(edit, Replace):
         if found := errors(edit.graph, signatures, backend):

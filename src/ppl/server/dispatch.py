@@ -14,7 +14,7 @@ import msgspec
 from ppl import limits
 from ppl.access.caller import ANONYMOUS
 from ppl.access.profiles import Capability
-from ppl.api.decoding import decode
+from ppl.api.decoder import decode
 from ppl.api.operation import Operation
 from ppl.api.requests import Change, Request
 from ppl.api.results import Uploaded

@@ -26,7 +26,7 @@ from ppl.json_lines import one_line
 from ppl.limits import MB
 from ppl.runtime.budget import within_budget
 from ppl.runtime.http import HttpServer, raise_descriptor_limit
-from ppl.server import disk_room, listening, settings
+from ppl.server import disk_room, listener, settings
 from ppl.server.app import Activity, create_app
 from ppl.server.dispatch import Dispatcher
 from ppl.services.collection import collect
@@ -50,15 +50,15 @@ class Server:
     ) -> None:
         """With `idle_seconds`, it exits once it has had no request for that long and nothing needs it."""
         self._home, self._options, self._idle_seconds = home, options, idle_seconds
-        self._listener = listening.listen(home, options)
+        self._listener = listener.listen(home, options)
         port = self._listener.getsockname()[1]
-        self._local_url = listening.local_url(options, port)
+        self._local_url = listener.local_url(options, port)
         self._workspace = Workspace(
             home,
             # It holds a password, which nothing that the server starts has a use for.
             database_url=os.environ.pop("PPL_DATABASE_URL", ""),
-            url=listening.public_url(options, port),
-            gateway=listening.gateway_address(home, options),
+            url=listener.public_url(options, port),
+            gateway=listener.gateway_address(home, options),
             stop=self.stop,
         )
         self._courier = Courier(self._workspace)

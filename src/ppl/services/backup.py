@@ -21,9 +21,9 @@ from ppl.store import backups
 from ppl.store.applications import Application
 from ppl.store.assets import Component, File, Secret
 from ppl.store.backends import Backend
+from ppl.store.backups import count_records, replace_rows
 from ppl.store.base import Record
 from ppl.store.blobs import Blobs
-from ppl.store.copying import count_records, replace_rows
 from ppl.store.database import Database
 from ppl.store.deployments import LIVE, Deployment, Runtime
 from ppl.store.migrations import NewerSchema, migrate

@@ -11,9 +11,8 @@ from ppl.api import backend as api
 from ppl.errors import PplError
 from ppl.formats.model import file_type_for
 from ppl.formats.signature import signature
-from ppl.graph.edits import Edit
+from ppl.graph.edits import Edit, replay
 from ppl.graph.infer import TypedGraph, infer
-from ppl.graph.log import replay
 from ppl.graph.model import (
     INPUT,
     OUTPUT,

@@ -4,8 +4,8 @@ from sqlalchemy import select
 
 from ppl.access.profiles import Capability
 from ppl.access.seals import Effect
-from ppl.api import tidying
 from ppl.api import trash as api
+from ppl.api.deletion import DELETE, AllDeleted, Delete
 from ppl.api.requests import Change, Listing
 from ppl.api.results import Page
 from ppl.api.table import TABLE
@@ -105,8 +105,8 @@ def _row(entry: TrashEntry) -> api.TrashRow:
     )
 
 
-@serves(tidying.DELETE)
-def delete(ctx: Context, request: tidying.Delete) -> tidying.AllDeleted:
+@serves(DELETE)
+def delete(ctx: Context, request: Delete) -> AllDeleted:
     """`ppl delete`: finds each name's kind, and deletes what uses a record before that record."""
     records = list(dict.fromkeys(_find(ctx, name) for name in request.names))
     records.sort(key=lambda record: _KINDS.index(type(record)))
@@ -118,7 +118,7 @@ def delete(ctx: Context, request: tidying.Delete) -> tidying.AllDeleted:
             flags = {"undeploy": request.undeploy} if isinstance(record, Backend) else {}
             deletion.delete(TABLE[f"{record.noun} delete"], record.id, **flags)
     ctx.authorize()
-    return tidying.AllDeleted(deleted=deletion.deleted, now_unused=_unused_among(ctx, were_used))
+    return AllDeleted(deleted=deletion.deleted, now_unused=_unused_among(ctx, were_used))
 
 
 def _unused_among(ctx: Context, ids: set[str]) -> list[str]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from ppl.api.backend import EdgeView, GraphView, VertexView
-from ppl.graph.layout import layers
 from ppl.graph.model import INPUT, OUTPUT, Edge, Graph, Vertex, split_port
+from ppl.graph.wiring import layers
 
 # A picture of more says less than the list of edges does.
 _MOST_EDGES = 100

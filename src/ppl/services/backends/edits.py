@@ -14,7 +14,7 @@ from ppl.errors import PplError
 from ppl.graph import edits
 from ppl.graph.apply import apply_edit, declared_parameter, declared_slot, vertex_named
 from ppl.graph.builtins import PREFIX
-from ppl.graph.log import apply_undo, numbers_in_effect
+from ppl.graph.edits import apply_undo, numbers_in_effect
 from ppl.graph.model import (
     INPUT,
     OUTPUT,

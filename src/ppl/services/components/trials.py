@@ -13,7 +13,7 @@ from ppl.api.backend import SETUP_SECONDS
 from ppl.api.calls import CallResult, null
 from ppl.build.build import Build
 from ppl.errors import Code, PplError
-from ppl.formats.comparison import compare
+from ppl.formats.cases import compare
 from ppl.formats.model import Case, Manifest
 from ppl.runtime.logs import delete_log, read_log
 from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan

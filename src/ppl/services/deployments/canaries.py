@@ -19,8 +19,7 @@ from ppl.services.context import Context
 from ppl.services.deployments import endpoints
 from ppl.services.records.views import DAY
 from ppl.services.rollouts import canary_rule
-from ppl.store.canaries import Canary
-from ppl.store.deployments import Deployment, Endpoint, Runtime
+from ppl.store.deployments import Canary, Deployment, Endpoint, Runtime
 
 _LONGEST_WATCH_DAYS = 7
 

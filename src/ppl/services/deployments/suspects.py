@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from sqlalchemy import select
 
 from ppl.errors import PplError
-from ppl.graph.edits import Undo
-from ppl.graph.log import replay
+from ppl.graph.edits import Undo, replay
 from ppl.graph.model import Graph, Signature, layers_of
 from ppl.graph.validate import problems
 from ppl.services import graphs

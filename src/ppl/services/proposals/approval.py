@@ -13,7 +13,7 @@ from sqlalchemy import select
 from ppl.access.authorizer import Mode
 from ppl.access.seals import Effect
 from ppl.api import proposal as api
-from ppl.api.decoding import decode
+from ppl.api.decoder import decode
 from ppl.api.table import TABLE
 from ppl.errors import Code, PplError
 from ppl.services.common import lookup, proposable

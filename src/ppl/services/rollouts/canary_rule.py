@@ -17,7 +17,7 @@ from collections.abc import Mapping
 
 from ppl.errors import STATUS_CODES
 from ppl.runtime.reports import ABANDONED
-from ppl.store.canaries import Tally
+from ppl.store.deployments import Tally
 
 # How many times the old rate a worse canary might have. The ratio is the mean over these.
 _MULTIPLES = (1.5, 3, 10, 100)

@@ -10,8 +10,7 @@ from sqlalchemy.orm import Session
 from ppl.runtime.reports import DeploymentHealth
 from ppl.runtime.routes import Target
 from ppl.services.rollouts import canary_rule, transitions
-from ppl.store.canaries import Canary, Reading
-from ppl.store.deployments import Deployment
+from ppl.store.deployments import Canary, Deployment, Reading
 
 
 def watched(db: Session) -> dict[str, Canary]:

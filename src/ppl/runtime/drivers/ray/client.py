@@ -18,7 +18,7 @@ import uvloop
 
 from ppl.errors import PplError
 from ppl.runtime.commands import read_framed
-from ppl.runtime.drivers.ray import launching, messages, survey
+from ppl.runtime.drivers.ray import messages, subprocesses, survey
 
 _SET_PARENT_DEATH_SIGNAL = 1
 
@@ -30,7 +30,7 @@ def _join(address: str) -> None:
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.WARNING)
     except Exception as error:
-        raise launching.unreachable(address, str(error)) from None
+        raise subprocesses.unreachable(address, str(error)) from None
 
 
 async def _serve(address: str, blobs: Path, channel: socket.socket) -> None:

@@ -13,7 +13,7 @@ from ppl.home import Home
 from ppl.progress import Progress
 from ppl.runtime.commands import read_framed
 from ppl.runtime.drivers import Listener, Worker
-from ppl.runtime.drivers.ray import launching, messages
+from ppl.runtime.drivers.ray import messages, subprocesses
 from ppl.runtime.plan import WorkerPlan
 from ppl.runtime.policy import Quota
 from ppl.runtime.priority import is_yielding
@@ -135,7 +135,7 @@ class _Client:
         self._unsent: list[messages.Order] = []
         self._writer: asyncio.StreamWriter | None = None
         self._has_spoken = False
-        command = [*launching.command("client", address), str(home.blobs)]
+        command = [*subprocesses.command("client", address), str(home.blobs)]
         home.logs.mkdir(mode=0o700, parents=True, exist_ok=True)
         ours, theirs = socket.socketpair()
         with theirs, (home.logs / "ray.log").open("ab") as log:
@@ -146,7 +146,7 @@ class _Client:
                 stdout=log,
                 stderr=log,
                 cwd="/",
-                env=launching.variables(home, address),
+                env=subprocesses.variables(home, address),
             )
         self._relaying = asyncio.create_task(self._run(ours))
 

@@ -14,7 +14,7 @@ from ppl import __version__
 from ppl.errors import PplError
 from ppl.formats.model import Resources
 from ppl.runtime.capacity import describe
-from ppl.runtime.drivers.ray import actor, launching, messages
+from ppl.runtime.drivers.ray import actor, messages, subprocesses
 
 _CHUNK = 8 * 2**20
 _PLACEMENT_SECONDS = 30
@@ -89,7 +89,7 @@ class Relay:
                 "unavailable",
                 f"Node {address} {fault}.",
                 detail=f"Install ppl {__version__} with its `ray` extra where Ray runs there.",
-                suggestion=launching.MANUAL,
+                suggestion=subprocesses.MANUAL,
             )
 
     async def _unless_stuck(self, opened: asyncio.Future[tuple[str, str]]) -> tuple[str, str]:

@@ -15,7 +15,7 @@ from ppl.errors import PplError
 from ppl.formats.model import Resources
 from ppl.home import Home
 from ppl.runtime.capacity import Machine
-from ppl.runtime.drivers.ray import launching
+from ppl.runtime.drivers.ray import subprocesses
 from ppl.runtime.drivers.ray.address import host_and_port
 
 _T = TypeVar("_T")
@@ -42,28 +42,28 @@ class Cluster(Struct, kw_only=True):
                 "unavailable",
                 f"The server's machine has not joined the Ray cluster at {address}.",
                 detail=f"To join without running workers there: ray start --address {address} --num-cpus 0",
-                suggestion=launching.MANUAL,
+                suggestion=subprocesses.MANUAL,
             )
 
 
 def survey(home: Home, address: str) -> Cluster:
     try:
         done = subprocess.run(
-            launching.command("survey", address),
-            env=launching.variables(home, address),
+            subprocesses.command("survey", address),
+            env=subprocesses.variables(home, address),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_LOADING_SECONDS,
             check=False,
         )
     except subprocess.TimeoutExpired:
-        raise launching.unreachable(address, f"Ray's client hung for {_LOADING_SECONDS} s.") from None
+        raise subprocesses.unreachable(address, f"Ray's client hung for {_LOADING_SECONDS} s.") from None
     if done.returncode:
         said = done.stderr.decode(errors="replace").partition("*** StackTrace")[0].strip()[-1000:]
-        raise launching.unreachable(address, f"Ray's client ended with status {done.returncode}. {said}")
+        raise subprocesses.unreachable(address, f"Ray's client ended with status {done.returncode}. {said}")
     found = msgspec.json.decode(done.stdout.splitlines()[-1], type=Cluster | str)
     if isinstance(found, str):
-        raise launching.unreachable(address, found)
+        raise subprocesses.unreachable(address, found)
     return found
 
 
@@ -91,12 +91,12 @@ def _within(seconds: float, address: str, action: Callable[[], _T]) -> _T:
     try:
         return ThreadPoolExecutor().submit(action).result(seconds)
     except TimeoutError:
-        raise launching.unreachable(address, f"No Ray head answered there within {seconds:g} s.") from None
+        raise subprocesses.unreachable(address, f"No Ray head answered there within {seconds:g} s.") from None
     except Exception as error:
         cause = str(error)
         if type(error).__name__ == "AuthenticationError":
             cause = f"Authentication failed. Its token belongs in PPL_HOME/ray-tokens/{address}.\n{cause}"
-        raise launching.unreachable(address, cause) from None
+        raise subprocesses.unreachable(address, cause) from None
 
 
 def _machine(record: Any) -> Machine:
