@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 
 import strategies
-from ppl.graph.builtins import evaluator
 from ppl.graph.conversions import converter
+from ppl.graph.evaluate import evaluator
 from ppl.typelang.parse import parse_type
 from ppl.typelang.values import ValueMismatch, from_python
 from ppl.worker.codec import decode, encode

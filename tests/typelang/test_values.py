@@ -230,7 +230,7 @@ import sys
 sys.path.insert(0, {source!r})
 import ppl.typelang.values, ppl.typelang.shapes
 print(*sorted(name for name in sys.modules if name.startswith("ppl.")))
-import ppl.graph.builtins
+import ppl.graph.evaluate
 """
     done = subprocess.run([sys.executable, "-IS", "-c", code], capture_output=True, text=True, check=True)
     modules = ["", ".arrays", ".catalogue", ".scalars", ".shapes", ".types", ".values"]

@@ -1,19 +1,14 @@
-"""The vertices that run with no process of their own: their ports, parameters and functions."""
+"""The ports and parameters of the vertices that run with no process of their own."""
 
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from operator import itemgetter, methodcaller
-from typing import Any
 
 from msgspec.structs import replace
 
 from ppl.errors import PplError
-from ppl.graph.conversions import converter
 from ppl.graph.model import Parameter, Signature, Signatures, Vertex
-from ppl.typelang.catalogue import is_array, is_maybe, maybe, structure_of
+from ppl.typelang.catalogue import is_maybe, maybe, structure_of
 from ppl.typelang.parse import parse_type
-from ppl.typelang.types import Named, Record, Tuple, Type, walk
-from ppl.typelang.values import from_json, from_python
+from ppl.typelang.types import Named, Record, Tuple, Type
 
 PREFIX = "builtin:"
 
@@ -85,31 +80,3 @@ def pickable(type_: Type) -> dict[str, Type]:
         case Named() if not is_maybe(type_):
             return pickable(structure_of(type_))
     return {}
-
-
-def evaluator(
-    builtin: str, config: Mapping[str, Any], input_types: Sequence[Type], output_type: Type
-) -> Callable[..., Any]:
-    """A function with one argument per input, over values in Python form. It may raise ValueMismatch.
-
-    `config` is in JSON form, and the types are those that inference gave for a graph with no problems.
-    An array that it makes is packed.
-    """
-    match builtin:
-        case "pack" if fields := config.get("fields"):
-            return lambda *values: dict(zip(fields, values, strict=True))
-        case "pack":
-            return lambda *values: values
-        case "pick" if isinstance(input_types[0], Record) and config["field"] in input_types[0].optional:
-            return methodcaller("get", config["field"])
-        case "pick":
-            return itemgetter(int(config["field"]) if isinstance(input_types[0], Tuple) else config["field"])
-        case "constant":
-            value = from_json(output_type, packed=True)(config["value"])
-            return lambda: value
-        case "convert" if convert := converter(input_types[0], output_type):
-            if not any(map(is_array, walk(output_type))):
-                return convert
-            pack = from_python(output_type, packed=True)
-            return lambda value: pack(convert(value))
-    raise ValueError(f"builtin:{builtin} has no evaluator for these types")

@@ -7,7 +7,7 @@ from typing import Any
 
 from ppl import limits
 from ppl.errors import PplError
-from ppl.graph.builtins import evaluator
+from ppl.graph.evaluate import evaluator
 from ppl.home import Home
 from ppl.progress import Channel, Progress
 from ppl.runtime.drivers import driver_for
