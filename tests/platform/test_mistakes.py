@@ -80,7 +80,7 @@ def test_a_python_type_in_the_manifest(workspace, agent):
 
 def test_an_import_with_no_requirement(workspace, agent):
     workspace.write_component("unpinned", "import yaml\ndef process(value): return value")
-    assert "requirements.txt" in follow(agent, "component publish unpinned")["content"]
+    assert "requirements.txt" in follow(agent, "component test unpinned")["content"]
 
 
 def test_releasing_as_an_agent(agent):

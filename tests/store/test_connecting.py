@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import pytest
@@ -31,7 +32,7 @@ def account():
 
 
 def ask(url, question="SELECT current_database()"):
-    with contextlib.closing(Database(None, url)) as database, database.reading() as db:
+    with contextlib.closing(Database(Path("unused"), url)) as database, database.reading() as db:
         return db.scalar(text(question))
 
 

@@ -265,7 +265,7 @@ def running(ctx: Context, plan: DeploymentPlan, *, failing_as: Code = "deploy_fa
             if isinstance(error.suggestion, SeeDeployment):  # A trial has no deployment to look up.
                 error.suggestion = WithFlag("--verbosity", "all")
             if error.code == "deploy_failed":
-                error.code = failing_as
+                error.code, error.suggestion = failing_as, "ppl docs get troubleshooting/builds"
             raise
         finally:
             for line in read_log(home, plan.id, tail=_PRINTED_LINES):
