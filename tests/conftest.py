@@ -20,7 +20,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
 # The files that take longest, which must start first for the workers to finish together.
-LONGEST = ("flows/", "examples/", "platform/test_table", "platform/test_seals", "platform/test_crashes")
+LONGEST = ("flows/", "examples/", "replay/", "platform/test_seals", "platform/test_crashes")
 
 
 def pytest_xdist_auto_num_workers():

@@ -19,6 +19,7 @@ def seen(url):
     return reply.headers["access-control-allow-origin"], reply.json["info"]["description"]
 
 
+@pytest.mark.slow
 def test_an_agent_changes_neither_in_production_until_a_person_approves_what_was_shown(workspace):
     person, agent = workspace.person, workspace.agent()
     person("runtime create production --protected --yes")

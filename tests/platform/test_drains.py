@@ -7,7 +7,7 @@ from ppl.services.deployments import deploys
 from runtime.rig import ended, request
 from scenes import chain, publish
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 ENDLESS = "import time\ndef process(value): time.sleep(3600)"
 

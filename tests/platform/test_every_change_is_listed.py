@@ -83,6 +83,7 @@ def test_each_field_of_a_proposable_operation_is_listed_or_picks_what_is_shown(n
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: " ".join(command.split()[:2]))
+@pytest.mark.slow
 def test_the_page_the_cli_and_the_question_list_each_value(production, command):
     proposal = production.agent()(f"proposal create --reason Tidy -- {command}")["id"]
     page = (

@@ -12,7 +12,7 @@ from harness import PASSWORD, eventually
 from ppl.services.proposals import diffs
 from scenes import API_KEY, call, chain, publish, release, upload
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 PRODUCTION = ("--deploy", "--runtime", "production", "--yes")
 CASES = [

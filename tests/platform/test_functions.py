@@ -5,7 +5,7 @@ import pytest
 from harness import post
 from scenes import call, code, data, upload
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 GREETER = """
 from pathlib import Path

@@ -84,6 +84,7 @@ def test_a_full_queue_drops_its_last_unchecked(attack, monkeypatch):
     assert attack.checked == []
 
 
+@pytest.mark.slow
 def test_a_person_rolls_back_while_an_agent_guesses(fresh, clock):
     recovery, person = fresh.login()["recovery_code"], fresh.person
     person("runtime create production --protected --yes")

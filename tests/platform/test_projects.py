@@ -8,7 +8,7 @@ import pytest
 from harness import post
 from ppl.cli.projects import _creation_time
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

@@ -113,6 +113,7 @@ def test_the_agent_has_a_request_for_every_operation(workspace):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_random_commands_between_filing_and_approval(workspace, seed):
     chance = random.Random(seed)
     actor = RandomAgent(workspace, chance, f"story{seed}x")

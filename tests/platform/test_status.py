@@ -9,7 +9,7 @@ from harness import PASSWORD, eventually
 from ppl.command.skill import skill_text
 from scenes import API_KEY, SUFFIX, call, chain, data, publish, release
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 PICKY = """
 assert config.suffix != "stop", "cannot start"
@@ -95,7 +95,6 @@ def test_the_skill_ends_with_the_status_and_is_saved_without_it(workspace, agent
     assert "not_logged_in" in workspace.holder_of("ppl_general_wrong")("skill")["content"]
 
 
-@pytest.mark.slow
 def test_the_files_in_the_skill_work_as_they_stand(workspace, agent):
     guide = skill_text("general")
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", guide, re.DOTALL))

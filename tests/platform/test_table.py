@@ -164,6 +164,7 @@ def fresh(tmp_path, package_cache):
         yield fresh
 
 
+@pytest.mark.slow
 def test_every_output_matches_its_schema_and_the_stored_keys(fresh, receiver):
     fresh.login()
     person, agent = fresh.person, fresh.agent()

@@ -13,7 +13,7 @@ from ppl import sandbox
 from replay_scenes import Service, counts, evidence
 from scenes import API_KEY, call
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 ROUTED = "{team: String, score: Double, reference: String}"
 ROUTER = """

@@ -57,6 +57,7 @@ def crash_of(graph):
 
 
 @pytest.mark.parametrize("hoard", HOARDS)
+@pytest.mark.slow
 def test_the_greediest_draft_is_evicted_and_a_small_one_is_not(rig, hoard):
     kind, code = HOARDS[hoard]
     small, greedy = obedient(rig, "small"), obedient(rig, "greedy")

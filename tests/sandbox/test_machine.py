@@ -37,6 +37,7 @@ def test_a_machine_names_the_promises_that_it_cannot_keep(
     assert len(sandbox.warnings("this machine")) == (level != "full")
 
 
+@pytest.mark.slow
 def test_the_status_lists_them_on_both_surfaces(fresh):
     gaps = [{"name": name, "summary": summary} for name, summary in sandbox.gaps().items()]
     fresh.login()

@@ -101,6 +101,7 @@ def test_its_home(recording, new_workspace):
         check_functions(workspace, recording, has_files=True)
 
 
+@pytest.mark.slow
 def test_its_backup(recording, fresh):
     fresh.write("backup.tar", gzip.decompress((recording / "backup.tar.gz").read_bytes()))
     fresh.person("server restore backup.tar --yes")
