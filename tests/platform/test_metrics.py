@@ -52,7 +52,11 @@ def test_the_figures_include_the_wait_the_refusals_and_a_lost_worker(workspace):
     os.kill(pid, signal.SIGSTOP)
     with ThreadPoolExecutor(32) as callers:
         try:
-            answers = callers.map(post, [url] * 32, ["next"] * 32)
+            # Calls that arrive together share a batch, so the one that the worker holds goes first.
+            alone = callers.submit(post, url, "next")
+            eventually(lambda: agent("deployment get counter@local")["open_calls"])
+            eventually(lambda: Scrape(agent)("ppl_queue_depth") == 0)
+            answers = callers.map(post, [url] * 31, ["next"] * 31)
             eventually(lambda: Scrape(agent)("ppl_queue_depth") == 31)
             all_queued = time.monotonic()
             refusals = [post(url, number) for number in range(3)]
@@ -60,7 +64,7 @@ def test_the_figures_include_the_wait_the_refusals_and_a_lost_worker(workspace):
             held = time.monotonic() - all_queued
         finally:
             os.kill(pid, signal.SIGCONT)
-    assert list(answers) == [(200, pid)] * 32
+    assert [alone.result(), *answers] == [(200, pid)] * 32
     assert [status for status, _ in refusals] == [422] * 3
     assert len({body["error"]["trace_id"] for _, body in refusals} - {""}) == 3
 
