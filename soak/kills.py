@@ -147,6 +147,11 @@ class _Siege:
 
     def _strays(self) -> str:
         expected = {self._rig.server_pid, *self._rig.gateway_pids}
+        # The evictor is expected only as the child of a gateway that lives.
+        for pid in self._rig.gateway_pids:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                children = psutil.Process(pid).children()
+                expected |= {each.pid for each in children if "ppl.runtime.eviction" in each.cmdline()}
         for pid in self._worker_pids({row["id"] for row in self._rig.rows("deployment", status="running")}):
             with contextlib.suppress(psutil.NoSuchProcess):
                 worker = psutil.Process(pid)
