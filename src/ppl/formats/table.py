@@ -291,7 +291,7 @@ def _is_filled(row: Row) -> bool:
 
 
 def _apparent_types(cell: str, delimiter: str) -> list[Type]:
-    """A gap has none."""
+    """The type that a cell looks like, as a list of one. Empty if the cell marks a missing value."""
     is_plain = _PLAIN_NUMBER.fullmatch(cell) or (delimiter != "," and _COMMA_NUMBER.fullmatch(cell))
     if is_plain or _GROUPED_NUMBER.fullmatch(cell):
         return [DOUBLE]

@@ -62,7 +62,7 @@ class Notification:
     def read(self, name: str, size: int) -> bytes:
         """What an argument points to. It is cut short where the caller's memory ends."""
         memory = self.open(f"/proc/{self.thread}/mem", os.O_RDONLY)
-        # Or else the thread's number may have passed to another process.
+        # Check that the call is still waiting. If not, the thread's id may now belong to another process.
         fcntl.ioctl(self._listener, _IS_WAITING, struct.pack("Q", self._id))
         try:
             return os.pread(memory, size, self.registers[name])
@@ -280,7 +280,7 @@ def _require_inside(call: Notification) -> None:
     living = [_is_inside(each) for each in targets]
     if pid == -1 or False in living:
         raise _error(errno.EPERM)
-    # The kernel is not left to say so, since a new process could take the number first.
+    # No target is alive. Fail here, since a new process could reuse the pid before the kernel runs the call.
     if True not in living:
         raise _error(errno.ESRCH)
 

@@ -28,7 +28,7 @@ from ppl.store.oversight import KeptAnswer, Proposal, TrashEntry, Use
 # How many deployments of one backend on one runtime stay built, with their logs, for a rollback.
 KEPT_DEPLOYMENTS = 5
 _UNUSED_BUILD_SECONDS = 7 * DAY
-# On a disk that is short. It outlasts a replay, whose builds no row names.
+# Used instead when disk space is low. It must outlast a replay, since no row refers to a replay's builds.
 _UNUSED_BUILD_SECONDS_WHEN_SHORT = 1800
 _UNCLAIMED_UPLOAD_SECONDS = 3600
 

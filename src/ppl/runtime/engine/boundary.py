@@ -125,7 +125,8 @@ class Boundary:
         except PplError:
             if not self._has_function:
                 raise
-        # Only pydantic may write what the type does not say, such as null for NaN. Its worker has the say.
+        # The value does not fit the output type. Pydantic may write such values, such as null for NaN, so
+        # this trusts the worker's own check and encodes the value without its type.
         return _encode_json(to_json(UNCHECKED)(self._checked(row, from_python(UNCHECKED))))
 
     def _large_json(self, row: Row) -> bytes:

@@ -85,7 +85,7 @@ class Replica:
         self._groups: dict[int, Group] = {}
         self._capacity = 0
         self._last_number = 0
-        # Those of the latest steps, up to the last number. A step's output can arrive after its answer.
+        # Call ids of the latest steps, ending at `_last_number`. What a step prints can follow its answer.
         self._call_ids: deque[str] = deque(maxlen=_REMEMBERED_CALLS)
         # One timer for all groups, since setting one for each would take a good share of a short call.
         self._timer: asyncio.TimerHandle | None = None

@@ -115,7 +115,10 @@ class Join:
 
 
 def _waits_for_generator(step: Step) -> bool:
-    """That is no progress, since the call that holds the generator may be waiting on this one."""
+    """Whether the step is queued for a generator function.
+
+    That is not progress, since the call that holds the generator may be waiting on this call.
+    """
     return isinstance(step.stage, Pool) and step.stage.yields and step.stage.is_queued(step)
 
 

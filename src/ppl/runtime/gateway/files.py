@@ -20,7 +20,10 @@ def is_text(type_: Type) -> bool:
 
 
 def row_type(type_: Type) -> Type | None:
-    """What each row of a CSV file would be. None for a list of texts or of files, whose items files are."""
+    """The type of each row if a CSV file is read as `type_`, or None if that is not a list of rows.
+
+    In a list of texts or of files, an uploaded file is one item, so those give None too.
+    """
     for member in members_of(type_.parts[0] if is_maybe(type_) else type_):
         if isinstance(member, List) and not (member.item == STRING or is_binary(member.item)):
             return member.item

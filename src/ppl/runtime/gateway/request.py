@@ -90,7 +90,8 @@ class Request:
         """The whole body, decompressed."""
         pieces, size, is_whole = [], 0, False
         if (length := int(self.headers.get(b"content-length", 0))) > LARGE or length > BODY_LIMIT:
-            # What cannot fit is refused before it is sent. Only what arrives is held, since a claim is free.
+            # A body that cannot fit is refused unread. Memory is reserved only as its bytes arrive, since a
+            # client can state any Content-Length and then send nothing.
             limits.CALL_BODY.check(length, "The body")
             self.budget.require_room(length)
         while not is_whole:

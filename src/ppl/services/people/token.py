@@ -57,8 +57,8 @@ def create(ctx: Context, request: api.Create) -> api.Issued:
 
 @serves(api.RUN_AGENT)
 def run_agent(ctx: Context, request: api.Create) -> api.Issued:
-    # The program shares this terminal and can read this home's login, which must by then be of no use to it.
-    # Under `login --once`, that login is not the one that asks.
+    # The agent shares this terminal and can read the saved login, so stop that login from committing.
+    # Under `login --once` it is not the caller's, so also stop every login with a commit window here.
     terminal = credentials.digest_of(ctx.work.peer.terminal)
     for login in ctx.db.scalars(select(Token).where(Token.commit_until > time.time())):
         if login.id == ctx.caller.token_id or terminal in (login.windows or {}):
