@@ -44,6 +44,10 @@ class Request:
     jobs: Jobs
     budget: Budget
     held: int = 0
+    # Set only for a web app: the start of `scope["path"]` that led to it, such as /e/KEY, or "" at a site.
+    prefix: str = ""
+    # It came by a host of the backend's or the application's own, and not by the gateway's shared one.
+    is_at_site: bool = False
 
     def new_call(self) -> Call:
         """For a protocol that makes several calls in one request."""
