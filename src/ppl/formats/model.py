@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ppl.formats.entry import split_entry
 from ppl.graph.model import Replicas
+from ppl.hosts import Network
 
 FILE_TYPES = (
     *("onnx", "weights", "safetensors", "gguf", "tokenizer", "model", "checkpoint", "lora", "embeddings"),
@@ -80,7 +81,7 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
     timeout: float = 300
     queue: int = 1024
     limits: Limits = Limits()
-    network: bool = True
+    network: Network = True
     # Fields of the output that differ in every answer, such as an id. A replay does not compare them.
     varies: tuple[str, ...] = ()
     # Whether pydantic checks the function's input, so that the gateway must not. None where no hints were
