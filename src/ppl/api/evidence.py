@@ -74,7 +74,7 @@ class ScoredCase(Result, kw_only=True):
 
 
 class EvalReport(EvalScore, kw_only=True):
-    # Up to twenty: those that got worse, by how much, and then the lowest. Null if the reader may not see them.
+    # Up to twenty: those that lost the most, and then the lowest. Null if the reader may not see them.
     worst: list[ScoredCase] | None = None
     # What the code said, if it did not start. Only for those who may see the cases.
     notes: list[str] = []
