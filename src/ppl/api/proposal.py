@@ -10,6 +10,7 @@ from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.backend import GraphView
 from ppl.api.canary import Canary, CanaryFlag, WatchFlag
+from ppl.api.evidence import EvalScore, OverrideFlag, RuleState
 from ppl.api.fields import Json, Sentence, flag, positional, rest, spills, wire
 from ppl.api.operation import Operation, administration, getter, listing, reader
 from ppl.api.replay import ReplayCounts, ReplayReport
@@ -103,16 +104,21 @@ class TestEvidence(Result, kw_only=True):
 
 
 class Evidence(Result, kw_only=True):
-    """How the change behaves. It informs the decision, and never blocks it."""
+    """How the change behaves. It informs the decision, and blocks it only by a runtime's rules."""
 
     tests: TestEvidence
     replay: ReplayCounts
+    evals: list[EvalScore] = []
 
 
 class Proposal(ProposalState, kw_only=True):
     reason: str
     gains: list[Gain]
     evidence: Evidence
+    # What its runtime requires, while it is pending.
+    rules: list[RuleState] = []
+    # The reason of the admin who approved it against those rules.
+    override: str = ""
     # What the reader's roles allow.
     decisions: list[Literal["approve", "reject"]]
     # What its deployment said when it failed to start. It is null for a reader who may not read the logs.
@@ -162,6 +168,7 @@ class Decide(Change, kw_only=True):
 class Approve(Decide, kw_only=True):
     canary: CanaryFlag = None
     watch: WatchFlag = None
+    override: OverrideFlag = None
 
 
 class Reject(Change, kw_only=True):
