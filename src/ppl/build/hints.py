@@ -11,6 +11,7 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 import pipelogic
 import ppl
@@ -28,10 +29,15 @@ from ppl.typelang.parse import parse_type
 from ppl.typelang.values import ValueMismatch, from_json
 from ppl.worker.hints.outline import outline
 from ppl.worker.missing_modules import package_advice
+from ppl.worker.web.values import REPLY_TYPE, REQUEST_TYPE
 
 _PACKAGES = [Path(package.__path__[0]) for package in (ppl, pipelogic)]
 _DESCRIBE = "import sys; del sys.path[0]; from ppl.worker.hints.describe import main; main()"
 _MISSING_MODULE = re.compile(r"No module named '(\w+)'")
+_APP_MAKERS = "FastAPI|Starlette|Flask|Quart|Litestar|get_[aw]sgi_application|create_app"
+_BROKEN_CODE = re.compile(r"raised (ModuleNotFound|Import|Syntax|Indentation|Name)Error")
+# How many requests a web app's worker takes at once. Under WSGI each has a thread.
+_CONCURRENCY = {"asgi": 1000, "wsgi": 32}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -47,11 +53,17 @@ class Interface(Struct, kw_only=True):
     hints_digest: str
     description: str
     warnings: list[str]
+    is_web_app: bool = False
+    routes: list[str] | None = None
+    concurrency: int = 1
 
 
 class _Answer(Struct, kw_only=True):
     """What `ppl.worker.hints.describe` writes. The project's code ran beside it, so it is checked."""
 
+    # For a web app: asgi or wsgi.
+    protocol: str = ""
+    routes: list[str] | None = None
     input_type: str = ""
     output_type: str = ""
     parameters: dict[str, Parameter] = {}
@@ -90,15 +102,22 @@ def read_hints(
     if (answer := _READ_BEFORE.get(key)) is None:
         progress("step", "Reading the type hints")
         # Running only the module's definitions is quick. If that fails, the whole module is imported.
-        if (answer := ask("outline", silent)).problems:
-            answer = ask("whole", progress)
+        # A web app is always imported whole, since any statement may add a route.
+        protocol = _written_protocol(source, entry)
+        if protocol or (answer := ask("outline", silent)).problems or answer.protocol:
+            answer = _despite_set_up(ask("whole", progress), protocol or (answer.protocol if answer else ""))
         elif key[0]:
             if len(_READ_BEFORE) >= _MOST_REMEMBERED:
                 _READ_BEFORE.clear()
             _READ_BEFORE[key] = answer
     if answer.problems:
         raise _unservable(answer, source, entry)
+    if answer.protocol:
+        answer = replace(answer, input_type=REQUEST_TYPE, output_type=REPLY_TYPE)
     return Interface(
+        is_web_app=bool(answer.protocol),
+        routes=answer.routes and [route.replace("\0", "\ufffd") for route in answer.routes],
+        concurrency=_CONCURRENCY.get(answer.protocol, 1),
         input_types=[str(parse_type(answer.input_type))],
         output_types=[str(parse_type(answer.output_type))],
         parameters={name: _checked(name, parameter) for name, parameter in answer.parameters.items()},
@@ -112,6 +131,30 @@ def read_hints(
         # A database cannot hold the NUL character in text.
         description=answer.description.replace("\0", "\ufffd"),
         warnings=[f"{place}: {text}." for place, text in answer.warnings],
+    )
+
+
+def _written_protocol(source: Path, entry: str) -> str:
+    """The protocol of an entry whose text shows it to be a web app."""
+    path, _, name = entry.rpartition(":")
+    file = source / path
+    if not file.is_file() or file.stat().st_size > limits.SOURCE_FILE.value:
+        return ""
+    text = file.read_text(errors="replace")
+    if name.endswith("()") or re.search(rf"(?m)^{name} *(:.*)?= *[\w.]*\b({_APP_MAKERS})\(", text):
+        return "wsgi" if re.search(r"\b(Flask|get_wsgi_application)\(", text) else "asgi"
+    return ""
+
+
+def _despite_set_up(answer: _Answer, protocol: str) -> _Answer:
+    """A web app may need its database or a volume to be imported. Only its routes are lost without them."""
+    if not (protocol and len(answer.problems) == 1):
+        return answer
+    place, problem = answer.problems[0]
+    if not problem.startswith("importing it raised") or _BROKEN_CODE.search(problem):
+        return answer
+    return _Answer(
+        protocol=protocol, warnings=[(place, f"its routes are unknown, since in the build {problem}")]
     )
 
 

@@ -27,7 +27,7 @@ def parse_cases(content: bytes, manifest: Manifest, folder: Traversable) -> list
     listed = Node(root.value, "tests", root.line, root.problems)
     if isinstance(root.value, dict) and manifest.entry and root.value.keys().isdisjoint(("tests", "cases")):
         # A project's functions share the file, each with its cases under its name.
-        listed = root[manifest.entry.rpartition(":")[2]]
+        listed = root[manifest.entry.removesuffix("()").rpartition(":")[2]]
     elif isinstance(root.value, dict):
         root.check_keys(schemas.CASE_FILE)
         listed = root.one_of("tests", "cases")

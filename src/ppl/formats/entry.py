@@ -15,9 +15,11 @@ PROJECT_FILES = (SETTINGS_FILE, "requirements.txt", "Pipfile", "Pipfile.lock", "
 class Entry(NamedTuple):
     path: str
     name: str
+    # Written NAME(): it is called, and returns a web app.
+    is_factory: bool = False
 
     def __str__(self) -> str:
-        return f"{self.path}:{self.name}"
+        return f"{self.path}:{self.name}" + "()" * self.is_factory
 
     def nearest(self, file: str, exists: Callable[[str], bool]) -> str | None:
         """The path of `file` in the entry's folder, or else in the closest folder above it."""
@@ -31,8 +33,8 @@ class Entry(NamedTuple):
 
 def split_entry(text: str) -> Entry | None:
     """None for text of another form, such as a folder or a published name."""
-    path, _, name = text.rpartition(":")
-    return Entry(path, name) if path.endswith(".py") and name.isidentifier() else None
+    path, _, name = text.removesuffix("()").rpartition(":")
+    return Entry(path, name, text.endswith("()")) if path.endswith(".py") and name.isidentifier() else None
 
 
 def packed_entry(text: str) -> Entry:

@@ -17,18 +17,18 @@ from ppl.worker.function import Function
 from ppl.worker.output import CURRENT_CALL
 
 
-def attach(function: Function, channel: Channel, variables: Iterable[Any]) -> Callable[[], None]:
+def attach(calls: Calls, channel: Channel, variables: Iterable[Any]) -> Callable[[], None]:
     """Gives what answers calls for ever. The set-up may have left its event loop in one of `variables`."""
     loop = event_loop.current(variables)
     if not (run_forever := event_loop.prepare_to_run(loop)):
         raise Misuse(
             "called run() inside an event loop that is not asyncio's own", "Call it after the loop has ended."
         )
-    loop.add_reader(channel.descriptor, _Calls(function, channel).receive)
+    loop.add_reader(channel.descriptor, calls.receive)
     return run_forever
 
 
-class _Calls:
+class Calls:
     def __init__(self, function: Function, channel: Channel) -> None:
         self._function = function
         self._channel = channel
@@ -36,18 +36,20 @@ class _Calls:
 
     def receive(self) -> None:
         while self._channel.has_news():
-            kind, call, parts = self._channel.receive()
-            if kind == CALL:
-                credit = asyncio.Semaphore(CREDIT - 1)
-                task = asyncio.create_task(self._run(call, parts, credit))
-                task.add_done_callback(partial(self._finish, call, parts))
-                self._running[call] = task, credit
-            elif call in self._running:
-                task, credit = self._running[call]
-                if kind == MORE:
-                    credit.release()
-                else:
-                    task.cancel()
+            self.on_frame(*self._channel.receive())
+
+    def on_frame(self, kind: int, call: int, parts: Sequence[Buffer]) -> None:
+        if kind == CALL:
+            credit = asyncio.Semaphore(CREDIT - 1)
+            task = asyncio.create_task(self._run(call, parts, credit))
+            task.add_done_callback(partial(self._finish, call, parts))
+            self._running[call] = task, credit
+        elif call in self._running:
+            task, credit = self._running[call]
+            if kind == MORE:
+                credit.release()
+            else:
+                task.cancel()
 
     async def _run(self, call: int, parts: Sequence[Buffer], credit: asyncio.Semaphore) -> list[Outgoing]:
         function = self._function

@@ -31,16 +31,22 @@ def main() -> None:
     mark_lines()
     serving = False
 
-    def serve(process: Callable[..., Any], initial: tuple[Any, ...], variables: Iterable[Any] = ()) -> None:
+    def serve(
+        process: Callable[..., Any],
+        initial: tuple[Any, ...],
+        variables: Iterable[Any] = (),
+        calls: Any = None,
+    ) -> None:
         nonlocal serving
         ppl.worker._serve = None
         event_loop.end_set_up()
         function = Function(process, initial, setup)
         answer_calls: Callable[[], None] = partial(sync_server.serve, function, channel)
         if function.is_async:
-            from ppl.worker.async_server import attach
+            from ppl.worker.async_server import Calls, attach
 
-            answer_calls = attach(function, channel, [*variables, *vars(sys.modules["__main__"]).values()])
+            calls = (calls or Calls)(function, channel)
+            answer_calls = attach(calls, channel, [*variables, *vars(sys.modules["__main__"]).values()])
         serving = True
         takes_groups = function.takes_groups and len(channel.journal) > 0
         channel.send(READY, 0, [encode(function.is_stateful), encode(takes_groups)])
@@ -50,7 +56,12 @@ def main() -> None:
         if setup["version"] != VERSION:
             raise Misuse("is on a node with another release of ppl")
         event_loop.begin_set_up()
-        if setup["entry"]:
+        if setup["is_web_app"]:
+            from ppl.worker.web.server import WebApp, WebCalls
+
+            app = WebApp(setup)
+            serve(app.answer, (), calls=partial(WebCalls, app))
+        elif setup["entry"]:
             from ppl.worker.entry import start
 
             process, variables = start(setup)

@@ -24,10 +24,7 @@ from ppl.worker.hints.signature import Signature, check_digest, spread
 
 def start(setup: dict[str, Any]) -> tuple[Callable[[Any], Any], list[Any]]:
     """Runs the set-up. Gives the function, and the values of its module's and its object's variables."""
-    # Ordinary code takes its keys and settings from the environment.
-    for name, value in vars(config).items():
-        if name.isupper() and value is not None:
-            os.environ[name] = _variable_text(value)
+    export_settings()
     project.enter(setup["source"])
     target = project.load(setup["source"], setup["entry"])
     signature = Signature(target, setup["takes_batches"], is_old=setup["validates"] is None)
@@ -52,6 +49,13 @@ def start(setup: dict[str, Any]) -> tuple[Callable[[Any], Any], list[Any]]:
     if signature.is_async:
         return adapter.stream_async if streaming else adapter.answer_async, variables
     return adapter.stream if streaming else adapter.answer, variables
+
+
+def export_settings() -> None:
+    """Ordinary code takes its keys and settings from the environment."""
+    for name, value in vars(config).items():
+        if name.isupper() and value is not None:
+            os.environ[name] = _variable_text(value)
 
 
 def _variable_text(value: Any) -> str:

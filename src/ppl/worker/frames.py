@@ -10,12 +10,14 @@ from typing import Any
 from ppl.worker.codec import LARGE, Buffer, Malformed, Part, Scattered
 from ppl.worker.slots import NO_SLOT, Slot
 
-VERSION = 5
+VERSION = 6
 
 # To the worker.
 SETUP, CALL, MORE, CANCEL, GROUP = 1, 2, 3, 4, 11
 # From the worker.
 READY, RESULT, ITEM, END, ERROR, SPLIT = 5, 6, 7, 8, 9, 10
+# For a web app. MESSAGES and MORE go both ways.
+REQUEST, MESSAGES, SHUT_DOWN = 12, 13, 14
 
 # Ends a printed line, followed by the number of the call that printed it.
 CALL_MARK = "\x1f"

@@ -27,8 +27,8 @@ def enter(source: str) -> None:
 
 
 def load(source: str, entry: str) -> Any:
-    """The function, class or callable object that the entry names."""
-    path, _, name = entry.rpartition(":")
+    """The function, class or callable object that the entry names. NAME() stands for what NAME returns."""
+    path, _, name = entry.removesuffix("()").rpartition(":")
     file = os.path.join(source, path)
     if not os.path.isfile(file):
         raise Misuse(f"has no file {path}", "If the file is there, an ignore file leaves it out.")
@@ -42,6 +42,8 @@ def load(source: str, entry: str) -> Any:
             f"has nothing called {name}", f"{path} defines {', '.join(own) or 'no function or class'}."
         )
     target = getattr(module, name)
+    if entry.endswith("()") and not callable(target := target()):
+        raise Misuse(f"has a {name}() that returns a {type(target).__name__}, not a web app")
     if isinstance(target, type) and not any("__call__" in vars(each) for each in target.__mro__):
         raise Misuse(f"has a class {name} with no __call__", "__init__ is the set-up, and __call__ answers.")
     if not callable(target):

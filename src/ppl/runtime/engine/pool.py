@@ -112,6 +112,7 @@ class Pool(Stage):
         self._setup = {
             "version": VERSION,
             "entry": self.plan.entry,
+            "is_web_app": self.plan.is_web_app,
             "config": config,
             "sources": vertex.sources,
             "inputs": [shapes[text] for text in vertex.input_types],

@@ -161,11 +161,11 @@ class Replica:
         )
         self.worker.stop()
 
-    def run(self, steps: list[Step]) -> None:
+    def run(self, steps: list[Step], kind: int = CALL) -> None:
         """Sends them as one group."""
         first, now = self._last_number + 1, perf_counter()
         is_batch = len(steps) > 1 and not self.answers_in_turn
-        self.worker.send(CALL if is_batch or len(steps) == 1 else GROUP, first, list(inputs_of(steps)))
+        self.worker.send(kind if is_batch or len(steps) == 1 else GROUP, first, list(inputs_of(steps)))
         group = self._groups[first] = Group(
             first, dict(enumerate(steps, first)), now, now + self._plan.timeout
         )
@@ -340,8 +340,8 @@ class Replica:
             self._stop_after_neighbours()
 
     def _stop_after_neighbours(self) -> None:
-        """Calls beside a stuck one get their own time first. A generator may never end, so it gets none."""
-        if self._plan.streaming or all(group.has_timed_out for group in self._groups.values()):
+        """Calls beside a stuck one get their own time first. A stream may never end, so it gets none."""
+        if self._plan.streaming or all(group.deadline == inf for group in self._groups.values()):
             self.stop("was replaced, since a call to it was stuck")
         else:
             self._loop.call_later(_GRACE, self._stop_after_neighbours)

@@ -9,6 +9,7 @@ from typing import Protocol
 from ppl.errors import PplError
 from ppl.runtime.drivers import Worker
 from ppl.runtime.engine.replica import Owner, Replica
+from ppl.runtime.engine.web import WebReplica
 from ppl.runtime.reports import Failure, VertexStatus
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.05, 10.0
@@ -97,7 +98,9 @@ class ReplicaSet:
         place = asyncio.current_task()
         delay, verdicts = 0.0, self._verdicts
         while place in self._places:
-            replica = self._places[place] = Replica(self._vertex)
+            replica = self._places[place] = (WebReplica if self._vertex.plan.is_web_app else Replica)(
+                self._vertex
+            )
             began = time.monotonic()
             try:
                 failure = await self._set_up(replica)

@@ -1,10 +1,10 @@
 """One call to a deployment, whichever protocol brought it. Every adapter makes a `Call` and invokes it."""
 
 import contextlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from ppl.errors import PplError
 from ppl.runtime.engine.deployment import Deployment
@@ -18,6 +18,13 @@ from ppl.runtime.routes import EndpointRoute
 
 if TYPE_CHECKING:
     from ppl.runtime.gateway.spans import CallSpan, Spans
+
+
+class Exchange(Protocol):
+    # 0 until the reply has begun.
+    status: int
+
+    def outcome(self) -> tuple[int, Failure | None]: ...
 
 
 @dataclass(slots=True)
@@ -123,6 +130,21 @@ class Call:
         finally:
             self._end(status, failure)
         yield value
+
+    async def relay(self, running: Awaitable[None], exchange: Exchange) -> None:
+        """Counts a web app's request while it is `running`. A reply that has begun is cut off by an error."""
+        self.recorder = None  # Its adapter records it.
+        self._begin(b"", raw_in=True)
+        failed = None
+        try:
+            await running
+        except Exception as cause:
+            status, failure, error = self._failure(cause)
+            failed = status, failure
+            if not exchange.status:
+                raise error from None
+        finally:
+            self._end(*failed or exchange.outcome())
 
     def _begin(self, body: bytes, raw_in: bool) -> tuple[Watcher, ...]:
         self.id = self.id or new_id()

@@ -33,6 +33,10 @@ class Recorder:
     def resize(self, count: int) -> None:
         self._unsaved = Sample(count, self._unsaved.calls)
 
+    @property
+    def has_room(self) -> bool:
+        return self._calls_left > 0 and self._bytes_left >= 0
+
     def begin(self, body: bytes, is_raw: bool, is_stream: bool) -> "OpenCall | None":
         """None if this call is not to be recorded."""
         has_room = self._calls_left > 0 and self._bytes_left >= 0 and len(body) <= self.most_in_one

@@ -20,7 +20,6 @@ from ppl.runtime.http import allowed_connections
 from ppl.runtime.reports import Lane
 
 _PIECE = 2**17
-_SCOPE_KEYS = ("type", "method", "scheme", "path", "query_string", "headers", "is_upgrade")
 
 
 class Relay:
@@ -69,7 +68,7 @@ class Relay:
 
         passing, has_begun = None, False
         try:
-            await _write(writer, {key: scope[key] for key in _SCOPE_KEYS})
+            await _write(writer, scope)
             passing = asyncio.create_task(pass_request())
             while message := await _read(reader):
                 has_begun = True

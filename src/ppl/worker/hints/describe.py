@@ -22,6 +22,7 @@ from ppl.worker.hints.reader import Remark
 from ppl.worker.hints.settings import describe_parameter, is_file
 from ppl.worker.hints.signature import NOTHING, Signature, hints_digest
 from ppl.worker.project import enter, load
+from ppl.worker.web.apps import protocol_of, routes_of, summary_of
 
 
 def main() -> None:
@@ -42,7 +43,7 @@ def main() -> None:
 
 
 def _load_outline(source: str, entry: str) -> Any:
-    path, _, name = entry.rpartition(":")
+    path, _, name = entry.removesuffix("()").rpartition(":")
     file = os.path.join(source, path)
     with open(file, "rb") as text:
         module, skipped = outline(ast.parse(text.read(), file), name)
@@ -57,6 +58,12 @@ def _load_outline(source: str, entry: str) -> Any:
 
 
 def _describe(target: Any, source: str, entry: str, takes_batches: bool) -> dict[str, Any]:
+    if protocol := protocol_of(target):
+        return {"protocol": protocol, "routes": routes_of(target), "description": summary_of(target)}
+    if entry.endswith("()"):
+        raise Misuse(
+            "has a factory that returns no ASGI or WSGI app", "To serve a function, leave out the ()."
+        )
     signature = Signature(target, takes_batches)
     files = {each.name: each.default is not NOTHING for each in signature.settings if is_file(each)}
     parameters = {each.name: describe_parameter(each) for each in signature.settings if not is_file(each)}

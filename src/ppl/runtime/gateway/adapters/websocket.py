@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+from collections.abc import Coroutine
+from typing import Any
 
 from websockets.datastructures import Headers
 from websockets.frames import DATA_OPCODES, CloseCode, Frame, Opcode
@@ -23,6 +25,12 @@ _PING_SECONDS = 20
 
 @adapts("WEBSOCKET")
 async def websocket(request: Request) -> None:
+    await request.send({"type": "http.response.start", "status": 101, "headers": handshake_headers(request)})
+    await _Session(request).run()
+
+
+def handshake_headers(request: Request) -> list[tuple[bytes, bytes]]:
+    """Those of the 101 that accepts it."""
     asked = Headers(
         (name.decode(), value.decode("latin-1"))
         for name, value in request.scope["headers"]
@@ -32,13 +40,12 @@ async def websocket(request: Request) -> None:
     accepted = handshake.accept(Handshake("/", asked))
     if handshake.handshake_exc:
         raise PplError("usage", "The WebSocket handshake is not valid.", detail=str(handshake.handshake_exc))
-    headers = [(name.lower().encode(), value.encode()) for name, value in accepted.headers.raw_items()]
-    await request.send({"type": "http.response.start", "status": 101, "headers": headers})
-    await _Session(request).run()
-    await request.send({"type": "http.response.body"})
+    return [(name.lower().encode(), value.encode()) for name, value in accepted.headers.raw_items()]
 
 
-class _Session:
+class Socket:
+    """An open WebSocket. It reads whole messages into a queue, and a subclass has the jobs that use them."""
+
     def __init__(self, request: Request) -> None:
         self._request = request
         self._protocol = ServerProtocol(state=OPEN, max_size=BODY_LIMIT)
@@ -49,7 +56,7 @@ class _Session:
         self._writing = asyncio.Lock()
 
     async def run(self) -> None:
-        tasks = [asyncio.create_task(each) for each in (self._read(), self._answer_all(), self._ping())]
+        tasks = [asyncio.create_task(each) for each in (self._read(), self._ping(), *self._jobs())]
         try:
             (first, *_), _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             first.result()
@@ -58,12 +65,20 @@ class _Session:
                 task.cancel()
             # This frees what it has of an unfinished message.
             self._protocol.receive_eof()
+        await self._request.send({"type": "http.response.body"})
+
+    def _jobs(self) -> list[Coroutine[Any, Any, None]]:
+        """The socket closes when one of them returns."""
+        raise NotImplementedError
+
+    async def _explain(self, error: PplError) -> None:
+        """Called before the socket is closed for this reason."""
 
     async def _read(self) -> None:
         try:
             await self._read_messages()
         except PplError as error:
-            await self._send(error_message(error))
+            await self._explain(error)
             self._protocol.fail(CloseCode.TRY_AGAIN_LATER, error.message)
         except TimeoutError:
             self._protocol.fail(CloseCode.POLICY_VIOLATION, "The rest of the message did not arrive.")
@@ -104,6 +119,33 @@ class _Session:
         self._request.hold(self._unanswered_bytes + arriving_bytes)
         self._arriving_bytes = arriving_bytes
 
+    def _release(self, size: int) -> None:
+        """A message of this size has been dealt with."""
+        self._unanswered_bytes -= size
+        # The share can have grown, by a message that came with the end of the one before it.
+        with contextlib.suppress(PplError):
+            self._hold(self._arriving_bytes)
+
+    async def _ping(self) -> None:
+        while True:
+            await asyncio.sleep(_PING_SECONDS)
+            if self._protocol.state is OPEN:
+                self._protocol.send_ping(b"")
+                await self._flush()
+
+    async def _flush(self) -> None:
+        if written := b"".join(self._protocol.data_to_send()):
+            async with self._writing:
+                await self._request.send({"type": "http.response.body", "body": written, "more_body": True})
+
+
+class _Session(Socket):
+    def _jobs(self) -> list[Coroutine[Any, Any, None]]:
+        return [self._answer_all()]
+
+    async def _explain(self, error: PplError) -> None:
+        await self._send(error_message(error))
+
     async def _answer_all(self) -> None:
         """Calls run one after another, which keeps their order at every vertex."""
         request = self._request
@@ -130,24 +172,9 @@ class _Session:
             if call.is_stream:
                 await self._send(DONE)
         finally:
-            self._unanswered_bytes -= len(body)
-            # The share can have grown, by a message that came with the end of the one before it.
-            with contextlib.suppress(PplError):
-                self._hold(self._arriving_bytes)
-
-    async def _ping(self) -> None:
-        while True:
-            await asyncio.sleep(_PING_SECONDS)
-            if self._protocol.state is OPEN:
-                self._protocol.send_ping(b"")
-                await self._flush()
+            self._release(len(body))
 
     async def _send(self, content: bytes, is_binary: bool = False) -> None:
         if self._protocol.state is OPEN:
             (self._protocol.send_binary if is_binary else self._protocol.send_text)(content)
             await self._flush()
-
-    async def _flush(self) -> None:
-        if written := b"".join(self._protocol.data_to_send()):
-            async with self._writing:
-                await self._request.send({"type": "http.response.body", "body": written, "more_body": True})
