@@ -32,6 +32,7 @@ _MISPLACED = {
     "tests.yaml": "tests.yml",
     "src/tests.yml": "tests.yml",
 }
+_NOT_FOR_WEB_APPS = {"batch", "streaming", "input_types", "output_types"}
 # Past this, a project probably holds data that its code does not need.
 _LARGE = 50 * limits.MB
 
@@ -117,6 +118,10 @@ def build_function(
         _variables(settings),
         takes_batches="batch" in settings.fields,
     )
+    if interface.is_web_app and (unfit := settings.fields.keys() & _NOT_FOR_WEB_APPS):
+        key = min(unfit).removesuffix("s")
+        message = f"{settings.entry} is a web app, so {SETTINGS_FILE} cannot set its {key}."
+        raise PplError("invalid", message, suggestion="ppl docs get concepts/web-apps")
     if settings.fields.keys() & {"input_types", "output_types"}:
         # The author has stated a type, so the hints need not agree with it.
         interface.hints_digest = ""

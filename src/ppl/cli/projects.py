@@ -83,7 +83,7 @@ def find_project(entry: Entry, state: Path) -> Project:
             detail="A project is sent whole, with every file that its ignore files do not name.",
             suggestion=f"Move {typed.name} and what it needs to a folder of their own.",
         )
-    project = Project(folder, Entry(file.relative_to(folder).as_posix(), entry.name), state.resolve())
+    project = Project(folder, entry._replace(path=file.relative_to(folder).as_posix()), state.resolve())
     if part := project.rules.leaves_out(folder, project.entry.path):
         raise PplError(
             "invalid",

@@ -73,6 +73,8 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
 
     # PATH.py:NAME inside a project. Empty for a folder with a component.yml, which runs its src/main.py.
     entry: str = ""
+    # The entry is an ASGI or WSGI app.
+    is_web_app: bool = False
     streaming: bool = False
     resources: Resources = Resources()
     concurrency: int = 1
@@ -106,6 +108,8 @@ class Manifest(WorkerSettings, frozen=True, kw_only=True):
     files: dict[str, FileSlot] = {}
     # Names in conda-forge, each with any limits on its version.
     system_packages: list[str] = []
+    # A web app's, such as "GET /items/{id}". None where it does not describe them.
+    routes: list[str] | None = None
     # Keys that are kept and not interpreted, such as categories, with their scalars as text.
     kept: dict[str, Any] = {}
     warnings: list[str] = []

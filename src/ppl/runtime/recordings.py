@@ -38,6 +38,8 @@ class RecordedCall(Struct, frozen=True, array_like=True, gc=False):
     answer: bytes | None = None
     # The first line of what was raised. Empty for a stream, whose values up to then are not kept.
     error: str = ""
+    # A web app's request with a method such as POST or DELETE.
+    may_write: bool = False
 
     @property
     def size(self) -> int:

@@ -56,12 +56,15 @@ class Deployment:
         stages = [self._stage(vertex) for vertex in plan.vertices]
         self._pools = [stage for stage in stages if isinstance(stage, Pool)]
         self._wiring = Wiring(stages, list(plan.inputs), [output.source for output in plan.outputs.values()])
-        self.walker = Walker(self._wiring) if self._wiring.is_single_valued else None
+        # In a larger graph a web app is a vertex like any other, whose input is a request.
+        self.is_web_app = len(stages) == len(self._pools) == 1 and self._pools[0].plan.is_web_app
+        is_walked = self._wiring.is_single_valued and not self.is_web_app
+        self.walker = Walker(self._wiring) if is_walked else None
         self.boundary = Boundary(plan, self._types, self.mask)
         self.replies_with_stream = self._wiring.replies_with_stream
         self.outcomes = OutcomeCounter()
         self.open_calls = 0
-        self._drained = asyncio.Event()
+        self.is_stopping, self._drained = asyncio.Event(), asyncio.Event()
         self._starting: list[asyncio.Task[None]] = []
         self.follow(policy)
 
@@ -69,6 +72,10 @@ class Deployment:
     def capacities(self) -> list[int]:
         """How many calls each component can work on at once. A graph of built-ins alone counts as one."""
         return [max(pool.capacity, 1) for pool in self._pools] or [1]
+
+    @property
+    def web_app(self) -> Pool:
+        return self._pools[0]
 
     @property
     def has_waiting_calls(self) -> bool:
@@ -105,6 +112,7 @@ class Deployment:
         Each vertex's timeout and queue bound a single call. Only a stream can go on for ever.
         """
         self.state = "tearing_down"
+        self.is_stopping.set()
         if drain is None and not self.walker:
             drain = max([limits.DRAIN.value, *(pool.plan.timeout for pool in self._pools)])
         if self.open_calls:
@@ -145,6 +153,9 @@ class Deployment:
 
     def end_call(self, status: int, seconds: float, failure: Failure | None) -> None:
         self.outcomes.count(status, seconds, failure)
+        self.release_call()
+
+    def release_call(self) -> None:
         self.open_calls -= 1
         if not self.open_calls and self.state == "tearing_down":
             self._drained.set()

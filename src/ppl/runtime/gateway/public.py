@@ -11,6 +11,7 @@ from ppl.runtime.budget import Budget
 from ppl.runtime.exchange import Message, Receive, Send
 from ppl.runtime.gateway import cors
 from ppl.runtime.gateway.adapters import ADAPTERS, REFUSALS, adapters_at
+from ppl.runtime.gateway.adapters.web import serve_web_app
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.jobs import Jobs
 from ppl.runtime.gateway.relay import Relay
@@ -83,6 +84,7 @@ class PublicApp:
             call.id, call.headers = call_id, headers
             shared = self._router, self._jobs, self._budget
             request = Request(scope, path, headers, receive, stamped, call_id, call, new_call, *shared)
+            request.prefix = scope["path"].removesuffix(path).rstrip("/")
             return await self._serve_backend(request, method)
         except Exception as error:
             stamped = request.send if request else stamped
@@ -101,6 +103,8 @@ class PublicApp:
         return not bearer or has_key(digest_of(word)) or not has_key(digest_of(bearer))
 
     async def _serve_backend(self, request: Request, method: str) -> None:
+        if request.call.deployment.is_web_app:
+            return await serve_web_app(request)
         if (origin := request.headers.get(b"origin")) and cors.allows(request.call.endpoint, origin):
             if cors.is_preflight(method, request.headers):
                 return await cors.answer_preflight(request.send, request.headers)

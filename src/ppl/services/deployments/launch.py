@@ -77,6 +77,13 @@ class Launch:
         return "\n\n".join(dict.fromkeys(filter(None, map(str.strip, texts))))
 
     @property
+    def is_web_app(self) -> bool:
+        """Whether its URL belongs to an ASGI or WSGI app, which is so when that is the only vertex."""
+        return len(self.graph.vertices) == 1 and any(
+            each.manifest.is_web_app for each in self.contents.values()
+        )
+
+    @property
     def replicas(self) -> list[Replicas]:
         running = (vertex for vertex in self.graph.vertices.values() if not vertex.builtin)
         return [effective_replicas(vertex, self.runtime.id) for vertex in running]
