@@ -7,8 +7,8 @@ import pytest
 
 from package_hosts import pyproject
 from ppl import sandbox
-from ppl.build.gate import Authority
 from ppl.build.indexes import basic
+from ppl.outbound.authority import Authority
 
 pytestmark = pytest.mark.slow
 

@@ -13,6 +13,17 @@ from ppl.api.runtime import AllowUnconfined
 
 SecretName = Annotated[str, positional("Its name or id.", names="secret")]
 Value = Annotated[str, Meta(min_length=1, max_length=65_536), wire("The secret itself.", step="secret")]
+Hosts = Annotated[
+    list[str],
+    Meta(max_length=100),
+    flag("Code gets a stand-in, and only this host gets the value.", metavar="HOST[:PORT]"),
+]
+Header = Annotated[Name | None, flag("The header that carries it to those hosts (default: Authorization).")]
+Requests = Annotated[
+    list[str],
+    Meta(max_length=100),
+    flag("Replays may make this request with it. See concepts/replay.", metavar="'METHOD /PATH'"),
+]
 
 
 class SecretRow(Result, kw_only=True):
@@ -20,12 +31,16 @@ class SecretRow(Result, kw_only=True):
     name: str
     status: Literal["active"]
     agents: bool
+    # Empty if code holds the value itself.
+    hosts: list[str]
     team_id: str
     rotated_at: datetime
     created_at: datetime
 
 
 class Secret(SecretRow, kw_only=True):
+    header: str
+    replay: list[str]
     used_by: list[str]
 
 
@@ -36,7 +51,10 @@ class Rotated(SecretRow, kw_only=True):
 
 class CreateArguments(Change, kw_only=True):
     name: Annotated[Name, positional("The new secret's name.")]
-    agents: Annotated[bool, flag("Code that an agent starts may read it.")] = False
+    agents: Annotated[bool, flag("Code that an agent starts may use it.")] = False
+    host: Hosts = []
+    header: Header = None
+    replay: Requests = []
     allow_unconfined: AllowUnconfined = False
 
 
@@ -68,7 +86,11 @@ class Rotate(Change, kw_only=True):
 class Update(Change, kw_only=True):
     secret: SecretName
     name: Annotated[Name | None, flag("A new name.")] = None
-    agents: Annotated[bool | None, flag("Code that an agent starts may read it.")] = None
+    agents: Annotated[bool | None, flag("Code that an agent starts may use it.")] = None
+    host: Hosts = []
+    header: Header = None
+    replay: Requests = []
+    no_replay: Annotated[bool, flag("Replays may make no request with it.")] = False
 
 
 CREATE = administration(
@@ -101,6 +123,10 @@ LIST = listing(
 )
 GET = getter("secret", Get, Secret, "Show where a secret is used.", "api_key")
 UPDATE = administration(
-    "secret update", Update, SecretRow, "Rename a secret, or change who may use it.", "api_key --no-agents"
+    "secret update",
+    Update,
+    SecretRow,
+    "Rename a secret, or change who may use it and where it goes.",
+    "api_key --no-agents",
 )
 DELETE = administration("secret delete", Delete, Removed, "Delete secrets for good.", "api_key")

@@ -1,6 +1,5 @@
 """What the server's environment says about packages: its indexes, their credentials and the allowed hosts."""
 
-import base64
 import fnmatch
 import netrc
 import os
@@ -11,6 +10,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from ppl.build.lock import dependency_error, without_login
 from ppl.errors import PplError
+from ppl.outbound.origins import basic
 
 HOSTS_VARIABLE = "PPL_PACKAGE_HOSTS"
 DEFAULT_INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL")
@@ -103,10 +103,6 @@ class Indexes:
 def hosts_refused(hosts: set[str]) -> PplError:
     detail = f"A person can allow a host by adding it to {HOSTS_VARIABLE} on the server."
     return dependency_error(f"This server takes no packages from {', '.join(sorted(hosts))}.", detail)
-
-
-def basic(user: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
 def _settings() -> dict[str, str]:

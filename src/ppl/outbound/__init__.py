@@ -1,0 +1,1 @@
+"""The outbound proxy, through which builds and workers reach other hosts without holding credentials."""
