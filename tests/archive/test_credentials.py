@@ -12,7 +12,7 @@ from package_hosts import fill
 from ppl import limits
 from ppl.archive import pack
 from ppl.archive.rules import Rules
-from ppl.build.gate import Authority
+from ppl.outbound.authority import Authority
 
 CERTIFICATE = Authority().certificate.decode()
 KEY, SSH_KEY = (

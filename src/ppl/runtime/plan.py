@@ -13,6 +13,26 @@ class BoundFile(Struct, frozen=True, kw_only=True):
     is_folder: bool
 
 
+class HeldSecret(Struct, frozen=True, kw_only=True):
+    """A secret that the worker's proxy holds, and puts into one header of requests to its hosts."""
+
+    id: str
+    value: str
+    hosts: list[str]
+    header: str
+    # The requests that an isolated replay may make with it.
+    replay: list[str] = []
+
+
+class ReplayTerms(Struct, frozen=True, kw_only=True):
+    # A file on the server's machine, in which the proxy notes each request. Empty for none.
+    journal: str = ""
+    # The worker's network is off, and its proxy makes only the requests that its secrets allow a replay.
+    is_isolated: bool = True
+    # How many of those all the deployment's workers may make together.
+    budget: int = 0
+
+
 class WorkerPlan(WorkerSettings, frozen=True, kw_only=True):
     digest: str
     lock: str
@@ -25,6 +45,15 @@ class WorkerPlan(WorkerSettings, frozen=True, kw_only=True):
     prepared_cache: str = ""
     # By config key, where the worker finds the read-only path. None is an optional file left unbound.
     files: dict[str, BoundFile | None] = {}
+    # By config key, where the worker finds a stand-in.
+    secrets: dict[str, HeldSecret] = {}
+    replay: ReplayTerms | None = None
+
+    @property
+    def has_proxy(self) -> bool:
+        if self.replay and self.replay.is_isolated:
+            return any(secret.replay for secret in self.secrets.values())
+        return bool(self.network and self.secrets)
 
 
 class VertexPlan(Struct, kw_only=True):
@@ -37,7 +66,7 @@ class VertexPlan(Struct, kw_only=True):
     # Types as text, with variables bound as far as the graph binds them.
     input_types: list[str]
     output_types: list[str]
-    # Values in their JSON form, with defaults filled in and secrets resolved.
+    # Values in their JSON form, with defaults filled in and the secrets that code holds resolved.
     config: dict[str, Any] = {}
     config_types: dict[str, str] = {}
 

@@ -96,7 +96,10 @@ def store_if_guarded(home: Home, database: Database, *, renew: bool = False) -> 
 
 
 def _is_guarded(db: Session) -> bool:
-    guarded = (select(Runtime.id).where(Runtime.protected), select(Secret.id).where(~Secret.agents))
+    guarded = (
+        select(Runtime.id).where(Runtime.protected),
+        select(Secret.id).where(~Secret.agents | (Secret.header != "")),
+    )
     return any(db.scalar(query.limit(1)) for query in guarded)
 
 

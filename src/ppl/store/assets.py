@@ -103,3 +103,8 @@ class Secret(Owned):
     encrypted: Mapped[str]
     agents: Mapped[bool]
     rotated_at: Mapped[float]
+    # With any hosts, code gets a stand-in, and the proxy puts the value into this header.
+    hosts: Mapped[list[str]] = mapped_column(Json(list[str]), default=list, server_default="[]")
+    header: Mapped[str] = mapped_column(default="", server_default="")
+    # The requests that an isolated replay may make with it.
+    replay: Mapped[list[str]] = mapped_column(Json(list[str]), default=list, server_default="[]")

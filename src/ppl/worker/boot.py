@@ -23,11 +23,11 @@ from ppl.worker.output import mark_lines
 
 def main() -> None:
     channel = Channel(*map(int, sys.argv[1:]))
-    # The supervisor's part holds what only the node knows: where the source and the bound files lie.
+    # The supervisor's part holds what only the node knows: the paths of source and files, and stand-ins.
     _, _, (from_gateway, from_node) = channel.receive()
     setup, place = decode(from_gateway, unchanged), decode(from_node)
     source = setup["source"] = place["source"]
-    _set_config({**setup["config"], **place["files"]})
+    _set_config({**setup["config"], **place["config"]})
     mark_lines()
     serving = False
 

@@ -1,6 +1,7 @@
 """Runs workers on this machine, each confined, in its component's environment, under a keeper."""
 
 import asyncio
+import importlib
 import os
 import sys
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from ppl.runtime import allocator
 from ppl.runtime.drivers import Listener, Worker
 from ppl.runtime.drivers.keeper.orders import Orders
 from ppl.runtime.drivers.process import WorkerProcess, in_own_thread
+from ppl.runtime.journal import Journal
 from ppl.runtime.plan import WorkerPlan
 from ppl.runtime.policy import Quota
 from ppl.sandbox import seccomp
@@ -51,6 +53,7 @@ class LocalDriver:
         self._workers: set[WorkerProcess] = set()
         # By the name of the cache.
         self._throwaway_caches: dict[str, Path] = {}
+        self._journal: Journal | None = None
 
     def set_quota(self, quota: Quota) -> None:
         self._quota = quota
@@ -68,6 +71,8 @@ class LocalDriver:
 
         if plan.throwaway and not plan.prepared_cache and plan.cache not in self._throwaway_caches:
             self._throwaway_caches[plan.cache] = self._node.scratch()
+        if plan.replay and not self._journal:
+            self._journal = Journal(plan.replay.journal, plan.replay.budget)
         place = await in_own_thread(partial(self._prepare, plan, relay))
         return self._launch(plan, place, setup, listener)
 
@@ -77,6 +82,9 @@ class LocalDriver:
 
     def _prepare(self, plan: WorkerPlan, progress: Progress) -> _Place:
         node = self._node
+        if plan.secrets or plan.has_proxy:
+            # Loading it takes too long for the event loop, and most workers do not need it.
+            importlib.import_module("ppl.runtime.drivers.egress")
         return _Place(
             self._system,
             node.source(plan.digest),
@@ -94,31 +102,45 @@ class LocalDriver:
         return Path(plan.prepared_cache) if plan.prepared_cache else self._throwaway_caches[plan.cache]
 
     def _launch(self, plan: WorkerPlan, place: _Place, setup: bytes, listener: Listener) -> WorkerProcess:
-        scratch = self._node.scratch()
+        scratch, loop = self._node.scratch(), asyncio.get_running_loop()
+        egress = None
+
+        def log(line: str) -> None:
+            if worker in self._workers:
+                listener.on_output(f"{line}\n".encode())
 
         async def clean_up(is_cache_full: bool) -> None:
             self._workers.discard(worker)
+            if egress:
+                egress.close()
             if is_cache_full:
                 # Or else the worker's replacement would be ended at once.
                 await in_own_thread(partial(disk.empty, place.cache))
             await in_own_thread(partial(self._node.discard, scratch))
 
         try:
+            if plan.secrets or plan.has_proxy:
+                from ppl.runtime.drivers.egress import Egress
+
+                egress = Egress(plan, self._journal, lambda line: loop.call_soon_threadsafe(log, line))
             self._orders(plan, place, scratch).save(orders := str(scratch / "orders"))
             keeper = [sys.executable, "-I", "-S", str(_KEEPER), orders]
-            variables = _furnish(scratch, place, plan.network)
+            variables = _furnish(scratch, place, plan.network) | (egress.variables(scratch) if egress else {})
             pid_file = self._node.pid_file([scratch], place.cache)
             worker = WorkerProcess(
                 keeper, variables, scratch / "work", plan.limits.memory, listener, clean_up, pid_file
             )
         except BaseException:
+            if egress:
+                egress.close()
             self._node.discard(scratch)
             raise
         self._workers.add(worker)
         worker.node_id = self._node_id
         worker.set_quota(self._quota)
-        files = {key: path and str(path) for key, path in place.files.items()}
-        worker.send(SETUP, 0, [setup, encode({"source": str(place.source), "files": files})])
+        config = {key: path and str(path) for key, path in place.files.items()}
+        config |= egress.stand_ins if egress else {}
+        worker.send(SETUP, 0, [setup, encode({"source": str(place.source), "config": config})])
         return worker
 
     def _orders(self, plan: WorkerPlan, place: _Place, scratch: Path) -> Orders:

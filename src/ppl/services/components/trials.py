@@ -205,9 +205,9 @@ def _plan(
 ) -> DeploymentPlan:
     """`paths` fill file slots from the component's own folder."""
     manifest, digest, lock, team_id = code
-    hidden = {key: secret.value_of(ctx, each) for key, each in secrets.items()}
+    hidden = [secret.value_of(ctx, each) for each in secrets.values()]
     defaults = {key: each.default for key, each in manifest.parameters.items() if not each.required}
-    config = defaults | dict(parameters) | hidden
+    config = defaults | dict(parameters) | secret.config_of(ctx, secrets)
     settings.require_secret_parameters(manifest, secrets)
     settings.require_all(manifest, config, {*files, *paths}, _OTHER_WAYS)
     with ctx.reading():
@@ -215,7 +215,7 @@ def _plan(
         cache = worker_plans.draft_cache(
             lookup.find(ctx, Runtime, LOCAL_RUNTIME).id, team_id, manifest.name, secrets.values()
         )
-    worker = worker_plans.worker_plan(manifest, digest, lock, cache, files)
+    worker = worker_plans.worker_plan(manifest, digest, lock, cache, files, secret.held(ctx, secrets))
     types = {key: each.type for key, each in manifest.parameters.items()}
     for slot, path in paths.items():
         key = manifest.files[slot].config_key
@@ -235,9 +235,7 @@ def _plan(
         name: OutputPlan(source=f"{vertex.name}.{port}", type=type_)
         for port, (name, type_) in enumerate(ports("output", manifest.output_types).items())
     }
-    return DeploymentPlan(
-        id=new_id("try"), vertices=[vertex], inputs=inputs, outputs=outputs, masked=list(hidden.values())
-    )
+    return DeploymentPlan(id=new_id("try"), vertices=[vertex], inputs=inputs, outputs=outputs, masked=hidden)
 
 
 def ports(side: str, types: list[str]) -> dict[str, str]:

@@ -4,12 +4,17 @@ import hashlib
 from collections.abc import Iterable, Mapping
 
 from ppl.formats.model import Manifest
-from ppl.runtime.plan import BoundFile, WorkerPlan
+from ppl.runtime.plan import BoundFile, HeldSecret, WorkerPlan
 from ppl.store.assets import Component, File, Secret
 
 
 def worker_plan(
-    manifest: Manifest, digest: str, lock: str, cache: str, files: Mapping[str, File]
+    manifest: Manifest,
+    digest: str,
+    lock: str,
+    cache: str,
+    files: Mapping[str, File],
+    secrets: dict[str, HeldSecret],
 ) -> WorkerPlan:
     bound = {
         slot: BoundFile(digest=file.digest, name=file.filename, is_folder=file.is_folder)
@@ -20,6 +25,7 @@ def worker_plan(
         lock=lock,
         cache=cache,
         files={declared.config_key: bound.get(slot) for slot, declared in manifest.files.items()},
+        secrets=secrets,
         **manifest.settings(),
     )
 

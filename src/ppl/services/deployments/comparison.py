@@ -41,7 +41,10 @@ def gains(old: Launch | None, new: Launch) -> Iterator[Gain]:
     for reader in _secret_readers(new):
         if reader not in held:
             vertex, _, secret_id = reader
-            text = f"The vertex {vertex} reads the secret {new.secrets[secret_id].name}."
+            secret = new.secrets[secret_id]
+            text = f"The vertex {vertex} reads the secret {secret.name}."
+            if secret.hosts:
+                text = f"The vertex {vertex} uses the secret {secret.name} at {', '.join(secret.hosts)}."
             yield Gain(kind="secret", text=text)
     for origin in new.graph.cors:
         if not (old and origin in old.graph.cors):

@@ -22,7 +22,7 @@ from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan, WorkerPlan
 from ppl.services import graphs, secret
 from ppl.services.components.worker_plans import draft_cache, release_cache, worker_plan
 from ppl.services.context import Context
-from ppl.store.assets import Content, File, Version
+from ppl.store.assets import Content, File, Secret, Version
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment, Runtime
 from ppl.suggestions import GraphCommand, SealedCommand
@@ -127,26 +127,25 @@ class Launch:
 
     def plan(self, deployment_id: str) -> DeploymentPlan:
         typed = self.check()
-        values = {key: secret.value_of(self._ctx, each) for key, each in self.secrets.items()}
         return DeploymentPlan(
             id=deployment_id,
-            vertices=[self._vertex_plan(name, typed, values) for name in typed.order],
+            vertices=[self._vertex_plan(name, typed) for name in typed.order],
             inputs={port: str(type_) for port, type_ in typed.inputs.items()},
             outputs={
                 port: OutputPlan(source=typed.output_sources[port], type=str(type_))
                 for port, type_ in typed.outputs.items()
             },
             description=self.description,
-            masked=list(values.values()),
+            masked=[secret.value_of(self._ctx, each) for each in self.secrets.values()],
             ray_address=self.runtime.ray or "",
         )
 
-    def _vertex_plan(self, name: str, typed: TypedGraph, secret_values: Mapping[str, str]) -> VertexPlan:
+    def _vertex_plan(self, name: str, typed: TypedGraph) -> VertexPlan:
         vertex, ports = self.graph.vertices[name], typed.vertices[name]
         signature = builtins.signature_of(vertex, self.signatures)
         assert signature is not None
         config = effective_parameters(vertex, signature, self.runtime.id)
-        config |= {key: secret_values[secret_id] for key, secret_id in self._secrets_of(vertex)}
+        config |= secret.config_of(self._ctx, self._bound(vertex))
         return VertexPlan(
             name=name,
             worker=None if vertex.builtin else self._worker_plan(vertex),
@@ -160,13 +159,16 @@ class Launch:
 
     def _worker_plan(self, vertex: Vertex) -> WorkerPlan:
         version, content = self.versions[vertex.version_id], self.contents[vertex.version_id]
-        secrets = [self.secrets[secret_id] for _, secret_id in self._secrets_of(vertex)]
+        secrets, held = self._bound(vertex).values(), secret.held(self._ctx, self._bound(vertex))
         if version not in self.prereleases:
             cache = release_cache(self.runtime.id, self.backend.team_id, version.component_id, secrets)
         else:
             cache = draft_cache(self.runtime.id, self.backend.team_id, version.component.name, secrets)
         files = {slot: self.files[file_id] for slot, file_id in vertex.files.items()}
-        return worker_plan(content.manifest, content.digest, content.lock, cache, files)
+        return worker_plan(content.manifest, content.digest, content.lock, cache, files, held)
+
+    def _bound(self, vertex: Vertex) -> dict[str, Secret]:
+        return {key: self.secrets[secret_id] for key, secret_id in self._secrets_of(vertex)}
 
     def _secrets_of(self, vertex: Vertex) -> Iterator[tuple[str, str]]:
         return graphs.secrets_on(self.runtime.id, vertex, self.signatures)
