@@ -17,8 +17,8 @@ from ppl.limits import MB
 from ppl.outbound.masking import Mask
 from ppl.outbound.origins import Origin, RequestPattern
 from ppl.outbound.proxy import Proxy, Refusal, Send
-from ppl.runtime.journal import Journal
 from ppl.runtime.plan import HeldSecret, WorkerPlan
+from ppl.runtime.request_log import RequestLog
 from ppl.sandbox.variables import CERTIFICATE_VARIABLES
 
 _COMPLAINTS_PER_SECOND = 100
@@ -31,9 +31,11 @@ _HARMLESS = re.compile(
 
 
 class Egress:
-    def __init__(self, plan: WorkerPlan, journal: Journal | None, log: Callable[[str], object]) -> None:
+    def __init__(
+        self, plan: WorkerPlan, request_log: RequestLog | None, log: Callable[[str], object]
+    ) -> None:
         """`log` is called from the proxy's threads."""
-        self._plan, self._journal, self._log = plan, journal, log
+        self._plan, self._request_log, self._log = plan, request_log, log
         self._is_isolated = bool(plan.replay and plan.replay.is_isolated)
         # By config key.
         self.stand_ins = {key: f"ppl-stand-in-{secrets.token_hex(16)}" for key in plan.secrets}
@@ -66,8 +68,8 @@ class Egress:
             raise self._refusal(str(origin), hosts.refusal(origin.host, origin.port))
 
     def reads(self, origin: Origin) -> bool:
-        if self._journal and origin not in self._secrets:
-            self._journal.write("sent", str(origin))
+        if self._request_log and origin not in self._secrets:
+            self._request_log.write("sent", str(origin))
         return origin in self._secrets
 
     def tls(self, origin: Origin) -> ssl.SSLContext:
@@ -77,8 +79,8 @@ class Egress:
     def exchange(self, origin: Origin, request: httpx2.Request, send: Send) -> httpx2.Response:
         held = self._secrets.get(origin, {})
         request.headers.encoding = "latin-1"
-        if self._journal:
-            request = self._replayed(request, held, self._journal)
+        if self._request_log:
+            self._check_replayed(origin, request, self._request_log)
         if not held:
             return send(request)
         for stand_in, secret in held.items():
@@ -90,48 +92,43 @@ class Egress:
         for name in ("Range", "Request-Range"):
             request.headers.pop(name, None)
         response = send(request)
-        if self._journal and (response.status_code == 429 or response.is_server_error):
-            self._journal.write("failed", str(origin))
+        if self._request_log and (response.status_code == 429 or response.is_server_error):
+            self._request_log.write("failed", str(origin))
         return self._mask.response(response)
 
     def failure(self, origin: Origin, error: Exception) -> str:
-        if self._journal:
-            self._journal.write("failed", str(origin))
+        if self._request_log:
+            self._request_log.write("failed", str(origin))
         # Such an error quotes the header or the bytes that were not valid, escaped and cut anywhere.
         cause = "the request or its reply is not valid HTTP, or was cut short"
         cause = cause if isinstance(error, httpx2.ProtocolError | ValueError) else str(error) or repr(error)
         return self._complain(f"[ppl] Could not reach {origin.netloc}: {cause}")
 
-    def _replayed(
-        self, request: httpx2.Request, held: dict[str, HeldSecret], journal: Journal
-    ) -> httpx2.Request:
+    def _check_replayed(self, origin: Origin, request: httpx2.Request, log: RequestLog) -> None:
         """Notes the request. In isolation a person must have allowed it, and it loses most headers."""
-        name, body, headers = f"{request.method} {request.url}", bytearray(), request.headers.multi_items()
-        for piece in request.stream:  # type: ignore[union-attr]
+        name, body = f"{request.method} {origin}{request.url.raw_path.decode()}", bytearray()
+        assert isinstance(request.stream, httpx2.SyncByteStream)
+        for piece in request.stream:
             body += piece
             if len(body) > _LARGEST_REPLAYED_BODY:
                 raise self._refusal(name, f"{hosts.REFUSED}{name}: it is too large for a replay.")
+        request.stream = httpx2.ByteStream(content := bytes(body))
         if self._is_isolated:
-            if not (secret := next((x for key, x in held.items() if _may_replay(request, key, x)), None)):
-                raise self._refusal(name, f"{hosts.REFUSED}{name}: a replay may not make it.", bytes(body))
-            if not journal.spend():
-                journal.write("over_budget", name)
-                raise Refusal("The replay has used its budget of requests.")
-            headers = [
-                x for x in headers if x[0] == secret.header.lower() or _HARMLESS.fullmatch(": ".join(x))
-            ]
-        journal.write("sent", name, bytes(body))
-        return httpx2.Request(
-            request.method,
-            request.url,
-            headers=httpx2.Headers(headers, encoding="latin-1"),
-            stream=httpx2.ByteStream(bytes(body)),
-            extensions=request.extensions,
-        )
+            held = self._secrets[origin].items()
+            header = next((secret.header for key, secret in held if _may_replay(request, key, secret)), "")
+            if not header:
+                raise self._refusal(name, f"{hosts.REFUSED}{name}: a replay may not make it.", content)
+            if not log.spend():
+                log.write("over_budget", name, content)
+                raise Refusal(f"{hosts.REFUSED}{name}: the replay has used up its budget.")
+            for key, value in list(request.headers.items()):
+                if key != header.lower() and not _HARMLESS.fullmatch(f"{key}: {value}"):
+                    del request.headers[key]
+        log.write("sent", name, content)
 
     def _refusal(self, request: str, text: str, body: bytes = b"") -> Refusal:
-        if self._journal:
-            self._journal.write("refused", request, body)
+        if self._request_log:
+            self._request_log.write("refused", request, body)
         return Refusal(self._complain(text))
 
     def _complain(self, text: str) -> str:

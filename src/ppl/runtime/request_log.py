@@ -1,34 +1,41 @@
 """The outbound requests of one run of a replay. Its proxies write them, and the server reads them."""
 
+import hashlib
 import threading
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, json
 
-from ppl.limits import KB
+from ppl.limits import KB, MB
 
-_KEPT_BYTES = 64 * KB
+# Of one body, and of all of them.
+_KEPT_BYTES, _ALL_KEPT_BYTES = 64 * KB, 32 * MB
 # Refusals cost a worker nothing, so their number needs a bound too.
 _ENTRIES_PER_REQUEST = 10
 
-Fate = Literal["sent", "refused", "over_budget"]
+# `failed` follows a request's own entry, if its host was down or busy.
+Fate = Literal["sent", "refused", "over_budget", "failed"]
 
 
 class Entry(Struct):
-    # `failed` follows a request's own entry, if its host was down or busy.
-    fate: Fate | Literal["failed"]
+    fate: Fate
     # The method and the URL, or only the host if the proxy saw no more.
     request: str
     body: str = ""
 
+    @property
+    def destination(self) -> str:
+        return self.request.partition("?")[0]
 
-class Journal:
+
+class RequestLog:
     """One for all the workers of a run, so that a worker's restart does not renew the budget."""
 
     def __init__(self, path: str, budget: int) -> None:
         self._path, self._requests_left = path, budget
         self._entries_left = _ENTRIES_PER_REQUEST * max(budget, 100)
+        self._bytes_left = _ALL_KEPT_BYTES
         self._lock = threading.Lock()
 
     def spend(self) -> bool:
@@ -36,16 +43,20 @@ class Journal:
             self._requests_left -= 1
             return self._requests_left >= 0
 
-    def write(self, fate: Fate | Literal["failed"], request: str, body: bytes = b"") -> None:
-        entry = Entry(fate, request[:KB], body[:_KEPT_BYTES].decode(errors="replace"))
+    def write(self, fate: Fate, request: str, body: bytes = b"") -> None:
         with self._lock:
             self._entries_left -= 1
-            if self._path and self._entries_left >= 0:
-                with open(self._path, "ab") as file:
-                    file.write(json.encode(entry) + b"\n")
+            if not self._path or self._entries_left < 0:
+                return
+            text = body[: _KEPT_BYTES if self._bytes_left > 0 else 0].decode(errors="replace")
+            if text.encode() != body:
+                # So that bodies which differ only in what was lost still differ.
+                text += f" … ({len(body):,} bytes, SHA-256 {hashlib.sha256(body).hexdigest()[:16]})"
+            with open(self._path, "ab") as file:
+                self._bytes_left -= file.write(json.encode(Entry(fate, request[:KB], text)) + b"\n")
 
 
-class JournalReader:
+class RequestLogReader:
     def __init__(self, path: Path) -> None:
         path.touch()
         self.path, self._offset = path, 0
