@@ -71,6 +71,9 @@ REPLAYS = Limit(
     "PPL_MAX_DAILY_REPLAYS", 20, "replays", "Replays that proposals start, for one endpoint in a day"
 )
 REPLAY_TIME = Limit("PPL_MAX_REPLAY_SECONDS", 300, "seconds", "The calls of a replay, through one revision")
+REPLAY_REQUESTS = Limit(
+    "PPL_MAX_REPLAY_REQUESTS", 1000, "requests", "Outbound requests of an isolated replay, by one revision"
+)
 KEYS = Limit("PPL_MAX_KEYS", 1000, "keys", "Callers' keys that work, for one endpoint")
 JOBS = Limit("PPL_MAX_JOBS", 10_000, "jobs", "One key's unfinished jobs, and apart from them its results")
 JOB_BYTES = Limit(

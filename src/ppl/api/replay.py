@@ -82,6 +82,34 @@ class ChangedField(Result, kw_only=True):
     shifts: list[Shift]
 
 
+class Destination(Result, kw_only=True):
+    # The method, host and path. Only the host, where the proxy saw no more.
+    request: str
+    running: int = 0
+    candidate: int = 0
+    # How many of both were not let through.
+    refused: int = 0
+
+
+class SentField(Result, kw_only=True):
+    """A field of a request's query or body that the two revisions fill differently, in one of the calls."""
+
+    request: str
+    field: AnswerField
+    calls: int = 0
+
+
+class Outbound(Result, kw_only=True):
+    """The requests that the two revisions made to other hosts."""
+
+    destinations: list[Destination]
+    # The recorded calls for which their requests differ in any way.
+    calls: int
+    changed: list[SentField]
+    # Whether either list leaves any out.
+    is_cut: bool
+
+
 class Findings(Result, kw_only=True):
     """Made from recorded data, so only for people who may read the endpoint's logs."""
 
@@ -96,6 +124,8 @@ class Findings(Result, kw_only=True):
     declared: list[str] = []
     notes: list[str] = []
     examples: list[Example] = []
+    # Null if no request went through a proxy.
+    outbound: Outbound | None = None
 
 
 class ReplayReport(ReplayCounts, kw_only=True):

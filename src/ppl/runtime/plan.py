@@ -26,7 +26,7 @@ class HeldSecret(Struct, frozen=True, kw_only=True):
 
 class ReplayTerms(Struct, frozen=True, kw_only=True):
     # A file on the server's machine, in which the proxy notes each request. Empty for none.
-    journal: str = ""
+    request_log: str = ""
     # The worker's network is off, and its proxy makes only the requests that its secrets allow a replay.
     is_isolated: bool = True
     # How many of those all the deployment's workers may make together.

@@ -20,9 +20,9 @@ from ppl.runtime import allocator
 from ppl.runtime.drivers import Listener, Worker
 from ppl.runtime.drivers.keeper.orders import Orders
 from ppl.runtime.drivers.process import WorkerProcess, in_own_thread
-from ppl.runtime.journal import Journal
 from ppl.runtime.plan import WorkerPlan
 from ppl.runtime.policy import Quota
+from ppl.runtime.request_log import RequestLog
 from ppl.sandbox import seccomp
 from ppl.worker.codec import encode
 from ppl.worker.frames import SETUP
@@ -53,7 +53,7 @@ class LocalDriver:
         self._workers: set[WorkerProcess] = set()
         # By the name of the cache.
         self._throwaway_caches: dict[str, Path] = {}
-        self._journal: Journal | None = None
+        self._request_log: RequestLog | None = None
 
     def set_quota(self, quota: Quota) -> None:
         self._quota = quota
@@ -71,8 +71,8 @@ class LocalDriver:
 
         if plan.throwaway and not plan.prepared_cache and plan.cache not in self._throwaway_caches:
             self._throwaway_caches[plan.cache] = self._node.scratch()
-        if plan.replay and not self._journal:
-            self._journal = Journal(plan.replay.journal, plan.replay.budget)
+        if plan.replay and not self._request_log:
+            self._request_log = RequestLog(plan.replay.request_log, plan.replay.budget)
         place = await in_own_thread(partial(self._prepare, plan, relay))
         return self._launch(plan, place, setup, listener)
 
@@ -122,7 +122,7 @@ class LocalDriver:
             if plan.secrets or plan.has_proxy:
                 from ppl.runtime.drivers.egress import Egress
 
-                egress = Egress(plan, self._journal, lambda line: loop.call_soon_threadsafe(log, line))
+                egress = Egress(plan, self._request_log, lambda line: loop.call_soon_threadsafe(log, line))
             self._orders(plan, place, scratch).save(orders := str(scratch / "orders"))
             keeper = [sys.executable, "-I", "-S", str(_KEEPER), orders]
             variables = _furnish(scratch, place, plan.network) | (egress.variables(scratch) if egress else {})

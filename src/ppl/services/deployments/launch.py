@@ -99,12 +99,6 @@ class Launch:
         return sum(map(highest_count, self.replicas))
 
     @property
-    def secret_keys(self) -> dict[str, list[str]]:
-        """The parameters that hold a secret, for each vertex that has any."""
-        keys = {name: list(dict(self._secrets_of(vertex))) for name, vertex in self.graph.vertices.items()}
-        return {name: found for name, found in keys.items() if found}
-
-    @property
     def used_ids(self) -> set[str]:
         components = {version.component_id for version in self.versions.values()}
         return {self.backend.id, self.runtime.id, *components, *self.files, *self.secrets}

@@ -79,9 +79,7 @@ def _preview_start(previewer: Previewer, request: endpoints.Placed, run: Callabl
     previewer.facts.parts[:0] = map(Shown, _graph_sections(old, new))
     previewer.gain(*comparison.gains(old, new))
     if current and ctx.work.rehearsing:
-        candidate = replays.ProposedPlan(
-            plan=new.plan(coming.id), secret_keys=new.secret_keys, setup_timeout=coming.setup_timeout
-        )
+        candidate = replays.ProposedPlan(plan=new.plan(coming.id), setup_timeout=coming.setup_timeout)
         previewer.replay = replays.prepare(ctx.workspace.vault, coming.endpoint, candidate)
     for name, vertex in new.graph.vertices.items():
         if not vertex.builtin:

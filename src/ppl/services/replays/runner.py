@@ -8,7 +8,6 @@ from collections import Counter
 from functools import partial
 
 import msgspec
-from msgspec.structs import replace
 from sqlalchemy import func, select
 
 from ppl import limits, sandbox
@@ -20,7 +19,7 @@ from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.recordings import RecordedCall, Recording
 from ppl.services.records.views import DAY
-from ppl.services.replays import report
+from ppl.services.replays import report, secrets
 from ppl.services.replays.compare import Judge, Replayed, declared_by
 from ppl.services.replays.storage import ProposedPlan
 from ppl.services.replays.trial import OVER_BUDGET, RUN_BYTES, Answer, DidNotStart, Trials
@@ -35,7 +34,7 @@ from ppl.store.vault import Vault
 _ATTEMPTS = 3
 # Caps the timeout that a proposal asks for, since other replays wait behind it.
 _LONGEST_SETUP_SECONDS = 900
-# The running revision uses a third of a run's time and memory, which leaves a candidate room to be worse.
+# The running revision uses a third of a run's time, memory and requests. A candidate may need more.
 _SHARE = 3
 # A candidate's call may take this many times as long as the running revision's slowest.
 _SLOWDOWN = 10
@@ -44,8 +43,11 @@ _SHORTEST_TIMEOUT_SECONDS = 10
 # How the system and common libraries say that there is no network. A traceback's lines of code are indented.
 _OFFLINE = re.compile(
     r"^\S.*(network is unreachable|name resolution|name or service|offline ?mode|outgoing traffic"
-    r"|connect(ion)?error|(not|n't) connect)",
+    r"|connect(ion)?error|(not|n't) connect|ppl\] (refused|could not))",
     re.IGNORECASE | re.MULTILINE,
+)
+_NEEDS_SECRETS = (
+    "The running revision needs secrets, which an isolated replay withholds unless they have --replay."
 )
 _NEEDS_NETWORK = "the candidate needs the network, which an isolated replay withholds"
 _SANDBOX = "the candidate failed, as sound code that uses multiprocessing can in this machine's sandbox"
@@ -121,14 +123,16 @@ class Replayer:
             if not (encrypted and current and current.encrypted_plan):
                 raise _Skipped("The proposal was decided, or the endpoint stopped, before the replay began.")
             running = msgspec.json.decode(self._vault.decrypt(current.encrypted_plan), type=DeploymentPlan)
-        candidate = msgspec.json.decode(self._vault.decrypt(encrypted), type=ProposedPlan)
-        plan, findings = candidate.plan, Findings(revision=current.revision)
+            candidate = msgspec.json.decode(self._vault.decrypt(encrypted), type=ProposedPlan)
+            plan, needs_secrets = candidate.plan, bool(running.masked)
+            if replay.is_isolated:
+                plan, running = (secrets.isolated(db, self._vault, each) for each in (plan, running))
+        findings = Findings(revision=current.revision)
         if sandbox.level() == "none":
             raise _Skipped("This machine has no sandbox to keep the candidate in.")
-        if replay.is_isolated and running.masked:
-            raise _Skipped("The running revision needs secrets, which an isolated replay withholds.")
-        if replay.is_isolated and candidate.secret_keys:
-            plan = _without_secrets(candidate)
+        if replay.is_isolated and needs_secrets and not secrets.calls_out(running):
+            raise _Skipped(_NEEDS_SECRETS)
+        if replay.is_isolated and secrets.are_held_by_code(candidate.plan):
             findings.notes.append("The candidate takes secrets, and was given empty ones.")
         ration.require()
         trials = self._new_trials(
@@ -197,12 +201,18 @@ class _Comparison:
 
     def _try_baseline(self, calls: list[RecordedCall]) -> tuple[list[Answer], list[Answer]]:
         """Its answers, and those among them that are errors where production had none."""
-        answers, seconds = [], limits.REPLAY_TIME.value
+        answers, seconds, budget, spent = [], limits.REPLAY_TIME.value, limits.REPLAY_REQUESTS.value, 0
         try:
-            with self.trials.run(self.trials.production, seconds, warms_up=self.warms_up_running) as run:
+            with self.trials.run(
+                self.trials.production, seconds, warms_up=self.warms_up_running, budget=budget
+            ) as run:
                 for call in calls:
                     answers.append(run.answer(call))
-                    if run.seconds > seconds / _SHARE or run.kept_bytes > RUN_BYTES / _SHARE:
+                    spent += sum(each.fate == "sent" for each in answers[-1].requests)
+                    if (
+                        _SHARE * max(run.seconds / seconds, run.kept_bytes / RUN_BYTES, spent / (budget + 1))
+                        > 1
+                    ):
                         break
         except DidNotStart as cause:
             return [], [cause.answer]
@@ -225,11 +235,13 @@ class _Comparison:
     def _answers(
         self, plan: DeploymentPlan, calls: list[RecordedCall], timeout: float, warms_up: bool
     ) -> list[Answer]:
-        with self.trials.run(plan, timeout, warms_up=warms_up) as run:
+        with self.trials.run(plan, timeout, warms_up=warms_up, budget=limits.REPLAY_REQUESTS.value) as run:
             return list(map(run.answer, calls))
 
     def _excused(self, answer: Answer) -> Answer:
         """A failure that the replay's own conditions may have caused says nothing about the candidate."""
+        if answer.obstacle:
+            return answer
         if self.trials.is_isolated and _OFFLINE.search(answer.error):
             return dataclasses.replace(answer, obstacle=_NEEDS_NETWORK)
         if answer.error and "replay" in sandbox.gaps():
@@ -272,11 +284,3 @@ class _Ration:
         if self._charged_at is not None:
             taken = max(time.monotonic() - self._charged_at, 1)
             time.sleep(max(self._charged_at + 2 ** math.ceil(math.log2(taken)) - time.monotonic(), 0))
-
-
-def _without_secrets(candidate: ProposedPlan) -> DeploymentPlan:
-    vertices = [
-        replace(vertex, config=vertex.config | dict.fromkeys(candidate.secret_keys.get(vertex.name, ()), ""))
-        for vertex in candidate.plan.vertices
-    ]
-    return replace(candidate.plan, vertices=vertices, masked=[])

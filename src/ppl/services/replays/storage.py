@@ -18,8 +18,6 @@ class ProposedPlan(Struct, kw_only=True):
     """What approval would start."""
 
     plan: DeploymentPlan
-    # The parameters that hold a secret, by vertex.
-    secret_keys: dict[str, list[str]]
     setup_timeout: float
 
 

@@ -4,6 +4,7 @@ Every run starts from the same state and sees the same calls, so vertices with s
 """
 
 import contextlib
+import dataclasses
 import os
 import re
 import subprocess
@@ -25,8 +26,10 @@ from ppl.errors import PplError
 from ppl.limits import MB
 from ppl.progress import silent
 from ppl.runtime.control import Gateway
-from ppl.runtime.plan import DeploymentPlan, VertexPlan
+from ppl.runtime.plan import DeploymentPlan, ReplayTerms, VertexPlan
 from ppl.runtime.recordings import RecordedCall
+from ppl.runtime.request_log import Entry, RequestLogReader
+from ppl.services.replays import secrets
 from ppl.services.rollouts.reconciler import Rollouts
 from ppl.store.base import new_id
 
@@ -38,7 +41,7 @@ _MODEL_FOLDERS = ("huggingface", "torch")
 _MODEL_KEY = re.compile(r"(\w+_)?(model|checkpoint|tokenizer|weights|repo)(_(name|id|size|name_or_path))?")
 _MODEL_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
-OVER_BUDGET = "the replay ran out of time, memory or disk"
+OVER_BUDGET = "the replay ran out of time, memory, disk or requests"
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Answer:
     has_started: bool = True
     # What callers can tell apart although the JSON is the same: a stream from a list, and a file's ending.
     form: str = ""
+    # What it sent to other hosts, as far as its proxies saw.
+    requests: tuple[Entry, ...] = ()
 
     @property
     def value(self) -> Any:
@@ -66,8 +71,11 @@ class DidNotStart(Exception):
 
 
 class Run:
-    def __init__(self, gateway: Gateway, plan: DeploymentPlan) -> None:
+    def __init__(self, gateway: Gateway, plan: DeploymentPlan, request_log: RequestLogReader) -> None:
         self._gateway, self._id = gateway, plan.id
+        self.request_log = request_log
+        # The set-up went well, so what it was refused is no obstacle to any call.
+        self._set_up_requests = request_log.take()
         self._lone_output = plan.outputs.get("output")
         self._began = time.monotonic()
         self._is_late = False
@@ -82,6 +90,13 @@ class Run:
         return time.monotonic() - self._began
 
     def answer(self, call: RecordedCall) -> Answer:
+        answer, requests = self._answer(call), self.request_log.take()
+        obstacle = answer.obstacle or secrets.obstacle(requests)
+        shown, self._set_up_requests = (*self._set_up_requests, *requests), []
+        self.kept_bytes += sum(len(each.body) for each in shown)
+        return dataclasses.replace(answer, obstacle=obstacle, requests=shown)
+
+    def _answer(self, call: RecordedCall) -> Answer:
         if self._is_late:
             return Answer(obstacle=OVER_BUDGET)
         try:
@@ -122,15 +137,23 @@ class Trials:
     copies_whole_caches: bool = False
 
     @contextlib.contextmanager
-    def run(self, plan: DeploymentPlan, call_timeout: float, *, warms_up: bool = False) -> Iterator[Run]:
-        """Raises DidNotStart, or PplError if the gateway went away."""
+    def run(
+        self, plan: DeploymentPlan, call_timeout: float, *, warms_up: bool = False, budget: int = 0
+    ) -> Iterator[Run]:
+        """Raises DidNotStart, or PplError if the gateway went away.
+
+        In isolation the plan must come from `secrets.isolated`, and may make `budget` outbound requests.
+        """
         with contextlib.ExitStack() as stack:
             if self.is_isolated:
                 # Whatever reaches a cluster controls it, and a build or a warm-up has the network.
                 plan = replace(plan, ray_address="")
             names = set() if plan.ray_address else _cache_names(plan)
             caches = {name: stack.enter_context(self.node.temporary()) for name in names}
-            vertices = [_throwaway(vertex, caches, call_timeout) for vertex in plan.vertices]
+            log = RequestLogReader(stack.enter_context(self.node.temporary()) / "requests")
+            path = "" if plan.ray_address else str(log.path)
+            terms = ReplayTerms(request_log=path, is_isolated=self.is_isolated, budget=budget)
+            vertices = [_throwaway(vertex, caches, call_timeout, terms) for vertex in plan.vertices]
             # A warm-up has the network, so it comes before anything of production's is in the folder.
             for vertex in vertices if warms_up else ():
                 self._warm_up(vertex)
@@ -138,7 +161,7 @@ class Trials:
                 self._fill(folder, name)
             if self.is_isolated:
                 vertices = list(map(_offline, vertices))
-            run = Run(self.gateway, stack.enter_context(self._started(replace(plan, vertices=vertices))))
+            run = Run(self.gateway, stack.enter_context(self._started(replace(plan, vertices=vertices))), log)
             stack.callback(run.watchdog.cancel)
             yield run
 
@@ -166,7 +189,7 @@ class Trials:
             vertex,
             sources=list(inputs),
             config={key: _stand_in(key, value, in_use) for key, value in vertex.config.items()},
-            worker=replace(vertex.worker, files=dict.fromkeys(vertex.worker.files)),
+            worker=replace(vertex.worker, files=dict.fromkeys(vertex.worker.files), secrets={}, replay=None),
         )
         plan = DeploymentPlan(id="", vertices=[alone], inputs=inputs, outputs={})
         with contextlib.suppress(DidNotStart), self._started(plan):
@@ -204,11 +227,14 @@ def _cache_names(plan: DeploymentPlan) -> set[str]:
     return {vertex.worker.cache for vertex in plan.vertices if vertex.worker}
 
 
-def _throwaway(vertex: VertexPlan, caches: Mapping[str, Path], timeout: float) -> VertexPlan:
+def _throwaway(
+    vertex: VertexPlan, caches: Mapping[str, Path], timeout: float, terms: ReplayTerms
+) -> VertexPlan:
     if (worker := vertex.worker) is None:
         return vertex
     folder = str(caches.get(worker.cache, ""))
-    worker = replace(worker, throwaway=True, prepared_cache=folder, timeout=min(worker.timeout, timeout))
+    timeout = min(worker.timeout, timeout)
+    worker = replace(worker, throwaway=True, prepared_cache=folder, timeout=timeout, replay=terms)
     return replace(vertex, worker=worker)
 
 
