@@ -44,3 +44,19 @@ def test_a_canary_is_chosen_followed_and_withdrawn(workspace):
         page.goto(proposal["review_url"])
         assert "The canary was withdrawn" in page.get_by_role("status").inner_text()
         assert int(page.locator(".canary .alarming").inner_text()) >= 6
+        assert "AttributeError" not in page.content()
+        page.get_by_label("Your password").fill(PASSWORD)
+        press("Show the canary\\'s errors")
+        assert "AttributeError" in page.inner_text("#cause")
+
+        # One that has failed too few calls to be withdrawn is ended by a person.
+        again = agent("proposal create --reason Again -- backend deploy router --canary 50 --watch 2h")
+        page.click("nav >> text=Proposals")
+        page.click(".rows a:has-text('Again')")
+        press("Approve")
+        page.get_by_text("The canary has 50% of the calls").wait_for()
+        assert any(post(url, "x")[0] == 500 for _ in range(100))
+        assert "AttributeError" in page.inner_text("#cause")
+        page.click("#end-canary")
+        press("Cancel the new deployment")
+        assert agent.fails("proposal", "wait", again["id"])["fields"] == {"status": "failed"}

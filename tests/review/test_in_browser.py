@@ -104,7 +104,7 @@ def test_markup_in_a_reason_is_text_and_a_reloaded_page_asks_for_the_password(pa
     page.set_viewport_size({"width": 360, "height": 700})
     log_in(page, proposal["review_url"])
     assert page.inner_text("#reason") == reason
-    assert page.locator("script, main img, [type=password]").count() == 0
+    assert page.locator("main script, main img, [type=password]").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.evaluate("document.cookie") == ""
 
@@ -167,3 +167,23 @@ def test_a_reason_outlives_the_login_that_it_was_typed_in(page, propose, state_o
     follow(page, "button:text('Log in')")
     follow(page, "#reject button")
     assert state_of(proposal)["outcome"] == 'Too "soon".\nWait.'
+
+
+def test_a_link_from_another_site_needs_no_login_and_a_second_login_expires_no_form(
+    workspace, page, propose, state_of
+):
+    proposal = propose()
+    late, chat = page.context.new_page(), page.context.new_page()
+    late.goto(proposal["review_url"])
+    log_in(page, proposal["review_url"])
+    # A data URL is a site of its own.
+    chat.goto(f'data:text/html,<a href="{workspace.url}/review">Look</a>')
+    follow(chat, "a")
+    assert chat.locator(".rows .why").first.inner_text() == "More room."
+
+    late.get_by_label("Password").fill(PASSWORD)
+    follow(late, "button:text('Log in')")
+    follow(page, "#approve button")
+    page.fill("#approve [type=password]", PASSWORD)
+    follow(page, "#approve button")
+    assert state_of(proposal)["status"] == "approved"

@@ -89,6 +89,11 @@ def test_the_cookie_alone_reads_but_does_not_decide(visitor, propose, state_of):
         f"{path}?ticket={spent}",
     ):
         assert "ticket" not in visitor.send(page).text, page
+    # A page that updates itself shows its ticket without spending it.
+    live = persons_page.field("ticket")
+    assert visitor.send(path, **{"X-Ticket": live}).field("ticket") == live
+    for shown in ("", spent):
+        assert "ticket" not in visitor.send(path, **{"X-Ticket": shown}).text
     page = visitor.send(path)
     for changed in ({}, {"ticket": spent}, {"password": "a guess"}, {"action": "reject", "reason": "No."}):
         refusal = visitor.send(path, approval(page, **changed))
@@ -158,7 +163,7 @@ def test_a_stale_proposal_says_so(workspace, visitor):
 def test_the_cookie_is_confined_survives_a_planted_twin_and_ends_with_logout(visitor):
     csrf, cookie = visitor.log_in().field("csrf"), visitor.session_cookie
     attributes = [cookie[name] for name in ("httponly", "samesite", "path", "secure")]
-    assert attributes == [True, "strict", "/review", ""]
+    assert attributes == [True, "lax", "/review", ""]
     twins = f"{cookie.key}=planted; {cookie.key}={cookie.value}; {cookie.key}=planted"
     assert "Log out" in visitor.send("/review", Cookie=twins).text
 

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+from msgspec import UNSET, UnsetType
+
 from ppl.api.results import Result
 
 # The last two were not compared: the running revision does not repeat it, or declares that it varies.
@@ -40,6 +42,25 @@ class InputField(Result, kw_only=True):
     value: Shown
 
 
+class Piece(Result, kw_only=True):
+    """A stretch of a word diff. One that is `folded` is the same on both sides, and far from any change."""
+
+    kind: Literal["same", "folded", "removed", "added"]
+    text: str
+
+
+class Drift(Result, kw_only=True):
+    """How far the numbers of one field moved in one call."""
+
+    numbers: int
+    changed: int
+    largest_difference: float
+    # The cosine of the two vectors. Null for fewer than eight numbers.
+    similarity: float | None
+    # All of the above, in words.
+    summary: str
+
+
 class AnswerField(Result, kw_only=True):
     path: str
     state: FieldState
@@ -48,6 +69,10 @@ class AnswerField(Result, kw_only=True):
     # None where that answer has no such field.
     running: Shown | None
     candidate: Shown | None
+    # For two texts that have most of their words in common.
+    words: list[Piece] = []
+    # For a vector. The items that moved most are the next fields.
+    drift: Drift | None = None
 
 
 class Example(Result, kw_only=True):
@@ -56,6 +81,8 @@ class Example(Result, kw_only=True):
     outcome: Literal["different", "failed", "unjudged"]
     # Why it is unjudged.
     cause: str = ""
+    # Names the call's input.
+    call: str = ""
     recorded_at: datetime
     # How many of the replayed calls had this very input.
     times: int
@@ -80,6 +107,8 @@ class ChangedField(Result, kw_only=True):
     calls: int
     # The commonest changes of a short value.
     shifts: list[Shift]
+    # For numbers: the call in which they moved most.
+    worst: Drift | UnsetType = UNSET
 
 
 class Destination(Result, kw_only=True):

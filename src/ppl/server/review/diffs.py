@@ -39,7 +39,7 @@ def laid_out(section: Section) -> Change:
     for before, after in itertools.pairwise(runs):
         if (before[0].kind, after[0].kind) == ("removed", "added") and len(before) == len(after):
             for old, new in zip(before, after, strict=True):
-                pick_out(old, new)
+                _pick_out(old, new)
     return Change(section, rows, any(map(hides_something, section.lines)))
 
 
@@ -62,7 +62,7 @@ def _numbered(lines: list[str]) -> list[Row]:
     return rows
 
 
-def pick_out(old: Row, new: Row) -> None:
+def _pick_out(old: Row, new: Row) -> None:
     words = [_WORDS.findall(row.text) for row in (old, new)]
     head = _shared_start(*words)
     tail = _shared_start(*(each[len(head) :][::-1] for each in words))

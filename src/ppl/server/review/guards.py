@@ -1,6 +1,9 @@
 """What a browser is told to forbid, and what a form must show before it is believed."""
 
+import base64
+import hashlib
 import secrets
+from pathlib import Path
 from urllib.parse import parse_qsl
 
 from starlette.requests import ClientDisconnect, Request
@@ -10,10 +13,13 @@ from ppl.errors import PplError
 from ppl.limits import KB
 
 ROOT = "/review"
+_SCRIPT = Path(__file__).with_name("static") / "review.js"
+# The policy names the one script by its hash, since behind a proxy applications may share this origin.
+SCRIPT_HASH = "sha256-" + base64.b64encode(hashlib.sha256(_SCRIPT.read_bytes()).digest()).decode()
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; img-src 'self' data:; form-action 'self';"
-        " frame-ancestors 'none'; base-uri 'none'"
+        f" script-src '{SCRIPT_HASH}'; connect-src 'self'; frame-ancestors 'none'; base-uri 'none'"
     ),
     "X-Frame-Options": "DENY",
     "X-Content-Type-Options": "nosniff",
@@ -85,7 +91,8 @@ def set_cookie(request: Request, response: Response, kind: str, value: str) -> N
         path=ROOT,
         secure=is_tls,
         httponly=True,
-        samesite="strict",
+        # So that a link in a chat opens its page. The cookie only reads, and forms must be this site's.
+        samesite="lax",
     )
 
 

@@ -11,7 +11,9 @@ import jinja2
 from markupsafe import Markup, escape
 
 from ppl.command.evidence import FINDINGS, released_failures, verdict
+from ppl.server.review.guards import SCRIPT_HASH
 from ppl.services.records.views import counted
+from ppl.services.replays.report import words
 
 _EMOJI = (
     "[\u00a9\u00ae\u203c\u2049\u2122\u2139\u2194-\u27bf"
@@ -71,7 +73,13 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals |= {"verdict": verdict, "released_failures": released_failures, "FINDINGS": FINDINGS}
+TEMPLATES.globals |= {
+    "verdict": verdict,
+    "released_failures": released_failures,
+    "FINDINGS": FINDINGS,
+    "SCRIPT_HASH": SCRIPT_HASH,
+    "words": words,
+}
 TEMPLATES.filters |= {
     "marked": marked,
     "ago": ago,

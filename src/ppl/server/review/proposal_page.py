@@ -6,11 +6,13 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
-from ppl.api import deployment
+from ppl.api import activity, deployment
+from ppl.api import eval as evals
 from ppl.api import proposal as api
 from ppl.api.canary import DEFAULT_WATCH, Percent
+from ppl.api.evidence import EvalReport
 from ppl.api.fields import Duration
-from ppl.api.replay import AnswerField, Findings
+from ppl.api.replay import Findings
 from ppl.errors import PplError
 from ppl.server.review import diffs, drawing
 from ppl.server.review.sessions import Session
@@ -19,6 +21,7 @@ from ppl.server.review.visit import Visit
 # What each action leads to. A form that finds its own result was only sent twice.
 _RESULTS = {"approve": ("running", "approved", "failed"), "reject": ("rejected",)}
 _DEPLOYS = (deployment.DEPLOY.name, deployment.REDEPLOY.name, deployment.RESTART.name)
+_LOG_LINES = 20
 
 
 def decide(visit: Visit, session: Session, proposal_id: str) -> Response:
@@ -39,7 +42,8 @@ def decide(visit: Visit, session: Session, proposal_id: str) -> Response:
             _reject(visit, session, proposal_id)
         elif action == "replay":
             _replay(visit, session, proposal_id)
-            return visit.redirect(visit.page, {"follow": 1})
+        elif action == "add":
+            _add_case(visit, session, proposal_id)
     except PplError as error:
         if error.status_code == 401:
             visit.ticket = ""
@@ -52,8 +56,9 @@ def _approve(visit: Visit, session: Session, proposal_id: str) -> None:
         # From then on a failure is kept with the proposal, so the page will show it.
         return visit.ask(api.GET, proposal=proposal_id).status == "running"
 
+    choices = _canary_flags(visit.form) | {"override": visit.form.get("override")}
     try:
-        visit.begin(session, api.APPROVE, has_begun, proposal=proposal_id, **_canary_flags(visit.form))
+        visit.begin(session, api.APPROVE, has_begun, proposal=proposal_id, **choices)
     except PplError as error:
         # The proposal's own page tells these outcomes in full.
         if (
@@ -81,10 +86,40 @@ def page(visit: Visit, proposal_id: str, error: PplError | None = None) -> Respo
         teams=visit.team_names(),
         changes=[diffs.laid_out(section) for section in shown.changes or []],
         drawing=drawing.draw(shown.graph) if shown.graph else None,
+        # Those that fail come first.
+        evals=sorted(shown.evidence.evals, key=lambda score: (score.passed is not False, bool(score.passed))),
+        eval_reports=_eval_reports(visit, shown),
         insight=_insight(visit, shown),
         choice=_canary_choice(visit, shown),
+        cause=_cause(visit, shown),
+        is_changing=_is_changing(shown),
         error=error,
     )
+
+
+def _is_changing(proposal: api.Proposal) -> bool:
+    evidence = proposal.evidence
+    states = [evidence.replay.status, *(each.status for each in evidence.evals), proposal.status]
+    return "running" in states or (proposal.status == "pending" and evidence.tests.status == "missing")
+
+
+def _cause(visit: Visit, proposal: api.Proposal) -> str | None:
+    """Why it did not start, or what its canary's calls failed with. None if the reader may not know."""
+    if not (proposal.canary and proposal.canary.new.errors):
+        return proposal.cause
+    if not (visit.session and visit.ticket):
+        return None
+    token, canary_id = visit.session.latest.token, proposal.canary.deployment_id
+    backend = proposal.steps[-1].request["backend"]
+    try:
+        log = visit.ask_with(token, deployment.LOGS, backend=backend, deployment=canary_id, tail=_LOG_LINES)
+        errors = visit.ask_with(token, activity.GET, deployment=canary_id).errors
+    except PplError as error:
+        if error.code not in ("forbidden", "login_required", "not_found"):
+            raise
+        return "" if error.code == "not_found" else None
+    # A canary that has ended has only its log left.
+    return "\n".join([each.error for each in errors if not each.refused] or [line.text for line in log])
 
 
 def _canary_choice(visit: Visit, proposal: api.Proposal) -> dict[str, Any] | None:
@@ -133,14 +168,6 @@ class Insight:
     # The reader has typed the password, and lacks the role.
     is_forbidden: bool = False
 
-    @staticmethod
-    def compared(field: AnswerField) -> tuple[diffs.Row, diffs.Row]:
-        """The field's two texts, with the words that differ picked out."""
-        old, new = (diffs.Row("", side.text if side else "") for side in (field.running, field.candidate))
-        if field.state == "different" and " " in old.text:
-            diffs.pick_out(old, new)
-        return old, new
-
 
 def _insight(visit: Visit, proposal: api.Proposal) -> Insight:
     if not (visit.session and visit.ticket and proposal.evidence.replay.status in ("done", "skipped")):
@@ -151,6 +178,19 @@ def _insight(visit: Visit, proposal: api.Proposal) -> Insight:
         if error.code not in ("forbidden", "login_required"):
             raise
         return Insight(is_forbidden=True)
+
+
+def _eval_reports(visit: Visit, proposal: api.Proposal) -> dict[str, EvalReport]:
+    """Cases can be hidden, or hold callers' data, so the cookie alone shows only the scores."""
+    if not (visit.session and visit.ticket and proposal.evidence.evals):
+        return {}
+    reports = visit.ask_with(visit.session.latest.token, evals.CASES, proposal=proposal.id)
+    return {report.id: report for report in reports}
+
+
+def _add_case(visit: Visit, session: Session, proposal_id: str) -> None:
+    case = {name: visit.form.get(name, "").replace("\r\n", "\n") for name in ("eval", "call", "expect")}
+    visit.ask_with(session.latest.token, evals.ADD, proposal=proposal_id, **case, yes=True)
 
 
 def _replay(visit: Visit, session: Session, proposal_id: str) -> None:

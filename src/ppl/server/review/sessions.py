@@ -51,10 +51,13 @@ class Session:
     def exchange(self, ticket: str) -> str:
         """The next ticket, or "" if this one is not current or the commit window has closed."""
         with self._lock:
-            if not is_same(ticket, self._ticket) or time.time() >= self.latest.commit_until.timestamp():
+            if not self.is_current(ticket):
                 return ""
             self._ticket = new_secret()
             return self._ticket
+
+    def is_current(self, ticket: str) -> bool:
+        return is_same(ticket, self._ticket) and time.time() < self.latest.commit_until.timestamp()
 
 
 class Sessions:

@@ -53,7 +53,7 @@ class Site:
             return self._login_form(visit, ended if is_post else None)
         try:
             if not is_post:
-                visit.ticket = session.exchange(visit.request.query_params.get("ticket", ""))
+                visit.ticket = _ticket_for_reading(visit.request, session)
                 return _show(visit)
             guards.require_csrf_token(visit.form, session.csrf)
             with session.form_turn:
@@ -67,7 +67,7 @@ class Site:
 
     def _act(self, visit: Visit, session: Session) -> Response:
         match visit.form.get("action"), visit.page.split("/"):
-            case "approve" | "reject" | "replay" | "unlock", ["proposals", proposal_id]:
+            case "approve" | "reject" | "replay" | "add" | "unlock", ["proposals", proposal_id]:
                 return proposal_page.decide(visit, session, proposal_id)
             case "unlock", ["deployments", reference]:
                 return deployment_page.unlock(visit, session, reference)
@@ -102,7 +102,11 @@ class Site:
             return self._login_form(visit, error)
         for old in self._sessions.expired():
             self._end(visit, old)
+        earlier = self._sessions.find(guards.cookie_values(visit.request, "session"))
         session = self._sessions.open(login, visit.browser)
+        if earlier and earlier.user == session.user:
+            # Forms that are open in other tabs stay valid.
+            session.csrf = earlier.csrf
         session.drafts[visit.page] = visit.form.get("reason", "")
         visit.ticket = session.reopen(login)
         response = visit.redirect(visit.page, visit.query)
@@ -115,6 +119,13 @@ class Site:
             # It may have ended already. If not, nobody holds it any more.
             with contextlib.suppress(PplError):
                 visit.ask_with(token, api.LOGOUT)
+
+
+def _ticket_for_reading(request: Request, session: Session) -> str:
+    """A page that updates itself shows its ticket and does not spend it, so that its forms keep working."""
+    if (shown := request.headers.get("x-ticket")) is not None:
+        return shown if session.is_current(shown) else ""
+    return session.exchange(request.query_params.get("ticket", ""))
 
 
 def _show(visit: Visit) -> Response:

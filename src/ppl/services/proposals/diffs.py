@@ -1,15 +1,13 @@
-"""What differs between two files or two packed folders, for a person to read."""
+"""What differs between two files, two packed folders or two values of a parameter, for a person to read."""
 
-import bisect
-import difflib
 import hashlib
 import io
+import json
 import mimetypes
 import re
 import tarfile
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +15,7 @@ from typing import NamedTuple
 from ppl import archive
 from ppl.api.proposal import Section
 from ppl.limits import MB
+from ppl.services.text_diff import line_diff
 
 _LARGEST_TEXT = 8 * MB
 # For a wheel or another archive: its own size, and the size of what it holds.
@@ -25,10 +24,9 @@ _LARGEST_ARCHIVE = 32 * MB
 _SHOWN_BYTES, _SHOWN_FILES = 4 * MB, 500
 # The version in the name of a wheel or a source archive, or of the folder at the top of one.
 _VERSION = re.compile(r"-[0-9][^/]*?(?=\.whl$|\.tar\.gz$|\.zip$|\.dist-info/|\.data/|/)")
-# Old lines times new lines. A larger stretch with no line to match on is shown as replaced whole.
-_LARGEST_STRETCH = 250_000
-# Each round looks for lines that are unique within a stretch that the round before left.
-_ROUNDS = 4
+# How `graph.diff.Change` words a parameter's change, up to the values.
+_PARAMETER = re.compile(r"[ +-](add|change|remove) parameter (\S+): ")
+_LONGEST_INLINE = 80
 
 
 class Entry(NamedTuple):
@@ -177,94 +175,31 @@ def _summary(entry: Entry | None) -> str:
     return f"{entry.size:,} bytes, {kind}, sha256 {entry.digest[:12]}"
 
 
-def line_diff(old: list[str], new: list[str]) -> list[str]:
-    """A unified diff whose time grows about in step with the files.
-
-    difflib alone can take the square of a file's length. So lines that occur once on each side are matched
-    first, as in git's patience diff, and difflib only looks at the short stretches between them.
-    """
-    lines = []
-    for group in _Matcher(old, new).get_grouped_opcodes():
-        (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = group[0], group[-1]
-        lines.append(f"@@ -{_span(old_start, old_end)} +{_span(new_start, new_end)} @@")
-        for action, old_start, old_end, new_start, new_end in group:
-            if action == "equal":
-                lines += (f" {line}" for line in old[old_start:old_end])
-            else:
-                lines += (f"-{line}" for line in old[old_start:old_end])
-                lines += (f"+{line}" for line in new[new_start:new_end])
-    return lines
+def with_long_values_apart(graph: Section) -> list[Section]:
+    """A graph's changes, followed by a line diff of each parameter that is too long to read in one line."""
+    kept, apart = [], []
+    for line in graph.lines:
+        found = _PARAMETER.match(line)
+        values = _values(line[found.end() :]) if found else []
+        if found and any(len(value) > 1 or len(value[0]) > _LONGEST_INLINE for value in values):
+            old, new = [] if found[1] == "add" else values[0], [] if found[1] == "remove" else values[-1]
+            if lines := line_diff(old, new):
+                apart.append(Section(title=f"The parameter {found[2]}", kind="diff", lines=lines))
+                line = f"{found[0]}see below"
+        kept.append(line)
+    return [Section(title=graph.title, kind=graph.kind, lines=kept), *apart]
 
 
-class _Matcher(difflib.SequenceMatcher[str]):
-    """Gives difflib our matches, so that it still groups them into hunks."""
-
-    def __init__(self, old: list[str], new: list[str]) -> None:
-        super().__init__()
-        self._old, self._new = old, new
-
-    def get_matching_blocks(self) -> list[difflib.Match]:
-        blocks: list[list[int]] = []
-        for left, right in _matches(self._old, self._new, 0, 0, _ROUNDS):
-            if blocks and (left - blocks[-1][0], right - blocks[-1][1]) == (blocks[-1][2],) * 2:
-                blocks[-1][2] += 1
-            else:
-                blocks.append([left, right, 1])
-        return [difflib.Match(*block) for block in [*blocks, [len(self._old), len(self._new), 0]]]
-
-
-def _matches(
-    old: list[str], new: list[str], old_at: int, new_at: int, rounds: int
-) -> Iterator[tuple[int, int]]:
-    """The numbers of each pair of lines that stay, in order. The lists begin at `old_at` and `new_at`."""
-    head = _shared_length(old, new)
-    tail = _shared_length(old[head:][::-1], new[head:][::-1])
-    yield from ((old_at + step, new_at + step) for step in range(head))
-    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    old_at, new_at = old_at + head, new_at + head
-    if anchors := _anchors(old, new) if rounds and old and new else []:
-        left = right = 0
-        for old_end, new_end in [*anchors, (len(old), len(new))]:
-            yield from _matches(
-                old[left:old_end], new[right:new_end], old_at + left, new_at + right, rounds - 1
-            )
-            if old_end < len(old):
-                yield old_at + old_end, new_at + new_end
-            left, right = old_end + 1, new_end + 1
-    elif len(old) * len(new) > _LARGEST_STRETCH:
-        # A table with repeated rows has no anchor, but rows that were edited in place still line up.
-        if len(old) == len(new):
-            yield from ((old_at + step, new_at + step) for step, line in enumerate(old) if line == new[step])
-    elif not set(old).isdisjoint(new):
-        for left, right, size in difflib.SequenceMatcher(None, old, new).get_matching_blocks():
-            yield from ((old_at + left + step, new_at + right + step) for step in range(size))
-    yield from ((old_at + len(old) + step, new_at + len(new) + step) for step in range(tail))
-
-
-def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    """The longest run of lines that occur once on each side, and in the same order on both."""
-    old_counts, new_counts = Counter(old), Counter(new)
-    place = {line: at for at, line in enumerate(new) if old_counts[line] == new_counts[line] == 1}
-    # By length: the new line on which the best run of that length ends.
-    ends: list[int] = []
-    earlier: dict[int, int | None] = {}
-    old_place = {}
-    for at, line in enumerate(old):
-        if (there := place.get(line)) is not None:
-            length = bisect.bisect(ends, there)
-            earlier[there], old_place[there] = ends[length - 1] if length else None, at
-            ends[length : length + 1] = [there]
-    run, last = [], ends[-1] if ends else None
-    while last is not None:
-        run.append((old_place[last], last))
-        last = earlier[last]
-    return run[::-1]
-
-
-def _shared_length(old: list[str], new: list[str]) -> int:
-    differing = (at for at, (left, right) in enumerate(zip(old, new, strict=False)) if left != right)
-    return next(differing, min(len(old), len(new)))
-
-
-def _span(start: int, end: int) -> str:
-    return str(end) if end - start == 1 else f"{start + (end > start)},{end - start}"
+def _values(text: str) -> list[list[str]]:
+    """The lines of each JSON value in `OLD -> NEW`. Empty if one is not JSON, as a secret's name is not."""
+    values = []
+    while text:
+        try:
+            value, end = json.JSONDecoder().raw_decode(text)
+        except ValueError:
+            return []
+        if not isinstance(value, str):
+            value = json.dumps(value, ensure_ascii=False, indent=2 if end > _LONGEST_INLINE else None)
+        values.append(value.split("\n"))
+        text = text[end:].removeprefix(" -> ")
+    return values

@@ -19,9 +19,9 @@ from ppl.services.components import versions
 from ppl.services.components.component import version_meant
 from ppl.services.context import Context, serves
 from ppl.services.proposals import diffs, evidence
-from ppl.services.proposals.diffs import line_diff
 from ppl.services.records import uses
 from ppl.services.records.releases import signature_text
+from ppl.services.text_diff import line_diff
 from ppl.store.assets import Version
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment
@@ -109,13 +109,28 @@ def _store(ctx: Context, proposal_id: str, **parts: object) -> None:
 
 
 def sections(ctx: Context, facts: Facts) -> list[Section]:
-    return [section for part in facts.parts for section in _sections(ctx, part)]
+    """Functions of one project share its files and dependencies, so each diff is given once."""
+    listed: list[Section] = []
+    # By what follows the label in the title, and the lines: the first such section, and whose it is.
+    shared: dict[tuple[str, ...], tuple[Section, list[str]]] = {}
+    for part in facts.parts:
+        for section in _sections(ctx, part):
+            if not (isinstance(part, Code) and section.title.startswith(f"{part.title}: ")):
+                listed.append(section)
+                continue
+            subject = section.title.removeprefix(part.title)
+            first, labels = shared.setdefault((subject, *section.lines), (section, []))
+            if not labels:
+                listed.append(section)
+            labels.append(part.title)
+            first.title = ", ".join(dict.fromkeys(labels)) + subject
+    return listed
 
 
 def _sections(ctx: Context, part: Part) -> Iterator[Section]:
     match part:
         case Shown(section):
-            yield section
+            yield from diffs.with_long_values_apart(section) if section.kind == "diff" else [section]
         case Lines(title=title, old=old, new=new):
             if lines := line_diff(old, new):
                 yield Section(title=title, kind="diff", lines=lines)

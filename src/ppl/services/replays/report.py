@@ -3,6 +3,7 @@
 import base64
 import binascii
 import contextlib
+import hashlib
 import json
 import statistics
 from codecs import BOM_UTF8
@@ -14,16 +15,29 @@ from typing import Any
 
 import msgspec
 
-from ppl.api.replay import AnswerField, ChangedField, Example, Findings, InputField, Shift, Shown
+from ppl.api.replay import (
+    AnswerField,
+    ChangedField,
+    Example,
+    FieldState,
+    Findings,
+    InputField,
+    Piece,
+    Shift,
+    Shown,
+)
 from ppl.limits import MB
 from ppl.runtime.recordings import RecordedCall
 from ppl.services.records.views import counted, moment
 from ppl.services.replays.compare import MISSING, Field, Judge, Replayed
+from ppl.services.replays.drift import Numbers, is_numeric
 from ppl.services.replays.trial import Answer
+from ppl.services.text_diff import word_diff
 from ppl.typelang.catalogue import image_media_type
 
 _EXAMPLES, _FIELDS, _SHIFTS = 20, 12, 4
-_LONGEST_LABEL, _LONGEST, _LEAD_IN = 40, 1000, 100
+_LONGEST_LABEL, _LONGEST, _LEAD_IN = 40, 10_000, 100
+_LONGEST_DIFFED = 200_000
 _BROWSERS_DRAW = {"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp", "image/avif"}
 _PICTURE_BYTES = 8 * MB
 _GRAVEST_FIRST = ("failed", "different", "unjudged")
@@ -44,7 +58,10 @@ def describe(findings: Findings, replayed: list[Replayed], judge: Judge) -> None
     if timed := [each for each in replayed if each.running.output and each.candidate.output]:
         findings.running_ms = _median_ms(each.running for each in timed)
         findings.candidate_ms = _median_ms(each.candidate for each in timed)
-    findings.changed = _changed_fields(replayed)
+    unlike = [
+        _Unlike(each, judge) for each in replayed if each.outcome != "same" and not each.running.obstacle
+    ]
+    findings.changed = _changed_fields(unlike)
     noise = sorted({pattern for each in replayed for pattern in each.noise})
     findings.noise = [_cut(pattern) for pattern in noise[:_FIELDS]]
     for pattern, (share, most) in islice(judge.tolerances.items(), _FIELDS):
@@ -54,32 +71,89 @@ def describe(findings: Findings, replayed: list[Replayed], judge: Judge) -> None
         )
     if failing := sum(bool(each.candidate.error) and each.outcome == "same" for each in replayed):
         findings.notes.append(f"{failing} of the calls that count as the same fail on both revisions.")
-    shown = [each for each in replayed if each.outcome != "same" and not each.running.obstacle]
-    findings.examples = _examples(shown, judge)
+    findings.examples = _examples(unlike)
+
+
+def call_id(call: RecordedCall) -> str:
+    return hashlib.sha256(call.body).hexdigest()[:16]
+
+
+class _Unlike:
+    """A call that was not `same`, with its numbers measured and a stream of text joined."""
+
+    def __init__(self, replayed: Replayed, judge: Judge) -> None:
+        self.replayed, self._judge = replayed, judge
+        self._is_text_stream = _is_text_stream(replayed)
+        numbers: defaultdict[str, Numbers] = defaultdict(Numbers)
+        if replayed.changes:
+            for part in filter(is_numeric, judge.fields(replayed)):
+                numbers[part.name or part.pattern].add(part, judge.state_of(part) == "different")
+        self.numbers = {place: each for place, each in numbers.items() if each.changed}
+        self.shifts = {
+            place: None if self._is_text_stream or self._vector_of(part) else _shift(part)
+            for place, part in replayed.changes.items()
+        }
+
+    @property
+    def gravity(self) -> float:
+        return max((each.gravity for each in self.numbers.values()), default=0)
+
+    def rows(self) -> Iterator[tuple[Field, FieldState, Numbers | None]]:
+        """A vector that changed is one row, followed by the items that moved most."""
+        each, summed_up = self.replayed, set()
+        plain: FieldState = "different" if each.outcome == "different" else "noise"
+        if self._is_text_stream:
+            answers = Answer(each.call.answer or b""), each.running, each.again, each.candidate
+            joined: list[Any] = ["".join(answer.value) if answer.output else MISSING for answer in answers]
+            yield Field("output (joined)", "output", *joined), plain, None
+            return
+        for part in self._judge.fields(each):
+            if not (vector := self._vector_of(part)):
+                has_both = each.running.output and each.candidate.output
+                yield part, self._judge.state_of(part) if has_both else plain, None
+            elif part.pattern not in summed_up:
+                summed_up.add(part.pattern)
+                yield Field(part.pattern, part.pattern, *[MISSING] * 4), "different", vector
+                yield from ((item, "different", None) for item in vector.worst_items)
+
+    def _vector_of(self, part: Field) -> Numbers | None:
+        numbers = self.numbers.get(part.name or part.pattern)
+        return numbers if numbers and numbers.is_vector and is_numeric(part) else None
+
+
+def _is_text_stream(each: Replayed) -> bool:
+    runs = [run for run in (each.running, each.again, each.candidate) if run.output]
+    if {run.form for run in runs} != {"a stream"}:
+        return False
+    values = [run.value for run in (*runs, Answer(each.call.answer or b"[]"))]
+    # A picture is text in JSON too.
+    return all(
+        isinstance(value, list) and all(isinstance(item, str) and not _is_picture(item) for item in value)
+        for value in values
+    )
 
 
 def _median_ms(answers: Iterable[Answer]) -> float:
     return round(statistics.median(answer.seconds for answer in answers) * 1000, 2)
 
 
-def _changed_fields(replayed: list[Replayed]) -> list[ChangedField]:
-    calls = Counter(path for each in replayed for path in each.changes)
-    shifts: defaultdict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
-    for each in replayed:
-        for path, part in each.changes.items():
-            if shift := _shift(part):
-                shifts[path][shift] += 1
-    return [
-        ChangedField(
-            path=_cut(path),
-            calls=count,
-            shifts=[
-                Shift(running=old, candidate=new, calls=times)
-                for (old, new), times in shifts[path].most_common(_SHIFTS)
-            ],
+def _changed_fields(unlike: list[_Unlike]) -> list[ChangedField]:
+    changed = []
+    for place, count in Counter(place for each in unlike for place in each.shifts).most_common(_FIELDS):
+        shifts = Counter(shift for each in unlike if (shift := each.shifts.get(place)))
+        moved = [each.numbers[place] for each in unlike if place in each.numbers and not shifts]
+        changed.append(
+            ChangedField(
+                path=_cut(place),
+                calls=count,
+                shifts=[
+                    Shift(running=old, candidate=new, calls=times)
+                    for (old, new), times in shifts.most_common(_SHIFTS)
+                ],
+                worst=max(moved, key=lambda each: each.gravity).drift() if moved else msgspec.UNSET,
+            )
         )
-        for path, count in calls.most_common(_FIELDS)
-    ]
+    return changed
 
 
 def _shift(part: Field) -> tuple[str, str] | None:
@@ -91,50 +165,54 @@ def _shift(part: Field) -> tuple[str, str] | None:
     return (old, new) if max(len(old), len(new)) <= _LONGEST_LABEL else None
 
 
-def _examples(unlike: list[Replayed], judge: Judge) -> list[Example]:
-    """Each outcome gets an example before any gets a second, and within it each kind of difference."""
-    times = Counter(each.call.body for each in unlike)
+def _examples(unlike: list[_Unlike]) -> list[Example]:
+    """Each outcome gets an example before any gets a second, and so does each kind of difference.
+
+    Within that order, the calls whose numbers moved most come first.
+    """
+    times = Counter(each.replayed.call.body for each in unlike)
+    unlike = sorted(unlike, key=lambda each: each.gravity)
+    distinct = {(each.replayed.call.body, each.replayed.outcome): each for each in unlike}
     seen: Counter[object] = Counter()
     ranked = []
-    for each in {(each.call.body, each.outcome): each for each in unlike}.values():
-        kind = each.outcome, each.cause, *((path, _shift(part)) for path, part in each.changes.items())
-        seen.update([kind, each.outcome])
-        ranked.append(((seen[each.outcome] > 1, seen[kind], _GRAVEST_FIRST.index(each.outcome)), each))
+    for each in sorted(distinct.values(), key=lambda each: -each.gravity):
+        outcome = each.replayed.outcome
+        kind = outcome, each.replayed.cause, *each.shifts.items()
+        seen.update([kind, outcome])
+        ranked.append(((seen[outcome] > 1, seen[kind], _GRAVEST_FIRST.index(outcome)), each))
     ranked.sort(key=lambda entry: entry[0])
-    showing = _Showing()
-    return [_example(each, judge, times[each.call.body], showing) for _, each in ranked[:_EXAMPLES]]
+    # Apart, so that large photos in the inputs leave room for the pictures that differ.
+    inputs, answers = Showing(), Showing()
+    return [_example(each, times[each.replayed.call.body], inputs, answers) for _, each in ranked[:_EXAMPLES]]
 
 
-def _example(each: Replayed, judge: Judge, times: int, showing: "_Showing") -> Example:
-    inputs = list(islice(_leaves(_input_of(each.call), "input"), _FIELDS + 1))
-    parts = list(islice(judge.fields(each), _FIELDS + 1))
-    is_cut = max(len(inputs), len(parts)) > _FIELDS
-    if len(parts) > _FIELDS:
+def _example(unlike: _Unlike, times: int, inputs: "Showing", answers: "Showing") -> Example:
+    each = unlike.replayed
+    sent = inputs.input(_input_of(each.call))
+    rows = list(islice(unlike.rows(), _FIELDS + 1))
+    is_cut = max(len(sent), len(rows)) > _FIELDS
+    if len(rows) > _FIELDS:
         telling = "different" if each.outcome == "different" else "noise"
-        found = islice((part for part in judge.fields(each) if judge.state_of(part) == telling), _FIELDS)
-        parts = list(found) or parts[:_FIELDS]
-    has_both = bool(each.running.output and each.candidate.output)
-    shows_production = each.outcome == "unjudged" and each.call.answer
+        rows = list(islice((row for row in unlike.rows() if row[1] == telling), _FIELDS)) or rows[:_FIELDS]
     fields = []
-    for part in parts:
-        state = judge.state_of(part) if has_both else "different" if each.outcome == "different" else "noise"
-        start = _start_of_difference(part)
-        fields.append(
-            AnswerField(
-                path=_cut(part.path),
-                state=state,
-                production=showing.field(part.production if shows_production else MISSING, start),
-                running=showing.field(part.running if each.running.output else MISSING, start),
-                candidate=showing.field(part.candidate if each.candidate.output else MISSING, start),
-            )
+    for part, state, vector in rows:
+        field = answers.pair(
+            part.path,
+            state,
+            part.running if each.running.output else MISSING,
+            part.candidate if each.candidate.output else MISSING,
+            part.production if each.outcome == "unjudged" and each.call.answer else MISSING,
         )
+        field.drift = vector.drift() if vector else None
+        fields.append(field)
     assert each.outcome != "same"
     return Example(
         outcome=each.outcome,
         cause=each.cause,
+        call=call_id(each.call),
         recorded_at=moment(each.call.time),
         times=times,
-        input=[InputField(path=_cut(path), value=showing.value(value)) for path, value in inputs[:_FIELDS]],
+        input=sent[:_FIELDS],
         fields=fields,
         is_cut=is_cut,
         production_error=each.call.error if each.outcome == "unjudged" else "",
@@ -162,17 +240,39 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def _start_of_difference(part: Field) -> int:
+def _start_of_difference(old: Any, new: Any) -> int:
     """Where to cut long texts, so that the place where they begin to differ is shown."""
-    other = part.production if part.candidate == part.running else part.candidate
-    if not (isinstance(part.running, str) and isinstance(other, str)) or part.running == other:
+    if not (isinstance(old, str) and isinstance(new, str)) or old == new:
         return 0
-    shared = len(commonprefix([part.running, other]))  # noqa: RUF071 (these are not paths)
+    shared = len(commonprefix([old, new]))  # noqa: RUF071 (these are not paths)
     return shared - _LEAD_IN if shared > _LONGEST - _LEAD_IN else 0
 
 
-class _Showing:
-    """Cuts values down to what a person can read. One report's pictures share a bound."""
+def words(old: Any, new: Any) -> list[Piece]:
+    """Empty where the two read better side by side: labels, and texts with little in common."""
+    if not (isinstance(old, str) and isinstance(new, str)) or max(len(old), len(new)) > _LONGEST_DIFFED:
+        return []
+    pairs = list(word_diff(old, new))
+    if _is_picture(old) or 2 * sum(len(was) for was, now in pairs if was == now) <= min(len(old), len(new)):
+        return []
+    pieces = []
+    for was, now in pairs:
+        if was != now:
+            pieces += [Piece(kind="removed", text=was), Piece(kind="added", text=now)]
+        elif len(was) > 4 * _LEAD_IN:
+            start, end = was.rfind(" ", 0, _LEAD_IN) + 1, max(was.find(" ", -_LEAD_IN), len(was) - _LEAD_IN)
+            pieces += [
+                Piece(kind="same", text=was[:start]),
+                Piece(kind="folded", text=was[start:end]),
+                Piece(kind="same", text=was[end:]),
+            ]
+        else:
+            pieces.append(Piece(kind="same", text=was))
+    return [piece for piece in pieces if piece.text]
+
+
+class Showing:
+    """Cuts values down to what a person can read. Its pictures share a bound."""
 
     def __init__(self) -> None:
         self._room = _PICTURE_BYTES
@@ -185,8 +285,33 @@ class _Showing:
             return Shown(text=f"({len(value):,} bytes)")
         return Shown(text=_cut(_text_of(value), start))
 
-    def field(self, value: Any, start: int) -> Shown | None:
-        return None if value is MISSING else self.value(value, start)
+    def input(self, value: Any) -> list[InputField]:
+        """One field more than are shown, so that the caller can tell that it is cut."""
+        leaves = islice(_leaves(value, "input"), _FIELDS + 1)
+        return [InputField(path=_cut(path), value=self.value(leaf)) for path, leaf in leaves]
+
+    def pair(
+        self, path: str, state: FieldState, old: Any, new: Any, production: Any = MISSING
+    ) -> AnswerField:
+        start = _start_of_difference(old, production if old == new else new)
+        running, candidate, recorded = (
+            None if value is MISSING else self.value(value, start) for value in (old, new, production)
+        )
+        return AnswerField(
+            path=_cut(path),
+            state=state,
+            production=recorded,
+            running=running,
+            candidate=candidate,
+            words=words(old, new) if state == "different" and old != new else [],
+        )
+
+    def compared(self, old: Any, new: Any, path: str) -> list[AnswerField]:
+        """The innermost fields in which two values differ."""
+        before, after = dict(_leaves(old, path)), dict(_leaves(new, path))
+        sides = ((key, before.get(key, MISSING), after.get(key, MISSING)) for key in before | after)
+        differing = (self.pair(key, "different", was, now) for key, was, now in sides if was != now)
+        return list(islice(differing, _FIELDS))
 
     def _picture(self, content: bytes, media_type: str) -> Shown:
         text = f"({media_type}, {len(content):,} bytes)"
@@ -205,6 +330,10 @@ def _text_of(value: Any) -> str:
 
 def _cut(text: str, start: int = 0) -> str:
     return "…" * (start > 0) + text[start : start + _LONGEST] + "…" * (len(text) > start + _LONGEST)
+
+
+def _is_picture(text: str) -> bool:
+    return image_media_type(_decoded(text[:64])) is not None
 
 
 def _decoded(value: Any) -> bytes:
