@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ppl.services.proposals.diffs import compare, folder_entries, line_diff
+from ppl.services.proposals.diffs import compare, folder_entries
+from ppl.services.text_diff import line_diff
 
 LINES = st.lists(st.sampled_from("abcdefghijklmnop"), max_size=30)
 

@@ -102,7 +102,7 @@ def test_a_name_that_moves_does_not_take_the_proposal_along(agent, person):
     proposal = propose(agent, "component promote swapped")
     agent("component update swapped --name aside")
     other = publish(agent, "swapped", "'unreviewed'")
-    assert "release aside v1" in person.fails(f"proposal approve {proposal} --yes")["detail"]
+    assert "swapped was renamed to aside" in person.fails(f"proposal approve {proposal} --yes")["detail"]
     assert agent.fails(f"proposal wait {proposal}")["code"] == "stale"
     assert {agent(f"component get {each['id']}")["status"] for each in (wanted, other)} == {"prerelease"}
 

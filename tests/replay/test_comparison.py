@@ -168,7 +168,7 @@ def test_what_was_not_compared_is_shown_side_by_side_however_much_else_differs()
 
 def test_a_difference_cannot_hide_behind_length():
     filler = {f"key{number}": "x" * 5000 for number in range(50)}
-    old, new = (filler | {"last": "y" * 5000 + end} for end in ("old", "new"))
+    old, new = (filler | {"last": "y" * 50_000 + end} for end in ("old", "new"))
     (example,) = judged((old, old, old, new))[1].examples
     (field,) = example.fields
     assert example.is_cut and field.path == "output.last"

@@ -18,6 +18,7 @@ from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Link, Page, Result, Truncated
 
 Status = Literal["pending", "running", "approved", "failed", "rejected", "withdrawn", "stale"]
+Decision = Literal["approve", "reject", "override"]
 ProposalId = Annotated[str, positional("The proposal's id.", names="proposal")]
 Reason = Annotated[Sentence, Meta(min_length=1), flag("Why, for the one who reads it.", metavar="TEXT")]
 
@@ -111,7 +112,16 @@ class Evidence(Result, kw_only=True):
     evals: list[EvalScore] = []
 
 
+class Verdict(Result, kw_only=True):
+    """All the evidence, in one sentence."""
+
+    # `clear` needs a check that the proposer did not write. Without one it is `unchecked`.
+    status: Literal["worse", "waiting", "unclear", "clear", "unchecked"]
+    sentence: str
+
+
 class Proposal(ProposalState, kw_only=True):
+    verdict: Verdict
     reason: str
     gains: list[Gain]
     evidence: Evidence
@@ -119,8 +129,8 @@ class Proposal(ProposalState, kw_only=True):
     rules: list[RuleState] = []
     # The reason of the admin who approved it against those rules.
     override: str = ""
-    # What the reader's roles allow.
-    decisions: list[Literal["approve", "reject"]]
+    # What the reader's roles allow. An admin may `override` while a rule is not met.
+    decisions: list[Decision]
     # What its deployment said when it failed to start. It is null for a reader who may not read the logs.
     cause: str | None
     steps: list[Step]

@@ -32,7 +32,7 @@ def approve(invocation: Invocation, cli: Cli) -> Any:
     if percent := invocation.request.get("canary"):
         watch = invocation.request.get("watch") or DEFAULT_WATCH
         actions += f"\nIt starts as a canary, with {percent}% of the calls for {watch}."
-    detail = "\n".join([actions, *(f"! {text}" for text in cautions)])
+    detail = "\n".join([actions, *(f"! {text}" for text in cautions), shown["verdict"]["sentence"]])
     question = PplError("confirmation_required", f"Approving {shown['id']} will:", detail=detail)
     return send(proposal.APPROVE, invocation.request, cli, question)
 

@@ -10,6 +10,13 @@ from ppl.cli.human.text import age, heading, one_line, plain
 from ppl.command.evidence import FINDINGS, verdict
 
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
+_OVERALL_STYLES = {"worse": "bold red", "clear": "bold green", "unchecked": "bold"}
+_PIECES = {
+    "removed": ("[-{}-]", "red"),
+    "added": ("{{+{}+}}", "green"),
+    "same": ("{}", ""),
+    "folded": (" … ", "dim"),
+}
 _VERDICT_STYLES = {"same": "green", "different": "bold yellow", "failed": "bold red", "unjudged": "yellow"}
 
 
@@ -21,6 +28,10 @@ def sections(changes: Iterable[dict[str, Any]]) -> Iterator[Text]:
             yield plain(
                 f"  {line}", next((style for start, style in styles.items() if line.startswith(start)), "")
             )
+
+
+def overall(verdict: dict[str, Any]) -> Text:
+    return one_line(verdict["sentence"], _OVERALL_STYLES.get(verdict["status"], "bold yellow"))
 
 
 def test_summary(evidence: TestEvidence) -> Iterator[Text]:
@@ -60,6 +71,8 @@ def replay_report(replay: dict[str, Any]) -> Iterator[Text]:
     yield from (plain(note, "yellow") for note in findings["notes"])
     for field in findings["changed"]:
         yield Text.assemble("\n", one_line(field["path"], "bold"), f" changes in {_calls(field['calls'])}")
+        if "worst" in field:
+            yield one_line(f"  In the worst: {field['worst']['summary']}")
         for shift in field["shifts"]:
             yield one_line(f"  {shift['calls']:>3}  {shift['running']} -> {shift['candidate']}")
     for example in findings["examples"]:
@@ -78,12 +91,24 @@ def _example(example: dict[str, Any]) -> Iterator[Text]:
     is_unjudged = example["outcome"] == "unjudged"
     telling = "noise" if is_unjudged else "different"
     fields = [field for field in example["fields"] if field["state"] == telling] or example["fields"]
+    yield from summed_up(fields)
     for side, sign, style in (("production", "", ""), ("running", "-", "red"), ("candidate", "+", "green")):
         label, style = (f"{side:>10}", "") if is_unjudged else (sign, style)
         yield from (one_line(f"  {label} {line}", style) for line in example[f"{side}_error"].splitlines())
         for field in fields:
-            if field[side]:
+            if field[side] and not field["words"]:
                 yield one_line(f"  {label} {field['path']}: {field[side]['text']}", style)
+
+
+def summed_up(fields: list[dict[str, Any]]) -> Iterator[Text]:
+    """The fields that read better as a measure, or as a word diff in git's notation."""
+    for field in fields:
+        start = one_line(f"  ~ {field['path']}: ")
+        if field["drift"]:
+            yield start + one_line(field["drift"]["summary"], "yellow")
+        elif field["words"]:
+            pieces = ((*_PIECES[piece["kind"]], piece["text"]) for piece in field["words"])
+            yield Text.assemble(start, *(one_line(form.format(text), style) for form, style, text in pieces))
 
 
 def _calls(count: int) -> str:

@@ -94,7 +94,11 @@ def update(ctx: Context, request: api.Update) -> api.ComponentRow:
     name = request.name and slug(request.name)
     if name not in (None, component.name):
         ctx.warn("Publishing finds a component by the name in its source, so change that too.")
+    listing = component.display_name, component.description
     names.update(ctx.db, component, name, request.display_name or request.name, request.description)
+    if listing != (component.display_name, component.description):
+        reason = f"The component {component.name} got another label or description."
+        uses.moved(ctx.db, uses.releases_of(component.id), reason)
     return _row(ctx, component)
 
 

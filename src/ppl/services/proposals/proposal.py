@@ -4,13 +4,13 @@ import itertools
 import math
 import time
 from collections.abc import Callable
-from typing import Literal
 
 import msgspec
 from sqlalchemy import select
 
 from ppl.access.seals import Effect
 from ppl.api import proposal as api
+from ppl.api.evidence import RuleState
 from ppl.api.results import Link, Page
 from ppl.errors import PplError
 from ppl.services.common import lookup
@@ -20,7 +20,7 @@ from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import canaries
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.health import may_read_errors
-from ppl.services.proposals import previews
+from ppl.services.proposals import previews, verdict
 from ppl.services.records.events import close_proposal
 from ppl.services.records.views import extended, first_line, view
 from ppl.services.replays import storage as replays
@@ -47,16 +47,20 @@ def get(ctx: Context, request: api.Get) -> api.Proposal:
     proposal = find(ctx, request.proposal)
     preview = previews.of(proposal)
     facts = preview.facts
+    evidence = api.Evidence(
+        tests=preview.tests or api.TestEvidence(status="missing"),
+        replay=replays.counts(ctx.db, proposal.id),
+    )
+    rules: list[RuleState] = []
     return extended(
         state(ctx, proposal),
         api.Proposal,
+        verdict=verdict.of(evidence, facts.gains, rules, is_deploy=facts.graph is not None),
         reason=proposal.reason,
         gains=facts.gains,
-        evidence=api.Evidence(
-            tests=preview.tests or api.TestEvidence(status="missing"),
-            replay=replays.counts(ctx.db, proposal.id),
-        ),
-        decisions=_decisions(ctx, proposal, facts),
+        evidence=evidence,
+        rules=rules,
+        decisions=_decisions(ctx, proposal, facts, rules),
         cause=_cause(ctx, proposal),
         steps=msgspec.convert(proposal.steps, list[api.Step]),
         affected_backends=previews.affected_backends(ctx, facts),
@@ -167,11 +171,14 @@ def close(ctx: Context, proposal: Proposal, status: ProposalStatus, outcome: str
     return state(ctx, proposal)
 
 
-def _decisions(ctx: Context, proposal: Proposal, facts: Facts) -> list[Literal["approve", "reject"]]:
+def _decisions(ctx: Context, proposal: Proposal, facts: Facts, rules: list[RuleState]) -> list[api.Decision]:
     caller = ctx.caller
     if proposal.status != "pending" or caller.is_agent or not caller.has_role(proposal.team_id, "maintainer"):
         return []
-    return ["approve", "reject"] if all(caller.has_role(*needed) for needed in facts.roles) else ["reject"]
+    if not all(caller.has_role(*needed) for needed in facts.roles):
+        return ["reject"]
+    may_override = caller.is_admin and any(rule.status != "met" for rule in rules)
+    return ["approve", "reject", "override"] if may_override else ["approve", "reject"]
 
 
 def _cause(ctx: Context, proposal: Proposal) -> str | None:

@@ -9,8 +9,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ppl.errors import PplError
+from ppl.services.records import uses
 from ppl.store import search
 from ppl.store.assets import File
+from ppl.store.backends import Backend
 from ppl.store.base import ID_PATTERN, Named
 from ppl.store.people import Owned
 
@@ -40,8 +42,11 @@ def update(
     description: str | None = None,
 ) -> None:
     """None leaves that part as it is. A label that only repeated the name follows it."""
+    listing = record.display_name, getattr(record, "description", "")
     if name is not None:
         name = _free(db, record, name)
+        if name != record.name:
+            uses.moved(db, record.id, f"The {record.noun} {record.name} was renamed to {name}.")
         if record.display_name == record.name:
             record.display_name = name
         record.name = name
@@ -49,6 +54,8 @@ def update(
         record.display_name = display_name
     if description is not None and isinstance(record, Owned):
         record.description = description
+    if isinstance(record, Backend) and listing != (record.display_name, record.description):
+        uses.moved(db, record.id, f"The backend {record.name} got another label or description.")
     index(db, record)
 
 
