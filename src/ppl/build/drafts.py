@@ -31,6 +31,8 @@ class Holdings(msgspec.Struct, frozen=True, kw_only=True):
     # Others may share it. Empty if there is none that ppl may clear.
     cache: str
     is_build: bool = False
+    # They count against it, but are never emptied.
+    volumes: list[str] = []
 
 
 class Draft(msgspec.Struct, frozen=True):

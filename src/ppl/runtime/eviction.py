@@ -174,7 +174,11 @@ class Evictor:
         # A cache outlives its workers, so it is a claim even with none.
         users: dict[Path, list[Draft]] = {folder: [] for folder in self._package_caches}
         users |= {folder: [] for node in self._nodes for folder in node.draft_caches()}
+        # A volume is never emptied, so all that can be done is to end the drafts that fill it.
+        writers: dict[str, list[Draft]] = {}
         for draft in self._drafts():
+            for volume in draft.holdings.volumes:
+                writers.setdefault(volume, []).append(draft)
             files = [file for folder in draft.holdings.scratch for file in usage.files_in(folder)]
             files += [file for file in usage.open_files_under(draft.pid) if not file.st_nlink]
             yield Claim(total(files, are_packages=draft.holdings.is_build), [draft])
@@ -183,6 +187,8 @@ class Evictor:
         for cache, drafts in users.items():
             amount = total(usage.files_in(str(cache)), are_packages=cache in self._package_caches)
             yield Claim(amount, drafts, cache)
+        for volume, drafts in writers.items():
+            yield Claim(total(usage.files_in(volume), are_packages=False), drafts)
 
 
 def _mebibytes(size: int) -> str:

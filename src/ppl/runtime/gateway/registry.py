@@ -10,19 +10,29 @@ from ppl.runtime import commands
 from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.policy import Policy
 from ppl.runtime.reports import DeploymentHealth, Measures
+from ppl.runtime.volumes import VolumeFolder
 
 _SHUTDOWN_DRAIN = 3.0
+# How long the replacing of a volume's content waits for open calls.
+_PAUSE_PATIENCE = 60.0
 
 
 class _Entry:
     """Runs a deployment from start to end in a task of its own, so that it outlasts whoever asked for it."""
 
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(
+        self, deployment: Deployment, command: commands.Start, others: Mapping[str, "_Entry"]
+    ) -> None:
         self.deployment = deployment
+        self.replaces = command.replaces
+        # The ids of those that it has paused.
+        self._paused: list[str] = []
+        self._others = others
+        self._rivals = [each.task for each in others.values() if deployment.id in each.replaces]
         self.is_settled = asyncio.Event()
         self.failure: PplError | None = None
         self._drain: asyncio.Future[float | None] = asyncio.get_running_loop().create_future()
-        self._starting = asyncio.create_task(deployment.start())
+        self._starting = asyncio.create_task(self._start(command.timeout))
         self.task = asyncio.create_task(self._run())
 
     def end(self, drain: float | None) -> None:
@@ -31,6 +41,20 @@ class _Entry:
             self._drain.set_result(drain)
         elif drain is not None:
             asyncio.get_running_loop().call_later(drain, self.deployment.cut_drain_short)
+
+    async def _start(self, timeout: float) -> None:
+        # After a crash, the old revision must not take the volumes from the new one that is starting.
+        while self._rivals:
+            await asyncio.wait([self._rivals.pop()])
+        for old in list(filter(None, map(self._others.get, self.replaces))):
+            for watcher in self.deployment.watchers:
+                watcher("step", "Stopping the old revision, which has the volumes. Calls wait.")
+            await old.is_settled.wait()
+            self._paused.append(old.deployment.id)
+            await old.deployment.pause.begin(timeout)
+        await self.deployment.start()
+        for old in filter(None, map(self._others.get, self._paused)):
+            old.deployment.pause.hand_over(self.deployment)
 
     async def _run(self) -> None:
         drain: float | None = 0
@@ -44,6 +68,9 @@ class _Entry:
             self.failure = error
         finally:
             await self.deployment.stop(drain)
+            self.deployment.pause.release()
+            for old in list(filter(None, map(self._others.get, self._paused))):
+                await old.deployment.pause.end()
             self.is_settled.set()
 
 
@@ -52,6 +79,7 @@ class Registry:
         self._home = home
         self._entries: dict[str, _Entry] = {}
         self._is_closing = False
+        self._pauses: set[asyncio.Task[None]] = set()
 
     async def start(self, command: commands.Start, progress: Progress) -> None:
         """Starts the deployment, or joins a start that is under way."""
@@ -62,7 +90,7 @@ class Registry:
             raise PplError("unavailable", "The gateway is stopping.")
         if not entry:
             deployment = Deployment(self._home, plan, command.shapes, command.timeout, command.policy)
-            entry = self._entries[plan.id] = _Entry(deployment)
+            entry = self._entries[plan.id] = _Entry(deployment, command, self._entries)
             entry.task.add_done_callback(lambda _: self._entries.pop(plan.id))
         entry.deployment.watchers.add(progress)
         try:
@@ -78,6 +106,22 @@ class Registry:
         if entry := self._entries.get(deployment_id):
             entry.end(drain)
             await asyncio.wait([entry.task])
+
+    async def pause(self, deployment_id: str, volume_id: str) -> None:
+        """It goes on by itself afterwards, so a server that dies meanwhile leaves nothing paused."""
+        if not self.is_running(deployment_id):
+            return
+        pause = self.running(deployment_id).pause
+        stopping = asyncio.create_task(pause.begin(_PAUSE_PATIENCE))
+
+        async def go_on() -> None:
+            await VolumeFolder(self._home, volume_id).wait_until_replaced()
+            stopping.cancel()
+            await pause.end()
+
+        self._pauses.add(task := asyncio.create_task(go_on()))
+        task.add_done_callback(self._pauses.discard)
+        await stopping
 
     async def close(self) -> None:
         self._is_closing = True

@@ -16,7 +16,7 @@ from ppl.runtime.capacity import needs_of
 from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.reports import Lane
-from ppl.services.rollouts import canary_watch, clusters, transitions
+from ppl.services.rollouts import canary_watch, clusters, transitions, volumes
 from ppl.services.rollouts.desired_state import (
     current_policies,
     current_routes,
@@ -162,11 +162,16 @@ class Rollouts:
             plan = msgspec.json.decode(self._vault.decrypt(deployment.encrypted_plan), type=DeploymentPlan)
             runtime, policy = deployment.endpoint.runtime, policy_of(db, deployment)
             rivals = clusters.rivals_of(db, runtime, protected=runtime.protected)
+            replaces = volumes.in_the_way(db, deployment)
         try:
             if deployment.status == "deploying" and not deployment.is_watched:
                 clusters.require_ready(self._home, needs_of(plan, policy), runtime, rivals)
             lane = lane_of(runtime.protected)
-            start = partial(self._gateway.start, plan, deployment.setup_timeout, progress, policy, lane)
+            if any(not mount.overlap for mount in plan.mounts):
+                # If its runtime's protection has changed, it must leave the other lane first.
+                self._gateway.stop(deployment_id, _DRAIN_WAIT_SECONDS, lane_of(not runtime.protected))
+            timeout = deployment.setup_timeout
+            start = partial(self._gateway.start, plan, timeout, progress, policy, lane, replaces)
             self._start_through_crashes(start, lane)
         except PplError as error:
             if self._is_closed:

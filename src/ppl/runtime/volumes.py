@@ -1,0 +1,193 @@
+"""A volume on disk, and the locks that say who has it open. Each is a folder in the home:
+
+    volumes/ID/data        what workers see
+    volumes/ID/incoming    whole new content, for the moment in which it replaces `data`
+    volumes/ID/holders/    a file for each deployment, locked for as long as any of its workers lives
+
+The `holders` folder is itself locked while a worker is let in, and while the content is replaced. The kernel
+drops these locks with their processes, so they hold across gateways and survive any crash.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import secrets
+import shutil
+from collections.abc import AsyncIterator, Iterator, Mapping
+from pathlib import Path
+
+from ppl.build import disk
+from ppl.build.drafts import gives_way
+from ppl.build.node import NodeState
+from ppl.errors import PplError
+from ppl.home import Home
+from ppl.runtime.plan import Mount, WorkerPlan
+
+POLL_SECONDS = 0.02
+
+
+class VolumeFolder:
+    def __init__(self, home: Home, volume_id: str) -> None:
+        self.root = home.volumes / volume_id
+        self.data, self.holders = self.root / "data", self.root / "holders"
+        self._incoming = self.root / "incoming"
+
+    def create(self) -> None:
+        self.root.parent.mkdir(mode=0o700, exist_ok=True)
+        self.holders.mkdir(parents=True, exist_ok=True)
+
+    def is_open(self, by: str = "", but: str = "") -> bool:
+        """Whether a worker lives whose holder's name starts with `by`. Call it with `holders` locked."""
+        for path in self.holders.glob(f"{by}*"):
+            if path.name != but:
+                with _try_lock(path) as is_free:
+                    if not is_free:
+                        return True
+                    path.unlink()
+        return False
+
+    @contextlib.contextmanager
+    def replacing(self) -> Iterator[Path]:
+        """Gives a folder to fill, which then becomes the content. Call it with `holders` locked."""
+        draft = self.root / "draft"
+        disk.remove(draft)
+        draft.mkdir()
+        try:
+            yield draft
+            draft.rename(self._incoming)
+        finally:
+            disk.remove(draft)
+        self.settle()
+
+    def settle(self) -> None:
+        """Finishes a replacement, which a crash may have cut short. Call it with `holders` locked."""
+        if self._incoming.exists():
+            disk.remove(self.data)
+            self._incoming.rename(self.data)
+
+    async def admit(self, mount: Mount, holder: str, seed: Path | None) -> int:
+        """Waits for its turn, and gives a descriptor for the worker to keep open.
+
+        On first use the volume starts as a copy of `seed`, if that is a folder.
+        """
+        if gives_way.is_set():
+            # An eviction cannot empty a volume, so each restart would take more of production's reserve.
+            disk.require_room(self.root.parent.parent, 0, f"A draft with the volume {mount.name}")
+        self.create()
+        name = f"{mount.backend_id}.{holder}"
+        while True:
+            with _try_lock(self.holders) as is_free:
+                if is_free and (mount.overlap or not self.is_open(by=mount.backend_id, but=name)):
+                    await asyncio.to_thread(self._prepare, seed)
+                    descriptor = os.open(self.holders / name, os.O_RDONLY | os.O_CREAT, 0o600)
+                    fcntl.flock(descriptor, fcntl.LOCK_SH)
+                    return descriptor
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def wait_until_replaced(self) -> None:
+        while True:
+            with _try_lock(self.holders) as is_free:
+                if is_free:
+                    return
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _prepare(self, seed: Path | None) -> None:
+        self.settle()
+        if not self.data.exists():
+            with self.replacing() as draft:
+                _fill_from(seed, draft)
+
+
+class Opener:
+    """Gives the workers of one deployment their volumes."""
+
+    def __init__(self, home: Home, node: NodeState) -> None:
+        self._home, self._node = home, node
+        self._holder = secrets.token_hex(8)
+        self._scratch: list[Path] = []
+        # By the volume's name.
+        self._throwaways: dict[str, Path] = {}
+        self._views: dict[tuple[Path, *tuple[Mount, ...]], Path] = {}
+
+    @contextlib.asynccontextmanager
+    async def opened(
+        self, plan: WorkerPlan, source: Path
+    ) -> AsyncIterator[tuple[Path, dict[Mount, Path], list[int]]]:
+        """Gives the project as the worker is to see it, the folders, and locks for the worker to inherit."""
+        folders, locks = {}, []
+        try:
+            for mount in plan.volumes:
+                seed = source / mount.path if mount.path else None
+                if plan.throwaway or not mount.volume_id:
+                    folders[mount] = Path(mount.prepared) if mount.prepared else self._throwaway(mount, seed)
+                else:
+                    volume = VolumeFolder(self._home, mount.volume_id)
+                    locks.append(await volume.admit(mount, self._holder, seed))
+                    folders[mount] = volume.data
+            key = source, *folders
+            if any(mount.path for mount in folders) and key not in self._views:
+                view = self._new_folder() / "project"
+                self._views[key] = await asyncio.to_thread(_link_project, source, view, folders)
+            yield self._views.get(key, source), folders, locks
+        finally:
+            for lock in locks:
+                os.close(lock)
+
+    def close(self) -> None:
+        for folder in self._scratch:
+            self._node.discard(folder)
+
+    def _throwaway(self, mount: Mount, seed: Path | None) -> Path:
+        if mount.name not in self._throwaways:
+            self._throwaways[mount.name] = self._new_folder()
+            _fill_from(seed, self._throwaways[mount.name])
+        return self._throwaways[mount.name]
+
+    def _new_folder(self) -> Path:
+        self._scratch.append(self._node.scratch())
+        return self._scratch[-1]
+
+
+def link_folders(parent: Path, folders: Mapping[Mount, Path]) -> None:
+    for mount, folder in folders.items():
+        if mount.path:
+            (parent / mount.path).parent.mkdir(parents=True, exist_ok=True)
+            (parent / mount.path).symlink_to(folder)
+
+
+def _link_project(source: Path, view: Path, folders: Mapping[Mount, Path]) -> Path:
+    """Makes `view` a copy of the project with a link at each volume's path, which needs no mount namespace.
+
+    The files are hard links, because code finds its data by resolving `__file__`, and a symbolic link would
+    lead it back to the shared source.
+    """
+    places = {source / mount.path for mount in folders if mount.path}
+    for path in (each for place in places for each in (place, *place.parents) if each.is_file()):
+        raise PplError("invalid", f"A volume is a folder, and {path.relative_to(source)} is a file.")
+
+    def hidden(parent: str, names: list[str]) -> list[str]:
+        return [name for name in names if Path(parent, name) in places]
+
+    shutil.copytree(source, view, ignore=hidden, copy_function=os.link)
+    link_folders(view, folders)
+    return view
+
+
+def _fill_from(seed: Path | None, folder: Path) -> None:
+    if seed and seed.is_dir():
+        shutil.copytree(seed, folder, dirs_exist_ok=True)
+
+
+@contextlib.contextmanager
+def _try_lock(path: Path) -> Iterator[bool]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield False
+        else:
+            yield True
+    finally:
+        os.close(descriptor)
