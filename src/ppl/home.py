@@ -91,6 +91,11 @@ class Home:
         """What the gateway keeps for each endpoint, in a folder named by its id: jobs, and uses of keys."""
         return self.root / "endpoints"
 
+    @property
+    def volumes(self) -> Path:
+        """Users' data, in a folder for each volume. Unlike `node`, it cannot be rebuilt."""
+        return self.root / "volumes"
+
     def jobs_of(self, endpoint_id: str) -> Path:
         return self.endpoints / endpoint_id / "jobs.db"
 

@@ -55,6 +55,8 @@ class VertexView(Result, kw_only=True):
     output_types: list[str]
     parameters: dict[str, Json]
     files: dict[str, str]
+    # Each as NAME or NAME:PATH.
+    volumes: list[str] | UnsetType = UNSET
     # With `scaling`, the most that it may have.
     replicas: int
     scaling: Scaling | UnsetType = UNSET

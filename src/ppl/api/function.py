@@ -19,6 +19,8 @@ class DeployOptions(Change, kw_only=True):
     param: Annotated[list[str], flag("Set a parameter. Later deploys keep it.", metavar="KEY=VALUE")] = []
     secret: Annotated[list[str], flag("Bind a secret to a parameter.", metavar="KEY=NAME")] = []
     bind: Annotated[list[str], flag("Bind an uploaded file, or a ./PATH.", metavar="SLOT=FILE")] = []
+    volume: Annotated[list[str], flag("A folder that outlasts deploys.", metavar="NAME[:PATH]")] = []
+    no_volume: Annotated[list[str], flag("Stop using a volume. Its data stays.", metavar="NAME")] = []
     upgrade: Upgrade = False
     replace: Replace = False
     timeout: Timeout = SETUP_SECONDS

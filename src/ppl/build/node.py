@@ -14,7 +14,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -147,13 +147,20 @@ class NodeState:
     def discard(self, scratch: Path) -> None:
         disk.remove(scratch)
 
-    def pid_file(self, scratch: list[Path], cache: Path | None, *, is_build: bool = False) -> PidFile:
+    def pid_file(
+        self, scratch: list[Path], cache: Path | None, *, is_build: bool = False, volumes: Iterable[Path] = ()
+    ) -> PidFile:
         """For a process that is about to start, and that can write to those folders."""
         if cache and cache.parent == self.root / "caches":
             # The mark outlasts the process. A runtime that becomes protected keeps its caches, unmarked.
             mark = self._area("draft-caches") / cache.name
             mark.unlink(missing_ok=True) if drafts.is_production.is_set() else mark.touch()
-        holdings = Holdings(scratch=list(map(str, scratch)), cache=str(cache or ""), is_build=is_build)
+        holdings = Holdings(
+            scratch=list(map(str, scratch)),
+            cache=str(cache or ""),
+            is_build=is_build,
+            volumes=list(map(str, volumes)),
+        )
         return PidFile.create(self._area("pid-files"), holdings)
 
     def draft_caches(self) -> list[Path]:

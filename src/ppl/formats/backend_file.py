@@ -15,6 +15,7 @@ from ppl.formats import quantities, schemas
 from ppl.formats.document import Node
 from ppl.formats.model import BackendFile, FileVertex, Override
 from ppl.formats.yaml_reader import read_yaml
+from ppl.graph import volumes
 from ppl.graph.model import Replicas, Scaling, duration_text
 from ppl.typelang.literals import Quoted
 
@@ -83,9 +84,23 @@ def _vertex(node: Node) -> FileVertex:
         component=_path_or_name(node["component"]),
         parameters=_parameters(node),
         files={slot: _path_or_name(file) for slot, file in files.items()},
+        volumes=_volumes(node["volumes"]),
+        overlap=node["overlap"].flag(),
         replicas=_replicas(node["replicas"]) or 1,
         runtimes={name: _override(entry) for name, entry in node["runtimes"].entries().items()},
     )
+
+
+def _volumes(node: Node) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for item in node.items():
+        # With a space after its colon, NAME: PATH is a mapping.
+        paths = item.entries() if isinstance(item.value, dict) else {}
+        for text in [f"{name}:{path.text()}" for name, path in paths.items()] if paths else [item.text()]:
+            name, path = volumes.parse(text)
+            if found.setdefault(name, path) != path:
+                item.fail(f"the volume {name} has two paths")
+    return found
 
 
 def _path_or_name(node: Node) -> str:
@@ -144,6 +159,8 @@ def _vertex_tree(vertex: FileVertex) -> dict[str, Any]:
         component=_name(vertex.component),
         parameters=vertex.parameters,
         files={slot: _name(file) for slot, file in vertex.files.items()},
+        volumes=[_name(volumes.written(*each)) for each in vertex.volumes.items()],
+        overlap=vertex.overlap and "true",
         replicas=vertex.replicas != 1 and _replicas_tree(vertex.replicas),
         runtimes={
             name: _set_only(

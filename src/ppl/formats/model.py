@@ -147,6 +147,8 @@ class FileVertex(Struct, frozen=True, kw_only=True):
     component: str
     parameters: dict[str, Any] = {}
     files: dict[str, str] = {}
+    volumes: dict[str, str] = {}
+    overlap: bool = False
     replicas: Replicas = 1
     runtimes: dict[str, Override] = {}
 

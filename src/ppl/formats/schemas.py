@@ -161,6 +161,8 @@ VERTEX = _keys(
         "component": _text("PATH.py:NAME, ./folder, a name, name@tag, a version id or builtin:NAME."),
         **OVERRIDE["properties"],
         "files": _each(_text("An uploaded file's name or id, or a ./path to upload."), "Files by slot name."),
+        "volumes": _of("array object string null", "Folders that last, each as NAME or NAME:PATH."),
+        "overlap": _of("boolean", "Let an old and a new revision have these volumes open together."),
         "runtimes": _each(OVERRIDE, "What differs on a runtime, by its name."),
     },
     "component",

@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from ppl.graph.edits import on_runtime
 from ppl.graph.model import Graph, Override, Vertex, layers_of
+from ppl.graph.volumes import written
 
-Subject = Literal["vertex", "version", "parameter", "file", "replicas", "edge", "cors"]
+Subject = Literal["vertex", "version", "parameter", "file", "volume", "replicas", "edge", "cors"]
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -56,6 +57,12 @@ def _settings(name: str, old: Vertex, new: Vertex) -> Iterator[Change]:
         yield from _layer(name, before, after, runtime_id)
     files = [{f"{name}.{slot}": file for slot, file in side.files.items()} for side in (old, new)]
     yield from _compare("file", files[0], files[1])
+    yield from _compare("volume", _volumes(name, old), _volumes(name, new))
+
+
+def _volumes(name: str, vertex: Vertex) -> dict[str, str]:
+    overlap = ", with overlap" if vertex.overlap else ""
+    return {f"{name}.{key}": written(key, path) + overlap for key, path in vertex.volumes.items()}
 
 
 def _layer(name: str, old: Override, new: Override, runtime_id: str) -> Iterator[Change]:

@@ -41,6 +41,10 @@ class Vertex(Struct, frozen=True, kw_only=True):
     parameters: dict[str, Any] = {}
     # File ids by slot.
     files: dict[str, str] = {}
+    # By name, each volume's path inside the project, which may be empty.
+    volumes: dict[str, str] = {}
+    # Whether an old and a new revision may have its volumes open together.
+    overlap: bool = False
     replicas: Replicas = 1
     # By runtime id.
     overrides: dict[str, Override] = {}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ppl.errors import PplError
+from ppl.graph import volumes
 from ppl.graph.builtins import BUILTINS, PREFIX, TYPE_PARAMETERS, signature_of
 from ppl.graph.edits import on_runtime
 from ppl.graph.infer import TypedGraph, infer
@@ -73,6 +74,7 @@ def problems_of_typed(
     found: list[Problem] = []
     for name, vertex in graph.vertices.items():
         found += _name_problems(name, backend)
+        found += volumes.problems(name, vertex)
         if signature := signature_of(vertex, signatures):
             found += _parameter_problems(name, vertex, signature, backend)
             found += _file_and_replica_problems(name, vertex, signature, backend)

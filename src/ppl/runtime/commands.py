@@ -45,6 +45,8 @@ class Start(Struct, tag=True):
     shapes: dict[str, Any]
     timeout: float
     policy: Policy
+    # The ids of the deployments that must let go of its volumes before it starts.
+    replaces: list[str] = []
 
 
 class SetRoutes(Struct, tag=True):
@@ -66,6 +68,13 @@ class HandOverPort(Struct, tag=True):
 class Stop(Struct, tag=True):
     deployment_id: str
     drain: float | None
+
+
+class Pause(Struct, tag=True):
+    """Stops a deployment's workers, and holds its calls, until the server has replaced a volume's content."""
+
+    deployment_id: str
+    volume_id: str
 
 
 class Health(Struct, tag=True):
@@ -177,6 +186,7 @@ Command = (
     | SetPolicies
     | HandOverPort
     | Stop
+    | Pause
     | Health
     | Measure
     | RecallLastHour

@@ -9,7 +9,7 @@ The gateway is one process until something protected is deployed, and two from t
 
 import socket
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Literal
 
@@ -89,10 +89,11 @@ class Gateway:
         progress: Progress = silent,
         policy: Policy = Policy(),  # noqa: B008 (it is frozen)
         lane: Lane = "drafts",
+        replaces: Iterable[str] = (),
     ) -> None:
         """Returns when every vertex is ready, or raises `deploy_failed` with nothing left running."""
         shapes = {text: to_shape(parse_type(text)) for text in _type_texts(plan)}
-        self._lanes[lane].ask(commands.Start(plan, shapes, timeout, policy), progress)
+        self._lanes[lane].ask(commands.Start(plan, shapes, timeout, policy, list(replaces)), progress)
 
     def set_routes(self, routes: Routes) -> None:
         if self._production.attach():
@@ -107,6 +108,11 @@ class Gateway:
         """Lets its calls finish, for at most `drain` seconds if that is given, and then ends it."""
         for process in [self._lanes[lane]] if lane else self._lanes.values():
             process.tell(commands.Stop(deployment_id, drain))
+
+    def pause(self, deployment_id: str, volume_id: str) -> None:
+        """Returns once its workers are gone. They start again when the volume's lock is released."""
+        for process in self._lanes.values():
+            process.tell(commands.Pause(deployment_id, volume_id))
 
     def placements(self) -> dict[tuple[str, Lane], DeploymentState]:
         """By deployment id and lane. A deployment is in both lanes while it moves."""

@@ -33,6 +33,19 @@ class ReplayTerms(Struct, frozen=True, kw_only=True):
     budget: int = 0
 
 
+class Mount(Struct, frozen=True, kw_only=True):
+    """A volume, as one vertex has it."""
+
+    name: str
+    # Inside the project. It may be empty.
+    path: str = ""
+    volume_id: str = ""
+    backend_id: str = ""
+    overlap: bool = False
+    # A throwaway worker never gets the volume itself. It gets this folder of the server's, or a new one.
+    prepared: str = ""
+
+
 class WorkerPlan(WorkerSettings, frozen=True, kw_only=True):
     digest: str
     lock: str
@@ -45,6 +58,7 @@ class WorkerPlan(WorkerSettings, frozen=True, kw_only=True):
     prepared_cache: str = ""
     # By config key, where the worker finds the read-only path. None is an optional file left unbound.
     files: dict[str, BoundFile | None] = {}
+    volumes: list[Mount] = []
     # By config key, where the worker finds a stand-in.
     secrets: dict[str, HeldSecret] = {}
     replay: ReplayTerms | None = None
@@ -89,3 +103,7 @@ class DeploymentPlan(Struct, kw_only=True):
     masked: list[str] = []
     # Empty for the server's own machine.
     ray_address: str = ""
+
+    @property
+    def mounts(self) -> list[Mount]:
+        return [mount for vertex in self.vertices if vertex.worker for mount in vertex.worker.volumes]

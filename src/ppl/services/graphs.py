@@ -5,12 +5,14 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from msgspec import UNSET
 from sqlalchemy import select
 
 from ppl.api import backend as api
 from ppl.errors import PplError
 from ppl.formats.model import file_type_for
 from ppl.formats.signature import signature
+from ppl.graph import volumes
 from ppl.graph.edits import Edit, replay
 from ppl.graph.infer import TypedGraph, infer
 from ppl.graph.model import (
@@ -180,6 +182,7 @@ def typed_view(
                 output_types=[str(type_) for type_ in ports.output_types] if ports else [],
                 parameters=vertex.parameters,
                 files=vertex.files,
+                volumes=[volumes.written(*each) for each in vertex.volumes.items()] or UNSET,
                 **_replicas(vertex.replicas),
                 runtimes={
                     runtimes[runtime_id]: api.Override(

@@ -29,6 +29,7 @@ from ppl.services.replays import retention
 from ppl.services.rollouts import clusters
 from ppl.store.assets import Version
 from ppl.store.deployments import Endpoint, Runtime
+from ppl.store.volumes import Volume
 
 
 @serves(api.CREATE)
@@ -185,6 +186,13 @@ def delete(ctx: Context, request: api.Delete) -> Named:
     ctx.authorize(Effect(f"delete the runtime {runtime.name}, with its URLs and past deployments", None))
     _require_not_local(runtime, "deleted")
     uses.require_unused(ctx.db, ctx.caller, runtime)
+    if volume := ctx.db.scalar(select(Volume).filter_by(runtime_id=runtime.id).order_by(Volume.seq)):
+        where = ", in the trash" if volume.trashed_at else ""
+        raise PplError(
+            "in_use",
+            f"The runtime {runtime.name} has the volume {volume.name}{where}.",
+            suggestion=f"ppl {'trash' if volume.trashed_at else 'volume'} get {volume.id}",
+        )
     uses.moved(ctx.db, runtime.id, f"The runtime {runtime.name} was deleted.")
     names.remove(ctx.db, runtime)
     _enforce_retention(ctx)

@@ -18,10 +18,11 @@ _RELATIVE_IMPORT = re.compile(rb"^[ \t]*from[ \t]+\.", re.MULTILINE)
 def enter(source: str) -> None:
     """Moves into a writable folder that has a link to each of the project's files, which are read-only."""
     mirror = os.path.abspath("project")
-    for folder, _, files in os.walk(source):
+    for folder, folders, files in os.walk(source):
         inside = mirror + folder[len(source) :]
         os.mkdir(inside)
-        for name in files:
+        # A link among the folders leads to a volume.
+        for name in files + [each for each in folders if os.path.islink(os.path.join(folder, each))]:
             os.symlink(os.path.join(folder, name), os.path.join(inside, name))
     os.chdir(mirror)
 

@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -15,12 +15,14 @@ from ppl.build import disk
 from ppl.build import environment as environments
 from ppl.build.node import NodeState
 from ppl.errors import PplError
+from ppl.graph.volumes import variable
+from ppl.home import Home
 from ppl.progress import Channel, Progress
-from ppl.runtime import allocator
+from ppl.runtime import allocator, volumes
 from ppl.runtime.drivers import Listener, Worker
 from ppl.runtime.drivers.keeper.orders import Orders
 from ppl.runtime.drivers.process import WorkerProcess, in_own_thread
-from ppl.runtime.plan import WorkerPlan
+from ppl.runtime.plan import Mount, WorkerPlan
 from ppl.runtime.policy import Quota
 from ppl.runtime.request_log import RequestLog
 from ppl.sandbox import seccomp
@@ -40,6 +42,7 @@ class _Place:
     environment: Path
     cache: Path
     files: dict[str, Path | None]
+    volumes: dict[Mount, Path] = field(default_factory=dict)
 
 
 class LocalDriver:
@@ -51,6 +54,7 @@ class LocalDriver:
         self._node_id = node_id
         self._quota = Quota()
         self._workers: set[WorkerProcess] = set()
+        self._volumes = volumes.Opener(Home(hidden), node)
         # By the name of the cache.
         self._throwaway_caches: dict[str, Path] = {}
         self._request_log: RequestLog | None = None
@@ -74,9 +78,11 @@ class LocalDriver:
         if plan.replay and not self._request_log:
             self._request_log = RequestLog(plan.replay.request_log, plan.replay.budget)
         place = await in_own_thread(partial(self._prepare, plan, relay))
-        return self._launch(plan, place, setup, listener)
+        async with self._volumes.opened(plan, place.source) as (source, folders, locks):
+            return self._launch(plan, replace(place, source=source, volumes=folders), setup, listener, locks)
 
     async def close(self) -> None:
+        await in_own_thread(self._volumes.close)
         for folder in self._throwaway_caches.values():
             await in_own_thread(partial(self._node.discard, folder))
 
@@ -101,7 +107,9 @@ class LocalDriver:
             return self._node.cache(plan.cache)
         return Path(plan.prepared_cache) if plan.prepared_cache else self._throwaway_caches[plan.cache]
 
-    def _launch(self, plan: WorkerPlan, place: _Place, setup: bytes, listener: Listener) -> WorkerProcess:
+    def _launch(
+        self, plan: WorkerPlan, place: _Place, setup: bytes, listener: Listener, locks: list[int]
+    ) -> WorkerProcess:
         scratch, loop = self._node.scratch(), asyncio.get_running_loop()
         egress = None
 
@@ -126,9 +134,9 @@ class LocalDriver:
             self._orders(plan, place, scratch).save(orders := str(scratch / "orders"))
             keeper = [sys.executable, "-I", "-S", str(_KEEPER), orders]
             variables = _furnish(scratch, place, plan.network) | (egress.variables(scratch) if egress else {})
-            pid_file = self._node.pid_file([scratch], place.cache)
+            pid_file = self._node.pid_file([scratch], place.cache, volumes=place.volumes.values())
             worker = WorkerProcess(
-                keeper, variables, scratch / "work", plan.limits.memory, listener, clean_up, pid_file
+                keeper, variables, scratch / "work", plan.limits.memory, listener, clean_up, pid_file, locks
             )
         except BaseException:
             if egress:
@@ -150,7 +158,7 @@ class LocalDriver:
             command=[str(place.environment / "bin" / "python"), "-c", _BOOT],
             is_confined=sandbox.level() != "none",
             read=[*place.system, *map(str, own)],
-            write=[str(scratch / "work"), str(place.cache)],
+            write=[str(scratch / "work"), str(place.cache), *map(str, place.volumes.values())],
             scratch=str(scratch),
             cache=str(place.cache),
             has_network=plan.network,
@@ -179,6 +187,7 @@ def _furnish(scratch: Path, place: _Place, has_network: bool) -> dict[str, str]:
     """Makes the worker's folders, and gives its variables."""
     work, library = scratch / "work", scratch / "lib"
     work.mkdir()
+    volumes.link_folders(work, place.volumes)
     # Links, because the folder that holds these packages also holds the server's own dependencies.
     library.mkdir()
     for package in _PACKAGES:
@@ -196,4 +205,5 @@ def _furnish(scratch: Path, place: _Place, has_network: bool) -> dict[str, str]:
         "PYTHONUTF8": "1",
         "PYTHONDONTWRITEBYTECODE": "1",
         "PPL_CACHE_DIR": str(place.cache),
+        **{variable(mount.name): str(folder) for mount, folder in place.volumes.items()},
     }

@@ -81,8 +81,12 @@ class WorkerProcess:
         listener: Listener,
         clean_up: Callable[[bool], Awaitable[None]],
         pid_file: PidFile,
+        locks: Sequence[int] = (),
     ) -> None:
-        """The keeper waits for `set_quota`. `clean_up` is told whether the cache has passed its limit."""
+        """The keeper waits for `set_quota`. `clean_up` is told whether the cache has passed its limit.
+
+        `locks` are descriptors that stay open until the keeper and all its descendants have ended.
+        """
         self._memory_limit = memory_limit
         self._loop = asyncio.get_running_loop()
         self._listener = listener
@@ -110,7 +114,7 @@ class WorkerProcess:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=[each for each in shared if each != slots.NO_MEMORY],
+                pass_fds=[each for each in [*shared, *locks] if each != slots.NO_MEMORY],
                 env=variables,
                 cwd=folder,
                 start_new_session=True,

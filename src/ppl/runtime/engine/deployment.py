@@ -21,6 +21,7 @@ from ppl.runtime.engine.stage import Row, Stage, Watcher, Wiring
 from ppl.runtime.engine.streams import StreamingCall
 from ppl.runtime.engine.walker import Walker
 from ppl.runtime.logs import LogWriter
+from ppl.runtime.pause import Pause
 from ppl.runtime.plan import DeploymentPlan, VertexPlan
 from ppl.runtime.policy import Policy
 from ppl.runtime.reports import DeploymentHealth, DeploymentState, Failure, Measures
@@ -64,8 +65,12 @@ class Deployment:
         self.replies_with_stream = self._wiring.replies_with_stream
         self.outcomes = OutcomeCounter()
         self.open_calls = 0
+        # A web app's replies that have begun and not ended, with its WebSockets.
+        self.open_replies = 0
         self.is_stopping, self._drained = asyncio.Event(), asyncio.Event()
         self._starting: list[asyncio.Task[None]] = []
+        # While it is paused, calls wait here and then go to the deployment that has taken its place.
+        self.pause: Pause[Deployment] = Pause(self, self._pools, lambda: self._policy)
         self.follow(policy)
 
     @property
@@ -80,6 +85,11 @@ class Deployment:
     @property
     def has_waiting_calls(self) -> bool:
         return any(pool.waiting for pool in self._pools)
+
+    @property
+    def open_streams(self) -> int:
+        """Those of the open calls that need never end."""
+        return self.open_calls if self.replies_with_stream and not self.is_web_app else self.open_replies
 
     @property
     def is_down(self) -> bool:
@@ -129,7 +139,7 @@ class Deployment:
     def follow(self, policy: Policy) -> None:
         self._policy = policy
         self._shared.driver.set_quota(policy.quota)
-        for pool in self._pools if self.state == "running" else ():
+        for pool in self._pools if self.state == "running" and not self.pause.is_on else ():
             pool.follow(policy)
 
     def health(self) -> DeploymentHealth:

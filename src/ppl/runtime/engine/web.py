@@ -23,15 +23,17 @@ _SHUTDOWN_SECONDS = 10
 class WebCall(Pipe):
     """The gateway's end of one request. It is closed once the app has returned or failed."""
 
-    bypasses_queue_limit = False
     error: PplError | None = None
     on_end: Callable[[], None] | None = None
     _place: "tuple[WebReplica, Group] | None" = None
     # Until the reply begins, the app may be silent only for its timeout.
     _is_timed = True
 
-    def __init__(self, stage: Stage, call_id: str, messages: list[bytes]) -> None:
+    def __init__(
+        self, stage: Stage, call_id: str, messages: list[bytes], bypasses_queue_limit: bool = False
+    ) -> None:
         super().__init__(self._send)
+        self.bypasses_queue_limit = bypasses_queue_limit
         # There is no room for more messages until a worker has these.
         self.call_id, self.room = call_id, 0
         self._step: Step | None = Step(self, stage, messages, perf_counter(), self._on_outcome)

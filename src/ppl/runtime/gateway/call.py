@@ -69,6 +69,8 @@ class Call:
         It raises only PplError. Cancelling it drops the work that has not begun. Await it with no other
         `await` since the call was made, or its deployment may have stopped in between.
         """
+        if self.deployment.pause.is_on:
+            await self.wait_out_pause()
         deployment = self.deployment
         if not deployment.walker:
             async with self.invoke(body, raw_in, raw_out) as values:
@@ -104,6 +106,8 @@ class Call:
         return contextlib.aclosing(self._values(body, raw_in, raw_out))
 
     async def _values(self, body: bytes, raw_in: bool, raw_out: bool) -> AsyncGenerator[bytes]:
+        if self.deployment.pause.is_on:
+            await self.wait_out_pause()
         deployment = self.deployment
         if deployment.walker:
             answer = self.answer(body, raw_in, raw_out)
@@ -145,6 +149,14 @@ class Call:
                 raise error from None
         finally:
             self._end(*failed or exchange.outcome())
+
+    async def wait_out_pause(self) -> None:
+        """Moves the call to whichever deployment has the volumes once they have changed hands."""
+        successor = await self.deployment.pause.successor()
+        if successor is not self.deployment:
+            self.deployment, self.recorder = successor, None
+        # All that waited arrive at once, and none may be refused for that.
+        self.bypasses_queue_limit = True
 
     def _begin(self, body: bytes, raw_in: bool) -> tuple[Watcher, ...]:
         self.id = self.id or new_id()

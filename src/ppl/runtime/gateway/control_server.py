@@ -88,6 +88,8 @@ class ControlServer:
                 yield_cpu()
             case commands.Stop(deployment_id, drain):
                 await self._registry.stop(deployment_id, drain)
+            case commands.Pause(deployment_id, volume_id):
+                await self._registry.pause(deployment_id, volume_id)
             case commands.Health():
                 return self._registry.health()
             case commands.Measure():

@@ -45,6 +45,8 @@ def as_file(ctx: Context, backend: Backend, graph: Graph) -> formats.BackendFile
             component=vertex.runs,
             parameters=to_scalars(vertex.parameters),
             files=vertex.files,
+            volumes=vertex.volumes,
+            overlap=vertex.overlap,
             replicas=vertex.replicas,
             runtimes={
                 runtimes[key]: formats.Override(
@@ -129,6 +131,7 @@ class Resolution:
     def _configured(self, name: str, vertex: Vertex, written: formats.FileVertex) -> Vertex:
         where = f"vertices.{name}"
         vertex = replace(vertex, parameters=self._parameters(where, name, vertex, written.parameters))
+        vertex = replace(vertex, volumes=written.volumes, overlap=written.overlap)
         files, overrides = {}, {}
         for slot, reference in written.files.items():
             with noting(self.problems, f"{where}.files.{slot}"):

@@ -10,6 +10,7 @@ from ppl.api import function as api
 from ppl.errors import PplError
 from ppl.formats.backend_file import dump_backend_file, to_scalars
 from ppl.formats.model import BackendFile, FileVertex, Manifest, Override
+from ppl.graph import volumes
 from ppl.services import graphs
 from ppl.services.backends.backend_files import as_file
 from ppl.services.common import lookup
@@ -184,6 +185,8 @@ def _with_flags(vertex: FileVertex, manifest: Manifest, request: api.Deploy, run
     return replace(
         vertex,
         parameters=vertex.parameters | {key: given[key] for key in given if key not in only_there},
+        volumes={name: path for name, path in vertex.volumes.items() if name not in request.no_volume}
+        | dict(map(volumes.parse, request.volume)),
         files=vertex.files | settings.pairs("bind", request.bind, manifest.files),
         runtimes=vertex.runtimes | {runtime.name: replace(there, parameters=there.parameters | only_there)},
     )

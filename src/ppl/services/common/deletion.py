@@ -21,12 +21,13 @@ from ppl.store.assets import Component, File
 from ppl.store.backends import Backend
 from ppl.store.oversight import TrashEntry
 from ppl.store.people import Owned
+from ppl.store.volumes import Volume
 from ppl.suggestions import AS_PROPOSAL, AsProposal
 
 Gone = TypeVar("Gone", bound=Removed)
 
 KEPT_SECONDS = 30 * DAY
-_KINDS: dict[str, type[Owned]] = {kind.noun: kind for kind in (Application, Backend, Component, File)}
+_KINDS: dict[str, type[Owned]] = {kind.noun: kind for kind in (Application, Backend, Component, File, Volume)}
 
 
 def serves_deletes(

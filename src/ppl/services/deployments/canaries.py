@@ -16,7 +16,7 @@ from ppl.api.fields import seconds_in
 from ppl.errors import PplError
 from ppl.services.common import runtimes
 from ppl.services.context import Context
-from ppl.services.deployments import endpoints
+from ppl.services.deployments import endpoints, volumes
 from ppl.services.records.views import DAY
 from ppl.services.rollouts import canary_rule
 from ppl.store.deployments import Canary, Deployment, Endpoint, Runtime
@@ -61,6 +61,7 @@ def make_canary(ctx: Context, deployment: Deployment, terms: Terms) -> None:
     if old is None:
         ctx.warn(f"Nothing runs as {endpoint.name} to compare a canary with, so it takes every call at once.")
         return
+    volumes.require_overlap(old, deployment)
     # A plain deploy overlaps the old one only briefly, but a canary runs beside it for the whole watch.
     workers = deployment.workers + old.workers
     runtimes.require_room(

@@ -11,7 +11,7 @@ from ppl.errors import PplError
 from ppl.services import graphs
 from ppl.services.common import confinement, lookup, runtimes
 from ppl.services.context import Context, serves
-from ppl.services.deployments import canaries, comparison, endpoints, suspects
+from ppl.services.deployments import canaries, comparison, endpoints, suspects, volumes
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.health import conditions
 from ppl.services.deployments.launch import Launch
@@ -175,7 +175,8 @@ def _start(
         code += f", as {terms},"
     detail = _changes(ctx, current, launch) if runtime.protected else ""
     ctx.authorize(
-        *endpoints.effects_of_starting(backend, runtime, verb, code, launch.secrets.values(), detail)
+        *endpoints.effects_of_starting(backend, runtime, verb, code, launch.secrets.values(), detail),
+        *volumes.effects_of_opening(launch, code),
     )
     if (deployment := _joined(ctx, launch, terms if current else None)) is None:
         deployment = _add(ctx, launch, timeout)
@@ -282,6 +283,7 @@ def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
         proposal_id=ctx.work.proposal_id,
         created_by=ctx.caller.user,
     )
+    opened = volumes.provide(ctx, launch)
     with suspects.explaining_refusal(ctx, launch):
         plan = launch.plan(deployment.id)
     limits.WORKERS.check(launch.most_workers, "The graph")
@@ -293,7 +295,7 @@ def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
     deployment.caches = sorted({vertex.worker.cache for vertex in plan.vertices if vertex.worker})
     ctx.db.add(deployment)
     ctx.db.flush()
-    uses.record(ctx.db, deployment.id, launch.used_ids)
+    uses.record(ctx.db, deployment.id, launch.used_ids | {volume.id for volume in opened})
     return deployment
 
 

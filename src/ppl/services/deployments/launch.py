@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from ppl.errors import PplError
@@ -18,13 +19,14 @@ from ppl.graph.model import (
 )
 from ppl.graph.problem import Problem, command
 from ppl.graph.validate import deployable
-from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan, WorkerPlan
+from ppl.runtime.plan import DeploymentPlan, Mount, OutputPlan, VertexPlan, WorkerPlan
 from ppl.services import graphs, secret
 from ppl.services.components.worker_plans import draft_cache, release_cache, worker_plan
 from ppl.services.context import Context
 from ppl.store.assets import Content, File, Secret, Version
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment, Runtime
+from ppl.store.volumes import Volume
 from ppl.suggestions import GraphCommand, SealedCommand
 
 
@@ -55,6 +57,11 @@ class Launch:
         self.secrets = graphs.secrets_in(ctx, graph, self.signatures, runtime.id, backend.team_id)
         file_ids = {file_id for vertex in graph.vertices.values() for file_id in vertex.files.values()}
         self.files = {each.id: each for each in ctx.db.scalars(select(File).where(File.id.in_(file_ids)))}
+        self.volume_names = sorted({name for vertex in graph.vertices.values() for name in vertex.volumes})
+        there = select(Volume).filter_by(team_id=backend.team_id, runtime_id=runtime.id, trashed_at=None)
+        found = ctx.db.scalars(there.where(Volume.name.in_(self.volume_names))) if self.volume_names else ()
+        # By name, those that exist. `volumes.provide` adds the rest.
+        self.volumes = {each.name: each for each in found}
 
     @classmethod
     def like(cls, ctx: Context, earlier: Deployment, runtime: Runtime) -> "Launch":
@@ -159,10 +166,23 @@ class Launch:
         else:
             cache = draft_cache(self.runtime.id, self.backend.team_id, version.component.name, secrets)
         files = {slot: self.files[file_id] for slot, file_id in vertex.files.items()}
-        return worker_plan(content.manifest, content.digest, content.lock, cache, files, held)
+        plan = worker_plan(content.manifest, content.digest, content.lock, cache, files, held)
+        return replace(plan, volumes=self._mounts(vertex))
 
     def _bound(self, vertex: Vertex) -> dict[str, Secret]:
         return {key: self.secrets[secret_id] for key, secret_id in self._secrets_of(vertex)}
+
+    def _mounts(self, vertex: Vertex) -> list[Mount]:
+        return [
+            Mount(
+                name=name,
+                path=path,
+                volume_id=self.volumes[name].id if name in self.volumes else "",
+                backend_id=self.backend.id,
+                overlap=vertex.overlap,
+            )
+            for name, path in vertex.volumes.items()
+        ]
 
     def _secrets_of(self, vertex: Vertex) -> Iterator[tuple[str, str]]:
         return graphs.secrets_on(self.runtime.id, vertex, self.signatures)

@@ -16,7 +16,7 @@ from ppl.services.common.facts import Built, Files, Shown, Stored
 from ppl.services.common.proposable import Previewer, Step, fixes_names, needs_first, previews
 from ppl.services.components import publication
 from ppl.services.context import Context
-from ppl.services.deployments import comparison, deploys, endpoints
+from ppl.services.deployments import comparison, deploys, endpoints, volumes
 from ppl.services.deployments.launch import Launch
 from ppl.services.records import uses
 from ppl.services.replays import storage as replays
@@ -78,6 +78,7 @@ def _preview_start(previewer: Previewer, request: endpoints.Placed, run: Callabl
     previewer.facts.graph, _ = graphs.typed_view(ctx, new.graph, backend.name, new.signatures)
     previewer.facts.parts[:0] = map(Shown, _graph_sections(old, new))
     previewer.gain(*comparison.gains(old, new))
+    previewer.gain(*volumes.gains(ctx, old, new))
     if current and ctx.work.rehearsing:
         candidate = replays.ProposedPlan(plan=new.plan(coming.id), setup_timeout=coming.setup_timeout)
         previewer.replay = replays.prepare(ctx.workspace.vault, coming.endpoint, candidate)

@@ -40,6 +40,8 @@ async def serve_web_app(request: Request) -> None:
         # A small body goes to the worker in one frame with its head.
         first, has_more = await _next_piece(request)
         request.renew_call()
+    if request.call.deployment.pause.is_on:
+        await request.call.wait_out_pause()
     if not request.call.deployment.is_web_app:
         raise PplError("unavailable", "The backend has just changed.", suggestion="Try again in a moment.")
     exchange = _Exchange(request, upgrade)
@@ -78,7 +80,7 @@ class _Exchange:
     async def run(self, first: bytes, has_more: bool) -> None:
         call, deployment = self._request.call, self._request.call.deployment
         opening = [self._head()] if self._upgrade else [self._head(), (PIECE if has_more else LAST) + first]
-        self.pipe = WebCall(deployment.web_app, call.id, opening)
+        self.pipe = WebCall(deployment.web_app, call.id, opening, call.bypasses_queue_limit)
         if self._recorded:
             self._recorded.add_to_body(first, has_more)
         uploading = asyncio.create_task(self._upload()) if has_more else None
@@ -113,6 +115,7 @@ class _Exchange:
 
     def leave(self) -> None:
         """The caller has its reply, or has gone."""
+        self._request.call.deployment.open_replies -= bool(self.status)
         if self._recorded:
             self._recorded.end(self._is_complete)
         if (pipe := getattr(self, "pipe", None)) and pipe.is_running:
@@ -155,6 +158,7 @@ class _Exchange:
             headers += self._upgrade or ()
         await send({"type": "http.response.start", "status": status, "headers": headers})
         self.status = status
+        self._request.call.deployment.open_replies += 1
         while status != 101 and not self._is_complete:
             tag, data = await pipe.get()
             if tag not in (PIECE, LAST):
