@@ -1,5 +1,6 @@
 """How answers, parameters and code are laid out for whoever approves."""
 
+import base64
 import json
 import random
 
@@ -61,7 +62,7 @@ def test_a_damaged_vector_is_told_from_a_rounded_one_and_comes_first():
         (
             [1.0] * 9,
             [1.0] * 6 + [0.0] * 3,
-            "similarity 0.8165, largest difference 1; 3 of 9 numbers differ (33%)",
+            "similarity 0.8165, largest difference 1; 3 of 9 numbers differ (33.3%)",
         ),
         ([1.0] * 9, [1.0] * 6, "the candidate gives 3 fewer"),
         ([1.0] * 9, [0.0] * 9, "similarity 0.0000"),
@@ -87,6 +88,14 @@ def test_a_stream_is_joined_before_it_is_compared():
     findings = findings_of((tokens, [*tokens[:2], " not", *tokens[2:]]), form="a stream")
     (field,) = findings.examples[0].fields
     assert changes_in(field) == [("added", "not ")] and findings.changed[0].shifts == []
+    cut_otherwise = findings_of((["a", "b"], ["ab"]), form="a stream").examples[0].fields
+    assert [field.running.text for field in cut_otherwise] == ['"a"', '"b"']
+
+
+def test_a_file_is_not_read_as_words():
+    old, new = (base64.b64encode(b"%PDF-1.7" + bytes(range(256)) + end).decode() for end in (b"", b"!"))
+    (field,) = findings_of((old, new)).examples[0].fields
+    assert (field.words, field.running.text, field.candidate.text) == ([], "(264 bytes)", "(265 bytes)")
 
 
 def test_labels_and_unlike_texts_stay_side_by_side():

@@ -29,8 +29,9 @@ def of(evidence: Evidence, gains: list[Gain], rules: list[RuleState], *, is_depl
     clauses = [*_evals(evidence.evals), *_tests(evidence.tests)]
     if is_deploy:
         clauses += _replay(evidence.replay)
-    if kinds := list(dict.fromkeys(gain.kind for gain in gains if gain.kind != "type")):
-        clauses.append(("unclear", f"it gains something ({', '.join(kinds)})"))
+    if kinds := [gain.kind for gain in gains if gain.kind != "type"]:
+        named = ", ".join(dict.fromkeys(kinds))
+        clauses.append(("unclear", f"it has {counted(len(kinds), 'gain')} to check ({named})"))
     if any(gain.kind == "type" for gain in gains):
         clauses.append(("unclear", "it can break callers"))
     if unmet := [each.rule for each in rules if each.status == "unmet"]:

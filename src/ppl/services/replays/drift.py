@@ -63,7 +63,8 @@ class Numbers:
             similarity = round(self._cosine(), 9)
             # Rounding must not make it read as 1.
             figure = "above 0.9999" if similarity > 0.9999 else f"{similarity:.4f}"
-            share = f"{self.changed:,} of {self.count:,} numbers differ ({self.changed / self.count:.0%})"
+            percent = 100 * self.changed / self.count
+            share = f"{self.changed:,} of {self.count:,} numbers differ ({percent:.3g}%)"
             summary = f"cosine similarity {figure}, {summary}; {share}"
         if self.growth:
             summary += f"; the candidate gives {abs(self.growth):,} {'more' if self.growth > 0 else 'fewer'}"

@@ -33,7 +33,7 @@ from ppl.services.replays.compare import MISSING, Field, Judge, Replayed
 from ppl.services.replays.drift import Numbers, is_numeric
 from ppl.services.replays.trial import Answer
 from ppl.services.text_diff import word_diff
-from ppl.typelang.catalogue import image_media_type
+from ppl.typelang.catalogue import guess_suffix, image_media_type
 
 _EXAMPLES, _FIELDS, _SHIFTS = 20, 12, 4
 _LONGEST_LABEL, _LONGEST, _LEAD_IN = 40, 10_000, 100
@@ -125,12 +125,11 @@ def _is_text_stream(each: Replayed) -> bool:
     runs = [run for run in (each.running, each.again, each.candidate) if run.output]
     if {run.form for run in runs} != {"a stream"}:
         return False
-    values = [run.value for run in (*runs, Answer(each.call.answer or b"[]"))]
-    # A picture is text in JSON too.
-    return all(
-        isinstance(value, list) and all(isinstance(item, str) and not _is_picture(item) for item in value)
-        for value in values
-    )
+    for value in (run.value for run in (*runs, Answer(each.call.answer or b"[]"))):
+        if not (isinstance(value, list) and all(map(_is_text, value))):
+            return False
+    # The same text in other pieces is shown piece by piece.
+    return not each.changes or "".join(each.running.value) != "".join(each.candidate.value)
 
 
 def _median_ms(answers: Iterable[Answer]) -> float:
@@ -250,17 +249,18 @@ def _start_of_difference(old: Any, new: Any) -> int:
 
 def words(old: Any, new: Any) -> list[Piece]:
     """Empty where the two read better side by side: labels, and texts with little in common."""
-    if not (isinstance(old, str) and isinstance(new, str)) or max(len(old), len(new)) > _LONGEST_DIFFED:
+    if not (_is_text(old) and _is_text(new)) or max(len(old), len(new)) > _LONGEST_DIFFED:
         return []
     pairs = list(word_diff(old, new))
-    if _is_picture(old) or 2 * sum(len(was) for was, now in pairs if was == now) <= min(len(old), len(new)):
+    if 2 * sum(len(was) for was, now in pairs if was == now) <= min(len(old), len(new)):
         return []
     pieces = []
     for was, now in pairs:
         if was != now:
             pieces += [Piece(kind="removed", text=was), Piece(kind="added", text=now)]
         elif len(was) > 4 * _LEAD_IN:
-            start, end = was.rfind(" ", 0, _LEAD_IN) + 1, max(was.find(" ", -_LEAD_IN), len(was) - _LEAD_IN)
+            start = was.rfind(" ", 0, _LEAD_IN) + 1 or _LEAD_IN
+            end = was.find(" ", -_LEAD_IN) + 1 or -_LEAD_IN
             pieces += [
                 Piece(kind="same", text=was[:start]),
                 Piece(kind="folded", text=was[start:end]),
@@ -281,8 +281,8 @@ class Showing:
         content = value if isinstance(value, bytes) else _decoded(value)
         if media_type := image_media_type(content):
             return self._picture(content, media_type)
-        if isinstance(value, bytes):
-            return Shown(text=f"({len(value):,} bytes)")
+        if isinstance(value, bytes) or (content and not _is_text(value)):
+            return Shown(text=f"({len(content):,} bytes)")
         return Shown(text=_cut(_text_of(value), start))
 
     def input(self, value: Any) -> list[InputField]:
@@ -332,8 +332,9 @@ def _cut(text: str, start: int = 0) -> str:
     return "…" * (start > 0) + text[start : start + _LONGEST] + "…" * (len(text) > start + _LONGEST)
 
 
-def _is_picture(text: str) -> bool:
-    return image_media_type(_decoded(text[:64])) is not None
+def _is_text(value: Any) -> bool:
+    """In JSON a picture or another file is a string too."""
+    return isinstance(value, str) and not (len(value) > 64 and guess_suffix(_decoded(value[:64])))
 
 
 def _decoded(value: Any) -> bytes:
