@@ -127,6 +127,11 @@ def config_of(ctx: Context, bound: Mapping[str, Secret]) -> dict[str, str]:
     return {key: "" if secret.hosts else value_of(ctx, secret) for key, secret in bound.items()}
 
 
+def masked(ctx: Context, bound: Iterable[Secret]) -> list[str]:
+    """Only those that code holds. Masking also hides a value's start, so code could test guesses with it."""
+    return [value_of(ctx, secret) for secret in bound if not secret.hosts]
+
+
 def held(ctx: Context, bound: Mapping[str, Secret]) -> dict[str, HeldSecret]:
     """Those that code never gets, by parameter."""
     return {

@@ -45,10 +45,6 @@ def isolated(db: Session, vault: Vault, plan: DeploymentPlan) -> DeploymentPlan:
     return replace(plan, vertices=list(map(confined, plan.vertices)), masked=[])
 
 
-def are_held_by_code(plan: DeploymentPlan) -> bool:
-    return any(value in plan.masked for vertex in plan.vertices for value in vertex.config.values())
-
-
 def calls_out(plan: DeploymentPlan) -> bool:
     """Whether a plan that `isolated` gave may make any request."""
     workers = (vertex.worker for vertex in plan.vertices if vertex.worker)
