@@ -99,7 +99,7 @@ class DeploymentPlan(Struct, kw_only=True):
     outputs: dict[str, OutputPlan]
     # What callers are told that it does. It is fixed at the deploy, since models act on it through MCP.
     description: str = ""
-    # Secret values, to be hidden in logs, errors and traces.
+    # The secret values that code holds, to be hidden in logs, errors and traces.
     masked: list[str] = []
     # Empty for the server's own machine.
     ray_address: str = ""
@@ -107,3 +107,7 @@ class DeploymentPlan(Struct, kw_only=True):
     @property
     def mounts(self) -> list[Mount]:
         return [mount for vertex in self.vertices if vertex.worker for mount in vertex.worker.volumes]
+
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self.masked) or any(vertex.worker and vertex.worker.secrets for vertex in self.vertices)

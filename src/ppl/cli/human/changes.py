@@ -75,8 +75,25 @@ def replay_report(replay: dict[str, Any]) -> Iterator[Text]:
             yield one_line(f"  In the worst: {field['worst']['summary']}")
         for shift in field["shifts"]:
             yield one_line(f"  {shift['calls']:>3}  {shift['running']} -> {shift['candidate']}")
+    if findings["outbound"]:
+        yield from _outbound(findings["outbound"])
     for example in findings["examples"]:
         yield from _example(example)
+
+
+def _outbound(outbound: dict[str, Any]) -> Iterator[Text]:
+    likeness = f"differ in {_calls(outbound['calls'])}" if outbound["calls"] else "are the same"
+    yield Text.assemble("\n", ("Outbound requests", "bold"), f" {likeness}")
+    for each in outbound["destinations"]:
+        refused = f", {each['refused']} refused" * bool(each["refused"])
+        yield one_line(f"  {each['request']}: {each['running']} -> {each['candidate']}{refused}")
+    for each in outbound["changed"]:
+        yield one_line(f"  {each['field']['path']} changes in {_calls(each['calls'])}")
+        for side, sign, style in (("running", "-", "red"), ("candidate", "+", "green")):
+            if each["field"][side]:
+                yield one_line(f"  {sign} {each['field'][side]['text']}", style)
+    if outbound["is_cut"]:
+        yield Text("  Others are left out.", "dim")
 
 
 def _example(example: dict[str, Any]) -> Iterator[Text]:

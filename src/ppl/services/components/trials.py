@@ -205,7 +205,7 @@ def _plan(
 ) -> DeploymentPlan:
     """`paths` fill file slots from the component's own folder."""
     manifest, digest, lock, team_id = code
-    hidden = [secret.value_of(ctx, each) for each in secrets.values()]
+    hidden = secret.masked(ctx, secrets.values())
     defaults = {key: each.default for key, each in manifest.parameters.items() if not each.required}
     config = defaults | dict(parameters) | secret.config_of(ctx, secrets)
     settings.require_secret_parameters(manifest, secrets)
@@ -248,7 +248,7 @@ def ports(side: str, types: list[str]) -> dict[str, str]:
 @contextlib.contextmanager
 def running(ctx: Context, plan: DeploymentPlan, *, failing_as: Code = "deploy_failed") -> Iterator[None]:
     """Keeps the plan's worker up for the block. `failing_as` is the error's code if its set-up fails."""
-    if plan.masked and any(not effect.proposable for effect in ctx.effects):
+    if plan.has_secrets and any(not effect.proposable for effect in ctx.effects):
         # The code is about to read a sealed secret, which no rollback takes back.
         ctx.work.require_confirmation()
     home = ctx.workspace.home

@@ -137,7 +137,7 @@ class Launch:
                 for port, type_ in typed.outputs.items()
             },
             description=self.description,
-            masked=[secret.value_of(self._ctx, each) for each in self.secrets.values()],
+            masked=secret.masked(self._ctx, self.secrets.values()),
             ray_address=self.runtime.ray or "",
         )
 

@@ -19,7 +19,7 @@ from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.recordings import RecordedCall, Recording
 from ppl.services.records.views import DAY
-from ppl.services.replays import report, secrets
+from ppl.services.replays import outbound, report, secrets
 from ppl.services.replays.compare import Judge, Replayed, declared_by
 from ppl.services.replays.storage import ProposedPlan
 from ppl.services.replays.trial import OVER_BUDGET, RUN_BYTES, Answer, DidNotStart, Trials
@@ -124,7 +124,7 @@ class Replayer:
                 raise _Skipped("The proposal was decided, or the endpoint stopped, before the replay began.")
             running = msgspec.json.decode(self._vault.decrypt(current.encrypted_plan), type=DeploymentPlan)
             candidate = msgspec.json.decode(self._vault.decrypt(encrypted), type=ProposedPlan)
-            plan, needs_secrets = candidate.plan, bool(running.masked)
+            plan, needs_secrets = candidate.plan, running.has_secrets
             if replay.is_isolated:
                 plan, running = (secrets.isolated(db, self._vault, each) for each in (plan, running))
         findings = Findings(revision=current.revision)
@@ -132,7 +132,7 @@ class Replayer:
             raise _Skipped("This machine has no sandbox to keep the candidate in.")
         if replay.is_isolated and needs_secrets and not secrets.calls_out(running):
             raise _Skipped(_NEEDS_SECRETS)
-        if replay.is_isolated and secrets.are_held_by_code(candidate.plan):
+        if replay.is_isolated and candidate.plan.masked:
             findings.notes.append("The candidate takes secrets, and was given empty ones.")
         ration.require()
         trials = self._new_trials(
@@ -176,6 +176,7 @@ class _Comparison:
             judge.decide(each)
         self.findings.declared = list(declared)
         report.describe(self.findings, replayed, judge)
+        self.findings.outbound = outbound.compared(replayed)
         return replayed
 
     def _baseline(self, calls: list[RecordedCall]) -> list[Answer]:
