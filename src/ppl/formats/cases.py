@@ -7,6 +7,8 @@ import posixpath
 from importlib.resources.abc import Traversable
 from typing import Any
 
+from msgspec.structs import replace
+
 from ppl import limits
 from ppl.formats import quantities, schemas
 from ppl.formats.document import Node, nearest
@@ -19,6 +21,11 @@ from ppl.typelang.types import BYTES, List, Map, Named, Record, Tuple, Type, Uni
 from ppl.typelang.values import data_url
 
 FILE = "tests.yml"
+_NO_ERROR = "below 400"
+
+
+class _Part(dict[str, Any]):
+    """Expected of a web app's reply, which may have other keys too."""
 
 
 def parse_cases(content: bytes, manifest: Manifest, folder: Traversable) -> list[Case]:
@@ -49,6 +56,8 @@ class _CaseReader:
         outputs = [parse_type(text) for text in manifest.output_types]
         output = outputs[0] if len(outputs) == 1 else Tuple(tuple(outputs))
         self._output = List(output) if manifest.streaming else output
+        if manifest.is_web_app:
+            self._output = parse_type("{status?: Int64, headers?: Map<String>, body?: t}")
         self._embedded = 0
 
     def case(self, node: Node, number: int) -> Case:
@@ -56,6 +65,20 @@ class _CaseReader:
         error = node["error"]
         if expect.is_written and error.is_written:
             error.fail("a case expects a value or an error, not both")
+        if self._manifest.is_web_app and not error.is_written:
+            return self._web_case(node, number, expect)
+        return self._case(node, number, expect)
+
+    def _web_case(self, node: Node, number: int, expect: Node) -> Case:
+        """It states only the parts of the reply that matter. Even with none, an error's status fails it."""
+        case = self._case(node, number, expect)
+        stated = {key: value for key, value in (case.expect or {}).items() if key in expect.value}
+        if headers := stated.pop("headers", None):
+            stated["headers"] = _Part({name.lower(): value for name, value in headers.items()})
+        return replace(case, has_expect=True, expect=_Part({"status": _NO_ERROR} | stated))
+
+    def _case(self, node: Node, number: int, expect: Node) -> Case:
+        error = node["error"]
         return Case(
             name=node["name"].text(f"case {number}"),
             inputs=self._case_inputs(node.one_of("input", "inputs")),
@@ -166,7 +189,11 @@ _SHOWN = 80
 
 def compare(expected: Any, found: Any, tolerance: float = 0, place: str = "output") -> str | None:
     """The first difference between two values in their JSON form, or None if there is none."""
-    if isinstance(expected, dict) and isinstance(found, dict) and expected.keys() == found.keys():
+    if isinstance(expected, _Part) and isinstance(found, dict):
+        if expected.get("status") is _NO_ERROR and found.get("status") in range(400):
+            expected = _Part(expected, status=found["status"])
+        parts = (compare(expected[key], found.get(key), tolerance, f"{place}.{key}") for key in expected)
+    elif isinstance(expected, dict) and isinstance(found, dict) and expected.keys() == found.keys():
         parts = (compare(expected[key], found[key], tolerance, f"{place}.{key}") for key in expected)
     elif isinstance(expected, list) and isinstance(found, list):
         if len(expected) != len(found):

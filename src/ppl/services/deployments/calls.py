@@ -16,9 +16,10 @@ from ppl.runtime.logs import read_log
 from ppl.services import graphs
 from ppl.services.common import lookup
 from ppl.services.context import Context, serves, serves_slowly
-from ppl.services.deployments import canaries, endpoints, suspects
+from ppl.services.deployments import canaries, endpoints, suspects, web_apps
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.key import active_keys
+from ppl.services.deployments.launch import Launch
 from ppl.services.records.views import extended, lines_of, moment
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment
@@ -34,6 +35,10 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
         ctx.authorize(*endpoints.effects_of_reaching(backend, runtime, "call"))
         running = endpoints.running(ctx, backend, runtime)
         canary = canaries.beside(ctx, running)
+    is_http = bool(request.path or request.method or request.header)
+    if is_http and not _is_web_app(ctx, running.id):
+        message = f"{backend.name} is no web app, so it takes no --path, --method or --header."
+        raise PplError("usage", message, suggestion="ppl docs get concepts/web-apps")
     ctx.workspace.rollouts.require_up(running.id)
     if request.batch:
         result = _call_each(ctx, running, request.batch)
@@ -41,6 +46,9 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
             ctx.warn(f"The canary {canary.id} may have answered some of the inputs.")
         return lambda: result
     body = ctx.upload(request.upload).path.read_bytes() if request.upload else bytes(request.data)
+    if is_http:
+        body = web_apps.request_value(request, body)
+    is_file = bool(request.upload) and not is_http
     if ctx.work.dry_run:
         return lambda: CallResult(output=null(), output_type="")
 
@@ -51,10 +59,10 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
         answer = ctx.workspace.gateway.call(
             running.id,
             body,
-            bool(request.upload),
+            is_file,
             request.trace,
             ctx.work.trace_id,
-            request.filename,
+            request.filename if is_file else "",
             running.endpoint_id,
         )
     except CallFailed as error:
@@ -62,6 +70,9 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
             # The traceback is in the detail already, so what is missing is the source.
             error.suggestion = f"ppl backend pull {backend.id}"
             _add_suspects(ctx, error.deployment_id, error)
+        elif error.code == "type_mismatch" and _is_web_app(ctx, running.id):
+            error.message = f"{backend.name} is a web app, so a call names a path."
+            error.suggestion = WithFlag("--path", "/")
         elif error.code == "type_mismatch" and body == b"null":
             error.suggestion = WithFlag("--data", "JSON")
         error.detail = lines_of(error.detail, *canary_notes(error.deployment_id))
@@ -94,6 +105,12 @@ def _call_each(ctx: Context, running: Deployment, batch: Batch) -> CallResult:
         runtime_id=endpoint.runtime_id,
     )
     return CallResult(output=null(), output_type=answer.output_type, batch=answered)
+
+
+def _is_web_app(ctx: Context, deployment_id: str) -> bool:
+    with ctx.reading():
+        deployment = deployments.find(ctx, deployment_id)
+        return Launch.like(ctx, deployment, deployment.endpoint.runtime).is_web_app
 
 
 def _components(ctx: Context, deployment_id: str) -> dict[str, str]:

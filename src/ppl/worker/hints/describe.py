@@ -65,6 +65,8 @@ def _describe(target: Any, source: str, entry: str, takes_batches: bool) -> dict
             "has a factory that returns no ASGI or WSGI app", "To serve a function, leave out the ()."
         )
     signature = Signature(target, takes_batches)
+    if entry.endswith(":create_app") and not signature.arguments:
+        raise Misuse("names a factory, and not the app that it makes", f"Write it as '{entry}()'.")
     files = {each.name: each.default is not NOTHING for each in signature.settings if is_file(each)}
     parameters = {each.name: describe_parameter(each) for each in signature.settings if not is_file(each)}
 

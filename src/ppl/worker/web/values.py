@@ -33,7 +33,8 @@ def content_of(request: dict[str, Any]) -> tuple[list[tuple[bytes, bytes]], byte
     if body is not None:
         is_json = b"json" in headers.setdefault(b"content-type", b"application/json")
         is_text = isinstance(body, str) and not is_json
-        content = (body if is_text else json.dumps(to_json(Var("t"))(body), default=native)).encode()
+        text = body if is_text else json.dumps(to_json(Var("t"))(body), default=native, separators=(",", ":"))
+        content = text.encode()
     return list({b"host": HOST, **headers, b"content-length": b"%d" % len(content)}.items()), content
 
 
