@@ -16,6 +16,7 @@ PARTS = {
     "postgres": [],
     "throughput": ["wrk"],
     "small": ["wrk"],
+    "web": ["wrk"],
     "batching": ["wrk"],
     "arrays": ["wrk"],
     "tails": ["git"],

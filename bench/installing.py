@@ -21,7 +21,8 @@ def ppl() -> Path:
         _uv("build", "--wheel", "--out-dir", folder, ROOT)
         (wheel,) = Path(folder).glob("*.whl")
         pins = ROOT / "requirements.txt"
-        _install(PPL, f"{wheel}[postgres]", "uvicorn", "--reinstall-package", "ppl-platform", "-c", pins)
+        peers = ["uvicorn", "fastapi"]
+        _install(PPL, f"{wheel}[postgres]", *peers, "--reinstall-package", "ppl-platform", "-c", pins)
     return PPL / "bin" / "python"
 
 

@@ -17,6 +17,7 @@ from bench.installing import SERVED
 from bench.stages import SMALL, Payload
 
 _PATIENCE = 120
+_QUICK_UVICORN = ["--loop=uvloop", "--http=httptools", "--no-access-log", "--no-proxy-headers"]
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,12 @@ def bentoml(program: Path, scratch: Path) -> contextlib.AbstractContextManager[P
 
 
 def uvicorn(scratch: Path) -> contextlib.AbstractContextManager[Peer]:
-    options = ["--loop=uvloop", "--http=httptools", "--lifespan=off", "--no-access-log", "--no-proxy-headers"]
-    return _served([sys.executable, "-m", "uvicorn", "bare:app", *options], scratch)
+    return _served([sys.executable, "-m", "uvicorn", "bare:app", "--lifespan=off", *_QUICK_UVICORN], scratch)
+
+
+def fastapi(payload: Payload, scratch: Path) -> contextlib.AbstractContextManager[Peer]:
+    command = [sys.executable, "-m", "uvicorn", "web_app:app", *_QUICK_UVICORN]
+    return _served(command, scratch, route="wait", payload=payload)
 
 
 def mosec(

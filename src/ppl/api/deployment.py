@@ -141,6 +141,9 @@ class DeployedOutput(Deployed, kw_only=True):
 
 class CallOptions(OnRuntime, kw_only=True):
     trace: Annotated[bool, flag("Add each vertex's input, output and time.")] = False
+    path: Annotated[str, flag("For a web app: the path and query. --data is then the body.")] = ""
+    method: Annotated[str, flag("With --path. Default: GET, or POST if there is a body.")] = ""
+    header: Annotated[list[str], flag("With --path: a header to send.", metavar="NAME:VALUE")] = []
 
 
 class CallArguments(CallOptions, kw_only=True):

@@ -59,6 +59,9 @@ def call(invocation: Invocation, cli: Cli) -> Any:
         if invocation.arguments.encoding:
             raise PplError("usage", "--encoding goes with --each.", fields={"--encoding": "needs --each"})
         return submit(invocation, cli)
+    if invocation.values.keys() & {"path", "method", "header"}:
+        message = 'With --each, each input names its own path, as in {"path": "/items"}.'
+        raise PplError("usage", message, fields={"--path": "not with --each"})
     # Every command imports this module, and few need the type language.
     from ppl.cli.each.batches import call_each
 

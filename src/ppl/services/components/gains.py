@@ -50,6 +50,8 @@ def _of_settings(label: str, old: Manifest | None, new: Manifest) -> Iterator[Ga
         if name == "network":
             if value and not (old and was):
                 yield Gain(kind="network", text=f"{label} may use the network.")
+        elif name == "concurrency" and new.is_web_app and not (old and old.is_web_app):
+            continue  # A web app's default is not a function's.
         elif type(value) in (int, float) and value != was:
             # Under `limits`, 0 means that there is none.
             is_bound = name.startswith("limits.")

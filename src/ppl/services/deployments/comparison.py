@@ -11,6 +11,7 @@ from ppl.graph.model import Graph, effective_parameters, effective_replicas
 from ppl.services import graphs
 from ppl.services.components.gains import all_fit
 from ppl.services.deployments.launch import Launch
+from ppl.services.deployments.web_apps import route_gains
 
 
 def changes(old: Launch | None, new: Launch) -> list[Change]:
@@ -52,6 +53,7 @@ def gains(old: Launch | None, new: Launch) -> Iterator[Gain]:
             yield Gain(
                 kind="access", text=f"Pages on {pages} that have a key may read the replies of {endpoint}."
             )
+    yield from route_gains(endpoint, old, new)
     if old is None:
         return
     if new.workers > old.workers:

@@ -42,6 +42,7 @@ _MODEL_KEY = re.compile(r"(\w+_)?(model|checkpoint|tokenizer|weights|repo)(_(nam
 _MODEL_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 OVER_BUDGET = "the replay ran out of time, memory, disk or requests"
+_MAY_WRITE = "the request may write, and a replay that has the network would make that write again"
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ class Run:
         # The set-up went well, so what it was refused is no obstacle to any call.
         self._set_up_requests = request_log.take()
         self._lone_output = plan.outputs.get("output")
+        self._has_network = any(vertex.worker and vertex.worker.network for vertex in plan.vertices)
         self._began = time.monotonic()
         self._is_late = False
         self.kept_bytes = 0
@@ -99,6 +101,8 @@ class Run:
     def _answer(self, call: RecordedCall) -> Answer:
         if self._is_late:
             return Answer(obstacle=OVER_BUDGET)
+        if call.may_write and self._has_network:
+            return Answer(obstacle=_MAY_WRITE)
         try:
             result = self._gateway.call(self._id, call.body, call.is_raw)
         except PplError as error:
