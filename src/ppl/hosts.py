@@ -33,11 +33,11 @@ def read(text: str) -> str:
     return written(host, port and int(port))
 
 
-def listed(entries: Iterable[str]) -> Network:
-    """In order and without repeats. An empty list is no network."""
+def listed(entries: Iterable[str]) -> tuple[str, ...]:
+    """In order and without repeats. Raises ValueError."""
     if len(distinct := sorted(set(entries))) > _MOST_HOSTS:
         raise ValueError(f"at most {_MOST_HOSTS} hosts may be listed")
-    return tuple(distinct) or False
+    return tuple(distinct)
 
 
 def written(host: str, port: int | str | None = None) -> str:
@@ -71,6 +71,13 @@ def within(network: Network, bound: Network) -> Network:
     cut = beyond(network, bound)
     parts = [written(*pair) for pair in endpoints(cut) if allows(bound, *pair)]
     return tuple(sorted({*network, *parts}.difference(cut))) or False
+
+
+def gain(old: Network, new: Network) -> str:
+    """What `new` allows and `old` did not, to follow "may". Empty if there is nothing."""
+    if isinstance(new, bool):
+        return "use the network" if new and old is not True else ""
+    return f"connect to {', '.join(added)}" if (added := beyond(new, old)) else ""
 
 
 def refusal(host: str, port: int | None = None) -> str:

@@ -17,7 +17,7 @@ from runtime.test_drivers import SETUP, Probe
 # Runs each action in a new, empty folder.
 TRY_EACH = """
 import ctypes, fcntl, json, multiprocessing, os, resource, shutil, signal, socket, subprocess, sys, tempfile
-import threading, time, traceback
+import re, threading, time, traceback
 from pathlib import Path
 
 def try_each(actions):
@@ -29,6 +29,10 @@ def try_each(actions):
             outcomes[name] = "allowed"
         except PermissionError:
             outcomes[name] = "refused"
+        except FileNotFoundError as error:
+            # Where /proc hides other processes, that is how it refuses.
+            is_hidden = re.match(r"/proc/[0-9]+/", str(error.filename))
+            outcomes[name] = "refused" if is_hidden else traceback.format_exc()
         except Exception:
             outcomes[name] = traceback.format_exc()
     return json.dumps(outcomes)
@@ -36,14 +40,17 @@ def try_each(actions):
 PLANS = {
     "worker": {},
     "offline worker": {"network": False},
+    "listed worker": {"network": ("127.0.0.1:1",)},
     "throwaway worker": {"network": False, "throwaway": True},
 }
 
 
-@pytest.fixture(params=["build", *PLANS])
+@pytest.fixture(params=["build", "worker", "offline worker", "throwaway worker"])
 def kind(request):
     if sandbox.level() == "none":
         pytest.skip("The kernel lacks Landlock.")
+    if request.param == "listed worker" and "hosts" in sandbox.gaps():
+        pytest.skip("This machine reports that gap.")
     return request.param
 
 

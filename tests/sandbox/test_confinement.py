@@ -18,6 +18,9 @@ def unless_gap(name):
 
 
 needs_broker = pytest.mark.skipif(not seccomp.can_ask(), reason="This machine allows no broker.")
+every_kind = pytest.mark.parametrize(
+    "kind", ["build", "worker", "offline worker", "listed worker", "throwaway worker"], indirect=True
+)
 A_FILE = "Path('f').write_text('text'); os.symlink('f', 'link'); os.mkdir('d'); file = os.open('f', 0)\n"
 
 
@@ -137,6 +140,32 @@ def bystander():
         process.kill()
 
 
+@unless_gap("titles")
+@pytest.mark.parametrize("kind", ["build", "worker"], indirect=True)
+def test_it_sees_the_titles_of_its_own_processes_only(attempt, bystander):
+    titles = "[open(f'/proc/{pid}/cmdline').read() for pid in os.listdir('/proc') if pid.isdigit()]"
+    actions = {
+        "another's": f"assert not os.access('/proc/{bystander.pid}/cmdline', os.R_OK)",
+        "in the list": f"assert 'input()' + chr(0) not in ''.join({titles})",
+        "its child's": "child = subprocess.Popen(['cat'], stdin=-1); open(f'/proc/{child.pid}/comm').read()",
+    }
+    attempt("allowed", actions)
+
+
+@pytest.mark.parametrize("kind", ["throwaway worker"], indirect=True)
+def test_a_throwaway_worker_holds_no_lock_that_another_could_see(attempt, outside):
+    shared = f"file = open('{outside}/file'); "
+    unseen = "; assert f':{os.fstat(file.fileno()).st_ino} ' not in open('/proc/locks').read()"
+    actions = {
+        "flock": "fcntl.flock(file, fcntl.LOCK_EX)",
+        "a range": "fcntl.lockf(file, fcntl.LOCK_SH, 5, 42); fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)",
+        "of the open file": "fcntl.fcntl(file, fcntl.F_OFD_SETLK, bytes(32))",
+        "a lease": "assert ctypes.CDLL(None).fcntl(file.fileno(), fcntl.F_SETLEASE, fcntl.F_RDLCK)",
+        "SQLite": "__import__('sqlite3').connect('d').executescript('pragma journal_mode=wal; vacuum')",
+    }
+    attempt("allowed", {name: shared + code + unseen for name, code in actions.items()})
+
+
 @unless_gap("priorities")
 def test_it_cannot_touch_another_process(attempt, bystander):
     pid = bystander.pid
@@ -177,6 +206,7 @@ def test_it_can_manage_its_own_processes(attempt):
     attempt("allowed", actions)
 
 
+@every_kind
 def test_it_can_use_multiprocessing(attempt, kind):
     if {"offline worker": "own_sockets", "throwaway worker": "replay"}.get(kind) in sandbox.gaps():
         pytest.skip("This machine reports that gap.")
@@ -208,6 +238,7 @@ def test_a_throwaway_worker_leaves_nothing_in_shared_memory(attempt):
     assert not segment.exists()
 
 
+@every_kind
 def test_it_reaches_no_other_socket(attempt, kind, outside, monkeypatch):
     monkeypatch.chdir(outside)
     abstract, there = f"\0ppl-test-{os.getpid()}", f"os.chdir('{outside}'); "

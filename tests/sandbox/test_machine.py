@@ -17,11 +17,17 @@ SOCKETS = "abstract_sockets socket_files"
     ("features", "has_broker", "has_mounts", "level", "gaps"),
     [
         (ABI_9, True, True, "full", ""),
-        (ABI_6, True, False, "full", "socket_files shared_memory"),
+        (ABI_6, True, False, "full", "socket_files shared_memory titles"),
         (ABI_6 - {"signals"}, True, True, "partial", "socket_files"),
         (ABI_1, True, True, "partial", SOCKETS),
-        (ABI_9, False, True, "partial", "metadata priorities"),
-        (ABI_1, False, True, "partial", f"metadata signals priorities {SOCKETS} installs own_sockets replay"),
+        (ABI_9, False, True, "partial", "metadata priorities hosts"),
+        (
+            ABI_1,
+            False,
+            True,
+            "partial",
+            f"metadata signals priorities {SOCKETS} hosts installs own_sockets replay",
+        ),
         (set(), True, True, "none", "files"),
     ],
 )
@@ -33,6 +39,7 @@ def test_a_machine_names_the_promises_that_it_cannot_keep(
     monkeypatch.setattr(seccomp, "obstacle", lambda: "")
     monkeypatch.setattr(seccomp, "can_ask", lambda: has_broker)
     monkeypatch.setattr(machine, "_allows_mounts", lambda: has_mounts)
+    monkeypatch.setattr(machine, "_hides_processes", lambda: has_mounts)
     assert (sandbox.level(), list(sandbox.gaps())) == (level, gaps.split())
     assert len(sandbox.warnings("this machine")) == (level != "full")
 

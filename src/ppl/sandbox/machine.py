@@ -6,6 +6,8 @@ import sys
 from functools import cache
 from typing import Literal
 
+from ppl.errors import PplError
+from ppl.hosts import Network
 from ppl.sandbox import landlock, mounts, seccomp
 
 _GAPS = {
@@ -18,6 +20,8 @@ _GAPS = {
     "socket_files": "Code that has the network can connect to the account's socket files, such as Docker's.",
     "shared_memory": "Workers share /dev/shm, and can open no terminal.",
     "oom_scores": "Since CUDA must write to /proc, code can change other processes' OOM scores.",
+    "titles": "Code can read the titles of other processes, so a replay can pass data to a draft.",
+    "hosts": "Code cannot be held to a list of hosts, so what has one does not start.",
     "installs": "No dependency can be installed, since files cannot move between folders.",
     "own_sockets": "With `network: false`, code cannot connect even to its own sockets.",
     "replay": "In a replay, code that uses multiprocessing may fail.",
@@ -46,6 +50,8 @@ def gaps() -> dict[str, str]:
         "socket_files": "socket files" in has,
         "shared_memory": has_mounts,
         "oom_scores": not landlock.has_cuda(),
+        "titles": _hides_processes(),
+        "hosts": has_broker,
         "installs": "moves" in has or has_broker,
         "own_sockets": "socket files" in has or has_broker,
         "replay": has_broker or (has_mounts and "socket files" in has),
@@ -60,6 +66,28 @@ def warnings(place: str) -> list[str]:
     if level() == "full":
         return []
     return [" ".join([f"The sandbox on {place} is partial.", *gaps().values()])]
+
+
+def require_means(network: Network) -> None:
+    """Raises unless this machine can hold code to `network`."""
+    if network is True:
+        return
+    obstacle = seccomp.obstacle()
+    if network and not obstacle and (level() == "none" or not seccomp.can_ask()):
+        obstacle = "it has no sandbox" if level() == "none" else "it allows no seccomp broker"
+    if obstacle:
+        what = "hold code to a list of hosts" if network else "take the network from a worker"
+        setting = "worker.network" if network else "worker.network: false"
+        message = f"This machine cannot {what} ({setting}, or the runtime's --network): {obstacle}."
+        raise PplError("unavailable", message, suggestion="ppl docs get concepts/network")
+
+
+def _hides_processes() -> bool:
+    """Root mounts such a /proc for each sandbox. Other accounts may be given one, as by systemd."""
+    if os.geteuid() == 0 and _allows_mounts():
+        return True
+    with open("/proc/self/mounts", errors="replace") as table:
+        return mounts.HIDING in [line for line in table if line.split()[1] == "/proc"][-1]
 
 
 @cache

@@ -46,6 +46,12 @@ _TABLE = """
     socket              41  198   family kind protocol
     socketpair          53  199   family kind
     connect             42  203   descriptor address size
+    listen              50  201   descriptor backlog
+    setsockopt          54  208   descriptor level option
+    sendto              44  206   descriptor data size flags
+    sendmsg             46  211   descriptor message flags
+    sendmmsg           307  269   descriptor messages count flags
+    flock               73   32
     kill                62  129   pid
     tkill              200  130   pid
     tgkill             234  131   pid

@@ -52,7 +52,8 @@ def keep(orders: Orders, lifeline: int, handed_on: list[str]) -> None:
     os.close(printing)
     os.close(int(handed_on[-1]))
     if confinement:
-        confinement.start_broker()
+        report = (lambda _: None) if orders.is_throwaway else output.reporter(orders.output_rate)
+        confinement.start_broker(report)
 
     relay = threading.Thread(target=output.relay, args=(printed, orders.output_rate), daemon=True)
     relay.start()
@@ -81,7 +82,7 @@ def _confinement(orders: Orders, view: mounts.View | None) -> Confinement:
     else:
         write = [*write, mounts.SEGMENTS]
     return Confinement(
-        read, write, has_network=orders.has_network, is_throwaway=orders.is_throwaway, segments=segments
+        read, write, network=orders.network, is_throwaway=orders.is_throwaway, segments=segments
     )
 
 
@@ -96,7 +97,7 @@ def _become_worker(
     os.dup2(printing, 1)
     os.dup2(printing, 2)
     _shorten_tmpdir()
-    if not orders.has_network:
+    if not orders.network:
         cut_off_network()
     if confinement:
         confinement.enter()

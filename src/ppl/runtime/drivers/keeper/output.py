@@ -2,6 +2,7 @@
 
 import os
 import select
+import threading
 import time
 from collections.abc import Callable
 
@@ -11,6 +12,8 @@ _BURST_SECONDS = 8
 _LONGEST_PIECE = 2**16
 # The end of what was dropped is kept, since it may be the traceback of a crash.
 _KEPT_BYTES, _KEPT_LINES = 4096, 40
+
+_printing = threading.Lock()
 
 
 class Throttle:
@@ -97,9 +100,21 @@ def relay(source: int, rate: int) -> None:
             time.sleep(0.001)
 
 
+def reporter(rate: int) -> Callable[[str], None]:
+    """Prints the keeper's own lines. Each is with the supervisor when it returns, unless it was dropped."""
+    throttle, turn = Throttle(rate, _print, time.monotonic), threading.Lock()
+
+    def report(line: str) -> None:
+        with turn:
+            throttle.feed(f"{line}\n".encode())
+
+    return report
+
+
 def _print(text: bytes) -> None:
     try:
-        while text:
-            text = text[os.write(1, text) :]
+        with _printing:
+            while text:
+                text = text[os.write(1, text) :]
     except OSError:
         return  # The supervisor is gone.

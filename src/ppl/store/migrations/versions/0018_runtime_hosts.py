@@ -1,0 +1,11 @@
+"""A runtime can list the hosts that its workers may reach."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0018"
+down_revision = "0017"
+
+
+def upgrade() -> None:
+    op.add_column("runtimes", sa.Column("hosts", sa.Text))
