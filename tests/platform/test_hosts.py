@@ -18,6 +18,12 @@ from urllib.request import ProxyHandler, build_opener
 def process(port):
     return str(build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}", b"{}").status)
 """
+BUILT = """
+[build-system]
+requires = []
+build-backend = "backend"
+backend-path = ["."]
+"""
 
 
 @pytest.fixture
@@ -55,8 +61,7 @@ def test_a_component_that_tries_an_unlisted_host_fails_and_is_told_which(workspa
     assert refusal(database) in error["error"]
     # The next failure has another cause.
     assert "Refused" not in agent.fails("backend call posting --data '\"x\"'")["error"]
-    (deployment,) = agent("deployment list --status running --backend posting")["items"]
-    eventually(lambda: refusal(database) in agent.text("deployment", "logs", deployment["id"]))
+    eventually(lambda: refusal(database) in agent.text("backend logs posting"))
     assert network_in_use(agent, "posting") == [place(api)]
 
 
@@ -94,9 +99,8 @@ def test_a_runtimes_list_bounds_all_that_runs_there(fresh, api, database):
     assert person("runtime update local --network none --yes")["network"] is False
     eventually(lambda: network_in_use(agent, "posting") is False)
     assert person(f"runtime update local --network {place(api)} --yes")["network"] == [place(api)]
-    eventually(
-        lambda: agent.run("backend", "call", "posting", "--data", f'"{api.server_port}"').returncode == 0
-    )
+    eventually(lambda: network_in_use(agent, "posting") == [place(api)])
+    assert call(agent, "posting", str(api.server_port)) == "204"
 
     port = json.dumps(str(database.server_port))
     for command in ("backend call posting", "component run poster"):
@@ -108,3 +112,9 @@ def test_a_runtimes_list_bounds_all_that_runs_there(fresh, api, database):
     on_import = f"import socket\nBase = type(socket.create_connection(('127.0.0.1', {database.server_port})))"
     fresh.write("project/app.py", f"{on_import}\ndef serve(value: Base) -> str: ...")
     assert "Network is unreachable" in agent.fails("deploy project/app.py:serve")["detail"]
+    # So does a build script.
+    fresh.write_component(
+        "built", "value", files={"src/requirements.txt": "./helper", "src/helper/pyproject.toml": BUILT}
+    )
+    fresh.write("built/src/helper/backend.py", on_import)
+    assert "Network is unreachable" in agent.fails("component publish built")["detail"]

@@ -158,7 +158,8 @@ def test_a_throwaway_worker_holds_no_lock_that_another_could_see(attempt, outsid
     unseen = "; assert f':{os.fstat(file.fileno()).st_ino} ' not in open('/proc/locks').read()"
     actions = {
         "flock": "fcntl.flock(file, fcntl.LOCK_EX)",
-        "a range": "fcntl.lockf(file, fcntl.LOCK_SH, 5, 42); fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)",
+        "a range": "fcntl.lockf(file, fcntl.LOCK_SH, 5, 42)",
+        "without waiting": "fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)",
         "of the open file": "fcntl.fcntl(file, fcntl.F_OFD_SETLK, bytes(32))",
         "a lease": "assert ctypes.CDLL(None).fcntl(file.fileno(), fcntl.F_SETLEASE, fcntl.F_RDLCK)",
         "SQLite": "__import__('sqlite3').connect('d').executescript('pragma journal_mode=wal; vacuum')",
