@@ -121,7 +121,7 @@ class Firewall:
 
     def _resolve(self, name: str) -> list[str]:
         found = [str(each[4][0]) for each in socket.getaddrinfo(name.encode(), 0, type=socket.SOCK_STREAM)]
-        self._known.extend({(name, address) for address in found}.difference(self._known.copy()))
+        self._known.extend((name, address) for address in found)
         return found
 
     def _answer_look_ups(self, connection: socket.socket) -> None:
