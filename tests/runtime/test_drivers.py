@@ -307,7 +307,7 @@ def test_a_worker_without_a_network_reaches_not_even_loopback(drive):
 
 def test_a_machine_that_cannot_take_the_network_away_says_why(home, monkeypatch):
     monkeypatch.setattr(syscalls, "ARCHITECTURE", 0)
-    with pytest.raises(PplError, match=r"worker.network: false\): .+"):
+    with pytest.raises(PplError, match=r"worker.network: false.*\): .+"):
         uvloop.run(driver_for(home, "").start(worker_plan(home, "", network=False), b"", None, silent))
 
 

@@ -15,6 +15,7 @@ from ppl.api.fields import Count, Duration, Json, Size, flag, positional, spills
 from ppl.api.operation import In, Operation, getter, listing, reader
 from ppl.api.requests import Change, Listing, Names, Request
 from ppl.api.results import Link, Page, Result, Truncated
+from ppl.hosts import Network
 
 Status = Literal["deploying", "running", "failed", "tearing_down", "stopped"]
 # How calls are going. It is idle if none came lately.
@@ -78,6 +79,8 @@ class VertexHealth(Result, kw_only=True):
     queued: int
     # In use now, by all of its workers together.
     memory: Size = 0
+    # What its workers may reach now: the hosts that both it and its runtime allow, or all, or none.
+    network: Network = False
     last_error: CallError | None
 
 

@@ -9,6 +9,7 @@ from ppl.api.fields import Count, Duration, Name, Size, flag, positional
 from ppl.api.operation import administration, getter, listing
 from ppl.api.requests import NAME_MATCH, Change, Request, Search
 from ppl.api.results import Named, Page, Result
+from ppl.hosts import Network
 
 RuntimeName = Annotated[str, positional("Its name or id.", names="runtime")]
 AllowUnconfined = Annotated[bool, flag("Go ahead though this kernel cannot confine components.")]
@@ -20,6 +21,10 @@ MaxMemory = Annotated[
 ]
 MaxCache = Annotated[
     Name | None, flag("The most that a component's cache may hold, as 20Gi; 0 for no bound.", metavar="SIZE")
+]
+Hosts = Annotated[
+    list[Name],
+    flag("The only hosts that its workers may reach; any for no bound, or none.", metavar="HOST[:PORT]"),
 ]
 Idle = Annotated[Duration | None, flag("Stop workers that are unneeded this long, as 30m; 0s for never.")]
 Record = Annotated[
@@ -46,6 +51,7 @@ class Runtime(RuntimeRow, kw_only=True):
     max_workers: int | None
     max_memory: Size | None
     max_cache: Size | None
+    network: Network
     idle_seconds: int | None
     record: int
 
@@ -58,6 +64,7 @@ class Create(Change, kw_only=True):
     max_workers: MaxWorkers = None
     max_memory: MaxMemory = None
     max_cache: MaxCache = None
+    network: Hosts = []
     idle: Idle = None
     record: Record = None
     ray: Annotated[Name | None, flag("Run on this Ray cluster.", metavar="ADDRESS")] = None
@@ -80,6 +87,7 @@ class Update(Change, kw_only=True):
     max_workers: MaxWorkers = None
     max_memory: MaxMemory = None
     max_cache: MaxCache = None
+    network: Hosts = []
     idle: Idle = None
     record: Record = None
     allow_unconfined: AllowUnconfined = False

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
+from ppl import hosts
 from ppl.build.indexes import Indexes, hosts_refused
 from ppl.build.lock import dependency_error
 from ppl.outbound.origins import Origin
@@ -20,14 +21,19 @@ from ppl.sandbox.variables import CERTIFICATE_VARIABLES
 
 
 class _Rules:
-    def __init__(self, indexes: Indexes) -> None:
-        self._indexes = indexes
+    def __init__(self, indexes: Indexes, network: hosts.Network) -> None:
+        self._indexes, self._network = indexes, network
         self.refused: set[str] = set()
         self.rejected_by: set[str] = set()
         self.failures: set[str] = set()
 
     def admit(self, origin: Origin) -> None:
-        if not self._indexes.allows(urlsplit(origin.url)):
+        url = urlsplit(origin.url)
+        # A runtime's list need not name the public hosts that packages come from.
+        is_index = (origin.scheme, origin.port) == ("https", 443) or self._indexes.is_named(url)
+        if not (
+            self._indexes.allows(url) and (is_index or hosts.allows(self._network, origin.host, origin.port))
+        ):
             self.refused.add(origin.netloc)
             raise Refusal("Forbidden")
 
@@ -58,12 +64,14 @@ class _Rules:
 
 
 @contextlib.contextmanager
-def gate(indexes: Indexes, folder: Path, failures: list[str]) -> Iterator[dict[str, str]]:
+def gate(
+    indexes: Indexes, folder: Path, failures: list[str], network: hosts.Network = True
+) -> Iterator[dict[str, str]]:
     """Gives the variables that send a process through the proxy. The process must be able to read `folder`.
 
     The client sees only a 502 when a host cannot be reached, so the reason is added to `failures`.
     """
-    rules = _Rules(indexes)
+    rules = _Rules(indexes, network)
     with contextlib.closing(Proxy(rules)) as proxy:
         (folder / "gate.pem").write_bytes(proxy.authority.certificate)
         yield {
@@ -78,5 +86,5 @@ def gate(indexes: Indexes, folder: Path, failures: list[str]) -> Iterator[dict[s
     if rules.refused:
         raise hosts_refused(rules.refused)
     # uv may have gone on to a public index, where anyone can publish under a private package's name.
-    if hosts := ", ".join(sorted(rules.rejected_by)):
-        raise dependency_error(f"The server's credentials were rejected by {hosts}.")
+    if names := ", ".join(sorted(rules.rejected_by)):
+        raise dependency_error(f"The server's credentials were rejected by {names}.")

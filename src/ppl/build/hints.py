@@ -198,6 +198,7 @@ def _ask(
             read=[*_PACKAGES, library, source, *environments.readable(environment)],
             write=[work],
             hidden=[node.root],
+            network=node.network(),
         )
         own = sandbox.environment(scratch=work, cache=work) | environments.variables(environment, source)
         own |= {"PYTHONPATH": str(library), "PYTHONUTF8": "1", "PPL_CACHE_DIR": str(work)}

@@ -60,7 +60,7 @@ class Indexes:
         return _place(urlsplit(location)) in [_place(url) for _, url in self._named]
 
     def allows(self, url: SplitResult) -> bool:
-        return not self._patterns or self._is_named(url)
+        return not self._patterns or self.is_named(url)
 
     def authorization(self, url: SplitResult) -> str:
         """The Authorization header for a request, if the server has a login for that host."""
@@ -72,7 +72,7 @@ class Indexes:
                 return basic(user, password)
         if self._netrc and self._is_own_host(url):
             login = self._netrc.authenticators(url.hostname or "")
-        elif self._netrc and url.scheme == "https" and self._is_named(url):
+        elif self._netrc and url.scheme == "https" and self.is_named(url):
             # A host that is merely allowed gets only its own entry, and never the file's default.
             login = self._netrc.hosts.get(url.hostname or "")
         else:
@@ -84,14 +84,14 @@ class Indexes:
         insecure = [each.rpartition("://")[2] for each in self.variables.get("UV_INSECURE_HOST", "").split()]
         if url.hostname in insecure or url.netloc in insecure:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        if self._client_certificate and self._is_named(url):
+        if self._client_certificate and self.is_named(url):
             context.load_cert_chain(self._client_certificate)
         return context
 
     def _is_own_host(self, url: SplitResult) -> bool:
         return any(index.hostname and _origin(index) == _origin(url) for _, index in self._named)
 
-    def _is_named(self, url: SplitResult) -> bool:
+    def is_named(self, url: SplitResult) -> bool:
         _, host, port = _origin(url)
         return self._is_own_host(url) or any(
             fnmatch.fnmatchcase(spelling, pattern)

@@ -25,6 +25,7 @@ from ppl.build import disk, drafts
 from ppl.build.drafts import Holdings, PidFile
 from ppl.build.lock import Lock, read_lock
 from ppl.errors import PplError
+from ppl.hosts import Network
 from ppl.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ class NodeState:
         """`fetch` gives the path of the blob with a digest."""
         self.root = root.absolute()
         self._fetch = fetch
+        # Gives the hosts to which a build's code is held.
+        self.network: Callable[[], Network] = lambda: True
 
     @property
     def package_cache(self) -> Path:
@@ -87,7 +90,8 @@ class NodeState:
 
         system = self._system(lock, progress)
         with self.temporary() as scratch:
-            yield Uv(locked_python(lock, system), system, scratch, self.package_cache, self.root, progress)
+            python = locked_python(lock, system)
+            yield Uv(python, system, scratch, self.package_cache, self.root, progress, self.network())
 
     def _system(self, lock: Lock, progress: Progress) -> Path | None:
         """The folder of the lock's conda packages, if it has any."""

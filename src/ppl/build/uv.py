@@ -16,6 +16,7 @@ from ppl.build.interpreters import Python
 from ppl.build.lock import without_login
 from ppl.build.process import run_logged
 from ppl.errors import Code, PplError
+from ppl.hosts import Network
 from ppl.progress import Progress
 
 # What a failure is put down to, by what uv said: the code, the message and the page to read.
@@ -60,6 +61,8 @@ class Uv:
     shared_cache: Path
     node_root: Path
     progress: Progress
+    # The runtime's list. With one, a build reaches those hosts and the gate.
+    network: Network = True
     indexes: Indexes = field(default_factory=Indexes)
 
     @cached_property
@@ -89,18 +92,19 @@ class Uv:
         program, home, cache = Path(find_uv_bin()), self.folder(), cache or self.private_cache
         cache.mkdir(parents=True, exist_ok=True)
         system = [self.system] if self.system else []
-        command = sandbox.confined(
-            [program, "--no-python-downloads", "--no-progress", "--cache-dir", cache, *arguments],
-            read=[program, self.scratch, *self.python.folders, *system, *self._operators_files()],
-            write=[home, cache, *write],
-            hidden=[self.shared_cache, self.node_root],
-        )
         given = (
             sandbox.environment(scratch=home, cache=home) | self.indexes.variables | _FIXED | {**variables}
         )
         given["PATH"] = os.pathsep.join([*(str(each / "bin") for each in system), given["PATH"]])
         notes: list[str] = []
         with self._gate(home, notes) as through_gate:
+            command = sandbox.confined(
+                [program, "--no-python-downloads", "--no-progress", "--cache-dir", cache, *arguments],
+                read=[program, self.scratch, *self.python.folders, *system, *self._operators_files()],
+                write=[home, cache, *write],
+                hidden=[self.shared_cache, self.node_root],
+                network=self._reach(through_gate),
+            )
             given = {name: value for name, value in (given | through_gate).items() if value}
             result = run_logged(command, cwd, given, lambda kind, line: self.progress(kind, self._tidy(line)))
         if result.returncode:
@@ -121,11 +125,16 @@ class Uv:
         return taken
 
     def _gate(self, folder: Path, notes: list[str]) -> contextlib.AbstractContextManager[dict[str, str]]:
-        if not self.indexes.need_a_gate:
+        if self.network is True and not self.indexes.need_a_gate:
             return contextlib.nullcontext({})
         from ppl.build.gate import gate
 
-        return gate(self.indexes, folder, notes)
+        return gate(self.indexes, folder, notes, self.network)
+
+    def _reach(self, through_gate: dict[str, str]) -> Network:
+        if self.network is True:
+            return True
+        return (*(self.network or ()), through_gate["https_proxy"].rpartition("@")[2])
 
     def _operators_files(self) -> list[Path]:
         certificates = [self.indexes.variables.get(name) for name in ("SSL_CERT_FILE", "GIT_SSL_CAINFO")]

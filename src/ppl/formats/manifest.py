@@ -1,13 +1,15 @@
 """Reads component.yml."""
 
 import re
+from functools import partial
 from typing import Any
 
+from ppl import hosts
 from ppl.formats import quantities, schemas
 from ppl.formats.document import LinedDict, Node, nearest
 from ppl.formats.model import FILE_TYPES, Batch, FileSlot, Limits, Manifest, Parameter, Resources, slug
 from ppl.formats.yaml_reader import read_yaml
-from ppl.typelang.literals import from_scalars
+from ppl.typelang.literals import BOOLS, from_scalars
 from ppl.typelang.parse import parse_type
 from ppl.typelang.types import Type, field_text
 
@@ -61,7 +63,7 @@ def worker_settings(worker: Node) -> dict[str, Any]:
         "timeout": quantities.seconds(worker["timeout"], _DEFAULTS.timeout),
         "queue": worker["queue"].count(_DEFAULTS.queue),
         "limits": _limits(worker["limits"]),
-        "network": worker["network"].flag() or not worker["network"].is_set,
+        "network": _network(worker["network"]),
         "varies": tuple(map(_field_path, worker["varies"].items())),
         "system_packages": [_system_package(node) for node in worker["system_packages"].items()],
     }
@@ -71,6 +73,17 @@ def worker_slots(worker: Node) -> dict[str, Any]:
     """The manifest's `parameters` and `files`."""
     parameters = {name: _parameter(name, node) for name, node in worker["config_schema"].entries().items()}
     return {"parameters": parameters, "files": _file_slots(worker["file_schema"], taken=set(parameters))}
+
+
+def _network(node: Node) -> hosts.Network:
+    if (isinstance(node.value, str) and node.value.lower() in BOOLS) or not node.is_set:
+        return node.flag() or not node.is_set
+    # A bare word is more likely a slip for true or false than the name of a host.
+    if not isinstance(node.value, list):
+        node.fail("expected true, false or a list of hosts, as in [api.example.com, db.internal:5432]")
+        return False
+    entries = [each.attempt(partial(hosts.read, each.text())) or "" for each in node.items()]
+    return node.attempt(lambda: hosts.listed(entries)) or False
 
 
 def _field_path(node: Node) -> str:

@@ -91,7 +91,11 @@ WORKER = _keys(
         "timeout": _of("number string", "The longest a call may take: seconds, or such as 500ms or 5m."),
         "queue": _count("Calls that may wait."),
         "limits": LIMITS,
-        "network": _of("boolean", "With false, the code can open no connection, not even to this machine."),
+        "network": _of(
+            "boolean array",
+            "The only hosts that the code may reach, as HOST or HOST:PORT. With false, it reaches none.",
+            items={"type": "string"},
+        ),
         "varies": _of(
             "array string", "Fields of the output that differ in every answer, such as id or items.id."
         ),

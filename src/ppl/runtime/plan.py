@@ -1,10 +1,13 @@
 """What the control plane tells the gateway. A plan is complete: the gateway never reads the database."""
 
+import os
 from typing import Any
 
 from msgspec import Struct
 
 from ppl.formats.model import WorkerSettings
+
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 
 
 class BoundFile(Struct, frozen=True, kw_only=True):
@@ -67,7 +70,9 @@ class WorkerPlan(WorkerSettings, frozen=True, kw_only=True):
     def has_proxy(self) -> bool:
         if self.replay and self.replay.is_isolated:
             return any(secret.replay for secret in self.secrets.values())
-        return bool(self.network and self.secrets)
+        # A proxy of the operator's would lead anywhere, so a worker with a list reaches it only through ours.
+        is_behind_proxy = any(name.lower() in _PROXY_VARIABLES for name, value in os.environ.items() if value)
+        return bool(self.network and (self.secrets or (self.network is not True and is_behind_proxy)))
 
 
 class VertexPlan(Struct, kw_only=True):

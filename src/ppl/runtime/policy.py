@@ -4,14 +4,17 @@ import sys
 
 from msgspec import Struct
 
+from ppl.hosts import Network
+
 
 class Quota(Struct, frozen=True, kw_only=True):
-    """A runtime's bounds, in bytes. Zero is no bound."""
+    """A runtime's bounds. Sizes are in bytes, and zero is no bound."""
 
     # For each worker, with all that it starts.
     memory: int = 0
     # For each component's cache folder.
     cache: int = 0
+    network: Network = True
 
 
 class Range(Struct, frozen=True, kw_only=True):

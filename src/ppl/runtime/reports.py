@@ -6,6 +6,7 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from ppl.errors import Code, PplError
+from ppl.hosts import Network
 
 # Protected runtimes are served by one gateway process, and all others by another.
 Lane = Literal["drafts", "production"]
@@ -53,6 +54,7 @@ class VertexHealth(Struct, kw_only=True):
     pids: list[int] = []
     # In bytes, for all of its workers.
     memory: int = 0
+    network: Network = False
     restarts: int = 0
     calls: int = 0
     errors: int = 0

@@ -10,6 +10,7 @@ import sys
 import time
 
 SEGMENTS = "/dev/shm"
+HIDING = "hidepid=ptraceable"
 
 # The system replaces these by renaming a new file over them. A Landlock rule stays with the old one.
 _REPLACEABLE = ("resolv.conf", "hosts", "nsswitch.conf", "ld.so.cache", "passwd", "group")
@@ -18,6 +19,9 @@ _FOLLOWING_SECONDS = 0.5
 _NEW_MOUNTS, _NEW_IPC, _NEW_USERS = 0x20000, 0x8000000, 0x10000000
 _READ_ONLY, _NO_SETUID, _NO_DEVICES, _REMOUNT = 1, 2, 4, 32
 _BIND, _RECURSIVE, _SLAVE = 0x1000, 0x4000, 0x80000
+
+# Where this process can still see all others.
+whole_proc = "/proc"
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -72,9 +76,26 @@ def enter(scratch: str, needed: list[str]) -> View | None:
     machine_etc = os.open("/etc", os.O_PATH)
     if (os.geteuid() == 0 or _works_in_a_child()) and _separate():
         if os.geteuid() == 0:
+            _mount_own_proc()
             _lock_kernel_settings()
         return View(machine_etc, scratch)
     return None
+
+
+def hide_other_processes() -> None:
+    """For a process that needs nothing else of `enter`."""
+    if os.geteuid() == 0 and not _libc.unshare(_NEW_MOUNTS) and _mount("", "/", "", _RECURSIVE | _SLAVE):
+        _mount_own_proc()
+
+
+def _mount_own_proc() -> None:
+    """It shows a process only those that it may trace, and under Landlock those are the sandbox's own.
+
+    So no worker can read another's title. Only root may mount it, short of a new namespace for process ids.
+    """
+    global whole_proc
+    whole_proc = f"/proc/self/fd/{os.open('/proc', os.O_PATH)}"
+    _mount("proc", "/proc", "proc", _NO_SETUID | _NO_DEVICES, HIDING)
 
 
 def _lock_kernel_settings() -> None:

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ppl.home import Home
-from ppl.sandbox.machine import level
+from ppl.hosts import Network
+from ppl.sandbox.machine import level, require_means
 from ppl.sandbox.mounts import SEGMENTS
 from ppl.sandbox.variables import CERTIFICATE_VARIABLES
 
@@ -61,14 +62,17 @@ def confined(
     read: Iterable[Path] = (),
     write: Iterable[Path] = (),
     hidden: Iterable[Path] = (),
+    network: Network = True,
 ) -> list[str]:
     """The arguments that run `command` with the system, `read` and `write` as all that it can open."""
     arguments = [str(argument) for argument in command]
+    require_means(network)
     if level() == "none":
         return arguments
+    hosts = "*" if network is True else " ".join(network or ())
     readable = [*system_paths(hidden), *(str(path.absolute()) for path in read)]
     writable = [SEGMENTS, *(str(path.absolute()) for path in write)]
-    return [sys.executable, "-I", "-S", _RUNNER, *readable, "--", *writable, "--", *arguments]
+    return [sys.executable, "-I", "-S", _RUNNER, hosts, *readable, "--", *writable, "--", *arguments]
 
 
 def _resolver_folder() -> list[str]:

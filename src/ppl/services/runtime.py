@@ -7,6 +7,7 @@ from collections.abc import Callable
 from msgspec.structs import asdict
 from sqlalchemy import select
 
+from ppl import hosts, sandbox
 from ppl.access.seals import Effect
 from ppl.api import runtime as api
 from ppl.api.fields import LARGEST_INTEGER, seconds_in
@@ -72,7 +73,7 @@ def update(ctx: Context, request: api.Update) -> Callable[[], api.Runtime]:
 def _update(ctx: Context, request: api.Update) -> api.Runtime:
     runtime = lookup.subject(ctx, Runtime, request.runtime)
     before, was_protected, was_closed = _terms(runtime), runtime.protected, runtime.closed_to_agents
-    old_bounds = _bounds(runtime)
+    old_bounds, old_network = _bounds(runtime), runtime.network
     if request.protected is not None:
         runtime.protected = request.protected
     if request.open_to_agents is not None:
@@ -93,6 +94,8 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
         for name, bound in _bounds(runtime).items()
         if bound > old_bounds[name]
     ]
+    if gained := hosts.gain(old_network, runtime.network):
+        gains.append(f"Code on {runtime.name} may {gained}.")
     if was_protected and not runtime.protected:
         gains.append(f"Agents may deploy on {runtime.name}, and change what runs there.")
     if was_closed and not runtime.closed_to_agents:
@@ -101,6 +104,8 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
         gains.append(f"Callers' data is kept on {runtime.name}, and replayed through proposed code.")
     deletion = "\nThe calls that it has recorded are deleted." * bool(was_recording and not runtime.record)
     detail = f"Now: {before}\nThen: {_terms(runtime)}{deletion}"
+    if hosts.gain(runtime.network, old_network):
+        detail += "\nA worker that loses a host starts again at once, and the calls that it has begun fail."
     if runtime.closed_to_agents and not was_closed:
         if request.keep_urls:
             gains.append(f"Agents can still call {runtime.name} by any URL that they have seen.")
@@ -178,6 +183,22 @@ def _set_bounds(runtime: Runtime, request: api.Create | api.Update) -> None:
         runtime.max_cache = size_in_flag("max-cache", request.max_cache) or None
     if request.idle is not None:
         runtime.idle = min(seconds_in(request.idle), LARGEST_INTEGER) or None
+    if request.network:
+        runtime.hosts = _read_hosts(request.network)
+        if not runtime.ray:
+            sandbox.require_means(runtime.network)
+
+
+def _read_hosts(given: list[str]) -> str | None:
+    words = " ".join(given).replace(",", " ").lower().split()
+    if words in (["any"], ["none"]):
+        return None if words == ["any"] else ""
+    try:
+        if not words or {"any", "none", "true", "false"}.intersection(words):
+            raise ValueError("give either hosts, or any, or none")
+        return " ".join(hosts.listed(map(hosts.read, words)))
+    except ValueError as error:
+        raise PplError("invalid", f"--network: {error}.") from None
 
 
 @serves(api.DELETE)
@@ -214,6 +235,8 @@ def _terms(runtime: Runtime) -> str:
         terms += f" A worker may use {size_text(runtime.max_memory)} of memory."
     if runtime.max_cache:
         terms += f" A cache may hold {size_text(runtime.max_cache)}."
+    if runtime.hosts is not None:
+        terms += f" A worker may connect to {runtime.hosts.replace(' ', ', ') or 'no host'}."
     if runtime.idle:
         terms += f" A worker that is unneeded for {duration_text(runtime.idle)} is stopped."
     if runtime.record:

@@ -6,10 +6,12 @@ from sqlalchemy import select
 
 from ppl.build.node import NodeState
 from ppl.home import Home
+from ppl.hosts import Network
 from ppl.runtime.control import Address, Gateway
 from ppl.services.records import names
 from ppl.services.records.names import LOCAL_RUNTIME
 from ppl.services.replays.runner import Replayer
+from ppl.services.rollouts.desired_state import trial_policy
 from ppl.services.rollouts.reconciler import Rollouts
 from ppl.services.throttle import Throttle
 from ppl.store.blobs import Blobs
@@ -30,6 +32,7 @@ class Workspace:
         self.blobs = Blobs(home)
         self.vault = Vault(home)
         self.node = NodeState(home.node, self.blobs.path)
+        self.node.network = self._local_network
         self.gateway = Gateway(home, gateway)
         self.rollouts = Rollouts(home, self.database, self.gateway, self.vault)
         # The ids of the trials that are running. Each has one worker on the runtime `local`.
@@ -39,6 +42,10 @@ class Workspace:
         self.replayer = Replayer(home, self.database, self.vault, self.node, self.gateway, self.rollouts)
         self.logins = Throttle()
         self._add_defaults()
+
+    def _local_network(self) -> Network:
+        with self.database.reading() as db:
+            return trial_policy(db).quota.network
 
     def _add_defaults(self) -> None:
         with self.database.writing() as db:

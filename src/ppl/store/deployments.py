@@ -8,6 +8,7 @@ from sqlalchemy import ForeignKey, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from ppl.graph.model import Graph
+from ppl.hosts import Network
 from ppl.store.backends import Backend
 from ppl.store.base import Json, Named, Record
 
@@ -59,9 +60,15 @@ class Runtime(Named):
     max_cache: Mapped[int | None]
     # The seconds after which an unneeded worker is stopped, unless its vertex says otherwise.
     idle: Mapped[int | None]
+    # The only hosts that its workers may reach, with spaces between. None is no bound.
+    hosts: Mapped[str | None]
     ray: Mapped[str | None]
     # How many of each endpoint's latest calls are kept for replays.
     record: Mapped[int] = mapped_column(default=0, server_default="0")
+
+    @property
+    def network(self) -> Network:
+        return self.hosts is None or tuple(self.hosts.split()) or False
 
     @property
     def closed_to_agents(self) -> bool:

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
+import msgspec
+
 import pipelogic
 import ppl
-from ppl import limits, sandbox
+from ppl import hosts, limits, sandbox
 from ppl.build import disk
 from ppl.build import environment as environments
 from ppl.build.node import NodeState
@@ -25,7 +27,6 @@ from ppl.runtime.drivers.process import WorkerProcess, in_own_thread
 from ppl.runtime.plan import Mount, WorkerPlan
 from ppl.runtime.policy import Quota
 from ppl.runtime.request_log import RequestLog
-from ppl.sandbox import seccomp
 from ppl.worker.codec import encode
 from ppl.worker.frames import SETUP
 
@@ -53,7 +54,9 @@ class LocalDriver:
         self._hidden = hidden
         self._node_id = node_id
         self._quota = Quota()
-        self._workers: set[WorkerProcess] = set()
+        node.network = lambda: self._quota.network
+        # Each with the network that it was given.
+        self._workers: dict[WorkerProcess, hosts.Network] = {}
         self._volumes = volumes.Opener(Home(hidden), node)
         # By the name of the cache.
         self._throwaway_caches: dict[str, Path] = {}
@@ -63,9 +66,11 @@ class LocalDriver:
         self._quota = quota
         for worker in self._workers:
             worker.set_quota(quota)
+            # A process cannot be given a new seccomp filter from outside, and its connections would stay.
+            if hosts.gain(quota.network, self._workers[worker]):
+                worker.end("was stopped, because its runtime allows fewer hosts now")
 
     async def start(self, plan: WorkerPlan, setup: bytes, listener: Listener, progress: Progress) -> Worker:
-        _require_means(plan)
         if sys.platform != "linux" and (plan.limits.memory or self._quota.memory):
             self.warnings.add("Limits on memory are enforced only on Linux, so here they do nothing.")
         loop = asyncio.get_running_loop()
@@ -77,14 +82,24 @@ class LocalDriver:
             self._throwaway_caches[plan.cache] = self._node.scratch()
         if plan.replay and not self._request_log:
             self._request_log = RequestLog(plan.replay.request_log, plan.replay.budget)
-        place = await in_own_thread(partial(self._prepare, plan, relay))
+        place = await in_own_thread(partial(self._prepare, self._bounded(plan), relay))
         async with self._volumes.opened(plan, place.source) as (source, folders, locks):
+            plan = self._bounded(plan)  # The list may have changed during a build.
             return self._launch(plan, replace(place, source=source, volumes=folders), setup, listener, locks)
 
     async def close(self) -> None:
         await in_own_thread(self._volumes.close)
         for folder in self._throwaway_caches.values():
             await in_own_thread(partial(self._node.discard, folder))
+
+    def _bounded(self, plan: WorkerPlan) -> WorkerPlan:
+        """The plan within the runtime's present list of hosts. Raises if this machine cannot enforce it."""
+        bound = self._quota.network
+        if not isinstance(plan.network, bool) and (cut := hosts.beyond(plan.network, bound)):
+            self.warnings.add(f"The runtime's --network does not allow {', '.join(cut)}.")
+        plan = msgspec.structs.replace(plan, network=hosts.within(plan.network, bound))
+        _require_means(plan)
+        return plan
 
     def _prepare(self, plan: WorkerPlan, progress: Progress) -> _Place:
         node = self._node
@@ -118,7 +133,7 @@ class LocalDriver:
                 listener.on_output(f"{line}\n".encode())
 
         async def clean_up(is_cache_full: bool) -> None:
-            self._workers.discard(worker)
+            del self._workers[worker]
             if egress:
                 egress.close()
             if is_cache_full:
@@ -131,7 +146,11 @@ class LocalDriver:
                 from ppl.runtime.drivers.egress import Egress
 
                 egress = Egress(plan, self._request_log, lambda line: loop.call_soon_threadsafe(log, line))
-            self._orders(plan, place, scratch).save(orders := str(scratch / "orders"))
+            network = plan.network
+            if egress and egress.proxy and network is not True:
+                network = (*(network or ()), f"127.0.0.1:{egress.proxy.port}")
+                sandbox.require_means(network)
+            self._orders(plan, place, scratch, network).save(orders := str(scratch / "orders"))
             keeper = [sys.executable, "-I", "-S", str(_KEEPER), orders]
             variables = _furnish(scratch, place, plan.network) | (egress.variables(scratch) if egress else {})
             pid_file = self._node.pid_file([scratch], place.cache, volumes=place.volumes.values())
@@ -143,7 +162,7 @@ class LocalDriver:
                 egress.close()
             self._node.discard(scratch)
             raise
-        self._workers.add(worker)
+        self._workers[worker] = plan.network
         worker.node_id = self._node_id
         worker.set_quota(self._quota)
         config = {key: path and str(path) for key, path in place.files.items()}
@@ -151,7 +170,7 @@ class LocalDriver:
         worker.send(SETUP, 0, [setup, encode({"source": str(place.source), "config": config})])
         return worker
 
-    def _orders(self, plan: WorkerPlan, place: _Place, scratch: Path) -> Orders:
+    def _orders(self, plan: WorkerPlan, place: _Place, scratch: Path, network: hosts.Network) -> Orders:
         own = [*_PACKAGES, scratch, place.source, *filter(None, place.files.values())]
         own += environments.readable(place.environment)
         return Orders(
@@ -161,7 +180,7 @@ class LocalDriver:
             write=[str(scratch / "work"), str(place.cache), *map(str, place.volumes.values())],
             scratch=str(scratch),
             cache=str(place.cache),
-            has_network=plan.network,
+            network=network,
             is_throwaway=plan.throwaway,
             output_rate=limits.OUTPUT.value,
         )
@@ -172,18 +191,14 @@ class LocalDriver:
 
 
 def _require_means(plan: WorkerPlan) -> None:
-    if not plan.network and (obstacle := seccomp.obstacle()):
-        raise PplError(
-            "unavailable",
-            f"This machine cannot take the network from a worker (worker.network: false): {obstacle}.",
-        )
+    sandbox.require_means(plan.network)
     if plan.throwaway and sandbox.level() == "none":
         raise PplError(
             "unavailable", "This machine has no sandbox, so it cannot stop a worker keeping files."
         )
 
 
-def _furnish(scratch: Path, place: _Place, has_network: bool) -> dict[str, str]:
+def _furnish(scratch: Path, place: _Place, network: hosts.Network) -> dict[str, str]:
     """Makes the worker's folders, and gives its variables."""
     work, library = scratch / "work", scratch / "lib"
     work.mkdir()
@@ -197,7 +212,7 @@ def _furnish(scratch: Path, place: _Place, has_network: bool) -> dict[str, str]:
         **variables,
         **allocator.VARIABLES,
         # Without it, Hugging Face's libraries retry for a long time before they look in the cache.
-        **({} if has_network else {"HF_HUB_OFFLINE": "1"}),
+        **({} if network else {"HF_HUB_OFFLINE": "1"}),
         **({"PPL_CGROUPS": "none"} if os.environ.get("PPL_CGROUPS") == "none" else {}),
         **environments.variables(place.environment, place.source),
         "PYTHONPATH": str(library),

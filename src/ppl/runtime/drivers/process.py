@@ -159,6 +159,10 @@ class WorkerProcess:
         with contextlib.suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
 
+    def end(self, cause: str) -> None:
+        self._fault = cause
+        self.stop()
+
     def _watch(self, descriptor: int, read: Callable[[], object]) -> None:
         os.set_blocking(descriptor, False)
         self._loop.add_reader(descriptor, read)
@@ -195,6 +199,8 @@ class WorkerProcess:
         except Malformed as error:
             self._reject(error)
             return False
+        if any(frame[0] == frames.ERROR for frame in received):
+            self._read_output()  # The keeper may have reported a refused host, which the error is to name.
         self._listener.on_frames(received)
         return self._is_open
 
@@ -212,8 +218,7 @@ class WorkerProcess:
             self._reject(error)
 
     def _reject(self, error: Malformed) -> None:
-        self._fault = f"broke the worker protocol ({error})"
-        self.stop()
+        self.end(f"broke the worker protocol ({error})")
 
     def _read_output(self) -> bool:
         try:

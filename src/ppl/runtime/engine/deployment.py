@@ -139,6 +139,8 @@ class Deployment:
     def follow(self, policy: Policy) -> None:
         self._policy = policy
         self._shared.driver.set_quota(policy.quota)
+        for pool in self._pools:
+            pool.bound_network(policy.quota.network)
         for pool in self._pools if self.state == "running" and not self.pause.is_on else ():
             pool.follow(policy)
 

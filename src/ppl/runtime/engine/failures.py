@@ -1,6 +1,6 @@
 """The errors of a component's vertex, as its callers and its log get them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -46,8 +46,19 @@ class Failures:
         message = f"Vertex {self.vertex} {summary.rstrip('.')}."
         return PplError(code, message, detail=detail, suggestion=self.suggestion)
 
-    def reported(self, parts: Row, call_id: str = "", is_shared: bool = False) -> PplError:
-        """The error in an ERROR frame. It is logged, unless the caller was at fault."""
+    def reported(
+        self,
+        parts: Row,
+        call_id: str = "",
+        is_shared: bool = False,
+        refusals: Sequence[str] = (),
+        is_alone: bool = True,
+    ) -> PplError:
+        """The error in an ERROR frame. It is logged, unless the caller was at fault.
+
+        `refusals` are the log's lines on hosts that were refused meanwhile. Unless the call `is_alone` in its
+        worker, they may be another call's.
+        """
         if len(parts) != 1 or len(parts[0]) > _LONGEST_REPORT:
             raise Malformed("an unreadable error")
         code, summary, detail, fields = msgspec.convert(
@@ -61,10 +72,16 @@ class Failures:
             return PplError(refusal, summary[:LONGEST_DETAIL], detail=detail[:LONGEST_DETAIL], fields=fields)
         kind: Code = "too_large" if code == "too_large" else "component_error"
         error = self.new(kind, summary[:_LONGEST_SUMMARY], detail[-LONGEST_DETAIL:])
+        logged, plain = [*error.detail.splitlines(), error.message], error
+        if refusals:
+            said = " ".join(line.removeprefix("[ppl] ")[:_LONGEST_SUMMARY] for line in refusals)
+            error = self.new(kind, f"{summary[:_LONGEST_SUMMARY].rstrip('.')}. {said}", error.detail)
         if is_shared and code == "batch_error":
             error = SharedFailure(error, f"{headline(error)} for a whole batch.", "The log has its text.")
+        elif refusals and not is_alone:
+            error = SharedFailure(error, plain.message, plain.detail)
         error.trace_id = call_id
-        self.log([*error.detail.splitlines(), error.message], call_id)
+        self.log(logged, call_id)
         return error
 
     def _shown(self, text: str) -> str:

@@ -11,7 +11,7 @@ from operator import attrgetter
 from time import perf_counter
 from typing import Any
 
-from ppl import limits
+from ppl import hosts, limits
 from ppl.errors import PplError
 from ppl.progress import Progress
 from ppl.runtime.drivers import Driver, Worker
@@ -107,6 +107,7 @@ class Pool(Stage):
         self.state: bytes | None = None
         # Where each step's generator is running.
         self.generators: dict[Step, tuple[Replica, Group]] = {}
+        self._network: hosts.Network = False
         self.replica_set = ReplicaSet(self, shared.setup_limit)
         self._shared = shared
         self._setup = {
@@ -158,6 +159,12 @@ class Pool(Stage):
     @property
     def last_output(self) -> str:
         return next((each.last_output for each in self.replica_set.replicas if not each.is_serving), "")
+
+    def bound_network(self, bound: hosts.Network) -> None:
+        """Only a new worker can be given other hosts. The driver ends at once those that lose one."""
+        if (network := hosts.within(self.plan.network, bound)) != self._network:
+            self._network = network
+            self.replica_set.renew()
 
     def follow(self, policy: Policy) -> None:
         count, bounds = policy.replicas.get(self.name, 1), policy.ranges.get(self.name)
@@ -254,6 +261,7 @@ class Pool(Stage):
         health.queued = self.waiting
         health.node_ids = [worker.node_id for worker in serving]
         health.pids = [worker.pid for worker in serving]
+        health.network = self._network
         health.memory = sum(worker.memory for worker in serving)
         return health
 

@@ -12,6 +12,7 @@ from typing import Protocol
 import msgspec
 from msgspec import Struct
 
+from ppl import hosts
 from ppl.build.drafts import EVICTED
 from ppl.errors import Code, PplError
 from ppl.runtime.drivers import Worker
@@ -81,6 +82,8 @@ class Replica:
         self._loop = asyncio.get_running_loop()
         self._lines = Lines(owner.failures.mask, self._log)
         self._last_lines: deque[str] = deque(maxlen=20)
+        # The log's latest lines about hosts that were refused, each with its time.
+        self._refusals: deque[tuple[float, str]] = deque(maxlen=5)
         # The open groups, by the number of their first step. There may be `_capacity` of them.
         self._groups: dict[int, Group] = {}
         self._capacity = 0
@@ -94,7 +97,7 @@ class Replica:
         self._is_retiring = False
         # How many parts make one step's result.
         self._width = len(owner.ports)
-        self.is_stateful = self.has_succeeded = self.was_evicted = False
+        self.is_stateful = self.has_succeeded = self.was_evicted = self.is_outdated = False
         # How many steps it should be sent at once, if it `answers_in_turn`. A split halves this, and a group
         # that runs to its end doubles it. So a slow function is seldom sent steps that would only come back.
         self.group_size = MOST_IN_GROUP
@@ -227,7 +230,7 @@ class Replica:
 
     def _on_setup(self, kind: int, parts: Row) -> None:
         if kind == ERROR:
-            self.failure = self._owner.failures.reported(parts)
+            self.failure = self._owner.failures.reported(parts, refusals=self._refused_since(0))
             self.stop("failed")
         elif kind == READY and list(map(len, parts)) == [1, 1]:
             self.is_stateful, in_turn = (decode(part) is True for part in parts)
@@ -286,8 +289,13 @@ class Replica:
         if not (is_batch and group.last_report and group.last_report[0] == parts):
             is_shared = is_batch and (len(group.steps) > 1 or number > group.first)
             call_id = group.steps[number].call.call_id
-            group.last_report = parts, self._owner.failures.reported(parts, call_id, is_shared)
+            refusals = self._refused_since(group.sent_at)
+            error = self._owner.failures.reported(parts, call_id, is_shared, refusals, self.held == 1)
+            group.last_report = parts, error
         return group.last_report[1]
+
+    def _refused_since(self, start: float) -> list[str]:
+        return list(dict.fromkeys(line for time, line in self._refusals if time >= start))
 
     def _end(
         self, group: Group, numbers: list[int], outcomes: Iterable[Outcome], failed: bool = False
@@ -348,6 +356,7 @@ class Replica:
 
     def _log(self, lines: list[str], number: int) -> None:
         self._last_lines += lines
+        self._refusals += [(perf_counter(), line) for line in lines if line.startswith(hosts.REFUSED)]
         if 0 <= (age := self._last_number - number) < len(self._call_ids):
             call_id = self._call_ids[-1 - age]
         else:

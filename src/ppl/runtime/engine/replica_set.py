@@ -88,6 +88,13 @@ class ReplicaSet:
             else:
                 task.cancel()
 
+    def renew(self) -> None:
+        """Replaces each worker once it has finished the calls that it holds."""
+        for replica in self.replicas:
+            replica.is_outdated = True
+            if replica.is_serving:
+                replica.retire()
+
     async def stop(self) -> None:
         tasks = [*self._places, *self._retiring]
         for task in tasks:
@@ -116,6 +123,8 @@ class ReplicaSet:
                 await replica.end()
             if place not in self._places:
                 return
+            if replica.is_outdated:
+                continue
             self._failing.add(place)
             failure.vertex = self._vertex.name
             self.last_crash = Failure.of(failure)
@@ -154,7 +163,10 @@ class ReplicaSet:
             if not any(other.is_serving for other in self.replicas if other is not replica):
                 vertex.on_outage(failure)
             return failure
-        vertex.offer(replica)
+        if replica.is_outdated:
+            replica.retire()
+        else:
+            vertex.offer(replica)
         return None
 
     def _explain(self, error: Exception) -> PplError:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from ppl import hosts
 from ppl.api.proposal import Gain
 from ppl.build.lock import read_lock
 from ppl.formats.model import Batch, Manifest, WorkerSettings
@@ -48,8 +49,8 @@ def _of_settings(label: str, old: Manifest | None, new: Manifest) -> Iterator[Ga
     for name, value in _settings(new).items():
         was = before[name]
         if name == "network":
-            if value and not (old and was):
-                yield Gain(kind="network", text=f"{label} may use the network.")
+            if gained := hosts.gain(old.network if old else False, new.network):
+                yield Gain(kind="network", text=f"{label} may {gained}.")
         elif name == "concurrency" and new.is_web_app and not (old and old.is_web_app):
             continue  # A web app's default is not a function's.
         elif type(value) in (int, float) and value != was:

@@ -81,6 +81,7 @@ def _vertices(ctx: Context, deployment: Deployment, condition: Condition) -> lis
                 digest=digests.get(vertex.version_id),
                 node_ids=[node_id(node) for node in report.node_ids],
                 memory=report.memory,
+                network=report.network,
                 last_error=error_view(error) if error else None,
             )
         )

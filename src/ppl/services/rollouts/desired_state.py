@@ -128,4 +128,4 @@ def _room(db: Session, runtime: Runtime) -> Room:
 
 
 def _quota(runtime: Runtime) -> Quota:
-    return Quota(memory=runtime.max_memory or 0, cache=runtime.max_cache or 0)
+    return Quota(memory=runtime.max_memory or 0, cache=runtime.max_cache or 0, network=runtime.network)

@@ -13,7 +13,7 @@ class Orders:
         write: list[str],
         scratch: str,
         cache: str,
-        has_network: bool,
+        network: bool | tuple[str, ...],
         is_throwaway: bool,
         output_rate: int,
     ) -> None:
@@ -24,7 +24,8 @@ class Orders:
         # A folder that the worker can read, and that goes when it ends.
         self.scratch = scratch
         self.cache = cache
-        self.has_network = has_network
+        # Everything, nothing, or the hosts that it may reach. Its proxy, if it has one, is among them.
+        self.network = network
         # The worker must leave nothing behind, not even its output.
         self.is_throwaway = is_throwaway
         # In bytes a second.
