@@ -5,6 +5,7 @@ import contextlib
 import random
 import socket
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
@@ -212,6 +213,19 @@ def test_strangers_cannot_fill_the_proxy_and_closing_it_hangs_up(host, connect, 
     assert client.get("/").status_code == 200 and strangers[0].recv(1) == b""
     client.proxy.close()
     assert strangers[2].recv(1) == b""
+
+
+@pytest.mark.slow
+def test_a_client_that_gives_up_frees_its_connection_to_the_host(connect, stack):
+    silent = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    client = connect(f"https://127.0.0.1:{silent.getsockname()[1]}")
+    asking = stack.enter_context(ThreadPoolExecutor()).submit(
+        client.get, "/", timeout=httpx2.Timeout(60, read=1)
+    )
+    with AUTHORITY.context("127.0.0.1").wrap_socket(silent.accept()[0], server_side=True) as accepted:
+        accepted.settimeout(60)
+        assert accepted.makefile("rb").read().startswith(b"GET / ")
+    assert isinstance(asking.exception(), httpx2.ReadTimeout)
 
 
 def test_a_tunnel_goes_through_the_machines_own_proxy(host, connect, stack, monkeypatch):

@@ -13,6 +13,7 @@ import contextlib
 import http.client
 import re
 import secrets
+import select
 import socket
 import ssl
 import threading
@@ -21,8 +22,10 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from functools import cache
 from http.server import BaseHTTPRequestHandler
+from itertools import chain
 from typing import Any, Protocol
 from urllib.parse import unquote, urlsplit
+from weakref import WeakSet
 
 import httpx2
 
@@ -40,6 +43,9 @@ _CONNECT_SECONDS = 30
 _TIMEOUT = httpx2.Timeout(900, connect=_CONNECT_SECONDS).as_dict()
 # For the client's connections, and apart from them for those that have not given the password yet.
 _MOST_CONNECTIONS = 512
+_SWEEP_MILLISECONDS = 1000
+# Only Linux tells of a hang-up while there are bytes still to be read.
+_HUNG_UP = getattr(select, "POLLRDHUP", select.POLLHUP)
 _PIECE = 64 * KB
 _TARGET = re.compile(r"(https?://[^/?]*)?(.*)")
 
@@ -84,7 +90,8 @@ class Proxy:
         self.loading = threading.Lock()
         self._counting = threading.Lock()
         self._strangers: dict[socket.socket, None] = {}
-        self._clients: set[socket.socket] = set()
+        # Each with the connections to hosts that were made for it.
+        self._clients: dict[socket.socket, WeakSet[socket.socket]] = {}
         self._is_open = True
         threading.Thread(target=self._accept, name="proxy", daemon=True).start()
 
@@ -98,11 +105,9 @@ class Proxy:
     def close(self) -> None:
         with self._counting:
             self._is_open = False
-            for each in (self._listener, *self._strangers, *self._clients):
-                _hang_up(each)
-        self._listener.close()
+            _hang_up(self._listener, *self._strangers, *self._clients, *chain(*self._clients.values()))
 
-    def serve(self, connection: socket.socket) -> None:
+    def _serve(self, connection: socket.socket) -> None:
         """Answers an accepted connection in a thread of its own, and closes it."""
         with self._counting:
             self._strangers[connection] = None
@@ -119,14 +124,33 @@ class Proxy:
             if not self._is_open or len(self._clients) - (connection in self._clients) >= _MOST_CONNECTIONS:
                 raise Refusal(f"ppl's proxy takes {_MOST_CONNECTIONS} connections from a worker.", 503)
             self._strangers.pop(connection, None)
-            self._clients.add(connection)
+            self._clients.setdefault(connection, WeakSet())
+
+    def tie(self, connection: socket.socket, to_host: socket.socket) -> None:
+        """If the client hangs up, so will the proxy, and the host can stop working on the answer."""
+        with self._counting:
+            self._clients[connection].add(to_host)
 
     def _accept(self) -> None:
-        while self._is_open:
-            try:
-                self.serve(self._listener.accept()[0])
-            except (OSError, RuntimeError):  # It was closed, or is out of descriptors or threads for now.
-                time.sleep(0.1)
+        arrivals = select.poll()
+        arrivals.register(self._listener, select.POLLIN)
+        with self._listener:
+            while self._is_open:
+                try:
+                    if arrivals.poll(_SWEEP_MILLISECONDS):
+                        self._serve(self._listener.accept()[0])
+                except (OSError, RuntimeError):  # It is closing, or has no descriptors or threads for now.
+                    time.sleep(0.1)
+                self._sweep()
+
+    def _sweep(self) -> None:
+        """A thread that waits for a host cannot see that its client has gone."""
+        with self._counting:
+            watch, tied = select.poll(), {each.fileno(): hosts for each, hosts in self._clients.items()}
+            for descriptor in tied:
+                watch.register(descriptor, _HUNG_UP)
+            for descriptor, _ in watch.poll(0):
+                _hang_up(*tied[descriptor])
 
     def _relay(self, connection: socket.socket) -> None:
         # A client that hangs up or talks nonsense sees its connection close, and reports that itself.
@@ -136,7 +160,7 @@ class Proxy:
             finally:
                 with self._counting:
                     self._strangers.pop(connection, None)
-                    self._clients.discard(connection)
+                    self._clients.pop(connection, None)
 
 
 class _Relay(BaseHTTPRequestHandler):
@@ -215,10 +239,14 @@ class _Relay(BaseHTTPRequestHandler):
                 origin.url + target,
                 headers=headers,
                 stream=body,
-                extensions={"timeout": _TIMEOUT},
+                extensions={"timeout": _TIMEOUT, "trace": self._trace},
             )
         except httpx2.InvalidURL:
             raise Refusal("The request's target is not valid.", 400) from None
+
+    def _trace(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._proxy.tie(self._socket, details["return_value"].get_extra_info("socket"))
 
     def _body(self, length: int | None) -> Iterator[bytes]:
         """`length` is None for a body in chunks."""
@@ -345,7 +373,9 @@ def _pump(read: Callable[[int], bytes], sink: socket.socket) -> None:
     _hang_up(sink)
 
 
-def _hang_up(connection: socket.socket) -> None:
-    """Unlike closing it, this wakes the thread that is reading it."""
-    with contextlib.suppress(OSError):
-        connection.shutdown(socket.SHUT_RDWR)
+def _hang_up(*connections: socket.socket) -> None:
+    """Unlike closing a socket, this wakes the thread that is reading it."""
+    for each in connections:
+        with contextlib.suppress(OSError):
+            # A TLS socket's own method drops the encryption first, while another thread may be sending.
+            socket.socket.shutdown(each, socket.SHUT_RDWR)

@@ -73,7 +73,9 @@ class Egress:
         return origin in self._secrets
 
     def tls(self, origin: Origin) -> ssl.SSLContext:
-        self._tls = self._tls or ssl.create_default_context(cadata=_roots().decode("ascii", "ignore") or None)
+        if not self._tls:
+            self._tls = ssl.create_default_context(cadata=_roots().decode("ascii", "ignore") or None)
+            self._tls.load_default_certs()
         return self._tls
 
     def exchange(self, origin: Origin, request: httpx2.Request, send: Send) -> httpx2.Response:
