@@ -21,6 +21,7 @@ PARTS = {
     "arrays": ["wrk"],
     "tails": ["git"],
     "recording": ["wrk"],
+    "proxying": [],
     "neighbours": ["wrk", "curl"],
     "redeploy": [],
     "memory": [],
