@@ -204,4 +204,6 @@ CASES = reader(
     list[EvalReport],
     "Show a proposed deploy's evals, with the cases that got worse.",
     "prp_7k2m9xq4hd",
+    outcome="This proposal has no evals.",
+    then="ppl docs get concepts/evals",
 )

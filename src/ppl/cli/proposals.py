@@ -29,6 +29,11 @@ def approve(invocation: Invocation, cli: Cli) -> Any:
     replay = shown["evidence"]["replay"]
     if replay["status"] != "none" and (replay["verdict"] != "same" or replay["reason"]):
         cautions.append(f"{replay['headline']} {replay['reason']}".strip())
+    cautions += [each["headline"] for each in shown["evidence"]["evals"] if not each["passed"]]
+    if invocation.request.get("override"):
+        cautions += [
+            f"This overrides the rule {each['rule']}." for each in shown["rules"] if each["status"] != "met"
+        ]
     if percent := invocation.request.get("canary"):
         watch = invocation.request.get("watch") or DEFAULT_WATCH
         actions += f"\nIt starts as a canary, with {percent}% of the calls for {watch}."

@@ -66,7 +66,7 @@ def run(ctx: Context, request: api.Run) -> Callable[[], CallResult]:
             slot: graphs.file_for(ctx, name, manifest.files[slot].file_types, package.team_id)
             for slot, name in settings.pairs("bind", request.bind, manifest.files).items()
         }
-    plan = _plan(ctx, _code_of(package, build), parameters, secrets, files, {})
+    plan = plan_of(ctx, _code_of(package, build), parameters, secrets, files, {})
     if ctx.work.dry_run:
         return lambda: CallResult(output=null(), output_type=", ".join(manifest.output_types))
     body = ctx.upload(request.upload).path.read_bytes() if request.upload else bytes(request.data)
@@ -124,7 +124,7 @@ def faults_of(
     ctx: Context, code: TrialCode, cases: list[Case], secrets: Mapping[str, Secret]
 ) -> list[tuple[Case, str]]:
     """Runs cases that have the same settings. A set-up that fails is raised as `test_failed`."""
-    plan = _plan(ctx, code, cases[0].parameters, secrets, {}, cases[0].files)
+    plan = plan_of(ctx, code, cases[0].parameters, secrets, {}, cases[0].files)
     faults = []
     with running(ctx, plan, failing_as="test_failed"):
         for case in cases:
@@ -140,7 +140,7 @@ def _try_start_up(ctx: Context, package: Package, build: Build, secrets: Mapping
     needs_values = any(each.required and key not in secrets for key, each in manifest.parameters.items())
     if manifest.entry or needs_values or not all(slot.is_optional for slot in manifest.files.values()):
         return False
-    with running(ctx, _plan(ctx, _code_of(package, build), {}, secrets, {}, {}), failing_as="test_failed"):
+    with running(ctx, plan_of(ctx, _code_of(package, build), {}, secrets, {}, {}), failing_as="test_failed"):
         return True
 
 
@@ -195,7 +195,7 @@ def _call(
     return msgspec.Raw(msgspec.json.encode(arrays if manifest.streaming else arrays[0])), ""
 
 
-def _plan(
+def plan_of(
     ctx: Context,
     code: TrialCode,
     parameters: Mapping[str, Any],

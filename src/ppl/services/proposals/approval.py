@@ -20,8 +20,8 @@ from ppl.services.common import lookup, proposable
 from ppl.services.common.facts import Facts, Part, Shown, is_same
 from ppl.services.common.proposable import Previewer, Step
 from ppl.services.context import Context, serves_slowly
-from ppl.services.deployments import canaries
-from ppl.services.proposals import previews
+from ppl.services.deployments import canaries, rules
+from ppl.services.proposals import evals, previews
 from ppl.services.proposals import proposal as proposals
 from ppl.services.records import events, uses
 from ppl.services.records.events import close_proposal
@@ -106,6 +106,7 @@ def _prepare(ctx: Context, reason: str, proposed: Step) -> Callable[[], api.Prop
             previewer.replay.proposal_id = proposal.id
             ctx.db.add(previewer.replay)
             ctx.then(ctx.workspace.replayer.reconcile)
+        evals.start_all(ctx, proposal)
         ctx.then(lambda: previews.complete(ctx, proposal.id, facts, team_id))
         lookup.about(ctx, proposal)
         ctx.warn(*work.warnings)
@@ -133,6 +134,9 @@ def approve(ctx: Context, request: api.Approve) -> Callable[[], api.ProposalStat
         ctx.work.approval = Approval(Mode.REAL, proposal.id, dict(proposal.locks))
         steps, shown = _steps(proposal), previews.of(proposal).facts
     terms = canaries.terms_of(request)
+    rules.check_override(ctx, request.override)
+    if request.override is None and not ctx.work.dry_run:
+        evals.wait_for_required(ctx, proposal)
     ctx.ask(f"approve {proposal.name}" + f" as {terms}" * bool(terms), "\n".join(proposal.actions))
     ctx.work.on_failure.append(lambda error: _note_failure(ctx, proposal.id, error))
     run_steps = _perform(ctx, steps, ctx.work)
@@ -146,6 +150,10 @@ def approve(ctx: Context, request: api.Approve) -> Callable[[], api.ProposalStat
         if difference := next(_differences(proposal.actions, shown, facts), None):
             raise proposals.no_longer_pending(proposal.id, "stale", difference)
         deployment = ctx.db.scalar(select(Deployment).filter_by(proposal_id=current.id))
+        if deployment:
+            current.override = rules.enforce(
+                ctx, deployment, evals.rule_states(ctx, current), request.override
+            )
         if terms:
             # This is the approver's own choice, so it comes after the comparison with what was shown.
             _as_canary(ctx, current, deployment, terms)

@@ -10,11 +10,11 @@ from ppl.access.seals import Effect
 from ppl.api import proposal as api
 from ppl.api.replay import Findings, ReplayReport
 from ppl.errors import PplError
-from ppl.runtime.recordings import Recording
+from ppl.runtime.recordings import RecordedCall, Recording
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.proposals import proposal as proposals
 from ppl.services.records.views import extended
-from ppl.services.replays import storage
+from ppl.services.replays import report, storage
 from ppl.store.deployments import Endpoint
 from ppl.store.replays import Replay
 
@@ -76,6 +76,19 @@ def replay_again(ctx: Context, request: api.ReplayAgain) -> Callable[[], ReplayR
         return result
 
     return start
+
+
+def recorded_call(ctx: Context, proposal_id: str, call_id: str) -> tuple[RecordedCall, str]:
+    """One that the proposal's replay shows, and the id of the backend that it went to."""
+    _, endpoint = _replay_of(ctx, proposal_id)
+    for call in Recording(ctx.workspace.home, endpoint.runtime_id, endpoint.id).calls():
+        if report.call_id(call) == call_id:
+            return call, endpoint.backend_id
+    raise PplError(
+        "not_found",
+        "No such call is recorded. Newer calls may have pushed it out.",
+        suggestion=f"ppl proposal answers {proposal_id}",
+    )
 
 
 def _replay_of(ctx: Context, proposal_id: str) -> tuple[Replay, Endpoint]:

@@ -1,14 +1,11 @@
 """Carries out the replays that the rows ask for, one at a time. After a crash, one starts over."""
 
 import dataclasses
-import math
-import re
-import time
 from collections import Counter
 from functools import partial
 
 import msgspec
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from ppl import limits, sandbox
 from ppl.api.replay import Findings
@@ -18,11 +15,12 @@ from ppl.progress import Progress
 from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.recordings import RecordedCall, Recording
-from ppl.services.records.views import DAY
 from ppl.services.replays import outbound, report, secrets
 from ppl.services.replays.compare import Judge, Replayed, declared_by
+from ppl.services.replays.evals import Evaluator
+from ppl.services.replays.ration import Ration
 from ppl.services.replays.storage import ProposedPlan
-from ppl.services.replays.trial import OVER_BUDGET, RUN_BYTES, Answer, DidNotStart, Trials
+from ppl.services.replays.trial import OVER_BUDGET, RUN_BYTES, Answer, DidNotStart, Skipped, Trials
 from ppl.services.rollouts.reconciler import Rollouts
 from ppl.services.tasks import Tasks
 from ppl.store.database import Database
@@ -32,29 +30,15 @@ from ppl.store.replays import Replay, ReplayStatus
 from ppl.store.vault import Vault
 
 _ATTEMPTS = 3
-# Caps the timeout that a proposal asks for, since other replays wait behind it.
-_LONGEST_SETUP_SECONDS = 900
 # The running revision uses a third of a run's time, memory and requests. A candidate may need more.
 _SHARE = 3
 # A candidate's call may take this many times as long as the running revision's slowest.
 _SLOWDOWN = 10
 _SHORTEST_TIMEOUT_SECONDS = 10
 
-# How the system and common libraries say that there is no network. A traceback's lines of code are indented.
-_OFFLINE = re.compile(
-    r"^\S.*(network is unreachable|name resolution|name or service|offline ?mode|outgoing traffic"
-    r"|connect(ion)?error|(not|n't) connect|ppl\] (refused|could not))",
-    re.IGNORECASE | re.MULTILINE,
-)
 _NEEDS_SECRETS = (
     "The running revision needs secrets, which an isolated replay withholds unless they have --replay."
 )
-_NEEDS_NETWORK = "the candidate needs the network, which an isolated replay withholds"
-_SANDBOX = "the candidate failed, as sound code that uses multiprocessing can in this machine's sandbox"
-
-
-class _Skipped(Exception):
-    """Its argument is the reason, which agents read. So it must never quote a component."""
 
 
 class Replayer:
@@ -70,8 +54,10 @@ class Replayer:
         self._home, self._database, self._vault, self._gateway = home, database, vault, gateway
         self._new_trials = partial(Trials, node=node, gateway=gateway, rollouts=rollouts)
         self._tasks = Tasks()
+        self.evaluator = Evaluator(home, database, vault, self._new_trials)
 
     def reconcile(self) -> None:
+        self.evaluator.reconcile()
         waiting = select(Replay.proposal_id, Replay.asked_by).join(Proposal).where(Replay.status == "running")
         with self._database.reading() as db:
             newest_first = db.execute(waiting.order_by(Proposal.seq.desc())).all()
@@ -89,20 +75,20 @@ class Replayer:
             replay.attempts += 1
             endpoint = db.scalars(select(Endpoint).filter_by(id=replay.endpoint_id)).one()
         recording = Recording(self._home, endpoint.runtime_id, endpoint.id)
-        ration = _Ration(self._database, replay)
+        ration = Ration(self._database, replay)
         findings: Findings | None = None
         status: ReplayStatus = "none"
         reason, replayed = "No call has been recorded there yet.", []
         try:
             if replay.attempts > _ATTEMPTS:
-                raise _Skipped(f"It was interrupted {_ATTEMPTS} times.")
+                raise Skipped(f"It was interrupted {_ATTEMPTS} times.")
             self._gateway.save_recordings()
             if calls := recording.calls():
                 comparison = self._comparison(replay, ration)
                 findings = comparison.findings
                 replayed = comparison.judged(calls)
                 status, reason = "done", report.not_compared(replayed, findings.declared)
-        except _Skipped as skipped:
+        except Skipped as skipped:
             status, reason = "skipped", str(skipped)
         try:
             recording.keep_report(proposal_id, msgspec.json.encode(findings))
@@ -114,14 +100,14 @@ class Replayer:
             replay.status, replay.reason = status, reason
             replay.count(Counter(each.outcome for each in replayed))
 
-    def _comparison(self, replay: Replay, ration: "_Ration") -> "_Comparison":
+    def _comparison(self, replay: Replay, ration: Ration) -> "_Comparison":
         with self._database.reading() as db:
             pending = select(Replay.encrypted_candidate).join(Proposal).where(Proposal.status == "pending")
             encrypted = db.scalar(pending.where(Proposal.id == replay.proposal_id))
             serving = select(Deployment).filter_by(endpoint_id=replay.endpoint_id, status="running")
             current = db.scalar(serving.order_by(Deployment.seq).limit(1))
             if not (encrypted and current and current.encrypted_plan):
-                raise _Skipped("The proposal was decided, or the endpoint stopped, before the replay began.")
+                raise Skipped("The proposal was decided, or the endpoint stopped, before the replay began.")
             running = msgspec.json.decode(self._vault.decrypt(current.encrypted_plan), type=DeploymentPlan)
             candidate = msgspec.json.decode(self._vault.decrypt(encrypted), type=ProposedPlan)
             plan, needs_secrets = candidate.plan, running.has_secrets
@@ -129,15 +115,17 @@ class Replayer:
                 plan, running = (secrets.isolated(db, self._vault, each) for each in (plan, running))
         findings = Findings(revision=current.revision)
         if sandbox.level() == "none":
-            raise _Skipped("This machine has no sandbox to keep the candidate in.")
+            raise Skipped("This machine has no sandbox to keep the candidate in.")
         if replay.is_isolated and needs_secrets and not secrets.calls_out(running):
-            raise _Skipped(_NEEDS_SECRETS)
+            raise Skipped(_NEEDS_SECRETS)
         if replay.is_isolated and candidate.plan.masked:
             findings.notes.append("The candidate takes secrets, and was given empty ones.")
-        ration.require()
+        if ration.is_used_up():
+            most = limits.REPLAYS.value
+            raise Skipped(f"This endpoint has used its allowance of replays, which is {most} a day.")
         trials = self._new_trials(
             production=running,
-            setup_timeout=max(current.setup_timeout, min(candidate.setup_timeout, _LONGEST_SETUP_SECONDS)),
+            setup_timeout=max(current.setup_timeout, candidate.bounded_setup_timeout),
             is_isolated=replay.is_isolated,
         )
         return _Comparison(trials, plan, ration, findings)
@@ -149,7 +137,7 @@ class _Comparison:
 
     trials: Trials
     candidate: DeploymentPlan
-    ration: "_Ration"
+    ration: Ration
     # Filled in on the way, so that even a skipped replay can tell a person why.
     findings: Findings
     warms_up_running: bool = False
@@ -159,7 +147,7 @@ class _Comparison:
         sent = calls[: len(first)]
         timeout = max(_SHORTEST_TIMEOUT_SECONDS, _SLOWDOWN * max(answer.seconds for answer in first))
         self.ration.charge()
-        answers = list(map(self._excused, self._candidate_answers(sent, timeout)))
+        answers = list(map(self.trials.excused, self._candidate_answers(sent, timeout)))
         replayed = list(map(Replayed, sent, first, answers, first))
         if not all(each.is_unanimous or not each.candidate.output for each in replayed):
             try:
@@ -195,10 +183,10 @@ class _Comparison:
         what = "answer most of the recorded calls" if answers else "start"
         self.findings.notes.append(f"The running revision could not {what}: {lost[0].error}")
         if lost[0].obstacle:
-            raise _Skipped(f"The running revision could not {what}, because {lost[0].obstacle}.")
+            raise Skipped(f"The running revision could not {what}, because {lost[0].obstacle}.")
         if self.trials.is_isolated:
-            raise _Skipped(f"In isolation the running revision could not {what}. It may need the network.")
-        raise _Skipped(f"The running revision could not {what} in the replay.")
+            raise Skipped(f"In isolation the running revision could not {what}. It may need the network.")
+        raise Skipped(f"The running revision could not {what} in the replay.")
 
     def _try_baseline(self, calls: list[RecordedCall]) -> tuple[list[Answer], list[Answer]]:
         """Its answers, and those among them that are errors where production had none."""
@@ -238,50 +226,3 @@ class _Comparison:
     ) -> list[Answer]:
         with self.trials.run(plan, timeout, warms_up=warms_up, budget=limits.REPLAY_REQUESTS.value) as run:
             return list(map(run.answer, calls))
-
-    def _excused(self, answer: Answer) -> Answer:
-        """A failure that the replay's own conditions may have caused says nothing about the candidate."""
-        if answer.obstacle:
-            return answer
-        if self.trials.is_isolated and _OFFLINE.search(answer.error):
-            return dataclasses.replace(answer, obstacle=_NEEDS_NETWORK)
-        if answer.error and "replay" in sandbox.gaps():
-            return dataclasses.replace(answer, obstacle=_SANDBOX)
-        return answer
-
-
-class _Ration:
-    """Limits how much a candidate can tell an agent about the recorded calls, in replays that filings start.
-
-    A candidate chooses which answers to change and how long to take, and an agent can see both. So an
-    endpoint gets only so many replays a day, and each one's duration is rounded up.
-    """
-
-    def __init__(self, database: Database, replay: Replay) -> None:
-        self._database, self._replay = database, replay
-        self._charged_at: float | None = None
-
-    def require(self) -> None:
-        if self._replay.asked_by:
-            return
-        others = select(func.count()).where(
-            Replay.endpoint_id == self._replay.endpoint_id,
-            Replay.proposal_id != self._replay.proposal_id,
-            Replay.charged_at > time.time() - DAY,
-        )
-        with self._database.reading() as db:
-            if db.execute(others).scalar_one() >= (most := limits.REPLAYS.value):
-                raise _Skipped(f"This endpoint has used its allowance of replays, which is {most} a day.")
-
-    def charge(self) -> None:
-        """Call this just before the candidate starts."""
-        if not self._replay.asked_by:
-            with self._database.writing() as db:
-                db.get_one(Replay, self._replay.proposal_id).charged_at = time.time()
-            self._charged_at = time.monotonic()
-
-    def round_up_duration(self) -> None:
-        """Waits until 1, 2, 4, 8... seconds have passed since the charge, if there was one."""
-        if self._charged_at is not None:
-            taken = max(time.monotonic() - self._charged_at, 1)
-            time.sleep(max(self._charged_at + 2 ** math.ceil(math.log2(taken)) - time.monotonic(), 0))

@@ -12,6 +12,8 @@ from ppl.store.replays import Replay
 from ppl.store.vault import Vault
 
 NOT_RECORDING = "The runtime does not record calls."
+# Caps the timeout that a proposal asks for, since other runs wait behind it.
+_LONGEST_SETUP_SECONDS = 900
 
 
 class ProposedPlan(Struct, kw_only=True):
@@ -19,6 +21,10 @@ class ProposedPlan(Struct, kw_only=True):
 
     plan: DeploymentPlan
     setup_timeout: float
+
+    @property
+    def bounded_setup_timeout(self) -> float:
+        return min(self.setup_timeout, _LONGEST_SETUP_SECONDS)
 
 
 def prepare(vault: Vault, endpoint: Endpoint, candidate: ProposedPlan) -> Replay:

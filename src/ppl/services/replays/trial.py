@@ -1,6 +1,6 @@
-"""One run of a replay: throwaway workers for a plan, and the recorded calls sent through them in order.
+"""One run of a replay or an eval: throwaway workers for a plan, and the calls sent through them.
 
-Every run starts from the same state and sees the same calls, so vertices with state compare too.
+Every run starts from the same state, and a replay's calls go in order, so vertices with state compare too.
 """
 
 import contextlib
@@ -27,6 +27,7 @@ from ppl.limits import MB
 from ppl.progress import silent
 from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan, ReplayTerms, VertexPlan
+from ppl.runtime.policy import Range
 from ppl.runtime.recordings import RecordedCall
 from ppl.runtime.request_log import Entry, RequestLogReader
 from ppl.services.replays import secrets
@@ -43,6 +44,19 @@ _MODEL_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 OVER_BUDGET = "the replay ran out of time, memory, disk or requests"
 _MAY_WRITE = "the request may write, and a replay that has the network would make that write again"
+
+# How the system and common libraries say that there is no network. A traceback's lines of code are indented.
+_OFFLINE = re.compile(
+    r"^\S.*(network is unreachable|name resolution|name or service|offline ?mode|outgoing traffic"
+    r"|connect(ion)?error|(not|n't) connect|ppl\] (refused|could not))",
+    re.IGNORECASE | re.MULTILINE,
+)
+_NEEDS_NETWORK = "the candidate needs the network, which an isolated replay withholds"
+_SANDBOX = "the candidate failed, as sound code that uses multiprocessing can in this machine's sandbox"
+
+
+class Skipped(Exception):
+    """Its argument is the reason, which agents read. So it must never quote a component."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +86,10 @@ class DidNotStart(Exception):
 
 
 class Run:
-    def __init__(self, gateway: Gateway, plan: DeploymentPlan, request_log: RequestLogReader) -> None:
-        self._gateway, self._id = gateway, plan.id
+    def __init__(
+        self, gateway: Gateway, plan: DeploymentPlan, request_log: RequestLogReader, most_seconds: int
+    ) -> None:
+        self._gateway, self._id, self._most_seconds = gateway, plan.id, most_seconds
         self.request_log = request_log
         # The set-up went well, so what it was refused is no obstacle to any call.
         self._set_up_requests = request_log.take()
@@ -83,7 +99,7 @@ class Run:
         self._is_late = False
         self.kept_bytes = 0
         # A stream need never end, and only stopping the workers ends a call that is under way.
-        self.watchdog = threading.Timer(limits.REPLAY_TIME.value, self._give_up)
+        self.watchdog = threading.Timer(most_seconds, self._give_up)
         self.watchdog.daemon = True
         self.watchdog.start()
 
@@ -106,8 +122,8 @@ class Run:
         try:
             result = self._gateway.call(self._id, call.body, call.is_raw)
         except PplError as error:
-            if self.seconds >= limits.REPLAY_TIME.value:
-                return Answer(error=f"Not answered within the replay's {limits.REPLAY_TIME.value} s.")
+            if self.seconds >= self._most_seconds:
+                return Answer(error=f"Not answered within the replay's {self._most_seconds} s.")
             if error.code == "unavailable" and self._id not in self._gateway.health():
                 raise
             return Answer(error=_text_of(error))
@@ -120,6 +136,24 @@ class Run:
             return Answer(output, result.seconds, form="a stream")
         ending = Path(result.filename or "").suffix
         return Answer(output, result.seconds, form=f"a {ending} file" if ending else "one value")
+
+    def answers(self, bodies: list[bytes]) -> Iterator[Answer]:
+        """In the order of the bodies, which are JSON. As many run at once as the workers can take."""
+        done = 0
+        while done < len(bodies):
+            try:
+                answers = list(map(_answer_in, self._gateway.call_each(self._id, bodies[done:]).lines))
+            except PplError as error:
+                if not self._is_late and self._id not in self._gateway.health():
+                    raise
+                answers = [Answer(error=_text_of(error))]
+            if self._is_late:
+                answers = [Answer(obstacle=OVER_BUDGET)] * (len(bodies) - done)
+            elif obstacle := secrets.obstacle(self.request_log.take()):
+                # Nothing tells which of the calls that ran together made the request.
+                answers = [Answer(error=answer.error, obstacle=obstacle) for answer in answers]
+            done += len(answers)
+            yield from answers
 
     def _give_up(self) -> None:
         self._is_late = True
@@ -139,6 +173,9 @@ class Trials:
     is_isolated: bool
     # Otherwise only the models are copied, since a cache that holds old answers would hide a change.
     copies_whole_caches: bool = False
+    # A vertex grows to this many while calls wait for it.
+    most_replicas: int = 1
+    time_limit: limits.Limit = limits.REPLAY_TIME
 
     @contextlib.contextmanager
     def run(
@@ -165,9 +202,20 @@ class Trials:
                 self._fill(folder, name)
             if self.is_isolated:
                 vertices = list(map(_offline, vertices))
-            run = Run(self.gateway, stack.enter_context(self._started(replace(plan, vertices=vertices))), log)
+            started = stack.enter_context(self._started(replace(plan, vertices=vertices)))
+            run = Run(self.gateway, started, log, self.time_limit.value)
             stack.callback(run.watchdog.cancel)
             yield run
+
+    def excused(self, answer: Answer) -> Answer:
+        """A failure that the run's own conditions may have caused says nothing about the code."""
+        if answer.obstacle:
+            return answer
+        if self.is_isolated and _OFFLINE.search(answer.error):
+            return dataclasses.replace(answer, obstacle=_NEEDS_NETWORK)
+        if answer.error and "replay" in sandbox.gaps():
+            return dataclasses.replace(answer, obstacle=_SANDBOX)
+        return answer
 
     def has_more_than_models(self) -> bool:
         caches = map(self.node.cache, _cache_names(self.production))
@@ -202,13 +250,24 @@ class Trials:
     @contextlib.contextmanager
     def _started(self, plan: DeploymentPlan) -> Iterator[DeploymentPlan]:
         plan = replace(plan, id=new_id("rpl"))
+        # Copies of a model may not fit in one GPU.
+        growing = [each.name for each in plan.vertices if each.worker and not each.worker.resources.gpu]
+        bounds = Range(min=1, max=self.most_replicas, idle=self.time_limit.value)
+        ranges = dict.fromkeys(growing, bounds) if self.most_replicas > 1 else {}
         try:
-            with self.rollouts.trial(plan, self.setup_timeout, silent):
+            with self.rollouts.trial(plan, self.setup_timeout, silent, ranges):
                 yield plan
         except PplError as error:
             if error.code != "deploy_failed":
                 raise
             raise DidNotStart(_text_of(error)) from None
+
+
+def _answer_in(line: bytes) -> Answer:
+    """A line as `--each` writes it."""
+    if line.startswith(b'{"output":'):
+        return Answer(line.removeprefix(b'{"output":')[:-1])
+    return Answer(error=_text_of(PplError.from_envelope(msgspec.json.decode(line))))
 
 
 def _set_up(vertex: VertexPlan) -> object:

@@ -21,11 +21,14 @@ _LONGEST_DETAIL = 300
 _ORDER: tuple[FindingKind, ...] = ("released_failed", "not_run", "removed", "weakened", "unchecked")
 
 
+def passed_cases(ctx: Context, built: Built) -> list[str]:
+    return [case.name for case in _cases(ctx, built) if case.is_checked and case.name in built.tests]
+
+
 def summary(ctx: Context, built: Built) -> list[str]:
-    cases = _cases(ctx, built)
     groups = {
-        "Tests passed": [case.name for case in cases if case.is_checked and case.name in built.tests],
-        "Ran, but expect nothing": [case.name for case in cases if not case.is_checked],
+        "Tests passed": passed_cases(ctx, built),
+        "Ran, but expect nothing": [case.name for case in _cases(ctx, built) if not case.is_checked],
     }
     lines = [f"{title}: {', '.join(names)}." for title, names in groups.items() if names]
     return lines or ["It has no tests."]

@@ -1,0 +1,64 @@
+"""An eval's cases: read from a user's file, and stored as JSON Lines."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from ppl.errors import PplError
+from ppl.formats.data_file import DataFile, decoded
+from ppl.formats.table import Table
+from ppl.typelang.types import Type, record
+
+_MANUAL = "ppl docs get concepts/evals"
+
+
+class EvalCase(Struct, omit_defaults=True):
+    # Both stay JSON, so that each number keeps its spelling.
+    input: Raw
+    expect: Raw
+    tolerance: Annotated[float, Meta(ge=0)] = 0
+
+    @property
+    def line(self) -> bytes:
+        return msgspec.json.encode(self) + b"\n"
+
+
+_decode = msgspec.json.Decoder(EvalCase).decode
+
+
+def stored_cases(path: Path) -> Iterator[EvalCase]:
+    with path.open("rb") as lines:
+        yield from map(_decode, lines)
+
+
+def cases_in_lines(file: DataFile) -> Iterator[EvalCase]:
+    for number, line in file.lines():
+        try:
+            yield _decode(decoded(line, number))
+        except (msgspec.DecodeError, RecursionError) as error:
+            message = f'Line {number:,} of {file.name} is not a case, {{"input": ..., "expect": ...}}.'
+            raise PplError("invalid", message, detail=str(error), suggestion=_MANUAL) from None
+
+
+def cases_in_table(
+    file: DataFile, takes: Type, expects: Type, validates: bool, warn: Callable[[str], None]
+) -> Iterator[EvalCase]:
+    """The column `expect` is read as `expects`, and the others as `--each` reads them."""
+    with file.opened() as text:
+        inputs = Table(text, file.name, takes, validates, beside="expect")
+        if not inputs.has_column_beside:
+            raise PplError("invalid", f"{file.name} has no column named expect.", suggestion=_MANUAL)
+        answers = Table(text, file.name, record({"expect": expects}))
+        if inputs.unused:
+            warn(f"The graph has no input for these columns: {', '.join(inputs.unused)[:300]}.")
+        for row in inputs.rows():
+            value = inputs.value(row)
+            try:
+                expect = answers.value(row)["expect"]
+            except PplError as error:
+                error.message = f"On line {row.line:,} of {file.name}, expect is not of the type {expects}."
+                raise
+            yield EvalCase(Raw(msgspec.json.encode(value)), Raw(msgspec.json.encode(expect)))
