@@ -1,7 +1,5 @@
 """A runtime's rules, for proposals and for direct deploys."""
 
-import json
-
 import pytest
 
 from eval_scenes import HALF_WRONG, RIGHT, add_eval, scores
@@ -58,7 +56,8 @@ def test_approval_waits_for_a_persons_evals_and_only_an_admin_overrides(workspac
     assert person.fails(*overriding[:-1], " ")["code"] == "usage"
     assert person(*overriding)["status"] == "approved"
     assert agent("proposal", "get", proposal)["override"] == "An outage"
-    assert "(evals), with the reason: An outage" in json.dumps(agent("audit list"))
+    entry = next(each for each in agent("audit list")["items"] if "overriding" in each["target"])
+    assert "(evals), with the reason: An outage" in agent("audit", "get", entry["id"])["detail"]
     assert receiver.wait_for("proposal.decided", proposal).json["data"]["override"] == "An outage"
 
     # Neither brings anything new, although what runs there fails the eval.

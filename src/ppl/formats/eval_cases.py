@@ -48,10 +48,13 @@ def cases_in_table(
 ) -> Iterator[EvalCase]:
     """The column `expect` is read as `expects`, and the others as `--each` reads them."""
     with file.opened() as text:
+        column = record({"expect": expects})
+        try:
+            answers = Table(text, file.name, column)
+        except PplError as error:
+            error.detail = error.detail.removeprefix(f"The graph takes {column}. ")
+            raise
         inputs = Table(text, file.name, takes, validates, beside="expect")
-        if not inputs.has_column_beside:
-            raise PplError("invalid", f"{file.name} has no column named expect.", suggestion=_MANUAL)
-        answers = Table(text, file.name, record({"expect": expects}))
         if inputs.unused:
             warn(f"The graph has no input for these columns: {', '.join(inputs.unused)[:300]}.")
         for row in inputs.rows():

@@ -17,7 +17,7 @@ from ppl.services.context import Context
 from ppl.services.deployments import endpoints, eval_runs
 from ppl.services.deployments.launch import Launch
 from ppl.services.records import events
-from ppl.services.records.views import view
+from ppl.services.records.views import first_line, view
 from ppl.services.replays import scores
 from ppl.services.work import DeployEvidence, EvidenceNeeded
 from ppl.store.deployments import Deployment
@@ -129,6 +129,7 @@ def enforce(ctx: Context, deployment: Deployment, found: list[RuleState], overri
         )
     action = f"override the rules of {runtime.name} ({names}), with the reason: {override}"
     ctx.authorize(Effect(action, None, "admin", detail, proposable=False))
+    ctx.target += f", overriding the rules: {first_line(override)}"
     events.about_override(ctx.db, deployment, [each.rule for each in short], ctx.caller.user, override)
     return override
 
