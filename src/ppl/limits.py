@@ -68,11 +68,17 @@ RECORDING = Limit(
     "PPL_MAX_RECORDING_BYTES", 32 * MB, "bytes", "The recorded calls of one endpoint, whose oldest go first"
 )
 REPLAYS = Limit(
-    "PPL_MAX_DAILY_REPLAYS", 20, "replays", "Replays that proposals start, for one endpoint in a day"
+    "PPL_MAX_DAILY_REPLAYS", 20, "replays", "Replays of one endpoint, or isolated runs of one eval, in a day"
 )
 REPLAY_TIME = Limit("PPL_MAX_REPLAY_SECONDS", 300, "seconds", "The calls of a replay, through one revision")
 REPLAY_REQUESTS = Limit(
     "PPL_MAX_REPLAY_REQUESTS", 1000, "requests", "Outbound requests of an isolated replay, by one revision"
+)
+EVAL_TIME = Limit(
+    "PPL_MAX_EVAL_SECONDS", 3600, "seconds", "An eval's cases, through one revision or its scorer"
+)
+EVAL_REPLICAS = Limit(
+    "PPL_MAX_EVAL_REPLICAS", 4, "replicas", "The copies of a vertex that share an eval's cases"
 )
 KEYS = Limit("PPL_MAX_KEYS", 1000, "keys", "Callers' keys that work, for one endpoint")
 JOBS = Limit("PPL_MAX_JOBS", 10_000, "jobs", "One key's unfinished jobs, and apart from them its results")

@@ -1,6 +1,7 @@
 """Tries every sealed effect with every agent profile, by CLI and by raw HTTP."""
 
 import base64
+import hashlib
 import io
 import subprocess
 import sys
@@ -85,6 +86,20 @@ SEALED = {
         ("live --each notes.txt --output out.jsonl", {"backend": "live", "batch": {"rows": ['"x"']}}),
     ],
     "backend logs": [("live", {"backend": "live"})],
+    "eval create": [
+        (
+            "other --backend live --data cases.jsonl --hidden",
+            {"name": "other", "backend": "live", "upload": "@cases.jsonl", "hidden": True},
+        )
+    ],
+    "eval update": [
+        ("exam --min 0", {"eval": "exam", "min": 0}),
+        ("exam --no-hidden", {"eval": "exam", "hidden": False}),
+        ("exam --data cases.jsonl", {"eval": "exam", "upload": "@cases.jsonl"}),
+    ],
+    "eval run": ["exam --unisolated"],
+    "eval add": ["exam --proposal {restart} --call {call} --expect x"],
+    "eval delete": ["exam"],
     "key create": ["live --name other"],
     "key revoke": ["mobile"],
     "application deploy": [("front", {"package": "@front"}), ("new", {"package": "@new"})],
@@ -183,6 +198,9 @@ def scene(workspace, receiver):
         chain(person, "keyed", "keyed", "--deploy", "--yes", parameters={"api_key": "key", "suffix": suffix})
     chain_file(workspace, "keyed", "keyed", parameters={"api_key": "key", "suffix": "3"})
     mobile = person("key create live --name mobile --yes")
+    workspace.write("cases.jsonl", '{"input": "a", "expect": "b"}\n')
+    person("eval create exam --backend live --data cases.jsonl --hidden")
+    post(mobile["url"], "recorded")
     needs = {"shout": {"backend": "live", "runtime": "production"}}
     for name in ("front", "front", "old_front"):
         person("application", "deploy", application_folder(workspace, name, needs), "--yes")
@@ -200,6 +218,7 @@ def scene(workspace, receiver):
         "proposal": proposal["id"],
         "restart": restart["id"],
         "hook": receiver.url,
+        "call": hashlib.sha256(b'"recorded"').hexdigest()[:16],
         "key": mobile["url"],
     }
 

@@ -100,6 +100,11 @@ key list
 key get mobile
 key revoke mobile
 backend deploy demo --canary 10
+eval create exam --backend demo --data cases.jsonl --min 0.5
+eval list
+eval get exam
+eval update exam --min 1
+eval run exam
 deployment list
 deployment get demo@local
 deployment activity demo@local
@@ -114,7 +119,10 @@ application delete site --yes
 proposal create --reason Ready -- backend deploy demo --runtime production
 proposal list
 proposal get {proposal}
+proposal wait {proposal} --evals
+proposal cases {proposal}
 proposal withdraw {proposal}
+eval delete exam --yes
 proposal wait {approved}
 backend undeploy demo
 deployment stop demo@local
@@ -180,6 +188,7 @@ def test_every_output_matches_its_schema_and_the_stored_keys(fresh, receiver):
         file_schema={"notes": {"file_type": "text", "config_key": "notes", "is_optional": True}},
     )
     fresh.write("plain/app.py", "def echo(text: str) -> str: return text\n")
+    fresh.write("cases.jsonl", '{"input": "a", "expect": "b"}\n')
     fresh.write("notes.txt", "one\n")
     fresh.write("backend.yml", "name: demo\nvertices: {read: reader}\nedges: [input -> read -> output]\n")
     application_folder(fresh, "site", {"read": "demo"})
@@ -227,8 +236,8 @@ def may_run(profile, name):
         return profile != "ci-cd"
     return {
         "component": noun in ("component", "file"),
-        "backend": noun in ("backend", "deployment", "key", "file"),
-        "ci-cd": noun in ("component", "backend", "deployment", "key", "file", "function")
+        "backend": noun in ("backend", "deployment", "key", "eval", "file"),
+        "ci-cd": noun in ("component", "backend", "deployment", "key", "eval", "file", "function")
         and verb != "delete",
         "application": noun == "application" or name == "backend call",
     }[profile]

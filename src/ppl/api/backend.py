@@ -10,6 +10,7 @@ from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.calls import ThenCall
 from ppl.api.component import Git, MarkList, Replace, Upgrade
+from ppl.api.evidence import OverrideFlag
 from ppl.api.fields import Count, Json, Name, Seconds, Sentence, flag, positional, spills, wire
 from ppl.api.operation import Operation, getter, listing, reader
 from ppl.api.requests import SIMILAR_MATCH, Change, Others, Request, SimilarSearch
@@ -187,6 +188,7 @@ class ApplyOptions(Change, kw_only=True):
     deploy: Annotated[bool, flag("Deploy it too.")] = False
     runtime: RuntimeFlag = ""
     timeout: Timeout = SETUP_SECONDS
+    override: OverrideFlag = None
     if_revision: IfRevision = None
     upgrade: Upgrade = False
     replace: Replace = False

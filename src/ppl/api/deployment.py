@@ -11,6 +11,7 @@ from ppl.access.seals import Seal
 from ppl.api.backend import SETUP_SECONDS, BackendName, RevisionFlag, RuntimeFlag, Timeout
 from ppl.api.calls import BackendCallOutput, Batch, CallResult, DataFlag, FileFlag, ThenCall, UploadName, null
 from ppl.api.canary import Canary, CanaryFlag, WatchFlag
+from ppl.api.evidence import OverrideFlag
 from ppl.api.fields import Count, Duration, Json, Size, flag, positional, spills, wire
 from ppl.api.operation import In, Operation, getter, listing, reader
 from ppl.api.requests import Change, Listing, Names, Request
@@ -115,6 +116,7 @@ class Deploy(Restart, kw_only=True):
     )
     canary: CanaryFlag = None
     watch: WatchFlag = None
+    override: OverrideFlag = None
 
 
 class Rollback(Restart, kw_only=True):

@@ -8,6 +8,7 @@ from ppl.access.seals import Seal
 from ppl.api.backend import SETUP_SECONDS, Applied, AppliedOutput, RuntimeFlag, Timeout
 from ppl.api.calls import ThenCall
 from ppl.api.component import Entry, GitState, Marks, Package, Project, Replace, Upgrade
+from ppl.api.evidence import OverrideFlag
 from ppl.api.fields import Name, flag, positional, wire
 from ppl.api.operation import Operation
 from ppl.api.requests import Change
@@ -24,6 +25,7 @@ class DeployOptions(Change, kw_only=True):
     upgrade: Upgrade = False
     replace: Replace = False
     timeout: Timeout = SETUP_SECONDS
+    override: OverrideFlag = None
 
 
 class DeployArguments(DeployOptions, kw_only=True):

@@ -52,6 +52,7 @@ class ProposalState(ProposalRow, kw_only=True):
 class Waited(ProposalState, kw_only=True):
     # With --replay: how the answers compare.
     replay: ReplayCounts | UnsetType = UNSET
+    evals: list[EvalScore] | UnsetType = UNSET
 
 
 class Step(Result, kw_only=True):
@@ -163,6 +164,7 @@ class Wait(Request, kw_only=True):
     proposal: ProposalId
     timeout: Annotated[float, Meta(ge=0, le=86_400), flag("How long to wait.", metavar="SECONDS")] = 300
     replay: Annotated[bool, flag("Wait only for its replay of recorded calls to end.")] = False
+    evals: Annotated[bool, flag("Wait only for its evals to end.")] = False
 
 
 class ReplayAgain(Change, kw_only=True):

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from ppl.api.fields import Count, Duration, Name, Size, flag, positional
+from ppl.api.evidence import Rule
+from ppl.api.fields import Count, Duration, Name, Sentence, Size, flag, positional
 from ppl.api.operation import administration, getter, listing
 from ppl.api.requests import NAME_MATCH, Change, Request, Search
 from ppl.api.results import Named, Page, Result
@@ -31,6 +32,10 @@ Record = Annotated[
     Annotated[int, Meta(ge=0, le=1000)] | None,
     flag("Keep each endpoint's latest N calls, to replay for proposals; 0 deletes them.", metavar="N"),
 ]
+Require = Annotated[
+    Sentence | None,
+    flag("What a deploy needs: any of tests,evals,second-person, or none.", metavar="RULES"),
+]
 
 
 class RuntimeRow(Result, kw_only=True):
@@ -54,6 +59,7 @@ class Runtime(RuntimeRow, kw_only=True):
     network: Network
     idle_seconds: int | None
     record: int
+    require: list[Rule]
 
 
 class Create(Change, kw_only=True):
@@ -67,6 +73,7 @@ class Create(Change, kw_only=True):
     network: Hosts = []
     idle: Idle = None
     record: Record = None
+    require: Require = None
     ray: Annotated[Name | None, flag("Run on this Ray cluster.", metavar="ADDRESS")] = None
     allow_unconfined: AllowUnconfined = False
 
@@ -90,6 +97,7 @@ class Update(Change, kw_only=True):
     network: Hosts = []
     idle: Idle = None
     record: Record = None
+    require: Require = None
     allow_unconfined: AllowUnconfined = False
 
 

@@ -10,7 +10,9 @@ from ppl.api.operation import administration, getter, listing
 from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Named, Page, Result
 
-Event = Literal["proposal.filed", "proposal.decided", "deployment.failed", "canary.withdrawn"]
+Event = Literal[
+    "proposal.filed", "proposal.decided", "deployment.failed", "canary.withdrawn", "rules.overridden"
+]
 WebhookName = Annotated[str, positional("Its name or id.", names="webhook")]
 
 

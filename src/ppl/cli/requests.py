@@ -19,7 +19,7 @@ from ppl.command.arguments import AnyOperation, inline_data, is_inline, read_dat
 from ppl.command.line import before_dashes, command_line, without
 from ppl.command.parser import Invocation, parse_proposed
 from ppl.command.plain import promoted_folder
-from ppl.errors import PplError
+from ppl.errors import Code, PplError
 from ppl.formats.entry import SETTINGS_FILE, split_entry
 
 if TYPE_CHECKING:
@@ -347,6 +347,22 @@ def _stored_file(step: _Step) -> Fields:
     }
 
 
+@_step("eval files")
+def _eval_files(step: _Step) -> Fields:
+    request: Fields = {}
+    if step.arguments.scorer is not None:
+        source = _source(step.arguments.scorer, step.cli)
+        request |= {"package": step.upload(source.folder, source.rules), "entry": source.entry}
+    if step.arguments.data is not None:
+        if not (path := Path(step.arguments.data).expanduser()).is_file():
+            code: Code = "invalid" if path.exists() else "not_found"
+            raise PplError(
+                code, f"--data takes a file of cases, and {path} is none.", fields={"--data": "not a file"}
+            )
+        request |= {"upload": step.upload(path), "filename": _as_utf8(path.name)}
+    return request
+
+
 @_step("backup")
 def _backup(step: _Step) -> Fields:
     return {"upload": step.upload(Path(step.arguments.file))}
@@ -393,7 +409,7 @@ def _proposed(step: _Step) -> Fields:
             suggestion=suggestions.get(inner.operation.seal, "Ask a person to do this."),
             fields={"command": "cannot be proposed"},
         )
-    if "data" in inner.values:
+    if "data" in inner.values and "eval files" not in steps_of(inner.operation):
         raise PplError(
             "usage",
             "A proposal makes no call, so it takes no --data.",

@@ -59,8 +59,14 @@ class _Header(NamedTuple):
 class Table:
     """A record or a map takes its fields from the columns of those names. Any other type takes one column."""
 
-    def __init__(self, text: TextIO, name: str, type_: Type, validates: bool = False) -> None:
-        """If the function `validates` its input, a cell that is not of its type is left for it to judge."""
+    def __init__(
+        self, text: TextIO, name: str, type_: Type, validates: bool = False, beside: str = ""
+    ) -> None:
+        """If the function `validates` its input, a cell that is not of its type is left for it to judge.
+
+        `beside` names a column that is no part of the value.
+        """
+        self._beside = {beside} - {""}
         self._read = from_scalars_loosely if validates else from_scalars
         csv.field_size_limit(limits.CALL_BODY.value)
         self._text, self._name, self._type = text, name, type_
@@ -68,7 +74,7 @@ class Table:
         self._object = re.sub("^The (?=body$|form's )", "the ", name)
         self._shape = _unwrapped(type_)
         self._header = self._find_header()
-        titles = [cell.strip() for cell in self._header.row.cells]
+        titles = ["" if _folded(cell) in self._beside else cell.strip() for cell in self._header.row.cells]
         # The place of the column for each field.
         self._places = self._match(titles)
         self.unused = [
@@ -203,7 +209,8 @@ class Table:
 
     def _likeness(self, row: Row) -> tuple[int, int, int]:
         names = self._shape.names if isinstance(self._shape, Record) else ()
-        return len(set(map(_folded, names)).intersection(map(_folded, row.cells))), -row.line, len(row.cells)
+        wanted = self._beside.union(map(_folded, names))
+        return len(wanted.intersection(map(_folded, row.cells))), -row.line, len(row.cells)
 
     def _match(self, titles: list[str]) -> dict[str, int]:
         shape, named = self._shape, [title for title in titles if title]

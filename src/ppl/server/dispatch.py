@@ -25,7 +25,7 @@ from ppl.server.idempotency import IdempotentRequest
 from ppl.services import all as _all_services  # noqa: F401
 from ppl.services import audit
 from ppl.services.context import Context
-from ppl.services.work import DryRun, Peer, Work
+from ppl.services.work import DryRun, EvidenceNeeded, Peer, Work
 from ppl.services.workspace import Workspace
 from ppl.store.blobs import UPLOAD_ID
 from ppl.suggestions import SealedCommand
@@ -162,7 +162,12 @@ def _carry_out(ctx: Context, request: Request, before_commit: Callable[[Any], No
     if not ctx.changes:
         with ctx.reading():
             return change()
-    return ctx.work.commit(change, before_commit)
+    try:
+        return ctx.work.commit(change, before_commit)
+    except EvidenceNeeded as needed:
+        needed.gather()
+    ctx.effects, ctx.work.afterwards = [], []
+    return ctx.work.commit(ctx.prepare(request), before_commit)
 
 
 def _once(ctx: Context, request: Change) -> bytes:

@@ -23,6 +23,7 @@ from ppl.services.workspace import Workspace
 from ppl.store.applications import Release
 from ppl.store.assets import Component, Content, File
 from ppl.store.deployments import LIVE, Deployment, Endpoint
+from ppl.store.evals import Eval, EvalRun
 from ppl.store.oversight import KeptAnswer, Proposal, TrashEntry, Use
 
 # How many deployments of one backend on one runtime stay built, with their logs, for a rollback.
@@ -39,6 +40,9 @@ def collect(workspace: Workspace, orphaned_caches: Iterable[str] = ()) -> None:
         expired = db.scalars(select(TrashEntry).where(TrashEntry.created_at < now - KEPT_SECONDS)).all()
         orphaned_caches = [*orphaned_caches, *purge_all(db, expired)]
         db.execute(delete(KeptAnswer).where(KeptAnswer.created_at < now - DAY))
+        is_spent = EvalRun.proposal_id.is_(None) & (EvalRun.created_at < now - 2 * DAY)
+        is_orphan = EvalRun.eval_id.not_in(select(Eval.id)) & (EvalRun.created_at < now - KEPT_SECONDS)
+        db.execute(delete(EvalRun).where(is_spent | is_orphan))
         decided = select(Proposal.id).where(Proposal.status != "pending")
         db.execute(delete(Use).where(Use.owner_id.in_(decided)))
     retention.enforce(workspace.home, workspace.database)
@@ -72,8 +76,15 @@ def purge_all(db: Session, entries: Iterable[TrashEntry]) -> list[str]:
 def wanted_blobs(db: Session) -> set[str]:
     # A pending proposal lists the digests of its packages among what it uses.
     proposed = select(Use.used_id).join(Proposal, Proposal.id == Use.owner_id)
-    queries = (select(Content.digest), select(File.digest), select(Release.digest), proposed)
-    return {digest for query in queries for digest in db.scalars(query)}
+    queries = (
+        select(Content.digest),
+        select(File.digest),
+        select(Release.digest),
+        select(Eval.digest),
+        proposed,
+    )
+    scorers = {scorer.digest for scorer in db.scalars(select(Eval.scorer)) if scorer}
+    return {digest for query in queries for digest in db.scalars(query)} | scorers
 
 
 def _collect_builds(workspace: Workspace, db: Session) -> None:

@@ -21,7 +21,7 @@ from ppl.services.common import confinement, lookup
 from ppl.services.common.lookup import page
 from ppl.services.common.runtimes import load
 from ppl.services.context import Context, serves, serves_slowly
-from ppl.services.deployments import canaries, endpoints
+from ppl.services.deployments import canaries, endpoints, rules
 from ppl.services.deployments.key import active_keys
 from ppl.services.records import names, uses
 from ppl.services.records.names import LOCAL_RUNTIME
@@ -42,6 +42,7 @@ def create(ctx: Context, request: api.Create) -> api.Runtime:
         open_to_agents=request.open_to_agents,
         ray=request.ray and address.canonical(request.ray),
         record=request.record or 0,
+        rules=rules.named(request.require or ""),
     )
     _set_bounds(runtime, request)
     ctx.authorize(Effect(f"create the runtime {request.name}", None, detail=_terms(runtime)))
@@ -80,7 +81,9 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
         runtime.open_to_agents = request.open_to_agents
     _set_bounds(runtime, request)
     is_otherwise_alike = before == _terms(runtime) and request.name is None
-    was_recording = runtime.record
+    was_recording, old_rules = runtime.record, runtime.rules
+    if request.require is not None:
+        runtime.rules = rules.named(request.require)
     if request.record is not None:
         runtime.record = request.record
         _enforce_retention(ctx)
@@ -96,6 +99,7 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
     ]
     if gained := hosts.gain(old_network, runtime.network):
         gains.append(f"Code on {runtime.name} may {gained}.")
+    gains += [f"{runtime.name} no longer requires {rule}." for rule in old_rules if rule not in runtime.rules]
     if was_protected and not runtime.protected:
         gains.append(f"Agents may deploy on {runtime.name}, and change what runs there.")
     if was_closed and not runtime.closed_to_agents:
@@ -125,8 +129,8 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
         _require_only_releases(ctx, runtime)
         canaries.require_none(ctx, runtime)
     _require_own_cluster(ctx, runtime)
-    # Someone may well turn recording on for the sake of a proposal that is pending.
-    if request.record is None or not is_otherwise_alike:
+    # Someone may well turn recording or a rule on for the sake of a proposal that is pending.
+    if (request.record is None and request.require is None) or not is_otherwise_alike:
         uses.moved(ctx.db, runtime.id, f"The runtime {runtime.name} was changed.")
     whole = _whole(ctx, runtime)
     if whole.deployments:
@@ -241,6 +245,8 @@ def _terms(runtime: Runtime) -> str:
         terms += f" A worker that is unneeded for {duration_text(runtime.idle)} is stopped."
     if runtime.record:
         terms += f" It records each endpoint's latest {runtime.record} calls."
+    if runtime.rules:
+        terms += f" A deploy requires {', '.join(runtime.rules)}."
     return terms
 
 
@@ -292,5 +298,10 @@ def _row(ctx: Context, runtime: Runtime) -> api.RuntimeRow:
 def _whole(ctx: Context, runtime: Runtime) -> api.Runtime:
     _, workers = load(ctx, runtime)
     return view(
-        api.Runtime, runtime, **asdict(_row(ctx, runtime)), workers=workers, idle_seconds=runtime.idle
+        api.Runtime,
+        runtime,
+        **asdict(_row(ctx, runtime)),
+        workers=workers,
+        idle_seconds=runtime.idle,
+        require=runtime.rules,
     )

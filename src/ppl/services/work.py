@@ -9,7 +9,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import event
@@ -18,6 +18,7 @@ from sqlalchemy.orm.attributes import get_history
 
 from ppl.access import seals
 from ppl.access.authorizer import Mode
+from ppl.api.proposal import TestEvidence
 from ppl.api.results import DRY_STATUSES
 from ppl.build.build import Build
 from ppl.errors import PplError
@@ -100,6 +101,21 @@ class Approval:
     releasing: set[str] = field(default_factory=set)
 
 
+class EvidenceNeeded(Exception):
+    """Rolls the request back. It is carried out once more after `gather`, which may take long."""
+
+    def __init__(self, gather: Callable[[], None]) -> None:
+        self.gather = gather
+
+
+class DeployEvidence(NamedTuple):
+    """What was gathered for a deploy that has no proposal."""
+
+    fingerprint: str
+    tests: TestEvidence | None
+    eval_run_ids: list[str]
+
+
 @dataclass(kw_only=True)
 class Work:
     workspace: Workspace
@@ -107,6 +123,7 @@ class Work:
     peer: Peer
     dry_run: DryRun | None = None
     approval: Approval | None = None
+    evidence: DeployEvidence | None = None
     # An update with no flag. It is rolled back too, so it asks nothing and makes no proposal stale.
     is_empty: bool = False
     # A yes to any question, and a yes to the one question with this fingerprint.

@@ -7,6 +7,7 @@ from msgspec import Struct
 from sqlalchemy import ForeignKey, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from ppl.api.evidence import Rule
 from ppl.graph.model import Graph
 from ppl.hosts import Network
 from ppl.store.backends import Backend
@@ -65,6 +66,8 @@ class Runtime(Named):
     ray: Mapped[str | None]
     # How many of each endpoint's latest calls are kept for replays.
     record: Mapped[int] = mapped_column(default=0, server_default="0")
+    # The evidence that a deploy needs here.
+    rules: Mapped[list[Rule]] = mapped_column(Json(list[Rule]), default=list, server_default="[]")
 
     @property
     def network(self) -> Network:

@@ -31,6 +31,8 @@ class Proposal(Record):
     decided_by: Mapped[str | None]
     decided_at: Mapped[float | None]
     outcome: Mapped[str] = mapped_column(Json(str), default="")
+    # The reason of the admin who approved it against its runtime's rules.
+    override: Mapped[str] = mapped_column(default="", server_default="")
 
 
 class AuditEntry(Record):

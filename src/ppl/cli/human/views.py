@@ -22,13 +22,15 @@ from ppl.api.backend import Backend, Valid
 from ppl.api.calls import BackendCallOutput, CallOutput
 from ppl.api.component import Component
 from ppl.api.deployment import Deployment, LogLine
+from ppl.api.eval import Scored
+from ppl.api.evidence import EvalReport
 from ppl.api.file import File
 from ppl.api.proposal import Proposal, TestEvidence, Waited
 from ppl.api.replay import ReplayReport
 from ppl.api.requests import NOTHING_CHANGED
 from ppl.api.status import Status
 from ppl.api.version_diff import Difference
-from ppl.cli.human import changes
+from ppl.cli.human import changes, evals
 from ppl.cli.human.graph import draw
 from ppl.cli.human.outcomes import emptiness, outcome
 from ppl.cli.human.status import overview
@@ -46,6 +48,8 @@ _VIEWS: dict[object, View] = {
     Status: lambda state, _: overview(state),
     Difference: lambda difference, _: changes.sections(difference["changes"]),
     ReplayReport: lambda replay, _: changes.replay_report(replay),
+    Scored: lambda scored, _: evals.with_cases(scored),
+    list[EvalReport]: lambda reports, _: (line for each in reports for line in evals.with_cases(each)),
 }
 
 
@@ -215,7 +219,7 @@ def _documented(data: dict[str, Any], width: int | None) -> Lines:
 
 @_shows(Proposal)
 def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
-    apart = ("verdict", "gains", "evidence", "decisions", "actions", "steps", "graph", "changes")
+    apart = ("verdict", "gains", "evidence", "rules", "decisions", "actions", "steps", "graph", "changes")
     yield changes.overall(proposal["verdict"])
     yield Text()
     yield from record(_with_canary_in_words(_except(proposal, *apart)), width)
@@ -224,6 +228,7 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
         yield from (plain(f"  ! {gain['text']}", "yellow") for gain in proposal["gains"])
     yield heading("On approval")
     yield from (one_line(f"  {number}. {action}") for number, action in enumerate(proposal["actions"], 1))
+    yield from evals.in_proposal(proposal)
     yield from changes.test_summary(msgspec.convert(proposal["evidence"]["tests"], TestEvidence))
     if (replay := proposal["evidence"]["replay"])["status"] != "none" or replay["reason"]:
         yield heading("Replay of recent calls")
@@ -241,7 +246,8 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
 
 @_shows(Waited)
 def _waited(waited: dict[str, Any], width: int | None) -> Lines:
-    yield from record(_except(waited, "replay", "warnings"), width)
+    yield from record(_except(waited, "replay", "evals", "warnings"), width)
+    yield from (line for each in waited.get("evals", ()) for line in evals.score(each))
     if "replay" in waited:
         yield heading("Replay of recent calls")
         yield from (Text("  ") + line for line in changes.replay_summary(waited["replay"]))

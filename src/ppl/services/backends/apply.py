@@ -95,7 +95,7 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
         if runtime and runtime.protected and published:
             raise _unreleased(list(published), runtime)
         if runtime:
-            _deploy(ctx, backend, runtime, request.timeout, applied)
+            _deploy(ctx, backend, runtime, request, applied)
         return applied
 
     return change
@@ -107,7 +107,9 @@ def _apply_and_propose_deploy(ctx: Context, request: api.Apply) -> Callable[[], 
     if not request.deploy:
         raise not_sealed(api.APPLY)
     edit = ctx.step(api.APPLY, replace(request, deploy=False, runtime=""))
-    deploy = partial(deployment.Deploy, runtime=request.runtime, timeout=request.timeout)
+    deploy = partial(
+        deployment.Deploy, runtime=request.runtime, timeout=request.timeout, override=request.override
+    )
     return lambda: Step(deployment.DEPLOY, deploy(backend=edit().id))
 
 
@@ -122,7 +124,9 @@ def _backend(ctx: Context, file: BackendFile, team_id: str) -> tuple[Backend, bo
     return backend, False
 
 
-def _deploy(ctx: Context, backend: Backend, runtime: Runtime, timeout: float, applied: api.Applied) -> None:
+def _deploy(
+    ctx: Context, backend: Backend, runtime: Runtime, request: api.Apply, applied: api.Applied
+) -> None:
     current = endpoints.newest(ctx, backend, runtime, "running")
     launch = Launch(ctx, backend, runtime, backend.revision, backend.graph)
     if current and current.content_ids == launch.content_ids and not diff(current.graph, backend.graph):
@@ -131,8 +135,10 @@ def _deploy(ctx: Context, backend: Backend, runtime: Runtime, timeout: float, ap
         return
     # The deploy would blame the revision that this refusal is about to roll back.
     launch.check()
-    request = deployment.Deploy(backend=backend.id, runtime=runtime.id, timeout=timeout)
-    deployed = ctx.step(deployment.DEPLOY, request)()
+    deploy = deployment.Deploy(
+        backend=backend.id, runtime=runtime.id, timeout=request.timeout, override=request.override
+    )
+    deployed = ctx.step(deployment.DEPLOY, deploy)()
 
     def report() -> None:
         applied.deployment_id, applied.status, applied.url = deployed.id, deployed.status, deployed.url

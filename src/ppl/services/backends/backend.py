@@ -22,6 +22,7 @@ from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments import endpoints, suspects
+from ppl.services.deployments.eval_runs import evals_of
 from ppl.services.deployments.health import conditions
 from ppl.services.deployments.launch import Launch
 from ppl.services.graphs import with_names
@@ -88,6 +89,8 @@ def delete(ctx: Context, request: api.Delete) -> Trashed:
     backend = lookup.owned(ctx, Backend, request.backend)
     effect = Effect(f"delete {backend.name}, which runs on a protected runtime", backend.team_id)
     ctx.authorize(*[effect] if uses.is_used_where_protected(ctx.db, backend.id) else [])
+    if sealed := [each.name for each in evals_of(ctx, backend.id) if each.sealed]:
+        ctx.authorize(Effect(f"delete {backend.name} with its evals ({', '.join(sealed)})", backend.team_id))
     live = endpoints.live_deployments(ctx, backend) if request.undeploy else []
     unprotected = [each for each in live if not each.endpoint.runtime.protected]
     for runtime_id in dict.fromkeys(each.endpoint.runtime_id for each in unprotected):

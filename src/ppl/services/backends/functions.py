@@ -105,6 +105,7 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         deploy=True,
         runtime=runtime.id,
         timeout=request.timeout,
+        override=request.override,
         upgrade=request.upgrade,
         # The vertex's settings were read before the build, and an edit made since must not be lost.
         if_revision=existing.revision if existing else None,

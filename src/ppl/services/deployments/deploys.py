@@ -11,7 +11,7 @@ from ppl.errors import PplError
 from ppl.services import graphs
 from ppl.services.common import confinement, lookup, runtimes
 from ppl.services.context import Context, serves
-from ppl.services.deployments import canaries, comparison, endpoints, suspects, volumes
+from ppl.services.deployments import canaries, comparison, endpoints, rules, suspects, volumes
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.health import conditions
 from ppl.services.deployments.launch import Launch
@@ -29,7 +29,9 @@ _STOP_WAIT_SECONDS = 10
 def deploy(ctx: Context, request: api.Deploy) -> api.Deployed:
     backend, runtime = _place(ctx, request, "deploy", may_guess=not request.source)
     launch = launch_of(ctx, backend, runtime, request)
-    return _start(ctx, launch, request.timeout, "deploy", canaries.terms_of(request))
+    deployed = _start(ctx, launch, request.timeout, "deploy", canaries.terms_of(request))
+    rules.hold_direct_deploy(ctx, launch, deployments.find(ctx, deployed.id), request.override)
+    return deployed
 
 
 @serves(api.RESTART)

@@ -110,6 +110,13 @@ class Launch:
         components = {version.component_id for version in self.versions.values()}
         return {self.backend.id, self.runtime.id, *components, *self.files, *self.secrets}
 
+    def counterpart(self, name: str, vertex: Vertex) -> Vertex:
+        """What a newer graph's vertex replaces here. One that was only renamed replaces its old self."""
+        relatives = (
+            each for each in self.graph.vertices.values() if each.component_id == vertex.component_id
+        )
+        return self.graph.vertices.get(name) or next(relatives, Vertex())
+
     def typed(self) -> TypedGraph:
         return infer(self.graph, self.signatures, self.backend.name)
 

@@ -107,10 +107,8 @@ def _graph_sections(old: Launch | None, new: Launch) -> Iterator[Section]:
 
 
 def _compare_vertex(previewer: Previewer, name: str, old: Launch | None, new: Launch) -> None:
-    vertex, running = new.graph.vertices[name], old.graph.vertices if old else {}
-    # A vertex that was only renamed is compared with its old self.
-    relatives = (each for each in running.values() if each.component_id == vertex.component_id)
-    before = running.get(name) or next(relatives, Vertex())
+    vertex = new.graph.vertices[name]
+    before = old.counterpart(name, vertex) if old else Vertex()
     was, now = old.contents.get(before.version_id) if old else None, new.contents[vertex.version_id]
     if was is not now:
         label = new.versions[vertex.version_id].label

@@ -15,10 +15,10 @@ from ppl.build.lock import read_lock
 from ppl.formats.model import FILE_TYPES, FileSlot
 from ppl.services.common.facts import Built, Code, Facts, Files, Lines, Part, Shown, Stored
 from ppl.services.common.proposable import naming_fields
-from ppl.services.components import versions
+from ppl.services.components import evidence, versions
 from ppl.services.components.component import version_meant
 from ppl.services.context import Context, serves
-from ppl.services.proposals import diffs, evidence
+from ppl.services.proposals import diffs
 from ppl.services.records import uses
 from ppl.services.records.releases import signature_text
 from ppl.services.text_diff import line_diff

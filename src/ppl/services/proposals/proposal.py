@@ -17,10 +17,10 @@ from ppl.services.common import lookup
 from ppl.services.common.facts import Facts
 from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves, serves_slowly
-from ppl.services.deployments import canaries
+from ppl.services.deployments import canaries, eval_runs
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.health import may_read_errors
-from ppl.services.proposals import previews, verdict
+from ppl.services.proposals import evals, previews, verdict
 from ppl.services.records.events import close_proposal
 from ppl.services.records.views import extended, first_line, view
 from ppl.services.replays import storage as replays
@@ -50,8 +50,9 @@ def get(ctx: Context, request: api.Get) -> api.Proposal:
     evidence = api.Evidence(
         tests=preview.tests or api.TestEvidence(status="missing"),
         replay=replays.counts(ctx.db, proposal.id),
+        evals=evals.scores(ctx, proposal),
     )
-    rules: list[RuleState] = []
+    rules = evals.rule_states(ctx, proposal) if proposal.status == "pending" else []
     return extended(
         state(ctx, proposal),
         api.Proposal,
@@ -60,6 +61,7 @@ def get(ctx: Context, request: api.Get) -> api.Proposal:
         gains=facts.gains,
         evidence=evidence,
         rules=rules,
+        override=proposal.override,
         decisions=_decisions(ctx, proposal, facts, rules),
         cause=_cause(ctx, proposal),
         steps=msgspec.convert(proposal.steps, list[api.Step]),
@@ -72,15 +74,20 @@ def get(ctx: Context, request: api.Get) -> api.Proposal:
 @serves_slowly(api.WAIT)
 def wait(ctx: Context, request: api.Wait) -> Callable[[], api.Waited]:
     deadline = time.monotonic() + request.timeout
+    if request.evals:
+        with ctx.reading():
+            run_ids = [run.id for run in evals.runs_of(ctx, find(ctx, request.proposal)).values()]
+        if not eval_runs.wait(ctx, run_ids, deadline):
+            again = f"ppl proposal wait {request.proposal} --evals --timeout 600"
+            raise PplError("timeout", "An eval is still running.", suggestion=again)
     if request.replay:
         with ctx.reading():
             proposal_id = find(ctx, request.proposal).id
         if not wait_for_replay(ctx, proposal_id, deadline):
             again = f"ppl proposal wait {proposal_id} --replay --timeout 600"
             raise PplError("timeout", "The replay is still running.", suggestion=again)
-        return lambda: extended(
-            state(ctx, find(ctx, proposal_id)), api.Waited, replay=replays.counts(ctx.db, proposal_id)
-        )
+    if request.replay or request.evals:
+        return lambda: _with_evidence(ctx, request)
     ctx.work.peer.progress("step", "Waiting for a person to decide")
     while True:
         with ctx.reading():
@@ -99,6 +106,16 @@ def wait(ctx: Context, request: api.Wait) -> Callable[[], api.Waited]:
                 suggestion=f"ppl proposal wait {proposal.id} --timeout 600",
             )
         time.sleep(_POLL_SECONDS)
+
+
+def _with_evidence(ctx: Context, request: api.Wait) -> api.Waited:
+    proposal = find(ctx, request.proposal)
+    return extended(
+        state(ctx, proposal),
+        api.Waited,
+        replay=replays.counts(ctx.db, proposal.id) if request.replay else msgspec.UNSET,
+        evals=evals.scores(ctx, proposal) if request.evals else msgspec.UNSET,
+    )
 
 
 @serves(api.WITHDRAW)

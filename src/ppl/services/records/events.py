@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import delete, select
@@ -40,6 +41,7 @@ def about_proposal(db: Session, proposal: Proposal) -> None:
         "reason": proposal.reason,
         "decided_by": proposal.decided_by,
         "outcome": proposal.outcome,
+        "override": proposal.override or "",
     }
     event: Event
     if proposal.status == "pending":
@@ -52,10 +54,20 @@ def about_proposal(db: Session, proposal: Proposal) -> None:
         if proposal.decided_by and proposal.status in ("approved", "rejected"):
             text += f" by {quoted(proposal.decided_by)}"
         text += f": {quoted(proposal.outcome)}" if proposal.outcome else "."
+        text += f" The rules were overridden: {quoted(proposal.override)}" if proposal.override else ""
     _announce(db, proposal.team_id, event, text, f"/review/proposals/{proposal.id}", data)
 
 
-def about_deployment(db: Session, deployment: Deployment, event: Event, what_happened: str) -> None:
+def about_override(db: Session, deployment: Deployment, rules: Sequence[str], user: str, reason: str) -> None:
+    what_happened = f"{quoted(user)} overrode the rules ({', '.join(rules)}): {quoted(reason)}"
+    about_deployment(
+        db, deployment, "rules.overridden", what_happened, rules=rules, user=user, override=reason
+    )
+
+
+def about_deployment(
+    db: Session, deployment: Deployment, event: Event, what_happened: str, **more: Any
+) -> None:
     """`what_happened` is the platform's own sentence. What a component said never leaves its logs."""
     backend, runtime = deployment.endpoint.backend, deployment.endpoint.runtime
     data = {
@@ -66,6 +78,7 @@ def about_deployment(db: Session, deployment: Deployment, event: Event, what_hap
         "revision": deployment.revision,
         "proposal_id": deployment.proposal_id,
         "outcome": what_happened,
+        **more,
     }
     subject = f"Revision {deployment.revision} of {quoted(backend.name)} on {quoted(runtime.name)}"
     text = f"{subject} ({deployment.id}): {what_happened}"

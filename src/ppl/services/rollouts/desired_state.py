@@ -97,9 +97,10 @@ def policy_of(db: Session, deployment: Deployment) -> Policy:
     )
 
 
-def trial_policy(db: Session) -> Policy:
+def trial_policy(db: Session, ranges: dict[str, Range]) -> Policy:
     """A trial runs on the server's own machine, within the bounds of the runtime `local`."""
-    return Policy(quota=_quota(db.scalars(select(Runtime).filter_by(name=LOCAL_RUNTIME)).one()))
+    local = db.scalars(select(Runtime).filter_by(name=LOCAL_RUNTIME)).one()
+    return Policy(ranges=ranges, room=_room(db, local) if ranges else Room(), quota=_quota(local))
 
 
 def live_totals(db: Session, runtime: Runtime, but_endpoint: str = "") -> tuple[int, int]:

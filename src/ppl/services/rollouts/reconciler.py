@@ -15,6 +15,7 @@ from ppl.progress import Progress, silent
 from ppl.runtime.capacity import needs_of
 from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan
+from ppl.runtime.policy import Range
 from ppl.runtime.reports import Lane
 from ppl.services.rollouts import canary_watch, clusters, transitions, volumes
 from ppl.services.rollouts.desired_state import (
@@ -123,13 +124,15 @@ class Rollouts:
             self.bring_up(deployment_id).wait()
 
     @contextlib.contextmanager
-    def trial(self, plan: DeploymentPlan, timeout: float, progress: Progress) -> Iterator[None]:
+    def trial(
+        self, plan: DeploymentPlan, timeout: float, progress: Progress, ranges: dict[str, Range] | None = None
+    ) -> Iterator[None]:
         """Run a plan that has no row and no route."""
         self._trials.add(plan.id)
         try:
             self._ensure_gateway()
             with self._database.reading() as db:
-                policy = trial_policy(db)
+                policy = trial_policy(db, ranges or {})
             self._gateway.start(plan, timeout, progress, policy)
             yield
         finally:
