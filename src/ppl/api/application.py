@@ -49,6 +49,8 @@ class Application(ApplicationRow, kw_only=True):
     releases: list[ReleaseRow]
     # Left out before the first deploy, and where it leads to something that the caller may not call.
     url: str | UnsetType = UNSET
+    # At the root of a host of its own. It is left out whenever `url` is.
+    site_url: str | UnsetType = UNSET
 
 
 class Create(Change, kw_only=True):

@@ -4,8 +4,10 @@ import contextlib
 import random
 import socket
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ppl.errors import PplError
 from ppl.home import Home, write_private
@@ -22,6 +24,8 @@ class Address(Struct, frozen=True, kw_only=True):
     tls_key: str = ""
     # What callers type, where a proxy or a DNS name stands in front.
     public_url: str = ""
+    # A domain whose every subdomain leads to the gateway. Without one, sites are under localhost.
+    site_domain: str = ""
 
 
 def base_url(home: Home, address: Address) -> str:
@@ -30,6 +34,19 @@ def base_url(home: Home, address: Address) -> str:
     host = socket.getfqdn() if address.host in ("0.0.0.0", "::") else address.host
     scheme = "https" if address.tls_cert else "http"
     return f"{scheme}://{f'[{host}]' if ':' in host else host}:{_port(home, address)}"
+
+
+def site_url(home: Home, address: Address, label: str) -> str:
+    if not address.site_domain:
+        # A name under localhost leads to this machine, and not to a proxy in front of it.
+        address = replace(address, public_url="")
+    return domain_url(home, address, f"{label}.{address.site_domain or 'localhost'}")
+
+
+def domain_url(home: Home, address: Address, host: str) -> str:
+    base = urlsplit(base_url(home, address))
+    is_usual_port = (base.scheme, base.port) in (("http", 80), ("https", 443)) or not base.port
+    return f"{base.scheme}://{host}{'' if is_usual_port else f':{base.port}'}"
 
 
 def listen(home: Home, address: Address) -> socket.socket:

@@ -54,6 +54,7 @@ class EndpointRoute(Struct, kw_only=True):
     recorded: Recorded | None = None
     # The origins whose pages may read its replies, or "*".
     cors: list[str] = []
+    is_web_app: bool = False
 
 
 class ApplicationRoute(Struct, kw_only=True):
@@ -64,8 +65,25 @@ class ApplicationRoute(Struct, kw_only=True):
     earlier: list[str] = []
     # The endpoint id behind each `api/ROLE`.
     roles: dict[str, str]
+    # The roles whose logs agents may read, if the application also reaches what they may not call.
+    open_roles: list[str] = []
+
+
+class SiteRoute(Struct, kw_only=True):
+    """A host at whose root one backend or one application stands."""
+
+    # Of a domain's name, or of a secret name's first label.
+    digest: str
+    is_secret: bool = False
+    application_key: str = ""
+    endpoint_id: str = ""
+    # The `Key` of the endpoint that its calls count as.
+    key_digest: str = ""
+    # Callers must send a key of the endpoint, or the application's, as a bearer token.
+    requires_key: bool = False
 
 
 class Routes(Struct, kw_only=True):
     endpoints: list[EndpointRoute] = []
     applications: list[ApplicationRoute] = []
+    sites: list[SiteRoute] = []

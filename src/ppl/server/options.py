@@ -11,6 +11,7 @@ import msgspec
 from ppl.api.server import Run
 from ppl.errors import PplError
 from ppl.home import Home, write_private
+from ppl.runtime import site_names
 from ppl.services.common import confinement
 
 _FILE = "server-options.json"
@@ -21,6 +22,7 @@ def check(options: Run) -> None:
         "public_url": _url_fault(options.public_url, may_have_path=False),
         "gateway_url": _url_fault(options.gateway_url, may_have_path=True),
         "gateway_port": "is the API's port" if options.port and options.port == options.gateway_port else "",
+        "site_domain": options.site_domain and site_names.fault(site_domain(options)),
         "host": _host_fault(options),
     } | _tls_faults(options.tls_cert, options.tls_key)
     if faults := {name: fault for name, fault in faults.items() if fault}:
@@ -33,6 +35,10 @@ def check(options: Run) -> None:
         )
     if not _is_loopback(options.host):
         confinement.require("listen beyond loopback", allow_unconfined=options.allow_unconfined)
+
+
+def site_domain(options: Run) -> str:
+    return site_names.tidy(options.site_domain).removeprefix("*.")
 
 
 def remember(home: Home, options: Run) -> None:

@@ -29,6 +29,7 @@ from ppl.store.applications import Application, Release
 from ppl.store.backends import Backend
 from ppl.store.blobs import Upload
 from ppl.store.deployments import Endpoint, Runtime
+from ppl.store.domains import Domain
 
 
 @serves(api.CREATE)
@@ -172,11 +173,23 @@ def _preview(previewer: Previewer, request: Request, run: Callable[[], api.Appli
 def effects_of(
     ctx: Context, application: Application, action: str, coming: Iterable[Endpoint] = ()
 ) -> list[Effect]:
-    """Sealed if it routes to a protected runtime now, or would with the `coming` endpoints."""
-    reached = [*_routed_now(ctx, application).values(), *coming]
+    """Sealed if it has a domain, routes to a protected runtime, or would with the `coming` endpoints."""
+    if domains := _domains(ctx, application):
+        action += f", at {', '.join(each.name for each in domains)}"
+    reached = [*routed_now(ctx, application).values(), *coming]
     protected = sorted({endpoint.name for endpoint in reached if endpoint.runtime.protected})
-    effect = Effect(f"{action}, which routes to {', '.join(protected)}", application.team_id)
-    return [effect] if protected else []
+    action += f", which routes to {', '.join(protected)}" if protected else ""
+    return [Effect(action, application.team_id)] if protected or domains else []
+
+
+def require_protected(domain: Domain, reached: Iterable[Endpoint]) -> None:
+    if exposed := next((each for each in reached if not each.runtime.protected), None):
+        raise PplError(
+            "conflict",
+            f"{domain.name} cannot lead to {exposed.name}, since a domain needs a protected runtime.",
+            detail="Elsewhere an agent could change what the public is served.",
+            suggestion="ppl docs get concepts/sites",
+        )
 
 
 def serve(ctx: Context, application: Application, release: Release) -> None:
@@ -190,7 +203,9 @@ def serve(ctx: Context, application: Application, release: Release) -> None:
             )
         if endpoints.newest(ctx, coming[role].backend, coming[role].runtime, "running") is None:
             ctx.warn(f"{coming[role].name} is not running, so api/{role} answers 404 until it is deployed.")
-    was_closed = any(each.runtime.closed_to_agents for each in _routed_now(ctx, application).values())
+    for domain in _domains(ctx, application):
+        require_protected(domain, coming.values())
+    was_closed = any(each.runtime.closed_to_agents for each in routed_now(ctx, application).values())
     if not was_closed and any(each.runtime.closed_to_agents for each in coming.values()):
         # Agents have seen the old key, and it would now open a protected deployment.
         application.key = endpoints.new_key()
@@ -232,7 +247,12 @@ def _releases(application: Application) -> Select[Release]:
     return select(Release).filter_by(application_id=application.id).order_by(Release.number.desc())
 
 
-def _routed_now(ctx: Context, application: Application) -> dict[str, Endpoint]:
+def _domains(ctx: Context, application: Application) -> list[Domain]:
+    serving = select(Domain).filter_by(application_id=application.id, trashed_at=None)
+    return list(ctx.db.scalars(serving.order_by(Domain.seq)))
+
+
+def routed_now(ctx: Context, application: Application) -> dict[str, Endpoint]:
     return routed(ctx, current_release(ctx, application)) if application.release else {}
 
 
@@ -285,7 +305,7 @@ def _row(application: Application) -> api.ApplicationRow:
 
 
 def _whole(ctx: Context, application: Application) -> api.Application:
-    reached = _routed_now(ctx, application)
+    reached = routed_now(ctx, application)
     running = {
         role: deployment
         for role, each in reached.items()
@@ -311,4 +331,5 @@ def _whole(ctx: Context, application: Application) -> api.Application:
     )
     if application.release and all(endpoints.may_reach(ctx, each) for each in reached.values()):
         whole.url = ctx.workspace.gateway.url(application.key, "application")
+        whole.site_url = ctx.workspace.gateway.site_url(application.key) + "/"
     return whole

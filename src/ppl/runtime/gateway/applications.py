@@ -1,8 +1,8 @@
 """Serves an application's static files.
 
-A site that was built for the root of a host, as Vite builds by default, is "rooted". To run below /a/KEY/,
-its pages' links are made relative, and a script shows its router the path without the prefix. Whatever else
-it asks of the host's root comes with a Referer, and is redirected (see `PublicApp`).
+One that was built for the root of a host, as Vite builds by default, is "rooted". At a site it is served as
+it is. Below /a/KEY/, its pages' links are made relative, and a script shows its router the path without the
+prefix. Whatever else it asks of the host's root comes with a Referer, and is redirected (see `PublicApp`).
 """
 
 import asyncio
@@ -21,7 +21,7 @@ from starlette.staticfiles import NotModifiedResponse, StaticFiles
 from ppl.build.node import NodeState
 from ppl.errors import PplError
 from ppl.runtime.exchange import Message, Receive, Send
-from ppl.runtime.routes import ApplicationRoute
+from ppl.runtime.routes import ApplicationRoute, SiteRoute
 
 _INDEX = "index.html"
 _DEEPEST = 16
@@ -36,36 +36,37 @@ _ROUTER_SCRIPT = Path(__file__).with_name("unprefixed.js")
 async def serve_file(
     node: NodeState,
     application: ApplicationRoute,
+    site: SiteRoute | None,
     path: str | None,
     scope: Message,
     receive: Receive,
     send: Send,
 ) -> None:
     """`path` is what follows the slash after the key, and None if there is no such slash."""
-    response = await asyncio.to_thread(_response, node, application, path, scope)
+    response = await asyncio.to_thread(_response, node, application, site, path, scope)
     await response(scope, receive, cast(Any, send))
 
 
-def _response(node: NodeState, application: ApplicationRoute, path: str | None, scope: Message) -> Response:
+def _response(
+    node: NodeState, application: ApplicationRoute, site: SiteRoute | None, path: str | None, scope: Message
+) -> Response:
     asked = Headers(scope=scope)
     found = _find(node, application, path or "", wants_page="text/html" in asked.get("accept", ""))
     if found is None:
         raise PplError("not_found", "The application has no such file.")
-    is_rooted = _is_rooted(node.source(application.digest) / _INDEX)
-    headers = {
-        # The page's URL holds its key, which must not travel to another site.
-        "referrer-policy": "same-origin" if is_rooted else "no-referrer",
-        "x-content-type-options": "nosniff",
-        "cache-control": "no-cache",
-        "vary": "accept",
-    }
+    needs_rebasing = not site and _is_rooted(node.source(application.digest) / _INDEX)
+    headers = {"x-content-type-options": "nosniff", "cache-control": "no-cache", "vary": "accept"}
+    if not site or site.is_secret:
+        # The page's URL is a secret, which must not travel to another site.
+        headers["referrer-policy"] = "same-origin" if site or needs_rebasing else "no-referrer"
     if path is None or found.file.is_dir():
         # Relative links need the final slash. The redirect is relative too, to work behind any proxy.
         last, query = quote(scope["path"].rpartition("/")[2]), scope["query_string"].decode("latin-1")
         return RedirectResponse(f"./{last}/?{query}" if query else f"./{last}/", 308, headers)
     kind = _media_type(found.file.name)
-    if is_rooted and kind == "text/html":
-        return HTMLResponse(_rebased(found.file, path.count("/")), found.status, headers)
+    if needs_rebasing and kind == "text/html":
+        # To a browser, %2F starts no folder. The three slashes are those of /a/KEY/.
+        return HTMLResponse(_rebased(found.file, scope["raw_path"].count(b"/") - 3), found.status, headers)
     response = FileResponse(found.file, found.status, headers | {"etag": f'"{found.digest[:32]}"'}, kind)
     if found.status == 200 and StaticFiles().is_not_modified(response.headers, asked):
         return NotModifiedResponse(response.headers)

@@ -1,15 +1,15 @@
-"""The public port: which path leads where."""
+"""The public port: which host and path lead where."""
 
 import re
 from collections.abc import Callable
 from functools import partial
-from urllib.parse import quote
+from urllib.parse import unquote, urlsplit
 
 from ppl.build.node import NodeState
 from ppl.errors import PplError, WrongMethod
 from ppl.runtime.budget import Budget
 from ppl.runtime.exchange import Message, Receive, Send
-from ppl.runtime.gateway import cors
+from ppl.runtime.gateway import cors, origins
 from ppl.runtime.gateway.adapters import ADAPTERS, REFUSALS, adapters_at
 from ppl.runtime.gateway.adapters.web import serve_web_app
 from ppl.runtime.gateway.call import Call
@@ -19,7 +19,7 @@ from ppl.runtime.gateway.replies import explained, new_id, refuse, respond, stam
 from ppl.runtime.gateway.request import Request
 from ppl.runtime.gateway.router import Elsewhere, Router
 from ppl.runtime.reports import Lane
-from ppl.runtime.routes import ApplicationRoute, digest_of
+from ppl.runtime.routes import ApplicationRoute, SiteRoute, digest_of
 
 _PATH_STARTS = frozenset(path.partition("/")[0] for path in ADAPTERS)
 _APPLICATION_URL = re.compile(rb"https?://[^/]+/a/([\w-]+)/")
@@ -34,6 +34,8 @@ class PublicApp:
         self._node = node
         self._lane = lane
         self._budget = Budget()
+        # What a proxy in front of the shared origin removes from the start of each path.
+        self._proxy_path = unquote(urlsplit(jobs.public_url).path)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         try:
@@ -47,32 +49,51 @@ class PublicApp:
             return await self._pass_on(scope, receive, send)
         headers = dict(scope["headers"])
         method = "WEBSOCKET" if scope["is_upgrade"] else scope["method"]
-        new_call: Callable[[], Call]
+        router, site = self._router, self._router.site_at(headers.get(b"host", b""))
+        # A path is a prefix, a slash and the rest. `path` is None if it ends with the prefix.
+        path: str | None
+        application, digest = None, ""
         match scope["path"].split("/", 3)[1:]:
+            case _ if site:
+                prefix, path, digest = "", scope["path"][1:], site.key_digest
+                if site.requires_key:
+                    if cors.is_preflight(method, headers):
+                        return await cors.answer_preflight(send, headers)
+                    if not router.opens(site, digest := digest_of(_bearer(headers))):
+                        raise _key_required()
+                if site.application_key:
+                    application = router.application(site.application_key)
             case ["e", key, *rest] if self._is_key(key, headers):
                 # A generated client may join a base that ends in a slash to a path that starts with one.
-                path = rest[0].lstrip("/") if rest else ""
-                new_call = partial(self._router.by_key, digest_of(key))
+                prefix, path, digest = "/e/" + key, rest[0].lstrip("/") if rest else "", digest_of(key)
             case ["e", *rest]:
                 if cors.is_preflight(method, headers):
                     # A preflight has no key, so its origin cannot be checked. Any page may send the
                     # call, as with /e/KEY, but only a listed origin may read the reply.
                     return await cors.answer_preflight(send, headers)
-                path = "/".join(rest)
-                new_call = partial(self._router.by_key, digest_of(_bearer(headers)))
+                prefix, path, digest = "/e", "/".join(rest), digest_of(_bearer(headers))
             case ["a", key, *rest]:
-                application = self._router.application(key)
-                role, path = _role_in(application, "".join(rest))
-                is_backends = adapters_at(path) if path else role and rest == [f"api/{role}"]
-                if method in ("GET", "HEAD") and not is_backends:
-                    return await self._serve_file(
-                        application, rest[0] if rest else None, scope, receive, send
-                    )
-                if not role:
-                    raise _no_role(application, method, "".join(rest))
-                new_call = partial(self._router.by_role, key, role)
+                prefix, path, application = "/a/" + key, rest[0] if rest else None, router.application(key)
             case _:
                 return await self._redirect_to_referrer(scope, headers, send)
+        new_call: Callable[[], Call]
+        if application:
+            role, to_role, below = _role_in(application, path or "")
+            is_backends = role and (
+                router.is_web_app(application.roles[role])
+                or (adapters_at(below) if below else path == f"api/{role}")
+            )
+            if method in ("GET", "HEAD") and not is_backends:
+                return await self._serve_file(application, site, path, scope, receive, send)
+            if not role:
+                raise _no_role(application, method, path or "")
+            prefix, path, new_call = (
+                f"{prefix}/{to_role}",
+                below,
+                partial(router.by_role, application.key, role),
+            )
+        else:
+            path, new_call = path or "", partial(router.by_key, digest)
         call_id = new_id(headers.get(b"traceparent", b""))
         request, stamped = None, stamping(partial(self._budget.sending, send), call_id)
         try:
@@ -82,9 +103,11 @@ class PublicApp:
                 # The other process gives it an id.
                 return await self._pass_on(scope, receive, send)
             call.id, call.headers = call_id, headers
-            shared = self._router, self._jobs, self._budget
+            shared = router, self._jobs, self._budget
             request = Request(scope, path, headers, receive, stamped, call_id, call, new_call, *shared)
-            request.prefix = scope["path"].removesuffix(path).rstrip("/")
+            request.prefix, request.is_at_site = prefix, site is not None
+            if call.deployment.is_web_app:
+                self._prepare_for_web_app(request, site, send)
             return await self._serve_backend(request, method)
         except Exception as error:
             stamped = request.send if request else stamped
@@ -102,13 +125,21 @@ class PublicApp:
         bearer, has_key = _bearer(headers), self._router.has_key
         return not bearer or has_key(digest_of(word)) or not has_key(digest_of(bearer))
 
+    def _prepare_for_web_app(self, request: Request, site: SiteRoute | None, send: Send) -> None:
+        request.send = stamping(partial(self._budget.sending, send), request.id, unless_set=True)
+        request.scope["root_path"] = "" if site else self._proxy_path
+        bearer = _bearer(request.headers)
+        origins.confine(
+            request, site, has_bearer_key=bool(bearer) and self._router.has_key(digest_of(bearer))
+        )
+
     async def _serve_backend(self, request: Request, method: str) -> None:
-        if request.call.deployment.is_web_app:
-            return await serve_web_app(request)
         if (origin := request.headers.get(b"origin")) and cors.allows(request.call.endpoint, origin):
             if cors.is_preflight(method, request.headers):
                 return await cors.answer_preflight(request.send, request.headers)
             request.send = cors.sharing(request.send, origin)
+        if request.call.deployment.is_web_app:
+            return await serve_web_app(request)
         if not (adapters := adapters_at(request.path)):
             paths = ", ".join(sorted(path.replace("*", "...") for path in ADAPTERS if path))
             detail = f"The key is right. Calls go to the URL itself, and under it are {paths}."
@@ -125,14 +156,20 @@ class PublicApp:
             raise (request.call.turned_away(error) if is_bad_body else error) from None
 
     async def _serve_file(
-        self, application: ApplicationRoute, path: str | None, scope: Message, receive: Receive, send: Send
+        self,
+        application: ApplicationRoute,
+        site: SiteRoute | None,
+        path: str | None,
+        scope: Message,
+        receive: Receive,
+        send: Send,
     ) -> None:
         if self._lane == "production" and not self._router.runs_any_of(application):
             return await self._pass_on(scope, receive, send)
         # A gateway with no application is spared the memory of a web framework.
         from ppl.runtime.gateway.applications import serve_file
 
-        return await serve_file(self._node, application, path, scope, receive, send)
+        return await serve_file(self._node, application, site, path, scope, receive, send)
 
     async def _redirect_to_referrer(self, scope: Message, headers: dict[bytes, bytes], send: Send) -> None:
         """An application that was built for the root of a host asks for /assets/a.css or /api/ROLE."""
@@ -141,7 +178,7 @@ class PublicApp:
             detail = "A backend's URL starts with /e, and an application's with /a."
             raise PplError("not_found", "Nothing is served at this path.", detail=detail, suggestion=_MANUAL)
         key, query = self._router.application(referrer[1].decode()).key, scope["query_string"]
-        location = quote(f"/a/{key}{scope['path']}").encode() + (query and b"?" + query)
+        location = b"/a/" + key.encode() + scope["raw_path"] + (query and b"?" + query)
         await respond(send, 307, b"text/plain", b"", [(b"location", location)])
 
     async def _pass_on(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -156,13 +193,20 @@ def _bearer(headers: dict[bytes, bytes]) -> str:
     return key.strip() if scheme.lower() == "bearer" else ""
 
 
-def _role_in(application: ApplicationRoute, path: str) -> tuple[str, str]:
-    """The role and what follows it. A page at any depth calls api/ROLE, so that may stand anywhere."""
+def _role_in(application: ApplicationRoute, path: str) -> tuple[str, str, str]:
+    """The role, the path up to it, and what follows. A page at any depth may call api/ROLE."""
     parts = path.split("/")
     for index in range(1, len(parts)):
         if parts[index - 1] == "api" and parts[index] in application.roles:
-            return parts[index], "/".join(parts[index + 1 :])
-    return "", ""
+            return parts[index], "/".join(parts[: index + 1]), "/".join(parts[index + 1 :])
+    return "", "", ""
+
+
+def _key_required() -> PplError:
+    detail = "Send a key of what it serves, as `Authorization: Bearer KEY`."
+    return PplError(
+        "not_logged_in", "This host needs a key.", detail=detail, suggestion="ppl docs get concepts/sites"
+    )
 
 
 def _no_role(application: ApplicationRoute, method: str, path: str) -> PplError:

@@ -41,6 +41,8 @@ async def respond_empty(send: Send, status: int, headers: Headers = ()) -> None:
 def headers_of(error: PplError) -> Headers:
     if isinstance(error, WrongMethod):
         return [(b"allow", error.allow.encode())]
+    if error.status_code == 401:
+        return [(b"www-authenticate", b"Bearer")]
     may_retry = error.code in ("overloaded", "rate_limited", "unavailable")
     return [(b"retry-after", error.fields.get("retry_after", "1").encode())] if may_retry else []
 
@@ -65,12 +67,14 @@ def new_id(traceparent: bytes = b"") -> str:
     return random.getrandbits(128).to_bytes(16).hex()
 
 
-def stamping(send: Send, call_id: str) -> Send:
-    """`send`, with the id added to the reply's headers."""
+def stamping(send: Send, call_id: str, unless_set: bool = False) -> Send:
+    """`send`, with the id added to the reply's headers. With `unless_set`, a reply keeps an id of its own."""
 
     def stamped(message: Message) -> Awaitable[None]:
         if message["type"] == "http.response.start":
-            message["headers"] = [*message["headers"], (b"x-request-id", call_id.encode())]
+            headers = message["headers"]
+            if not (unless_set and b"x-request-id" in dict(headers)):
+                message["headers"] = [*headers, (b"x-request-id", call_id.encode())]
         return send(message)
 
     return stamped

@@ -1,16 +1,18 @@
 """Finds the deployment that a key leads to right now."""
 
+import functools
 import random
 from typing import TYPE_CHECKING
 
 from ppl.errors import PplError
+from ppl.runtime import site_names
 from ppl.runtime.commands import Destination
 from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.recorder import Recorders
 from ppl.runtime.gateway.registry import Registry
 from ppl.runtime.key_uses import KeyHolder, Tally
-from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Routes, digest_of
+from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Routes, SiteRoute, digest_of
 
 if TYPE_CHECKING:
     from ppl.runtime.gateway.spans import Spans
@@ -41,6 +43,8 @@ class Router:
             for key in endpoint.keys
         }
         self._applications = {digest_of(application.key): application for application in routes.applications}
+        self._sites = {site.digest: site for site in routes.sites}
+        self.site_at = functools.lru_cache(64)(self._site_at)
         self.recorders.follow(routes)
 
     def serves(self, to: Destination) -> bool:
@@ -62,12 +66,31 @@ class Router:
         return bool(is_routed) and call.deployment.state == "running"
 
     def has_key(self, digest: str) -> bool:
-        return digest in self._holders
+        return digest in self._holders or digest in self._applications
+
+    def opens(self, site: SiteRoute, digest: str) -> bool:
+        """Whether this is a key of what the site serves."""
+        if site.application_key:
+            return digest == digest_of(site.application_key)
+        holder = self._holders.get(digest)
+        return holder is not None and holder.is_unexpired and holder.endpoint_id == site.endpoint_id
 
     def by_role(self, application_key: str, role: str) -> Call:
-        if endpoint := self._endpoints.get(self.application(application_key).roles.get(role, "")):
-            return self._routed_call(endpoint, KeyHolder(endpoint.id, Key.of(application_key), self.tally))
-        raise _nothing_here()
+        application = self.application(application_key)
+        if not (endpoint := self._endpoints.get(application.roles.get(role, ""))):
+            raise _nothing_here()
+        call = self._routed_call(endpoint, KeyHolder(endpoint.id, Key.of(application_key), self.tally))
+        if role in application.open_roles and call.deployment.is_web_app:
+            raise PplError(
+                "forbidden",
+                f"The role {role} cannot be a web app on a runtime that is open to agents.",
+                detail="It would learn the application's URL, which also leads to what agents may not call.",
+                suggestion="ppl docs get concepts/applications",
+            )
+        return call
+
+    def is_web_app(self, endpoint_id: str) -> bool:
+        return endpoint_id in self._endpoints and self._endpoints[endpoint_id].is_web_app
 
     def by_owner(self, endpoint_id: str, digest: str) -> Call | None:
         """A call for the key that made a job, or None if that key no longer leads there."""
@@ -91,6 +114,15 @@ class Router:
     def runs_any_of(self, application: ApplicationRoute) -> bool:
         endpoints = filter(None, map(self._endpoints.get, application.roles.values()))
         return any(self._registry.is_running(to.deployment_id) for each in endpoints for to in each.targets)
+
+    def _site_at(self, host_header: bytes) -> SiteRoute | None:
+        """None for the shared origin. A secret name that has ended never becomes that."""
+        host = site_names.of_header(host_header.decode("latin-1"))
+        label = site_names.secret_label_in(host)
+        site = self._sites.get(digest_of(label or host))
+        if not site and (label or not self.has_routes):
+            raise self._unknown_key()
+        return site
 
     def _unknown_key(self) -> PplError:
         """Just after a restart every key is unknown, and its holder must not conclude that it has ended."""

@@ -163,3 +163,8 @@ def may_reach(ctx: Context, endpoint: Endpoint) -> bool:
 
 def url_if_reachable(ctx: Context, endpoint: Endpoint) -> str | UnsetType:
     return ctx.workspace.gateway.url(endpoint.key) if may_reach(ctx, endpoint) else UNSET
+
+
+def site_url_if_reachable(ctx: Context, deployment: Deployment) -> str | UnsetType:
+    is_shown = deployment.is_web_app and may_reach(ctx, deployment.endpoint)
+    return ctx.workspace.gateway.site_url(deployment.endpoint.key) if is_shown else UNSET
