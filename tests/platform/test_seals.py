@@ -106,7 +106,9 @@ SEALED = {
     "application rollback": ["front"],
     "application update": ["front --name other"],
     "application delete": ["front"],
-    "trash restore": ["gone", "old_front"],
+    "domain create": ["new.example.com --backend live", "new.example.com --application front"],
+    "domain delete": ["shop.example.com"],
+    "trash restore": ["gone", "old_front", "old.example.com"],
     "trash empty": [""],
     "runtime create": ["other"],
     "runtime update": ["production --no-protected", "production --open-to-agents"],
@@ -207,6 +209,9 @@ def scene(workspace, receiver):
     # Leading away from production is sealed too, since it takes the page down.
     application_folder(workspace, "front", {})
     application_folder(workspace, "new", needs)
+    for host in ("shop", "old"):
+        person(f"domain create {host}.example.com --backend live --yes")
+    person("domain delete old.example.com --yes")
     person("component delete gone --yes")
     person("application delete old_front --yes")
     proposal = agent("proposal create --reason Ready -- component promote draft")
@@ -315,7 +320,8 @@ def test_the_same_requests_would_work_for_a_person(workspace, scene):
             if status != 200:
                 refused[name] = body["error"]["code"]
     assert refused.pop("server restore") in ("conflict", "not_found")
-    assert refused == {"component delete": "in_use", "backend delete": "in_use", "workspace delete": "in_use"}
+    in_use = ("component delete", "backend delete", "workspace delete", "runtime update")
+    assert refused == dict.fromkeys(in_use, "in_use")
     assert state(workspace) == before
 
 
@@ -330,6 +336,7 @@ def test_no_read_shows_an_agent_a_protected_url_or_a_secret(workspace, scene):
     person, agent = workspace.person, workspace.agent()
     keys = [person("backend forward live")["url"], person("application get front")["url"], scene["hook"]]
     keys = [url.rstrip("/").rpartition("/")[2] for url in [*keys, scene["key"]]]
+    keys.append(person("application get front")["site_url"])
     seen = [agent("backend apply live.yml"), agent("audit list --limit 1000")]
     for (noun, record_id), record in state(workspace).items():
         assert "hunter2-value" not in str(record)

@@ -116,6 +116,8 @@ application list
 application get site
 application update site --description Site
 application delete site --yes
+domain list
+domain get shop.example.com
 proposal create --reason Ready -- backend deploy demo --runtime production
 proposal list
 proposal get {proposal}
@@ -181,6 +183,8 @@ def test_every_output_matches_its_schema_and_the_stored_keys(fresh, receiver):
     person(f"webhook create {receiver.url} --name chat --yes")
     approved = agent("proposal create --reason Needed -- runtime create production --protected")["id"]
     person("proposal approve " + approved + " --yes")
+    person("application create shop")
+    person("domain create shop.example.com --application shop --yes")
     fresh.write_component(
         "reader",
         "print(value) or value + config.suffix",

@@ -94,6 +94,9 @@ def test_a_site_built_for_the_root_of_a_host_works_below_its_key(rig):
         page.goto(url + "chat/42")
         page.wait_for_url(url + "next")
         assert page.inner_text("body") == "/chat/42 [7] hi"
+        page.goto(url + "files/a%2Fb")
+        page.wait_for_url(url + "next")
+        assert page.inner_text("body") == "/files/a%2Fb [7] hi"
     assert get(url.replace("/a/app", "") + "note.txt", {"referer": url.replace("app", "guess")}).status == 404
 
 

@@ -93,6 +93,8 @@ class LiveDeployment(Result, kw_only=True):
     cause: str
     # Left out where the caller may not see it.
     url: str | UnsetType = UNSET
+    # A web app at the root of a host of its own. It is left out whenever `url` is.
+    site_url: str | UnsetType = UNSET
 
 
 class FailedDeploy(Result, kw_only=True):
@@ -223,6 +225,8 @@ class Applied(Result, kw_only=True):
     deployment_id: str | UnsetType = UNSET
     status: str | UnsetType = UNSET
     url: str | UnsetType = UNSET
+    # A web app at the root of a host of its own. It is left out whenever `url` is.
+    site_url: str | UnsetType = UNSET
 
 
 class AppliedOutput(Applied, kw_only=True):

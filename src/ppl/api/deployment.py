@@ -42,6 +42,8 @@ class ListedDeployment(DeploymentRow, kw_only=True):
 class Deployed(DeploymentRow, kw_only=True):
     # Left out where the caller may not see it, and in a dry run.
     url: str | UnsetType = UNSET
+    # A web app at the root of a host of its own. It is left out whenever `url` is.
+    site_url: str | UnsetType = UNSET
     # Its own time as a canary, or else the canary that is being tried beside it.
     canary: Canary | UnsetType = UNSET
 
@@ -174,6 +176,8 @@ class Forward(OnRuntime, kw_only=True):
 
 
 class Forwarded(Link, kw_only=True):
+    # Only a web app has one.
+    site_url: str | UnsetType = UNSET
     # After a rotation: what became of the applications and keys that reach it.
     warnings: list[str] | UnsetType = UNSET
 

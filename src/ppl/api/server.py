@@ -44,6 +44,7 @@ class Run(Request, kw_only=True):
     public_url: Annotated[str, flag("The API's address as people see it.", metavar="URL")] = ""
     gateway_port: Annotated[Port | None, flag("The port of deployed endpoints.", metavar="PORT")] = None
     gateway_url: Annotated[str, flag("The gateway's address as callers see it.", metavar="URL")] = ""
+    site_domain: Annotated[str, flag("A wildcard domain for each site_url.", metavar="DOMAIN")] = ""
     tls_cert: Annotated[str, flag("A PEM certificate chain, for both ports.", metavar="FILE")] = ""
     tls_key: Annotated[str, flag("Its private key.", metavar="FILE")] = ""
     allow_http: Annotated[bool, flag("Listen beyond loopback without TLS.")] = False

@@ -20,7 +20,7 @@ from ppl.errors import PplError
 from ppl.home import Home, locked_folder
 from ppl.progress import Progress, silent
 from ppl.runtime import commands
-from ppl.runtime.address import Address, base_url, listen
+from ppl.runtime.address import Address, base_url, domain_url, listen, site_url
 from ppl.runtime.commands import CallFailed
 from ppl.runtime.gateway_process import GatewayProcess
 from ppl.runtime.plan import DeploymentPlan
@@ -34,6 +34,7 @@ from ppl.runtime.reports import (
     Measures,
 )
 from ppl.runtime.routes import Routes
+from ppl.runtime.site_names import secret_label
 from ppl.typelang.parse import parse_type
 from ppl.typelang.shapes import to_shape
 
@@ -53,6 +54,12 @@ class Gateway:
     def url(self, key: str, kind: Literal["endpoint", "application"] = "endpoint") -> str:
         path = f"/e/{key}" if kind == "endpoint" else f"/a/{key}/"
         return base_url(self._home, self._address) + path
+
+    def site_url(self, key: str) -> str:
+        return site_url(self._home, self._address, secret_label(key))
+
+    def domain_url(self, host: str) -> str:
+        return domain_url(self._home, self._address, host)
 
     def attach(self) -> GatewayInfo | None:
         """The process that callers reach first."""

@@ -11,6 +11,7 @@ from ppl.errors import PplError
 from ppl.home import Home
 from ppl.runtime import address
 from ppl.runtime.control import Address, Gateway
+from ppl.server.options import site_domain
 from ppl.server_record import own_urls
 
 # The addresses that stand for every interface, each with the loopback address that reaches it.
@@ -53,6 +54,7 @@ def gateway_address(home: Home, options: Run) -> Address:
         tls_cert=options.tls_cert,
         tls_key=options.tls_key,
         public_url=options.gateway_url,
+        site_domain=site_domain(options),
     )
     if wanted.port and not Gateway(home).attach():
         # The gateway starts with the first deploy, which is too late to learn that its port is taken.

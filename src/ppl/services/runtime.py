@@ -17,6 +17,7 @@ from ppl.errors import PplError
 from ppl.formats.quantities import size_in_flag, size_text
 from ppl.graph.model import duration_text
 from ppl.runtime.drivers.ray import address
+from ppl.services import domain
 from ppl.services.common import confinement, lookup
 from ppl.services.common.lookup import page
 from ppl.services.common.runtimes import load
@@ -128,6 +129,8 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
         confinement.require("protect a runtime", allow_unconfined=request.allow_unconfined)
         _require_only_releases(ctx, runtime)
         canaries.require_none(ctx, runtime)
+    if was_protected and not runtime.protected:
+        domain.require_none(ctx, runtime)
     _require_own_cluster(ctx, runtime)
     # Someone may well turn recording or a rule on for the sake of a proposal that is pending.
     if (request.record is None and request.require is None) or not is_otherwise_alike:

@@ -10,7 +10,7 @@ from ppl.api.requests import Change, Listing
 from ppl.api.results import Page
 from ppl.api.table import TABLE
 from ppl.errors import PplError
-from ppl.services import application, collection, graphs
+from ppl.services import application, collection, domain, graphs
 from ppl.services.common import lookup
 from ppl.services.common.deletion import KEPT_SECONDS, Deletion, record_of
 from ppl.services.common.lookup import page
@@ -21,6 +21,7 @@ from ppl.store.applications import Application
 from ppl.store.assets import Component, File
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment, Endpoint
+from ppl.store.domains import Domain
 from ppl.store.oversight import TrashEntry
 from ppl.store.people import Owned
 
@@ -28,6 +29,7 @@ _MAY_DELETE = {
     "application": Capability.CHANGE_APPLICATION,
     "backend": Capability.DELETE_BACKEND,
     "component": Capability.DELETE_COMPONENT,
+    "domain": Capability.ADMINISTER,
     "file": Capability.DELETE_FILE,
 }
 # A kind uses only kinds that come after it.
@@ -51,6 +53,8 @@ def restore(ctx: Context, request: api.Restore) -> api.Restored:
     ctx.capability = _MAY_DELETE[entry.kind]
     ctx.authorize(*_effects_of_restoring(ctx, record))
     ctx.caller.require_role(record.team_id, "developer")
+    if isinstance(record, Domain):
+        domain.serve(ctx, record)
     if namesake := lookup.named_in_team(ctx, type(record), record.name, record.team_id):
         raise PplError(
             "conflict",
@@ -92,6 +96,8 @@ def _effects_of_restoring(ctx: Context, record: Owned) -> list[Effect]:
         return [Effect(f"bring back the released component {record.name}", record.team_id)]
     if isinstance(record, Application):
         return application.effects_of(ctx, record, f"bring back the application {record.name}")
+    if isinstance(record, Domain):
+        return [domain.effect_of_opening(ctx, record)]
     return []
 
 

@@ -65,6 +65,8 @@ class DryRun:
         for name in data.keys() & {"url", "review_url", "token"}:
             if name == "token" or self.ids.intersection(str(data[name]).split("/")):
                 data[name] = ""
+        if "site_url" in data and not data["url"]:
+            data["site_url"] = ""
         return {name: self._without_ids(value) for name, value in data.items()}
 
     def _without_ids(self, value: Any) -> Any:

@@ -4,7 +4,7 @@ import time
 from typing import Any, Literal
 
 from msgspec import Struct
-from sqlalchemy import ForeignKey, Text, UniqueConstraint
+from sqlalchemy import ForeignKey, Text, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from ppl.api.evidence import Rule
@@ -140,6 +140,7 @@ class Deployment(Record):
     caches: Mapped[list[str]] = mapped_column(Json(list[str]), deferred=True)
     workers: Mapped[int]
     setup_timeout: Mapped[float]
+    is_web_app: Mapped[bool] = mapped_column(default=False, server_default=false())
     has_run: Mapped[bool] = mapped_column(default=False)
     # A rollback leaves the deployment that it replaces behind for good.
     is_rollback: Mapped[bool] = mapped_column(default=False)

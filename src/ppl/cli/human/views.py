@@ -151,6 +151,8 @@ def _change(invocation: Invocation, data: dict[str, Any], width: int | None) -> 
     yield from (one_line(f"  {line}") for line in details)
     if data.get("url") and data["url"] not in done:
         yield Text.assemble("  ", one_line(data["url"], "underline"))
+    if data.get("site_url"):
+        yield Text.assemble(("  In a browser: ", "dim"), one_line(data["site_url"], "underline"))
     if "output_type" in data and "data" in invocation.values:
         yield from _call(data, width)
         return
@@ -175,7 +177,9 @@ def _except(data: dict[str, Any], *keys: str) -> dict[str, Any]:
 def _backend(backend: dict[str, Any], width: int | None) -> Lines:
     apart = ("vertices", "edges", "vertex_count", "problems", "empty_slots", "last_failure", "earlier_edits")
     shown = _except(backend, *apart)
-    shown["deployments"] = [_except(each, "cause", "url", "undeployed") for each in backend["deployments"]]
+    shown["deployments"] = [
+        _except(each, "cause", "url", "site_url", "undeployed") for each in backend["deployments"]
+    ]
     if edit := backend["last_edit"]:
         shown["last_edit"] = f"{edit['summary']} ({edit['user']}, {age(edit['created_at'])})"
     yield from record(shown, width)

@@ -14,6 +14,7 @@ from ppl.server.request_threads import in_thread
 from ppl.server.review import deployment_page, guards, lists, proposal_page
 from ppl.server.review.sessions import Session, Sessions, new_secret
 from ppl.server.review.visit import Visit
+from ppl.services.domain import is_site
 
 _STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 # Every page's path fits this, so it is safe to put back into a link.
@@ -43,6 +44,11 @@ class Site:
     def _respond(self, visit: Visit) -> Response:
         if not _PAGE.fullmatch(visit.page):
             raise _no_such_page()
+        with self._dispatcher.workspace.database.reading() as db:
+            # Cookies ignore ports, so a site would be sent the cookie of a login made at its host.
+            if is_site(db, visit.request.headers.get("host", "")):
+                message = "This host is a site's, so the review page is not served at it."
+                raise PplError("forbidden", message, suggestion="ppl review")
         is_post = visit.request.method == "POST"
         # The login form stands in for the page that was asked for, and is sent to that page's address.
         if visit.form.get("action") == "login":

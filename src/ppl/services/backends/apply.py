@@ -132,6 +132,7 @@ def _deploy(
     if current and current.content_ids == launch.content_ids and not diff(current.graph, backend.graph):
         applied.deployment_id, applied.status = current.id, current.status
         applied.url = endpoints.url_if_reachable(ctx, current.endpoint)
+        applied.site_url = endpoints.site_url_if_reachable(ctx, current)
         return
     # The deploy would blame the revision that this refusal is about to roll back.
     launch.check()
@@ -142,6 +143,7 @@ def _deploy(
 
     def report() -> None:
         applied.deployment_id, applied.status, applied.url = deployed.id, deployed.status, deployed.url
+        applied.site_url = deployed.site_url
 
     report()
     ctx.then(report)

@@ -196,6 +196,7 @@ def _live(ctx: Context, backend: Backend, live: list[Deployment], graph: Graph) 
             cause=found[each.id].cause
             and f"{found[each.id].cause} {suspects.changes_before(ctx, each)}".strip(),
             url=endpoints.url_if_reachable(ctx, each.endpoint),
+            site_url=endpoints.site_url_if_reachable(ctx, each),
         )
         for each in live
     ]

@@ -19,6 +19,7 @@ from ppl.services.records.views import DAY, moment
 from ppl.store.applications import Application
 from ppl.store.assets import Component, File
 from ppl.store.backends import Backend
+from ppl.store.domains import Domain
 from ppl.store.oversight import TrashEntry
 from ppl.store.people import Owned
 from ppl.store.volumes import Volume
@@ -27,7 +28,9 @@ from ppl.suggestions import AS_PROPOSAL, AsProposal
 Gone = TypeVar("Gone", bound=Removed)
 
 KEPT_SECONDS = 30 * DAY
-_KINDS: dict[str, type[Owned]] = {kind.noun: kind for kind in (Application, Backend, Component, File, Volume)}
+_KINDS: dict[str, type[Owned]] = {
+    kind.noun: kind for kind in (Application, Backend, Component, Domain, File, Volume)
+}
 
 
 def serves_deletes(

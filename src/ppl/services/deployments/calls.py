@@ -179,7 +179,9 @@ def forward(ctx: Context, request: api.Forward) -> api.Forwarded:
             ctx.warn(f"Callers with keys of their own still reach it: {listed}")
         ctx.then(ctx.workspace.rollouts.publish_routes)
     url = "" if request.rotate and ctx.work.dry_run else ctx.workspace.gateway.url(endpoint.key)
-    return api.Forwarded(url=url, warnings=ctx.work.warnings or msgspec.UNSET)
+    current = endpoints.current(ctx, backend, runtime)
+    site_url = endpoints.site_url_if_reachable(ctx, current) if current and url else msgspec.UNSET
+    return api.Forwarded(url=url, site_url=site_url, warnings=ctx.work.warnings or msgspec.UNSET)
 
 
 @serves(api.LOGS)

@@ -58,6 +58,7 @@ def get(ctx: Context, request: api.Get) -> api.Deployment:
     )
     if deployment.is_serving:
         whole.url = endpoints.url_if_reachable(ctx, deployment.endpoint)
+        whole.site_url = endpoints.site_url_if_reachable(ctx, deployment)
     return whole
 
 

@@ -64,7 +64,8 @@ def rollback(ctx: Context, request: api.Rollback) -> api.Deployed:
             return cancelled
         if is_only_step:
             url = endpoints.url_if_reachable(ctx, target.endpoint)
-            return extended(deployments.row(target), api.Deployed, url=url)
+            site_url = endpoints.site_url_if_reachable(ctx, target)
+            return extended(deployments.row(target), api.Deployed, url=url, site_url=site_url)
     return _start(ctx, Launch.like(ctx, target, runtime), request.timeout, "roll back to")
 
 
@@ -206,6 +207,7 @@ def _start(
         if runtime.ray and (report := ctx.workspace.gateway.health().get(outcome.id)):
             ctx.warn(*report.warnings)
         result.status, result.url = outcome.status, endpoints.url_if_reachable(ctx, outcome.endpoint)
+        result.site_url = endpoints.site_url_if_reachable(ctx, outcome)
         result.canary = canaries.view(outcome)
         _warn_of_drains(ctx, outcome.endpoint)
 
@@ -281,6 +283,7 @@ def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
         content_ids=launch.content_ids,
         workers=launch.workers,
         setup_timeout=timeout,
+        is_web_app=launch.is_web_app,
         is_rollback=ctx.operation is api.ROLLBACK,
         proposal_id=ctx.work.proposal_id,
         created_by=ctx.caller.user,

@@ -19,6 +19,7 @@ from ppl.services.records.views import extended, view
 from ppl.store.applications import Application
 from ppl.store.assets import Component, File, Secret
 from ppl.store.backends import Backend
+from ppl.store.domains import Domain
 from ppl.store.people import Membership, Team, Token, User
 from ppl.store.volumes import Volume
 from ppl.store.webhooks import Webhook
@@ -145,7 +146,7 @@ def delete_team(ctx: Context, request: api.Delete) -> Named:
     ctx.authorize(Effect(f"delete the team {team.name}", None))
     if team.is_default:
         raise PplError("conflict", "The default team cannot be deleted.", suggestion="ppl team list")
-    for kind in (Application, Backend, Component, File, Secret, Volume, Webhook):
+    for kind in (Application, Backend, Component, Domain, File, Secret, Volume, Webhook):
         if owned := ctx.db.scalars(select(kind).where(kind.team_id == team.id).limit(20)).all():
             is_trash = all(record.trashed_at for record in owned)
             raise PplError(

@@ -15,11 +15,12 @@ from ppl.store.applications import Application
 from ppl.store.backends import Backend
 from ppl.store.base import Named, Record
 from ppl.store.deployments import Deployment
+from ppl.store.domains import Domain
 from ppl.store.oversight import Proposal, Use
 from ppl.store.people import Owned, Team
 from ppl.suggestions import SealedCommand
 
-Dependant = Backend | Deployment | Application
+Dependant = Backend | Deployment | Application | Domain
 
 
 def record(db: Session, owner_id: str, used_ids: Collection[str] = ()) -> None:
@@ -39,6 +40,7 @@ def dependants(db: Session, used_id: str) -> list[Dependant]:
     return [
         *db.scalars(select(Deployment).where(Deployment.id.in_(owners))),
         *db.scalars(select(Application).where(Application.id.in_(owners))),
+        *db.scalars(select(Domain).where(Domain.id.in_(owners))),
         *db.scalars(select(Backend).where(Backend.id.in_(owners))),
     ]
 

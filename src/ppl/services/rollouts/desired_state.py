@@ -10,11 +10,22 @@ from ppl.api.fields import seconds_in
 from ppl.graph.model import Replicas, Scaling, effective_replicas, starting_count
 from ppl.runtime.policy import Policy, Quota, Range, Room
 from ppl.runtime.reports import Lane
-from ppl.runtime.routes import ApplicationRoute, EndpointRoute, Key, Rate, Recorded, Routes
+from ppl.runtime.routes import (
+    ApplicationRoute,
+    EndpointRoute,
+    Key,
+    Rate,
+    Recorded,
+    Routes,
+    SiteRoute,
+    digest_of,
+)
+from ppl.runtime.site_names import secret_label
 from ppl.services.records.names import LOCAL_RUNTIME
 from ppl.services.rollouts import canary_watch
 from ppl.store.applications import Application, Release
 from ppl.store.deployments import LIVE, CallerKey, Deployment, Endpoint, Runtime
+from ppl.store.domains import Domain
 
 _RELEASES_KEPT = 3
 _DEFAULT_IDLE_SECONDS = 300
@@ -22,6 +33,10 @@ _DEFAULT_IDLE_SECONDS = 300
 
 def current_routes(db: Session) -> Routes:
     canaries, callers = canary_watch.watched(db), _caller_keys(db)
+    domains = db.scalars(select(Domain).filter_by(trashed_at=None)).all()
+    running = db.scalars(
+        select(Deployment).filter_by(status="running").options(undefer(Deployment.graph))
+    ).all()
     endpoints = [
         EndpointRoute(
             id=each.endpoint_id,
@@ -31,21 +46,60 @@ def current_routes(db: Session) -> Routes:
                 Key.of(each.endpoint.key),
                 *(Key.of(key, end) for key, end in each.endpoint.old_keys.items()),
                 *callers[each.endpoint_id],
+                # A domain's calls count as those of a key that nobody can type, since this is no digest.
+                *(Key(domain.id) for domain in domains if domain.endpoint_id == each.endpoint_id),
             ],
             targets=canary_watch.targets_of(each, canaries),
             recorded=_recorded(each.endpoint.runtime),
             cors=each.graph.cors,
+            is_web_app=each.is_web_app,
         )
-        for each in db.scalars(
-            select(Deployment).filter_by(status="running").options(undefer(Deployment.graph))
-        )
+        for each in running
     ]
     served = select(Application.key, Release).join(Release).where(Release.number == Application.release)
+    public = {domain.application_id for domain in domains}
     applications = [
-        ApplicationRoute(key=key, digest=release.digest, earlier=_earlier(db, release), roles=release.roles)
+        ApplicationRoute(
+            key=key,
+            digest=release.digest,
+            earlier=_earlier(db, release, release.application_id in public),
+            roles=release.roles,
+            open_roles=_open_roles(db, release),
+        )
         for key, release in db.execute(served.where(Application.trashed_at.is_(None)))
     ]
-    return Routes(endpoints=endpoints, applications=applications)
+    sites = [
+        *(_secret_site(each.key, application_key=each.key) for each in applications),
+        *(
+            _secret_site(key, key_digest=digest_of(key))
+            for each in running
+            if each.is_web_app
+            for key in (each.endpoint.key, *each.endpoint.old_keys)
+        ),
+        *map(_domain_site, domains),
+    ]
+    return Routes(endpoints=endpoints, applications=applications, sites=sites)
+
+
+def _secret_site(key: str, *, application_key: str = "", key_digest: str = "") -> SiteRoute:
+    digest = digest_of(secret_label(key))
+    return SiteRoute(digest=digest, is_secret=True, application_key=application_key, key_digest=key_digest)
+
+
+def _domain_site(domain: Domain) -> SiteRoute:
+    return SiteRoute(
+        digest=digest_of(domain.name),
+        application_key=domain.application.key if domain.application else "",
+        endpoint_id=domain.endpoint_id or "",
+        key_digest=domain.id,
+        requires_key=domain.require_key,
+    )
+
+
+def _open_roles(db: Session, release: Release) -> list[str]:
+    reached = db.scalars(select(Endpoint).where(Endpoint.id.in_(release.roles.values())))
+    closed = {each.id for each in reached if each.runtime.closed_to_agents}
+    return [role for role, endpoint_id in release.roles.items() if closed and endpoint_id not in closed]
 
 
 def _caller_keys(db: Session) -> dict[str, list[Key]]:
@@ -59,17 +113,18 @@ def _caller_keys(db: Session) -> dict[str, list[Key]]:
     return found
 
 
-def _earlier(db: Session, served: Release) -> list[str]:
+def _earlier(db: Session, served: Release, has_domain: bool) -> list[str]:
     """The digests of the application's other recent releases, whose files open tabs may still load.
 
-    If `served` calls a protected runtime, releases that call none are left out: an agent may have made them.
+    If `served` has a domain or calls a protected runtime, releases that call none are left out: an agent may
+    have made them.
     """
     others = (
         select(Release).filter_by(application_id=served.application_id).where(Release.number != served.number)
     )
     releases = db.scalars(others.order_by(Release.number.desc()).limit(_RELEASES_KEPT)).all()
     protected = set(db.scalars(select(Endpoint.id).join(Endpoint.runtime).where(Runtime.protected)))
-    if protected.intersection(served.roles.values()):
+    if has_domain or protected.intersection(served.roles.values()):
         releases = [each for each in releases if protected.intersection(each.roles.values())]
     return [each.digest for each in releases]
 

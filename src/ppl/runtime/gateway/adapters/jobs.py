@@ -71,7 +71,7 @@ def _location(request: Request, job_id: str) -> bytes:
     """A whole URL, which any client can follow, unless a proxy hides what the caller typed."""
     scope, host = request.scope, request.headers.get(b"host", b"")
     path = quote(f"{scope['path'].rstrip('/')}/jobs/{job_id}")
-    if public_url := request.jobs.public_url:
+    if (public_url := request.jobs.public_url) and not request.is_at_site:
         return f"{public_url}{path}".encode()
     if host and _FROM_PROXIES.isdisjoint(request.headers):
         return b"%b://%b%b" % (scope["scheme"].encode(), host, path.encode())
