@@ -28,7 +28,7 @@ def test_a_regression_comes_first_and_good_news_does_not_bury_it():
     failed = score(0.97, 0.07, "worse", passed=False, min=0.9)
     rules = [RuleState(rule="evals", status="unmet", detail="")]
     assert said(score(1, 1), failed, tests=RELEASED, replay=UNJUDGED, rules=rules).sentence == (
-        "It looks worse: the eval exam falls from 0.97 to 0.07 (beyond chance, below its minimum of 0.9);"
+        "It looks worse: the eval exam falls from 0.97 to 0.07 (beyond chance, below its pass mark of 0.9);"
         " 9 of 9 recorded calls could not be compared; the runtime's rules hold it up (evals)."
     )
 
@@ -49,7 +49,8 @@ def test_a_clear_one_names_what_was_checked():
         ("waiting", said(score(None, None, status="running", passed=None))),
         ("waiting", said(replay=ReplayCounts(status="running"))),
         ("unclear", said(score(0.95, 0.94, "chance"))),
-        ("unclear", said(score(1, 1, passed=None))),
+        ("unclear", said(score(None, 1, passed=None))),
+        ("unclear", said(score(1, 1, reason="2 cases could not be scored."))),
         ("unclear", said(score(None, None, status="skipped", passed=None))),
         ("unclear", said(tests=RELEASED, replay=UNJUDGED)),
         ("unclear", said(tests=api.TestEvidence(status="missing"))),

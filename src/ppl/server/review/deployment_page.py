@@ -6,11 +6,13 @@ from starlette.responses import Response
 
 from ppl.api import activity, runtime
 from ppl.api import deployment as api
+from ppl.api.proposal import Section
 from ppl.errors import PplError
-from ppl.server.review import charts, drawing
+from ppl.server.review import charts, diffs, drawing
 from ppl.server.review.markup import duration
 from ppl.server.review.sessions import Session, new_secret
 from ppl.server.review.visit import Visit
+from ppl.services.proposals.diffs import with_long_values_apart
 from ppl.services.records.views import counted
 
 
@@ -49,11 +51,15 @@ def unlock(visit: Visit, session: Session, reference: str) -> Response:
 
 def rollback_page(visit: Visit, reference: str, error: PplError | None = None) -> Response:
     shown, past = _read(visit, reference)
+    lines = [f" {line}" for line in past.rollback.changes] if past.rollback else []
+    graph, *long_values = with_long_values_apart(Section(title="", kind="diff", lines=lines))
     return visit.render(
         "rollback",
         error.status_code if error else 200,
         deployment=shown,
         way=past.rollback,
+        graph_changes=[line.strip() for line in graph.lines],
+        long_values=list(map(diffs.laid_out, long_values)),
         form_id=new_secret(),
         running=next((row for row in past.history if row.status == "running"), None),
         starting=next((row for row in past.history if row.status == "deploying"), None),

@@ -67,13 +67,15 @@ def _eval(score: EvalScore) -> Clause:
     paired = score.paired.verdict if score.paired else "same"
     asides = {"same": [], "chance": ["within chance"]}.get(paired, ["beyond chance"])
     if score.min is not None and new < score.min:
-        asides.append(f"below its minimum of {score.min:g}")
-    if score.passed is None:
+        asides.append(f"below its pass mark of {score.min:g}")
+    if score.reason:
         asides.append("not fully scored")
+    elif score.min is None and old is None:
+        asides.append("with no pass mark")
     text += f" ({', '.join(asides)})" * bool(asides)
     if score.passed is False or paired == "worse":
         return "worse", text
-    if score.passed is None or (old is not None and new < old):
+    if score.passed is None or score.reason or (old is not None and new < old):
         return "unclear", text
     return "clear" if score.sealed else "remark", text
 
