@@ -45,7 +45,7 @@ class Workspace:
 
     def _local_network(self) -> Network:
         with self.database.reading() as db:
-            return trial_policy(db).quota.network
+            return trial_policy(db, {}).quota.network
 
     def _add_defaults(self) -> None:
         with self.database.writing() as db:
