@@ -173,6 +173,7 @@ for name in "gone.test", "a-secret.db.test":
         command[3:3] = ["-c", MOCK_NAMES]
         done = subprocess.run(command, cwd=tmp_path, env={}, capture_output=True, text=True)
     assert done.stdout.splitlines() == ["['127.0.0.1', '::1']", "True", "True"], done.stderr
+    assert done.stderr.count("Refused") == 1
     assert set(done.stderr.splitlines()) == {
         *(f"asked for {name}.test" for name in ("db", "dual", "gone")),
         "[ppl] Refused a look-up of a-secret.db.test: it is not among the approved hosts.",
@@ -202,3 +203,20 @@ def test_a_machine_that_cannot_enforce_a_list_starts_nothing(home, monkeypatch, 
         uvloop.run(driver_for(home, "").start(worker_plan(home, "", network=("a.test",)), b"", None, silent))
     with pytest.raises(PplError, match=lack):
         sandbox.confined([sys.executable], network=("a.test",))
+
+
+@needs_firewall
+@pytest.mark.parametrize("ray_address", [""])
+def test_the_operators_proxy_leads_only_to_listed_hosts(drive, monkeypatch):
+    async def scenario(probe):
+        fetch = "import urllib.request; answer = urllib.request.urlopen('http://{}').read().decode()".format
+        assert await probe.call(outcome_of(fetch("127.0.0.2"))) == "hello"
+        assert "Refused a connection to 127.0.0.3:80" in await probe.call(outcome_of(fetch("127.0.0.3")))
+        direct = f"socket.create_connection(('127.0.0.1', {proxy.port}))"
+        assert await probe.call(outcome_of(direct)) == "Network is unreachable"
+
+    with Host() as proxy:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.port}")
+        monkeypatch.setenv("no_proxy", "")
+        drive(OBEDIENT, scenario, network=("127.0.0.2",))
+    assert [request.split()[1] for request in proxy.heard] == [b"http://127.0.0.2/"]

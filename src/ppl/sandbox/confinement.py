@@ -36,7 +36,7 @@ _FAST_OPEN = 0x20000000
 # IP_OPTIONS, IPV6_2292RTHDR, 2292PKTOPTIONS and RTHDR, which send packets by way of another host.
 _DETOUR_OPTIONS = ((6, 30), (0, 4), (41, 5), (41, 6), (41, 57))
 # These have the C library ask over TCP, which the broker can answer, for the name as it was written.
-_RESOLVER_VARIABLES = {"RES_OPTIONS": "use-vc ndots:0", "LOCALDOMAIN": "."}
+_RESOLVER_VARIABLES = {"RES_OPTIONS": "use-vc ndots:15", "LOCALDOMAIN": "."}
 
 
 class Confinement:
