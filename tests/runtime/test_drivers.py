@@ -29,6 +29,7 @@ SETUP = {
     "version": VERSION,
     "config": {},
     "entry": "",
+    "is_web_app": False,
     "sources": ["input"],
     "inputs": [["var", "t"]],
     "outputs": [["var", "t"]],
