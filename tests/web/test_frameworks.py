@@ -24,7 +24,8 @@ def routes_in(workspace, entry, name):
 @pytest.mark.parametrize(("name", "requirements"), [("shop", "fastapi"), ("old_shop", "fastapi==0.103.2")])
 def test_fastapi(workspace, name, requirements):
     entry = write_app(workspace, name, "shop", requirements) + ":app"
-    url = workspace.agent()("deploy", entry, "--name", name)["url"]
+    workspace.write(f"{name}/static/css/a.css", "p {}")
+    url = workspace.agent()("deploy", entry, "--name", name, "--volume", f"{name}:data")["url"]
     with httpx2.Client(base_url=url, timeout=60) as http:
         assert http.post("/items", json={"name": "tea"}).status_code == 201
         assert http.post("/items", json={}).json()["detail"][0]["loc"] == ["body", "name"]
@@ -32,6 +33,7 @@ def test_fastapi(workspace, name, requirements):
         assert (
             http.get("/old").headers["location"] == http.get("/items/").headers["location"] == f"{url}/items"
         )
+        assert http.get("/static/css/a.css").text == http.get("/assets/css/a.css").text == "p {}"
         assert http.get("/count").text == "0\n1\n2\n"
         assert f"{httpx2.URL(url).path}/openapi.json" in http.get("/docs").text
         assert (http.get("/broken").text, http.get("/nothing").status_code) == ("Internal Server Error", 404)
@@ -41,7 +43,17 @@ def test_fastapi(workspace, name, requirements):
         assert peer.recv() == '{"said":"hi"}'
     called = workspace.agent()("backend", "call", name, "--path", "/items", "--data", '{"name": "jam"}')
     assert (called["output"]["status"], called["output"]["body"]) == (201, {"name": "jam"})
-    assert {"GET /items", "POST /items", "GET /old", "ANY /chat"} < set(routes_in(workspace, entry, name))
+    (warning,) = workspace.agent()("backend", "call", name, "--path", "/broken")["warnings"]
+    eventually(lambda: "ZeroDivisionError" in str(workspace.agent()(warning.partition("why: ")[2])))
+    assert {"GET /items", "POST /items", "GET /old", "ANY /chat", "ANY /static/..."} < set(
+        routes_in(workspace, entry, name)
+    )
+
+
+def test_routes_are_read_from_an_app_that_opens_a_volume_as_it_is_imported(workspace):
+    changed = "    return app", "    __import__('os').environ['PPL_VOLUME_DATA']\n    return app"
+    entry = write_app(workspace, "stored", "notes", "flask", changed=changed) + ":create_app()"
+    assert "POST /notes" in routes_in(workspace, f"{entry} --volume data", "stored")
 
 
 def test_flask_from_a_factory(workspace):

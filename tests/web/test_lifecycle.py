@@ -70,7 +70,11 @@ def test_the_timeout_holds_until_the_reply_begins(workspace):
 def test_keys_have_rates_and_a_canary_is_judged_by_status(workspace):
     person, url = workspace.person, deployed(workspace, "watched")["url"]
     limited = person("key create watched --name partner --rate 1/h --yes")["url"]
-    assert [get(limited).status_code for _ in range(2)] == [200, 429]
+    with connect(limited.replace("http", "ws", 1)) as peer, pytest.raises(ConnectionClosed) as closed:
+        assert get(limited).status_code == 429
+        person("key revoke partner --yes")
+        peer.recv()
+    assert closed.value.rcvd.code == 1001
     worse = write_app(workspace, "watched", "bare", changed=('status="200"', 'status="503"'))
     workspace.write(
         "watched.yml",
@@ -123,6 +127,11 @@ def test_an_app_whose_import_needs_its_secret_is_served(workspace):
     assert get(done["url"]).status_code == 201 and "routes are unknown" in str(done["warnings"])
 
 
+def test_a_database_that_would_be_lost_is_named(workspace):
+    done = deployed(workspace, "forgetful", changed=("gates = {}", "gates = {}; open('app.db', 'w').close()"))
+    assert "app.db is made in the working directory" in done["warnings"][0]
+
+
 API = """
     import json
     from types import SimpleNamespace as Route
@@ -157,6 +166,13 @@ def test_a_proposal_shows_routes_and_replays_requests_without_credentials(worksp
     first = agent(f"proposal create --reason First -- {deploy}")["id"]
     person("proposal", "approve", first, "--yes")
     url = person("backend forward api --runtime production")["url"]
+    # Production's process now holds the port, and relays what is for a draft.
+    draft = deployed(workspace, "relayed")["url"]
+    seen = httpx2.post(f"{draft}/a%2Fb", content=bytes(2**20), timeout=120).json()
+    assert (seen["raw_path"][-6:], seen["client"][0], len(seen["body"])) == ("/a%2Fb", "127.0.0.1", 2**20)
+    with connect(draft.replace("http", "ws", 1)) as peer:
+        peer.send("relayed")
+        assert peer.recv() == "relayed"
     assert agent.fails("backend call api --runtime production --path /")["code"] == "sealed"
     with httpx2.Client(base_url=url) as http:
         assert "private detail" not in http.get("/raise").text
@@ -167,13 +183,14 @@ def test_a_proposal_shows_routes_and_replays_requests_without_credentials(worksp
         http.get("/me", headers={"x-api-key": "hunter2"})
         http.get("/me?access_token=hunter2")
         http.post("/login", data={"user": "a", "Password": "hunter2"})
+        http.get("/me", params={"next": url})
         http.post("/token")
         http.post("/in", content=b"hunter2")
 
     write("new", ["/word", "/admin"])
     proposal = agent(f"proposal create --reason Better -- {deploy}")["id"]
     agent("proposal", "wait", proposal, "--replay")
-    assert counts(evidence(workspace, proposal)) == ["done", 9, 2, 1, 0, 6]
+    assert counts(evidence(workspace, proposal)) == ["done", 10, 2, 1, 0, 7]
     kept = b"".join(
         path.read_bytes() for path in (workspace.home / "recordings").rglob("*") if path.is_file()
     )

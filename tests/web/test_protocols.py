@@ -239,3 +239,13 @@ def test_tests_yml_states_the_parts_of_a_reply_that_matter(workspace):
     assert list(fields) == ["unstated", "header", "body"]
     assert fields["unstated"] == 'output.status: expected "below 400", found 500'
     assert fields["header"] == 'output.headers.location: expected "/a", found null'
+
+
+def test_the_manual_is_found_by_a_frameworks_name(workspace):
+    for name in ("fastapi", "flask"):
+        assert "concepts/web-apps" in str(workspace.agent()("docs", "search", name))
+
+
+def test_a_file_alone_suggests_its_app(workspace):
+    workspace.write("guess/main.py", "app = object()\ndef index(): ...")
+    assert "guess/main.py:app" in workspace.agent().fails("deploy guess/main.py")["suggestion"]

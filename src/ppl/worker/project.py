@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import os
 import re
+import shutil
 import sys
 from types import ModuleType
 from typing import Any
@@ -13,18 +14,42 @@ from typing import Any
 from ppl.worker.faults import Misuse
 
 _RELATIVE_IMPORT = re.compile(rb"^[ \t]*from[ \t]+\.", re.MULTILINE)
+_DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
+_LARGEST_COPY = 2**25
 
 
-def enter(source: str) -> None:
-    """Moves into a writable folder that has a link to each of the project's files, which are read-only."""
+def enter(source: str, copies: bool = False) -> None:
+    """Moves into a writable folder that has a link to each of the project's files, which are read-only.
+
+    With `copies` it has read-only copies instead, since a server of static files refuses to follow links.
+    """
     mirror = os.path.abspath("project")
     for folder, folders, files in os.walk(source):
         inside = mirror + folder[len(source) :]
         os.mkdir(inside)
         # A link among the folders leads to a volume.
         for name in files + [each for each in folders if os.path.islink(os.path.join(folder, each))]:
-            os.symlink(os.path.join(folder, name), os.path.join(inside, name))
+            original, mirrored = os.path.join(folder, name), os.path.join(inside, name)
+            if copies and _is_worth_copying(original):
+                shutil.copy2(original, mirrored)
+                os.chmod(mirrored, os.stat(original).st_mode & 0o555)
+            else:
+                os.symlink(original, mirrored)
     os.chdir(mirror)
+
+
+def _is_worth_copying(path: str) -> bool:
+    """Not weights, which are large, nor a database, since what is written to a copy would be lost."""
+    return os.path.isfile(path) and os.path.getsize(path) < _LARGEST_COPY and not path.endswith(_DATABASES)
+
+
+def doomed_databases() -> list[str]:
+    """A warning for each that the code has made in its working directory."""
+    return [
+        f"{name} is made in the working directory, so it is lost whenever a worker ends. Keep it in a volume"
+        for name in sorted(os.listdir())
+        if name.endswith(_DATABASES) and not os.path.islink(name)
+    ]
 
 
 def load(source: str, entry: str) -> Any:

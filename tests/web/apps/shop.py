@@ -1,7 +1,9 @@
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from fastapi import APIRouter, BackgroundTasks, FastAPI, Request, WebSocket
 from fastapi.responses import RedirectResponse, StreamingResponse
+from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
 
@@ -30,6 +32,8 @@ async def add_item(item: Item, tasks: BackgroundTasks):
 
 
 app.include_router(router, prefix="/items")
+app.mount("/static", StaticFiles(directory="static"))
+app.mount("/assets", StaticFiles(directory=Path(__file__).parent / "static"))
 
 
 @app.get("/old", include_in_schema=False)

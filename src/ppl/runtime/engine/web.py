@@ -96,9 +96,12 @@ class WebReplica(Replica):
             group.deadline = inf
 
     def retire(self) -> None:
-        self._capacity, self._is_retiring = 0, True
+        was_retiring, self._is_retiring, self._capacity = self._is_retiring, True, 0
         if not self._groups:
             self._shut_down()
+        elif self.is_outdated and not was_retiring:
+            # Its replacement waits for it, and a WebSocket might stay open for ever.
+            self._loop.call_later(_SHUTDOWN_SECONDS, self._shut_down)
 
     async def end(self) -> None:
         try:

@@ -59,17 +59,23 @@ class OpenRequest:
             return
         scope, answer = self._request.scope, None
         call: dict[str, Any] = {"path": self._path.decode(), "method": scope["method"]}
-        location = dict(self._headers).get(b"location", b"")
-        texts = b" ".join([scope["query_string"], self._body, self._reply, location]).lower()
+        headers = [(name, self._without_address(value)) for name, value in self._headers]
+        reply = b"" if scope["method"] == "HEAD" else self._without_address(bytes(self._reply))
+        texts = [scope["query_string"], self._body, reply, dict(headers).get(b"location", b"")]
         is_readable = self._has_whole_body and b"content-encoding" not in self._request.headers
-        if self._is_kept and is_readable and not _CREDENTIAL_FIELD.search(texts):
+        if self._is_kept and is_readable and not self._has_credential(b" ".join(texts).lower()):
             call |= self._details()
-            headers = [(name, self._without_address(value)) for name, value in self._headers]
-            reply = b"" if scope["method"] == "HEAD" else self._without_address(bytes(self._reply))
             answer = msgspec.json.encode(reply_value(self._status, headers, reply, _COMPARED_HEADERS))
         body = msgspec.json.encode(call | {"reply_headers": _COMPARED_HEADERS})
         may_write = scope["method"] not in _READING_METHODS
         self._recorder.add(RecordedCall(time.time(), body, False, True, answer, may_write=may_write))
+
+    def _has_credential(self, text: bytes) -> bool:
+        """The key counts as one, and so does a site's name, as in ?next=%2Fe%2FKEY."""
+        request = self._request
+        site = request.headers.get(b"host", b"").partition(b":")[0] if request.is_at_site else b""
+        own = [each.lower() for each in (site, *request.prefix.encode().split(b"/")[2:3]) if len(each) > 8]
+        return bool(_CREDENTIAL_FIELD.search(text)) or any(each in text for each in own)
 
     def _details(self) -> dict[str, Any]:
         sent, query = self._request.headers, self._request.scope["query_string"]

@@ -78,6 +78,9 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
         error.detail = lines_of(error.detail, *canary_notes(error.deployment_id))
         raise
     ctx.warn(*canary_notes(answer.deployment_id))
+    if is_http and (status := web_apps.status_in(answer.output)) >= 500:
+        lines = f"ppl backend logs {backend.id} --runtime {runtime.id} --trace-id {ctx.work.trace_id}"
+        ctx.warn(f"The app answered with the status {status}. Its log may say why: {lines}")
     result = CallResult(
         output=answer.output, output_type=answer.output_type, filename=answer.filename or msgspec.UNSET
     )

@@ -14,6 +14,10 @@ from ppl.services.records.views import few_of
 _NAMED_ROUTES = 30
 
 
+class _Reply(msgspec.Struct):
+    status: int
+
+
 def request_value(request: api.Call, body: bytes) -> bytes:
     """The input that --path and its flags stand for. As in curl, one with a body is a POST by default."""
     headers = {}
@@ -28,6 +32,10 @@ def request_value(request: api.Call, body: bytes) -> bytes:
         headers.setdefault("content-type", guess_type(request.filename)[0] or "application/octet-stream")
     method = request.method or ("POST" if content else "GET")
     return msgspec.json.encode({"path": request.path or "/", "method": method, "headers": headers, **content})
+
+
+def status_in(output: msgspec.Raw) -> int:
+    return msgspec.json.decode(output, type=_Reply).status
 
 
 def route_gains(endpoint: str, old: Launch | None, new: Launch) -> Iterator[Gain]:

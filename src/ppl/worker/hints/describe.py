@@ -10,9 +10,12 @@ import ast
 import inspect
 import json
 import os
+import re
 import sys
+import tempfile
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from ppl.worker.faults import Misuse, describe_error
@@ -21,7 +24,7 @@ from ppl.worker.hints.outline import outline
 from ppl.worker.hints.reader import Remark
 from ppl.worker.hints.settings import describe_parameter, is_file
 from ppl.worker.hints.signature import NOTHING, Signature, hints_digest
-from ppl.worker.project import enter, load
+from ppl.worker.project import doomed_databases, enter, load
 from ppl.worker.web.apps import protocol_of, routes_of, summary_of
 
 
@@ -30,6 +33,7 @@ def main() -> None:
     with open("variables.json", "rb") as variables:
         os.environ.update(json.load(variables))
     try:
+        _stand_in_for_volumes(source)
         enter(source)
         target = load(source, entry) if extent == "whole" else _load_outline(source, entry)
         described = _describe(target, source, entry, takes == "batches")
@@ -40,6 +44,13 @@ def main() -> None:
     # The project may have started threads, or left exit handlers that are slow.
     sys.stdout.flush()
     os._exit(0)
+
+
+def _stand_in_for_volumes(source: str) -> None:
+    """Code may open a volume as it is imported, and a build has none. It gets an empty folder for each."""
+    for file in filter(Path.is_file, Path(source).rglob("*.py")):
+        for name in set(re.findall(r"\bPPL_VOLUME_\w+", file.read_text("latin-1"))) - os.environ.keys():
+            os.environ[name] = tempfile.mkdtemp()
 
 
 def _load_outline(source: str, entry: str) -> Any:
@@ -59,7 +70,12 @@ def _load_outline(source: str, entry: str) -> Any:
 
 def _describe(target: Any, source: str, entry: str, takes_batches: bool) -> dict[str, Any]:
     if protocol := protocol_of(target):
-        return {"protocol": protocol, "routes": routes_of(target), "description": summary_of(target)}
+        return {
+            "protocol": protocol,
+            "routes": routes_of(target),
+            "description": summary_of(target),
+            "warnings": [(entry.rpartition(":")[0], text) for text in doomed_databases()],
+        }
     if entry.endswith("()"):
         raise Misuse(
             "has a factory that returns no ASGI or WSGI app", "To serve a function, leave out the ()."

@@ -21,7 +21,8 @@ def protocol_of(target: Any) -> str:
         return ""
     if names[1:3] == ["receive", "send"] or (names[:1] == ["scope"] and "send" in names):
         return "asgi"
-    return "wsgi" if names[1:2] == ["start_response"] or (names[:1] == ["environ"] and names[1:]) else ""
+    is_wsgi = names[1:2] == ["start_response"] or names in (["environ", "start"], ["environ", "respond"])
+    return "wsgi" if is_wsgi else ""
 
 
 def summary_of(app: Any) -> str:

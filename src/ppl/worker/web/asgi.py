@@ -47,8 +47,8 @@ class Http:
             self._has_ended = not message.get("more_body")
             if self._pipe.is_closed and not self._has_ended:
                 raise CallerGone("The caller has hung up.")
-            head, self._head = self._head, ()
-            await self._pipe.put_body(message.get("body", b""), self._has_ended, *head)
+            before, self._head = self._head, ()
+            await self._pipe.put_body(message.get("body", b""), self._has_ended, *before)
             if self._has_ended:
                 self._pipe.close()
         else:

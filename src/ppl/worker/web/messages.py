@@ -22,7 +22,7 @@ HEAD, PIECE, LAST, TEXT, BINARY, CLOSE = (b"h", b"p", b"l", b"t", b"b", b"c")
 Headers = list[tuple[bytes, bytes]]
 
 # A sender waits once this many bytes are untaken. Each MORE frame gives back half of it.
-WINDOW = 2**19
+WINDOW = 2**18
 LARGEST_PIECE = 2**17
 # Charged for each message, so that empty ones fill the window too.
 _OVERHEAD = 128

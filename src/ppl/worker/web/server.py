@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -30,7 +31,7 @@ class WebApp:
         """Loads the app, and runs its start-up."""
         self.source, self._limit = setup["source"], setup["limit"]
         export_settings()
-        project.enter(self.source)
+        project.enter(self.source, copies=True)
         app = apps.as_developed(event_loop.set_up(partial(project.load, self.source, setup["entry"])))
         if not (protocol := apps.protocol_of(app)):
             raise Misuse("is no ASGI or WSGI app")
@@ -38,6 +39,8 @@ class WebApp:
         self.app: App = as_asgi(app, setup["concurrency"]) if protocol == "wsgi" else app
         self.lifespan = Lifespan(self.app)
         event_loop.current().run_until_complete(self.lifespan.start())
+        for warning in project.doomed_databases():
+            print(f"[ppl] {warning}.", file=sys.stderr)
 
     def scope(self, fields: Sequence[bytes], headers: Headers) -> Message:
         method, scheme, version, prefix, path, query, client, client_port, server, server_port = fields
@@ -123,7 +126,7 @@ class WebCalls(Calls):
                 pipe.close()
         elif kind == frames.SHUT_DOWN:
             self._stopping = asyncio.ensure_future(self._app.lifespan.stop())
-            self._stopping.add_done_callback(lambda _: sys.exit())
+            self._stopping.add_done_callback(self._exit)
         else:
             super().on_frame(kind, call, parts)
 
@@ -138,6 +141,11 @@ class WebCalls(Calls):
         except SystemExit as error:
             # Left alone, it would stop the event loop, and every other request with it.
             raise RuntimeError(f"The app called sys.exit({error.code!r}).") from error
+
+    def _exit(self, _: object) -> None:
+        # A busy thread can keep Python from exiting. Once the channel closes, the keeper ends the process.
+        os.close(self._channel.descriptor)
+        raise Closed
 
     def _send(self, call: int, kind: int, parts: Sequence[bytes]) -> None:
         self._channel.send(kind, call, parts)

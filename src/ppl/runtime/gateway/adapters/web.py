@@ -26,7 +26,8 @@ from ppl.worker.web.messages import BINARY, CLOSE, HEAD, LAST, PIECE, TEXT, Head
 _REPLY_HEAD = re.compile(rb"(?:101|[2-5]\d\d)(?:\n[\w!#$%&'*+.^`|~-]+\n[^\0\r\n]*)*")
 # These describe the connection, which is the gateway's.
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"upgrade"}
-_LOOPBACK = ("127.0.0.1", "::1")
+_LOOPBACK = ("127.0.0.1", "::1", "::ffff:127.0.0.1")
+_KEY_CHECK_SECONDS = 2
 
 
 async def serve_web_app(request: Request) -> None:
@@ -211,7 +212,7 @@ class _AppSocket(Socket):
         self._pipe = pipe
 
     def _jobs(self) -> list[Coroutine[Any, Any, None]]:
-        return [self._pass_to_app(), self._pass_to_caller(), self._close_at_stop()]
+        return [self._pass_to_app(), self._pass_to_caller(), self._close_at_stop(), self._close_with_key()]
 
     async def serve(self) -> None:
         try:
@@ -249,7 +250,18 @@ class _AppSocket(Socket):
         await self._flush()
 
     async def _close_at_stop(self) -> None:
-        """The code tells the client to connect again, which brings it to the new deployment."""
+        """SERVICE_RESTART tells the client to connect again, which brings it to the new deployment."""
         await self._request.call.deployment.is_stopping.wait()
         self._protocol.fail(CloseCode.SERVICE_RESTART)
+        await self._flush()
+
+    async def _close_with_key(self) -> None:
+        """A socket must not outlast a key that is revoked, or has expired."""
+        while self._protocol.state is OPEN:
+            await asyncio.sleep(_KEY_CHECK_SECONDS)
+            try:
+                self._request.route()
+            except PplError as error:
+                if error.code == "not_found":
+                    self._protocol.fail(CloseCode.GOING_AWAY)
         await self._flush()
