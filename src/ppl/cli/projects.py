@@ -129,10 +129,12 @@ def meant_entry(text: str, base: Path = Path()) -> str | None:
 
 
 def _last_definition(file: Path) -> str:
-    """Helpers usually come first in a file, and what uses them last."""
+    """Helpers usually come first in a file, and what uses them last. A web app goes before its routes."""
     kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
     with contextlib.suppress(OSError, SyntaxError, ValueError, RecursionError):
         if file.stat().st_size <= limits.SOURCE_FILE.value:
+            if app := re.search(rb"(?m)^(?:(app|application) *=|def create_app\()", file.read_bytes()):
+                return app[1].decode() if app[1] else "create_app()"
             for node in reversed(ast.parse(file.read_bytes()).body):
                 if isinstance(node, kinds) and not node.name.startswith("_") and node.name != "main":
                     return node.name

@@ -19,6 +19,8 @@ def outcome(invocation: Invocation, data: dict[str, Any]) -> tuple[str, str]:
         if key in data:
             values[key] = min(data[key], os.path.relpath(data[key]), key=len)
     done, then = (operation.outcome, operation.then) if operation.outcome else _by_default(operation, data)
+    if "site_url" in data:  # It is a web app.
+        then = then.replace("--data JSON", "--path /")
     quoted = {key: shlex.quote(str(item)) for key, item in values.items()}
     # The next command must go to the runtime that this one named.
     quoted["on_runtime"] = f" --runtime {quoted['runtime']}" if values.get("runtime") else ""
