@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import time
 from collections import defaultdict, deque
-from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -12,9 +13,11 @@ from ppl.errors import PplError
 from ppl.runtime.engine.builtins import Collect, Filter, Flatten
 from ppl.runtime.engine.pool import Pool
 from ppl.runtime.engine.stage import Outcome, Row, Stage, Step, Watcher, Wiring, is_slow_to_decode, watched
+from ppl.runtime.reports import SourceHealth
 from ppl.worker.codec import Buffer, encoded_list
 
 Submitted = tuple[Step, asyncio.Queue[Outcome]]
+Emit = Callable[[Sequence[str], Row], Awaitable[bool]]
 
 _WINDOW = 8
 _STALL_CHECK = 0.02
@@ -25,12 +28,12 @@ _OVERHEAD = 64
 class Pipe:
     """One edge. `put` waits while it is full, which is how a slow vertex holds back those before it."""
 
-    def __init__(self, join: "Join", is_stream: bool) -> None:
+    def __init__(self, join: "Join", is_stream: bool, window: int) -> None:
         self.is_stream = is_stream
         self.is_wanted = True
         self._join = join
         self._values: deque[Buffer] = deque()
-        self._window = _WINDOW
+        self._window = window
         self._has_ended = False
         self._error: PplError | None = None
         self._changed = asyncio.Event()
@@ -82,11 +85,13 @@ class Pipe:
 class Join:
     """The inputs of one vertex, taken in step. Single values repeat, and the shortest stream ends it."""
 
-    def __init__(self, name: str, are_streams: list[bool], is_stalled: Callable[[], bool]) -> None:
+    def __init__(
+        self, name: str, are_streams: list[bool], is_stalled: Callable[[], bool], window: int
+    ) -> None:
         self.name = name
         self.is_stalled = is_stalled
         self.is_waiting = False
-        self.pipes = [Pipe(self, is_stream) for is_stream in are_streams]
+        self.pipes = [Pipe(self, is_stream, window) for is_stream in are_streams]
         self._streams = [index for index, is_stream in enumerate(are_streams) if is_stream]
         # Single values first, so that a failure behind one is not hidden by an empty stream.
         self._to_read = sorted(range(len(are_streams)), key=are_streams.__getitem__)
@@ -124,8 +129,15 @@ def _waits_for_generator(step: Step) -> bool:
 
 class StreamingCall:
     def __init__(
-        self, wiring: Wiring, call_id: str, watchers: Sequence[Watcher], bypasses_queue_limit: bool
+        self,
+        wiring: Wiring,
+        call_id: str,
+        watchers: Sequence[Watcher],
+        bypasses_queue_limit: bool,
+        source: SourceHealth | None = None,
     ) -> None:
+        """`source` is given for the endless call of a continuous graph."""
+        self._source = source
         self._wiring = wiring
         self.call_id = call_id
         self._watchers = watchers
@@ -140,7 +152,8 @@ class StreamingCall:
 
     async def run(self, inputs: Row) -> AsyncGenerator[Row]:
         joins = [self._join(f"vertex {stage.name}", stage.sources) for stage in self._wiring.stages]
-        reply = self._join("the output", self._wiring.outputs)
+        reply = self._reply = self._join("the output", self._wiring.outputs)
+        self._note_running(True)
         try:
             await self._emit(self._wiring.inputs, inputs)
             vertices = [
@@ -154,13 +167,20 @@ class StreamingCall:
             if self._stray_errors:
                 raise self._stray_errors[0].with_traceback(None)
         finally:
+            self._note_running(False)
             for task in self._tasks:
                 task.cancel()
             for step in self._steps:
                 step.cancel()
 
+    def _note_running(self, is_running: bool) -> None:
+        if self._source:
+            self._source.is_running = is_running
+
     def _join(self, name: str, sources: Sequence[str]) -> Join:
-        join = Join(name, [source in self._wiring.streams for source in sources], self._is_stalled)
+        # Values are dropped only at the source, so any that wait further on would just grow stale.
+        window = 1 if self._source and self._source.drops_oldest else _WINDOW
+        join = Join(name, [source in self._wiring.streams for source in sources], self._is_stalled, window)
         for source, pipe in zip(sources, join.pipes, strict=True):
             self._pipes[source].append(pipe)
         return join
@@ -188,8 +208,10 @@ class StreamingCall:
                 await self._collect(stage, join)
             elif isinstance(stage, Flatten | Filter):
                 await self._reshape(stage, join)
+            elif self._source and isinstance(stage, Pool) and self._is_source(stage):
+                await self._follow(stage, join, self._source)
             elif isinstance(stage, Pool) and stage.yields:
-                await self._generate(stage, join)
+                await self._generate(stage, join, self._emit)
             else:
                 await self._map(stage, join)
         except PplError as failure:
@@ -197,6 +219,10 @@ class StreamingCall:
             error, failure.vertex = failure, failure.vertex or stage.name
             if not pipes:
                 self._stray_errors.append(failure)
+            if self._source and not pipes:
+                # An endless call never comes to the end at which such errors are raised.
+                for pipe in self._reply.pipes:
+                    pipe.end(failure)
         finally:
             join.abandon()
             for pipe in pipes:
@@ -228,12 +254,46 @@ class StreamingCall:
         finally:
             submitting.cancel()
 
-    async def _generate(self, stage: Pool, join: Join) -> None:
+    async def _follow(self, stage: Pool, join: Join, source: SourceHealth) -> None:
+        """Runs a source. Whole rows are dropped here, so branches that join again stay in step."""
+        newest: asyncio.Queue[Outcome] = asyncio.Queue()
+
+        async def note(ports: Sequence[str], row: Row) -> bool:
+            source.values, source.last_value_at = source.values + 1, time.time()
+            if not source.drops_oldest:
+                return await self._emit(ports, row)
+            if newest.qsize() >= _WINDOW:
+                newest.get_nowait()
+                source.dropped += 1
+            newest.put_nowait(row)
+            return True
+
+        async def read() -> None:
+            try:
+                await self._generate(stage, join, note)
+            except PplError as error:
+                newest.put_nowait(error)
+            newest.put_nowait(None)
+
+        reading = self._spawn(read())
+        try:
+            while (outcome := await newest.get()) is not None:
+                if isinstance(outcome, PplError):
+                    raise outcome
+                if not await self._emit(stage.ports, outcome):
+                    return
+        finally:
+            reading.cancel()
+
+    def _is_source(self, stage: Stage) -> bool:
+        return bool(self._source) and stage.yields and self._wiring.streams.isdisjoint(stage.sources)
+
+    async def _generate(self, stage: Pool, join: Join, emit: Emit) -> None:
         while (inputs := await join.next()) is not None:
             step, outcomes = self._submit(stage, inputs)
             try:
                 while (row := await self._take(step, outcomes)) is not None:
-                    if not await self._emit(stage.ports, row):
+                    if not await emit(stage.ports, row):
                         return
                     stage.note_taken(step)
             finally:
@@ -268,6 +328,7 @@ class StreamingCall:
         step = Step(
             self, stage, inputs, perf_counter(), watched(self._watchers, stage, inputs, outcomes.put_nowait)
         )
+        step.is_source = self._is_source(stage)
         self._steps.add(step)
         stage.submit([step], more_may_follow=True)
         return step, outcomes

@@ -19,7 +19,7 @@ EVENT_STREAM = b"text/event-stream"
 # A stream's messages are {"data":VALUE} for each value, and then this or an error.
 DONE = b'{"done":true}'
 # Proxies and retrying clients go by the status, so these errors get one if nothing has been sent yet.
-_REFUSALS = ("invalid", "type_mismatch", "overloaded", "unavailable")
+_REFUSALS = ("invalid", "type_mismatch", "conflict", "overloaded", "unavailable")
 _SIZE_LIMIT = limits.CALL_BODY.value
 # About what Python adds to each value in a list.
 _COST_OF_KEEPING = 48

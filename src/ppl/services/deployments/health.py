@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from ppl.api.deployment import Health
 from ppl.errors import PplError
-from ppl.runtime.reports import RECENT_MINUTES, DeploymentHealth, Failure, Recent, VertexHealth
+from ppl.runtime.reports import RECENT_MINUTES, DeploymentHealth, Failure, Recent, SourceHealth, VertexHealth
+from ppl.runtime.run_log import Run, RunLog
 from ppl.services.context import Context
 from ppl.services.deployments import endpoints
 from ppl.services.rollouts.transitions import logs_command
@@ -31,6 +32,7 @@ class Condition:
     has_no_gateway: bool = False
     open_calls: int = 0
 
+    source: SourceHealth | None = None
     recent: Recent = field(default_factory=Recent)
     # By name, for those that the gateway runs.
     vertices: dict[str, VertexHealth] = field(default_factory=dict)
@@ -44,7 +46,8 @@ class Condition:
             return "failing"
         if self.cause and error and _is_recent(error):
             return "degraded"
-        return "healthy" if report and report.calls and self.recent.calls else "idle"
+        is_flowing = self.source and self.health == "healthy"
+        return "healthy" if (report and report.calls and self.recent.calls) or is_flowing else "idle"
 
 
 def conditions(
@@ -63,6 +66,10 @@ def may_read_errors(ctx: Context, deployment: Deployment) -> bool:
     return not deployment.endpoint.runtime.closed_to_agents or endpoints.may_reach(ctx, deployment.endpoint)
 
 
+def resume_command(deployment: Deployment) -> str:
+    return f"ppl backend resume {deployment.endpoint.backend_id} --runtime {deployment.endpoint.runtime.id}"
+
+
 def withheld(failure: Failure) -> Failure:
     place = f"Vertex {failure.vertex}" if failure.vertex else "A call"
     return replace(failure, text=f"{place} gave {failure.code}, whose text is as private as the logs.")
@@ -73,6 +80,7 @@ class _Examination:
         self, ctx: Context, deployment: Deployment, report: DeploymentHealth | None, withhold_errors: bool
     ) -> None:
         self._deployment, self._report = deployment, report
+        self._log = RunLog(ctx.workspace.home, deployment.endpoint_id)
         self._outage = ctx.workspace.rollouts.gateway_failure
         self._may_read = may_read_errors(ctx, deployment) and not withhold_errors
         self._recent = report.recent if report else Recent()
@@ -87,7 +95,8 @@ class _Examination:
         elif self._report is None or self._report.state == "deploying":
             found = self._absent()
         else:
-            found = self._serving()
+            found = self._running(self._report.source)
+            found.source = self._report.source
         found.open_calls = self._report.outcomes.open_calls if self._report else 0
         found.recent = replace(self._recent, last_errors={})
         for vertex in self._vertices:
@@ -129,6 +138,37 @@ class _Examination:
             suggestion=error.suggestion,
             has_no_gateway=True,
         )
+
+    def _running(self, source: SourceHealth | None) -> Condition:
+        deployment, calls = self._deployment, self._serving()
+        runs = [run for run in self._log.read() if run.deployment_id == deployment.id]
+        ended = next((run for run in reversed(runs) if run.status != "running"), None)
+        if deployment.is_paused and (source or not calls.cause):
+            cause = f"Its {'source' if source else 'schedule'} is paused."
+            return Condition(health="degraded", cause=cause, suggestion=resume_command(deployment))
+        if source and not deployment.is_watched:
+            return self._flowing(source, ended)
+        if ended and ended.failure:
+            is_only_fault = calls.health != "failing" and self._recent.calls > self._recent.errors
+            health: Health = "degraded" if is_only_fault else "failing"
+            return self._trouble(health, "Its last scheduled run failed.", ended.failure)
+        return calls
+
+    def _flowing(self, source: SourceHealth, ended: Run | None) -> Condition:
+        """A continuous graph is one long call, so it is judged by its source and not by its calls."""
+        if down := next((each for each in self._vertices if each.status == "restarting"), None):
+            return self._trouble("failing", f"Vertex {down.name} has no worker.", down.last_crash)
+        failure = ended.failure if ended else None
+        if failure and not (source.is_running and source.last_value_at > failure.time):
+            # With no value since, only time can show that a quiet source has recovered.
+            if not source.is_running or _is_recent(failure):
+                return self._trouble("failing", "Its source failed, and is being started again.", failure)
+        elif failure and _is_recent(failure):
+            return self._trouble("degraded", "Its source failed lately, and was started again.", failure)
+        if ended and ended.status == "succeeded" and not source.is_running:
+            return self._trouble("degraded", "Its source came to an end, and will be started again.", None)
+        is_flowing = source.is_running and source.last_value_at > time.time() - RECENT_MINUTES * 60
+        return Condition(health="healthy" if is_flowing else "idle")
 
     def _serving(self) -> Condition:
         recent, vertices = self._recent, self._vertices

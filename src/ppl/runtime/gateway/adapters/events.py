@@ -12,6 +12,12 @@ from ppl.runtime.gateway.streams import EVENTS, Stream
 
 @adapts("GET", "events")
 async def events(request: Request) -> None:
+    endpoint = request.call.endpoint
+    if endpoint and _is_continuous(request, endpoint.id):
+        request.call.admit()
+        async with aclosing(_watched(request, endpoint.id, stream := Stream(request.send, EVENTS))) as values:
+            await stream.finish_with(values)
+        return
     if b"last-event-id" in request.headers:
         # This is a reconnect. The status 204 tells an EventSource to stop.
         await respond_empty(request.send, 204)
@@ -23,6 +29,27 @@ async def events(request: Request) -> None:
     await stream.write(b"id: begun\n\n")
     async with aclosing(_values(request)) as values:
         await stream.finish_with(values)
+
+
+def _is_continuous(request: Request, endpoint_id: str) -> bool:
+    """The request may have been drawn for a canary, which runs no source."""
+    return bool((request.router.served_here(endpoint_id) or request.call.deployment).source)
+
+
+async def _watched(request: Request, endpoint_id: str, stream: Stream) -> AsyncGenerator[bytes]:
+    """A continuous graph's values from now on, through restarts and redeploys. Its errors are not shown."""
+    feed = request.jobs.trigger_of(endpoint_id).feed
+    seen = feed.count
+    await stream.write(b": watching\n\n")
+    while _is_continuous(request, endpoint_id):
+        number, value = await feed.after(seen)
+        # This raises once the key has ended, or nothing is deployed.
+        request.call = request.new_call()
+        if number > seen + 1:
+            await stream.write(b": skipped %d\n\n" % (number - seen - 1))
+        seen = number
+        if value is not None:
+            yield value
 
 
 async def _values(request: Request) -> AsyncGenerator[bytes]:

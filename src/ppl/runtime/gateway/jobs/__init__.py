@@ -1,7 +1,7 @@
 """Calls that are accepted now, kept on disk, and run when their turn comes.
 
 `runtime/job_store.py` is one endpoint's file of jobs, `runner.py` works through it, and `adapters/jobs.py`
-speaks HTTP.
+speaks HTTP. `trigger.py` makes the calls of schedules and continuous graphs.
 """
 
 import asyncio
@@ -14,6 +14,7 @@ from ppl.runtime.routes import Routes
 
 if TYPE_CHECKING:
     from ppl.runtime.gateway.jobs.runner import Runner
+    from ppl.runtime.gateway.jobs.trigger import TriggerRunner
 
 
 class Jobs:
@@ -23,6 +24,7 @@ class Jobs:
         self._home, self._router = home, router
         self.public_url = public_url.rstrip("/")
         self._runners: dict[str, Runner] = {}
+        self._triggers: dict[str, TriggerRunner] = {}
         # The stores have a thread of their own, so a slow disk holds up no direct call.
         self._thread = ThreadPoolExecutor(1, "jobs")
 
@@ -34,6 +36,13 @@ class Jobs:
             self._runners[endpoint_id] = Runner(self._home, endpoint_id, self._router, self._thread)
         return self._runners[endpoint_id]
 
+    def trigger_of(self, endpoint_id: str) -> "TriggerRunner":
+        if endpoint_id not in self._triggers:
+            from ppl.runtime.gateway.jobs.trigger import TriggerRunner
+
+            self._triggers[endpoint_id] = TriggerRunner(self._home, endpoint_id, self._router)
+        return self._triggers[endpoint_id]
+
     def follow(self, routes: Routes) -> None:
         """The server sends routes after each start of a deployment, so this also recovers from a crash."""
         for endpoint in routes.endpoints:
@@ -41,7 +50,13 @@ class Jobs:
                 self.of(endpoint.id)
         for runner in self._runners.values():
             runner.look_again()
+        triggers = {endpoint.id: endpoint.trigger for endpoint in routes.endpoints if endpoint.trigger}
+        for endpoint_id in triggers.keys() | self._triggers.keys():
+            self.trigger_of(endpoint_id).follow(triggers.get(endpoint_id))
 
     async def close(self) -> None:
         """Call this once the deployments have stopped. It saves how their last jobs ended."""
-        await asyncio.gather(*(runner.close() for runner in self._runners.values()))
+        await asyncio.gather(
+            *(runner.close() for runner in self._runners.values()),
+            *(each.close() for each in self._triggers.values()),
+        )
