@@ -99,6 +99,9 @@ class Home:
     def jobs_of(self, endpoint_id: str) -> Path:
         return self.endpoints / endpoint_id / "jobs.db"
 
+    def runs_of(self, endpoint_id: str) -> Path:
+        return self.endpoints / endpoint_id / "runs.json"
+
 
 def write_private(path: Path, content: bytes) -> None:
     """Replace `path` in one step, with mode 0600, so that no reader and no crash finds half of it."""

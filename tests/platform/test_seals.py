@@ -79,6 +79,8 @@ SEALED = {
     "backend restart": ["live", "keyed"],
     "backend rollback": ["live", "keyed"],
     "backend undeploy": ["live"],
+    "backend pause": ["live"],
+    "backend resume": ["live", "keyed"],
     "deployment stop": ["{replaced}"],
     "backend forward": ["live", "live --rotate"],
     "backend call": [
@@ -319,6 +321,8 @@ def test_the_same_requests_would_work_for_a_person(workspace, scene):
             status, body = person.post(name, request_for(person, name, case, scene) | dry)
             if status != 200:
                 refused[name] = body["error"]["code"]
+    # Neither backend has a schedule.
+    assert refused.pop("backend pause") == refused.pop("backend resume") == "conflict"
     assert refused.pop("server restore") in ("conflict", "not_found")
     in_use = ("component delete", "backend delete", "workspace delete", "runtime update")
     assert refused == dict.fromkeys(in_use, "in_use")

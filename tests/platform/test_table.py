@@ -94,6 +94,10 @@ backend list
 backend get demo
 backend call demo --data '"hi"' --trace
 backend logs demo
+deploy plain/app.py:echo --schedule @yearly --schedule-input '"hi"'
+backend pause echo
+backend resume echo
+backend runs echo
 backend forward demo
 key create demo --name mobile --rate 10/s --ttl 30d
 key list

@@ -87,6 +87,18 @@ class VertexHealth(Result, kw_only=True):
     last_error: CallError | None
 
 
+class Trigger(Result, kw_only=True):
+    """What makes it run by itself."""
+
+    # In words, such as "at 03:00 every day (UTC)" or "continuously".
+    runs: str
+    paused: bool
+    next_run_at: datetime | None = None
+    # A continuous graph's: how many values its source has yielded, and how many of those were dropped.
+    values: int | UnsetType = UNSET
+    dropped: int | UnsetType = UNSET
+
+
 class Deployment(Deployed, kw_only=True):
     created_by: str
     error: str
@@ -100,6 +112,7 @@ class Deployment(Deployed, kw_only=True):
     vertices: list[VertexHealth]
     # Its page in the browser, which takes a person's login.
     review_url: str
+    trigger: Trigger | UnsetType = UNSET
 
 
 class OnRuntime(Change, kw_only=True):

@@ -22,6 +22,12 @@ class DeployOptions(Change, kw_only=True):
     bind: Annotated[list[str], flag("Bind an uploaded file, or a ./PATH.", metavar="SLOT=FILE")] = []
     volume: Annotated[list[str], flag("A folder that outlasts deploys.", metavar="NAME[:PATH]")] = []
     no_volume: Annotated[list[str], flag("Stop using a volume. Its data stays.", metavar="NAME")] = []
+    schedule: Annotated[
+        str | None, flag('Also run it at these times, such as "0 3 * * *", or off.', metavar="CRON")
+    ] = None
+    timezone: Annotated[str | None, flag("The schedule's. Default: UTC.", metavar="ZONE")] = None
+    schedule_input: Annotated[str | None, flag("The input of each scheduled run.", metavar="JSON")] = None
+    continuous: Annotated[bool | None, flag("Run a generator for as long as it is deployed.")] = None
     upgrade: Upgrade = False
     replace: Replace = False
     timeout: Timeout = SETUP_SECONDS

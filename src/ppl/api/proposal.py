@@ -69,7 +69,7 @@ class Section(Result, kw_only=True):
 
 
 # In the order in which they are shown.
-GainKind = Literal["access", "secret", "volume", "network", "source", "type", "limit"]
+GainKind = Literal["access", "secret", "volume", "network", "source", "trigger", "type", "limit"]
 
 
 class Gain(Result, kw_only=True):

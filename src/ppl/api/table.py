@@ -40,6 +40,7 @@ _MODULES = (
     "edits",
     "deployment",
     "activity",
+    "runs",
     "key",
     "file",
     "application",

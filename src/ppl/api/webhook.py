@@ -11,7 +11,12 @@ from ppl.api.requests import Change, Listing, Request
 from ppl.api.results import Named, Page, Result
 
 Event = Literal[
-    "proposal.filed", "proposal.decided", "deployment.failed", "canary.withdrawn", "rules.overridden"
+    "proposal.filed",
+    "proposal.decided",
+    "deployment.failed",
+    "canary.withdrawn",
+    "rules.overridden",
+    "run.failed",
 ]
 WebhookName = Annotated[str, positional("Its name or id.", names="webhook")]
 

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.tag import Tag
 
 from ppl import limits
-from ppl.formats import quantities, schemas
+from ppl.formats import quantities, schemas, triggers
 from ppl.formats.document import Node
 from ppl.formats.model import BackendFile, FileVertex, Override
 from ppl.formats.yaml_reader import read_yaml
@@ -40,6 +40,8 @@ def parse_backend_file(content: bytes, file: str = "backend.yml") -> BackendFile
         vertices={name: _vertex(node) for name, node in vertices.items()},
         edges=list(dict.fromkeys(edge for node in root["edges"].items() for edge in _edges(node))),
         cors=list(dict.fromkeys(map(_origin, root["cors"].items()))),
+        schedules=triggers.read_schedules(root),
+        continuous=triggers.read_continuous(root["continuous"]),
     )
     root.problems.check()
     return found
@@ -53,6 +55,7 @@ def dump_backend_file(backend: BackendFile) -> str:
         vertices={name: _vertex_tree(vertex) for name, vertex in backend.vertices.items()},
         edges=[f"{source} -> {target}" for source, target in backend.edges],
         cors=backend.cors,
+        **triggers.as_tree(backend),
     )
     writer = YAML(typ="base", pure=True)
     writer.width = 2**31

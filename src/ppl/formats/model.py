@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from ppl.formats.entry import split_entry
-from ppl.graph.model import Replicas
+from ppl.graph.model import Continuous, Replicas, Schedule
 from ppl.hosts import Network
 
 FILE_TYPES = (
@@ -178,6 +178,9 @@ class BackendFile(Struct, frozen=True, kw_only=True):
     edges: list[tuple[str, str]] = []
     # Origins, spelled as a browser sends them.
     cors: list[str] = []
+    # By runtime name, and under "" for all other runtimes. None turns it off there.
+    schedules: dict[str, Schedule | None] = {}
+    continuous: Continuous = ""
 
 
 class Need(Struct, frozen=True, kw_only=True):

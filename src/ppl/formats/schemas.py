@@ -171,6 +171,18 @@ VERTEX = _keys(
     },
     "component",
 )
+SCHEDULE = _keys(
+    {
+        "cron": _of("string", 'When it runs, such as "0 3 * * *".'),
+        "timezone": _of("string", "Such as Europe/Berlin. By default, UTC."),
+        "input": _any("The body of each run's call."),
+    }
+)
+_SCHEDULE = {"anyOf": [SCHEDULE, _of("string boolean null", "A cron line, or off.")]}
+ON_RUNTIME = _keys({"schedule": _SCHEDULE})
+CONTINUOUS = _keys(
+    {"overflow": _of("string", "What a slow vertex does to the source.", enum=["wait", "drop_oldest"])}
+)
 BACKEND = _keys(
     {
         "name": _text("The backend to create or change."),
@@ -183,6 +195,9 @@ BACKEND = _keys(
         "cors": _of(
             "array string null", "Origins whose pages may read its replies, or *.", items={"type": "string"}
         ),
+        "schedule": _SCHEDULE,
+        "runtimes": _each(ON_RUNTIME, "What differs, by runtime name."),
+        "continuous": {"anyOf": [CONTINUOUS, _of("boolean null", "Run for as long as it is deployed.")]},
     },
     "name",
 )

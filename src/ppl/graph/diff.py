@@ -10,7 +10,7 @@ from ppl.graph.edits import on_runtime
 from ppl.graph.model import Graph, Override, Vertex, layers_of
 from ppl.graph.volumes import written
 
-Subject = Literal["vertex", "version", "parameter", "file", "volume", "replicas", "edge", "cors"]
+Subject = Literal["vertex", "version", "parameter", "file", "volume", "replicas", "edge", "cors", "trigger"]
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -48,6 +48,8 @@ def diff(old: Graph, new: Graph) -> list[Change]:
             changes += _compare("version", {name: before.runs}, {name: vertex.runs})
         changes += _settings(name, before or Vertex(), vertex)
     changes += _compare("edge", _edges(old), _edges(new))
+    for runtime_id in {"": None} | old.schedules | new.schedules:
+        changes += _compare("trigger", _triggers(old, runtime_id), _triggers(new, runtime_id), runtime_id)
     return [*changes, *_compare("cors", dict.fromkeys(old.cors, ""), dict.fromkeys(new.cors, ""))]
 
 
@@ -89,6 +91,16 @@ def _compare(
 
 def _edges(graph: Graph) -> dict[str, str]:
     return dict.fromkeys(map(str, graph.edges), "")
+
+
+def _triggers(graph: Graph, runtime_id: str) -> dict[str, str]:
+    found = {"continuous": f"overflow {graph.continuous}"} if graph.continuous and not runtime_id else {}
+    if schedule := graph.schedules.get(runtime_id):
+        given = "" if schedule.input is None else f" with {_json(schedule.input)}"
+        found["schedule"] = f'"{schedule.cron}" ({schedule.timezone}){given}'
+    elif runtime_id in graph.schedules:
+        found["schedule"] = "off"
+    return found
 
 
 def _json(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
@@ -68,11 +68,25 @@ class Edge(Struct, frozen=True):
         return f"{short_port(self.source)} -> {short_port(self.target)}"
 
 
+class Schedule(Struct, frozen=True, kw_only=True):
+    cron: str
+    timezone: str = "UTC"
+    # The body of each run's call, in JSON form. In a backend file its scalars are still text.
+    input: Any = None
+
+
+# What a continuous graph does with its source's values while a vertex is too slow. Empty for any other graph.
+Continuous = Literal["", "wait", "drop_oldest"]
+
+
 class Graph(Struct, frozen=True, kw_only=True):
     vertices: dict[str, Vertex] = {}
     edges: list[Edge] = []
     # The origins whose pages may read replies. As part of the graph, it takes effect only by a deploy.
     cors: list[str] = []
+    # By runtime id, and under "" for all other runtimes. None turns it off there.
+    schedules: dict[str, Schedule | None] = {}
+    continuous: Continuous = ""
 
 
 class Parameter(Struct, frozen=True, kw_only=True):
@@ -146,6 +160,10 @@ def effective_parameters(vertex: Vertex, signature: Signature, runtime_id: str =
 
 def effective_replicas(vertex: Vertex, runtime_id: str = "") -> Replicas:
     return vertex.overrides.get(runtime_id, Override()).replicas or vertex.replicas
+
+
+def schedule_on(graph: Graph, runtime_id: str) -> Schedule | None:
+    return graph.schedules.get(runtime_id, graph.schedules.get(""))
 
 
 def starting_count(replicas: Replicas) -> int:

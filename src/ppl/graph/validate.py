@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ppl.errors import PplError
-from ppl.graph import volumes
+from ppl.graph import triggers, volumes
 from ppl.graph.builtins import BUILTINS, PREFIX, TYPE_PARAMETERS, signature_of
 from ppl.graph.edits import on_runtime
 from ppl.graph.infer import TypedGraph, infer
@@ -83,6 +83,7 @@ def problems_of_typed(
             found.append(missing_signature(name, vertex, backend))
     found += typed.problems
     found += _unconnected(graph, typed, backend)
+    found += triggers.problems(graph, typed, runtime_id)
     return sorted(found, key=lambda problem: problem.incomplete)
 
 

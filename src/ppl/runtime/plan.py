@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from ppl.formats.model import WorkerSettings
+from ppl.graph.model import Continuous
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 
@@ -104,6 +105,7 @@ class DeploymentPlan(Struct, kw_only=True):
     outputs: dict[str, OutputPlan]
     # What callers are told that it does. It is fixed at the deploy, since models act on it through MCP.
     description: str = ""
+    continuous: Continuous = ""
     # The secret values that code holds, to be hidden in logs, errors and traces.
     masked: list[str] = []
     # Empty for the server's own machine.

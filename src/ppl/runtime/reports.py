@@ -135,12 +135,23 @@ class Measures(Struct, kw_only=True):
     vertices: dict[str, VertexMeasures]
 
 
+class SourceHealth(Struct, kw_only=True):
+    """How a continuous graph's source is doing. The engine keeps it up to date."""
+
+    drops_oldest: bool
+    is_running: bool = False
+    values: int = 0
+    dropped: int = 0
+    last_value_at: float = 0
+
+
 class DeploymentHealth(Struct, kw_only=True):
     state: DeploymentState
     vertices: list[VertexHealth]
     warnings: list[str] = []
     outcomes: Outcomes = Outcomes()
     recent: Recent = Recent()
+    source: SourceHealth | None = None
 
 
 class TraceRow(Struct, kw_only=True):

@@ -5,6 +5,8 @@ from typing import Self
 
 from msgspec import Struct
 
+from ppl.graph.model import Schedule
+
 
 def digest_of(secret: str) -> str:
     """Keys are stored and looked up by this, so neither a copy nor the time of a look-up gives one away."""
@@ -41,6 +43,14 @@ class Recorded(Struct, frozen=True, kw_only=True):
     calls: int
 
 
+class Trigger(Struct, frozen=True):
+    """Has the gateway call the first target by itself: on a schedule or, with none, continuously."""
+
+    schedule: Schedule | None = None
+    # No run is made up for an earlier time.
+    since: float = 0
+
+
 class EndpointRoute(Struct, kw_only=True):
     """One backend on one runtime."""
 
@@ -55,6 +65,7 @@ class EndpointRoute(Struct, kw_only=True):
     # The origins whose pages may read its replies, or "*".
     cors: list[str] = []
     is_web_app: bool = False
+    trigger: Trigger | None = None
 
 
 class ApplicationRoute(Struct, kw_only=True):

@@ -30,6 +30,7 @@ from ppl.server import disk_room, listener, settings
 from ppl.server.app import Activity, create_app
 from ppl.server.dispatch import Dispatcher
 from ppl.services.collection import collect
+from ppl.services.rollouts.run_watch import RunWatch
 from ppl.services.webhooks import Courier, has_unsent
 from ppl.services.workspace import Workspace
 from ppl.store.oversight import Proposal
@@ -62,6 +63,7 @@ class Server:
             stop=self.stop,
         )
         self._courier = Courier(self._workspace)
+        self._run_watch = RunWatch(self._home, self._workspace.database)
         self._workspace.ignored_variables += ignored_variables
         self._machine_token = secrets.token_hex(32)
         self._app = Activity(create_app(Dispatcher(self._workspace, self._machine_token)))
@@ -128,6 +130,7 @@ class Server:
                 self._courier.send_due()
                 self._workspace.rollouts.reconcile()
                 self._workspace.replayer.reconcile()
+                self._run_watch.announce_failures()
                 pause = _COLLECT_SECONDS_WHEN_SHORT if disk.is_short(self._home.root) else _COLLECT_SECONDS
                 if time.monotonic() >= collected_at + pause:
                     collected_at = time.monotonic()

@@ -14,6 +14,7 @@ from ppl.errors import PplError
 from ppl.services.collection import wanted_blobs
 from ppl.services.common import confinement
 from ppl.services.context import Context, serves
+from ppl.services.deployments.health import resume_command
 from ppl.services.records.views import moment
 from ppl.services.replays import retention
 from ppl.services.workspace import Workspace
@@ -86,6 +87,11 @@ def restore(ctx: Context, request: api.Restore) -> api.Backup:
             workspace.blobs.keep_files({digest: staging / digest for digest in digests})
     if live := ctx.db.scalar(select(func.count()).where(Deployment.status.in_(LIVE))):
         ctx.warn(f"{live} deployment(s) start again here, with the same keys: ppl deployment list")
+    # The workspace that was backed up may still be running them.
+    for deployment in ctx.db.scalars(select(Deployment).where(Deployment.status.in_(LIVE))):
+        if deployment.has_trigger:
+            deployment.is_paused = True
+            ctx.warn(f"{deployment.endpoint.name} starts paused, until: {resume_command(deployment)}")
     ctx.warn(*confinement.warnings())
     ctx.then(lambda: retention.enforce(workspace.home, workspace.database))
     return api.Backup(records=count_records(ctx.db), blobs=len(digests))

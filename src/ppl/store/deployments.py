@@ -8,7 +8,7 @@ from sqlalchemy import ForeignKey, Text, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from ppl.api.evidence import Rule
-from ppl.graph.model import Graph
+from ppl.graph.model import Graph, Schedule, schedule_on
 from ppl.hosts import Network
 from ppl.store.backends import Backend
 from ppl.store.base import Json, Named, Record
@@ -90,6 +90,8 @@ class Endpoint(Record):
     key: Mapped[str]
     # Rotated keys, with the time at which each one's grace ends.
     old_keys: Mapped[dict[str, float]] = mapped_column(Json(dict[str, float]), default=dict)
+    # The id of the last failed run that the webhooks were told of.
+    announced_run: Mapped[str | None]
 
     backend: Mapped[Backend] = relationship(lazy="joined", innerjoin=True)
     runtime: Mapped[Runtime] = relationship(lazy="joined", innerjoin=True)
@@ -148,10 +150,22 @@ class Deployment(Record):
     # The error envelope of why it failed, or of why it has not come back after a crash, with its `time`.
     failure: Mapped[dict[str, Any] | None] = mapped_column(Json(dict[str, Any]))
     canary: Mapped[Canary | None] = mapped_column(Json(Canary))
+    # While it is paused, its schedule or source does not run.
+    is_paused: Mapped[bool] = mapped_column(default=False, server_default=false())
+    # Since when its schedule has been in force there. No run is made up for an earlier time.
+    scheduled_since: Mapped[float] = mapped_column(default=0, server_default="0")
     proposal_id: Mapped[str | None]
     created_by: Mapped[str]
 
     endpoint: Mapped[Endpoint] = relationship(lazy="joined", innerjoin=True)
+
+    @property
+    def schedule(self) -> Schedule | None:
+        return schedule_on(self.graph, self.endpoint.runtime.id)
+
+    @property
+    def has_trigger(self) -> bool:
+        return bool(self.schedule or self.graph.continuous)
 
     @property
     def is_watched(self) -> bool:

@@ -257,6 +257,15 @@ def _waited(waited: dict[str, Any], width: int | None) -> Lines:
         yield from (Text("  ") + line for line in changes.replay_summary(waited["replay"]))
 
 
+def _trigger_in_words(trigger: dict[str, Any]) -> str:
+    text = f"runs {trigger['runs']}"
+    if trigger["next_run_at"]:
+        text += f"; next {age(trigger['next_run_at'])}"
+    if "values" in trigger:
+        text += f"; {trigger['values']:,} value(s), {trigger['dropped']:,} dropped"
+    return f"paused; otherwise {text}" if trigger["paused"] else text
+
+
 @_shows(Deployment)
 def _deployment(deployment: dict[str, Any], width: int | None) -> Lines:
     shown = _with_canary_in_words(deployment)
@@ -269,6 +278,8 @@ def _deployment(deployment: dict[str, Any], width: int | None) -> Lines:
         if recent["calls"]
         else ""
     )
+    if trigger := deployment.get("trigger"):
+        shown["trigger"] = _trigger_in_words(trigger)
     shown["open_calls"] = deployment["open_calls"] or ""
     shown["vertices"] = [_except(vertex, "last_error") for vertex in vertices]
     yield from record(_except(shown, "suggestion"), width)

@@ -24,7 +24,7 @@ from ppl.runtime.logs import LogWriter
 from ppl.runtime.pause import Pause
 from ppl.runtime.plan import DeploymentPlan, VertexPlan
 from ppl.runtime.policy import Policy
-from ppl.runtime.reports import DeploymentHealth, DeploymentState, Failure, Measures
+from ppl.runtime.reports import DeploymentHealth, DeploymentState, Failure, Measures, SourceHealth
 from ppl.suggestions import SeeDeployment
 from ppl.typelang.shapes import from_shape
 from ppl.typelang.values import ValueMismatch, from_json
@@ -67,6 +67,7 @@ class Deployment:
         self.open_calls = 0
         # A web app's replies that have begun and not ended, with its WebSockets.
         self.open_replies = 0
+        self.source = SourceHealth(drops_oldest=plan.continuous == "drop_oldest") if plan.continuous else None
         self.is_stopping, self._drained = asyncio.Event(), asyncio.Event()
         self._starting: list[asyncio.Task[None]] = []
         # While it is paused, calls wait here and then go to the deployment that has taken its place.
@@ -153,6 +154,7 @@ class Deployment:
             warnings=warnings,
             outcomes=self.outcomes.report(self.open_calls),
             recent=self.outcomes.recent(),
+            source=self.source,
         )
 
     def measures(self) -> Measures:
@@ -172,11 +174,14 @@ class Deployment:
         if not self.open_calls and self.state == "tearing_down":
             self._drained.set()
 
+    def is_working_on(self, call_id: str) -> bool:
+        return any(replica.holds(call_id) for pool in self._pools for replica in pool.replica_set.replicas)
+
     def stream(
         self, inputs: Row, call_id: str, watchers: Sequence[Watcher], bypasses_queue_limit: bool
     ) -> contextlib.aclosing[AsyncGenerator[Row]]:
         """For a graph with no `walker`. There is exactly one value, unless it `replies_with_stream`."""
-        call = StreamingCall(self._wiring, call_id, watchers, bypasses_queue_limit)
+        call = StreamingCall(self._wiring, call_id, watchers, bypasses_queue_limit, self.source)
         return contextlib.aclosing(call.run(inputs))
 
     def log_failure(self, error: PplError, call_id: str) -> None:

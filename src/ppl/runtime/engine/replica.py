@@ -25,6 +25,8 @@ from ppl.worker.frames import CALL, CANCEL, CREDIT, END, ERROR, GROUP, ITEM, MOR
 
 # How long a worker has to give up a call that timed out, before it is replaced.
 _GRACE = 0.5
+# How long a source has to close, before its worker is replaced.
+_SOURCE_GRACE = 3
 MOST_IN_GROUP = 32
 _REMEMBERED_CALLS = 1024
 _CALL_ID = attrgetter("call.call_id")
@@ -129,6 +131,9 @@ class Replica:
     def last_output(self) -> str:
         return "\n".join(self._last_lines)[-LONGEST_DETAIL:]
 
+    def holds(self, call_id: str) -> bool:
+        return any(call_id in map(_CALL_ID, group.steps.values()) for group in self._groups.values())
+
     async def set_up(self, starting: Awaitable[Worker]) -> None:
         self.worker = await starting
         await self._settled.wait()
@@ -177,7 +182,8 @@ class Replica:
         self._call_ids += repeat("", len(steps)) if is_batch else map(_CALL_ID, steps)
         if self._plan.streaming:
             self._owner.generators[steps[0]] = self, group
-        if not self._timer:
+            self._renew_deadline(group)
+        elif not self._timer:
             self._set_timer()
 
     def close_generator(self, group: Group) -> None:
@@ -316,6 +322,8 @@ class Replica:
         """The time limit does not run while a generator waits for a slow reader."""
         is_held_back = group.untaken >= CREDIT and group.steps[group.first].is_wanted
         group.deadline = inf if is_held_back or group.has_timed_out else perf_counter() + self._plan.timeout
+        if (step := group.steps.get(group.first)) and step.is_source and not group.has_timed_out:
+            group.deadline = inf if step.is_wanted else perf_counter() + _SOURCE_GRACE
         if not self._timer:
             self._set_timer()
 

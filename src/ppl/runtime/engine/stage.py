@@ -36,6 +36,8 @@ class Step(Struct, eq=False):
     arrived_at: float
     on_outcome: Deliver | None = None
     is_wanted: bool = True
+    # A continuous graph's source may be silent for any time, as a queue is.
+    is_source: bool = False
 
     def cancel(self) -> None:
         """Nothing more is delivered for it, and it does not begin if it is still queued."""

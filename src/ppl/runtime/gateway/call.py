@@ -42,6 +42,8 @@ class Call:
     headers: dict[bytes, bytes] | None = None
     # It waits its turn at a vertex whose queue is full, where any other call is refused.
     bypasses_queue_limit: bool = False
+    # A schedule or a source made it. Its trigger counts it as open, for longer than the call lasts.
+    is_triggered: bool = False
     _began: float = field(default=0, init=False)
     _span: "CallSpan | None" = field(default=None, init=False)
     _recorded: OpenCall | None = field(default=None, init=False)
@@ -114,6 +116,11 @@ class Call:
             del body
             yield await answer
             return
+        if deployment.source and not self.is_triggered:
+            message = "The graph runs continuously, and a call would start its source a second time."
+            raise self.turned_away(
+                PplError("conflict", message, suggestion="Watch it with: curl -N URL/events")
+            )
         watchers = self._begin(body, raw_in)
         status, failure = ABANDONED, None
         try:
@@ -152,6 +159,8 @@ class Call:
 
     async def wait_out_pause(self) -> None:
         """Moves the call to whichever deployment has the volumes once they have changed hands."""
+        if self.is_triggered:  # The pause is waiting for it.
+            return
         successor = await self.deployment.pause.successor()
         if successor is not self.deployment:
             self.deployment, self.recorder = successor, None
@@ -166,7 +175,8 @@ class Call:
         if self.recorder:
             self._recorded = self.recorder.begin(body, raw_in, self.is_stream)
         self._began = perf_counter()
-        self.deployment.begin_call()
+        if not self.is_triggered:
+            self.deployment.begin_call()
         return watchers
 
     async def _reply(self, row: Row, raw: bool) -> bytes:
@@ -186,7 +196,8 @@ class Call:
         return error.status_code, Failure.of(error, self.id), shown
 
     def _end(self, status: int, failure: Failure | None) -> None:
-        self.deployment.end_call(status, perf_counter() - self._began, failure)
+        count = self.deployment.outcomes.count if self.is_triggered else self.deployment.end_call
+        count(status, perf_counter() - self._began, failure)
         if self._span:
             self._span.end(status, failure)
         if self._recorded:

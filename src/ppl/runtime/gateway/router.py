@@ -27,7 +27,7 @@ class Elsewhere(PplError):
 
 class Router:
     def __init__(self, registry: Registry, recorders: Recorders, tally: Tally, spans: "Spans | None") -> None:
-        self._registry, self._spans = registry, spans
+        self._registry, self.spans = registry, spans
         self.recorders, self.tally = recorders, tally
         # By the digest of the key. They are kept when routes change, so that rate limits are not reset.
         self._holders: dict[str, KeyHolder] = {}
@@ -141,7 +141,7 @@ class Router:
         self, deployment_id: str, endpoint: EndpointRoute | None = None, holder: KeyHolder | None = None
     ) -> Call:
         recorder = self.recorders.by_deployment.get(deployment_id)
-        return Call(self._registry.running(deployment_id), endpoint, holder, recorder, self._spans)
+        return Call(self._registry.running(deployment_id), endpoint, holder, recorder, self.spans)
 
     def _draw(self, endpoint: EndpointRoute) -> str:
         """The id of one of the endpoint's deployments, by their weights."""

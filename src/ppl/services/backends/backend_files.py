@@ -11,9 +11,10 @@ from ppl.api.results import Content
 from ppl.errors import PplError
 from ppl.formats import model as formats
 from ppl.formats.backend_file import dump_backend_file, to_scalars
-from ppl.graph import builtins
+from ppl.graph import builtins, triggers
 from ppl.graph.apply import declared_parameter, declared_slot
-from ppl.graph.model import Edge, Graph, Override, Signature, Vertex, short_port, split_port
+from ppl.graph.infer import infer
+from ppl.graph.model import Edge, Graph, Override, Schedule, Signature, Vertex, short_port, split_port
 from ppl.graph.problem import Problem
 from ppl.graph.validate import errors
 from ppl.services import graphs
@@ -26,6 +27,7 @@ from ppl.store.backends import Backend
 from ppl.store.deployments import Runtime
 from ppl.typelang.literals import from_scalars
 from ppl.typelang.parse import parse_type
+from ppl.typelang.types import Var
 
 # What a folder in the file stands for.
 Pinned = tuple[Vertex, Signature]
@@ -65,6 +67,13 @@ def as_file(ctx: Context, backend: Backend, graph: Graph) -> formats.BackendFile
         vertices=vertices,
         edges=[(short_port(edge.source), short_port(edge.target)) for edge in graph.edges],
         cors=graph.cors,
+        schedules={
+            key and runtimes[key]: each
+            and replace(each, input=None if each.input is None else to_scalars(each.input))
+            for key, each in graph.schedules.items()
+            if not key or key in runtimes
+        },
+        continuous=graph.continuous,
     )
 
 
@@ -93,7 +102,12 @@ class Resolution:
             Edge(*ports) for ports in file.edges if left_out.isdisjoint(split_port(port)[0] for port in ports)
         ]
         self.graph = Graph(vertices=vertices, edges=list(dict.fromkeys(edges)), cors=file.cors)
+        if file.continuous or file.schedules:
+            implied = triggers.implied_edges(self.graph, self.signatures)
+            self.graph = replace(self.graph, edges=[*implied, *self.graph.edges])
         self.problems += errors(self.graph, self.signatures, self._backend)
+        if not (left_out or self.problems):
+            self.graph = replace(self.graph, schedules=self._schedules(file), continuous=file.continuous)
 
     def completed(
         self, folders: Mapping[str, Version], store_file: Callable[[str, list[str]], str]
@@ -147,6 +161,16 @@ class Resolution:
                 if parameters or there.replicas:
                     overrides[runtime_id] = Override(parameters=parameters, replicas=there.replicas)
         return replace(vertex, files=files, replicas=written.replicas, overrides=overrides)
+
+    def _schedules(self, file: formats.BackendFile) -> dict[str, Schedule | None]:
+        schedules = {}
+        for runtime, schedule in file.schedules.items():
+            with noting(self.problems, f"runtimes.{runtime}.schedule" if runtime else "schedule"):
+                if schedule and schedule.input is not None:
+                    takes = triggers.input_type(infer(self.graph, self.signatures, self._backend))
+                    schedule = replace(schedule, input=from_scalars(schedule.input, takes or Var("any")))
+                schedules[runtime and lookup.find(self._ctx, Runtime, runtime).id] = schedule
+        return schedules
 
     def _parameters(self, where: str, name: str, vertex: Vertex, trees: Mapping[str, Any]) -> dict[str, Any]:
         values: dict[str, Any] = {}

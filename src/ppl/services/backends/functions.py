@@ -3,14 +3,17 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from ppl.api import backend, component
 from ppl.api import function as api
 from ppl.errors import PplError
 from ppl.formats.backend_file import dump_backend_file, to_scalars
+from ppl.formats.cron import read_cron, read_timezone
 from ppl.formats.model import BackendFile, FileVertex, Manifest, Override
 from ppl.graph import volumes
+from ppl.graph.model import Schedule
 from ppl.services import graphs
 from ppl.services.backends.backend_files import as_file
 from ppl.services.common import lookup
@@ -66,7 +69,8 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
             # Another project has the function's name, so the component is named as the backend is.
             sent.name = name
             package = Package(ctx, request, team_id, name)
-        vertices = as_file(ctx, existing, existing.graph).vertices if existing else {}
+        earlier = as_file(ctx, existing, existing.graph) if existing else BackendFile(name=name)
+        vertices, schedules = earlier.vertices, _schedules(earlier, request, runtime)
         if not request.replace and len(vertices) < 2:
             _require_own(ctx, existing, name, package, sent)
         cors = existing.graph.cors if existing else []
@@ -91,6 +95,10 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         vertices={vertex_name: vertex},
         edges=_edges(vertex_name, manifest),
         cors=cors,
+        schedules=schedules,
+        continuous=""
+        if request.continuous is False
+        else earlier.continuous or ("wait" if request.continuous else ""),
     )
     return backend.Apply(
         content=dump_backend_file(file).encode(),
@@ -171,6 +179,32 @@ def _still_fitting(ctx: Context, vertex: FileVertex, manifest: Manifest) -> File
             for runtime, there in vertex.runtimes.items()
         },
     )
+
+
+def _schedules(earlier: BackendFile, request: api.Deploy, runtime: Runtime) -> dict[str, Schedule | None]:
+    """As with a parameter, later deploys keep it, and with --runtime it is for that runtime alone."""
+    if (request.schedule, request.timezone, request.schedule_input) == (None, None, None):
+        return earlier.schedules
+    key = runtime.name if request.runtime or runtime.name in earlier.schedules else ""
+    schedule = earlier.schedules.get(key, earlier.schedules.get(""))
+    if (request.schedule or "").lower() == "off":
+        return earlier.schedules | {key: None}
+    readers: dict[str, tuple[str, Callable[[str], Any]]] = {
+        "schedule": ("cron", read_cron),
+        "timezone": ("timezone", read_timezone),
+        "schedule_input": ("input", lambda text: to_scalars(msgspec.json.decode(text))),
+    }
+    if not schedule and request.schedule is None:
+        raise PplError("usage", "There is no schedule to change.", fields={"schedule": "is required"})
+    for flag, (field, read) in readers.items():
+        try:
+            if (text := getattr(request, flag)) is not None:
+                schedule = replace(schedule or Schedule(cron=""), **{field: read(text)})
+        except ValueError as error:
+            message = f"--{flag.replace('_', '-')} is wrong: {error}."
+            page = "ppl docs get concepts/schedules"
+            raise PplError("invalid", message, suggestion=page, fields={flag: str(error)}) from None
+    return earlier.schedules | {key: schedule}
 
 
 def _with_flags(vertex: FileVertex, manifest: Manifest, request: api.Deploy, runtime: Runtime) -> FileVertex:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from ppl.api.proposal import Gain
+from ppl.formats.cron import in_words
 from ppl.graph import builtins
 from ppl.graph.diff import Change, diff
-from ppl.graph.model import Graph, effective_parameters, effective_replicas
+from ppl.graph.model import Graph, effective_parameters, effective_replicas, schedule_on
 from ppl.services import graphs
 from ppl.services.components.gains import all_fit
 from ppl.services.deployments.launch import Launch
@@ -54,6 +55,11 @@ def gains(old: Launch | None, new: Launch) -> Iterator[Gain]:
                 kind="access", text=f"Pages on {pages} that have a key may read the replies of {endpoint}."
             )
     yield from route_gains(endpoint, old, new)
+    schedule = schedule_on(new.graph, new.runtime.id)
+    if schedule and not (old and schedule == schedule_on(old.graph, new.runtime.id)):
+        yield Gain(kind="trigger", text=f"{endpoint} runs by itself {in_words(schedule)}.")
+    if new.graph.continuous and not (old and old.graph.continuous):
+        yield Gain(kind="trigger", text=f"{endpoint} runs by itself without end, and takes no calls.")
     if old is None:
         return
     if new.workers > old.workers:
@@ -82,7 +88,8 @@ def _effective(launch: Launch) -> Graph:
             replicas=effective_replicas(vertex, launch.runtime.id),
             overrides={},
         )
-    return replace(launch.graph, vertices=vertices)
+    schedule = schedule_on(launch.graph, launch.runtime.id)
+    return replace(launch.graph, vertices=vertices, schedules={"": schedule} if schedule else {})
 
 
 def _names(launch: Launch) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Reading deployments and their health."""
 
+import time
 from typing import Any
 
 from msgspec import convert
@@ -9,6 +10,7 @@ from sqlalchemy.orm import aliased
 from ppl.api import deployment as api
 from ppl.api.results import Page
 from ppl.errors import PplError
+from ppl.formats.cron import in_words, next_due
 from ppl.runtime.reports import Failure, VertexHealth
 from ppl.services.common import lookup
 from ppl.services.common.lookup import page
@@ -59,7 +61,21 @@ def get(ctx: Context, request: api.Get) -> api.Deployment:
     if deployment.is_serving:
         whole.url = endpoints.url_if_reachable(ctx, deployment.endpoint)
         whole.site_url = endpoints.site_url_if_reachable(ctx, deployment)
+    if deployment.status == "running" and deployment.has_trigger:
+        whole.trigger = _trigger(deployment, condition)
     return whole
+
+
+def _trigger(deployment: Deployment, condition: Condition) -> api.Trigger:
+    schedule, source = deployment.schedule, condition.source
+    trigger = api.Trigger(
+        runs=in_words(schedule) if schedule else "continuously", paused=deployment.is_paused
+    )
+    if schedule and not deployment.is_paused:
+        trigger.next_run_at = moment(next_due(schedule, time.time()))
+    if source:
+        trigger.values, trigger.dropped = source.values, source.dropped
+    return trigger
 
 
 def _vertices(ctx: Context, deployment: Deployment, condition: Condition) -> list[api.VertexHealth]:

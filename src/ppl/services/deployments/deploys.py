@@ -1,5 +1,6 @@
 """Deploy, restart, rollback and undeploy. Each writes rows, and waits for the gateway to follow them."""
 
+import time
 from concurrent import futures
 
 import msgspec
@@ -13,7 +14,7 @@ from ppl.services.common import confinement, lookup, runtimes
 from ppl.services.context import Context, serves
 from ppl.services.deployments import canaries, comparison, endpoints, rules, suspects, volumes
 from ppl.services.deployments import deployment as deployments
-from ppl.services.deployments.health import conditions
+from ppl.services.deployments.health import conditions, resume_command
 from ppl.services.deployments.launch import Launch
 from ppl.services.records import uses
 from ppl.services.records.views import extended, lines_of
@@ -183,6 +184,7 @@ def _start(
     )
     if (deployment := _joined(ctx, launch, terms if current else None)) is None:
         deployment = _add(ctx, launch, timeout)
+        _hand_on_trigger(ctx, current, deployment)
         if terms:
             canaries.make_canary(ctx, deployment, terms)
     ctx.target, ctx.deployment_id = f"{ctx.target} as {deployment.id}", deployment.id
@@ -302,6 +304,19 @@ def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
     ctx.db.flush()
     uses.record(ctx.db, deployment.id, launch.used_ids | {volume.id for volume in opened})
     return deployment
+
+
+def _hand_on_trigger(ctx: Context, current: Deployment | None, new: Deployment) -> None:
+    """A deploy neither ends a pause nor loses a run that is due."""
+    new.scheduled_since = time.time()
+    if not (current and new.has_trigger):
+        return
+    was, now = current.schedule, new.schedule
+    if was and now and (was.cron, was.timezone) == (now.cron, now.timezone):
+        new.scheduled_since = current.scheduled_since
+    new.is_paused = current.is_paused
+    if new.is_paused:
+        ctx.warn(f"It stays paused until: {resume_command(new)}")
 
 
 def _changes(ctx: Context, current: Deployment | None, launch: Launch) -> str:

@@ -145,6 +145,7 @@ class Launch:
             },
             description=self.description,
             masked=secret.masked(self._ctx, self.secrets.values()),
+            continuous=self.graph.continuous,
             ray_address=self.runtime.ray or "",
         )
 

@@ -18,6 +18,7 @@ from ppl.runtime.routes import (
     Recorded,
     Routes,
     SiteRoute,
+    Trigger,
     digest_of,
 )
 from ppl.runtime.site_names import secret_label
@@ -53,6 +54,7 @@ def current_routes(db: Session) -> Routes:
             recorded=_recorded(each.endpoint.runtime),
             cors=each.graph.cors,
             is_web_app=each.is_web_app,
+            trigger=_trigger(each),
         )
         for each in running
     ]
@@ -100,6 +102,11 @@ def _open_roles(db: Session, release: Release) -> list[str]:
     reached = db.scalars(select(Endpoint).where(Endpoint.id.in_(release.roles.values())))
     closed = {each.id for each in reached if each.runtime.closed_to_agents}
     return [role for role, endpoint_id in release.roles.items() if closed and endpoint_id not in closed]
+
+
+def _trigger(deployment: Deployment) -> Trigger | None:
+    is_on = deployment.has_trigger and not deployment.is_paused
+    return Trigger(deployment.schedule, deployment.scheduled_since) if is_on else None
 
 
 def _caller_keys(db: Session) -> dict[str, list[Key]]:

@@ -9,6 +9,8 @@ from ppl.runtime.gateway.request import Request
 @adapts("GET", "health")
 @adapts("HEAD", "health")
 async def health(request: Request) -> None:
+    if (source := request.call.deployment.source) and not source.is_running:
+        raise PplError("unavailable", "The graph's source is not running.", suggestion="Try again later.")
     vertices = request.call.deployment.health().vertices
     if down := [vertex.name for vertex in vertices if vertex.status == "restarting"]:
         raise PplError(
