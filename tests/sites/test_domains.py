@@ -38,7 +38,11 @@ def test_a_proposed_domain_serves_a_backend_with_no_key_until_it_is_deleted(work
     )
     url = f"http://shop.example.com:{urlsplit(live).port}"
     assert ask(url, b'"hi"').status == 404
+    restart = "proposal create --reason Stuck -- backend restart live"
+    unaware = agent(restart)
     person(f"proposal approve {proposal['id']} --yes")
+    assert agent(f"proposal get {unaware['id']}")["status"] == "stale"
+    assert "shop.example.com, with no key" in str(agent(f"proposal get {agent(restart)['id']}"))
     shown = agent("domain get SHOP.example.com")
     assert (shown["url"], shown["status"], shown["serves"]) == (url, "serving", "live@production")
     assert key_in(live) not in str(shown) and shown in agent("domain list")["items"]
@@ -49,7 +53,8 @@ def test_a_proposed_domain_serves_a_backend_with_no_key_until_it_is_deleted(work
     for word in ("shop.example.com", shown["id"]):
         assert ask(live.replace(key_in(live), word), b'"hi"').status == 404
 
-    person("domain delete shop.example.com --yes")
+    proposal = agent("proposal create --reason Closed -- domain delete Shop.example.com")
+    person(f"proposal approve {proposal['id']} --yes")
     assert ask(url, b'"hi"').status == 404
     assert agent.fails("trash restore shop.example.com")["code"] == "sealed"
     person("trash restore shop.example.com --yes")

@@ -73,6 +73,11 @@ def _fix_runtime(ctx: Context, request: api.Create) -> Request:
     return with_ids(ctx, request)
 
 
+@fixes_names(api.DELETE)
+def _fix_domain(ctx: Context, request: api.Delete) -> Request:
+    return with_ids(ctx, replace(request, domain=site_names.tidy(request.domain)))
+
+
 @previews(api.CREATE)
 def _preview(previewer: Previewer, request: api.Create, run: Callable[[], api.Domain]) -> None:
     domain = lookup.find(previewer.ctx, Domain, run().id)
@@ -101,6 +106,8 @@ def serve(ctx: Context, domain: Domain) -> None:
     applications.require_protected(domain, _reached(ctx, domain))
     used = [served.id] if isinstance(served, Application) else [served.backend_id, served.runtime_id]
     uses.record(ctx.db, domain.id, used)
+    for each in _reached(ctx, domain):
+        uses.moved(ctx.db, uses.place(each.backend_id, each.runtime_id), f"{domain.name} now leads there.")
     if not _is_serving(ctx, domain):
         ctx.warn(f"{served.name} is not deployed, so {domain.name} answers 404 until it is.")
     ctx.then(ctx.workspace.rollouts.publish_routes)

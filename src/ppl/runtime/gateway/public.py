@@ -87,11 +87,8 @@ class PublicApp:
                 return await self._serve_file(application, site, path, scope, receive, send)
             if not role:
                 raise _no_role(application, method, path or "")
-            prefix, path, new_call = (
-                f"{prefix}/{to_role}",
-                below,
-                partial(router.by_role, application.key, role),
-            )
+            prefix, path = f"{prefix}/{to_role}", below
+            new_call = partial(router.by_role, application.key, role)
         else:
             path, new_call = path or "", partial(router.by_key, digest)
         call_id = new_id(headers.get(b"traceparent", b""))
@@ -129,9 +126,8 @@ class PublicApp:
         request.send = stamping(partial(self._budget.sending, send), request.id, unless_set=True)
         request.scope["root_path"] = "" if site else self._proxy_path
         bearer = _bearer(request.headers)
-        origins.confine(
-            request, site, has_bearer_key=bool(bearer) and self._router.has_key(digest_of(bearer))
-        )
+        is_key = bool(bearer) and self._router.has_key(digest_of(bearer))
+        origins.confine(request, site, has_bearer_key=is_key)
 
     async def _serve_backend(self, request: Request, method: str) -> None:
         if (origin := request.headers.get(b"origin")) and cors.allows(request.call.endpoint, origin):

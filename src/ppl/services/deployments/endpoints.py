@@ -18,6 +18,7 @@ from ppl.store.applications import Application, Release
 from ppl.store.assets import Secret
 from ppl.store.backends import Backend
 from ppl.store.deployments import LIVE, Deployment, DeploymentStatus, Endpoint, Runtime
+from ppl.store.domains import Domain
 from ppl.suggestions import SealedCommand, WithFlag
 
 
@@ -99,6 +100,15 @@ def applications_reaching(ctx: Context, endpoint: Endpoint) -> list[Application]
     """Those in the trash too, since they come back with their URLs."""
     served = select(Application, Release.roles).join(Release).where(Release.number == Application.release)
     return [application for application, roles in ctx.db.execute(served) if endpoint.id in roles.values()]
+
+
+def domains_reaching(ctx: Context, endpoint: Endpoint) -> list[Domain]:
+    """Its own, and those of the applications that call it."""
+    applications = [each.id for each in applications_reaching(ctx, endpoint)]
+    leads_here = (Domain.endpoint_id == endpoint.id) | Domain.application_id.in_(applications)
+    return list(
+        ctx.db.scalars(select(Domain).filter_by(trashed_at=None).where(leads_here).order_by(Domain.seq))
+    )
 
 
 def newest(
