@@ -77,6 +77,9 @@ def _preview_start(previewer: Previewer, request: endpoints.Placed, run: Callabl
     previewer.needed |= {*coming.content_ids, *new.used_ids}
     previewer.facts.graph, _ = graphs.typed_view(ctx, new.graph, backend.name, new.signatures)
     previewer.facts.parts[:0] = map(Shown, _graph_sections(old, new))
+    if domains := endpoints.domains_reaching(ctx, coming.endpoint):
+        lines = [f"{each.name}, with {'a' if each.require_key else 'no'} key" for each in domains]
+        previewer.add("Domains at which it is served", lines)
     previewer.gain(*comparison.gains(old, new))
     previewer.gain(*volumes.gains(ctx, old, new))
     if current and ctx.work.rehearsing:
