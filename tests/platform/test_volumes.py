@@ -1,11 +1,13 @@
 """Folders that last: through deploys, swaps, snapshots, the trash and backups."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import eventually, post
+from scenes import API_KEY, chain, chain_file, publish
 
 pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
@@ -87,3 +89,114 @@ def test_a_swap_drops_no_call_and_the_old_code_returns_if_the_new_fails(workspac
     version, _, *kept = note(url)
     assert version == "v2"
     assert sorted(kept) == sorted(text for writer in writers for text in writer.result())
+
+
+def test_snapshots_restore_download_copy_and_the_trash(workspace):
+    agent, url = workspace.agent(), deploy(workspace, "kept")
+    note(url, "one")
+    snapshot = agent("volume snapshot kept")["snapshot_id"]
+    note(url, "two")
+    assert agent.fails(f"volume restore kept --snapshot {snapshot}")["code"] == "confirmation_required"
+    undo = agent(f"volume restore kept --snapshot {snapshot} --yes")["undo_snapshot_id"]
+    assert note(url, "three") == ["v1", "seed", "one", "three"]
+    agent(f"volume download kept before --snapshot {undo}")
+    assert (workspace.folder / "before/notes.txt").read_text() == "seed\none\ntwo\n"
+    agent("volume copy kept --name twin")
+    assert agent.fails("volume delete kept --yes")["code"] == "in_use"
+
+    agent("backend undeploy kept")
+    deleted = agent("volume delete kept --yes")["id"]
+    agent("trash restore kept")
+    agent("backend deploy kept")
+    assert note(url) == ["v1", "seed", "one", "three"]
+    agent("backend delete kept --undeploy --yes")
+    agent("volume delete kept --yes")
+    workspace.person("trash empty --yes")
+    assert not (workspace.home / "volumes" / deleted).exists()
+    agent("volume download twin")
+    assert (workspace.folder / "twin/notes.txt").read_text() == "seed\none\nthree\n"
+
+
+def test_code_has_its_volumes_when_it_is_imported_and_tested(workspace):
+    workspace.write("eager/tests.yml", "tests:\n  - {name: first, input: a, expect: a}\n")
+    workspace.write(
+        "eager/app.py",
+        """
+        import os, sqlite3
+        assert os.path.isdir(os.environ["PPL_VOLUME_MY_DB"])
+        db = sqlite3.connect(os.path.join(os.path.dirname(__file__), "var/db/app.db"), check_same_thread=False)
+        db.execute("create table if not exists notes (text)")
+        Text = str if db else int
+
+        def eager(text: Text) -> str:
+            with db:
+                db.execute("insert into notes values (?)", [text])
+            return db.execute("select group_concat(text) from notes").fetchone()[0]
+        """,
+    )
+    workspace.write("eager/requirements.txt", "")
+    agent = workspace.agent()
+    assert note(agent("deploy eager/app.py:eager --volume my-db:./var/db/")["url"], "b") == "b"
+    agent("component test eager/app.py:eager")
+    for flags in ("Docs", "a:/data", "a:../up", "a:app.py", "a-b --volume a_b", "a:x --volume b:x/y"):
+        assert agent.fails(f"deploy eager/app.py:eager --volume {flags}")["code"] == "invalid", flags
+
+
+def test_production_keeps_its_data_through_a_proposal_a_replay_and_a_backup(workspace, new_workspace):
+    person, agent = workspace.person, workspace.agent()
+    person("runtime create production --protected --record 10 --yes")
+
+    def propose(version):
+        function = project(workspace, "precious", version)
+        command = f"deploy {function} --volume precious:data --runtime production"
+        return agent(f"proposal create --reason Ready -- {command}")["id"]
+
+    first = propose("v1")
+    gained = {"kind": "volume", "text": "The vertex precious reads and writes the volume precious."}
+    assert gained in agent(f"proposal get {first}")["gains"]
+    assert agent("volume list --runtime production")["count"] == 0
+    person(f"proposal approve {first} --yes")
+    url = person("backend forward precious")["url"]
+    person("backend call precious --data '\"one\"'")
+    note(url, "two")
+    note(url)
+
+    second = propose("v2")
+    agent(f"proposal wait {second} --replay")
+    assert '"v2","seed","one","two"' in json.dumps(person(f"proposal answers {second}")).replace(
+        "\\", ""
+    ).replace(" ", "")
+    person(f"proposal approve {second} --yes")
+    assert note(url, "three") == ["v2", "seed", "one", "two", "three"]
+    (snapshot,) = agent("volume get precious")["snapshots"]
+    assert snapshot["reason"] == "deploy"
+
+    person("server backup whole.tar --yes")
+    other = new_workspace()
+    other.login()
+    other.person(f"server restore {workspace.folder / 'whole.tar'} --yes")
+    other.login()
+    assert other.person("backend call precious --data '\"\"'")["output"][-1] == "three"
+    undo = f"volume restore precious --snapshot {snapshot['id']}"
+    other.person(f"proposal approve {other.agent()(f'proposal create --reason Undo -- {undo}')['id']} --yes")
+    assert other.person("backend call precious --data '\"\"'")["output"] == ["v2", "seed", "one", "two"]
+
+
+def test_a_volume_that_a_secret_has_touched_is_closed_to_agents_for_good(workspace):
+    person, agent = workspace.person, workspace.agent()
+    person("secret create key --yes", stdin="hunter2-value")
+    publish(agent, "keyed", config_schema=API_KEY)
+    publish(agent, "nosy")
+    chain(person, "keyed", "keyed", "--deploy", "--yes", parameters={"api_key": "key"}, volumes=["touched"])
+    person("backend delete keyed --undeploy --yes")
+    person("volume copy touched --name second --yes")
+    for name in ("touched", "second"):
+        file = chain_file(workspace, "nosy", "nosy", volumes=[name])
+        assert agent.fails("backend", "apply", file, "--deploy")["code"] == "sealed"
+        assert agent.fails(f"volume download {name}")["code"] == "sealed"
+
+
+def test_a_ray_runtime_refuses_a_volume(workspace):
+    workspace.person("runtime create cluster --ray 127.0.0.1:1 --yes")
+    error = workspace.agent().fails(f"deploy {project(workspace, 'far')} --volume far --runtime cluster")
+    assert (error["code"], error["suggestion"]) == ("invalid", "ppl docs get concepts/volumes")

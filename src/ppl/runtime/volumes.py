@@ -13,14 +13,13 @@ import contextlib
 import fcntl
 import os
 import secrets
-import shutil
 from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
 
 from ppl.build import disk
 from ppl.build.drafts import gives_way
 from ppl.build.node import NodeState
-from ppl.errors import PplError
+from ppl.build.project_view import link_project, seed
 from ppl.home import Home
 from ppl.runtime.plan import Mount, WorkerPlan
 
@@ -48,16 +47,19 @@ class VolumeFolder:
         return False
 
     @contextlib.contextmanager
-    def replacing(self) -> Iterator[Path]:
-        """Gives a folder to fill, which then becomes the content. Call it with `holders` locked."""
-        draft = self.root / "draft"
+    def draft(self, name: str) -> Iterator[Path]:
+        """An empty folder for `replace_with`. A crash may have left one with that name."""
+        draft = self.root / name
         disk.remove(draft)
         draft.mkdir()
         try:
             yield draft
-            draft.rename(self._incoming)
         finally:
             disk.remove(draft)
+
+    def replace_with(self, draft: Path) -> None:
+        """Call it with `holders` locked."""
+        draft.rename(self._incoming)
         self.settle()
 
     def settle(self) -> None:
@@ -66,10 +68,10 @@ class VolumeFolder:
             disk.remove(self.data)
             self._incoming.rename(self.data)
 
-    async def admit(self, mount: Mount, holder: str, seed: Path | None) -> int:
+    async def admit(self, mount: Mount, holder: str, source: Path) -> int:
         """Waits for its turn, and gives a descriptor for the worker to keep open.
 
-        On first use the volume starts as a copy of `seed`, if that is a folder.
+        On first use the volume starts as a copy of what `source` has at its path.
         """
         if gives_way.is_set():
             # An eviction cannot empty a volume, so each restart would take more of production's reserve.
@@ -79,7 +81,7 @@ class VolumeFolder:
         while True:
             with _try_lock(self.holders) as is_free:
                 if is_free and (mount.overlap or not self.is_open(by=mount.backend_id, but=name)):
-                    await asyncio.to_thread(self._prepare, seed)
+                    await asyncio.to_thread(self._prepare, source, mount.path)
                     descriptor = os.open(self.holders / name, os.O_RDONLY | os.O_CREAT, 0o600)
                     fcntl.flock(descriptor, fcntl.LOCK_SH)
                     return descriptor
@@ -92,11 +94,11 @@ class VolumeFolder:
                     return
             await asyncio.sleep(POLL_SECONDS)
 
-    def _prepare(self, seed: Path | None) -> None:
+    def _prepare(self, source: Path, path: str) -> None:
         self.settle()
         if not self.data.exists():
-            with self.replacing() as draft:
-                _fill_from(seed, draft)
+            with self.draft("seed") as draft:
+                self.replace_with(seed(draft, source, path))
 
 
 class Opener:
@@ -118,17 +120,18 @@ class Opener:
         folders, locks = {}, []
         try:
             for mount in plan.volumes:
-                seed = source / mount.path if mount.path else None
                 if plan.throwaway or not mount.volume_id:
-                    folders[mount] = Path(mount.prepared) if mount.prepared else self._throwaway(mount, seed)
+                    folders[mount] = (
+                        Path(mount.prepared) if mount.prepared else self._throwaway(mount, source)
+                    )
                 else:
                     volume = VolumeFolder(self._home, mount.volume_id)
-                    locks.append(await volume.admit(mount, self._holder, seed))
+                    locks.append(await volume.admit(mount, self._holder, source))
                     folders[mount] = volume.data
             key = source, *folders
-            if any(mount.path for mount in folders) and key not in self._views:
+            if by_path(folders) and key not in self._views:
                 view = self._new_folder() / "project"
-                self._views[key] = await asyncio.to_thread(_link_project, source, view, folders)
+                self._views[key] = await asyncio.to_thread(link_project, source, view, by_path(folders))
             yield self._views.get(key, source), folders, locks
         finally:
             for lock in locks:
@@ -138,10 +141,9 @@ class Opener:
         for folder in self._scratch:
             self._node.discard(folder)
 
-    def _throwaway(self, mount: Mount, seed: Path | None) -> Path:
+    def _throwaway(self, mount: Mount, source: Path) -> Path:
         if mount.name not in self._throwaways:
-            self._throwaways[mount.name] = self._new_folder()
-            _fill_from(seed, self._throwaways[mount.name])
+            self._throwaways[mount.name] = seed(self._new_folder(), source, mount.path)
         return self._throwaways[mount.name]
 
     def _new_folder(self) -> Path:
@@ -149,34 +151,8 @@ class Opener:
         return self._scratch[-1]
 
 
-def link_folders(parent: Path, folders: Mapping[Mount, Path]) -> None:
-    for mount, folder in folders.items():
-        if mount.path:
-            (parent / mount.path).parent.mkdir(parents=True, exist_ok=True)
-            (parent / mount.path).symlink_to(folder)
-
-
-def _link_project(source: Path, view: Path, folders: Mapping[Mount, Path]) -> Path:
-    """Makes `view` a copy of the project with a link at each volume's path, which needs no mount namespace.
-
-    The files are hard links, because code finds its data by resolving `__file__`, and a symbolic link would
-    lead it back to the shared source.
-    """
-    places = {source / mount.path for mount in folders if mount.path}
-    for path in (each for place in places for each in (place, *place.parents) if each.is_file()):
-        raise PplError("invalid", f"A volume is a folder, and {path.relative_to(source)} is a file.")
-
-    def hidden(parent: str, names: list[str]) -> list[str]:
-        return [name for name in names if Path(parent, name) in places]
-
-    shutil.copytree(source, view, ignore=hidden, copy_function=os.link)
-    link_folders(view, folders)
-    return view
-
-
-def _fill_from(seed: Path | None, folder: Path) -> None:
-    if seed and seed.is_dir():
-        shutil.copytree(seed, folder, dirs_exist_ok=True)
+def by_path(folders: Mapping[Mount, Path]) -> dict[str, Path]:
+    return {mount.path: folder for mount, folder in folders.items() if mount.path}
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """The whole workspace as one file, and back."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from ppl.access.seals import Effect
 from ppl.api import server as api
 from ppl.api.requests import Change
 from ppl.errors import PplError
+from ppl.runtime.volumes import VolumeFolder
 from ppl.services.collection import wanted_blobs
 from ppl.services.common import confinement
 from ppl.services.context import Context, serves
@@ -30,10 +32,12 @@ from ppl.store.deployments import LIVE, Deployment, Runtime
 from ppl.store.migrations import NewerSchema, migrate
 from ppl.store.oversight import Proposal
 from ppl.store.people import Team, User
+from ppl.store.snapshots import Capture, Tree
+from ppl.store.volumes import Snapshot, Volume
 
 # How many of each a workspace has when nobody has used it yet.
 _WHEN_NEW: dict[type[Record], int] = {Team: 1, Runtime: 1, User: 1} | dict.fromkeys(
-    (Application, Backend, Component, File, Proposal, Secret), 0
+    (Application, Backend, Component, File, Proposal, Secret, Volume), 0
 )
 
 
@@ -57,6 +61,7 @@ def snapshot(workspace: Workspace) -> Iterator[backups.Writer]:
         with _staged(staging) as copy, copy.writing() as target, workspace.database.reading() as source:
             replace_rows(source, target)
             present, _ = _blobs_of(source, workspace.blobs)
+            present |= _add_volumes(workspace, target, staging)
         yield backups.Writer(staging, workspace.home.secret_key, present)
 
 
@@ -85,6 +90,7 @@ def restore(ctx: Context, request: api.Restore) -> api.Backup:
             raise backups.too_new(header.release) from None
         if not request.dry_run:
             workspace.blobs.keep_files({digest: staging / digest for digest in digests})
+        _restore_volumes(ctx, staging)
     if live := ctx.db.scalar(select(func.count()).where(Deployment.status.in_(LIVE))):
         ctx.warn(f"{live} deployment(s) start again here, with the same keys: ppl deployment list")
     # The workspace that was backed up may still be running them.
@@ -97,6 +103,32 @@ def restore(ctx: Context, request: api.Restore) -> api.Backup:
     return api.Backup(records=count_records(ctx.db), blobs=len(digests))
 
 
+def _add_volumes(workspace: Workspace, copy: Session, staging: Path) -> dict[str, Path]:
+    """Gives each volume, in the backup's rows alone, a snapshot of what it holds. Gives their blobs."""
+    capture, blobs = Capture(workspace.blobs, staging), {}
+    for volume in copy.scalars(select(Volume)).all():
+        tree = workspace.snapshots.read(capture, volume.id, volume.label)
+        digest, files = capture.store(tree)
+        copy.add(Snapshot(volume_id=volume.id, reason="backup", digest=digest, bytes=tree.size))
+        blobs |= files
+    return blobs
+
+
+def _restore_volumes(ctx: Context, staging: Path) -> None:
+    """Before the commit, which starts the deployments."""
+    for snapshot in ctx.db.scalars(select(Snapshot).filter_by(reason="backup")).all():
+        ctx.db.delete(snapshot)
+        if not ctx.work.dry_run:
+            (folder := VolumeFolder(ctx.workspace.home, snapshot.volume_id)).create()
+            with folder.draft("restored") as draft:
+                Tree.load(snapshot.digest, staging.joinpath).write_to(draft)
+                if folder.data.exists():
+                    # The home has outlived its database, and this may be newer than the backup.
+                    kept = folder.data.rename(folder.root / f"before-restore-{time.time():.0f}")
+                    ctx.warn(f"The home already held a volume's folder, which is kept as {kept}.")
+                folder.replace_with(draft)
+
+
 @contextlib.contextmanager
 def _staged(staging: Path) -> Iterator[Database]:
     with contextlib.closing(Database(staging / backups.DATABASE)) as database:
@@ -106,7 +138,7 @@ def _staged(staging: Path) -> Iterator[Database]:
 
 def _blobs_of(db: Session, blobs: Blobs) -> tuple[dict[str, Path], list[str]]:
     """The paths of those that the rows need, and the digests of any that are lost."""
-    wanted = {digest: blobs.path(digest) for digest in wanted_blobs(db) if Blobs.is_digest(digest)}
+    wanted = {digest: blobs.path(digest) for digest in wanted_blobs(db, blobs) if Blobs.is_digest(digest)}
     present = {digest: path for digest, path in wanted.items() if path.exists()}
     return present, sorted(wanted.keys() - present.keys())
 

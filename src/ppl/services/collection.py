@@ -14,6 +14,7 @@ from ppl.build import disk
 from ppl.home import Home
 from ppl.runtime.job_store import JobStore
 from ppl.runtime.logs import delete_log, logged_before
+from ppl.runtime.volumes import VolumeFolder
 from ppl.services.common.deletion import KEPT_SECONDS, record_of
 from ppl.services.components.worker_plans import caches_of
 from ppl.services.records import names
@@ -22,9 +23,13 @@ from ppl.services.replays import retention
 from ppl.services.workspace import Workspace
 from ppl.store.applications import Release
 from ppl.store.assets import Component, Content, File
+from ppl.store.blobs import Blobs
 from ppl.store.deployments import LIVE, Deployment, Endpoint
 from ppl.store.evals import Eval, EvalRun
 from ppl.store.oversight import KeptAnswer, Proposal, TrashEntry, Use
+from ppl.store.people import Owned
+from ppl.store.snapshots import Tree
+from ppl.store.volumes import Snapshot, Volume
 
 # How many deployments of one backend on one runtime stay built, with their logs, for a rollback.
 KEPT_DEPLOYMENTS = 5
@@ -34,21 +39,25 @@ _UNUSED_BUILD_SECONDS_WHEN_SHORT = 1800
 _UNCLAIMED_UPLOAD_SECONDS = 3600
 
 
-def collect(workspace: Workspace, orphaned_caches: Iterable[str] = ()) -> None:
+def collect(workspace: Workspace, purged: Iterable[Owned] = ()) -> None:
+    """`purged` are records whose deletion for good has been committed."""
     now = time.time()
     with workspace.database.writing() as db:
         expired = db.scalars(select(TrashEntry).where(TrashEntry.created_at < now - KEPT_SECONDS)).all()
-        orphaned_caches = [*orphaned_caches, *purge_all(db, expired)]
+        purged = [*purged, *purge_all(db, expired)]
         db.execute(delete(KeptAnswer).where(KeptAnswer.created_at < now - DAY))
         is_spent = EvalRun.proposal_id.is_(None) & (EvalRun.created_at < now - 2 * DAY)
         is_orphan = EvalRun.eval_id.not_in(select(Eval.id)) & (EvalRun.created_at < now - KEPT_SECONDS)
         db.execute(delete(EvalRun).where(is_spent | is_orphan))
         decided = select(Proposal.id).where(Proposal.status != "pending")
         db.execute(delete(Use).where(Use.owner_id.in_(decided)))
+    # Not every folder that has no row, or a database that was put back would cost the newer volumes.
+    for volume in (record for record in purged if isinstance(record, Volume)):
+        disk.remove(VolumeFolder(workspace.home, volume.id).root)
     retention.enforce(workspace.home, workspace.database)
     # Only once the rows are gone for certain may their blobs go.
     with workspace.database.writing() as db:
-        workspace.blobs.collect(wanted_blobs(db))
+        workspace.blobs.collect(wanted_blobs(db, workspace.blobs))
         _collect_endpoint_folders(workspace.home, set(db.scalars(select(Endpoint.id))))
     _expire_jobs(workspace.home)
     workspace.blobs.expire_uploads(_UNCLAIMED_UPLOAD_SECONDS)
@@ -57,23 +66,23 @@ def collect(workspace: Workspace, orphaned_caches: Iterable[str] = ()) -> None:
         # A new component may have taken the name of a deleted one, and its cache with it.
         live = db.scalars(select(Deployment.caches).where(Deployment.status.in_(LIVE)))
         in_use = {name for caches in live for name in caches}
-        for pattern in orphaned_caches:
-            workspace.node.remove_caches(pattern, kept=in_use)
+        for component in (record for record in purged if isinstance(record, Component)):
+            for pattern in caches_of(component):
+                workspace.node.remove_caches(pattern, kept=in_use)
         _collect_ownerless_logs(workspace.home, set(db.scalars(select(Deployment.id))), now - DAY)
 
 
-def purge_all(db: Session, entries: Iterable[TrashEntry]) -> list[str]:
-    """Deletes them for good. Gives patterns for the caches that they leave, which `collect` takes."""
-    patterns = []
+def purge_all(db: Session, entries: Iterable[TrashEntry]) -> list[Owned]:
+    """Deletes them for good. Gives their records, for `collect` to remove what they leave on disk."""
+    records = []
     for entry in entries:
-        if isinstance(record := record_of(db, entry), Component):
-            patterns += caches_of(record)
+        records.append(record := record_of(db, entry))
         names.remove(db, record)
         db.delete(entry)
-    return patterns
+    return records
 
 
-def wanted_blobs(db: Session) -> set[str]:
+def wanted_blobs(db: Session, blobs: Blobs) -> set[str]:
     # A pending proposal lists the digests of its packages among what it uses.
     proposed = select(Use.used_id).join(Proposal, Proposal.id == Use.owner_id)
     queries = (
@@ -84,7 +93,12 @@ def wanted_blobs(db: Session) -> set[str]:
         proposed,
     )
     scorers = {scorer.digest for scorer in db.scalars(select(Eval.scorer)) if scorer}
-    return {digest for query in queries for digest in db.scalars(query)} | scorers
+    wanted = {digest for query in queries for digest in db.scalars(query)} | scorers
+    for digest in set(db.scalars(select(Snapshot.digest))):
+        wanted.add(digest)
+        with contextlib.suppress(FileNotFoundError):
+            wanted |= Tree.load(digest, blobs.path).digests
+    return wanted
 
 
 def _collect_builds(workspace: Workspace, db: Session) -> None:

@@ -15,6 +15,7 @@ from ppl.services.common import lookup
 from ppl.services.common.deletion import KEPT_SECONDS, Deletion, record_of
 from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
+from ppl.services.deployments import volumes
 from ppl.services.records import uses
 from ppl.services.records.views import counted, moment, view
 from ppl.store.applications import Application
@@ -24,6 +25,7 @@ from ppl.store.deployments import Deployment, Endpoint
 from ppl.store.domains import Domain
 from ppl.store.oversight import TrashEntry
 from ppl.store.people import Owned
+from ppl.store.volumes import Volume
 
 _MAY_DELETE = {
     "application": Capability.CHANGE_APPLICATION,
@@ -31,6 +33,7 @@ _MAY_DELETE = {
     "component": Capability.DELETE_COMPONENT,
     "domain": Capability.ADMINISTER,
     "file": Capability.DELETE_FILE,
+    "volume": Capability.DELETE_BACKEND,
 }
 # A kind uses only kinds that come after it.
 _KINDS = (Application, Backend, Component, File)
@@ -55,7 +58,9 @@ def restore(ctx: Context, request: api.Restore) -> api.Restored:
     ctx.caller.require_role(record.team_id, "developer")
     if isinstance(record, Domain):
         domain.serve(ctx, record)
-    if namesake := lookup.named_in_team(ctx, type(record), record.name, record.team_id):
+    if isinstance(record, Volume):
+        _require_free_name(ctx, record)
+    elif namesake := lookup.named_in_team(ctx, type(record), record.name, record.team_id):
         raise PplError(
             "conflict",
             f"Another {record.noun} has taken the name {record.name}.",
@@ -77,9 +82,19 @@ def empty(ctx: Context, request: Change) -> api.Emptied:
     entries = ctx.db.scalars(select(TrashEntry).filter_by(team_id=team_id)).all()
     names = ", ".join(f"{entry.kind} {entry.name}" for entry in entries[:50])
     ctx.authorize(Effect(f"delete for good what is in the trash ({len(entries)})", team_id, detail=names))
-    orphaned_caches = collection.purge_all(ctx.db, entries)
-    ctx.then(lambda: collection.collect(ctx.workspace, orphaned_caches))
+    purged = collection.purge_all(ctx.db, entries)
+    ctx.then(lambda: collection.collect(ctx.workspace, purged))
     return api.Emptied(deleted=len(entries))
+
+
+def _require_free_name(ctx: Context, trashed: Volume) -> None:
+    if namesake := volumes.named(ctx, trashed.name, trashed.team_id, trashed.runtime_id):
+        raise PplError(
+            "conflict",
+            f"Another volume has become {trashed.label}.",
+            detail="Undeploy what uses it and move it to the trash. Copy it first to keep both.",
+            suggestion=f"ppl volume get {namesake.id}",
+        )
 
 
 def _say_where_it_ran(ctx: Context, backend: Backend) -> None:
@@ -94,6 +109,8 @@ def _say_where_it_ran(ctx: Context, backend: Backend) -> None:
 def _effects_of_restoring(ctx: Context, record: Owned) -> list[Effect]:
     if isinstance(record, Component) and record.release_count:
         return [Effect(f"bring back the released component {record.name}", record.team_id)]
+    if isinstance(record, Volume) and record.is_sealed:
+        return [Effect(f"bring back the volume {record.label}", record.team_id)]
     if isinstance(record, Application):
         return application.effects_of(ctx, record, f"bring back the application {record.name}")
     if isinstance(record, Domain):

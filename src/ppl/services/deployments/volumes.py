@@ -12,7 +12,7 @@ from ppl.services.context import Context
 from ppl.services.deployments.launch import Launch
 from ppl.services.records import names, uses
 from ppl.services.rollouts.volumes import contested
-from ppl.store.deployments import Deployment
+from ppl.store.deployments import Deployment, Runtime
 from ppl.store.volumes import Volume
 
 
@@ -28,14 +28,8 @@ def effects_of_opening(launch: Launch, code: str) -> list[Effect]:
 def provide(ctx: Context, launch: Launch) -> list[Volume]:
     """Makes those that are used for the first time."""
     runtime, volumes = launch.runtime, launch.volumes
-    if launch.volume_names and runtime.ray:
-        raise PplError(
-            "invalid",
-            f"{runtime.name} is a Ray runtime, and so cannot have the volume {launch.volume_names[0]}.",
-            detail="A volume is a folder on the server's machine, and Ray may move a worker to any node.",
-            suggestion=MANUAL,
-        )
     for name in launch.volume_names:
+        require_local(runtime, name)
         if name not in volumes:
             place = {"name": name, "team_id": launch.backend.team_id, "runtime_id": runtime.id}
             if trashed := ctx.db.scalar(select(Volume.id).filter_by(**place).order_by(Volume.seq.desc())):
@@ -43,6 +37,21 @@ def provide(ctx: Context, launch: Launch) -> list[Volume]:
             volumes[name] = add(ctx, Volume(**place, runtime=runtime))
         volumes[name].had_secret |= any(not secret.agents for secret in launch.secrets.values())
     return list(volumes.values())
+
+
+def require_local(runtime: Runtime, name: str) -> None:
+    if runtime.ray:
+        raise PplError(
+            "invalid",
+            f"{runtime.name} is a Ray runtime, and so cannot have the volume {name}.",
+            detail="A volume is a folder on the server's machine, and Ray may move a worker to any node.",
+            suggestion=MANUAL,
+        )
+
+
+def named(ctx: Context, name: str, team_id: str, runtime_id: str) -> Volume | None:
+    kept = select(Volume).filter_by(name=name, team_id=team_id, runtime_id=runtime_id, trashed_at=None)
+    return ctx.db.scalar(kept)
 
 
 def add(ctx: Context, volume: Volume) -> Volume:

@@ -17,6 +17,7 @@ from ppl.runtime.control import Gateway
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.policy import Range
 from ppl.runtime.reports import Lane
+from ppl.runtime.volumes import VolumeFolder
 from ppl.services.rollouts import canary_watch, clusters, transitions, volumes
 from ppl.services.rollouts.desired_state import (
     current_policies,
@@ -25,11 +26,13 @@ from ppl.services.rollouts.desired_state import (
     policy_of,
     trial_policy,
 )
+from ppl.services.rollouts.snapshots import Snapshots
 from ppl.services.tasks import Task, Tasks
 from ppl.store.applications import Application
 from ppl.store.database import Database
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
 from ppl.store.vault import Vault
+from ppl.store.volumes import Snapshot
 
 # A deploy waits this long for the old deployment to drain, and then leaves it to finish by itself.
 _DRAIN_WAIT_SECONDS = 3
@@ -38,7 +41,10 @@ _REVIVAL_PAUSE_SECONDS = 10
 
 
 class Rollouts:
-    def __init__(self, home: Home, database: Database, gateway: Gateway, vault: Vault) -> None:
+    def __init__(
+        self, home: Home, database: Database, gateway: Gateway, vault: Vault, snapshots: Snapshots
+    ) -> None:
+        self.snapshots = snapshots
         self._home, self._database, self._gateway, self._vault = home, database, gateway, vault
         self._tasks = Tasks()
         self._trials: set[str] = set()
@@ -169,6 +175,8 @@ class Rollouts:
         try:
             if deployment.status == "deploying" and not deployment.is_watched:
                 clusters.require_ready(self._home, needs_of(plan, policy), runtime, rivals)
+                if runtime.protected:
+                    self._take_snapshots(deployment, plan, progress)
             lane = lane_of(runtime.protected)
             if any(not mount.overlap for mount in plan.mounts):
                 # If its runtime's protection has changed, it must leave the other lane first.
@@ -191,6 +199,26 @@ class Rollouts:
         for old in replaced:
             progress("step", "Draining the old deployment")
             self.tear_down(old).linger(_DRAIN_WAIT_SECONDS)
+
+    def _take_snapshots(self, deployment: Deployment, plan: DeploymentPlan, progress: Progress) -> None:
+        for volume_id, name in {mount.volume_id: mount.name for mount in plan.mounts}.items():
+            with self._database.reading() as db:
+                # After a crash, the new code may already have changed the volume.
+                is_taken = db.scalar(
+                    select(Snapshot.id).filter_by(volume_id=volume_id, deployment_id=deployment.id)
+                )
+            if is_taken or not VolumeFolder(self._home, volume_id).data.exists():
+                continue
+            progress("step", f"Taking a snapshot of the volume {name}")
+            try:
+                self.snapshots.take(
+                    Snapshot(volume_id=volume_id, reason="deploy", deployment_id=deployment.id), name
+                )
+            except PplError as error:
+                # The code that is being left may be the very reason, as when it has filled the disk.
+                if not deployment.is_rollback:
+                    raise
+                progress("step", f"{error.message} The rollback goes on without it.")
 
     def _watch_canaries(self, new: str = "") -> None:
         # Readings must be stored in the order in which they were taken.

@@ -1,0 +1,53 @@
+"""A project as code with volumes sees it: with a link at each volume's path. This needs no mount namespace."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from ppl.errors import PplError
+from ppl.graph.volumes import MANUAL, variable
+
+
+def link_project(source: Path, view: Path, folders: Mapping[str, Path]) -> Path:
+    """Makes and gives `view`, a copy of `source`. `folders` are by their paths, of which "" is none.
+
+    The files are hard links, because code finds its data by resolving `__file__`, and a symbolic link would
+    lead it back to the shared source.
+    """
+    places = {source / path for path in folders if path}
+    for path in (each for place in places for each in (place, *place.parents) if each.is_file()):
+        message = f"A volume is a folder, and {path.relative_to(source)} is a file of the project."
+        raise PplError("invalid", message, suggestion=MANUAL)
+
+    def hidden(parent: str, names: list[str]) -> list[str]:
+        return [name for name in names if Path(parent, name) in places]
+
+    shutil.copytree(source, view, ignore=hidden, copy_function=os.link)
+    link_folders(view, folders)
+    return view
+
+
+def link_folders(parent: Path, folders: Mapping[str, Path]) -> None:
+    for path, folder in folders.items():
+        if path:
+            (parent / path).parent.mkdir(parents=True, exist_ok=True)
+            (parent / path).symlink_to(folder)
+
+
+def seed(folder: Path, source: Path, path: str) -> Path:
+    """Makes and gives `folder`, with a copy of whatever the project has at `path`."""
+    folder.mkdir(exist_ok=True)
+    if path and (source / path).is_dir():
+        shutil.copytree(source / path, folder, dirs_exist_ok=True)
+    return folder
+
+
+def with_stand_ins(
+    source: Path, volumes: Mapping[str, str], view: Path, work: Path
+) -> tuple[Path, dict[str, str]]:
+    """For an import at a build, whose volumes are new folders in `work`. Gives the project and variables."""
+    folders = {name: seed(work / variable(name), source, path) for name, path in volumes.items()}
+    if any(volumes.values()):
+        source = link_project(source, view, {volumes[name]: folder for name, folder in folders.items()})
+    return source, {variable(name): str(folder) for name, folder in folders.items()}
