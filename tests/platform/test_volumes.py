@@ -1,12 +1,14 @@
 """Folders that last: through deploys, swaps, snapshots, the trash and backups."""
 
+import contextlib
 import json
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import eventually, post
+from harness import Workspace, eventually, post
 from scenes import API_KEY, chain, chain_file, publish
 
 pytestmark = [pytest.mark.in_process, pytest.mark.slow]
@@ -124,7 +126,7 @@ def test_code_has_its_volumes_when_it_is_imported_and_tested(workspace):
         """
         import os, sqlite3
         assert os.path.isdir(os.environ["PPL_VOLUME_MY_DB"])
-        db = sqlite3.connect(os.path.join(os.path.dirname(__file__), "var/db/app.db"), check_same_thread=False)
+        db = sqlite3.connect(os.path.dirname(__file__) + "/var/db/app.db", check_same_thread=False)
         db.execute("create table if not exists notes (text)")
         Text = str if db else int
 
@@ -138,11 +140,29 @@ def test_code_has_its_volumes_when_it_is_imported_and_tested(workspace):
     agent = workspace.agent()
     assert note(agent("deploy eager/app.py:eager --volume my-db:./var/db/")["url"], "b") == "b"
     agent("component test eager/app.py:eager")
-    for flags in ("Docs", "a:/data", "a:../up", "a:app.py", "a-b --volume a_b", "a:x --volume b:x/y"):
+    for flags in ("Docs", "a:/data", "a:../up", "a-b --volume a_b", "a:x --volume b:x/y"):
         assert agent.fails(f"deploy eager/app.py:eager --volume {flags}")["code"] == "invalid", flags
+    assert "app.py is a file" in str(agent.fails("deploy eager/app.py:eager --volume a:app.py"))
 
 
-def test_production_keeps_its_data_through_a_proposal_a_replay_and_a_backup(workspace, new_workspace):
+def test_a_database_in_the_projects_root_can_be_the_path(workspace):
+    code = """
+        import pathlib, sqlite3
+        def rooted(text: str) -> int:
+            with sqlite3.connect(pathlib.Path(__file__).resolve().parent / "db.sqlite3") as db:
+                return db.execute("insert into notes values (?)", [text]).lastrowid
+    """
+    workspace.write("rooted/requirements.txt", "")
+    with contextlib.closing(sqlite3.connect(workspace.write("rooted/db.sqlite3", b""))) as db:
+        db.execute("create table notes as select 'seed' as text")
+    workspace.write("rooted/app.py", code)
+    url = workspace.agent()("deploy rooted/app.py:rooted --volume root:db.sqlite3")["url"]
+    assert note(url) == 2
+    workspace.agent()("backend restart rooted")
+    assert note(url) == 3
+
+
+def test_production_keeps_its_data_through_a_proposal_a_replay_and_a_backup(workspace, tmp_path, package_cache):
     person, agent = workspace.person, workspace.agent()
     person("runtime create production --protected --record 10 --yes")
 
@@ -172,14 +192,14 @@ def test_production_keeps_its_data_through_a_proposal_a_replay_and_a_backup(work
     assert snapshot["reason"] == "deploy"
 
     person("server backup whole.tar --yes")
-    other = new_workspace()
-    other.login()
-    other.person(f"server restore {workspace.folder / 'whole.tar'} --yes")
-    other.login()
-    assert other.person("backend call precious --data '\"\"'")["output"][-1] == "three"
-    undo = f"volume restore precious --snapshot {snapshot['id']}"
-    other.person(f"proposal approve {other.agent()(f'proposal create --reason Undo -- {undo}')['id']} --yes")
-    assert other.person("backend call precious --data '\"\"'")["output"] == ["v2", "seed", "one", "two"]
+    with Workspace(tmp_path, PPL_PACKAGE_CACHE=package_cache) as other:
+        other.login()
+        other.person(f"server restore {workspace.folder / 'whole.tar'} --yes")
+        other.login()
+        assert other.person("backend call precious --data '\"\"'")["output"][-1] == "three"
+        undo = f"volume restore precious --snapshot {snapshot['id']}"
+        other.person(f"proposal approve {other.agent()(f'proposal create --reason Undo -- {undo}')['id']} --yes")
+        assert other.person("backend call precious --data '\"\"'")["output"] == ["v2", "seed", "one", "two"]
 
 
 def test_a_volume_that_a_secret_has_touched_is_closed_to_agents_for_good(workspace):

@@ -85,7 +85,8 @@ def test_a_database_is_whole_when_copied_under_writes(volume, copy, mode, reconn
 def test_a_database_that_stays_locked_is_copied_at_rest(volume, copy):
     code = (
         "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]);"
-        "db.executescript('pragma locking_mode=exclusive; pragma journal_mode=wal; create table t as select 7');"
+        "db.executescript('pragma locking_mode=exclusive; pragma journal_mode=wal;'"
+        "'create table t as select 7');"
         "print(flush=True); sys.stdin.read()"
     )
     command = [sys.executable, "-c", code, volume / "app.db"]

@@ -1,4 +1,4 @@
-"""A project as code with volumes sees it: with a link at each volume's path. This needs no mount namespace."""
+"""A project as code with volumes sees it: with a link at each one's path, and no mount namespace."""
 
 import os
 import shutil
@@ -9,6 +9,11 @@ from ppl.errors import PplError
 from ppl.graph.volumes import MANUAL, variable
 
 
+# A path with such an ending is one entry in the volume. SQLite resolves the link, so its journal lands
+# there too. Other files are not offered, since saving by a rename would replace the link, and be lost.
+_DATABASES = (".db", ".sqlite", ".sqlite3")
+
+
 def link_project(source: Path, view: Path, folders: Mapping[str, Path]) -> Path:
     """Makes and gives `view`, a copy of `source`. `folders` are by their paths, of which "" is none.
 
@@ -16,7 +21,8 @@ def link_project(source: Path, view: Path, folders: Mapping[str, Path]) -> Path:
     lead it back to the shared source.
     """
     places = {source / path for path in folders if path}
-    for path in (each for place in places for each in (place, *place.parents) if each.is_file()):
+    needed = (place.parent if place.suffix in _DATABASES else place for place in places)
+    for path in (each for folder in needed for each in (folder, *folder.parents) if each.is_file()):
         message = f"A volume is a folder, and {path.relative_to(source)} is a file of the project."
         raise PplError("invalid", message, suggestion=MANUAL)
 
@@ -32,15 +38,21 @@ def link_folders(parent: Path, folders: Mapping[str, Path]) -> None:
     for path, folder in folders.items():
         if path:
             (parent / path).parent.mkdir(parents=True, exist_ok=True)
-            (parent / path).symlink_to(folder)
+            (parent / path).symlink_to(_place_in(folder, path))
 
 
 def seed(folder: Path, source: Path, path: str) -> Path:
     """Makes and gives `folder`, with a copy of whatever the project has at `path`."""
     folder.mkdir(exist_ok=True)
     if path and (source / path).is_dir():
-        shutil.copytree(source / path, folder, dirs_exist_ok=True)
+        shutil.copytree(source / path, _place_in(folder, path), dirs_exist_ok=True)
+    elif Path(path).suffix in _DATABASES and (source / path).is_file():
+        shutil.copyfile(source / path, _place_in(folder, path))
     return folder
+
+
+def _place_in(folder: Path, path: str) -> Path:
+    return folder / Path(path).name if Path(path).suffix in _DATABASES else folder
 
 
 def with_stand_ins(

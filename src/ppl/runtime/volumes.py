@@ -20,6 +20,8 @@ from ppl.build import disk
 from ppl.build.drafts import gives_way
 from ppl.build.node import NodeState
 from ppl.build.project_view import link_project, seed
+from ppl.errors import PplError
+from ppl.graph.volumes import MANUAL
 from ppl.home import Home
 from ppl.runtime.plan import Mount, WorkerPlan
 
@@ -28,6 +30,7 @@ POLL_SECONDS = 0.02
 
 class VolumeFolder:
     def __init__(self, home: Home, volume_id: str) -> None:
+        self._home = home
         self.root = home.volumes / volume_id
         self.data, self.holders = self.root / "data", self.root / "holders"
         self._incoming = self.root / "incoming"
@@ -75,7 +78,12 @@ class VolumeFolder:
         """
         if gives_way.is_set():
             # An eviction cannot empty a volume, so each restart would take more of production's reserve.
-            disk.require_room(self.root.parent.parent, 0, f"A draft with the volume {mount.name}")
+            for free, reserve in (disk.space(self._home.root), disk.inodes(self._home.root)):
+                if free < reserve // 2:
+                    message = (
+                        "A draft with a volume cannot start while the disk is full but for production's part."
+                    )
+                    raise PplError("unavailable", message, suggestion=MANUAL)
         self.create()
         name = f"{mount.backend_id}.{holder}"
         while True:
@@ -110,7 +118,7 @@ class Opener:
         self._scratch: list[Path] = []
         # By the volume's name.
         self._throwaways: dict[str, Path] = {}
-        self._views: dict[tuple[Path, *tuple[Mount, ...]], Path] = {}
+        self._views: dict[tuple[Path, tuple[Mount, ...]], Path] = {}
 
     @contextlib.asynccontextmanager
     async def opened(
@@ -128,7 +136,7 @@ class Opener:
                     volume = VolumeFolder(self._home, mount.volume_id)
                     locks.append(await volume.admit(mount, self._holder, source))
                     folders[mount] = volume.data
-            key = source, *folders
+            key = source, tuple(folders)
             if by_path(folders) and key not in self._views:
                 view = self._new_folder() / "project"
                 self._views[key] = await asyncio.to_thread(link_project, source, view, by_path(folders))

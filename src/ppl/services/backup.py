@@ -105,7 +105,7 @@ def restore(ctx: Context, request: api.Restore) -> api.Backup:
 
 def _add_volumes(workspace: Workspace, copy: Session, staging: Path) -> dict[str, Path]:
     """Gives each volume, in the backup's rows alone, a snapshot of what it holds. Gives their blobs."""
-    capture, blobs = Capture(workspace.blobs, staging), {}
+    capture, blobs = Capture(workspace.blobs, staging), dict[str, Path]()
     for volume in copy.scalars(select(Volume)).all():
         tree = workspace.snapshots.read(capture, volume.id, volume.label)
         digest, files = capture.store(tree)

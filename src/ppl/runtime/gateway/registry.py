@@ -33,7 +33,7 @@ class _Entry:
         self.failure: PplError | None = None
         self._drain: asyncio.Future[float | None] = asyncio.get_running_loop().create_future()
         self._starting = asyncio.create_task(self._start(command.timeout))
-        self.task = asyncio.create_task(self._run())
+        self.task: asyncio.Task[None] = asyncio.create_task(self._run())
 
     def end(self, drain: float | None) -> None:
         if not self._drain.done():
