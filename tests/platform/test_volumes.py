@@ -162,7 +162,9 @@ def test_a_database_in_the_projects_root_can_be_the_path(workspace):
     assert note(url) == 3
 
 
-def test_production_keeps_its_data_through_a_proposal_a_replay_and_a_backup(workspace, tmp_path, package_cache):
+def test_production_keeps_its_data_through_a_proposal_a_replay_and_a_backup(
+    workspace, tmp_path, package_cache
+):
     person, agent = workspace.person, workspace.agent()
     person("runtime create production --protected --record 10 --yes")
 
@@ -198,7 +200,9 @@ def test_production_keeps_its_data_through_a_proposal_a_replay_and_a_backup(work
         other.login()
         assert other.person("backend call precious --data '\"\"'")["output"][-1] == "three"
         undo = f"volume restore precious --snapshot {snapshot['id']}"
-        other.person(f"proposal approve {other.agent()(f'proposal create --reason Undo -- {undo}')['id']} --yes")
+        other.person(
+            f"proposal approve {other.agent()(f'proposal create --reason Undo -- {undo}')['id']} --yes"
+        )
         assert other.person("backend call precious --data '\"\"'")["output"] == ["v2", "seed", "one", "two"]
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from ppl.errors import PplError
 from ppl.graph.volumes import MANUAL, variable
 
-
 # A path with such an ending is one entry in the volume. SQLite resolves the link, so its journal lands
 # there too. Other files are not offered, since saving by a rename would replace the link, and be lost.
 _DATABASES = (".db", ".sqlite", ".sqlite3")
