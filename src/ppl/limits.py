@@ -80,6 +80,9 @@ EVAL_TIME = Limit(
 EVAL_REPLICAS = Limit(
     "PPL_MAX_EVAL_REPLICAS", 4, "replicas", "The copies of a vertex that share an eval's cases"
 )
+SNAPSHOTS = Limit(
+    "PPL_MAX_SNAPSHOTS", 10, "snapshots", "One volume's snapshots for one reason; the oldest go"
+)
 KEYS = Limit("PPL_MAX_KEYS", 1000, "keys", "Callers' keys that work, for one endpoint")
 JOBS = Limit("PPL_MAX_JOBS", 10_000, "jobs", "One key's unfinished jobs, and apart from them its results")
 JOB_BYTES = Limit(

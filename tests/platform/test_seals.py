@@ -102,6 +102,11 @@ SEALED = {
     "eval run": ["exam --unisolated"],
     "eval add": ["exam --proposal {restart} --call {call} --expect x"],
     "eval delete": ["exam"],
+    "volume download": ["live", "keyed"],
+    "volume snapshot": ["live", "keyed"],
+    "volume restore": ["live --snapshot {snapshot}"],
+    "volume copy": ["live --to local", "keyed --name other"],
+    "volume delete": ["live", "keyed"],
     "key create": ["live --name other"],
     "key revoke": ["mobile"],
     "application deploy": [("front", {"package": "@front"}), ("new", {"package": "@new"})],
@@ -197,9 +202,23 @@ def scene(workspace, receiver):
     workspace.write("plain/app.py", "def echo(text: str) -> str: return text\n")
     person("component", "promote", agent("component publish plain/app.py:echo")["id"], "--yes")
     for suffix in "12":
-        vertex = {"parameters": {"suffix": suffix}, "files": {"notes": "notes.txt"}}
+        vertex = {
+            "parameters": {"suffix": suffix},
+            "files": {"notes": "notes.txt"},
+            "volumes": ["live"],
+            "overlap": True,
+        }
         chain(person, "live", "shout", "--deploy", "--runtime", "production", "--yes", **vertex)
-        chain(person, "keyed", "keyed", "--deploy", "--yes", parameters={"api_key": "key", "suffix": suffix})
+        chain(
+            person,
+            "keyed",
+            "keyed",
+            "--deploy",
+            "--yes",
+            parameters={"api_key": "key", "suffix": suffix},
+            volumes=["keyed"],
+            overlap=True,
+        )
     chain_file(workspace, "keyed", "keyed", parameters={"api_key": "key", "suffix": "3"})
     mobile = person("key create live --name mobile --yes")
     workspace.write("cases.jsonl", '{"input": "a", "expect": "b"}\n')
@@ -222,6 +241,7 @@ def scene(workspace, receiver):
     replaced = agent("deployment list --backend live")["items"][-1]
     return {
         "replaced": replaced["id"],
+        "snapshot": agent("volume get live")["snapshots"][0]["id"],
         "proposal": proposal["id"],
         "restart": restart["id"],
         "hook": receiver.url,
@@ -324,7 +344,7 @@ def test_the_same_requests_would_work_for_a_person(workspace, scene):
     # Neither backend has a schedule.
     assert refused.pop("backend pause") == refused.pop("backend resume") == "conflict"
     assert refused.pop("server restore") in ("conflict", "not_found")
-    in_use = ("component delete", "backend delete", "workspace delete", "runtime update")
+    in_use = ("component delete", "backend delete", "workspace delete", "runtime update", "volume delete")
     assert refused == dict.fromkeys(in_use, "in_use")
     assert state(workspace) == before
 

@@ -86,7 +86,14 @@ backend export demo
 backend pull demo
 backend deploy demo
 backend apply backend.yml --deploy --data '"hi"'
-deploy plain/app.py:echo --data '"hi"'
+deploy plain/app.py:echo --volume notes --data '"hi"'
+volume list
+volume snapshot notes
+volume get notes
+volume restore notes --snapshot {snapshot} --yes
+volume download notes
+volume copy notes --name spare
+volume delete spare --yes
 backend redeploy demo
 backend restart demo
 backend rollback demo
@@ -209,6 +216,8 @@ def test_every_output_matches_its_schema_and_the_stored_keys(fresh, receiver):
         if operation.command in ("server start", "server status"):
             output.get("data", output).pop("sandbox_gaps", None)  # Only some machines have any.
         seen[operation.command] = sorted(set(keys_in(output, output_schema(operation))))
+        if line == "volume snapshot notes":
+            ids["snapshot"] = output["data"]["snapshot_id"]
         if line in ("proposal list", "audit list"):
             ids[line.split()[0]] = output["items"][0]["id"]
     if os.environ.get("UPDATE_SNAPSHOTS"):

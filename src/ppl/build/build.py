@@ -99,6 +99,7 @@ def build_function(
     node: NodeState,
     locks: LockOptions,
     progress: Progress,
+    volumes: dict[str, str] | None = None,
 ) -> Build:
     """For a function in a project. Its file is imported in the sandbox, to read its hints."""
     with node.temporary() as staging:
@@ -117,6 +118,7 @@ def build_function(
         progress,
         _variables(settings),
         takes_batches="batch" in settings.fields,
+        volumes=volumes,
     )
     if interface.is_web_app and (unfit := settings.fields.keys() & _NOT_FOR_WEB_APPS):
         key = min(unfit).removesuffix("s")

@@ -21,6 +21,7 @@ from ppl.build.declaration import find_declaration
 from ppl.build.folders import files_in, hash_files
 from ppl.build.node import NodeState
 from ppl.build.process import run_logged
+from ppl.build.project_view import with_stand_ins
 from ppl.errors import PplError
 from ppl.formats.model import FILE_TYPES, FileSlot, Parameter
 from ppl.formats.text import encoding_fault
@@ -92,12 +93,13 @@ def read_hints(
     progress: Progress = silent,
     variables: Mapping[str, str] | None = None,
     takes_batches: bool = False,
+    volumes: Mapping[str, str] | None = None,
 ) -> Interface:
     """`source` is the unpacked project, and `entry` is PATH.py:NAME inside it.
 
     `variables` are added to the environment variables of the import.
     """
-    ask = partial(_ask, source, environment, entry, node, variables or {}, takes_batches)
+    ask = partial(_ask, source, environment, entry, node, variables or {}, takes_batches, volumes or {})
     key = hints_key(source, entry), environment, str(variables), takes_batches
     if (answer := _READ_BEFORE.get(key)) is None:
         progress("step", "Reading the type hints")
@@ -179,6 +181,7 @@ def _ask(
     node: NodeState,
     variables: Mapping[str, str],
     takes_batches: bool,
+    volumes: Mapping[str, str],
     extent: Literal["outline", "whole"],
     progress: Progress,
 ) -> _Answer:
@@ -191,6 +194,7 @@ def _ask(
         for package in _PACKAGES:
             (library / package.name).symlink_to(package)
         (work := scratch / "work").mkdir()
+        source, folders = with_stand_ins(source, volumes, scratch / "project", work)
         file = work / "answer.json"
         takes = "batches" if takes_batches else "calls"
         command = sandbox.confined(
@@ -201,7 +205,7 @@ def _ask(
             network=node.network(),
         )
         own = sandbox.environment(scratch=work, cache=work) | environments.variables(environment, source)
-        own |= {"PYTHONPATH": str(library), "PYTHONUTF8": "1", "PPL_CACHE_DIR": str(work)}
+        own |= {"PYTHONPATH": str(library), "PYTHONUTF8": "1", "PPL_CACHE_DIR": str(work), **folders}
         # The process that sets up the sandbox is not confined, so it must not get the project's variables.
         (work / "variables.json").write_bytes(msgspec.json.encode(variables))
         ended = run_logged(command, work, own, progress)

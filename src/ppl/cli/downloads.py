@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ppl.api import component, file, server
+from ppl.api import component, file, server, volume
 from ppl.api.backend import PULL
 from ppl.cli.context import Cli, handles
 from ppl.cli.requests import send
@@ -25,6 +25,11 @@ def download(invocation: Invocation, cli: Cli) -> Any:
     if arguments.path and arguments.output:
         raise PplError("usage", "Give PATH or --output, not both.", fields={"--output": "not with PATH"})
     return _save(invocation, cli, arguments.path or arguments.output)
+
+
+@handles(volume.DOWNLOAD)
+def download_volume(invocation: Invocation, cli: Cli) -> Any:
+    return _save(invocation, cli, invocation.arguments.path)
 
 
 @handles(component.PULL)

@@ -6,7 +6,7 @@ import functools
 import logging
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
@@ -25,12 +25,14 @@ from ppl.api.operation import Operation
 from ppl.api.server import BACKUP
 from ppl.api.session import VERSION_HEADER, WHOAMI
 from ppl.api.table import TABLE
+from ppl.api.volume import DOWNLOAD as VOLUME_DOWNLOAD
 from ppl.errors import PplError, WrongMethod
 from ppl.json_lines import one_line
 from ppl.progress import Channel
 from ppl.server import metrics, review, shortcut
 from ppl.server.dispatch import Dispatcher, Incoming, as_error
 from ppl.server.request_threads import error_response, in_thread, incoming_of, json_response
+from ppl.services import volume
 from ppl.services.backup import snapshot
 from ppl.store.identity import Identity
 
@@ -98,6 +100,8 @@ class _OperationRoutes:
         incoming = incoming_of(request, self._operation)
         if self._operation is BACKUP:
             return await in_thread(BackupResponse, self._dispatcher, incoming)
+        if self._operation is VOLUME_DOWNLOAD:
+            return await in_thread(VolumeResponse, self._dispatcher, incoming)
         download = await in_thread(self._dispatcher.result, incoming)
         response = FileResponse(
             self._dispatcher.workspace.blobs.path(download.digest), media_type="application/octet-stream"
@@ -200,27 +204,43 @@ def _monitoring_routes(dispatcher: Dispatcher) -> list[Route]:
     return [Route("/healthz", health), Route("/metrics", scrape)]
 
 
-class BackupResponse(StreamingResponse):
-    """Sends a backup as it is written, so that no copy of the blobs is made on the server."""
+class _WrittenResponse(StreamingResponse):
+    """Content that a thread writes as it is sent. `cleanup` is closed at the end."""
 
-    def __init__(self, dispatcher: Dispatcher, incoming: Incoming) -> None:
-        """Blocks while the rows are copied, so a failure there is still an ordinary error."""
-        self._cleanup = contextlib.ExitStack()
-        with dispatcher.carried_out(incoming) as (ctx, _):
-            if ctx.work.dry_run:
-                raise PplError("usage", "A dry run has no content.", fields={"dry_run": "not with content"})
-            self._backup = self._cleanup.enter_context(snapshot(dispatcher.workspace))
-        headers = {"Content-Length": str(self._backup.size)}
-        super().__init__(self._chunks(), media_type="application/octet-stream", headers=headers)
+    def __init__(
+        self, chunks: Iterator[bytes], cleanup: contextlib.ExitStack, headers: dict[str, str]
+    ) -> None:
+        self._cleanup = cleanup
+        super().__init__(self._chunks(chunks), media_type="application/octet-stream", headers=headers)
 
-    async def _chunks(self) -> AsyncIterator[bytes]:
-        chunks = self._backup.chunks()
+    async def _chunks(self, chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
         while chunk := await in_thread(next, chunks, b""):
             yield chunk
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with self._cleanup:
             await super().__call__(scope, receive, send)
+
+
+class BackupResponse(_WrittenResponse):
+    """Sends a backup as it is written, so that no copy of the blobs is made on the server."""
+
+    def __init__(self, dispatcher: Dispatcher, incoming: Incoming) -> None:
+        """Blocks while the rows are copied, so a failure there is still an ordinary error."""
+        cleanup = contextlib.ExitStack()
+        with dispatcher.carried_out(incoming) as (ctx, _):
+            if ctx.work.dry_run:
+                raise PplError("usage", "A dry run has no content.", fields={"dry_run": "not with content"})
+            backup = cleanup.enter_context(snapshot(dispatcher.workspace))
+        super().__init__(backup.chunks(), cleanup, {"Content-Length": str(backup.size)})
+
+
+class VolumeResponse(_WrittenResponse):
+    def __init__(self, dispatcher: Dispatcher, incoming: Incoming) -> None:
+        cleanup = contextlib.ExitStack()
+        with dispatcher.carried_out(incoming) as (ctx, record):
+            tree = cleanup.enter_context(volume.content(ctx, record))
+        super().__init__(filter(None, tree.as_tar()), cleanup, {})
 
 
 class Activity:

@@ -139,6 +139,8 @@ def _update(ctx: Context, request: api.Update) -> api.Runtime:
     if whole.deployments:
         if runtime.protected != was_protected:
             ctx.warn("Its deployments start again. No call is lost, but the state of vertices starts afresh.")
+            if ctx.db.scalar(select(Volume.id).filter_by(runtime_id=runtime.id, trashed_at=None).limit(1)):
+                ctx.warn("Those with a volume are the exception: they refuse calls until they are ready.")
         ctx.then(ctx.workspace.rollouts.publish_routes)
     return whole
 

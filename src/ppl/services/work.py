@@ -133,6 +133,8 @@ class Work:
     confirming: str = ""
     # What has been built for this request, by package.
     builds: dict[str, Build] = field(default_factory=dict)
+    # By component name, the volumes that the request will give it.
+    volumes: dict[str, dict[str, str]] = field(default_factory=dict)
     db: Session | None = None
     effects: list[seals.Effect] = field(default_factory=list)
     # Asked only if no effect needs a confirmation of its own.

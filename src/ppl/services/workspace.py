@@ -13,6 +13,7 @@ from ppl.services.records.names import LOCAL_RUNTIME
 from ppl.services.replays.runner import Replayer
 from ppl.services.rollouts.desired_state import trial_policy
 from ppl.services.rollouts.reconciler import Rollouts
+from ppl.services.rollouts.snapshots import Snapshots
 from ppl.services.throttle import Throttle
 from ppl.store.blobs import Blobs
 from ppl.store.deployments import Runtime
@@ -34,7 +35,8 @@ class Workspace:
         self.node = NodeState(home.node, self.blobs.path)
         self.node.network = self._local_network
         self.gateway = Gateway(home, gateway)
-        self.rollouts = Rollouts(home, self.database, self.gateway, self.vault)
+        self.snapshots = Snapshots(home, self.database, self.blobs, self.gateway)
+        self.rollouts = Rollouts(home, self.database, self.gateway, self.vault, self.snapshots)
         # The ids of the trials that are running. Each has one worker on the runtime `local`.
         self.trials: set[str] = set()
         # Variables of the command that started the server, in place of which it uses the stored ones.

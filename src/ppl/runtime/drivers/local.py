@@ -16,6 +16,7 @@ from ppl import hosts, limits, sandbox
 from ppl.build import disk
 from ppl.build import environment as environments
 from ppl.build.node import NodeState
+from ppl.build.project_view import link_folders
 from ppl.errors import PplError
 from ppl.graph.volumes import variable
 from ppl.home import Home
@@ -202,7 +203,7 @@ def _furnish(scratch: Path, place: _Place, network: hosts.Network) -> dict[str, 
     """Makes the worker's folders, and gives its variables."""
     work, library = scratch / "work", scratch / "lib"
     work.mkdir()
-    volumes.link_folders(work, place.volumes)
+    link_folders(work, volumes.by_path(place.volumes))
     # Links, because the folder that holds these packages also holds the server's own dependencies.
     library.mkdir()
     for package in _PACKAGES:

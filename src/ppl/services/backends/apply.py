@@ -25,7 +25,7 @@ from ppl.services.backends import edits
 from ppl.services.backends.backend_files import Pinned, Resolution, noting
 from ppl.services.common import lookup
 from ppl.services.common.proposable import Step, begins_at_once, not_sealed
-from ppl.services.components import origins, versions
+from ppl.services.components import origins, versions, volumes
 from ppl.services.components.packages import Package
 from ppl.services.context import Context, serves_slowly
 from ppl.services.deployments import endpoints
@@ -201,6 +201,7 @@ class Folders:
                     team=team_id,
                 )
                 package = Package(ctx, sent, team_id, sent.name)
+                volumes.announce(ctx, package.name, written.volumes)
                 if not sent.entry:
                     self._draft(folder, package)
                 self._packages[folder] = package, written

@@ -20,6 +20,7 @@ from ppl.services.common import lookup
 from ppl.services.common.proposable import Step, begins_at_once
 from ppl.services.components import origins, settings, trials
 from ppl.services.components.packages import Package
+from ppl.services.components.volumes import announce
 from ppl.services.context import Context, serves_slowly
 from ppl.services.deployments import endpoints
 from ppl.services.records import names
@@ -82,10 +83,13 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
             suggestion=WithFlag("--name", f"{name}_2"),
             fields={"name": "taken"},
         )
+    had = next((vertex.volumes for vertex in vertices.values()), {})
+    paths = _volumes(had, request)
+    announce(ctx, package.name, paths)
     manifest = package.manifest()
     vertex_name, vertex = next(iter(vertices.items()), (_vertex_name(manifest), FileVertex(component="")))
     source = f"./{request.entry}"
-    vertex = replace(_still_fitting(ctx, vertex, manifest), component=source)
+    vertex = replace(_still_fitting(ctx, vertex, manifest), component=source, volumes=paths)
     vertex = _with_flags(vertex, manifest, request, runtime)
     settings.require_all(manifest, vertex.parameters | vertex.runtimes[runtime.name].parameters, vertex.files)
     file = BackendFile(
@@ -207,6 +211,18 @@ def _schedules(earlier: BackendFile, request: api.Deploy, runtime: Runtime) -> d
     return earlier.schedules | {key: schedule}
 
 
+def _volumes(had: dict[str, str], request: api.Deploy) -> dict[str, str]:
+    if unknown := sorted(set(request.no_volume) - had.keys()):
+        message = f"The backend has no volume {unknown[0]} to stop using."
+        raise PplError("invalid", message, suggestion="ppl volume list", fields={"no_volume": message})
+    kept = {name: path for name, path in had.items() if name not in request.no_volume}
+    # A name alone keeps its path, or the code's writes there would silently stop lasting.
+    given = {name: path or kept.get(name, "") for name, path in map(volumes.parse, request.volume)}
+    if len(given) < len(request.volume):
+        raise PplError("invalid", "A volume is given twice.", fields={"volume": "each may have one path"})
+    return kept | given
+
+
 def _with_flags(vertex: FileVertex, manifest: Manifest, request: api.Deploy, runtime: Runtime) -> FileVertex:
     """With --runtime a value is for that runtime alone, so that production's secret is bound nowhere else."""
     values, secrets = settings.parameters(manifest, request.param), settings.pairs("secret", request.secret)
@@ -220,8 +236,6 @@ def _with_flags(vertex: FileVertex, manifest: Manifest, request: api.Deploy, run
     return replace(
         vertex,
         parameters=vertex.parameters | {key: given[key] for key in given if key not in only_there},
-        volumes={name: path for name, path in vertex.volumes.items() if name not in request.no_volume}
-        | dict(map(volumes.parse, request.volume)),
         files=vertex.files | settings.pairs("bind", request.bind, manifest.files),
         runtimes=vertex.runtimes | {runtime.name: replace(there, parameters=there.parameters | only_there)},
     )

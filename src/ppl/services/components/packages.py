@@ -15,6 +15,7 @@ from ppl.formats.entry import packed_entry
 from ppl.formats.function_settings import FunctionSettings
 from ppl.formats.manifest import parse_manifest
 from ppl.formats.model import Manifest, slug
+from ppl.services.components import volumes
 from ppl.services.context import Context
 from ppl.store.assets import Component, Content, Version
 
@@ -91,7 +92,12 @@ class Package:
 
     def _build(self, fixed_lock: str) -> Build:
         ctx, declared = self._ctx, self._declared
-        build = build_folder if isinstance(declared, Manifest) else partial(build_function, declared)
+        paths = volumes.expected(ctx, self.team_id, self.name)
+        build = (
+            build_folder
+            if isinstance(declared, Manifest)
+            else partial(build_function, declared, volumes=paths)
+        )
         locks = LockOptions(
             previous=self._newest_lock(Component.name == self.name),
             find=lambda opening: self._newest_lock(Content.lock.startswith(opening)),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ppl.access.seals import Effect
 from ppl.api import component as api
@@ -16,10 +17,10 @@ from ppl.errors import Code, PplError
 from ppl.formats.cases import compare
 from ppl.formats.model import Case, Manifest
 from ppl.runtime.logs import delete_log, read_log
-from ppl.runtime.plan import DeploymentPlan, OutputPlan, VertexPlan
+from ppl.runtime.plan import DeploymentPlan, Mount, OutputPlan, VertexPlan
 from ppl.services import graphs, secret
 from ppl.services.common import lookup, runtimes
-from ppl.services.components import settings, worker_plans
+from ppl.services.components import settings, volumes, worker_plans
 from ppl.services.components.packages import Package
 from ppl.services.context import Context, serves_slowly
 from ppl.services.records.names import LOCAL_RUNTIME
@@ -216,6 +217,8 @@ def plan_of(
             lookup.find(ctx, Runtime, LOCAL_RUNTIME).id, team_id, manifest.name, secrets.values()
         )
     worker = worker_plans.worker_plan(manifest, digest, lock, cache, files, secret.held(ctx, secrets))
+    expected = volumes.expected(ctx, team_id, manifest.name)
+    worker = replace(worker, volumes=[Mount(name=name, path=path) for name, path in expected.items()])
     types = {key: each.type for key, each in manifest.parameters.items()}
     for slot, path in paths.items():
         key = manifest.files[slot].config_key

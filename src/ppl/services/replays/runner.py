@@ -21,6 +21,7 @@ from ppl.services.replays.evals import Evaluator
 from ppl.services.replays.ration import Ration
 from ppl.services.replays.storage import ProposedPlan
 from ppl.services.replays.trial import OVER_BUDGET, RUN_BYTES, Answer, DidNotStart, Skipped, Trials
+from ppl.services.replays.volumes import VolumeCopies
 from ppl.services.rollouts.reconciler import Rollouts
 from ppl.services.tasks import Tasks
 from ppl.store.database import Database
@@ -86,7 +87,11 @@ class Replayer:
             if calls := recording.calls():
                 comparison = self._comparison(replay, ration)
                 findings = comparison.findings
-                replayed = comparison.judged(calls)
+                trials = comparison.trials
+                with VolumeCopies(
+                    trials.rollouts.snapshots, trials.node, trials.production
+                ) as trials.volumes:
+                    replayed = comparison.judged(calls)
                 status, reason = "done", report.not_compared(replayed, findings.declared)
         except Skipped as skipped:
             status, reason = "skipped", str(skipped)

@@ -31,6 +31,7 @@ from ppl.runtime.policy import Range
 from ppl.runtime.recordings import RecordedCall
 from ppl.runtime.request_log import Entry, RequestLogReader
 from ppl.services.replays import secrets
+from ppl.services.replays.volumes import VolumeCopies
 from ppl.services.rollouts.reconciler import Rollouts
 from ppl.store.base import new_id
 
@@ -176,6 +177,8 @@ class Trials:
     # A vertex grows to this many while calls wait for it.
     most_replicas: int = 1
     time_limit: limits.Limit = limits.REPLAY_TIME
+    # Without it, each volume is new.
+    volumes: VolumeCopies | None = None
 
     @contextlib.contextmanager
     def run(
@@ -200,6 +203,10 @@ class Trials:
                 self._warm_up(vertex)
             for name, folder in caches.items():
                 self._fill(folder, name)
+            try:
+                vertices = self.volumes.given_to(vertices, stack) if self.volumes else vertices
+            except PplError as error:
+                raise DidNotStart(_text_of(error), OVER_BUDGET) from None
             if self.is_isolated:
                 vertices = list(map(_offline, vertices))
             started = stack.enter_context(self._started(replace(plan, vertices=vertices)))
