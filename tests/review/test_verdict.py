@@ -28,14 +28,14 @@ def test_a_regression_comes_first_and_good_news_does_not_bury_it():
     failed = score(0.97, 0.07, "worse", passed=False, min=0.9)
     rules = [RuleState(rule="evals", status="unmet", detail="")]
     assert said(score(1, 1), failed, tests=RELEASED, replay=UNJUDGED, rules=rules).sentence == (
-        "It looks worse: the eval exam falls from 0.97 to 0.07 (beyond chance, below its pass mark of 0.9);"
+        "It looks worse: the eval “exam” falls from 0.97 to 0.07 (beyond chance, below its pass mark of 0.9);"
         " 9 of 9 recorded calls could not be compared; the runtime's rules hold it up (evals)."
     )
 
 
 def test_a_clear_one_names_what_was_checked():
     assert said(score(0.8, 0.9, "better"), tests=RELEASED).sentence == (
-        "No check found it worse: the eval exam rises from 0.80 to 0.90 (beyond chance);"
+        "No check found it worse: the eval “exam” rises from 0.80 to 0.90 (beyond chance);"
         " it passes 3 released cases; all 9 recorded calls get the same answer."
     )
 

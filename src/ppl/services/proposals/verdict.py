@@ -54,7 +54,7 @@ def _evals(evals: list[EvalScore]) -> list[Clause]:
 
 
 def _eval(score: EvalScore) -> Clause:
-    name = f"the eval {score.name}" if score.sealed else f"an agent's eval {score.name}"
+    name = ("the eval" if score.sealed else "an agent's eval") + f" “{score.name}”"
     if score.status == "running":
         return "waiting", f"{name} is still running"
     if score.candidate is None:
