@@ -224,8 +224,9 @@ def _documented(data: dict[str, Any], width: int | None) -> Lines:
 @_shows(Proposal)
 def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
     apart = ("verdict", "gains", "evidence", "rules", "decisions", "actions", "steps", "graph", "changes")
-    yield changes.overall(proposal["verdict"])
-    yield Text()
+    if proposal["status"] != "stale":
+        yield changes.overall(proposal["verdict"])
+        yield Text()
     yield from record(_with_canary_in_words(_except(proposal, *apart)), width)
     if proposal["gains"]:
         yield heading("What it gains, and what could break")
