@@ -177,6 +177,45 @@ def test_code_that_holds_a_secret_is_scored_only_when_a_person_lifts_the_isolati
 
 
 @pytest.mark.slow
+def test_a_case_that_kills_its_worker_costs_no_other(workspace, agent):
+    code = "import os\ndef process(value):\n    return value * 2 if value % 10 else os._exit(1)"
+    publish(agent, "fatal", code, "Int64", "Int64")
+    chain(agent, "fatal", "fatal")
+    add_eval(agent, "fatal", "fatal")
+    assert [case["number"] for case in agent("eval run fatal")["worst"]] == [10, 20]
+
+
+@pytest.mark.slow
+def test_a_hidden_evals_scorer_calls_a_model_by_the_rules_of_a_replay(workspace, agent, receiver):
+    host, person = receiver.url.partition("/hooks")[0], workspace.person
+    person(
+        "secret", "create", "judge", "--host", host, "--replay", "POST /judge", "--yes", stdin="real-value"
+    )
+    judge = """
+        from urllib.request import Request, urlopen
+
+        class Judge:
+            def __init__(self, url: str, key: str):
+                self.url, self.headers = url, {"Authorization": key}
+
+            def __call__(self, output: int) -> float:
+                return urlopen(Request(self.url, b"{}", self.headers)).status / 408
+    """
+    workspace.write("asking/judge.py", judge)
+    workspace.write(
+        "asking/pyproject.toml", '[tool.ppl.Judge]\nconfig_schema.key = {type = "String", secret = true}\n'
+    )
+    scorer = f"--scorer asking/judge.py:Judge --secret key=judge --yes --param url={host}"
+    add_eval(person, "judged", "half", "--hidden", *f"{scorer}/judge".split(), cases=[(11, 0), (12, 0)])
+    assert person("eval run judged")["score"] == 0.5
+    assert [post.headers["Authorization"] for post in receiver.posts] == ["real-value"] * 2
+    assert person.fails("secret delete judge --yes")["code"] == "in_use"
+    person(f"eval update judged {scorer}/other")
+    assert "no secret's --replay allows" in person.fails("eval run judged")["detail"]
+    assert len(receiver.posts) == 2
+
+
+@pytest.mark.slow
 def test_a_person_adds_a_recorded_call_to_a_hidden_eval(workspace, agent):
     person = workspace.person
     service = Service(workspace, "live", RIGHT, "Int64", "Int64")

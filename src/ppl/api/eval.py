@@ -10,10 +10,10 @@ from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api import proposal
 from ppl.api.evidence import EvalReport, ScoredCase
-from ppl.api.fields import Count, Name, flag, positional, wire
+from ppl.api.fields import Count, Name, flag, positional, spills, wire
 from ppl.api.operation import Operation, administration, getter, listing, reader
 from ppl.api.requests import Change, Listing, Request
-from ppl.api.results import Named, Page, Result
+from ppl.api.results import Named, Page, Result, Truncated
 
 EvalName = Annotated[str, positional("Its name or id.", names="eval")]
 Upload = Annotated[str, wire("The uploaded cases.", step="eval files")]
@@ -52,7 +52,8 @@ class Scored(Named, kw_only=True):
     # What was not scored, and why.
     reason: str
     # Up to twenty, the lowest first. Left out for agents if the eval is hidden or the runtime protected.
-    worst: list[ScoredCase] | UnsetType = UNSET
+    worst: Annotated[list[ScoredCase], spills()] | UnsetType = UNSET
+    truncated: Truncated | UnsetType = UNSET
 
 
 class Settings(Change, kw_only=True):

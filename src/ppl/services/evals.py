@@ -76,8 +76,7 @@ def create(ctx: Context, request: api.Create) -> Callable[[], api.Eval]:
             sealed=is_sealed,
             created_by=ctx.caller.user,
         )
-        proposed.start_again(ctx, lookup.add(ctx, exam))
-        return _whole(exam)
+        return _changed(ctx, lookup.add(ctx, exam))
 
     return add
 
@@ -145,9 +144,10 @@ def delete(ctx: Context, request: api.Delete) -> Named:
     gains = (f"Deploys are no longer held to the eval {exam.name}.",)
     ctx.authorize(*[Effect(action, exam.team_id, _role(ctx, exam), gains=gains)] if exam.sealed else [])
     ctx.ask(action, f"It has {exam.cases:,} case(s), and does not go to the trash.")
-    _drop_runs(ctx, exam, "The eval {} was deleted.")
+    _drop_runs(ctx, exam, "deleted")
     for run in ctx.db.scalars(select(EvalRun).filter_by(eval_id=exam.id)):
-        run.report = msgspec.structs.replace(run.report, worst=None, notes=[])
+        run.report = msgspec.structs.replace(run.report, worst=run.report.worst and [], notes=[])
+    uses.record(ctx.db, exam.id)
     names.remove(ctx.db, exam)
     return Named(id=exam.id, name=exam.name)
 
@@ -235,14 +235,15 @@ def _role(ctx: Context, exam: Eval) -> Role:
 
 
 def _changed(ctx: Context, exam: Eval) -> api.Eval:
-    _drop_runs(ctx, exam, "The eval {} was changed.")
+    _drop_runs(ctx, exam, "changed")
+    uses.record(ctx.db, exam.id, exam.scorer.secret_ids.values() if exam.scorer else ())
     proposed.start_again(ctx, exam)
     return _whole(exam)
 
 
-def _drop_runs(ctx: Context, exam: Eval, reason: str) -> None:
+def _drop_runs(ctx: Context, exam: Eval, fate: str) -> None:
     """Only a decided proposal keeps its score, as a record of what was shown."""
-    uses.moved(ctx.db, exam.id, reason.format(exam.name))
+    uses.moved(ctx.db, exam.id, f"The eval {exam.name} was {fate}.")
     decided = select(Proposal.id).where(Proposal.status != "pending")
     is_open = EvalRun.proposal_id.is_(None) | EvalRun.proposal_id.not_in(decided)
     for run in ctx.db.scalars(select(EvalRun).filter_by(eval_id=exam.id).where(is_open)).all():

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from ppl.cli.human.text import heading, one_line, plain
 
-_MARKS = {True: ("✓ ", "green"), False: ("✗ ", "bold red"), None: ("? ", "yellow")}
+_MARKS = {True: ("✓ ", "green"), False: ("! ", "bold red"), None: ("? ", "yellow")}
 _SHOWN_CASES = 10
 
 

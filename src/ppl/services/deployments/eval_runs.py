@@ -94,6 +94,7 @@ def give_order(
         candidate = ProposedPlan(plan=released.plan(""), setup_timeout=timeout)
     order = Order(
         digest=exam.digest,
+        runtime_id=launch.runtime.id,
         candidate=candidate,
         running=_running(ctx, launch),
         compares=compares,

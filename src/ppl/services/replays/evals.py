@@ -10,7 +10,6 @@ import itertools
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import IO, TypeVar
 
 import msgspec
@@ -52,6 +51,7 @@ class Order(Struct, kw_only=True):
     """All that one run needs."""
 
     digest: str
+    runtime_id: str
     candidate: ProposedPlan
     # What runs where the candidate would, and whether to score that too.
     running: ProposedPlan | None
@@ -202,6 +202,7 @@ class _Evaluation:
             production=production,
             setup_timeout=revision.bounded_setup_timeout,
             is_isolated=self.order.is_isolated,
+            runtime_id="" if revision is self.order.scorer else self.order.runtime_id,
             most_replicas=limits.EVAL_REPLICAS.value,
             time_limit=limits.EVAL_TIME,
         )
@@ -223,7 +224,7 @@ class _Evaluation:
             yield run
 
     def _cases(self) -> Iterator[EvalCase]:
-        return stored_cases(Path(self.home.blobs, self.order.digest))
+        return stored_cases(self.home.blobs / self.order.digest)
 
     def _counted(self, doing: str) -> Iterator[EvalCase]:
         total = self.report.cases

@@ -132,6 +132,7 @@ class Replayer:
             production=running,
             setup_timeout=max(current.setup_timeout, candidate.bounded_setup_timeout),
             is_isolated=replay.is_isolated,
+            runtime_id=current.endpoint.runtime_id,
         )
         return _Comparison(trials, plan, ration, findings)
 

@@ -163,7 +163,7 @@ class Run:
 
 @dataclass(kw_only=True)
 class Trials:
-    """Starts the runs of one replay, each with its own copy of what it needs from production's caches."""
+    """Starts the runs of a replay or an eval, each with a copy of what it needs from production's caches."""
 
     node: NodeState
     gateway: Gateway
@@ -172,6 +172,8 @@ class Trials:
     production: DeploymentPlan
     setup_timeout: float
     is_isolated: bool
+    # Where the code would be deployed, whose list of hosts holds it if it is not isolated.
+    runtime_id: str
     # Otherwise only the models are copied, since a cache that holds old answers would hide a change.
     copies_whole_caches: bool = False
     # A vertex grows to this many while calls wait for it.
@@ -261,8 +263,9 @@ class Trials:
         growing = [each.name for each in plan.vertices if each.worker and not each.worker.resources.gpu]
         bounds = Range(min=1, max=self.most_replicas, idle=self.time_limit.value)
         ranges = dict.fromkeys(growing, bounds) if self.most_replicas > 1 else {}
+        runtime_id = "" if self.is_isolated else self.runtime_id
         try:
-            with self.rollouts.trial(plan, self.setup_timeout, silent, ranges):
+            with self.rollouts.trial(plan, self.setup_timeout, silent, ranges, runtime_id):
                 yield plan
         except PplError as error:
             if error.code != "deploy_failed":
