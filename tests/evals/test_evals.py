@@ -207,7 +207,7 @@ def test_a_hidden_evals_scorer_calls_a_model_by_the_rules_of_a_replay(workspace,
     )
     scorer = f"--scorer asking/judge.py:Judge --secret key=judge --yes --param url={host}"
     add_eval(person, "judged", "half", "--hidden", *f"{scorer}/judge".split(), cases=[(11, 0), (12, 0)])
-    assert person("eval run judged")["score"] == 0.5
+    assert agent("eval run judged")["score"] == 0.5
     assert [post.headers["Authorization"] for post in receiver.posts] == ["real-value"] * 2
     assert person.fails("secret delete judge --yes")["code"] == "in_use"
     person(f"eval update judged {scorer}/other")

@@ -163,13 +163,13 @@ def run(ctx: Context, request: api.Run) -> api.Scored:
         effects.append(effect(f"run the eval {exam.name} with secrets and the network", detail=_UNISOLATED))
     # An agent could run it until chance let it pass. A maintainer logs in again to see private cases.
     is_maintainer = not ctx.caller.is_agent and ctx.caller.has_role(exam.team_id, "maintainer")
-    if proposal or (is_maintainer and eval_runs.is_private(ctx, exam, launch, False)):
+    if proposal or (is_maintainer and eval_runs.is_private(ctx, exam, launch)):
         effects.append(effect(f"run the eval {exam.name} and read its cases", confirm=False))
     ctx.authorize(*effects)
     if proposal:
         row = proposed.start(ctx, proposal, deploy, exam, unisolated=request.unisolated)
     else:
-        row = eval_runs.new_run(ctx, exam, launch, compares=False)
+        row = eval_runs.new_run(ctx, exam, launch)
         ctx.db.add(
             eval_runs.give_order(ctx, row, exam, launch, compares=False, unisolated=request.unisolated)
         )

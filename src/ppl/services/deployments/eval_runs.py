@@ -42,11 +42,11 @@ def evals_of(ctx: Context, backend_id: str) -> list[Eval]:
     return list(ctx.db.scalars(select(Eval).filter_by(backend_id=backend_id).order_by(Eval.seq)))
 
 
-def is_private(ctx: Context, exam: Eval, launch: Launch, compares: bool) -> bool:
+def is_private(ctx: Context, exam: Eval, launch: Launch) -> bool:
     """Whether the run would see anything that agents may not."""
     secrets = list(launch.secrets.values())
-    # What runs there is scored too, and an agent may have unbound a secret since.
-    if compares and (current := endpoints.newest(ctx, launch.backend, launch.runtime, "running")):
+    # What runs there is scored too and lends its volumes, and an agent may have unbound a secret since.
+    if current := endpoints.newest(ctx, launch.backend, launch.runtime, "running"):
         secrets += Launch.like(ctx, current, launch.runtime).secrets.values()
     if exam.scorer and not exam.sealed:
         secrets += ctx.db.scalars(select(Secret).where(Secret.id.in_(exam.scorer.secret_ids.values())))
@@ -60,15 +60,13 @@ def may_see_private(ctx: Context, team_id: str) -> bool:
     )
 
 
-def new_run(
-    ctx: Context, exam: Eval, launch: Launch, *, is_filing: bool = False, compares: bool = True
-) -> EvalRun:
+def new_run(ctx: Context, exam: Eval, launch: Launch, *, is_filing: bool = False) -> EvalRun:
     """A row that `give_order` makes ready to start."""
     return EvalRun(
         team_id=exam.team_id,
         eval_id=exam.id,
         status="running",
-        is_private=is_private(ctx, exam, launch, compares),
+        is_private=is_private(ctx, exam, launch),
         asked_by=ctx.caller.user if may_see_private(ctx, exam.team_id) and not is_filing else None,
         # An agent can make any number of evals, so they all share one ration.
         rationed_as=exam.id if exam.sealed else exam.team_id,
