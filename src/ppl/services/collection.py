@@ -49,6 +49,9 @@ def collect(workspace: Workspace, purged: Iterable[Owned] = ()) -> None:
         is_spent = EvalRun.proposal_id.is_(None) & (EvalRun.created_at < now - 2 * DAY)
         is_orphan = EvalRun.eval_id.not_in(select(Eval.id)) & (EvalRun.created_at < now - KEPT_SECONDS)
         db.execute(delete(EvalRun).where(is_spent | is_orphan))
+        db.execute(
+            delete(Use).where(Use.owner_id.startswith(Eval.prefix), Use.owner_id.not_in(select(Eval.id)))
+        )
         decided = select(Proposal.id).where(Proposal.status != "pending")
         db.execute(delete(Use).where(Use.owner_id.in_(decided)))
     # Not every folder that has no row, or a database that was put back would cost the newer volumes.

@@ -16,11 +16,12 @@ from ppl.store.backends import Backend
 from ppl.store.base import Named, Record
 from ppl.store.deployments import Deployment
 from ppl.store.domains import Domain
+from ppl.store.evals import Eval
 from ppl.store.oversight import Proposal, Use
 from ppl.store.people import Owned, Team
 from ppl.suggestions import SealedCommand
 
-Dependant = Backend | Deployment | Application | Domain
+Dependant = Backend | Deployment | Application | Domain | Eval
 
 
 def record(db: Session, owner_id: str, used_ids: Collection[str] = ()) -> None:
@@ -42,6 +43,7 @@ def dependants(db: Session, used_id: str) -> list[Dependant]:
         *db.scalars(select(Application).where(Application.id.in_(owners))),
         *db.scalars(select(Domain).where(Domain.id.in_(owners))),
         *db.scalars(select(Backend).where(Backend.id.in_(owners))),
+        *db.scalars(select(Eval).where(Eval.id.in_(owners))),
     ]
 
 
@@ -80,7 +82,7 @@ def described_dependants(
         if caller.has_role(_team_of(each), "viewer"):
             own.append(each)
         else:
-            others[_team_of(each), each.noun] = "an" if isinstance(each, Application) else "a"
+            others[_team_of(each), each.noun] = "an" if isinstance(each, Application | Eval) else "a"
     teams = dict(db.execute(select(Team.id, Team.name)).all()) if others else {}
     shown = own[:AGENT_PAGE] if caller.is_agent else own
     return [

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 
+from msgspec.structs import replace
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session, undefer
 
@@ -159,10 +160,15 @@ def policy_of(db: Session, deployment: Deployment) -> Policy:
     )
 
 
-def trial_policy(db: Session, ranges: dict[str, Range]) -> Policy:
-    """A trial runs on the server's own machine, within the bounds of the runtime `local`."""
+def trial_policy(db: Session, ranges: dict[str, Range], runtime_id: str = "") -> Policy:
+    """A trial runs on the server's own machine, within the bounds of the runtime `local`.
+
+    One that stands in for a deployment on `runtime_id` reaches that runtime's hosts instead.
+    """
     local = db.scalars(select(Runtime).filter_by(name=LOCAL_RUNTIME)).one()
-    return Policy(ranges=ranges, room=_room(db, local) if ranges else Room(), quota=_quota(local))
+    own = db.scalars(select(Runtime).filter_by(id=runtime_id)).one() if runtime_id else local
+    quota = replace(_quota(local), network=own.network)
+    return Policy(ranges=ranges, room=_room(db, local) if ranges else Room(), quota=quota)
 
 
 def live_totals(db: Session, runtime: Runtime, but_endpoint: str = "") -> tuple[int, int]:

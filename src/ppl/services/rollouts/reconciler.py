@@ -131,14 +131,19 @@ class Rollouts:
 
     @contextlib.contextmanager
     def trial(
-        self, plan: DeploymentPlan, timeout: float, progress: Progress, ranges: dict[str, Range] | None = None
+        self,
+        plan: DeploymentPlan,
+        timeout: float,
+        progress: Progress,
+        ranges: dict[str, Range] | None = None,
+        runtime_id: str = "",
     ) -> Iterator[None]:
         """Run a plan that has no row and no route."""
         self._trials.add(plan.id)
         try:
             self._ensure_gateway()
             with self._database.reading() as db:
-                policy = trial_policy(db, ranges or {})
+                policy = trial_policy(db, ranges or {}, runtime_id)
             self._gateway.start(plan, timeout, progress, policy)
             yield
         finally:
