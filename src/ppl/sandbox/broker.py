@@ -226,10 +226,9 @@ def _is_inside(pid: int) -> bool | None:
         try:
             ancestor = int(_fields(f"{mounts.whole_proc}/{ancestor}/status")[b"PPid"])
         except (FileNotFoundError, ProcessLookupError):
-            if ancestor == pid:
-                return None
-            # Its ancestor has just ended, or else /proc hides that as another user's.
-            return _group(ancestor) is None and _is_inside(pid)
+            if _group(ancestor) is not None:  # It is alive, and /proc hides it as none of ours.
+                return False
+            return None if ancestor == pid else _is_inside(pid)
     return ancestor not in (0, pid) and not os.path.exists(f"/proc/self/task/{pid}")
 
 
