@@ -50,8 +50,9 @@ def connect(stack, tmp_path):
             digest="", lock="", cache="", secrets={"key": secret}, replay=terms, network=network
         )
         lines = []
-        egress = stack.enter_context(contextlib.closing(Egress(plan, log, lines.append)))
-        variables, stand_in = egress.variables(tmp_path), egress.stand_ins["key"]
+        egress = stack.enter_context(contextlib.closing(Egress(plan)))
+        egress.open(tmp_path, log, lines.append)
+        variables, stand_in = egress.variables, egress.stand_ins["key"]
         client = httpx2.Client(
             base_url=url,
             proxy=variables["HTTPS_PROXY"],
@@ -59,7 +60,8 @@ def connect(stack, tmp_path):
             headers={header: f"Bearer {stand_in}"},
             timeout=60,
         )
-        client.stand_in, client.lines, client.proxy = stand_in, lines, egress.proxy
+        client.stand_in, client.lines, client.egress = stand_in, lines, egress
+        client.proxy = httpx2.URL(variables["HTTPS_PROXY"])
         return stack.enter_context(client)
 
     return connect
@@ -67,7 +69,7 @@ def connect(stack, tmp_path):
 
 def raw(client, request):
     """The status line of the answer to bytes that no client would send."""
-    password = httpx2.URL(client.proxy.variables["http_proxy"]).password
+    password = client.proxy.password
     with socket.create_connection(("127.0.0.1", client.proxy.port), 60) as connection:
         connection.sendall(
             request.replace("LOGIN", f"Proxy-Authorization: {basic('ppl', password)}").encode()
@@ -211,7 +213,7 @@ def test_strangers_cannot_fill_the_proxy_and_closing_it_hangs_up(host, connect, 
     address = "127.0.0.1", client.proxy.port
     strangers = [stack.enter_context(socket.create_connection(address, 60)) for _ in range(3)]
     assert client.get("/").status_code == 200 and strangers[0].recv(1) == b""
-    client.proxy.close()
+    client.egress.close()
     assert strangers[2].recv(1) == b""
 
 
@@ -231,7 +233,7 @@ def test_a_client_that_gives_up_frees_its_connection_to_the_host(connect, stack)
 def test_a_tunnel_goes_through_the_machines_own_proxy(host, connect, stack, monkeypatch):
     other = stack.enter_context(ModelHost(AUTHORITY))
     company = connect(host.url, network=(host.address,))
-    monkeypatch.setenv("https_proxy", company.proxy.variables["https_proxy"])
+    monkeypatch.setenv("https_proxy", str(company.proxy))
     monkeypatch.setenv("no_proxy", "")
     with pytest.raises(httpx2.ProxyError, match=f"502.*403.*{other.address}"):
         connect(host.url).get(other.url)

@@ -81,7 +81,7 @@ def test_a_warm_up_has_the_network_so_it_gets_no_secret(bot):
 
 def test_a_busy_host_is_not_the_candidates_fault(bot):
     bot.host.status = 429
-    replay = evidence(bot.workspace, bot.replayed(bot.code + "# busy"))
+    replay = evidence(bot.workspace, bot.replayed(bot.code + "    # busy"))
     bot.host.status = 200
     assert replay["status"] == "skipped" and "down or busy" in replay["reason"]
 
@@ -89,7 +89,7 @@ def test_a_busy_host_is_not_the_candidates_fault(bot):
 def test_taking_the_word_back_holds_for_what_already_runs(bot):
     bot.workspace.person("secret update key --no-replay --yes")
     bot.host.seen.clear()
-    replay = evidence(bot.workspace, bot.replayed(bot.code + "# later"))
+    replay = evidence(bot.workspace, bot.replayed(bot.code + "    # later"))
     assert replay["status"] == "skipped" and "--replay" in replay["reason"] and not bot.host.seen
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from msgspec.structs import replace
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ppl import hosts
@@ -24,7 +25,8 @@ def isolated(db: Session, vault: Vault, plan: DeploymentPlan) -> DeploymentPlan:
     """Empties the secrets that code would hold, and gives the others their present `--replay`."""
 
     def allowed(held: HeldSecret, network: hosts.Network) -> HeldSecret:
-        if not ((secret := db.get(Secret, held.id)) and secret.replay):
+        secret = db.scalar(select(Secret).filter_by(id=held.id))
+        if not (secret and secret.replay):
             return held
         origins = [
             each for each in map(Origin.parse, secret.hosts) if hosts.allows(network, each.host, each.port)
