@@ -1,7 +1,6 @@
 """Runs workers on this machine, each confined, in its component's environment, under a keeper."""
 
 import asyncio
-import importlib
 import os
 import sys
 from dataclasses import dataclass, field, replace
@@ -23,6 +22,7 @@ from ppl.home import Home
 from ppl.progress import Channel, Progress
 from ppl.runtime import allocator, volumes
 from ppl.runtime.drivers import Listener, Worker
+from ppl.runtime.drivers.egress import Egress
 from ppl.runtime.drivers.keeper.orders import Orders
 from ppl.runtime.drivers.process import WorkerProcess, in_own_thread
 from ppl.runtime.plan import Mount, WorkerPlan
@@ -104,9 +104,7 @@ class LocalDriver:
 
     def _prepare(self, plan: WorkerPlan, progress: Progress) -> _Place:
         node = self._node
-        if plan.secrets or plan.has_proxy:
-            # Loading it takes too long for the event loop, and most workers do not need it.
-            importlib.import_module("ppl.runtime.drivers.egress")
+        Egress.prepare(plan)
         return _Place(
             self._system,
             node.source(plan.digest),
@@ -127,7 +125,7 @@ class LocalDriver:
         self, plan: WorkerPlan, place: _Place, setup: bytes, listener: Listener, locks: list[int]
     ) -> WorkerProcess:
         scratch, loop = self._node.scratch(), asyncio.get_running_loop()
-        egress = None
+        egress = Egress(plan)
 
         def log(line: str) -> None:
             if worker in self._workers:
@@ -135,39 +133,29 @@ class LocalDriver:
 
         async def clean_up(is_cache_full: bool) -> None:
             del self._workers[worker]
-            if egress:
-                egress.close()
+            egress.close()
             if is_cache_full:
                 # Or else the worker's replacement would be ended at once.
                 await in_own_thread(partial(disk.empty, place.cache))
             await in_own_thread(partial(self._node.discard, scratch))
 
         try:
-            if plan.secrets or plan.has_proxy:
-                from ppl.runtime.drivers.egress import Egress
-
-                egress = Egress(plan, self._request_log, lambda line: loop.call_soon_threadsafe(log, line))
-            network = plan.network
-            if egress and egress.proxy and network is not True:
-                network = (*(network or ()), f"127.0.0.1:{egress.proxy.port}")
-                sandbox.require_means(network)
-            self._orders(plan, place, scratch, network).save(orders := str(scratch / "orders"))
+            egress.open(scratch, self._request_log, lambda line: loop.call_soon_threadsafe(log, line))
+            self._orders(plan, place, scratch, egress.network).save(orders := str(scratch / "orders"))
             keeper = [sys.executable, "-I", "-S", str(_KEEPER), orders]
-            variables = _furnish(scratch, place, plan.network) | (egress.variables(scratch) if egress else {})
+            variables = _furnish(scratch, place, plan.network) | egress.variables
             pid_file = self._node.pid_file([scratch], place.cache, volumes=place.volumes.values())
             worker = WorkerProcess(
                 keeper, variables, scratch / "work", plan.limits.memory, listener, clean_up, pid_file, locks
             )
         except BaseException:
-            if egress:
-                egress.close()
+            egress.close()
             self._node.discard(scratch)
             raise
         self._workers[worker] = plan.network
         worker.node_id = self._node_id
         worker.set_quota(self._quota)
-        config = {key: path and str(path) for key, path in place.files.items()}
-        config |= egress.stand_ins if egress else {}
+        config = {key: path and str(path) for key, path in place.files.items()} | egress.stand_ins
         worker.send(SETUP, 0, [setup, encode({"source": str(place.source), "config": config})])
         return worker
 
