@@ -9,6 +9,8 @@ from websockets.sync.client import connect
 
 from harness import eventually
 from ppl import sandbox
+from ppl.build.interpreters import find_python
+from prerequisites import missing
 from replay_scenes import counts, evidence
 from web.projects import log_of, write_app
 
@@ -125,6 +127,19 @@ def test_an_app_whose_import_needs_its_secret_is_served(workspace):
         workspace, "needy", "create_app()", "--param", "DATABASE=a://b", settings=settings, changed=changed
     )
     assert get(done["url"]).status_code == 201 and "routes are unknown" in str(done["warnings"])
+
+
+def test_it_runs_on_the_oldest_python(workspace):
+    if not find_python("==3.9.*"):
+        missing("Python 3.9 is not on PATH.")
+    for name in ("app", "wsgi"):
+        workspace.write(f"old_{name}/.python-version", "3.9")
+        url = deployed(workspace, f"old_{name}", name)["url"]
+        assert httpx2.post(f"{url}/digest", content=bytes(2**20), timeout=120).is_success
+        assert workspace.agent()(f"backend call old_{name} --path /")["output"]["body"]["pid"]
+    with connect(workspace.agent()("backend forward old_app")["url"].replace("http", "ws", 1)) as peer:
+        peer.send("hi")
+        assert peer.recv() == "hi"
 
 
 def test_a_database_that_would_be_lost_is_named(workspace):

@@ -13,6 +13,10 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from harness import eventually
+from ppl.errors import PplError
+from ppl.formats.cases import parse_cases
+from ppl.formats.model import Manifest
+from ppl.worker.web.values import REPLY_TYPE, REQUEST_TYPE
 from web.projects import log_of, write_app
 
 pytestmark = pytest.mark.in_process
@@ -249,3 +253,12 @@ def test_the_manual_is_found_by_a_frameworks_name(workspace):
 def test_a_file_alone_suggests_its_app(workspace):
     workspace.write("guess/main.py", "app = object()\ndef index(): ...")
     assert "guess/main.py:app" in workspace.agent().fails("deploy guess/main.py")["suggestion"]
+
+
+@pytest.mark.parametrize("expect", ["hello", "{stauts: 200}", "{status: ok}", "[200]"])
+def test_a_case_that_expects_no_reply_is_refused(expect, tmp_path):
+    types = {"input_types": [REQUEST_TYPE], "output_types": [REPLY_TYPE]}
+    manifest = Manifest(name="app", display_name="app", entry="main.py:app", is_web_app=True, **types)
+    with pytest.raises(PplError) as refused:
+        parse_cases(f"- input: {{path: /}}\n  expect: {expect}\n".encode(), manifest, tmp_path)
+    assert "expect" in str(refused.value.fields)

@@ -73,8 +73,14 @@ class WebCall(Pipe):
             self.error, outcome.vertex = outcome, self._step.stage.name
         self._step = self._place = None
         self.close()
+        # It refers back to this object, whose untaken pieces should not wait for the cycle collector.
+        self._send_frame = _drop
         if self.on_end:
             self.on_end()
+
+
+def _drop(kind: int, messages: Sequence[bytes]) -> None:
+    """What a call that has ended does with a frame."""
 
 
 class WebReplica(Replica):

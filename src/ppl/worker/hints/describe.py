@@ -10,12 +10,9 @@ import ast
 import inspect
 import json
 import os
-import re
 import sys
-import tempfile
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from ppl.worker.faults import Misuse, describe_error
@@ -33,7 +30,6 @@ def main() -> None:
     with open("variables.json", "rb") as variables:
         os.environ.update(json.load(variables))
     try:
-        _stand_in_for_volumes(source)
         enter(source)
         target = load(source, entry) if extent == "whole" else _load_outline(source, entry)
         described = _describe(target, source, entry, takes == "batches")
@@ -44,13 +40,6 @@ def main() -> None:
     # The project may have started threads, or left exit handlers that are slow.
     sys.stdout.flush()
     os._exit(0)
-
-
-def _stand_in_for_volumes(source: str) -> None:
-    """Code may open a volume as it is imported, and a build has none. It gets an empty folder for each."""
-    for file in filter(Path.is_file, Path(source).rglob("*.py")):
-        for name in set(re.findall(r"\bPPL_VOLUME_\w+", file.read_text("latin-1"))) - os.environ.keys():
-            os.environ[name] = tempfile.mkdtemp()
 
 
 def _load_outline(source: str, entry: str) -> Any:

@@ -12,7 +12,7 @@ from websockets.exceptions import ProtocolError
 from websockets.frames import CloseCode
 from websockets.protocol import OPEN
 
-from ppl.errors import PplError
+from ppl.errors import Code, PplError
 from ppl.runtime.engine.stage import LARGE
 from ppl.runtime.engine.web import WebCall
 from ppl.runtime.gateway.adapters.websocket import Socket, handshake_headers
@@ -102,13 +102,10 @@ class _Exchange:
         if self.status < 400:
             return (200 if self.status else ABANDONED), None
         call, path = self._request.call, self._path[:100].decode()
+        refusal: Code = "not_found" if self.status == 404 else "invalid"
         return self.status, Failure(
             time=time.time(),
-            code="component_error"
-            if self.status >= 500
-            else "not_found"
-            if self.status == 404
-            else "invalid",
+            code="component_error" if self.status >= 500 else refusal,
             text=f"{self._request.scope['method']} {path} was answered with the status {self.status}.",
             vertex=call.deployment.web_app.name,
             call_id=call.id,
