@@ -1,14 +1,26 @@
 """Folders that last: through deploys, swaps, snapshots, the trash and backups."""
 
+import asyncio
 import contextlib
+import http.client
 import json
+import os
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace as replace_field
 
 from harness import Workspace, eventually, post
+from ppl import limits
+from ppl.build.disk import Headroom
+from ppl.home import Home
+from ppl.limits import GB, MB
+from ppl.runtime.eviction import Evictor
+from ppl.runtime.plan import Mount
+from ppl.runtime.volumes import VolumeFolder
 from scenes import API_KEY, chain, chain_file, publish
 
 pytestmark = [pytest.mark.in_process, pytest.mark.slow]
@@ -218,6 +230,90 @@ def test_a_volume_that_a_secret_has_touched_is_closed_to_agents_for_good(workspa
         file = chain_file(workspace, "nosy", "nosy", volumes=[name])
         assert agent.fails("backend", "apply", file, "--deploy")["code"] == "sealed"
         assert agent.fails(f"volume download {name}")["code"] == "sealed"
+
+
+WEB_APP = """
+    import asyncio, os
+
+    async def app(scope, receive, send):
+        if scope["type"] != "http":
+            return
+        name = os.path.basename(scope["path"])
+        open(os.path.join(os.environ["PPL_VOLUME_WEB"], name), "w").close()
+        if name == "slow":
+            await asyncio.sleep(4)
+        await send({{"type": "http.response.start", "status": 200, "headers": []}})
+        while name == "stream":
+            await send({{"type": "http.response.body", "body": b".", "more_body": True}})
+            await asyncio.sleep(0.05)
+        await send({{"type": "http.response.body", "body": b"{version}"}})
+"""
+
+
+def test_a_swap_waits_for_a_web_apps_slow_request_and_cuts_its_endless_stream(workspace):
+    def deploy_site(version):
+        workspace.write("site/requirements.txt", "")
+        workspace.write("site/main.py", WEB_APP.format(version=version))
+        return workspace.agent()("deploy site/main.py:app --volume web")["url"]
+
+    url = deploy_site("v1")
+    with ThreadPoolExecutor(2) as threads:
+        slow, stream = (threads.submit(post, f"{url}/{path}", b"") for path in ("slow", "stream"))
+        eventually(lambda: all(list(workspace.home.glob(f"volumes/*/data/{n}")) for n in ("slow", "stream")))
+        deploy_site("v2")
+        assert slow.result() == (200, b"v1")
+        assert isinstance(stream.exception(), http.client.IncompleteRead)
+    assert post(f"{url}/quick", b"") == (200, b"v2")
+
+
+def test_an_eval_reads_a_copy_of_the_volume(workspace):
+    agent, url = workspace.agent(), deploy(workspace, "examined")
+    note(url, "one")
+    workspace.write("cases.jsonl", '{"input": "two", "expect": ["v1", "seed", "one", "two"]}\n')
+    agent("eval create recall --backend examined --data cases.jsonl")
+    assert agent("eval run recall")["score"] == 1
+    assert note(url) == ["v1", "seed", "one"]
+
+
+def test_only_the_newest_snapshots_are_kept(workspace, monkeypatch):
+    monkeypatch.setattr(limits, "SNAPSHOTS", replace(limits.SNAPSHOTS, default=2))
+    agent, url, taken = workspace.agent(), deploy(workspace, "bounded"), []
+    for text in ("one", "two", "three"):
+        note(url, text)
+        taken.insert(0, agent("volume snapshot bounded")["snapshot_id"])
+    assert [each["id"] for each in agent("volume get bounded")["snapshots"]] == taken[:2]
+    # This also collects the blobs that nothing needs.
+    workspace.person("trash empty --yes")
+    agent(f"volume restore bounded --snapshot {taken[1]} --yes")
+    assert note(url) == ["v1", "seed", "one", "two"]
+
+
+def test_an_eviction_ends_the_draft_and_leaves_its_volume(workspace):
+    agent, url = workspace.agent(), deploy(workspace, "greedy")
+    data = workspace.home / "volumes" / agent("volume get greedy")["id"] / "data"
+    (data / "large").write_bytes(os.urandom(40 * MB))
+    evictor = Evictor(Home(workspace.home))
+    free = iter([1, 1])
+    evictor.relieve(replace(evictor.space, headroom=lambda: Headroom(next(free, 2 * GB), GB)))
+    eventually(lambda: "was evicted" in str(agent("backend logs greedy")))
+    assert (data / "large").stat().st_size == 40 * MB
+    assert note(url) == ["v1", "seed"]
+
+
+def test_a_worker_waits_for_those_of_another_gateway_and_for_a_replacement_cut_short(tmp_path):
+    folder, mount = VolumeFolder(Home(tmp_path), "vol_1"), Mount(name="a", backend_id="bck_1")
+
+    async def hand_over():
+        old = await folder.admit(mount, "old", tmp_path)
+        os.close(await folder.admit(replace_field(mount, backend_id="bck_2"), "neighbour", tmp_path))
+        new = asyncio.create_task(folder.admit(mount, "new", tmp_path))
+        assert not (await asyncio.wait([new], timeout=0.2))[0]
+        (folder.root / "incoming/restored").mkdir(parents=True)
+        os.close(old)
+        os.close(await new)
+
+    asyncio.run(hand_over())
+    assert os.listdir(folder.data) == ["restored"]
 
 
 def test_a_ray_runtime_refuses_a_volume(workspace):

@@ -16,13 +16,16 @@ from ppl.store.deployments import Deployment, Runtime
 from ppl.store.volumes import Volume
 
 
-def effects_of_opening(launch: Launch, code: str) -> list[Effect]:
+def effects_of_opening(ctx: Context, launch: Launch, code: str) -> Iterator[Effect]:
     """Code could pass on a secret that other code has left in a volume."""
-    return [
-        Effect(f"let {code} open the volume {volume.label}, which may hold a secret", volume.team_id)
-        for volume in launch.volumes.values()
-        if volume.had_secret and not launch.runtime.protected
-    ]
+    for volume in launch.volumes.values() if not launch.runtime.protected else ():
+        if volume.had_secret:
+            yield Effect(
+                f"let {code} open the volume {volume.label}, which may hold a secret", volume.team_id
+            )
+        elif _has_closed_secret(launch) and (others := _sharers(ctx, launch, volume)):
+            detail = f"If it saves its secret there, {others} can read it, and agents may have deployed that."
+            yield Effect(f"let {code} share the volume {volume.label}", volume.team_id, detail=detail)
 
 
 def provide(ctx: Context, launch: Launch) -> list[Volume]:
@@ -35,7 +38,7 @@ def provide(ctx: Context, launch: Launch) -> list[Volume]:
             if trashed := ctx.db.scalar(select(Volume.id).filter_by(**place).order_by(Volume.seq.desc())):
                 ctx.warn(f"The volume {name} starts anew. The deleted one is in the trash: {trashed}")
             volumes[name] = add(ctx, Volume(**place, runtime=runtime))
-        volumes[name].had_secret |= any(not secret.agents for secret in launch.secrets.values())
+        volumes[name].had_secret |= _has_closed_secret(launch)
     return list(volumes.values())
 
 
@@ -79,10 +82,19 @@ def gains(ctx: Context, old: Launch | None, new: Launch) -> Iterator[Gain]:
     for holder in _holders(new):
         if holder not in held:
             vertex, _, name = holder
-            users = uses.deployments_using(ctx.db, new.volumes[name].id)
-            others = sorted({each.endpoint.backend.name for each in users} - {new.backend.name})
-            shared = f", which it shares with {', '.join(others)}" if others else ""
+            others = _sharers(ctx, new, new.volumes[name])
+            shared = f", which it shares with {others}" if others else ""
             yield Gain(kind="volume", text=f"The vertex {vertex} reads and writes the volume {name}{shared}.")
+
+
+def _has_closed_secret(launch: Launch) -> bool:
+    return any(not secret.agents for secret in launch.secrets.values())
+
+
+def _sharers(ctx: Context, launch: Launch, volume: Volume) -> str:
+    """The names of the other backends that have it open."""
+    users = uses.deployments_using(ctx.db, volume.id)
+    return ", ".join(sorted({each.endpoint.backend.name for each in users} - {launch.backend.name}))
 
 
 def _holders(launch: Launch) -> Iterator[tuple[str, str, str]]:
