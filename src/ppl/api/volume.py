@@ -13,7 +13,7 @@ from ppl.api.requests import Change, Request, Search
 from ppl.api.results import Download, Named, Page, Result, Saved, Trashed
 
 VolumeName = Annotated[str, positional("Its name or id.", names="volume")]
-Where = Annotated[str, flag("Its runtime, if several have the name.", names="runtime")]
+Where = Annotated[str, flag("Its runtime, if several have the name.", names="runtime", metavar="RUNTIME")]
 AsOf = Annotated[str, flag("A snapshot's id (default: what it holds now).", metavar="ID")]
 
 
@@ -86,7 +86,9 @@ class Restore(OnVolume, kw_only=True):
 class Copy(Change, kw_only=True):
     volume: VolumeName
     runtime: Where = field(default="", name="from")
-    to: Annotated[str, flag("The copy's runtime (default: the same).", names="runtime")] = ""
+    to: Annotated[
+        str, flag("The copy's runtime (default: the same).", names="runtime", metavar="RUNTIME")
+    ] = ""
     name: Annotated[str, flag("The copy's name (default: the same).")] = ""
     snapshot: AsOf = ""
 
