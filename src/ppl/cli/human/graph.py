@@ -92,6 +92,7 @@ def _caption(name: str, vertex: dict[str, Any] | None) -> Text:
     notes += _settings(vertex, usual_replicas=1)
     files = vertex["files"] | vertex.get("file_names", {})
     notes += [f"{slot}←{file}" for slot, file in files.items()]
+    notes += [f"volume {each}" for each in vertex.get("volumes", ())]
     for runtime, override in vertex["runtimes"].items():
         notes.append(f"[{runtime}: {' '.join(_settings(override, usual_replicas=None))}]")
     return Text.assemble(one_line(name, "bold cyan"), "  ", one_line("  ".join(notes)))

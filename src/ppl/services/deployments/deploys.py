@@ -180,7 +180,7 @@ def _start(
     detail = _changes(ctx, current, launch) if runtime.protected else ""
     ctx.authorize(
         *endpoints.effects_of_starting(backend, runtime, verb, code, launch.secrets.values(), detail),
-        *volumes.effects_of_opening(launch, code),
+        *volumes.effects_of_opening(ctx, launch, code),
     )
     if (deployment := _joined(ctx, launch, terms if current else None)) is None:
         deployment = _add(ctx, launch, timeout)

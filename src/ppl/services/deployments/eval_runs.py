@@ -44,13 +44,16 @@ def evals_of(ctx: Context, backend_id: str) -> list[Eval]:
 
 def is_private(ctx: Context, exam: Eval, launch: Launch) -> bool:
     """Whether the run would see anything that agents may not."""
-    secrets = list(launch.secrets.values())
+    secrets, volumes = list(launch.secrets.values()), list(launch.volumes.values())
     # What runs there is scored too and lends its volumes, and an agent may have unbound a secret since.
     if current := endpoints.newest(ctx, launch.backend, launch.runtime, "running"):
-        secrets += Launch.like(ctx, current, launch.runtime).secrets.values()
+        running = Launch.like(ctx, current, launch.runtime)
+        secrets += running.secrets.values()
+        volumes += running.volumes.values()
     if exam.scorer and not exam.sealed:
         secrets += ctx.db.scalars(select(Secret).where(Secret.id.in_(exam.scorer.secret_ids.values())))
-    return exam.hidden or launch.runtime.protected or not all(each.agents for each in secrets)
+    is_sealed = launch.runtime.protected or any(each.is_sealed for each in volumes)
+    return exam.hidden or is_sealed or not all(each.agents for each in secrets)
 
 
 def may_see_private(ctx: Context, team_id: str) -> bool:
