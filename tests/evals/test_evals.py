@@ -176,6 +176,33 @@ def test_code_that_holds_a_secret_is_scored_only_when_a_person_lifts_the_isolati
     assert workspace.person("eval run keyed --unisolated --yes")["score"] == 1
 
 
+def test_a_table_may_have_other_columns_beside_input(workspace, agent):
+    chain(agent, "plain", "half")
+    workspace.write("plain.csv", "id,Input,expect\na,11,22\n")
+    made = agent("eval create plain --backend plain --data plain.csv")
+    assert (made["cases"], made["warnings"]) == (1, ["The graph has no input for these columns: id."])
+
+
+@pytest.mark.slow
+def test_a_web_app_is_scored_as_its_tests_are_on_a_copy_of_its_volume(workspace, agent):
+    app = """
+        import os
+
+        def app(environ, start_response):
+            with open(os.environ["PPL_VOLUME_VISITS"] + environ["PATH_INFO"], "a+") as file:
+                file.write("x"), file.seek(0)
+                start_response("200 OK", [("content-type", "text/plain")])
+                return [file.read().encode()]
+    """
+    workspace.write("site/app.py", app)
+    agent("deploy site/app.py:app --name site --volume visits")
+    agent("backend call site --path /a")
+    cases = [({"path": "/a"}, {"body": "xx"}), ({"path": "/b"}, {"body": "xx"}), ({"path": "/c"}, {})]
+    add_eval(agent, "site", "site", cases=cases)
+    for _ in range(2):
+        assert [case["number"] for case in agent("eval run site")["worst"]] == [2]
+
+
 @pytest.mark.slow
 def test_a_case_that_kills_its_worker_costs_no_other(workspace, agent):
     code = "import os\ndef process(value):\n    return value * 2 if value % 10 else os._exit(1)"

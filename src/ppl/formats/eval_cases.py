@@ -10,7 +10,7 @@ from msgspec import Meta, Raw, Struct
 from ppl.errors import PplError
 from ppl.formats.data_file import DataFile, decoded
 from ppl.formats.table import Table
-from ppl.typelang.types import Type, record
+from ppl.typelang.types import Record, Type, record
 
 _MANUAL = "ppl docs get concepts/evals"
 
@@ -54,14 +54,19 @@ def cases_in_table(
         except PplError as error:
             error.detail = error.detail.removeprefix(f"The graph takes {column}. ")
             raise
-        inputs = Table(text, file.name, takes, validates, beside="expect")
+        # A graph that takes one value gets the column `input`, or else the only other one.
+        is_named = "input" in map(str.lower, answers.unused) and not isinstance(takes, Record)
+        whole = record({"input": takes}) if is_named else takes
+        inputs, blank = Table(text, file.name, whole, validates, beside="expect"), 0
         if inputs.unused:
             warn(f"The graph has no input for these columns: {', '.join(inputs.unused)[:300]}.")
         for row in inputs.rows():
-            value = inputs.value(row)
+            value = inputs.value(row)["input"] if is_named else inputs.value(row)
             try:
                 expect = answers.value(row)["expect"]
             except PplError as error:
                 error.message = f"On line {row.line:,} of {file.name}, expect is not of the type {expects}."
                 raise
+            if expect in ("", None) and not blank:
+                warn(f"On line {(blank := row.line):,}, and perhaps later ones, expect is empty.")
             yield EvalCase(Raw(msgspec.json.encode(value)), Raw(msgspec.json.encode(expect)))

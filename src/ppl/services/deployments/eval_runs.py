@@ -101,6 +101,7 @@ def give_order(
         compares=compares,
         scorer=scorer_plan(ctx, exam.scorer, exam.team_id) if exam.scorer else None,
         scorer_arguments=arguments_of(exam.scorer) if exam.scorer else {},
+        is_web_app=launch.is_web_app,
         is_isolated=run.is_private and not unisolated,
         # Only a person's cases raise it, or an agent could spend any amount.
         budget=max(limits.REPLAY_REQUESTS.value, _REQUESTS_PER_CASE * exam.cases * exam.sealed),

@@ -19,7 +19,7 @@ from sqlalchemy.orm import undefer
 
 from ppl import limits, sandbox
 from ppl.api.evidence import EvalReport
-from ppl.formats.cases import compare
+from ppl.formats.cases import compare, expected_reply
 from ppl.formats.eval_cases import EvalCase, stored_cases
 from ppl.home import Home
 from ppl.limits import GB, MB
@@ -30,6 +30,7 @@ from ppl.services.replays.ration import Ration
 from ppl.services.replays.scores import Mark, Tally
 from ppl.services.replays.storage import ProposedPlan
 from ppl.services.replays.trial import OVER_BUDGET, Answer, DidNotStart, Run, Skipped, Trials
+from ppl.services.replays.volumes import VolumeCopies
 from ppl.services.tasks import Tasks
 from ppl.store.database import Database
 from ppl.store.evals import EvalRun
@@ -59,6 +60,7 @@ class Order(Struct, kw_only=True):
     scorer: ProposedPlan | None
     # Those of `input`, `output` and `expect` that the scorer takes, by its names. Empty for the bare output.
     scorer_arguments: dict[str, str]
+    is_web_app: bool
     is_isolated: bool
     # The outbound requests that each of the three may make in isolation.
     budget: int
@@ -137,18 +139,19 @@ class _Evaluation:
             if order.running and order.compares:
                 revisions["running revision"] = order.running
             files = [stack.enter_context(tempfile.TemporaryFile(dir=self.home.uploads)) for _ in revisions]
-            for (name, revision), file in zip(revisions.items(), files, strict=True):
-                self._answer(name, revision, file)
+            trials = self._trials(order.running.plan if order.running else _NOTHING, order.candidate)
+            with VolumeCopies(trials.rollouts.snapshots, trials.node, trials.production) as trials.volumes:
+                for (name, revision), file in zip(revisions.items(), files, strict=True):
+                    self._answer(name, revision, trials, file)
             judge = stack.enter_context(self._judge())
             marks = [judge(zip(self._cases(), _read(file), strict=True)) for file in files]
             for case, *both in zip(self._counted("Scoring"), *marks, strict=True):
                 tally.add(case, *both)
         tally.fill_in(self.report)
 
-    def _answer(self, name: str, revision: ProposedPlan, file: IO[bytes]) -> None:
+    def _answer(self, name: str, revision: ProposedPlan, trials: Trials, file: IO[bytes]) -> None:
         is_running = revision is self.order.running
-        production = self.order.running.plan if self.order.running else _NOTHING
-        trials = self._trials(production, revision)
+        trials.setup_timeout = revision.bounded_setup_timeout
         lacks_secrets = trials.is_isolated and bool(revision.plan.masked)
 
         def write(answer: Answer) -> None:
@@ -175,7 +178,7 @@ class _Evaluation:
     @contextlib.contextmanager
     def _judge(self) -> Iterator[Callable[[Iterable[tuple[EvalCase, Answer]]], Iterator[Mark]]]:
         if (scorer := self.order.scorer) is None:
-            yield partial(itertools.starmap, _compared)
+            yield partial(itertools.starmap, partial(_compared, self.order.is_web_app))
             return
         try:
             # It gets a copy of no cache, since an agent's code may have written any of them.
@@ -234,10 +237,13 @@ class _Evaluation:
             yield case
 
 
-def _compared(case: EvalCase, answer: Answer) -> Mark:
+def _compared(is_web_app: bool, case: EvalCase, answer: Answer) -> Mark:
     if not answer.output:
         return _unanswered(answer)
-    fault = compare(msgspec.json.decode(case.expect), answer.value, case.tolerance)
+    expected = msgspec.json.decode(case.expect)
+    if is_web_app and isinstance(expected, dict):
+        expected = expected_reply(expected)
+    fault = compare(expected, answer.value, case.tolerance)
     return Mark(0 if fault else 1, answer.output, fault or "")
 
 

@@ -259,8 +259,9 @@ class Trials:
     @contextlib.contextmanager
     def _started(self, plan: DeploymentPlan) -> Iterator[DeploymentPlan]:
         plan = replace(plan, id=new_id("rpl"))
-        # Copies of a model may not fit in one GPU.
-        growing = [each.name for each in plan.vertices if each.worker and not each.worker.resources.gpu]
+        # Copies of a model may not fit in one GPU, and code may lock its volume.
+        workers = {vertex.name: vertex.worker for vertex in plan.vertices if vertex.worker}
+        growing = [name for name, worker in workers.items() if not (worker.resources.gpu or worker.volumes)]
         bounds = Range(min=1, max=self.most_replicas, idle=self.time_limit.value)
         ranges = dict.fromkeys(growing, bounds) if self.most_replicas > 1 else {}
         runtime_id = "" if self.is_isolated else self.runtime_id
