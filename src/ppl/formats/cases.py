@@ -28,6 +28,15 @@ class _Part(dict[str, Any]):
     """Expected of a web app's reply, which may have other keys too."""
 
 
+def expected_reply(stated: dict[str, Any]) -> dict[str, Any]:
+    """A web app's case states only the parts that matter. Even with none, an error's status fails it."""
+    reply = _Part({"status": _NO_ERROR} | stated)
+    if headers := reply.pop("headers", None):
+        is_map = isinstance(headers, dict)
+        reply["headers"] = _Part({name.lower(): headers[name] for name in headers}) if is_map else headers
+    return reply
+
+
 def parse_cases(content: bytes, manifest: Manifest, folder: Traversable) -> list[Case]:
     """`folder` is the component's, for the files that cases name."""
     root = read_yaml(content, FILE, "reference/tests-yml")
@@ -70,12 +79,9 @@ class _CaseReader:
         return self._case(node, number, expect)
 
     def _web_case(self, node: Node, number: int, expect: Node) -> Case:
-        """It states only the parts of the reply that matter. Even with none, an error's status fails it."""
         case = self._case(node, number, expect)
         stated = {key: value for key, value in (case.expect or {}).items() if key in expect.value}
-        if headers := stated.pop("headers", None):
-            stated["headers"] = _Part({name.lower(): value for name, value in headers.items()})
-        return replace(case, has_expect=True, expect=_Part({"status": _NO_ERROR} | stated))
+        return replace(case, has_expect=True, expect=expected_reply(stated))
 
     def _case(self, node: Node, number: int, expect: Node) -> Case:
         error = node["error"]
