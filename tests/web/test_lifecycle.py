@@ -145,6 +145,8 @@ def test_it_runs_on_the_oldest_python(workspace):
 def test_a_database_that_would_be_lost_is_named(workspace):
     done = deployed(workspace, "forgetful", changed=("gates = {}", "gates = {}; open('app.db', 'w').close()"))
     assert "app.db is made in the working directory" in done["warnings"][0]
+    changed = "gates = {}", "gates = {}; open('app.db', 'a').close()"
+    assert not deployed(workspace, "forgetful", "app", "--volume", "db:app.db", changed=changed)["warnings"]
 
 
 API = """

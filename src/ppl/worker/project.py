@@ -46,7 +46,8 @@ def _is_worth_copying(path: str) -> bool:
 def doomed_databases() -> list[str]:
     """A warning for each that the code has made in its working directory."""
     return [
-        f"{name} is made in the working directory, so it is lost whenever a worker ends. Keep it in a volume"
+        f"{name} is made in the working directory, so it is lost whenever a worker ends."
+        f" Keep it with --volume db:{name}"
         for name in sorted(os.listdir())
         if name.endswith(_DATABASES) and not os.path.islink(name)
     ]
