@@ -20,9 +20,9 @@ from ppl.services.context import Context, serves
 from ppl.services.records import names, uses
 from ppl.services.records.releases import signature_text
 from ppl.services.records.views import extended, first_line, view
-from ppl.store.applications import Application
 from ppl.store.assets import Component, Content, Port, Version
-from ppl.store.domains import Domain
+from ppl.store.backends import Backend
+from ppl.store.deployments import Deployment
 from ppl.typelang.parse import parse_type
 from ppl.typelang.unify import fits
 
@@ -153,7 +153,7 @@ def _users(ctx: Context, component: Component) -> list[str]:
     """With the versions that each one pins, which tells who is behind."""
 
     def pins(user: uses.Dependant) -> str:
-        vertices = () if isinstance(user, Application | Domain) else user.graph.vertices.values()
+        vertices = user.graph.vertices.values() if isinstance(user, Backend | Deployment) else ()
         pinned = Version.id.in_({each.version_id for each in vertices if each.component_id == component.id})
         numbers = ctx.db.scalars(select(Version.number).where(pinned).order_by(Version.number))
         return " at " + ", ".join(f"v{number}" for number in numbers)
