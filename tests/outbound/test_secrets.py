@@ -12,6 +12,7 @@ from harness import Workspace, post
 from model_host import KEY, ModelHost
 from ppl import sandbox
 from ppl.outbound.authority import Authority
+from replay_scenes import Service, counts, evidence
 from scenes import API_KEY, call, chain_file
 
 pytestmark = pytest.mark.slow
@@ -171,6 +172,30 @@ def test_the_usual_clients_work_unchanged_and_stream(scene):
     assert ran["output"] == {
         name: ["hello", "h", "ello"] for name in ("httpx", "openai", "requests", "urllib")
     }
+
+
+@pytest.mark.downloads
+@pytest.mark.skipif(sandbox.level() == "none", reason="a replay needs a sandbox")
+def test_openais_own_client_works_in_an_isolated_replay(scene):
+    workspace, host, _ = scene
+    workspace.login()
+    workspace.person("runtime create production --protected --record 10 --yes")
+    rule = "--replay 'POST /v1/chat/completions'"
+    workspace.person(f"secret create replayed --host {host.address} {rule} --yes", stdin=KEY)
+    code = f"""
+        import openai
+        client = openai.AsyncOpenAI(base_url="{host.url}/v1", api_key=config.api_key)
+
+        async def process(question):
+            messages = [{{"role": "user", "content": question + "?"}}]
+            reply = await client.chat.completions.create(model="any", messages=messages)
+            return reply.choices[0].message.content
+    """
+    vertex, files = {"parameters": {"api_key": "replayed"}}, {"src/requirements.txt": "openai"}
+    service = Service(workspace, "bot", code, vertex=vertex, config_schema=API_KEY, files=files)
+    assert service.send("a") == [200]
+    proposal = service.replayed(code.replace("?", "!"))
+    assert counts(evidence(workspace, proposal)) == ["done", 1, 0, 1, 0, 0]
 
 
 @pytest.mark.ray

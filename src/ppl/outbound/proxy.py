@@ -20,7 +20,7 @@ import threading
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import lru_cache
 from http.server import BaseHTTPRequestHandler
 from itertools import chain
 from typing import Any, Protocol
@@ -80,8 +80,8 @@ class Proxy:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         self.authority = Authority()
-        self.identity = cache(self.authority.context)
-        self.tls = cache(rules.tls)
+        self.identity = lru_cache(self.authority.context)
+        self.tls = lru_cache(rules.tls)
         # Other programs on this machine can reach the port too.
         self._password = secrets.token_hex(16)
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=_MOST_CONNECTIONS)
@@ -164,7 +164,7 @@ class Proxy:
 
 
 class _Relay(BaseHTTPRequestHandler):
-    """One connection of the client's, with connections of its own to the hosts."""
+    """One connection of the client's, with a connection of its own to the host."""
 
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -173,9 +173,9 @@ class _Relay(BaseHTTPRequestHandler):
         self._proxy, self._rules, self._socket = proxy, proxy.rules, connection
         # The host whose place the proxy has taken on this connection, if any.
         self._tunnel: Origin | None = None
-        self._transports: dict[Origin, httpx2.HTTPTransport] = {}
+        self._kept: tuple[Origin, httpx2.HTTPTransport] | None = None
         self._has_unread_body = False
-        with contextlib.ExitStack() as self._resources:
+        with contextlib.ExitStack() as self._resources, contextlib.ExitStack() as self._to_host:
             super().__init__(connection, ("", 0), None)  # type: ignore[arg-type]
 
     def do_CONNECT(self) -> None:
@@ -268,13 +268,15 @@ class _Relay(BaseHTTPRequestHandler):
 
     def _transport(self, origin: Origin) -> httpx2.HTTPTransport:
         """Unlike a client, a transport adds no header, keeps no cookie and follows no redirect."""
-        if origin not in self._transports:
+        if not self._kept or self._kept[0] != origin:
+            # Only the last host's is kept, since one connection may ask for plain HTTP from any number.
+            self._to_host.close()
             with self._proxy.loading:
                 tls = self._proxy.tls(origin)
             limits = httpx2.Limits(keepalive_expiry=60)
             transport = httpx2.HTTPTransport(tls, proxy=_own_proxy(origin), limits=limits)
-            self._transports[origin] = self._resources.enter_context(transport)
-        return self._transports[origin]
+            self._kept = origin, self._to_host.enter_context(transport)
+        return self._kept[1]
 
     def _answer(self, response: httpx2.Response) -> None:
         """If the host stops short this raises, and the client learns of it when its connection closes."""
@@ -295,7 +297,7 @@ class _Relay(BaseHTTPRequestHandler):
 
     def _pass_through(self, origin: Origin) -> None:
         with self._reaching(origin):
-            host = self._resources.enter_context(_connect(origin))
+            host = self._to_host.enter_context(_connect(origin))
         self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
         self.close_connection = True
         back = threading.Thread(target=_pump, args=[host.recv, self._socket], name="proxy", daemon=True)
