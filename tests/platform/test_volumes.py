@@ -5,6 +5,8 @@ import contextlib
 import http.client
 import json
 import os
+import random
+import signal
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +18,10 @@ from msgspec.structs import replace as replace_field
 from harness import Workspace, eventually, post
 from ppl import limits
 from ppl.build.disk import Headroom
+from ppl.graph import volumes
 from ppl.home import Home
 from ppl.limits import GB, MB
+from ppl.runtime.control import Gateway
 from ppl.runtime.eviction import Evictor
 from ppl.runtime.plan import Mount
 from ppl.runtime.volumes import VolumeFolder
@@ -38,6 +42,9 @@ NOTES = """
             self.lock = os.open(os.environ["PPL_VOLUME_{variable}"], os.O_RDONLY)
             fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             assert VERSION != "broken"
+            while (DATA / "hold").exists() and VERSION != "v1":
+                (DATA / f"began-{{VERSION}}").touch()
+                time.sleep(0.01)
 
         def __call__(self, note: str) -> list[str]:
             if note:
@@ -314,6 +321,53 @@ def test_a_worker_waits_for_those_of_another_gateway_and_for_a_replacement_cut_s
 
     asyncio.run(hand_over())
     assert os.listdir(folder.data) == ["restored"]
+
+
+def test_a_swap_ends_well_whichever_process_is_killed_in_it(tmp_path, package_cache):
+    with Workspace(tmp_path, PPL_PACKAGE_CACHE=package_cache) as workspace:
+        workspace.login()
+        agent, url = workspace.agent(), deploy(workspace, "crashed")
+        (data,) = workspace.home.glob("volumes/*/data")
+        for victim in ("server", "gateway"):
+            (data / "hold").touch()
+            with agent.start(f"deploy {project(workspace, 'crashed', victim)}") as client:
+                eventually((data / f"began-{victim}").exists)
+                gateway = Gateway(Home(workspace.home)).attach()
+                os.kill(workspace.record["pid"] if victim == "server" else gateway.pid, signal.SIGKILL)
+                (data / "hold").unlink()
+                client.communicate()
+            # The gateway finishes a swap with no server.
+            eventually(lambda victim=victim: answer_of(url) == (200, [victim, "seed"]))
+            eventually(lambda: agent("deployment list --status deploying")["count"] == 0)
+            assert agent("deployment list --status failed")["count"] == 0
+
+
+def answer_of(url):
+    with contextlib.suppress(OSError):
+        return post(url, "")
+
+
+def test_protecting_a_runtime_moves_a_deployment_that_locks_its_volume(workspace):
+    person = workspace.person
+    person("runtime create later --yes")
+    person("component", "promote", person(f"component publish {project(workspace, 'moved')}")["id"], "--yes")
+    url = deploy(workspace, "moved", flags="--runtime later")
+    note(url, "one")
+    person("runtime update later --protected --keep-urls --yes")
+    deployment, gateway = person("deployment get moved@later")["id"], Gateway(Home(workspace.home))
+    eventually(lambda: gateway.placements().get((deployment, "production")) == "running")
+    eventually(lambda: post(url, "") == (200, ["v1", "seed", "one"]))
+
+
+def test_any_path_that_is_accepted_lies_inside_the_project():
+    draw = random.Random(0)
+    for _ in range(2000):
+        text = "a:" + "".join(
+            draw.choices(["..", ".", "/", "\\", "x", " ", "~", "\0", ":"], k=draw.randint(0, 6))
+        )
+        name, path = volumes.parse(text)
+        if path and not volumes.fault_of(name, path):
+            assert os.path.normpath(os.path.join("/project", path)).startswith("/project/"), text
 
 
 def test_a_ray_runtime_refuses_a_volume(workspace):
