@@ -19,6 +19,7 @@ from ppl.services.replays.report import describe
 from ppl.services.replays.trial import Answer
 from ppl.services.text_diff import word_diff
 from scenes import chain, release
+from visitor import Visitor
 
 LETTER = " ".join(f"Clause {number} of the contract stays as it is." for number in range(400))
 
@@ -146,6 +147,7 @@ def proposed(agent, command):
 
 
 @pytest.mark.in_process
+@pytest.mark.slow
 def test_one_line_of_a_prompt_is_a_line_diff_and_a_rename_makes_it_stale_at_once(workspace, agent):
     release(workspace, "bot", "config.prompt", config_schema={"prompt": {"type": "String"}})
     rules = [f"Rule {number}." for number in range(17)]
@@ -178,6 +180,10 @@ def test_one_line_of_a_prompt_is_a_line_diff_and_a_rename_makes_it_stale_at_once
         shown = agent("proposal", "get", proposal["id"])
         assert (shown["status"], shown["outcome"]) == ("stale", outcome)
         proposal = proposed(agent, "backend deploy helpdesk")
+
+    workspace.person("proposal", "approve", proposal["id"], "--yes")
+    way_back = Visitor(workspace).log_in("/review/deployments/helpdesk@production/rollback").text
+    assert "The parameter step.prompt" in way_back and "Rule 0." not in way_back
 
 
 @pytest.mark.in_process

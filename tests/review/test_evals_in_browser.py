@@ -1,21 +1,57 @@
-"""A person reads a proposal's evals, adds a case, and overrides a rule."""
+"""A person reads a proposal's evals and outbound requests, adds a case, and overrides a rule."""
 
 import pytest
 
 from browser import chromium, open_page
 from eval_scenes import HALF_WRONG, RIGHT, add_eval, scores
 from harness import PASSWORD
+from model_host import KEY, ModelHost
 from ppl import sandbox
 from replay_scenes import Service
+from scenes import API_KEY
 
 pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 
-def test_a_regression_is_read_and_held_up_until_an_admin_overrides(workspace):
+BOT = """
+    import json, urllib.request
+
+    def process(question):
+        body = json.dumps({"messages": [{"content": "Never promise a refund."}]}).encode()
+        headers = {"Authorization": f"Bearer {config.api_key}"}
+        urllib.request.urlopen(urllib.request.Request("URL", body, headers))
+        return "Done"
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def production(workspace):
     if sandbox.level() == "none":
-        pytest.skip("a hidden eval needs a sandbox")
+        pytest.skip("a replay needs a sandbox")
+    workspace.person("runtime create production --protected --record 100 --yes")
+
+
+def test_a_changed_request_is_shown_though_the_answers_match(workspace):
+    with ModelHost() as host:
+        chat = "/v1/chat/completions"
+        workspace.person(f"secret create key --host {host.url} --replay 'POST {chat}' --yes", stdin=KEY)
+        code, vertex = BOT.replace("URL", host.url + chat), {"parameters": {"api_key": "key"}}
+        service = Service(workspace, "bot", code, vertex=vertex, config_schema=API_KEY)
+        service.send("a", "b")
+        proposal = workspace.agent()("proposal", "get", service.replayed(code.replace("Never", "Always")))
+    with chromium() as browser, open_page(browser) as page:
+        page.goto(proposal["review_url"])
+        page.get_by_label("Password").fill(PASSWORD)
+        page.keyboard.press("Enter")
+        assert page.inner_text("#outbound .words ins") == "Always"
+        assert page.locator(".destinations tbody td").all_inner_texts() == ["2", "2", "0"]
+        assert "requests to other hosts differ in 2 calls" in page.inner_text("#approve")
+        page.reload()
+        assert page.locator("#outbound").count() == 0
+
+
+def test_a_regression_is_read_and_held_up_until_an_admin_overrides(workspace):
     person, agent = workspace.person, workspace.agent()
-    person("runtime create production --protected --record 100 --yes")
     service = Service(workspace, "double", RIGHT, "Int64", "Int64")
     service.send(-4417)
     add_eval(person, "exam", "double", "--hidden", "--min", "0.9", "--yes")
