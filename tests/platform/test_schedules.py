@@ -123,6 +123,13 @@ def test_production_gains_a_schedule_only_by_approval_and_keeps_its_errors(works
     hook = receiver.wait_for("run.failed", deployment["id"])
     assert "a private reason" not in str([deployment, agent(f"backend runs {there}"), hook.json])
 
+    del file["runtimes"], file["schedule"]
+    workspace.write("project/nightly.yml", json.dumps(file))
+    agent("backend apply project/nightly.yml")
+    assert agent("deployment get nightly@production")["trigger"]["paused"] is False
+    removal = agent(f"proposal create --reason Tidy -- backend deploy {there}")
+    assert "no longer runs by itself" in " ".join(person.text("proposal", "get", removal["id"]).split())
+
     assert agent.fails(f"backend pause {there}")["code"] == "sealed"
     pause = agent(f"proposal create --reason Broken -- backend pause {there}")
     person("proposal", "approve", pause["id"], "--yes")
@@ -132,7 +139,7 @@ def test_production_gains_a_schedule_only_by_approval_and_keeps_its_errors(works
     assert agent.fails(f"backend resume {there}")["code"] == "sealed"
     assert len(receiver.about(deployment["id"])) == 1
     # Its runs were not recorded, so no replay can make them again.
-    assert not list((workspace.home / "recordings").rglob("*.*"))
+    assert agent("proposal", "wait", removal["id"], "--replay")["replay"]["calls"] == 0
 
 
 def test_a_web_apps_run_is_a_request_that_fails_by_its_status(agent):
@@ -165,6 +172,15 @@ def test_a_continuous_graph_is_watched_and_never_called(agent):
 
 def _is_data(line):
     return line.startswith(b"data:")
+
+
+def test_a_source_with_a_volume_moves_to_the_new_deployment_without_a_failure(agent):
+    deploy(agent, "count", "keeper", "--continuous", "--volume", "frames")
+    ended_run(agent, "keeper", "running")
+    new = agent("backend restart keeper")["id"]
+    eventually(lambda: agent("backend runs keeper")["items"][0]["deployment_id"] == new)
+    assert [run["status"] for run in agent("backend runs keeper")["items"]] == ["running", "cancelled"]
+    agent("backend undeploy keeper")
 
 
 def test_a_source_that_fails_is_never_healthy(agent, receiver):
