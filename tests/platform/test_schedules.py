@@ -165,7 +165,7 @@ def test_a_continuous_graph_is_watched_and_never_called(agent):
     )
     assert post(url, None)[0] == 409
     assert agent.fails("backend call counter")["code"] == "conflict"
-    assert "warnings" not in agent("backend undeploy counter")
+    assert agent("backend undeploy counter")["status"] == "stopped"
     assert b"not_found" in events.read()
     assert [run["status"] for run in agent("backend runs counter")["items"]] == ["cancelled"]
 

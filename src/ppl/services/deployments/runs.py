@@ -44,7 +44,7 @@ def switch(ctx: Context, request: OnRuntime) -> DeploymentRow:
             suggestion="ppl docs get concepts/schedules",
         )
     for deployment in live:
-        if deployment.is_paused != pauses:
+        if deployment.has_trigger and deployment.is_paused != pauses:
             deployment.is_paused, deployment.scheduled_since = pauses, time.time()
     ctx.would(f"{verb} {what} on {runtime.name}")
     ctx.then(ctx.workspace.rollouts.publish_routes)
