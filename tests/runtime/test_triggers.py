@@ -109,6 +109,14 @@ def test_a_run_that_a_crash_cut_short_has_failed_and_is_not_made_again(own_rig, 
     assert (statuses(runs), again.log()) == (["failed"], [])
 
 
+def test_a_run_that_cannot_be_stored_is_not_made_and_counts_as_an_error(rig, key):
+    graph = rig.deploy(rig.vertex(HELD))
+    rig.home.runs_of(key).mkdir(parents=True)
+    fire(rig, key, MISSED, graph)
+    errors = eventually(lambda: rig.gateway.health()[graph.id].recent.last_errors)
+    assert "could not be stored" in errors[""].text and graph.log() == []
+
+
 def run_at(started_at, failed=False):
     failure = Failure(time=started_at, code="timeout", text="") if failed else None
     return Run(

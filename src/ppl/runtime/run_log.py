@@ -6,6 +6,7 @@ Only the process that holds the lock runs anything. A run is on disk before it b
 can only be found interrupted, and never runs again. Every method blocks.
 """
 
+import contextlib
 import fcntl
 import os
 import time
@@ -41,11 +42,11 @@ class RunLog:
     def read(self) -> list[Run]:
         """Oldest first."""
         runs = self._stored()
-        if self._lock is None and runs and runs[-1].status == "running" and self.lock():
-            try:
-                return self._stored()
-            finally:
-                self.unlock()
+        if self._lock is None and runs and runs[-1].status == "running":
+            # Taking the lock finds a run whose process has died, unless the disk is too full to note that.
+            with contextlib.suppress(OSError):
+                runs = self._stored() if self.lock() else runs
+            self.unlock()
         return runs
 
     def save(self, run: Run) -> None:
@@ -59,18 +60,18 @@ class RunLog:
             os.close(folder)
 
     def lock(self) -> bool:
-        """Whether this process may run. One at a time may, until it unlocks or dies."""
+        """Whether this process may run. One at a time may. `unlock` must follow, whatever happens."""
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = os.open(self._path.with_suffix(".lock"), os.O_CREAT | os.O_RDONLY, 0o600)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # The lock is given up only between runs, so whoever ran this one has died.
-            if (runs := self._stored()) and (last := runs[-1]).status == "running":
-                failure = Failure(time=time.time(), code="interrupted", text=_INTERRUPTED)
-                self.save(msgspec.structs.replace(last, status="failed", failure=failure))
-        except OSError:  # Another process has the lock, or the disk is full.
-            self.unlock()
-        return self._lock is not None
+        except BlockingIOError:
+            return False
+        # The lock is given up only between runs, so whoever ran this one has died.
+        if (runs := self._stored()) and (last := runs[-1]).status == "running":
+            failure = Failure(time=time.time(), code="interrupted", text=_INTERRUPTED)
+            self.save(msgspec.structs.replace(last, status="failed", failure=failure))
+        return True
 
     def unlock(self) -> None:
         if self._lock is not None:

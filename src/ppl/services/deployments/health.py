@@ -167,6 +167,10 @@ class _Examination:
             return self._trouble("degraded", "Its source failed lately, and was started again.", failure)
         if ended and ended.status == "succeeded" and not source.is_running:
             return self._trouble("degraded", "Its source came to an end, and will be started again.", None)
+        if not source.is_running and self._recent.latest_errors:
+            return self._trouble(
+                "failing", "Its source is not running.", _newest(self._recent.last_errors.values())
+            )
         is_flowing = source.is_running and source.last_value_at > time.time() - RECENT_MINUTES * 60
         return Condition(health="healthy" if is_flowing else "idle")
 

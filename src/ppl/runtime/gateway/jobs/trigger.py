@@ -27,7 +27,7 @@ from ppl.runtime.run_log import Run, RunLog
 # Nothing announces that the clock was set, that a deployment began to stop, or that a lock is free.
 _LOOK_SECONDS = 0.25
 _FIRST_DELAY, _LONGEST_DELAY = 1, 60
-_LAST_SAVE_SECONDS = 2
+_LAST_SAVE_SECONDS, _DISK_RETRY_SECONDS = 2, 5
 _DAY = 86_400
 _FEED_VALUES, _FEED_BYTES = 256, 16 * limits.MB
 
@@ -102,13 +102,21 @@ class TriggerRunner:
 
     async def _work(self) -> None:
         while trigger := self._trigger:
+            pause = _LOOK_SECONDS
             if deployment := self._router.served_here(self._endpoint_id):
-                # The disk may be full.
-                with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-                    stack.callback(self._log.unlock)
+                try:
                     if await asyncio.to_thread(self._log.lock):
                         await self._lead(deployment, trigger)
-            await asyncio.sleep(_LOOK_SECONDS)
+                except OSError as error:
+                    # It counts as a failed call, so that the deployment's health tells of a full disk.
+                    refusal = PplError(
+                        "unavailable", f"A run could not be stored or begun: {error.strerror}."
+                    )
+                    deployment.outcomes.count(refusal.status_code, 0, Failure.of(refusal))
+                    pause = _DISK_RETRY_SECONDS
+                finally:
+                    self._log.unlock()
+            await asyncio.sleep(pause)
 
     async def _lead(self, deployment: Deployment, trigger: Trigger) -> None:
         def is_live() -> bool:
