@@ -13,7 +13,19 @@ from pathlib import Path
 from soak import processes
 from soak.run import Run, Skipped
 
-PARTS = ("kills", "disk", "calls", "draining", "jobs", "limits", "transfer", "collection", "parsers", "api")
+PARTS = (
+    "kills",
+    "disk",
+    "calls",
+    "draining",
+    "jobs",
+    "schedules",
+    "limits",
+    "transfer",
+    "collection",
+    "parsers",
+    "api",
+)
 # Far more than a part needs, so that only a hang reaches it.
 _SHORT_SECONDS, _FULL_SECONDS = 600, 1800
 

@@ -227,6 +227,8 @@ class Applied(Result, kw_only=True):
     url: str | UnsetType = UNSET
     # A web app at the root of a host of its own. It is left out whenever `url` is.
     site_url: str | UnsetType = UNSET
+    # It takes no calls, and is watched at URL/events.
+    continuous: bool | UnsetType = UNSET
 
 
 class AppliedOutput(Applied, kw_only=True):

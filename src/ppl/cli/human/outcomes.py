@@ -21,6 +21,8 @@ def outcome(invocation: Invocation, data: dict[str, Any]) -> tuple[str, str]:
     done, then = (operation.outcome, operation.then) if operation.outcome else _by_default(operation, data)
     if "site_url" in data:  # It is a web app.
         then = then.replace("--data JSON", "--path /")
+    if "continuous" in data and "url" in data:
+        then = "curl -N {url}/events"
     quoted = {key: shlex.quote(str(item)) for key, item in values.items()}
     # The next command must go to the runtime that this one named.
     quoted["on_runtime"] = f" --runtime {quoted['runtime']}" if values.get("runtime") else ""

@@ -261,7 +261,7 @@ def _waited(waited: dict[str, Any], width: int | None) -> Lines:
 def _trigger_in_words(trigger: dict[str, Any]) -> str:
     text = f"runs {trigger['runs']}"
     if trigger["next_run_at"]:
-        text += f"; next {age(trigger['next_run_at'])}"
+        text += f"; next at {trigger['next_run_at']}"
     if "values" in trigger:
         text += f"; {trigger['values']:,} value(s), {trigger['dropped']:,} dropped"
     return f"paused; otherwise {text}" if trigger["paused"] else text

@@ -117,9 +117,9 @@ class Call:
             yield await answer
             return
         if deployment.source and not self.is_triggered:
-            message = "The graph runs continuously, and a call would start its source a second time."
+            message = "The graph runs continuously, so it takes no calls, and is watched at URL/events."
             raise self.turned_away(
-                PplError("conflict", message, suggestion="Watch it with: curl -N URL/events")
+                PplError("conflict", message, suggestion="ppl docs get concepts/continuous")
             )
         watchers = self._begin(body, raw_in)
         status, failure = ABANDONED, None

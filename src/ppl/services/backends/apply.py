@@ -92,6 +92,8 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
             published=published,
             tests_passed=sum(len(version.content.tests) for version in pinned.values()),
         )
+        if graph.continuous:
+            applied.continuous = True
         if runtime and runtime.protected and published:
             raise _unreleased(list(published), runtime)
         if runtime:

@@ -55,11 +55,10 @@ def gains(old: Launch | None, new: Launch) -> Iterator[Gain]:
                 kind="access", text=f"Pages on {pages} that have a key may read the replies of {endpoint}."
             )
     yield from route_gains(endpoint, old, new)
-    schedule = schedule_on(new.graph, new.runtime.id)
-    if schedule and not (old and schedule == schedule_on(old.graph, new.runtime.id)):
-        yield Gain(kind="trigger", text=f"{endpoint} runs by itself {in_words(schedule)}.")
-    if new.graph.continuous and not (old and old.graph.continuous):
-        yield Gain(kind="trigger", text=f"{endpoint} runs by itself without end, and takes no calls.")
+    ran, runs = _when_it_runs(old) if old else "", _when_it_runs(new)
+    if ran != runs:
+        text = f"runs by itself {runs}" if runs else f"no longer runs by itself {ran}"
+        yield Gain(kind="trigger", text=f"{endpoint} {text}.")
     if old is None:
         return
     if new.workers > old.workers:
@@ -75,6 +74,12 @@ def gains(old: Launch | None, new: Launch) -> Iterator[Gain]:
             yield Gain(
                 kind="type", text=f"{endpoint} {verb} {now} instead of {was}, which can break callers."
             )
+
+
+def _when_it_runs(launch: Launch) -> str:
+    if schedule := schedule_on(launch.graph, launch.runtime.id):
+        return in_words(schedule)
+    return "without end" if launch.graph.continuous else ""
 
 
 def _effective(launch: Launch) -> Graph:

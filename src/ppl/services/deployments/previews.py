@@ -10,6 +10,7 @@ from ppl.api import deployment as api
 from ppl.api.component import PROMOTE
 from ppl.api.proposal import Section
 from ppl.api.requests import Request
+from ppl.api.runs import PAUSE, RESUME
 from ppl.graph.model import Vertex
 from ppl.services import graphs
 from ppl.services.common.facts import Built, Files, Shown, Stored
@@ -27,7 +28,7 @@ from ppl.store.deployments import Deployment, Runtime
 _SIGNS = {"add": "+", "remove": "-", "change": " "}
 
 
-@fixes_names(api.RESTART, api.UNDEPLOY, api.FORWARD)
+@fixes_names(api.RESTART, api.UNDEPLOY, api.FORWARD, PAUSE, RESUME)
 def _fix_place(ctx: Context, request: endpoints.Placed) -> Request:
     return _placed(request, *endpoints.place(ctx, request))
 
@@ -56,7 +57,7 @@ def _promotions(ctx: Context, request: api.Deploy) -> list[Step]:
     return [Step(PROMOTE, publication.promotion_of(version)) for version in waiting]
 
 
-@previews(api.UNDEPLOY, api.FORWARD)
+@previews(api.UNDEPLOY, api.FORWARD, PAUSE, RESUME)
 def _preview_place(previewer: Previewer, request: endpoints.Placed, run: Callable[[], Any]) -> None:
     _note_place(previewer, *endpoints.place(previewer.ctx, request))
     run()

@@ -9,7 +9,9 @@ from ppl.runtime.gateway.request import Request
 @adapts("GET", "health")
 @adapts("HEAD", "health")
 async def health(request: Request) -> None:
-    if (source := request.call.deployment.source) and not source.is_running:
+    # The request may have been drawn for a canary, which runs no source.
+    live = request.call.endpoint and request.router.served_here(request.call.endpoint.id)
+    if live and live.source and not live.source.is_running:
         raise PplError("unavailable", "The graph's source is not running.", suggestion="Try again later.")
     vertices = request.call.deployment.health().vertices
     if down := [vertex.name for vertex in vertices if vertex.status == "restarting"]:
