@@ -207,9 +207,9 @@ def _changed_code(ctx: Context, launch: Launch) -> Iterable[Code]:
 def _fingerprint(ctx: Context, launch: Launch) -> str:
     """By content, since a version or a file that this request makes gets a new id each time."""
     plan, current = launch.plan(""), endpoints.newest(ctx, launch.backend, launch.runtime, "running")
-    vertices = [
-        (each.builtin, each.sources, each.config, (w := each.worker) and (w.digest, w.entry, w.lock, w.files))
-        for each in plan.vertices
-    ]
-    subject = vertices, plan.outputs, current and current.id, launch.runtime.rules
+    wiring = [(each.builtin, each.sources, each.config) for each in plan.vertices]
+    workers = (each.worker for each in plan.vertices if each.worker)
+    code = [(each.digest, each.entry, each.lock, each.files, each.secrets) for each in workers]
+    volumes = [(each.name, each.path) for each in plan.mounts]
+    subject = wiring, code, volumes, plan.outputs, current and current.id, launch.runtime.rules
     return ctx.workspace.vault.fingerprint(msgspec.json.encode(subject))
