@@ -64,6 +64,7 @@ class RandomAgent:
             "trash": self.names,
             "names": [[self.component], [self.backend, *self.files], self.names[1:]],
             "application": self.names,
+            "eval": self.names,
             "deployment": [f"{self.backend}@production", f"{self.backend}@local"],
             "key": ["suffix", "notes", *self.names],
             "proposal": [self.proposal, *["prp_0000000000"] * 3],
