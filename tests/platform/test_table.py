@@ -86,7 +86,7 @@ backend export demo
 backend pull demo
 backend deploy demo
 backend apply backend.yml --deploy --data '"hi"'
-deploy plain/app.py:echo --volume notes --data '"hi"'
+deploy plain/app.py:echo --volume notes --schedule @yearly --schedule-input '"hi"' --data '"hi"'
 volume list
 volume snapshot notes
 volume get notes
@@ -101,7 +101,6 @@ backend list
 backend get demo
 backend call demo --data '"hi"' --trace
 backend logs demo
-deploy plain/app.py:echo --schedule @yearly --schedule-input '"hi"'
 backend pause echo
 backend resume echo
 backend runs echo
@@ -240,7 +239,7 @@ READS = {
     "operations",
     "forward",
 }
-READS |= {"activity", "status"}
+READS |= {"activity", "runs", "status"}
 EVERYONES = {"session", "proposal", "docs"}
 
 
@@ -281,7 +280,7 @@ def test_a_change_outside_the_profile_names_one_that_has_the_verb(workspace):
 def test_every_list_with_no_match_is_empty_and_succeeds(workspace):
     agent = workspace.agent()
     for operation in TABLE.values():
-        if operation.kind == "page":
+        if operation.kind == "page" and operation.name != "backend runs":  # That one needs a backend.
             page = agent(operation.command + " --query zzzzqq" * bool(operation.matches))
             assert set(page) == {"count", "items"}
             assert not operation.matches or page == {"count": 0, "items": []}
