@@ -20,6 +20,7 @@ PARTS = (
     "draining",
     "jobs",
     "schedules",
+    "volumes",
     "limits",
     "transfer",
     "collection",

@@ -87,6 +87,15 @@ def test_a_namesake_is_renamed_or_replaces(workspace, agent, folders):
     assert (post(url, ""), folders.refusal("spam/api", "more")) == ((200, "billing"), "conflict")
 
 
+def test_replacing_a_renamed_namesake_leaves_the_other_alone(agent, folders):
+    agent("deploy", folders.write("billing/api", "billing"))
+    name = f"{folders.name}_spam"
+    url = agent("deploy", folders.write("spam/api", "spam"), "--name", name)["url"]
+    replaced = agent("deploy", folders.write("ham/api", "ham"), "--name", name, "--replace")
+    assert (list(replaced["published"]), post(url, "")) == ([name], (200, "ham"))
+    assert len(agent("component", "versions", folders.name)) == 1
+
+
 def test_a_backend_of_another_function_is_kept(workspace, agent, folders):
     workspace.write("elsewhere/app.py", "def other(text: str) -> str: return text")
     agent("deploy", "elsewhere/app.py:other", "--name", folders.name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 
 from ppl.typelang.scalars import MOST_FAULTS
@@ -10,6 +11,7 @@ from ppl.worker.codec import encode
 
 _PLATFORM = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LONGEST, _LONGEST_PROBLEM = 16_000, 1000
+_SQLITE_CANNOT_WRITE = ("unable to open database file", "attempt to write a readonly database")
 
 
 class Misuse(Exception):
@@ -54,7 +56,8 @@ def describe_error(error: BaseException, source: str) -> tuple[str, str]:
     name = type(error).__name__
     lines = "".join(described.format_exception_only()).splitlines()
     headline = next((line for line in lines if name in line and not line.startswith(" ")), name)
-    detail = "".join(described.format()).replace(prefix, "").rstrip() + _where_the_file_is(error, source)
+    detail = "".join(described.format()).replace(prefix, "").rstrip()
+    detail += _where_the_file_is(error, source) + _where_to_write(error, source)
     return f"raised {headline}".replace(prefix, ""), detail
 
 
@@ -71,3 +74,23 @@ def _where_the_file_is(error: BaseException, source: str) -> str:
                 f"Name it from the module that opens it, as in: Path(__file__).parent / {os.fspath(name)!r}"
             )
     return ""
+
+
+def _where_to_write(error: BaseException, source: str) -> str:
+    """Advice for code that keeps its data beside its source, as most web apps do."""
+    if isinstance(error, OSError):
+        is_refusal = error.errno in (errno.EACCES, errno.EROFS) and isinstance(
+            error.filename, (str, os.PathLike)
+        )
+        is_due = is_refusal and os.path.realpath(error.filename).startswith(os.path.realpath(source) + os.sep)
+    else:
+        # By name, since SQLAlchemy, Django and others wrap sqlite3's error in one of their own.
+        is_due = type(error).__name__ == "OperationalError" and any(
+            text in str(error) for text in _SQLITE_CANNOT_WRITE
+        )
+    if not is_due:
+        return ""
+    return (
+        "\nThe project is read-only. A folder or SQLite file that the code writes needs a volume, "
+        "as with `ppl deploy --volume NAME:PATH`. See `ppl docs get concepts/volumes`."
+    )

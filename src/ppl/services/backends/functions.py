@@ -1,6 +1,6 @@
 """`ppl deploy`: writes the backend file for one component, and applies it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -24,6 +24,7 @@ from ppl.services.components.volumes import announce
 from ppl.services.context import Context, serves_slowly
 from ppl.services.deployments import endpoints
 from ppl.services.records import names
+from ppl.store.assets import Version
 from ppl.store.backends import Backend
 from ppl.store.deployments import Runtime
 from ppl.suggestions import WithFlag
@@ -66,14 +67,17 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         # A refusal should not wait for the build.
         starting = endpoints.effects_of_starting(Backend(team_id=team_id), runtime, "deploy", name, [])
         ctx.check(*[] if is_proposed else starting)
-        if request.name and request.entry and not request.replace and origins.taken(ctx, package, sent):
+        served = graphs.versions_in(ctx, existing.graph.vertices.values()).values() if existing else ()
+        # With --replace, a backend's own component is meant, and not another project's `app`.
+        may_rename = not request.replace or any(each.component.name == name for each in served)
+        if request.name and request.entry and may_rename and origins.taken(ctx, package, sent):
             # Another project has the function's name, so the component is named as the backend is.
             sent.name = name
             package = Package(ctx, request, team_id, name)
         earlier = as_file(ctx, existing, existing.graph) if existing else BackendFile(name=name)
         vertices, schedules = earlier.vertices, _schedules(earlier, request, runtime)
         if not request.replace and len(vertices) < 2:
-            _require_own(ctx, existing, name, package, sent)
+            _require_own(ctx, served, name, package, sent)
         cors = existing.graph.cors if existing else []
         has_own_description = existing is not None and _has_own_description(ctx, existing)
     if len(vertices) > 1:
@@ -126,10 +130,9 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
 
 
 def _require_own(
-    ctx: Context, existing: Backend | None, name: str, package: Package, sent: component.Publish
+    ctx: Context, served: Iterable[Version], name: str, package: Package, sent: component.Publish
 ) -> None:
     """Neither the component nor what the backend serves may come from another project."""
-    served = graphs.versions_in(ctx, existing.graph.vertices.values()).values() if existing else ()
     foreign = [each for each in served if each.component.name != package.name]
     if other := origins.taken(ctx, package, sent):
         error = origins.conflict(f"The component {package.name}", other, package)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from ppl.errors import PplError
+from ppl.formats.entry import split_entry
 from ppl.formats.model import Manifest
 from ppl.graph.problem import unknown
 from ppl.services.records.views import lines_of
@@ -12,14 +13,14 @@ from ppl.typelang.literals import parse_literal
 from ppl.typelang.parse import parse_type
 
 
-def pairs(flag: str, texts: list[str], known: Mapping[str, Any] | None = None) -> dict[str, str]:
+def pairs(flag: str, texts: list[str], slots: Mapping[str, Any] | None = None) -> dict[str, str]:
     found = {}
     for text in texts:
         key, equals, value = text.partition("=")
         if not equals:
             raise PplError("usage", f"--{flag} takes KEY=VALUE.", fields={flag: "no = in it"})
-        if known is not None and key not in known:
-            message = unknown("The component", "file slot" if flag == "bind" else "parameter", key, known)
+        if slots is not None and key not in slots:
+            message = unknown("The component", "file slot", key, slots)
             raise PplError("invalid", message, fields={flag: message})
         found[key] = value
     return found
@@ -27,7 +28,11 @@ def pairs(flag: str, texts: list[str], known: Mapping[str, Any] | None = None) -
 
 def parameters(manifest: Manifest, texts: list[str]) -> dict[str, Any]:
     values = {}
-    for key, text in pairs("param", texts, manifest.parameters).items():
+    for key, text in pairs("param", texts).items():
+        if key not in manifest.parameters:
+            message = unknown("The component", "parameter", key, manifest.parameters)
+            detail = _how_to_declare(manifest, key, '{ type = "String" }')
+            raise PplError("invalid", message, detail=detail, fields={"param": message})
         try:
             values[key] = parse_literal(text, parse_type(manifest.parameters[key].type))
         except PplError as error:
@@ -41,7 +46,19 @@ def require_secret_parameters(manifest: Manifest, keys: Iterable[str]) -> None:
     declared = [key for key, each in manifest.parameters.items() if each.secret]
     if stray := [key for key in keys if key not in declared]:
         message = unknown(manifest.name, "secret parameter", stray[0], declared)
-        raise PplError("invalid", message, fields={"secret": message})
+        detail = _how_to_declare(manifest, stray[0], '{ type = "String", secret = true }')
+        raise PplError("invalid", message, detail=detail, fields={"secret": message})
+
+
+def _how_to_declare(manifest: Manifest, key: str, declaration: str) -> str:
+    """A key in capitals is most likely meant as an environment variable."""
+    entry = split_entry(manifest.entry)
+    if not (entry and key.isupper()):
+        return ""
+    return (
+        "To set an environment variable, first declare it in pyproject.toml:\n"
+        f"[tool.ppl.{entry.name}]\nconfig_schema.{key} = {declaration}"
+    )
 
 
 def require_all(manifest: Manifest, keys: Collection[str], slots: Collection[str], detail: str = "") -> None:
