@@ -246,14 +246,15 @@ EVERYONES = {"session", "proposal", "docs"}
 def may_run(profile, name):
     """The rule as the manual states it, written apart from the table that it checks."""
     noun, verb = name.split()
-    if profile == "general" or verb in READS or noun in EVERYONES:
+    is_read = verb in READS and name != "volume download"
+    if profile == "general" or is_read or noun in EVERYONES:
         return True
     if name in ("trash restore", "workspace delete"):
         return profile != "ci-cd"
     return {
         "component": noun in ("component", "file"),
-        "backend": noun in ("backend", "deployment", "key", "eval", "file"),
-        "ci-cd": noun in ("component", "backend", "deployment", "key", "eval", "file", "function")
+        "backend": noun in ("backend", "deployment", "key", "eval", "file", "volume"),
+        "ci-cd": noun in ("component", "backend", "deployment", "key", "eval", "file", "volume", "function")
         and verb != "delete",
         "application": noun == "application" or name == "backend call",
     }[profile]

@@ -145,7 +145,7 @@ CREATE = Operation(
     arguments=CreateArguments,
     upload=limits.PACKAGE,
     long=True,
-    outcome="Created the eval {name} ({id}), with {cases:,} case(s).",
+    outcome="Created the eval {name} ({id}), with {cases} case(s).",
     then="ppl eval run {name}",
     **_CHANGES,
 )
@@ -187,7 +187,7 @@ ADD = administration(
     "Add a recorded call, with the right answer, to a hidden eval.",
     "accuracy --proposal prp_7k2m9xq4hd --call 5d41402abc4b2a76 --expect billing",
     proposable=False,
-    outcome="{name} now has {cases:,} case(s).",
+    outcome="{name} now has {cases} case(s).",
 )
 DELETE = Operation(
     "eval delete",

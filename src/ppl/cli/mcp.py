@@ -82,6 +82,7 @@ def serve(profile: AgentProfile, *, lists_all: bool) -> None:
 
 def _tool(name: str, operation: AnyOperation, profile: AgentProfile) -> types.Tool:
     schema = arguments_schema(operation, profile)
+    schema["properties"] = {key: _brief(each) for key, each in schema["properties"].items()}
     if "data" in schema["properties"]:
         schema["properties"]["data"] = {"description": _DATA}
     # With `output`, a read writes a file.
@@ -92,6 +93,14 @@ def _tool(name: str, operation: AnyOperation, profile: AgentProfile) -> types.To
         input_schema=schema,
         annotations=types.ToolAnnotations(read_only_hint=not changes),
     )
+
+
+def _brief(argument: dict[str, Any]) -> dict[str, Any]:
+    """A model reads this in every turn, so length limits and the choice of null are left out."""
+    match argument:
+        case {"anyOf": [given, {"type": "null"}], **rest}:
+            argument = given | rest
+    return {key: value for key, value in argument.items() if key not in ("minLength", "maxLength")}
 
 
 def _run(name: str, given: dict[str, Any], profile: AgentProfile) -> Any:
