@@ -53,7 +53,7 @@ class SimilarSearch(Search, kw_only=True):
 def has_no_flag(request: Request) -> bool:
     """Whether it holds only what it must, and what any change may."""
     own = (field for field in structs.fields(request) if field.name not in Change.__struct_fields__)
-    return all(field.required or getattr(request, field.name) == field.default for field in own)
+    return all(field.required or getattr(request, field.name) in (field.default, []) for field in own)
 
 
 NAME_MATCH = "a substring of name or display_name"
