@@ -148,7 +148,8 @@ def _request(words: list[str]) -> tuple[int, bytes]:
     # A crashed server's port may be another program's by now.
     os.kill(int(_value(record, b"pid")), 0)
     port = int(url.removeprefix(b"http://127.0.0.1:"))
-    body = b"\0".join([profile, variables.get(b"PPL_AGENT", b""), *(word.encode() for word in words)])
+    settings = [variables.get(name, b"") for name in (b"PPL_AGENT", b"PPL_LEASE")]
+    body = b"\0".join([profile, *settings, *(word.encode() for word in words)])
     head = b"POST %s HTTP/1.1\r\nHost: 127.0.0.1:%d\r\nConnection: close\r\n" % (ROUTE.encode(), port)
     if token.startswith(b"ppl_human_"):
         head += b"Ppl-Terminal: %s\r\n" % terminal().encode()

@@ -13,6 +13,7 @@ class Capability(Enum):
     READ = auto()
     SESSION = auto()
     PROPOSE = auto()
+    LEASE = auto()
     CHANGE_COMPONENT = auto()
     DELETE_COMPONENT = auto()
     CHANGE_FILE = auto()
@@ -26,7 +27,7 @@ class Capability(Enum):
     ADMINISTER = auto()
 
 
-_COMMON = {Capability.PUBLIC, Capability.READ, Capability.SESSION, Capability.PROPOSE}
+_COMMON = {Capability.PUBLIC, Capability.READ, Capability.SESSION, Capability.PROPOSE, Capability.LEASE}
 _FILES = {Capability.CHANGE_FILE, Capability.DELETE_FILE, Capability.RESTORE}
 _BACKENDS = {Capability.CHANGE_BACKEND, Capability.CALL_BACKEND}
 

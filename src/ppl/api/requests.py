@@ -17,6 +17,7 @@ Unused = Annotated[bool, flag("Only those that nothing uses, runs or has propose
 # Defaults stay off the wire, so a newer client works with an older server until it uses a new flag.
 class Request(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     team: Annotated[str, flag("The team to work in.", names="team")] = ""
+    lease: Annotated[str | None, flag("The lease to work in (default: PPL_LEASE), or '' for none.")] = None
     yes: Annotated[bool, flag("Go ahead without asking.")] = False
     confirming: Annotated[
         str,

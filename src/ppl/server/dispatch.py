@@ -23,7 +23,7 @@ from ppl.server import disk_room, metrics
 from ppl.server.authentication import authenticate
 from ppl.server.idempotency import IdempotentRequest
 from ppl.services import all as _all_services  # noqa: F401
-from ppl.services import audit
+from ppl.services import audit, leases
 from ppl.services.context import Context
 from ppl.services.work import DryRun, EvidenceNeeded, Peer, Work
 from ppl.services.workspace import Workspace
@@ -153,6 +153,8 @@ def _decode(ctx: Context, body: bytes) -> Request:
         raise
     ctx.work.confirmed, ctx.work.confirming = request.yes, request.confirming
     ctx.work.dry_run = DryRun() if isinstance(request, Change) and request.dry_run else None
+    ctx.work.boundary.reaches_into_leases = ctx.operation.capability is Capability.ADMINISTER
+    leases.join(ctx, request)
     disk_room.require_room_for_change(ctx, len(body))
     return request
 

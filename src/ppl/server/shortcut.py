@@ -43,20 +43,21 @@ def route(dispatcher: Dispatcher) -> Route:
 
 
 def _read(content: bytes, authorization: str) -> tuple[Invocation, AgentProfile | None, bytes]:
-    """The content is the stored profile, PPL_AGENT and the words. Raises for what the full CLI must do."""
-    stored, variable, *words = content.decode().split("\0")
+    """The content is the stored profile, PPL_AGENT, PPL_LEASE and the words. Raises for the full CLI."""
+    stored, variable, lease, *words = content.decode().split("\0")
     narrowed = narrowing(words, variable)
     own: Profile = msgspec.convert(stored or hinted_profile(authorization.removeprefix("Bearer ")), Profile)
     invocation = parse(words, narrowed or own)
     if isinstance(invocation, Help):
         raise ValueError
+    default = {"lease": lease} if lease else {}
     if is_sealed_for(invocation.operation, narrowed or own):
         if names_a_folder(invocation):
             raise ValueError
-        return invocation, narrowed, msgspec.json.encode(invocation.request)
+        return invocation, narrowed, msgspec.json.encode(default | invocation.request)
     if not is_plain(invocation) or ((narrowed or own) == "human" and not invocation.options.json):
         raise ValueError
-    return invocation, narrowed, msgspec.json.encode(plain_request(invocation))
+    return invocation, narrowed, msgspec.json.encode(default | plain_request(invocation))
 
 
 def _answer(dispatcher: Dispatcher, incoming: Incoming, invocation: Invocation) -> bytes:

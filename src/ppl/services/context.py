@@ -51,6 +51,11 @@ class Context:
         return self.work.db
 
     @property
+    def lease_id(self) -> str:
+        """Empty outside a lease."""
+        return self.work.boundary.lease_id
+
+    @property
     def changes(self) -> bool:
         if self.capability is Capability.PUBLIC:
             return self.operation.kind == "mutation"

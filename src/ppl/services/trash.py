@@ -23,6 +23,8 @@ from ppl.store.assets import Component, File
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment, Endpoint
 from ppl.store.domains import Domain
+from ppl.store.evals import Eval
+from ppl.store.leases import Leasable, Lease
 from ppl.store.oversight import TrashEntry
 from ppl.store.people import Owned
 from ppl.store.volumes import Volume
@@ -58,6 +60,7 @@ def restore(ctx: Context, request: api.Restore) -> api.Restored:
     ctx.caller.require_role(record.team_id, "developer")
     if isinstance(record, Domain):
         domain.serve(ctx, record)
+    _leave_ended_lease(ctx, record)
     if isinstance(record, Volume):
         _require_free_name(ctx, record)
     elif namesake := lookup.named_in_team(ctx, type(record), record.name, record.team_id):
@@ -85,6 +88,15 @@ def empty(ctx: Context, request: Change) -> api.Emptied:
     purged = collection.purge_all(ctx.db, entries)
     ctx.then(lambda: collection.collect(ctx.workspace, purged))
     return api.Emptied(deleted=len(entries))
+
+
+def _leave_ended_lease(ctx: Context, record: Owned) -> None:
+    """What a rollback put in the trash comes back wherever the request is: in its lease, or in none."""
+    if not isinstance(record, Leasable) or not record.lease_id:
+        return
+    if not ctx.db.scalar(select(Lease.id).filter_by(id=record.lease_id, status="active")):
+        for each in (record, *ctx.db.scalars(select(Eval).filter_by(backend_id=record.id)).all()):
+            each.lease_id = ctx.lease_id
 
 
 def _require_free_name(ctx: Context, trashed: Volume) -> None:

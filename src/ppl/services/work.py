@@ -23,6 +23,7 @@ from ppl.api.results import DRY_STATUSES
 from ppl.build.build import Build
 from ppl.errors import PplError
 from ppl.progress import Progress, silent
+from ppl.services.records.boundary import Boundary
 from ppl.services.workspace import Workspace
 from ppl.store.applications import Application
 from ppl.store.base import Record
@@ -126,6 +127,7 @@ class Work:
     dry_run: DryRun | None = None
     approval: Approval | None = None
     evidence: DeployEvidence | None = None
+    boundary: Boundary = field(default_factory=Boundary)
     # An update with no flag. It is rolled back too, so it asks nothing and makes no proposal stale.
     is_empty: bool = False
     # A yes to any question, and a yes to the one question with this fingerprint.
@@ -158,7 +160,7 @@ class Work:
         return self.mode is Mode.REHEARSAL
 
     def branch(self, rehearsal: Approval) -> "Work":
-        """Work of its own for a rehearsal. Its uploads are kept, since an approval will need them."""
+        """Work of its own for a rehearsal, outside any lease. Its uploads are kept for the approval."""
         return Work(
             workspace=self.workspace,
             trace_id=self.trace_id,
@@ -172,8 +174,9 @@ class Work:
         with self.writing() as db:
             if self.dry_run:
                 self.dry_run.watch(db)
+            self.boundary.watch(db)
             result = change()
-            db.flush()
+            self.boundary.check(db)
             if self.dry_run or self.is_empty:
                 db.rollback()
                 return result

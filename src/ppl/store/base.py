@@ -88,12 +88,13 @@ class Named(Record):
     display_name: Mapped[str]
 
 
-def owned_indexes(table: str, *deciding_visibility: str) -> tuple[Index, ...]:
+def owned_indexes(table: str, *deciding_visibility: str, leasable: bool = False) -> tuple[Index, ...]:
+    lease = ["lease_id"] * leasable
     kept: dict[str, Any] = dict.fromkeys(("sqlite_where", "postgresql_where"), text("trashed_at IS NULL"))
     return (
-        Index(f"{table}_unique_name", "name", "team_id", unique=True, **kept),
+        Index(f"{table}_unique_name", "name", "team_id", *lease, unique=True, **kept),
         # Counts what a caller may see, newest first, without reading a row.
-        Index(f"{table}_listed", "seq", "team_id", *deciding_visibility, "trashed_at", **kept),
+        Index(f"{table}_listed", "seq", "team_id", *deciding_visibility, *lease, "trashed_at", **kept),
         # A display name may be too long for a B-tree of PostgreSQL's.
         Index(f"{table}_by_display_name", "display_name", postgresql_using="hash"),
     )

@@ -101,18 +101,22 @@ def move_to_trash(ctx: Context, record: Owned, *, ask_with: Result | None) -> Tr
     uses.require_unused(ctx.db, ctx.caller, record)
     if ask_with is not None:
         ctx.ask(f"move the {record.noun} {record.name} to the trash", msgspec.json.encode(ask_with).decode())
+    return trash(ctx.db, record, ctx.caller.user)
+
+
+def trash(db: Session, record: Owned, user: str) -> Trashed:
     record.trashed_at = time.time()
-    uses.record(ctx.db, record.id)
-    uses.moved(ctx.db, record.id, f"The {record.noun} {record.name} was deleted.")
+    uses.record(db, record.id)
+    uses.moved(db, record.id, f"The {record.noun} {record.name} was deleted.")
     entry = TrashEntry(
         id=record.id,
         name=record.name,
         display_name=record.display_name,
         kind=record.noun,
         team_id=record.team_id,
-        deleted_by=ctx.caller.user,
+        deleted_by=user,
     )
-    ctx.db.add(entry)
+    db.add(entry)
     return Trashed(id=record.id, name=record.name, expires_at=moment(entry.created_at + KEPT_SECONDS))
 
 

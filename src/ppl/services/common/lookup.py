@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import ColumnElement, func, select, true
+from sqlalchemy import ColumnElement, exists, func, or_, select, true
+from sqlalchemy.orm import aliased
 
 from ppl.access.roles import Role
 from ppl.api.requests import AGENT_PAGE, Limited, Listing, Search, SimilarSearch
@@ -16,8 +17,10 @@ from ppl.services.records.views import moment
 from ppl.store import search
 from ppl.store.assets import Component
 from ppl.store.base import Named, Record
+from ppl.store.leases import Leasable, Lease
 from ppl.store.oversight import Proposal, TrashEntry
 from ppl.store.people import Owned, Team
+from ppl.store.volumes import Volume
 from ppl.suggestions import WithFlag
 
 N = TypeVar("N", bound=Named)
@@ -33,7 +36,7 @@ _MATCHES: dict[float, Match] = {search.EXACT: "exact", search.SUBSTRING: "substr
 def visible(ctx: Context, kind: type[Record]) -> ColumnElement[bool]:
     """A team's records are its own. Only a released component is seen by everyone."""
     seen: ColumnElement[bool] = true()
-    if issubclass(kind, Owned | TrashEntry | Proposal) and not ctx.caller.is_admin:
+    if issubclass(kind, Owned | TrashEntry | Proposal | Lease) and not ctx.caller.is_admin:
         seen = kind.team_id.in_(ctx.caller.roles)
         if kind is Component:
             seen = (Component.release_count > 0) | seen
@@ -41,18 +44,41 @@ def visible(ctx: Context, kind: type[Record]) -> ColumnElement[bool]:
 
 
 def in_scope(ctx: Context, kind: type[Record]) -> ColumnElement[bool]:
-    """What is visible, narrowed by `--team`."""
-    if ctx.request.team and issubclass(kind, Owned | TrashEntry | Proposal):
+    """What is visible, narrowed by `--team` and by the request's lease."""
+    return in_team(ctx, kind) & in_lease(ctx, kind)
+
+
+def in_lease(ctx: Context, kind: Any) -> ColumnElement[bool]:
+    """What is in no lease, and the records of the request's lease, which hide others of their names."""
+    if not (issubclass(kind, Owned) and issubclass(kind, Leasable)):
+        return true()
+    outside: ColumnElement[bool] = kind.lease_id == ""
+    if not ctx.lease_id:
+        return outside
+    own = aliased(kind)
+    keys = ["name", "team_id", *["runtime_id"] * (kind is Volume)]
+    is_hidden = exists().where(
+        own.lease_id == ctx.lease_id,
+        own.trashed_at.is_(None),
+        *(getattr(own, key) == getattr(kind, key) for key in keys),
+    )
+    return or_(kind.lease_id == ctx.lease_id, outside & ~is_hidden)
+
+
+def in_team(ctx: Context, kind: type[Record]) -> ColumnElement[bool]:
+    """What is visible, narrowed by `--team`. An id finds any of these, whatever its lease."""
+    if ctx.request.team and issubclass(kind, Owned | TrashEntry | Proposal | Lease):
         return visible(ctx, kind) & (kind.team_id == find(ctx, Team, ctx.request.team).id)
     return visible(ctx, kind)
 
 
 def find(ctx: Context, kind: type[N], reference: str, *, near: str = "") -> N:
     """Where several teams have the name, the record of the team `near` is preferred."""
-    scope = visible(ctx, kind) if near else in_scope(ctx, kind)
+    seen = visible(ctx, kind) if near else in_team(ctx, kind)
+    scope = seen & in_lease(ctx, kind)
     reference = names.tidy(reference)
     found = (
-        ctx.db.scalars(select(kind).where(kind.id == reference).where(scope)).all()
+        ctx.db.scalars(select(kind).where(kind.id == reference).where(seen)).all()
         or ctx.db.scalars(select(kind).where(kind.name == reference).where(scope)).all()
         or ctx.db.scalars(select(kind).where(kind.display_name == reference).where(scope)).all()
     )
@@ -104,9 +130,11 @@ def about(ctx: Context, record: Named | Proposal) -> None:
 
 
 def working_team(ctx: Context, role: Role = "developer") -> str:
-    """The id of the team that gets a new record: `--team`, the default team, or the caller's only one."""
+    """The team that gets a new record: `--team`, the lease's, the default, or the caller's only one."""
     if ctx.request.team:
         team_id = find(ctx, Team, ctx.request.team).id
+    elif ctx.lease_id:
+        team_id = ctx.db.scalars(select(Lease.team_id).filter_by(id=ctx.lease_id)).one()
     else:
         team_id = ctx.db.scalars(select(Team.id).where(Team.is_default)).one()
         theirs = [team for team in ctx.caller.roles if ctx.caller.has_role(team, role)]
@@ -125,7 +153,9 @@ def working_team(ctx: Context, role: Role = "developer") -> str:
 
 
 def named_in_team(ctx: Context, kind: type[W], name: str, team_id: str) -> W | None:
-    return ctx.db.scalar(select(kind).filter_by(name=names.tidy(name), team_id=team_id, trashed_at=None))
+    """In a lease only its own counts, so that a publish or a deploy makes one beside the permanent record."""
+    named = select(kind).filter_by(name=names.tidy(name), team_id=team_id, trashed_at=None)
+    return ctx.db.scalar(named.filter_by(lease_id=ctx.lease_id) if issubclass(kind, Leasable) else named)
 
 
 def ambiguous(noun: str, reference: str, ids: list[str]) -> PplError:
@@ -161,6 +191,11 @@ def _several(ctx: Context, reference: str, found: Sequence[Named]) -> PplError:
 
 
 def _not_found(ctx: Context, kind: type[Named], reference: str, scope: ColumnElement[bool]) -> PplError:
+    if issubclass(kind, Leasable):
+        elsewhere = select(kind.lease_id).where(kind.name == reference, in_team(ctx, kind))
+        if lease := ctx.db.scalar(select(Lease).where(Lease.id.in_(elsewhere), Lease.status == "active")):
+            detail = f"The lease {lease.name} has one."
+            return missing(kind.noun, reference, detail=detail, suggestion=f"ppl lease get {lease.id}")
     named = (TrashEntry.id == reference) | (TrashEntry.name == reference)
     deleted = select(TrashEntry.id).where(named, TrashEntry.kind == kind.noun, visible(ctx, TrashEntry))
     if trashed := ctx.db.scalar(deleted.order_by(TrashEntry.seq.desc())):

@@ -9,12 +9,14 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ppl.errors import PplError
-from ppl.services.records import uses
+from ppl.services.records import boundary, uses
 from ppl.store import search
 from ppl.store.assets import File
 from ppl.store.backends import Backend
 from ppl.store.base import ID_PATTERN, Named
+from ppl.store.leases import Leasable
 from ppl.store.people import Owned
+from ppl.store.volumes import Volume
 
 N = TypeVar("N", bound=Named)
 
@@ -83,16 +85,27 @@ def usable(name: str) -> str:
     return name
 
 
+def namesake(db: Session, record: N, lease_id: str, name: str = "") -> N | None:
+    """The record that keeps this one from having that name, or its own, in that lease."""
+    kind = type(record)
+    others = select(kind).where(kind.name == (name or record.name), kind.id != record.id)
+    if isinstance(record, Owned):
+        others = others.filter_by(team_id=record.team_id, trashed_at=None)
+    if isinstance(record, Leasable):
+        others = others.filter_by(lease_id=lease_id)
+    if isinstance(record, Volume):
+        others = others.filter_by(runtime_id=record.runtime_id)
+    return db.scalar(others.limit(1))
+
+
 def _free(db: Session, record: Named, name: str) -> str:
     name, kind = usable(name), type(record)
-    namesakes = select(kind.id).where(kind.name == name, kind.id != record.id)
-    if isinstance(record, Owned):
-        namesakes = namesakes.filter_by(team_id=record.team_id, trashed_at=None)
-    if taken := db.scalar(namesakes):
+    lease_id = boundary.lease_of(record) if record in db else boundary.lease_for_new_rows(db)
+    if taken := namesake(db, record, lease_id, name):
         raise PplError(
             "conflict",
             f"There is already a {kind.noun} named {shlex.quote(name)}.",
-            suggestion=f"ppl {kind.noun} get {taken}",
+            suggestion=f"ppl {kind.noun} get {taken.id}",
             fields={"name": "taken"},
         )
     return name
