@@ -20,13 +20,13 @@ class Step:
     def __call__(self, text: str) -> str:
         return "{mark}" + self.ending
 '''
-# Every change that an agent is offered and that needs no upload, apart from ending its own session.
+# Every change that an agent is offered and that needs no upload, apart from those of its session and lease.
 PLAIN = [
     operation
     for operation in TABLE.values()
     if operation.served and operation.offered_to("general") and not (operation.upload or operation.download)
     if operation.kind == "mutation" or operation.changes_with
-    if not operation.name.startswith(("session ", "server "))
+    if not operation.name.startswith(("session ", "server ", "lease "))
 ]
 # These get more turns, since they can change what a proposal shows.
 RENAMES = [TABLE[f"{noun} update"] for noun in ("component", "backend", "file")]
@@ -64,7 +64,7 @@ class RandomAgent:
             "trash": self.names,
             "names": [[self.component], [self.backend, *self.files], self.names[1:]],
             "application": self.names,
-            "eval": self.names,
+            **dict.fromkeys(["eval", "volume", "snapshot"], self.names),
             "deployment": [f"{self.backend}@production", f"{self.backend}@local"],
             "key": ["suffix", "notes", *self.names],
             "proposal": [self.proposal, *["prp_0000000000"] * 3],
