@@ -168,6 +168,11 @@ OPEN = {
     "backend undo": {"backend": "live"},
     "backend delete-vertex": {"backend": "live", "vertex": "step"},
     "application create": {"name": "front"},
+    "lease create": {"name": "trial"},
+    "lease run": {},
+    "lease extend": {"lease": "trial"},
+    "lease commit": {"lease": "trial"},
+    "lease rollback": {"lease": "trial"},
     "proposal create": {"reason": "r", "operation": "backend undeploy", "request": {"backend": "live"}},
     "proposal withdraw": {"proposal": "{proposal}"},
 }

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.in_process
 SNAPSHOT = Path(__file__).with_name("output_keys.json")
 
 # These print no JSON value, or are a whole story of their own, and have their own tests.
-ELSEWHERE = {"mcp", "server run", "demo", "login"}
+ELSEWHERE = {"mcp", "server run", "demo", "login", "lease run"}
 
 WALK = """
 whoami
@@ -126,6 +126,15 @@ application list
 application get site
 application update site --description Site
 application delete site --yes
+lease create --name trial
+backend create tried --lease trial
+lease list
+lease get trial
+lease extend trial --ttl 2h
+lease rollback trial
+lease create --name trial
+backend create tried --lease trial
+lease commit trial
 domain list
 domain get shop.example.com
 proposal create --reason Ready -- backend deploy demo --runtime production
@@ -240,7 +249,7 @@ READS = {
     "forward",
 }
 READS |= {"activity", "runs", "status"}
-EVERYONES = {"session", "proposal", "docs"}
+EVERYONES = {"session", "proposal", "lease", "docs"}
 
 
 def may_run(profile, name):

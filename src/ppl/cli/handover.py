@@ -1,4 +1,4 @@
-"""The two ways to hand over to an agent: switching the stored login, and running a program with a token."""
+"""Handing over: switching the stored login, and running a program with a token or in a lease."""
 
 import os
 import signal
@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ppl.api import session, token
+from ppl.api import lease, session, token
 from ppl.cli.context import Cli, handles
 from ppl.cli.login import end_token
 from ppl.cli.requests import send
@@ -43,15 +43,7 @@ def mode(invocation: Invocation, cli: Cli) -> Any:
 
 @handles(token.RUN_AGENT)
 def run_agent(invocation: Invocation, cli: Cli) -> Any:
-    import shutil
-
-    command = invocation.arguments.command
-    if shutil.which(command[0]) is None:
-        raise PplError(
-            "not_found",
-            f"There is no program {command[0]} to run.",
-            suggestion="Name a program on PATH or give its path. Shell syntax needs: -- sh -c 'LINE'",
-        )
+    command = _program(invocation)
     body = send(token.RUN_AGENT, invocation.request, cli)
     if invocation.arguments.dry_run:
         return body
@@ -60,6 +52,8 @@ def run_agent(invocation: Invocation, cli: Cli) -> Any:
     agent = Client(server, body["data"]["token"], allow_http=True)
     environment = {key: value for key, value in os.environ.items() if key != "PPL_AGENT"}
     environment |= {"PPL_TOKEN": agent.login.token, "PPL_SERVER": server}
+    if "lease" in invocation.values:
+        environment["PPL_LEASE"] = client.lease
     if not client.is_embedded and server.startswith("http:"):
         environment["PPL_ALLOW_HTTP"] = "1"
     try:
@@ -67,9 +61,47 @@ def run_agent(invocation: Invocation, cli: Cli) -> Any:
     finally:
         end_token(agent)
     if status:
-        ending = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
-        raise PplError("component_error", f"{command[0]} {ending}, and its token is revoked.")
+        raise _failure(command, status, "its token is revoked")
     return None
+
+
+@handles(lease.RUN)
+def run_in_lease(invocation: Invocation, cli: Cli) -> Any:
+    command = _program(invocation)
+    body = send(lease.RUN, invocation.request, cli)
+    if invocation.arguments.dry_run:
+        return body
+    client, own, status = cli.client, {"lease": body["data"]["id"]}, None
+    narrowed = {"PPL_AGENT": client.profile} if client.profile else {}
+    try:
+        status = _supervise(command, {**os.environ, **narrowed, "PPL_LEASE": own["lease"]})
+    finally:
+        if status == 0 and invocation.arguments.keep:
+            client.send(lease.COMMIT, own)
+        # The program may have committed the lease itself.
+        elif client.send(lease.GET, own)["status"] != "committed":
+            client.send(lease.ROLLBACK, own)
+    if status:
+        raise _failure(command, status, "its lease has ended")
+    return None
+
+
+def _program(invocation: Invocation) -> list[str]:
+    import shutil
+
+    command: list[str] = invocation.arguments.command
+    if shutil.which(command[0]) is None:
+        raise PplError(
+            "not_found",
+            f"There is no program {command[0]} to run.",
+            suggestion="Name a program on PATH or give its path. Shell syntax needs: -- sh -c 'LINE'",
+        )
+    return command
+
+
+def _failure(command: list[str], status: int, aftermath: str) -> PplError:
+    ending = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
+    return PplError("component_error", f"{command[0]} {ending}, and {aftermath}.")
 
 
 def _supervise(command: list[str], environment: dict[str, str]) -> int:

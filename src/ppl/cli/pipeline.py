@@ -25,6 +25,8 @@ from ppl.launcher import SILENT
 
 
 def execute(invocation: Invocation, cli: Cli) -> Any:
+    # A command can send several requests, and each must be in its lease.
+    cli.client.lease = invocation.values.get("lease", cli.client.lease)
     try:
         body = _carry_out(invocation, cli)
     except PplError as error:

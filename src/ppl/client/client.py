@@ -40,7 +40,8 @@ class _Post(NamedTuple):
 class Client:
     """With no arguments it uses the CLI's login: `PPL_SERVER` and `PPL_TOKEN`, or else the stored one.
 
-    `profile` narrows every call to an agent profile, like `--agent`. Failures raise `PplError`.
+    `profile` narrows every call to an agent profile, like `--agent`. `lease` puts every call in that lease,
+    and is PPL_LEASE by default. Failures raise `PplError`.
     """
 
     def __init__(
@@ -49,11 +50,13 @@ class Client:
         token: str | None = None,
         *,
         profile: AgentProfile | None = None,
+        lease: str | None = None,
         allow_http: bool = False,
         home: str | os.PathLike[str] | None = None,
     ) -> None:
         self.home = Home(Path(home).absolute()) if home else Home.from_environment()
         self.profile = profile
+        self.lease = os.environ.get("PPL_LEASE", "") if lease is None else lease
         # Whether a call may start this home's own server.
         self.starts_server = True
         self.uses_stored_login = server is None and token is None and "PPL_TOKEN" not in os.environ
@@ -82,7 +85,7 @@ class Client:
     ) -> Any:
         """The whole body of the answer, as the server gave it."""
         headers = {"Accept": NDJSON} if operation.long else {}
-        post = _json_post(operation.route, request, headers)
+        post = _json_post(operation.route, self._in_lease(request), headers)
         return self._exchange(
             operation, post, lambda answer: answer.result(progress), repeatable=operation.is_read(request)
         )
@@ -142,7 +145,7 @@ class Client:
 
         self._exchange(
             operation,
-            _json_post(f"{operation.route}/content", request, {}),
+            _json_post(f"{operation.route}/content", self._in_lease(request), {}),
             lambda answer: transfer.save(
                 metered(answer.chunks),
                 path,
@@ -212,6 +215,9 @@ class Client:
         if self.uses_stored_login and os.path.exists(self.home.login) and not stored_login(self.home).token:
             return f"The stored login, {self.home.login}, is damaged or cannot be read."
         return "You are not logged in."
+
+    def _in_lease(self, request: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {**request, "lease": self.lease} if self.lease and request.get("lease") is None else request
 
     def _headers(self) -> dict[str, str]:
         headers = {"Authorization": f"Bearer {self.login.token}"} if self.login.token else {}

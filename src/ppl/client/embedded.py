@@ -64,7 +64,9 @@ def server_command(*arguments: str) -> list[str]:
 
 
 def server_environment(home: Home) -> dict[str, str]:
-    kept = {key: value for key, value in os.environ.items() if key not in ("PPL_TOKEN", "PPL_AGENT")}
+    kept = {
+        key: value for key, value in os.environ.items() if key not in ("PPL_TOKEN", "PPL_AGENT", "PPL_LEASE")
+    }
     return kept | {"PPL_HOME": str(home.root)}
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ppl.command.catalogue import find_command
-from ppl.command.line import adding, after_dashes, before_dashes, command_line, parted, without
+from ppl.command.line import adding, after_dashes, before_dashes, command_line, in_same_lease, parted, without
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
 from ppl.json_lines import one_line
@@ -67,7 +67,7 @@ def made_runnable(error: PplError, words: Sequence[str]) -> PplError:
             # A switch of the stored profile would not change what the flag asks for.
             error.suggestion = command_line([f"--agent={profile}", *bare])
         case Unproposed() if inner := after_dashes(words):
-            flags, _ = parted(words, switches=["--dry-run"], valued=["--agent", "--team"])
+            flags, _ = parted(words, switches=["--dry-run"], valued=["--agent", "--team", "--lease"])
             error.suggestion = command_line(adding(inner[1:] if inner[0] == "ppl" else inner, *flags))
         case AsProposal():
             proposed = without(
@@ -76,6 +76,7 @@ def made_runnable(error: PplError, words: Sequence[str]) -> PplError:
                 valued=("--agent", "--verbosity", "--fields", "--idempotency-key", "--data", "--output"),
             )
             error.suggestion = AsProposal.lead + shlex.join(proposed)
+    error.suggestion = in_same_lease(error.suggestion, words)
     return with_help(error, words)
 
 

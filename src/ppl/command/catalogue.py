@@ -38,7 +38,7 @@ _HABITS = {
 SHORT_FLAGS = {"-h": "--help", "-y": "--yes", "-o": "--output"}
 # Flags that make sense with no command at all.
 _GLOBAL_SWITCHES = ("--json", "--yes", "--help")
-_VALUED_GLOBALS = ("--agent", "--team", "--verbosity", "--fields", "--idempotency-key")
+_VALUED_GLOBALS = ("--agent", "--team", "--lease", "--verbosity", "--fields", "--idempotency-key")
 
 
 def offered(profile: Profile, noun: str | None = None) -> list[AnyOperation]:

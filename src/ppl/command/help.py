@@ -112,6 +112,7 @@ def _is_useful(argument: Argument, operation: AnyOperation, profile: Profile) ->
         "verbosity": operation.long,
         "yes": operation.kind == "mutation" or operation.changes_with is not None,
         "team": operation.served,
+        "lease": operation.served,
     }
     return argument.offered_to(profile) and useful.get(argument.name, True)
 

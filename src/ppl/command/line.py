@@ -49,6 +49,15 @@ def adding(words: Sequence[str], *more: str) -> list[str]:
     return [*head, *more, *words[len(head) :]]
 
 
+def in_same_lease(command: str, words: Sequence[str]) -> str:
+    """A suggested command, with the `--lease` of `words`. Without it, names would mean other records."""
+    flag, _ = parted(words, valued=["--lease"])
+    is_unbound = re.match(r"ppl (docs|lease|login|mode|server|token) |.* (--|--help|--lease)( |=|$)", command)
+    return (
+        f"{command} {shlex.join(flag)}" if flag and command.startswith("ppl ") and not is_unbound else command
+    )
+
+
 def narrowing(words: Sequence[str], variable: str) -> AgentProfile | None:
     """The profile that `--agent` asks for, or failing that `variable`, the value of PPL_AGENT."""
     asked = variable or None

@@ -114,7 +114,7 @@ class _Reader:
         tail = list(after_dashes(words))
         if self._operation is proposal.CREATE:
             # No proposal can hold these flags, so wherever they stand they are about filing it.
-            valued = ["--idempotency-key", "--fields", "--verbosity"]
+            valued = ["--idempotency-key", "--fields", "--lease", "--verbosity"]
             flags, tail = parted(tail, switches=["--dry-run"], valued=valued)
             pending += flags
         plain = []

@@ -29,6 +29,7 @@ from ppl.runtime.http import HttpServer, raise_descriptor_limit
 from ppl.server import disk_room, listener, settings
 from ppl.server.app import Activity, create_app
 from ppl.server.dispatch import Dispatcher
+from ppl.services import leases
 from ppl.services.collection import collect
 from ppl.services.rollouts.run_watch import RunWatch
 from ppl.services.webhooks import Courier, has_unsent
@@ -115,6 +116,7 @@ class Server:
     def _revive(self) -> None:
         deadline = time.monotonic() + _REVIVAL_WAIT_SECONDS
         try:
+            leases.expire(self._workspace)
             for task in self._workspace.rollouts.reconcile():
                 task.linger(max(deadline - time.monotonic(), 0))
         except PplError:
@@ -128,6 +130,7 @@ class Server:
                 self._workspace.database.keep_ownership()
                 settings.store_if_guarded(self._home, self._workspace.database)
                 self._courier.send_due()
+                leases.expire(self._workspace)
                 self._workspace.rollouts.reconcile()
                 self._workspace.replayer.reconcile()
                 self._run_watch.announce_failures()

@@ -273,11 +273,11 @@ def _read_folder(ctx: Context, upload: Upload) -> ApplicationFile:
 
 def _warn_of_renamed(ctx: Context, name: str) -> None:
     team_id = lookup.working_team(ctx)
-    if lookup.named_in_team(ctx, Application, name, team_id):
+    if ctx.lease_id or lookup.named_in_team(ctx, Application, name, team_id):
         return
     served = select(Application, Release.digest).join(Release).where(Release.number == Application.release)
     for other, digest in ctx.db.execute(
-        served.where(Application.team_id == team_id, Application.trashed_at.is_(None))
+        served.where(Application.team_id == team_id, lookup.in_scope(ctx, Application))
     ):
         content = archive.read_member(ctx.workspace.blobs.path(digest), FILE)
         if content and parse_application(content).name == name:

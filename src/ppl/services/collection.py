@@ -26,6 +26,7 @@ from ppl.store.assets import Component, Content, File
 from ppl.store.blobs import Blobs
 from ppl.store.deployments import LIVE, Deployment, Endpoint
 from ppl.store.evals import Eval, EvalRun
+from ppl.store.leases import Lease
 from ppl.store.oversight import KeptAnswer, Proposal, TrashEntry, Use
 from ppl.store.people import Owned
 from ppl.store.snapshots import Tree
@@ -46,6 +47,7 @@ def collect(workspace: Workspace, purged: Iterable[Owned] = ()) -> None:
         expired = db.scalars(select(TrashEntry).where(TrashEntry.created_at < now - KEPT_SECONDS)).all()
         purged = [*purged, *purge_all(db, expired)]
         db.execute(delete(KeptAnswer).where(KeptAnswer.created_at < now - DAY))
+        db.execute(delete(Lease).where(Lease.status != "active", Lease.expires_at < now - KEPT_SECONDS))
         is_spent = EvalRun.proposal_id.is_(None) & (EvalRun.created_at < now - 2 * DAY)
         is_orphan = EvalRun.eval_id.not_in(select(Eval.id)) & (EvalRun.created_at < now - KEPT_SECONDS)
         db.execute(delete(EvalRun).where(is_spent | is_orphan))

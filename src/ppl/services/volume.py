@@ -73,6 +73,7 @@ def snapshot(ctx: Context, request: api.OnVolume) -> api.Snapshotted:
     volume = _subject(ctx, request)
     action = f"take a snapshot of the volume {volume.label}"
     _authorize(ctx, volume, *effects_on(volume, action, detail="It may push out the oldest manual one."))
+    ctx.work.boundary.touch(volume)
     ctx.would(action)
     result = api.Snapshotted(id=volume.id, name=volume.name, snapshot_id="")
 
@@ -160,6 +161,7 @@ def _fill(ctx: Context, target: Volume, source: Volume, kept: Snapshot | None, a
         if user.status == "deploying" and not user.is_watched:
             message = f"{user.endpoint.name} is being deployed with the volume {target.name}."
             raise PplError("conflict", message, suggestion=f"ppl deployment get {user.id}")
+    ctx.work.boundary.touch(target)
     ctx.would(action)
     result = api.Filled(id=target.id, name=target.name, runtime=target.runtime.name)
 

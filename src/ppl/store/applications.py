@@ -4,12 +4,13 @@ from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from ppl.store.base import Json, Table, owned_indexes
+from ppl.store.leases import Leasable
 from ppl.store.people import Owned
 
 
-class Application(Owned):
+class Application(Owned, Leasable):
     __tablename__ = "applications"
-    __table_args__ = owned_indexes("applications")
+    __table_args__ = owned_indexes("applications", leasable=True)
     noun, prefix = "application", "app"
 
     key: Mapped[str]

@@ -7,12 +7,13 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from ppl.formats.model import Manifest
 from ppl.store.base import Json, Record, Table, owned_indexes
+from ppl.store.leases import Leasable
 from ppl.store.people import Owned
 
 
-class Component(Owned):
+class Component(Owned, Leasable):
     __tablename__ = "components"
-    __table_args__ = owned_indexes("components", "release_count")
+    __table_args__ = owned_indexes("components", "release_count", leasable=True)
     noun, prefix = "component", "cmp"
 
     version_count: Mapped[int] = mapped_column(default=0)
@@ -82,9 +83,9 @@ class Version(Record):
         return f"{self.component.name} v{self.number}"
 
 
-class File(Owned):
+class File(Owned, Leasable):
     __tablename__ = "files"
-    __table_args__ = owned_indexes("files")
+    __table_args__ = owned_indexes("files", leasable=True)
     noun, prefix = "file", "fil"
 
     # The file's name in a worker. It is kept because loaders go by the extension.

@@ -6,12 +6,13 @@ from sqlalchemy.orm import Mapped, mapped_column
 from ppl.graph.edits import Edit
 from ppl.graph.model import Graph
 from ppl.store.base import Json, Table, owned_indexes
+from ppl.store.leases import Leasable
 from ppl.store.people import Owned
 
 
-class Backend(Owned):
+class Backend(Owned, Leasable):
     __tablename__ = "backends"
-    __table_args__ = owned_indexes("backends")
+    __table_args__ = owned_indexes("backends", leasable=True)
     noun, prefix = "backend", "bkd"
 
     revision: Mapped[int] = mapped_column(default=0)

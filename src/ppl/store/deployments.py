@@ -12,6 +12,7 @@ from ppl.graph.model import Graph, Schedule, schedule_on
 from ppl.hosts import Network
 from ppl.store.backends import Backend
 from ppl.store.base import Json, Named, Record
+from ppl.store.leases import Leasable
 
 
 class Tally(Struct, frozen=True, kw_only=True):
@@ -101,7 +102,7 @@ class Endpoint(Record):
         return f"{self.backend.name}@{self.runtime.name}"
 
 
-class CallerKey(Record):
+class CallerKey(Record, Leasable):
     """A URL of one caller's own, beside the endpoint's."""
 
     __tablename__ = "caller_keys"
@@ -126,7 +127,7 @@ class CallerKey(Record):
         return "expired" if self.expires_at and self.expires_at <= time.time() else "active"
 
 
-class Deployment(Record):
+class Deployment(Record, Leasable):
     __tablename__ = "deployments"
     noun, prefix = "deployment", "dep"
 

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from ppl.api.evidence import EvalReport
 from ppl.formats.model import Manifest
 from ppl.store.base import Json, Record
+from ppl.store.leases import Leasable
 from ppl.store.people import Owned
 
 
@@ -24,7 +25,7 @@ class Scorer(Struct, frozen=True, kw_only=True):
     secret_ids: dict[str, str]
 
 
-class Eval(Owned):
+class Eval(Owned, Leasable):
     __tablename__ = "evals"
     noun, prefix = "eval", "evl"
 

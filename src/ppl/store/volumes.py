@@ -7,6 +7,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from ppl.store.base import Record
 from ppl.store.deployments import Runtime
+from ppl.store.leases import Leasable
 from ppl.store.people import Owned
 
 # A `backup` snapshot exists only inside a backup's file.
@@ -14,12 +15,12 @@ Reason = Literal["manual", "deploy", "replaced", "backup"]
 _KEPT = text("trashed_at IS NULL")
 
 
-class Volume(Owned):
+class Volume(Owned, Leasable):
     __tablename__ = "volumes"
     __table_args__ = (
         Index(
             "volumes_unique_name",
-            *("name", "team_id", "runtime_id"),
+            *("name", "team_id", "runtime_id", "lease_id"),
             unique=True,
             sqlite_where=_KEPT,
             postgresql_where=_KEPT,

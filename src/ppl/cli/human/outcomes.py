@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from ppl.api.backend import Applied
 from ppl.api.results import Trashed
 from ppl.command.arguments import AnyOperation
+from ppl.command.line import in_same_lease
 from ppl.command.parser import Invocation
 
 
@@ -26,7 +27,7 @@ def outcome(invocation: Invocation, data: dict[str, Any]) -> tuple[str, str]:
     quoted = {key: shlex.quote(str(item)) for key, item in values.items()}
     # The next command must go to the runtime that this one named.
     quoted["on_runtime"] = f" --runtime {quoted['runtime']}" if values.get("runtime") else ""
-    return done.format_map(values), then.format_map(quoted)
+    return done.format_map(values), in_same_lease(then.format_map(quoted), invocation.words)
 
 
 def emptiness(invocation: Invocation, count: int) -> tuple[str, str]:
@@ -35,7 +36,7 @@ def emptiness(invocation: Invocation, count: int) -> tuple[str, str]:
         return f"--offset {offset} is past the end: there {'is' if count == 1 else 'are'} {count}.", ""
     if count:
         return f"0 of {count}", ""
-    if invocation.values.keys() - {"team", "limit", "offset", "yes"}:
+    if invocation.values.keys() - {"team", "lease", "limit", "offset", "yes"}:
         return "Nothing matches.", ""
     return invocation.operation.outcome or "Nothing to show.", invocation.operation.then
 

@@ -280,10 +280,13 @@ def stored_file(ctx: Context, request: api.Apply, team_id: str, path: str, file_
     same = select(File.id).filter_by(
         digest=upload.digest, filename=filename, team_id=team_id, trashed_at=None
     )
+    same = same.where(File.lease_id.in_(("", ctx.lease_id)))
     if known := ctx.db.scalar(same.where(File.type.in_(file_types)).order_by(File.seq).limit(1)):
         return known
     # A file's content never changes, so new content needs a name of its own.
-    is_taken = lookup.named_in_team(ctx, File, filename, team_id) is not None
+    is_taken = ctx.db.scalar(
+        select(File.id).filter_by(name=filename, team_id=team_id).where(lookup.in_scope(ctx, File))
+    )
     name = f"{filename}-{upload.digest[:8]}" if is_taken else filename
     new = files.Upload(
         upload=upload.id,

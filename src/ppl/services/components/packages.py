@@ -56,6 +56,7 @@ class Package:
         """The component's versions that were made from this source, newest first."""
         same = select(Version).join(Version.content).where(Content.digest == self.upload.digest)
         named = same.join(Version.component).filter_by(name=self.name, team_id=self.team_id, trashed_at=None)
+        named = named.filter_by(lease_id=self._ctx.lease_id)
         found = self._ctx.db.scalars(named.order_by(Version.number.desc()))
         return [version for version in found if version.content.manifest.entry == self.entry]
 
@@ -110,4 +111,5 @@ class Package:
         """Only the team's own locks count, since a lock can hold what a build script put there."""
         with self._ctx.reading():
             locks = select(Content.lock).join(Component).where(condition, Component.team_id == self.team_id)
+            locks = locks.where(Component.lease_id.in_(("", self._ctx.lease_id)))
             return self._ctx.db.scalar(locks.order_by(Content.seq.desc()).limit(1)) or ""

@@ -214,7 +214,11 @@ def plan_of(
     with ctx.reading():
         # Shared with prereleases there, so a model fetched for the tests is not fetched again to deploy.
         cache = worker_plans.draft_cache(
-            lookup.find(ctx, Runtime, LOCAL_RUNTIME).id, team_id, manifest.name, secrets.values()
+            lookup.find(ctx, Runtime, LOCAL_RUNTIME).id,
+            team_id,
+            manifest.name,
+            secrets.values(),
+            ctx.lease_id,
         )
     worker = worker_plans.worker_plan(manifest, digest, lock, cache, files, secret.held(ctx, secrets))
     expected = volumes.expected(ctx, team_id, manifest.name)

@@ -24,7 +24,9 @@ def expected(ctx: Context, team_id: str, component_name: str) -> dict[str, str]:
     with ctx.reading():
         component = lookup.named_in_team(ctx, Component, component_name, team_id)
         for user in uses.dependants(ctx.db, component.id) if component else ():
-            for vertex in user.graph.vertices.values() if isinstance(user, Backend) else ():
+            if not isinstance(user, Backend) or user.lease_id != ctx.lease_id:
+                continue
+            for vertex in user.graph.vertices.values():
                 if component and vertex.component_id == component.id and vertex.volumes:
                     return vertex.volumes
     return {}

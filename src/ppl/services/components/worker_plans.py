@@ -35,14 +35,17 @@ def release_cache(runtime_id: str, team_id: str, component_id: str, secrets: Ite
     return f"release-{runtime_id}-{team_id}-{component_id}{_mark_of(secrets)}"
 
 
-def draft_cache(runtime_id: str, team_id: str, component_name: str, secrets: Iterable[Secret]) -> str:
-    """By name, since a folder is tried before its component has an id."""
-    return f"prerelease-{runtime_id}-{team_id}-{_hash(component_name)}{_mark_of(secrets)}"
+def draft_cache(
+    runtime_id: str, team_id: str, component_name: str, secrets: Iterable[Secret], lease_id: str
+) -> str:
+    """By name, since a folder is tried before its component has an id. Each lease has its own."""
+    return f"prerelease-{runtime_id}-{team_id}-{_hash(component_name + lease_id)}{_mark_of(secrets)}"
 
 
 def caches_of(component: Component) -> list[str]:
     """Patterns that match its caches on every runtime."""
-    return [f"release-*-{component.id}*", f"prerelease-*-{component.team_id}-{_hash(component.name)}*"]
+    name = _hash(component.name + component.lease_id)
+    return [f"release-*-{component.id}*", f"prerelease-*-{component.team_id}-{name}*"]
 
 
 def _mark_of(secrets: Iterable[Secret]) -> str:

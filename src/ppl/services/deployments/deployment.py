@@ -122,7 +122,8 @@ def error_view(failure: Failure) -> api.CallError:
 
 
 def find(ctx: Context, reference: str) -> Deployment:
-    found = ctx.db.scalar(select(Deployment).where(Deployment.id == reference, visible(ctx)))
+    seen = select(Deployment).join(Endpoint).join(Backend).where(lookup.in_team(ctx, Backend))
+    found = ctx.db.scalar(seen.where(Deployment.id == reference))
     if found is None and not reference.startswith(f"{Deployment.prefix}_"):
         backend_name, at, runtime_name = reference.rpartition("@")
         backend = lookup.find(ctx, Backend, backend_name if at else reference)

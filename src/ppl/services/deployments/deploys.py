@@ -105,6 +105,7 @@ def stop(ctx: Context, request: api.Stop) -> api.Deployed:
         result.status = _reread(ctx, deployment).status
 
     if deployment.status == "tearing_down":
+        ctx.work.boundary.touch(deployment)
         ctx.would(action)
         ctx.then(end)
     return result

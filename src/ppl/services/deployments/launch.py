@@ -59,6 +59,7 @@ class Launch:
         self.files = {each.id: each for each in ctx.db.scalars(select(File).where(File.id.in_(file_ids)))}
         self.volume_names = sorted({name for vertex in graph.vertices.values() for name in vertex.volumes})
         there = select(Volume).filter_by(team_id=backend.team_id, runtime_id=runtime.id, trashed_at=None)
+        there = there.filter_by(lease_id=backend.lease_id)
         found = ctx.db.scalars(there.where(Volume.name.in_(self.volume_names))) if self.volume_names else ()
         # By name, those that exist. `volumes.provide` adds the rest.
         self.volumes = {each.name: each for each in found}
@@ -172,7 +173,9 @@ class Launch:
         if version not in self.prereleases:
             cache = release_cache(self.runtime.id, self.backend.team_id, version.component_id, secrets)
         else:
-            cache = draft_cache(self.runtime.id, self.backend.team_id, version.component.name, secrets)
+            cache = draft_cache(
+                self.runtime.id, self.backend.team_id, version.component.name, secrets, self._ctx.lease_id
+            )
         files = {slot: self.files[file_id] for slot, file_id in vertex.files.items()}
         plan = worker_plan(content.manifest, content.digest, content.lock, cache, files, held)
         return replace(plan, volumes=self._mounts(vertex))

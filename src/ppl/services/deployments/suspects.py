@@ -10,6 +10,7 @@ from ppl.graph.edits import Undo, replay
 from ppl.graph.model import Graph, Signature, layers_of
 from ppl.graph.validate import problems
 from ppl.services import graphs
+from ppl.services.common import lookup
 from ppl.services.context import Context
 from ppl.services.deployments import comparison
 from ppl.services.deployments.launch import Launch
@@ -61,7 +62,7 @@ def empty_slots(
     """What each unbound file, secret and required parameter takes, by VERTEX.KEY."""
 
     def choices(kind: type[File | Secret], file_types: list[str]) -> str:
-        owned = select(kind.name).where(kind.team_id == team_id, kind.trashed_at.is_(None))
+        owned = select(kind.name).where(kind.team_id == team_id, lookup.in_scope(ctx, kind))
         fitting = owned.where(File.type.in_(file_types)) if file_types else owned
         names = ctx.db.scalars(fitting.order_by(kind.seq.desc()).limit(_SHOWN + 1)).all()
         return f"the team has {', '.join(names[:_SHOWN]) or 'none'}" + ", ..." * (len(names) > _SHOWN)

@@ -35,7 +35,8 @@ def provide(ctx: Context, launch: Launch) -> list[Volume]:
         require_local(runtime, name)
         if name not in volumes:
             place = {"name": name, "team_id": launch.backend.team_id, "runtime_id": runtime.id}
-            if trashed := ctx.db.scalar(select(Volume.id).filter_by(**place).order_by(Volume.seq.desc())):
+            deleted = select(Volume.id).filter_by(**place, lease_id=ctx.lease_id)
+            if trashed := ctx.db.scalar(deleted.order_by(Volume.seq.desc())):
                 ctx.warn(f"The volume {name} starts anew. The deleted one is in the trash: {trashed}")
             volumes[name] = add(ctx, Volume(**place, runtime=runtime))
         volumes[name].had_secret |= _has_closed_secret(launch)
@@ -54,7 +55,7 @@ def require_local(runtime: Runtime, name: str) -> None:
 
 def named(ctx: Context, name: str, team_id: str, runtime_id: str) -> Volume | None:
     kept = select(Volume).filter_by(name=name, team_id=team_id, runtime_id=runtime_id, trashed_at=None)
-    return ctx.db.scalar(kept)
+    return ctx.db.scalar(kept.filter_by(lease_id=ctx.lease_id))
 
 
 def add(ctx: Context, volume: Volume) -> Volume:

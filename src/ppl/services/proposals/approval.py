@@ -16,6 +16,7 @@ from ppl.api import proposal as api
 from ppl.api.decoder import decode
 from ppl.api.table import TABLE
 from ppl.errors import Code, PplError
+from ppl.services import leases
 from ppl.services.common import lookup, proposable
 from ppl.services.common.facts import Facts, Part, Shown, is_same
 from ppl.services.common.proposable import Previewer, Step
@@ -55,7 +56,10 @@ def create(ctx: Context, request: api.Create) -> Callable[[], api.ProposalState]
     if proposed.dry_run:
         fault = "goes on the proposal, not on the command in it"
         raise PplError("usage", f"dry_run {fault}.", fields={"request.dry_run": fault})
-    proposed = replace(proposed, team=proposed.team or request.team)
+    if proposed.lease not in (None, request.lease):
+        fault = "goes on the proposal, not on the command in it"
+        raise PplError("usage", f"lease {fault}.", fields={"request.lease": fault})
+    proposed = replace(proposed, team=proposed.team or request.team, lease=None)
     if begin := proposable.begins_at_once.get(operation):
         do_unsealed_part = begin(ctx, proposed)
         return lambda: _prepare(ctx, request.reason, do_unsealed_part())()
@@ -64,13 +68,19 @@ def create(ctx: Context, request: api.Create) -> Callable[[], api.ProposalState]
 
 def _prepare(ctx: Context, reason: str, proposed: Step) -> Callable[[], api.ProposalState]:
     steps = _fixed_steps(ctx, proposed)
+    with ctx.reading():
+        if leases.needed_by(ctx, steps[-1].request):
+            command = steps[-1]
+            return lambda: _prepare(
+                ctx, reason, command._replace(request=leases.keep_for(ctx, command.request))
+            )()
     # The rehearsal asks for nobody's rights, and is rolled back.
     approval = Approval(Mode.REHEARSAL)
     work = ctx.work.branch(approval)
     run_steps = _perform(ctx, steps, work)
 
     def file() -> api.ProposalState:
-        with work.using(ctx.db), work.undone():
+        with ctx.work.boundary.lifted(ctx.db), work.using(ctx.db), work.undone():
             previewer = run_steps()
         facts, target = previewer.facts, previewer.ctx.target
         if not work.effects:
