@@ -7,6 +7,7 @@ import posixpath
 from importlib.resources.abc import Traversable
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from ppl import limits
@@ -39,27 +40,36 @@ def expected_reply(stated: dict[str, Any]) -> dict[str, Any]:
 
 def parse_cases(content: bytes, manifest: Manifest, folder: Traversable) -> list[Case]:
     """`folder` is the component's, for the files that cases name."""
-    root = read_yaml(content, FILE, "reference/tests-yml")
-    listed = Node(root.value, "tests", root.line, root.problems)
-    if isinstance(root.value, dict) and manifest.entry and root.value.keys().isdisjoint(("tests", "cases")):
-        # A project's functions share the file, each with its cases under its name.
-        listed = root[manifest.entry.removesuffix("()").rpartition(":")[2]]
-    elif isinstance(root.value, dict):
-        root.check_keys(schemas.CASE_FILE)
-        listed = root.one_of("tests", "cases")
-    reader = _CaseReader(manifest, folder)
-    cases = [
-        reader.case(node, number)
-        for number, node in enumerate(listed.items(), 1)
-        if node.check_keys(schemas.CASE)
-    ]
-    root.problems.check()
-    return cases
+    listed = listed_in(content, FILE, manifest.entry.removesuffix("()").rpartition(":")[2])
+    return _CaseReader(manifest, folder, bool(manifest.entry)).cases(listed)
+
+
+def parse_backend_cases(content: bytes, file: str, graph: Manifest, folder: Traversable) -> list[Case]:
+    """`graph` has the backend's name and types."""
+    listed = listed_in(content, file, graph.name)
+    if not listed.is_written and listed.key == graph.name:
+        listed.fail(f"expected a list of cases, bare or under {graph.name}")
+    for node in listed.items():
+        for key in ("parameters", "files"):
+            if node[key].is_written:
+                node[key].fail(f"a backend's cases run with the {key} of its backend file")
+    return _CaseReader(graph, folder, has_arguments=True).cases(listed)
+
+
+def listed_in(content: bytes, file: str, name: str) -> Node:
+    """A project's functions and backends share the file, each with its cases under its name."""
+    root = read_yaml(content, file, "reference/tests-yml")
+    if not isinstance(root.value, dict):
+        return Node(root.value, "tests", root.line, root.problems)
+    if name and root.value.keys().isdisjoint(("tests", "cases")):
+        return root[name]
+    root.check_keys(schemas.CASE_FILE)
+    return root.one_of("tests", "cases")
 
 
 class _CaseReader:
-    def __init__(self, manifest: Manifest, folder: Traversable) -> None:
-        self._manifest = manifest
+    def __init__(self, manifest: Manifest, folder: Traversable, has_arguments: bool) -> None:
+        self._manifest, self._has_arguments = manifest, has_arguments
         self._folder = folder
         self._inputs = [parse_type(text) for text in manifest.input_types]
         outputs = [parse_type(text) for text in manifest.output_types]
@@ -69,7 +79,13 @@ class _CaseReader:
             self._output = parse_type("{status?: Int64, headers?: Map<String>, body?: t}")
         self._embedded = 0
 
-    def case(self, node: Node, number: int) -> Case:
+    def cases(self, listed: Node) -> list[Case]:
+        nodes = enumerate(listed.items(), 1)
+        cases = [self._read(node, number) for number, node in nodes if node.check_keys(schemas.CASE)]
+        listed.problems.check()
+        return cases
+
+    def _read(self, node: Node, number: int) -> Case:
         expect = node.one_of("expect", "expected", "output")
         error = node["error"]
         if expect.is_written and error.is_written:
@@ -100,7 +116,7 @@ class _CaseReader:
         if not node.is_written:
             node.fail("input is required")
         elif len(self._inputs) == 1 and not (node.key.endswith("s") and isinstance(node.value, list)):
-            return [self._value(node, self._inputs[0], is_argument=bool(self._manifest.entry))]
+            return [self._value(node, self._inputs[0], is_argument=self._has_arguments)]
         elif len(items := node.value_items()) == len(self._inputs):
             return [self._value(item, type_) for item, type_ in zip(items, self._inputs, strict=True)]
         else:
@@ -193,10 +209,19 @@ _ROUNDING = 1e-12
 _SHOWN = 80
 
 
+def fault_in(case: Case, output: bytes, error: str) -> str | None:
+    """What is wrong with a call's outcome, which is its output as JSON or else its error."""
+    if error:
+        return None if case.error is not None and case.error in error else error
+    if case.error is not None:
+        return f"expected an error that says {case.error!r}, but the call succeeded"
+    return compare(case.expect, msgspec.json.decode(output), case.tolerance) if case.has_expect else None
+
+
 def compare(expected: Any, found: Any, tolerance: float = 0, place: str = "output") -> str | None:
     """The first difference between two values in their JSON form, or None if there is none."""
     if isinstance(expected, _Part) and isinstance(found, dict):
-        if expected.get("status") is _NO_ERROR and found.get("status") in range(400):
+        if expected.get("status") == _NO_ERROR and found.get("status") in range(400):
             expected = _Part(expected, status=found["status"])
         parts = (compare(expected[key], found.get(key), tolerance, f"{place}.{key}") for key in expected)
     elif isinstance(expected, dict) and isinstance(found, dict) and expected.keys() == found.keys():

@@ -14,7 +14,7 @@ from ppl.api.backend import SETUP_SECONDS
 from ppl.api.calls import CallResult, null
 from ppl.build.build import Build
 from ppl.errors import Code, PplError
-from ppl.formats.cases import compare
+from ppl.formats.cases import fault_in
 from ppl.formats.model import Case, Manifest
 from ppl.runtime.logs import delete_log, read_log
 from ppl.runtime.plan import DeploymentPlan, Mount, OutputPlan, VertexPlan
@@ -96,24 +96,27 @@ def effects_of(secrets: Mapping[str, Secret]) -> list[Effect]:
 def run_cases(ctx: Context, package: Package, build: Build, secrets: Mapping[str, Secret]) -> list[str]:
     """The names of the cases, if none fails."""
     code = _code_of(package, build)
-    failures = {
-        case.name: fault
-        for cases in sharing_a_worker(build.cases)
-        for case, fault in faults_of(ctx, code, cases, secrets)
-    }
-    if unchecked := [case.name for case in build.cases if not case.is_checked]:
+    faults = [
+        each for cases in sharing_a_worker(build.cases) for each in faults_of(ctx, code, cases, secrets)
+    ]
+    return require_no_faults(ctx, build.cases, faults)
+
+
+def require_no_faults(ctx: Context, cases: list[Case], faults: list[tuple[Case, str]]) -> list[str]:
+    failures = {case.name: fault for case, fault in faults}
+    if unchecked := [case.name for case in cases if not case.is_checked]:
         ctx.warn(
             f"These cases expect nothing, so they only show that the call succeeds: {', '.join(unchecked)}."
         )
     if failures:
         raise PplError(
             "test_failed",
-            f"{len(failures)} of {len(build.cases)} case(s) in tests.yml failed.",
+            f"{len(faults)} of {len(cases)} case(s) in tests.yml failed.",
             detail="\n".join(f"{name}: {fault}" for name, fault in failures.items())[-8000:],
             suggestion="ppl docs get reference/tests-yml",
             fields={name: fault.partition("\n")[0] for name, fault in failures.items()},
         )
-    return [case.name for case in build.cases]
+    return [case.name for case in cases]
 
 
 def sharing_a_worker(cases: list[Case]) -> list[list[Case]]:
@@ -160,15 +163,11 @@ def _authorized(ctx: Context, request: api.Test | api.Run) -> tuple[Package, dic
 def _fault(ctx: Context, plan: DeploymentPlan, manifest: Manifest, case: Case) -> str | None:
     body = msgspec.json.encode(case.inputs[0] if len(case.inputs) == 1 else case.inputs)
     try:
-        output = msgspec.json.decode(_call(ctx, plan, manifest, body)[0])
+        return fault_in(case, bytes(_call(ctx, plan, manifest, body)[0]), "")
     except PplError as error:
         if error.code == "unavailable" or ctx.work.peer.hung_up.done():
             raise
-        said = f"{error.message}\n{error.detail}"
-        return None if case.error is not None and case.error in said else said
-    if case.error is not None:
-        return f"expected an error that says {case.error!r}, but the call succeeded"
-    return compare(case.expect, output, case.tolerance) if case.has_expect else None
+        return fault_in(case, b"", f"{error.message}\n{error.detail}")
 
 
 def _call(
@@ -259,14 +258,14 @@ def running(ctx: Context, plan: DeploymentPlan, *, failing_as: Code = "deploy_fa
         # The code is about to read a sealed secret, which no rollback takes back.
         ctx.work.require_confirmation()
     home = ctx.workspace.home
-    _require_client(ctx)
-    with _counted(ctx, plan.id):
+    require_client(ctx)
+    with counted(ctx, plan.id):
         try:
             with ctx.workspace.rollouts.trial(plan, SETUP_SECONDS, ctx.work.peer.progress):
-                _require_client(ctx)
+                require_client(ctx)
                 yield
         except PplError as error:
-            _require_client(ctx)
+            require_client(ctx)
             if isinstance(error.suggestion, SeeDeployment):  # A trial has no deployment to look up.
                 error.suggestion = WithFlag("--verbosity", "all")
             if error.code == "deploy_failed":
@@ -279,7 +278,7 @@ def running(ctx: Context, plan: DeploymentPlan, *, failing_as: Code = "deploy_fa
 
 
 @contextlib.contextmanager
-def _counted(ctx: Context, trial_id: str) -> Iterator[None]:
+def counted(ctx: Context, trial_id: str, workers: int = 1) -> Iterator[None]:
     workspace = ctx.workspace
 
     def stop(_: object) -> None:
@@ -289,7 +288,7 @@ def _counted(ctx: Context, trial_id: str) -> Iterator[None]:
     try:
         # Under the write lock, so that no deploy or other trial takes the same room.
         with ctx.work.writing():
-            runtimes.require_room(ctx, lookup.find(ctx, Runtime, LOCAL_RUNTIME), "A trial", 1)
+            runtimes.require_room(ctx, lookup.find(ctx, Runtime, LOCAL_RUNTIME), "A trial", workers)
             workspace.trials.add(trial_id)
         ctx.work.peer.hung_up.add_done_callback(stop)
         yield
@@ -297,6 +296,6 @@ def _counted(ctx: Context, trial_id: str) -> Iterator[None]:
         workspace.trials.discard(trial_id)
 
 
-def _require_client(ctx: Context) -> None:
+def require_client(ctx: Context) -> None:
     if ctx.work.peer.hung_up.done():
         raise PplError("unavailable", "The trial was ended, because its client had gone.")
