@@ -54,6 +54,7 @@ SEALED = {
     "file update": [("notes.txt --name other", {"file": "notes.txt", "name": "other"})],
     "backend update": ["live --name other", "live --display-name other"],
     "backend delete": ["live", "keyed live --undeploy"],
+    "backend test": [("keyed.yml", {"content": "@keyed.yml"})],
     "backend apply": [
         (
             "live.yml --deploy --runtime production",

@@ -85,6 +85,7 @@ backend fork demo copy
 backend export demo
 backend pull demo
 backend deploy demo
+backend test backend.yml
 backend apply backend.yml --deploy --data '"hi"'
 deploy plain/app.py:echo --volume notes --schedule @yearly --schedule-input '"hi"' --data '"hi"'
 volume list

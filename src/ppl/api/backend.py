@@ -3,13 +3,13 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Struct, UnsetType
 
 from ppl import limits
 from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.calls import ThenCall
-from ppl.api.component import Git, MarkList, Replace, Upgrade
+from ppl.api.component import Git, MarkList, Replace, TestReport, Upgrade
 from ppl.api.evidence import OverrideFlag
 from ppl.api.fields import Count, Json, Name, Seconds, Sentence, flag, positional, spills, wire
 from ppl.api.operation import Operation, getter, listing, reader
@@ -201,15 +201,52 @@ class ApplyArguments(ApplyOptions, kw_only=True):
     data: ThenCall = None
 
 
+class SentCases(Struct, kw_only=True, forbid_unknown_fields=True):
+    name: Name
+    content: bytes
+    # The upload of each file that they name, by its path from their folder.
+    files: dict[str, str] = {}
+
+
+_Content = Annotated[bytes, wire("The backend file, as saved.", step="backend file")]
+_Packages = Annotated[dict[str, str], wire("The upload for each `component` that is a path.")]
+_Entries = Annotated[dict[str, str], wire("For a function: PATH.py:NAME, from its project's root.")]
+_Files = Annotated[dict[str, str], wire("The upload of each file that it names by a path.")]
+_Tests = Annotated[SentCases | None, wire("The file with its cases. Without it, the backend's own stay.")]
+
+
+class TestOptions(Change, kw_only=True):
+    timeout: Timeout = SETUP_SECONDS
+
+
+class TestArguments(TestOptions, kw_only=True):
+    file: Annotated[str, positional("The backend file.")]
+
+
+class Test(TestOptions, kw_only=True):
+    content: _Content
+    packages: _Packages = {}
+    entries: _Entries = {}
+    files: _Files = {}
+    tests: _Tests = None
+
+
+class Tested(TestReport, kw_only=True):
+    name: str
+    # How many cases its folders and functions passed, now or when the same source was published.
+    component_cases: int
+
+
 class Apply(ApplyOptions, kw_only=True):
-    content: Annotated[bytes, wire("The backend file, as saved.", step="backend file")]
-    packages: Annotated[dict[str, str], wire("The upload for each `component` that is a path.")] = {}
-    entries: Annotated[dict[str, str], wire("For a function: PATH.py:NAME, from its project's root.")] = {}
+    content: _Content
+    packages: _Packages = {}
+    entries: _Entries = {}
     projects: Annotated[dict[str, str], wire("For a function: the name of its project's folder.")] = {}
     marks: Annotated[dict[str, MarkList], wire("For a function: what tells its project from others.")] = {}
     names: Annotated[dict[str, Name], wire("For a function: a name in place of its own.")] = {}
     git: Annotated[dict[str, Git], wire("For each such path in a git repository: its commit.")] = {}
-    files: Annotated[dict[str, str], wire("The upload of each file that it names by a path.")] = {}
+    files: _Files = {}
+    tests: _Tests = None
 
 
 class Applied(Result, kw_only=True):
@@ -262,6 +299,20 @@ APPLY = Operation(
     output=AppliedOutput,
     upload=limits.PACKAGE,
     long=True,
+)
+TEST = Operation(
+    "backend test",
+    Test,
+    Tested,
+    "Run the cases in tests.yml through a backend file's graph, and store nothing.",
+    "backend.yml",
+    capability=Capability.CHANGE_BACKEND,
+    seal=Seal.BY_EFFECT,
+    arguments=TestArguments,
+    upload=limits.PACKAGE,
+    long=True,
+    outcome="Tests passed: {passed} of the backend {name}, and {component_cases} of its components.",
+    then="ppl backend apply {file} --deploy",
 )
 EXPORT = reader("backend export", Get, Content, "Give the graph as a file that apply reads.", "demo")
 PULL = Operation(

@@ -79,7 +79,7 @@ class Gain(Result, kw_only=True):
     text: str
 
 
-FindingKind = Literal["released_failed", "not_run", "removed", "weakened", "unchecked"]
+FindingKind = Literal["released_failed", "failed", "not_run", "removed", "weakened", "unchecked"]
 
 
 class Finding(Result, kw_only=True):

@@ -24,6 +24,7 @@ from ppl.formats.entry import SETTINGS_FILE, split_entry
 
 if TYPE_CHECKING:
     from ppl.archive.rules import Rules
+    from ppl.formats.model import BackendFile
 
 Fields = dict[str, Any]
 
@@ -293,8 +294,9 @@ def _backend_file(step: _Step) -> Fields:
                 suggestion="ppl docs get reference/backend-file",
             )
     content = read_named(str(path), limits.MANIFEST, step.cli)
+    file = parse_backend_file(content, path.name)
     sources, files, faults = {}, {}, {}
-    for name, vertex in parse_backend_file(content, path.name).vertices.items():
+    for name, vertex in file.vertices.items():
         try:
             if vertex.is_folder:
                 sources[vertex.component] = _source(vertex.component, step.cli, path.parent)
@@ -304,6 +306,8 @@ def _backend_file(step: _Step) -> Fields:
             files[text] = path.parent / text
             if not files[text].is_file():
                 faults[f"vertices.{name}.files"] = _not_a_file(text)
+    if file.tests and not (path.parent / file.tests).is_file():
+        faults["tests"] = f"{file.tests} is not a file."
     if faults:
         raise PplError(
             "invalid",
@@ -320,10 +324,33 @@ def _backend_file(step: _Step) -> Fields:
     projects = {text: each.project for text, each in sources.items() if each.project}
     marks = {text: each.marks for text, each in sources.items() if each.entry}
     optional: Fields = {"entries": entries, "projects": projects, "marks": marks, "git": states}
-    return {key: value for key, value in optional.items() if value} | {
+    optional["tests"] = _backend_cases(step, path.parent, file, list(sources.values()))
+    sent = step.invocation.operation.request.__struct_fields__
+    return {key: value for key, value in optional.items() if value and key in sent} | {
         "content": content,
         "packages": {text: uploads[each.folder, bool(each.entry)] for text, each in sources.items()},
         "files": {text: step.upload(found) for text, found in files.items()},
+    }
+
+
+def _backend_cases(step: _Step, folder: Path, file: "BackendFile", sources: list[_Source]) -> Fields | None:
+    from ppl.cli.backend_cases import belong_to_a_component, files_named
+    from ppl.formats import cases
+
+    if not (path := folder / (file.tests or cases.FILE)).is_file():
+        return None
+    content, name = read_file(path, limits.MANIFEST), _as_utf8(path.name)
+    listed = cases.listed_in(content, name, file.name)
+    readers = [(each.folder, each.entry) for each in sources]
+    if not file.tests and (
+        not listed.is_written or belong_to_a_component(path, listed.key == file.name, file, readers)
+    ):
+        return None
+    named = set(files_named(listed.value, path.parent))
+    return {
+        "name": name,
+        "content": content,
+        "files": {each: step.upload(path.parent / each) for each in named},
     }
 
 

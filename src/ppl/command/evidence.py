@@ -4,6 +4,7 @@ from ppl.api.proposal import FindingKind, TestEvidence
 
 FINDINGS: dict[FindingKind, str] = {
     "released_failed": "fails now",
+    "failed": "fails",
     "not_run": "not run",
     "removed": "removed",
     "weakened": "weakened",
@@ -20,7 +21,7 @@ def verdict(tests: TestEvidence) -> str:
     if tests.released_failed:
         return f"{released_failures(tests)}. {sentence}"
     if any(finding.kind == "not_run" for finding in tests.findings):
-        return f"Some released cases could not be run. {sentence}"
+        return f"Some cases could not be run. {sentence}"
     if unchecked := tests.released_unchecked:
         checked = tests.released - unchecked
         passes = f"It passes {_of_released(checked, tests)}. " * bool(checked)

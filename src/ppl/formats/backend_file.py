@@ -42,6 +42,7 @@ def parse_backend_file(content: bytes, file: str = "backend.yml") -> BackendFile
         cors=list(dict.fromkeys(map(_origin, root["cors"].items()))),
         schedules=triggers.read_schedules(root),
         continuous=triggers.read_continuous(root["continuous"]),
+        tests=_path_or_name(root["tests"]),
     )
     root.problems.check()
     return found

@@ -181,6 +181,8 @@ class BackendFile(Struct, frozen=True, kw_only=True):
     # By runtime name, and under "" for all other runtimes. None turns it off there.
     schedules: dict[str, Schedule | None] = {}
     continuous: Continuous = ""
+    # The path of its cases, if they are not in the tests.yml beside it.
+    tests: str = ""
 
 
 class Need(Struct, frozen=True, kw_only=True):

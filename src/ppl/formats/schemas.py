@@ -195,6 +195,7 @@ BACKEND = _keys(
         "cors": _of(
             "array string null", "Origins whose pages may read its replies, or *.", items={"type": "string"}
         ),
+        "tests": _text("The path of its cases. By default, the tests.yml beside this file."),
         "schedule": _SCHEDULE,
         "runtimes": _each(ON_RUNTIME, "What differs, by runtime name."),
         "continuous": {"anyOf": [CONTINUOUS, _of("boolean null", "Run for as long as it is deployed.")]},

@@ -10,7 +10,9 @@ from ppl.graph.edits import on_runtime
 from ppl.graph.model import Graph, Override, Vertex, layers_of
 from ppl.graph.volumes import written
 
-Subject = Literal["vertex", "version", "parameter", "file", "volume", "replicas", "edge", "cors", "trigger"]
+Subject = Literal[
+    "vertex", "version", "parameter", "file", "volume", "replicas", "edge", "cors", "trigger", "tests"
+]
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -50,6 +52,8 @@ def diff(old: Graph, new: Graph) -> list[Change]:
     changes += _compare("edge", _edges(old), _edges(new))
     for runtime_id in {"": None} | old.schedules | new.schedules:
         changes += _compare("trigger", _triggers(old, runtime_id), _triggers(new, runtime_id), runtime_id)
+    before_tests, tests = ({"of the graph": side.tests[:12]} if side.tests else {} for side in (old, new))
+    changes += _compare("tests", before_tests, tests)
     return [*changes, *_compare("cors", dict.fromkeys(old.cors, ""), dict.fromkeys(new.cors, ""))]
 
 

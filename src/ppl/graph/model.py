@@ -87,6 +87,8 @@ class Graph(Struct, frozen=True, kw_only=True):
     # By runtime id, and under "" for all other runtimes. None turns it off there.
     schedules: dict[str, Schedule | None] = {}
     continuous: Continuous = ""
+    # The digest of the cases that test it as a whole.
+    tests: str = ""
 
 
 class Parameter(Struct, frozen=True, kw_only=True):

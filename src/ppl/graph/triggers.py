@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ppl.graph.infer import TypedGraph
-from ppl.graph.model import INPUT, Edge, Graph, Signatures, schedule_on, split_port
+from ppl.graph.model import INPUT, OUTPUT, Edge, Graph, Signatures, schedule_on, split_port
 from ppl.graph.problem import Problem
 from ppl.typelang.catalogue import structure_of
 from ppl.typelang.parse import parse_type
-from ppl.typelang.types import Named, Record, Type, record
+from ppl.typelang.types import List, Named, Record, Type, record
 from ppl.typelang.values import ValueMismatch, from_json
 
 
@@ -17,6 +17,13 @@ def input_type(typed: TypedGraph) -> Type | None:
     if INPUT in typed.inputs or not typed.inputs:
         return typed.inputs.get(INPUT)
     return record({split_port(port)[1]: type_ for port, type_ in typed.inputs.items()})
+
+
+def answer_type(typed: TypedGraph) -> Type:
+    """The type of all that a call gives, which for a stream is the list of its values."""
+    named = {split_port(port)[1]: type_ for port, type_ in typed.outputs.items() if port != OUTPUT}
+    value = typed.outputs[OUTPUT] if OUTPUT in typed.outputs else record(named)
+    return List(value) if typed.streams else value
 
 
 def body_for(takes: Type, given: Any) -> Any:

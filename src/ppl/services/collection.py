@@ -17,12 +17,13 @@ from ppl.runtime.logs import delete_log, logged_before
 from ppl.runtime.volumes import VolumeFolder
 from ppl.services.common.deletion import KEPT_SECONDS, record_of
 from ppl.services.components.worker_plans import caches_of
-from ppl.services.records import names
+from ppl.services.records import names, uses
 from ppl.services.records.views import DAY
 from ppl.services.replays import retention
 from ppl.services.workspace import Workspace
 from ppl.store.applications import Release
 from ppl.store.assets import Component, Content, File
+from ppl.store.backends import Backend
 from ppl.store.blobs import Blobs
 from ppl.store.deployments import LIVE, Deployment, Endpoint
 from ppl.store.evals import Eval, EvalRun
@@ -83,6 +84,7 @@ def purge_all(db: Session, entries: Iterable[TrashEntry]) -> list[Owned]:
     for entry in entries:
         records.append(record := record_of(db, entry))
         names.remove(db, record)
+        uses.record(db, record.id + uses.TESTS)
         db.delete(entry)
     return records
 
@@ -95,6 +97,7 @@ def wanted_blobs(db: Session, blobs: Blobs) -> set[str]:
         select(File.digest),
         select(Release.digest),
         select(Eval.digest),
+        select(Use.used_id).join(Backend, Backend.id + uses.TESTS == Use.owner_id),
         proposed,
     )
     scorers = {scorer.digest for scorer in db.scalars(select(Eval.scorer)) if scorer}

@@ -21,6 +21,7 @@ from ppl.api.results import Named, Page
 from ppl.errors import PplError
 from ppl.formats.data_file import DataFile
 from ppl.formats.eval_cases import EvalCase, cases_in_lines, cases_in_table, stored_cases
+from ppl.graph import triggers
 from ppl.services import secret
 from ppl.services.common import confinement, lookup
 from ppl.services.components import settings, trials
@@ -40,7 +41,7 @@ from ppl.store.evals import Eval, EvalRun, Scorer
 from ppl.store.oversight import Proposal
 from ppl.typelang.literals import parse_literal
 from ppl.typelang.parse import parse_type
-from ppl.typelang.types import List, Record, Type, Var, record
+from ppl.typelang.types import Record, Type, Var, record
 
 _UNISOLATED = (
     "Code that nobody has approved gets the cases and the secrets, and can send them anywhere."
@@ -310,11 +311,7 @@ def _types(ctx: Context, backend: Backend, scorer: Scorer | None) -> tuple[Type,
     if not typed.outputs:
         message = f"{backend.name} has no output yet, so the type of an answer is not known."
         raise PplError("invalid", message, suggestion=f"ppl backend get {backend.id}")
-    takes, gives = (
-        ports[side] if side in ports else record({key.partition(".")[2]: each for key, each in ports.items()})
-        for side, ports in (("input", typed.inputs), ("output", typed.outputs))
-    )
-    expects = List(gives) if typed.streams else gives
+    takes, expects = triggers.input_type(typed) or record({}), triggers.answer_type(typed)
     if scorer and isinstance(arguments := parse_type(scorer.manifest.input_types[0]), Record):
         declared = dict(arguments.fields)
         expects = declared.get("expect") or declared.get("expected") or Var("expect")

@@ -75,6 +75,10 @@ def save(ctx: Context, backend: Backend, graph: Graph, signatures: Signatures | 
     require_present(ctx, used)
     backend.graph, backend.vertex_count = graph, len(graph.vertices)
     uses.record(ctx.db, backend.id, used)
+    if graph.tests:
+        # Those of every revision stay, since an undo or a rollback can bring one back.
+        owner = backend.id + uses.TESTS
+        uses.record(ctx.db, owner, {graph.tests, *uses.used_by(ctx.db, owner)})
 
 
 def used_ids(graph: Graph, signatures: Signatures) -> set[str]:

@@ -37,7 +37,7 @@ def overall(verdict: dict[str, Any]) -> Text:
 def test_summary(evidence: TestEvidence) -> Iterator[Text]:
     if evidence.status != "none":
         yield heading("Tests")
-        yield plain(f"  {verdict(evidence)}", "red" if evidence.released_failed else "")
+        yield plain(f"  {verdict(evidence)}", "red" if evidence.released_failed or evidence.failed else "")
     for each in evidence.findings:
         yield one_line(f"  ! {FINDINGS[each.kind]}: {each.case}, in {each.component}. {each.detail}")
 

@@ -17,7 +17,7 @@ from ppl.formats.model import BackendFile, FileVertex, file_type_for
 from ppl.formats.signature import signature
 from ppl.graph.diff import diff
 from ppl.graph.edits import Replace
-from ppl.graph.model import Vertex
+from ppl.graph.model import Graph, Vertex
 from ppl.graph.problem import Problem, refusal
 from ppl.services import graphs
 from ppl.services.backends import backend as backends
@@ -28,7 +28,7 @@ from ppl.services.common.proposable import Step, begins_at_once, not_sealed
 from ppl.services.components import origins, versions, volumes
 from ppl.services.components.packages import Package
 from ppl.services.context import Context, serves_slowly
-from ppl.services.deployments import endpoints
+from ppl.services.deployments import endpoints, graph_tests
 from ppl.services.deployments.launch import Launch
 from ppl.services.graphs import with_names
 from ppl.services.records import names, uses
@@ -70,15 +70,16 @@ def apply(ctx: Context, request: api.Apply) -> Callable[[], api.Applied]:
         with ctx.reading():
             draft = Resolution(ctx, file, team_id, folders.drafts)
     if problems := folders.problems + draft.problems:
-        raise _refusal(problems)
+        raise refusal_of(problems)
 
     def change() -> api.Applied:
         pinned, published = folders.publish()
         graph, signatures = draft.completed(pinned, partial(stored_file, ctx, request, team_id))
         if draft.problems:
-            raise _refusal(draft.problems)
+            raise refusal_of(draft.problems)
         backend, is_new = _backend(ctx, file, team_id)
         edits.require_revision(backend, request.if_revision)
+        graph = replace(graph, tests=_tests(ctx, request, backend, graph))
         changes = with_names(ctx, [each.brief for each in diff(backend.graph, graph)])
         if changes:
             summary = f"apply a file ({counted(len(changes), 'change')}): {changes[0]}"
@@ -126,6 +127,14 @@ def _backend(ctx: Context, file: BackendFile, team_id: str) -> tuple[Backend, bo
     return backend, False
 
 
+def _tests(ctx: Context, request: api.Apply, backend: Backend, graph: Graph) -> str:
+    """A file that comes with no cases, as an export does, leaves the backend's as they are."""
+    if request.tests is None:
+        return backend.graph.tests
+    launch = Launch(ctx, backend, lookup.find(ctx, Runtime, names.LOCAL_RUNTIME), backend.revision, graph)
+    return graph_tests.keep(ctx, graph_tests.parse(ctx, launch, request.tests))
+
+
 def _deploy(
     ctx: Context, backend: Backend, runtime: Runtime, request: api.Apply, applied: api.Applied
 ) -> None:
@@ -161,7 +170,7 @@ def _unreleased(names: list[str], runtime: Runtime) -> PplError:
     )
 
 
-def _refusal(problems: list[Problem]) -> PplError:
+def refusal_of(problems: list[Problem]) -> PplError:
     # Drop suggestions of edits, which the next apply would undo, and of flags that apply does not have.
     page = "ppl docs get reference/backend-file"
     return refusal(

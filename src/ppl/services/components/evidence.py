@@ -4,6 +4,7 @@ Whoever writes the candidate also writes its cases. The released cases are the o
 """
 
 from collections.abc import Iterator
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -18,7 +19,17 @@ from ppl.services.work import Peer
 
 _LISTED = 50
 _LONGEST_DETAIL = 300
-_ORDER: tuple[FindingKind, ...] = ("released_failed", "not_run", "removed", "weakened", "unchecked")
+_ORDER: tuple[FindingKind, ...] = ("released_failed", "failed", "not_run", "removed", "weakened", "unchecked")
+
+
+class WholeGraph(Protocol):
+    """A deploy's own cases, those of the deployment that it replaces, and a way to run some."""
+
+    label: str
+    own: list[Case]
+    released: list[Case]
+
+    def findings(self, cases: list[Case]) -> list[tuple[FindingKind, Case, str]]: ...
 
 
 def passed_cases(ctx: Context, built: Built) -> list[str]:
@@ -34,7 +45,7 @@ def summary(ctx: Context, built: Built) -> list[str]:
     return lines or ["It has no tests."]
 
 
-def gather(ctx: Context, facts: Facts, team_id: str) -> TestEvidence:
+def gather(ctx: Context, facts: Facts, team_id: str, graph: WholeGraph | None) -> TestEvidence:
     # Go on even if the client has hung up, or a proposer could keep a failure off the page that way.
     ctx.work.peer = Peer(progress=ctx.work.peer.progress)
     evidence = TestEvidence(status="none")
@@ -56,9 +67,30 @@ def gather(ctx: Context, facts: Facts, team_id: str) -> TestEvidence:
             findings.append(
                 Finding(kind=kind, component=label, case=case.name, detail=detail[:_LONGEST_DETAIL])
             )
+    if graph and (graph.own or graph.released):
+        for kind, case, detail in _of_graph(graph, evidence):
+            findings.append(
+                Finding(kind=kind, component=graph.label, case=case.name, detail=detail[:_LONGEST_DETAIL])
+            )
     evidence.released_failed = sum(finding.kind == "released_failed" for finding in findings)
     evidence.findings = sorted(findings, key=lambda finding: _ORDER.index(finding.kind))[:_LISTED]
     return evidence
+
+
+def _of_graph(graph: WholeGraph, evidence: TestEvidence) -> Iterator[tuple[FindingKind, Case, str]]:
+    """No publish has run these, so they all run now. Their counts are added to `evidence`."""
+    own, released = graph.own, graph.released
+    found = graph.findings(own + [case for case in released if not any(is_same(case, each) for each in own)])
+    faulty = [case for _, case, _ in found]
+    evidence.status = "done"
+    evidence.passed += sum(case.is_checked and case not in faulty for case in own)
+    evidence.failed += sum(kind == "failed" and case in own for kind, case, _ in found)
+    evidence.unchecked += sum(not case.is_checked for case in own)
+    evidence.released += len(released)
+    evidence.released_unchecked += sum(not case.is_checked for case in released)
+    yield from _judged(own, released)
+    for kind, case, detail in found:
+        yield "released_failed" if kind == "failed" and case in released else kind, case, detail
 
 
 def _judged(own: list[Case], released: list[Case]) -> Iterator[tuple[FindingKind, Case, str]]:

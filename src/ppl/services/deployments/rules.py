@@ -14,7 +14,7 @@ from ppl.errors import PplError
 from ppl.services.common.facts import Built, Code, Facts
 from ppl.services.components import evidence
 from ppl.services.context import Context
-from ppl.services.deployments import endpoints, eval_runs
+from ppl.services.deployments import endpoints, eval_runs, graph_tests
 from ppl.services.deployments.launch import Launch
 from ppl.services.records import events
 from ppl.services.records.views import first_line, view
@@ -57,15 +57,17 @@ def _tests(ctx: Context, launch: Launch, gathered: Gathered) -> RuleState:
         for version_id, content in launch.contents.items()
         if not evidence.passed_cases(ctx, Built.of(content))
     ]
-    if untested:
+    if untested and not any(case.is_checked for case in graph_tests.kept(ctx, launch.graph.tests)):
         return _unmet("tests", f"No test checks an answer of {', '.join(untested)}.")
     if gathered.tests is None:
-        return RuleState(rule="tests", status="waiting", detail="The released cases have not been run yet.")
+        return RuleState(rule="tests", status="waiting", detail="The cases have not all been run yet.")
     if gathered.tests.released_failed:
         return _unmet("tests", f"It fails {gathered.tests.released_failed} of the released cases.")
+    if gathered.tests.failed:
+        return _unmet("tests", f"It fails {gathered.tests.failed} of its own cases.")
     if any(finding.kind == "not_run" for finding in gathered.tests.findings):
-        return _unmet("tests", "Some released cases could not be run.")
-    return RuleState(rule="tests", status="met", detail="Every component has tests, and passes them.")
+        return _unmet("tests", "Some cases could not be run.")
+    return RuleState(rule="tests", status="met", detail="Tests cover every component, and all pass.")
 
 
 def _evals(ctx: Context, launch: Launch, gathered: Gathered) -> RuleState:
@@ -177,6 +179,7 @@ def _evidence_needed(
         if each.sealed and "evals" in rules
     ]
     run_ids, facts = [run.id for run in runs], Facts(parts=list(_changed_code(ctx, launch)))
+    graph = graph_tests.Candidate(ctx, launch)
 
     def gather() -> None:
         # What this request uploaded has no row yet, so nothing else keeps it from being collected.
@@ -185,7 +188,7 @@ def _evidence_needed(
                 db.add_all(runs)
                 ctx.workspace.blobs.keep_files({each.digest: each.path for each in ctx.work.kept})
             eval_runs.wait_or_cancel(ctx, run_ids)
-            tests = evidence.gather(ctx, facts, team_id) if "tests" in rules else None
+            tests = evidence.gather(ctx, facts, team_id, graph) if "tests" in rules else None
         ctx.work.evidence = DeployEvidence(subject, tests, run_ids)
 
     return EvidenceNeeded(gather)
@@ -211,5 +214,13 @@ def _fingerprint(ctx: Context, launch: Launch) -> str:
     workers = (each.worker for each in plan.vertices if each.worker)
     code = [(each.digest, each.entry, each.lock, each.files, each.secrets) for each in workers]
     volumes = [(each.name, each.path) for each in plan.mounts]
-    subject = wiring, code, volumes, plan.outputs, current and current.id, launch.runtime.rules
+    subject = (
+        wiring,
+        code,
+        volumes,
+        plan.outputs,
+        launch.graph.tests,
+        current and current.id,
+        launch.runtime.rules,
+    )
     return ctx.workspace.vault.fingerprint(msgspec.json.encode(subject))

@@ -7,7 +7,7 @@ from ppl.api import deployment as deployment_api
 from ppl.api.evidence import EvalReport, EvalScore, RuleState
 from ppl.errors import PplError
 from ppl.services.context import Context
-from ppl.services.deployments import deploys, eval_runs, rules
+from ppl.services.deployments import deploys, eval_runs, graph_tests, rules
 from ppl.services.deployments.launch import Launch
 from ppl.services.proposals import previews
 from ppl.store.backends import Backend
@@ -28,6 +28,11 @@ def launch_of(ctx: Context, deploy: deployment_api.Deploy) -> Launch:
     backend = ctx.db.scalars(select(Backend).filter_by(id=deploy.backend)).one()
     runtime = ctx.db.scalars(select(Runtime).filter_by(id=deploy.runtime)).one()
     return deploys.launch_of(ctx, backend, runtime, deploy)
+
+
+def tested_graph(ctx: Context, proposal: Proposal) -> graph_tests.Candidate | None:
+    deploy = deploy_in(proposal)
+    return graph_tests.Candidate(ctx, launch_of(ctx, deploy)) if deploy else None
 
 
 def start_all(ctx: Context, proposal: Proposal) -> None:
@@ -106,10 +111,11 @@ def wait_for_required(ctx: Context, proposal: Proposal) -> None:
         found = {each.rule: each.status for each in rule_states(ctx, proposal)}
         run_ids = [run.id for run in runs_of(ctx, proposal).values() if run.report.sealed]
         facts = previews.of(proposal).facts
+        graph = tested_graph(ctx, proposal) if found.get("tests") == "waiting" else None
     if "unmet" in found.values():
         return
     if found.get("evals") == "waiting":
         eval_runs.wait(ctx, run_ids)
     if found.get("tests") == "waiting":
         # The filing may have been cut short, so nothing else is sure to run them.
-        previews.complete(ctx, proposal.id, facts, proposal.team_id)
+        previews.complete(ctx, proposal.id, facts, proposal.team_id, graph)

@@ -77,10 +77,12 @@ def _setting(flag: str, value: object) -> Iterator[str]:
     yield from (f"| {line}" for line in rest)
 
 
-def complete(ctx: Context, proposal_id: str, facts: Facts, team_id: str) -> None:
+def complete(
+    ctx: Context, proposal_id: str, facts: Facts, team_id: str, graph: evidence.WholeGraph | None
+) -> None:
     """Make the diffs and run the released cases, outside the write lock."""
     _store(ctx, proposal_id, changes=sections(ctx, facts))
-    _store(ctx, proposal_id, tests=evidence.gather(ctx, facts, team_id))
+    _store(ctx, proposal_id, tests=evidence.gather(ctx, facts, team_id, graph))
 
 
 def affected_backends(ctx: Context, facts: Facts) -> list[str]:

@@ -87,7 +87,7 @@ def _tests(tests: TestEvidence) -> Iterator[Clause]:
     elif tests.released_failed:
         yield "worse", _as_clause(released_failures(tests))
     elif "not_run" in kinds:
-        yield "unclear", "some released cases could not be run"
+        yield "unclear", "some cases could not be run"
     elif checked := tests.released - tests.released_unchecked:
         yield "clear", f"it passes {counted(checked, 'released case')}"
     elif tests.passed:

@@ -22,6 +22,8 @@ from ppl.store.people import Owned, Team
 from ppl.suggestions import SealedCommand
 
 Dependant = Backend | Deployment | Application | Domain | Eval
+# After a backend's id, it owns the digests of the backend's cases.
+TESTS = "/tests"
 
 
 def record(db: Session, owner_id: str, used_ids: Collection[str] = ()) -> None:
