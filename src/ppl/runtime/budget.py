@@ -2,14 +2,14 @@
 
 import asyncio
 import gc
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from ppl import limits
 from ppl.errors import PplError
 from ppl.runtime.exchange import App, Message, Receive, Send
 
 # A body up to this size is not counted, so large ones can never crowd it out.
-_SMALL = 64 * limits.KB
+SMALL = 64 * limits.KB
 
 
 class Budget:
@@ -20,7 +20,7 @@ class Budget:
 
     def require_room(self, wanted: int, held: int = 0) -> None:
         """A request that is alone is never refused, so the limit on one body may be set above this one."""
-        if wanted > max(held, _SMALL) and (others := self._used - held) and others + wanted > self._size:
+        if wanted > max(held, SMALL) and (others := self._used - held) and others + wanted > self._size:
             raise PplError(
                 "overloaded",
                 f"Large requests that are under way fill the limit of {self._size:,} bytes.",
@@ -30,7 +30,7 @@ class Budget:
 
     def resize(self, held: int, wanted: int) -> int:
         """Changes one request's share from `held`, and gives the new share. Raises `overloaded`."""
-        if (wanted := wanted if wanted > _SMALL else 0) > held:
+        if (wanted := wanted if wanted > SMALL else 0) > held:
             self.require_room(wanted, held)
         elif held:
             self._released += held - wanted
@@ -41,13 +41,12 @@ class Budget:
         self._used += wanted - held
         return wanted
 
-    def sending(self, send: Send, message: Message) -> Awaitable[None]:
-        """`send(message)`. Replies have a budget of their own, so that a refusal can always be sent."""
-        size = len(message.get("body", b""))
-        return self._send_large(send, message, size) if size > _SMALL else send(message)
+    async def send(self, send: Send, message: Message) -> None:
+        """Replies have a budget of their own, so that a refusal can always be sent.
 
-    async def _send_large(self, send: Send, message: Message, size: int) -> None:
-        """The call has already run, so room is made by cutting off those who have taken longest to read."""
+        The call has already run, so room is made by cutting off those who have taken longest to read.
+        """
+        size = len(message["body"])
         while self._replies and sum(self._replies.values()) + size > self._size:
             oldest = next(iter(self._replies))
             del self._replies[oldest]

@@ -1,9 +1,14 @@
-"""One HTTP request and its reply, as ASGI's `receive` and `send`. `http.py` makes one for each request."""
+"""One HTTP request and its reply, as ASGI's `receive` and `send`. `http.py` makes one for each request.
+
+Beyond ASGI, the message that starts a reply may have a `body` and `more_body` too, and so be the whole reply.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from ppl import limits
 
@@ -16,24 +21,29 @@ Send = Callable[[Message], Awaitable[None]]
 # It takes a scope, a `Receive` and a `Send`. Starlette has types of its own for those.
 App = Callable[..., Awaitable[None]]
 
-STATUS_LINES = {each.value: f"HTTP/1.1 {each.value} {each.phrase}\r\n".encode() for each in HTTPStatus}
+STATUS_LINES = {each.value: f"HTTP/1.1 {each.value} {each.phrase}".encode() for each in HTTPStatus}
 # A large reply is written in pieces, so that a slow reader can be told from one that has stopped.
 _PIECE = 256 * limits.KB
 
 
-class Exchange:
-    untaken = 0
-    has_begun = is_over = False
-    _is_complete = _is_all_taken = _has_asked = _is_chunked = _has_no_body = False
+class Exchange(Struct, eq=False):
+    _connection: "Connection"
+    scope: Message
+    keeps_alive: bool
+    untaken: int = 0
+    has_begun: bool = False
+    is_over: bool = False
+    _pieces: list[bytes] = []
+    _is_complete: bool = False
+    _is_all_taken: bool = False
+    _has_asked: bool = False
+    _is_chunked: bool = False
+    _has_no_body: bool = False
     _changed: asyncio.Event | None = None
     # The reply's head, while it waits to share a write with the body.
-    _head = b""
+    _head: bytes = b""
     # Of the reply's Content-Length, if it has one.
     _left: int | None = None
-
-    def __init__(self, connection: "Connection", scope: Message, keeps_alive: bool) -> None:
-        self._connection, self.scope, self.keeps_alive = connection, scope, keeps_alive
-        self._pieces: list[bytes] = []
 
     def add(self, piece: bytes) -> None:
         self._pieces.append(piece)
@@ -84,16 +94,15 @@ class Exchange:
 
     async def send(self, message: Message) -> None:
         connection = self._connection
-        body: bytes | memoryview
+        body, is_last = message.get("body", b""), not message.get("more_body")
         if message["type"] == "http.response.start":
             if self.has_begun and not self.is_over:
                 raise RuntimeError("The reply has already begun.")
             self._head = self._head_of(message)
-            if self._left is not None:
-                return None
-            body, is_last = b"", False
-        else:
-            body, is_last = message.get("body", b""), not message.get("more_body")
+            if "body" not in message:
+                if self._left is not None:
+                    return None
+                is_last = False
         if self._has_no_body:
             body = b""
         elif self._left is not None:
@@ -121,13 +130,12 @@ class Exchange:
 
     def _head_of(self, start: Message) -> bytes:
         server, status = self._connection.server, start["status"]
-        lines = [STATUS_LINES.get(status) or b"HTTP/1.1 %d \r\n" % status, server.date]
-        for name, value in start.get("headers", ()):
-            if name == b"content-length":
-                self._left = int(value)
-            elif name in (b"date", b"transfer-encoding"):
-                continue
-            lines.append(b"%b: %b\r\n" % (name, value))
+        named = dict(headers := start.get("headers", ()))
+        if b"content-length" in named:
+            self._left = int(named[b"content-length"])
+        if b"date" in named or b"transfer-encoding" in named:
+            headers = [each for each in headers if each[0] not in (b"date", b"transfer-encoding")]
+        lines = [STATUS_LINES.get(status) or b"HTTP/1.1 %d " % status, server.date, *map(b": ".join, headers)]
         if not self._is_complete and self._awaits_continue():
             # It may or may not send the body now, so nothing that follows can be parsed.
             self.keeps_alive, self._has_asked = False, True
@@ -135,13 +143,13 @@ class Exchange:
             self.keeps_alive = False
         if status != 101:
             if not self.keeps_alive:
-                lines.append(b"connection: close\r\n")
+                lines.append(b"connection: close")
             self._has_no_body = status in (204, 304) or self.scope["method"] == "HEAD"
             # An HTTP/1.0 peer, such as nginx by default, takes no chunks. Its reply ends with the connection.
             if self._left is None and not self._has_no_body and self.scope["http_version"] == "1.1":
                 self._is_chunked = True
-                lines.append(b"transfer-encoding: chunked\r\n")
-        head = b"".join(lines)
-        if not head.count(b"\r") == head.count(b"\n") == len(lines):
+                lines.append(b"transfer-encoding: chunked")
+        head = b"\r\n".join(lines)
+        if not head.count(b"\r") == head.count(b"\n") == len(lines) - 1:
             raise ValueError("A header of the reply holds a line break.")
-        return head + b"\r\n"
+        return head + b"\r\n\r\n"

@@ -23,7 +23,7 @@ import msgspec
 
 from ppl import limits
 from ppl.errors import Code, PplError
-from ppl.runtime.exchange import STATUS_LINES, App, Exchange
+from ppl.runtime.exchange import STATUS_LINES, App, Exchange, Message
 
 _MOST_DESCRIPTORS = 65_536
 # Longer than the 60 s for which common proxies keep a connection, so that it is they who close it.
@@ -98,7 +98,7 @@ class HttpServer:
         loop = asyncio.get_running_loop()
         loop.call_later(1, self._tick)
         self.seconds += 1
-        self.date = b"date: %b\r\n" % formatdate(usegmt=True).encode()
+        self.date = b"date: %b" % formatdate(usegmt=True).encode()
         for waiting in (self.unread, self.idle, self.stalled):
             for connection in [each for each, deadline in waiting.items() if deadline < self.seconds]:
                 connection.time_out()
@@ -137,13 +137,14 @@ class Connection(asyncio.Protocol):
         self.writable = asyncio.Event()
         self.writable.set()
         self.is_paused = self._is_tunnel = self._may_cancel = False
-        self._scope = {
+        self._scope: Message = {
             "type": "http",
             "asgi": {"version": "3.0", "spec_version": "2.3"},
             "scheme": "https" if server.tls else "http",
             "server": peer.getsockname()[:2],
             "client": address[:2],
         }
+        self._line: tuple[bytes, bytes, str] | None = None
         # How many more bytes may arrive before the headers, or a chunked body's next piece, are whole.
         self._header_room: int
         self._start_parser()
@@ -366,28 +367,29 @@ class Connection(asyncio.Protocol):
     def on_headers_complete(self) -> None:
         parser, server, exchanges = self._parser, self.server, self._exchanges
         self._header_room, self._offers_upgrade = server.header_bytes, parser.should_upgrade()
-        method, version = parser.get_method().decode(), parser.get_http_version()
+        method, version = parser.get_method(), parser.get_http_version()
         if self._offers_upgrade:
             offer = dict(self._headers).get(b"upgrade", b"").lower()
-            if (method, version, offer) != ("GET", "1.1", b"websocket"):
+            if (method, version, offer) != (b"GET", "1.1", b"websocket"):
                 return
         if exchanges and self._is_too_far_ahead():
             exchanges[-1].keeps_alive, self._farewell = False, b""
         if self._farewell is not None or len(self._headers) > _MOST_HEADERS:
             raise OverflowError  # This stops the parser.
-        url = httptools.parse_url(self._url)
-        raw_path = url.path or b"/"
-        path = raw_path.decode("ascii")
-        scope = {
-            **self._scope,
-            "http_version": version,
-            "method": method,
-            "path": unquote(path) if "%" in path else path,
-            "raw_path": raw_path,
-            "query_string": url.query or b"",
-            "headers": self._headers,
-            "is_upgrade": self._offers_upgrade,
-        }
+        # A connection's requests mostly start with the same line.
+        if (line := (method, self._url, version)) != self._line:
+            url = httptools.parse_url(self._url)
+            raw_path = url.path or b"/"
+            self._scope |= {
+                "http_version": version,
+                "method": method.decode(),
+                "path": unquote(raw_path.decode("ascii")),
+                "raw_path": raw_path,
+                "query_string": url.query or b"",
+            }
+            self._line = line
+        scope = self._scope.copy()
+        scope["headers"], scope["is_upgrade"] = self._headers, self._offers_upgrade
         # A chunked body's trailers go to this new list, and so never join the headers.
         self._url, self._headers = b"", []
         keeps_alive = version == "1.1" and parser.should_keep_alive() and not self._offers_upgrade
@@ -436,4 +438,4 @@ def _reply_to(error: PplError) -> bytes:
     body = msgspec.json.encode(error.envelope())
     headers = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n" % len(body)
     retry = b"retry-after: 1\r\n" if error.status_code == 503 else b""
-    return b"%b%b%b\r\n%b" % (STATUS_LINES[error.status_code], headers, retry, body)
+    return b"%b\r\n%b%b\r\n%b" % (STATUS_LINES[error.status_code], headers, retry, body)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Sequence
-from itertools import accumulate
 from typing import Any
 
 from ppl.worker.codec import LARGE, Buffer, Malformed, Part, Scattered
@@ -73,8 +72,8 @@ class FrameReader:
             if not (data := receive(LARGE)):
                 raise EOFError
             if not self._unread and (length := len(data) - _WITH_ONE_PART.size) > 0:
-                kind, call, *sizes = _WITH_ONE_PART.unpack_from(data)
-                if sizes == [1, length + 8, length] and length + 8 <= self._limit:
+                kind, call, count, size, first = _WITH_ONE_PART.unpack_from(data)
+                if count == 1 and first == length and length + 8 == size <= self._limit:
                     return [(kind, call, [data[-length:]])]
             return self._cut(self._unread + data)
         if not (count := receive_into(memoryview(self._body)[self._filled :])):
@@ -122,10 +121,10 @@ def first_frames(journal: memoryview, count: int) -> list[Frame]:
 
 
 def _frame(kind: int, call: int, count: int, body: bytes | memoryview) -> Frame:
-    if count == 1 and len(body) >= 8 and int.from_bytes(body[:8], "little") == len(body) - 8:
-        return kind, call, [body[8:]]
-    if 8 * count <= len(body):
-        ends = list(accumulate(struct.unpack_from(f"<{count}Q", body), initial=8 * count))
-        if ends[-1] == len(body):
-            return kind, call, [body[start:end] for start, end in zip(ends, ends[1:])]
-    raise Malformed("a frame's parts do not fill it exactly")
+    parts, at = [], 8 * count
+    if at <= len(body):
+        for length in struct.unpack_from(f"<{count}Q", body):
+            parts.append(body[at : (at := at + length)])
+    if at != len(body):
+        raise Malformed("a frame's parts do not fill it exactly")
+    return kind, call, parts

@@ -199,8 +199,11 @@ class WorkerProcess:
         except Malformed as error:
             self._reject(error)
             return False
-        if any(frame[0] == frames.ERROR for frame in received):
-            self._read_output()  # The keeper may have reported a refused host, which the error is to name.
+        for kind, _, _ in received:
+            if kind == frames.ERROR:
+                # The keeper may have reported a refused host, which the error is to name.
+                self._read_output()
+                break
         self._listener.on_frames(received)
         return self._is_open
 

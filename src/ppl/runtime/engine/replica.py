@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from itertools import repeat
 from math import inf
 from operator import attrgetter
@@ -47,7 +47,7 @@ class Owner(Protocol):
     def offer(self, replica: "Replica") -> None:
         """It may have room for another group."""
 
-    def count_ended(self, steps: Iterable[Step], sent_at: float, failed: bool) -> None: ...
+    def count_ended(self, steps: list[Step], sent_at: float, failed: bool) -> None: ...
     def take_back(self, steps: list[Step]) -> None:
         """These were sent in a group, and will not begin here."""
 
@@ -172,14 +172,17 @@ class Replica:
     def run(self, steps: list[Step], kind: int = CALL) -> None:
         """Sends them as one group."""
         first, now = self._last_number + 1, perf_counter()
-        is_batch = len(steps) > 1 and not self.answers_in_turn
-        self.worker.send(kind if is_batch or len(steps) == 1 else GROUP, first, list(inputs_of(steps)))
-        group = self._groups[first] = Group(
-            first, dict(enumerate(steps, first)), now, now + self._plan.timeout
-        )
+        if len(steps) == 1:
+            self.worker.send(kind, first, steps[0].inputs)
+            numbered = {first: steps[0]}
+            self._call_ids.append(steps[0].call.call_id)
+        else:
+            self.worker.send(GROUP if self.answers_in_turn else kind, first, list(inputs_of(steps)))
+            numbered = dict(enumerate(steps, first))
+            # What a batch prints belongs to none of its calls.
+            self._call_ids += map(_CALL_ID, steps) if self.answers_in_turn else repeat("", len(steps))
+        group = self._groups[first] = Group(first, numbered, now, now + self._plan.timeout)
         self._last_number += len(steps)
-        # What a batch prints belongs to none of its calls.
-        self._call_ids += repeat("", len(steps)) if is_batch else map(_CALL_ID, steps)
         if self._plan.streaming:
             self._owner.generators[steps[0]] = self, group
             self._renew_deadline(group)
@@ -230,7 +233,8 @@ class Replica:
         crash = SharedFailure(self._owner.failures.new("component_error", summary, self.last_output))
         self.failure = self.failure or crash
         for group in list(self._groups.values()):
-            self._owner.deliver(self._end(group, list(group.steps), repeat(self.failure), failed=True))
+            failures = [self.failure] * len(group.steps)
+            self._owner.deliver(self._end(group, min(group.steps), failures, failed=True))
         self._settled.set()
         self._exited.set()
 
@@ -259,10 +263,10 @@ class Replica:
             # One frame may hold the results of all the steps that are open.
             rows = self._rows(parts, len(group.steps) if len(parts) > self._width else 1)
             self.has_succeeded |= step.is_wanted
-            return self._end(group, list(group.steps) if len(rows) > 1 else [number], rows)
+            return self._end(group, number, rows)
         if kind == ERROR:
             error = self._error(group, number, parts) if step.is_wanted else None
-            return self._end(group, [number], [error], failed=step.is_wanted)
+            return self._end(group, number, [error], failed=step.is_wanted)
         if kind == SPLIT and self.answers_in_turn:
             group.was_split, self.group_size = True, max(self.group_size // 2, 1)
             later = [group.steps.pop(each) for each in list(group.steps) if each > number]
@@ -277,7 +281,7 @@ class Replica:
             return [(step, row)]
         if kind == END and streaming:
             self.has_succeeded |= step.is_wanted
-            return self._end(group, [number], [None])
+            return self._end(group, number, [None])
         raise Malformed("a frame out of turn")
 
     def _rows(self, parts: Row, count: int) -> list[Row]:
@@ -303,11 +307,14 @@ class Replica:
     def _refused_since(self, start: float) -> list[str]:
         return list(dict.fromkeys(line for time, line in self._refusals if time >= start))
 
-    def _end(
-        self, group: Group, numbers: list[int], outcomes: Iterable[Outcome], failed: bool = False
-    ) -> Outcomes:
-        """Counts these steps, and gives what is to be delivered for them."""
-        steps = list(map(group.steps.pop, numbers))
+    def _end(self, group: Group, number: int, outcomes: Sequence[Outcome], failed: bool = False) -> Outcomes:
+        """Counts that step, or all if there is an outcome for each, and gives what is to be delivered."""
+        if len(outcomes) > 1:
+            steps, group.steps = list(group.steps.values()), {}
+            ended = list(zip(steps, outcomes, strict=True))
+        else:
+            steps = [group.steps.pop(number)]
+            ended = [(steps[0], outcomes[0])]
         if not group.steps:
             del self._groups[group.first]
             self._owner.generators.pop(steps[0], None)
@@ -316,7 +323,7 @@ class Replica:
         if group.has_timed_out:
             return []
         self._owner.count_ended(steps, group.sent_at, failed)
-        return list(zip(steps, outcomes, strict=False))
+        return ended
 
     def _renew_deadline(self, group: Group) -> None:
         """The time limit does not run while a generator waits for a slow reader."""
@@ -344,7 +351,7 @@ class Replica:
         self._loop.call_later(_GRACE, self._stop_if_held, group)
         summary = f"gave no answer within {self._plan.timeout:g} s"
         detail = "worker.timeout in component.yml sets this limit, or a function's timeout in pyproject.toml."
-        steps = group.steps.values()
+        steps = list(group.steps.values())
         self._owner.count_ended(steps, group.sent_at, failed=True)
         self._owner.deliver([(step, self._owner.failures.new("timeout", summary, detail)) for step in steps])
         for step in steps:

@@ -6,8 +6,9 @@ answers together go on together.
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 from time import perf_counter
 
 from msgspec import Struct
@@ -17,6 +18,8 @@ from ppl.runtime.engine.stage import Outcomes, Row, Stage, Step, Watcher, Wiring
 
 # Past this, a larger group saves little and leaves the other vertices idle.
 _WORTH_GATHERING = 16
+# What each vertex has given so far. None stands for the body.
+Rows = dict[Stage | None, Row]
 
 
 class Walk(Struct, eq=False):
@@ -25,8 +28,7 @@ class Walk(Struct, eq=False):
     call_id: str
     bypasses_queue_limit: bool
     watchers: Sequence[Watcher]
-    # What each vertex has given so far. None stands for the body.
-    rows: dict[Stage | None, Row]
+    rows: Rows
     # Set once every vertex has run, those that feed nothing too, or once one has failed.
     ended: asyncio.Future[PplError | None]
     steps: list[Step] = []
@@ -38,20 +40,27 @@ class Walker:
         places: dict[str, tuple[Stage | None, int]] = {
             port: (None, n) for n, port in enumerate(wiring.inputs)
         }
+
+        def picker(ports: Sequence[str]) -> Callable[[Rows], Row]:
+            picked = [places[port] for port in ports]
+            feeder = picked[0][0] if picked else None
+            if list(ports) == list(feeder.ports if feeder else wiring.inputs):
+                return itemgetter(feeder)
+            return lambda rows: [rows[stage][port] for stage, port in picked]
+
         self._consumers: dict[Stage | None, list[Stage]] = {None: []}
-        # Where each of a stage's inputs lies in `Walk.rows`.
-        self._inputs: dict[Stage, list[tuple[Stage | None, int]]] = {}
+        self._inputs: dict[Stage, Callable[[Rows], Row]] = {}
         # The stages that each one waits for.
         self._feeders: dict[Stage, set[Stage | None]] = {}
         for stage in wiring.stages:
             stage.deliver = partial(self._on_outcomes, stage)
             places |= {port: (stage, n) for n, port in enumerate(stage.ports)}
             self._consumers[stage] = []
-            self._inputs[stage] = [places[source] for source in stage.sources]
-            self._feeders[stage] = {feeder for feeder, _ in self._inputs[stage]} or {None}
+            self._inputs[stage] = picker(stage.sources)
+            self._feeders[stage] = {places[source][0] for source in stage.sources} or {None}
             for feeder in self._feeders[stage]:
                 self._consumers[feeder].append(stage)
-        self._outputs = [places[port] for port in wiring.outputs]
+        self._outputs = picker(wiring.outputs)
         self._arrivals: list[Walk] = []
         self._open_walks = 0
         self._has_batches = any(stage.takes_batches for stage in wiring.stages)
@@ -60,8 +69,7 @@ class Walker:
     async def run(
         self, inputs: Row, call_id: str, watchers: Sequence[Watcher], bypasses_queue_limit: bool
     ) -> Row:
-        walk = Walk(call_id, bypasses_queue_limit, watchers, {}, self._loop.create_future())
-        walk.rows[None] = inputs
+        walk = Walk(call_id, bypasses_queue_limit, watchers, {None: inputs}, self._loop.create_future())
         self._open_walks += 1
         try:
             # A lone call skips the rest of this turn of the loop, unless others could share its batch.
@@ -73,7 +81,7 @@ class Walker:
                 self._arrivals.append(walk)
             if error := await walk.ended:
                 raise error.with_traceback(None)
-            return [walk.rows[stage][port] for stage, port in self._outputs]
+            return self._outputs(walk.rows)
         finally:
             self._open_walks -= 1
             if len(walk.rows) < len(self._consumers):
@@ -130,16 +138,13 @@ class Walker:
             self._ready.clear()
 
     def _submit(self, stage: Stage, walks: list[Walk]) -> None:
-        places, steps, now = self._inputs[stage], [], perf_counter()
+        inputs_in, steps, now = self._inputs[stage], [], perf_counter()
         for walk in walks:
             if walk.ended.done():
                 continue
-            inputs = []
-            for feeder, port in places:
-                inputs.append(walk.rows[feeder][port])
-            step = Step(walk, stage, inputs, now)
+            step = Step(walk, stage, inputs_in(walk.rows), now)
             if walk.watchers:
-                step.on_outcome = watched(walk.watchers, stage, inputs)
+                step.on_outcome = watched(walk.watchers, stage, step.inputs)
             walk.steps.append(step)
             steps.append(step)
         if steps:

@@ -136,7 +136,7 @@ class WebReplica(Replica):
             return super()._on_answer(group, number, kind, parts)
         if kind == END:
             self.has_succeeded = True
-            return self._end(group, [number], [None])
+            return self._end(group, number, [None])
         if kind not in (MESSAGES, MORE, RESULT):
             return super()._on_answer(group, number, kind, parts)
         if (

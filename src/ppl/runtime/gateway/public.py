@@ -92,7 +92,7 @@ class PublicApp:
         else:
             path, new_call = path or "", partial(router.by_key, digest)
         call_id = new_id(headers.get(b"traceparent", b""))
-        request, stamped = None, stamping(partial(self._budget.sending, send), call_id)
+        request, stamped = None, stamping(send, self._budget, call_id)
         try:
             try:
                 call = new_call()
@@ -123,7 +123,7 @@ class PublicApp:
         return not bearer or has_key(digest_of(word)) or not has_key(digest_of(bearer))
 
     def _prepare_for_web_app(self, request: Request, site: SiteRoute | None, send: Send) -> None:
-        request.send = stamping(partial(self._budget.sending, send), request.id, unless_set=True)
+        request.send = stamping(send, self._budget, request.id, unless_set=True)
         request.scope["root_path"] = "" if site else self._proxy_path
         bearer = _bearer(request.headers)
         is_key = bool(bearer) and self._router.has_key(digest_of(bearer))

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Iterable
 import msgspec
 
 from ppl.errors import PplError, WrongMethod
+from ppl.runtime.budget import SMALL, Budget
 from ppl.runtime.exchange import Message, Send
 
 Headers = Iterable[tuple[bytes, bytes]]
@@ -27,15 +28,15 @@ _ERROR_PAGE = (
 )
 
 
-async def respond(send: Send, status: int, media_type: bytes, body: bytes, headers: Headers = ()) -> None:
+def respond(
+    send: Send, status: int, media_type: bytes, body: bytes, headers: Headers = ()
+) -> Awaitable[None]:
     all_headers = [(b"content-type", media_type), (b"content-length", b"%d" % len(body)), *headers]
-    await send({"type": "http.response.start", "status": status, "headers": all_headers})
-    await send({"type": "http.response.body", "body": body})
+    return send({"type": "http.response.start", "status": status, "headers": all_headers, "body": body})
 
 
-async def respond_empty(send: Send, status: int, headers: Headers = ()) -> None:
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body"})
+def respond_empty(send: Send, status: int, headers: Headers = ()) -> Awaitable[None]:
+    return send({"type": "http.response.start", "status": status, "headers": headers, "body": b""})
 
 
 def headers_of(error: PplError) -> Headers:
@@ -67,15 +68,15 @@ def new_id(traceparent: bytes = b"") -> str:
     return random.getrandbits(128).to_bytes(16).hex()
 
 
-def stamping(send: Send, call_id: str, unless_set: bool = False) -> Send:
-    """`send`, with the id added to the reply's headers. With `unless_set`, a reply keeps an id of its own."""
+def stamping(send: Send, budget: Budget, call_id: str, unless_set: bool = False) -> Send:
+    """`send`, within the budget and with the id as a header. With `unless_set`, a reply keeps its own id."""
 
     def stamped(message: Message) -> Awaitable[None]:
         if message["type"] == "http.response.start":
             headers = message["headers"]
             if not (unless_set and b"x-request-id" in dict(headers)):
                 message["headers"] = [*headers, (b"x-request-id", call_id.encode())]
-        return send(message)
+        return budget.send(send, message) if len(message.get("body", b"")) > SMALL else send(message)
 
     return stamped
 

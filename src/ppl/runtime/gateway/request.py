@@ -3,12 +3,13 @@
 import asyncio
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import TypeVar
+
+from msgspec import Struct
 
 from ppl import limits
 from ppl.errors import PplError
-from ppl.runtime.budget import Budget
+from ppl.runtime.budget import SMALL, Budget
 from ppl.runtime.engine.stage import LARGE
 from ppl.runtime.exchange import Message, Receive, Send
 from ppl.runtime.gateway.call import Call
@@ -17,6 +18,8 @@ from ppl.runtime.gateway.router import Router
 from ppl.typelang.types import BYTES, Type
 
 BODY_LIMIT = limits.CALL_BODY.value
+# A body up to this size passes no limit.
+_UNCOUNTED = min(SMALL, BODY_LIMIT)
 # What clients send when they know nothing of the content. The last is curl's default.
 _UNSTATED = (b"", b"application/octet-stream", b"application/x-www-form-urlencoded")
 _T = TypeVar("_T")
@@ -27,8 +30,7 @@ _SLICE, _PIECE = 2**16, 2**20
 _MOST_MEMBERS = 10_000
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct, eq=False):
     scope: Message
     # What follows the backend's URL and a slash.
     path: str
@@ -93,7 +95,7 @@ class Request:
     async def _body(self) -> bytes:
         """The whole body, decompressed."""
         pieces, size, is_whole = [], 0, False
-        if (length := int(self.headers.get(b"content-length", 0))) > LARGE or length > BODY_LIMIT:
+        if (length := int(self.headers.get(b"content-length", 0))) > _UNCOUNTED:
             # A body that cannot fit is refused unread. Memory is reserved only as its bytes arrive, since a
             # client can state any Content-Length and then send nothing.
             limits.CALL_BODY.check(length, "The body")
@@ -103,9 +105,9 @@ class Request:
                 raise PplError("usage", "The request's body ended early.")
             pieces.append(message["body"])
             size, is_whole = size + len(message["body"]), not message["more_body"]
-            if size > BODY_LIMIT:
+            if size > _UNCOUNTED:
                 limits.CALL_BODY.check(size, "The body")
-            self.hold(size)
+                self.hold(size)
         body = b"".join(pieces)
         del pieces, message
         if body and (encoding := self.headers.get(b"content-encoding")):

@@ -57,15 +57,13 @@ def cost(messages: Sequence[Buffer]) -> int:
 class Pipe:
     """One side's end. A slow reader holds the other side back, so no body piles up in between."""
 
-    is_closed = False
-    # How much more may be sent, and how much of what arrived has not been given back with MORE.
-    room, owed = WINDOW, 0
-    _taken = 0
-    _changed: asyncio.Event | None = None
-
     def __init__(self, send_frame: Callable[[int, Sequence[bytes]], None]) -> None:
         self._send_frame = send_frame
+        self.is_closed = False
+        # How much more may be sent, and how much of what arrived has not been given back with MORE.
+        self.room, self.owed, self._taken = WINDOW, 0, 0
         self._arrived: deque[Buffer] = deque()
+        self._waiters: list[asyncio.Future[None]] = []
 
     def on_frame(self, kind: int, messages: Sequence[Buffer]) -> None:
         if kind == MORE:
@@ -110,10 +108,13 @@ class Pipe:
         await self.put(*before, (LAST if is_last else PIECE) + body)
 
     def wake(self) -> None:
-        if self._changed:
-            self._changed.set()
+        while self._waiters:
+            if not (waiter := self._waiters.pop(0)).done():
+                waiter.set_result(None)
 
-    async def _change(self) -> None:
-        self._changed = self._changed or asyncio.Event()
-        self._changed.clear()
-        await self._changed.wait()
+    def _change(self) -> asyncio.Future[None]:
+        """An `asyncio.Event` would take three times as long."""
+        if self._waiters:  # An app may poll for a hang-up, and cancel each wait.
+            self._waiters = [each for each in self._waiters if not each.done()]
+        self._waiters.append(waiter := asyncio.get_running_loop().create_future())
+        return waiter

@@ -112,7 +112,7 @@ class WebCalls(Calls):
 
     def on_frame(self, kind: int, call: int, parts: Sequence[Buffer]) -> None:
         if kind == frames.REQUEST:
-            pipe = Pipe(partial(self._send, call))
+            pipe = Pipe(lambda kind, messages: self._channel.send(kind, call, messages))
             pipe.on_frame(kind, parts)
             task = asyncio.create_task(self._serve(call, pipe))
             task.add_done_callback(partial(self._end, call))
@@ -146,9 +146,6 @@ class WebCalls(Calls):
         # A busy thread can keep Python from exiting. Once the channel closes, the keeper ends the process.
         os.close(self._channel.descriptor)
         raise Closed
-
-    def _send(self, call: int, kind: int, parts: Sequence[bytes]) -> None:
-        self._channel.send(kind, call, parts)
 
     def _end(self, call: int, task: asyncio.Task[None]) -> None:
         self._requests.pop(call)[1].close()

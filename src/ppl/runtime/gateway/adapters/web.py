@@ -5,6 +5,7 @@ import contextlib
 import re
 import time
 from collections.abc import Coroutine
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -127,10 +128,11 @@ class _Exchange:
             scope["method"].encode(),
             self._scheme.replace(b"http", b"ws") if self._upgrade else self._scheme,
             scope["http_version"].encode(),
-            quote(scope.get("root_path", "") + request.prefix).encode(),
+            _quoted(scope.get("root_path", "") + request.prefix),
             self._path,
             scope["query_string"],
-            *(str(each).encode() for each in (*self._client, *scope["server"])),
+            *_as_fields(self._client),
+            *_as_fields(scope["server"]),
         ]
         return messages.write_head(fields, scope["headers"])
 
@@ -184,6 +186,15 @@ def _caller_of(request: Request) -> tuple[bytes, tuple[str, int]]:
         if address := headers.get(b"x-forwarded-for", b"").rpartition(b",")[2].strip():
             client = address.decode("latin-1"), 0
     return scheme, client
+
+
+def _as_fields(address: tuple[str, int]) -> tuple[bytes, bytes]:
+    return address[0].encode(), b"%d" % address[1]
+
+
+@lru_cache(64)
+def _quoted(prefix: str) -> bytes:
+    return quote(prefix).encode()
 
 
 def _checked_head(data: bytes, may_upgrade: bool) -> tuple[int, Headers]:
