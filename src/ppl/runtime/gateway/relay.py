@@ -94,7 +94,7 @@ async def _answer(app: App, reader: asyncio.StreamReader, writer: asyncio.Stream
         try:
             while len(body) > _PIECE:
                 await _write(writer, message | {"body": body[:_PIECE], "more_body": True})
-                body = body[_PIECE:]
+                message, body = message | {"type": "http.response.body"}, body[_PIECE:]
             await _write(writer, message | {"body": body} if body else message)
         except OSError:
             # The caller has hung up, and `listen` has not seen it yet. That is no fault of the app's.
