@@ -2,12 +2,15 @@
 
 import shlex
 import time
+from functools import partial
+from urllib.parse import urlsplit
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from harness import eventually, post
 from ppl.client import Client
+from ppl.store.deployments import Deployment
 from ppl.store.leases import Lease
 from scenes import SUFFIX, application_folder, call, chain, code, data, publish, release, upload
 
@@ -21,6 +24,11 @@ def {name}(text: str) -> str:
         seen.write(text)
         seen.seek(0)
         return "{mark}:" + seen.read()
+"""
+WEB_APP = """
+def web(environ, start_response):
+    start_response("200 OK", [])
+    return [b"up"]
 """
 
 
@@ -243,6 +251,38 @@ def test_the_end_of_its_time_is_a_rollback_and_the_trash_undoes_one(workspace, a
     assert agent("lease create --name brief")["id"] == agent("lease get brief")["id"] != lease["id"]
     agent("trash", "restore", backend)
     assert agent("backend get fleeting")["id"] == backend
+
+
+def test_a_person_is_shown_what_a_lease_held(workspace, agent, lease):
+    backend = agent(f"backend create shown --lease {lease}")["id"]
+    assert " lease" in workspace.person.text("status")
+    assert f"backend shown ({backend})" in workspace.person.text("lease", "rollback", lease)
+    assert "default" in workspace.person.text("lease", "get", lease)
+
+
+def test_a_function_of_another_project_does_not_join_a_component_by_a_commit(workspace, agent, lease):
+    for project, flags in (("ours", ""), ("theirs", f"--lease {lease}")):
+        workspace.write(f"{project}/app.py", f"def rank(text: str) -> str: return '{project}'")
+        agent(f"component publish {project}/app.py:rank {flags}")
+    assert agent.fails("lease", "commit", lease)["fields"] == {"name": "taken"}
+
+
+@pytest.mark.slow
+def test_a_schedule_and_a_site_end_with_their_lease(workspace, agent, lease):
+    workspace.write("clock/app.py", WEB_APP + "def tick(text: str) -> str: return text")
+    agent(f"deploy clock/app.py:tick --schedule @yearly --schedule-input '\"a\"' --lease {lease}")
+    site = urlsplit(agent(f"deploy clock/app.py:web --lease {lease}")["site_url"])
+    visit = partial(post, f"http://127.0.0.1:{site.port}/", "", headers={"Host": site.netloc})
+    assert visit() == (200, b"up")
+    scheduled = agent(f"deployment get tick --lease {lease}")["id"]
+    assert (
+        agent.fails(f"backend pause {agent('deployment', 'get', scheduled)['backend_id']}")["code"]
+        == "conflict"
+    )
+    agent("lease", "rollback", lease)
+    assert visit()[0] == 404
+    with workspace.database.reading() as db:
+        assert db.scalar(select(Deployment.status).filter_by(id=scheduled)) == "stopped"
 
 
 def test_a_dry_run_ends_nothing(agent, lease):

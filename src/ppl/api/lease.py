@@ -76,7 +76,13 @@ LIST = listing(
 )
 GET = getter("lease", Get, Lease, "Show what a lease holds, and when it expires.", "trial")
 EXTEND = Operation(
-    "lease extend", Extend, LeaseRow, "Give a lease more time.", "trial --ttl 1d", capability=Capability.LEASE
+    "lease extend",
+    Extend,
+    LeaseRow,
+    "Give a lease more time.",
+    "trial --ttl 1d",
+    capability=Capability.LEASE,
+    outcome="The lease {name} lasts until {expires_at}.",
 )
 COMMIT = Operation(
     "lease commit",

@@ -11,14 +11,14 @@ from sqlalchemy import Text, func, select, type_coerce, update
 from sqlalchemy.orm import Session
 
 from ppl.api import lease as api
-from ppl.api.component import Promote
+from ppl.api.component import Publish
 from ppl.api.fields import Duration, seconds_in
 from ppl.api.requests import Request
 from ppl.api.results import Page
 from ppl.errors import PplError
 from ppl.services.common import lookup
 from ppl.services.common.deletion import trash
-from ppl.services.components import origins
+from ppl.services.components import origins, versions
 from ppl.services.context import Context, serves
 from ppl.services.records import boundary, names, releases, uses
 from ppl.services.records.views import DAY, extended, few_of, view
@@ -201,7 +201,9 @@ def _keep(ctx: Context, records: list[Any], advice: str) -> dict[str, str]:
 
 
 def _is_same_project(ctx: Context, leased: Component, permanent: Component) -> bool:
-    return origins.shares_a_mark(ctx, permanent, Promote(marks=leased.marks or []))
+    own, other = (versions.require_by_id(ctx, each.version_id) for each in (leased, permanent))
+    sent = Publish(package="", entry=own.content.manifest.entry, marks=leased.marks or [])
+    return own.content.digest == other.content.digest or origins.is_same_project(ctx, other, sent)
 
 
 def _merge(db: Session, leased: Component, permanent: Component) -> None:

@@ -174,7 +174,6 @@ class Work:
         with self.writing() as db:
             if self.dry_run:
                 self.dry_run.watch(db)
-            self.boundary.watch(db)
             result = change()
             self.boundary.check(db)
             if self.dry_run or self.is_empty:
@@ -207,6 +206,7 @@ class Work:
     @contextlib.contextmanager
     def writing(self) -> Iterator[Session]:
         with self.workspace.database.writing() as db, self.using(db):
+            self.boundary.watch(db)
             yield db
 
     @contextlib.contextmanager
