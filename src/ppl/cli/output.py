@@ -135,5 +135,5 @@ def _named(rows: list[dict[str, Any]], cli: Cli, *, shows_team: bool) -> list[di
 def _names(noun: str, cli: Cli) -> dict[str, str]:
     """By id. The answer is already here, so failing to name its parts must not lose it."""
     with contextlib.suppress(PplError):
-        return {row["id"]: row["name"] for row in cli.client.call(f"{noun} list")["items"]}
+        return {row["id"]: row["name"] for row in cli.client.call(f"{noun} list", lease="")["items"]}
     return {}

@@ -20,6 +20,7 @@ from ppl.store.assets import Component, File, Secret
 from ppl.store.backends import Backend
 from ppl.store.base import Record
 from ppl.store.deployments import LIVE, Deployment, Endpoint, Runtime
+from ppl.store.leases import Lease
 from ppl.store.oversight import Proposal
 
 _BRIEF_BYTES = 2 * KB - 48
@@ -45,6 +46,8 @@ def status(ctx: Context, request: api.Look) -> api.Status:
     counts = {f"{kind.noun}s": _count(ctx, kind) for kind in (Component, Backend, File, Secret, Application)}
     counts |= {"failing": len(troubles), "running": len(running)}
     counts["waiting"] = _count(ctx, Proposal, Proposal.status == "pending")
+    if leases := _count(ctx, Lease, Lease.status == "active"):
+        counts["leases"] = leases
     lists: dict[str, list[Any]] = {
         "failing": troubles,
         "running": running,

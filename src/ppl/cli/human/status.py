@@ -28,8 +28,10 @@ def overview(state: dict[str, Any]) -> Iterator[Text]:
     counts = state["counts"]
     yield Text.assemble(one_line(state["user"], "bold"), one_line(f" at {state['server']}"))
     yield one_line(state["sealed"], "dim")
-    kinds = ("components", "backends", "files", "secrets", "applications")
-    held = [f"{counts[kind]} {kind[: -1 if counts[kind] == 1 else None]}" for kind in kinds if counts[kind]]
+    kinds = ("components", "backends", "files", "secrets", "applications", "leases")
+    held = [
+        f"{counts[kind]} {kind[: -1 if counts[kind] == 1 else None]}" for kind in kinds if counts.get(kind)
+    ]
     yield Text(", ".join(held) or "Nothing is here yet. Next: ppl docs get flows/quickstart", "dim")
     yield from section("failing", "Failing", [line for each in state["failing"] for line in _trouble(each)])
     waiting = [_proposal(each) for each in state["waiting"]]

@@ -140,6 +140,8 @@ def _deploy(
 ) -> None:
     current = endpoints.newest(ctx, backend, runtime, "running")
     launch = Launch(ctx, backend, runtime, backend.revision, backend.graph)
+    # What a lease still runs, on a backend that a proposal has taken out of it, ends with that lease.
+    current = current if current and current.lease_id == ctx.lease_id else None
     if current and current.content_ids == launch.content_ids and not diff(current.graph, backend.graph):
         applied.deployment_id, applied.status = current.id, current.status
         applied.url = endpoints.url_if_reachable(ctx, current.endpoint)
