@@ -26,6 +26,7 @@ from ppl.errors import PplError
 from ppl.formats.model import FILE_TYPES, FileSlot, Parameter
 from ppl.formats.text import encoding_fault
 from ppl.progress import Progress, silent
+from ppl.typelang.notes import NO_NOTES, Notes
 from ppl.typelang.parse import parse_type
 from ppl.typelang.values import ValueMismatch, from_json
 from ppl.worker.hints.outline import outline
@@ -53,6 +54,8 @@ class Interface(Struct, kw_only=True):
     validates: bool
     hints_digest: str
     description: str
+    input_notes: Notes
+    output_notes: Notes
     warnings: list[str]
     is_web_app: bool = False
     routes: list[str] | None = None
@@ -74,6 +77,8 @@ class _Answer(Struct, kw_only=True):
     validates: bool = False
     digest: str = ""
     description: str = ""
+    input_notes: Notes = NO_NOTES
+    output_notes: Notes = NO_NOTES
     # Each has a place, FILE:LINE, and a text.
     warnings: list[tuple[str, str]] = []
     problems: list[tuple[str, str]] = []
@@ -130,6 +135,8 @@ def read_hints(
         streaming=answer.streaming,
         validates=answer.validates,
         hints_digest=answer.digest,
+        input_notes=answer.input_notes,
+        output_notes=answer.output_notes,
         # A database cannot hold the NUL character in text.
         description=answer.description.replace("\0", "\ufffd"),
         warnings=[f"{place}: {text}." for place, text in answer.warnings],

@@ -59,7 +59,7 @@ def list_form(kind: type, item: Form, incoming: bool) -> Form:
         return dumped
 
     is_plain = incoming and make is unchanged and item.convert is unchanged
-    return Form(List(item.type), unchanged if is_plain else load if incoming else dump)
+    return Form(List(item.type), unchanged if is_plain else load if incoming else dump, {"items": item.notes})
 
 
 def tuple_form(items: Sequence[Form]) -> Form:
@@ -69,7 +69,8 @@ def tuple_form(items: Sequence[Form]) -> Form:
         is_tuple = isinstance(value, (tuple, list)) and len(value) == len(items)
         return tuple(convert_all(zip(count(), converts, value))) if is_tuple else value
 
-    return Form(Tuple(tuple(item.type for item in items)), convert)
+    notes = {"prefixItems": [item.notes for item in items]}
+    return Form(Tuple(tuple(item.type for item in items)), convert, notes)
 
 
 def map_form(kind: type, key: Form, item: Form, incoming: bool) -> Form:
@@ -94,8 +95,8 @@ def map_form(kind: type, key: Form, item: Form, incoming: bool) -> Form:
     def dump(value: Any) -> Any:
         return dump_map(key.convert, item.convert, value) if isinstance(value, Mapping) else value
 
-    is_plain = key == Form(STRING) and item.convert is unchanged and make is unchanged
-    return Form(Map(item.type), unchanged if is_plain else load if incoming else dump)
+    is_plain = key[:2] == (STRING, unchanged) and item.convert is unchanged and make is unchanged
+    return Form(Map(item.type), unchanged if is_plain else load if incoming else dump, {"items": item.notes})
 
 
 def dump_map(dump_key: Convert, dump_item: Convert, value: Mapping[Any, Any]) -> dict[Any, Any]:

@@ -17,6 +17,7 @@ from typing import Any
 
 from ppl.worker.faults import Misuse, describe_error
 from ppl.worker.hints.annotations import line_of
+from ppl.worker.hints.notes import input_notes, output_notes
 from ppl.worker.hints.outline import outline
 from ppl.worker.hints.reader import Remark
 from ppl.worker.hints.settings import describe_parameter, is_file
@@ -87,6 +88,8 @@ def _describe(target: Any, source: str, entry: str, takes_batches: bool) -> dict
         "validates": signature.validates,
         "digest": hints_digest(signature),
         "description": _description(target, signature),
+        "input_notes": input_notes(signature, inspect.getdoc(signature.function) or ""),
+        "output_notes": output_notes(signature),
         "warnings": placed(signature.findings.warnings),
         "problems": placed(signature.findings.problems),
     }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ppl.typelang.faults import located_faults
@@ -22,6 +22,11 @@ class Form(NamedTuple):
 
     type: Type
     convert: Convert = unchanged
+    # What the hint says beyond the type, laid out as JSON Schema. Defaults may still be Python objects.
+    notes: Mapping[str, Any] = {}
+
+    def noted(self, notes: Mapping[str, Any]) -> Form:
+        return self._replace(notes={**self.notes, **notes})
 
 
 class Unservable(Exception):

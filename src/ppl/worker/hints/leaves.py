@@ -77,10 +77,11 @@ def choice_form(choices: Sequence[Any], incoming: bool) -> Form:
     type_: Type = types.enum(spelling for spelling, _ in spelt)
     type_ = maybe(type_) if len(spelt) < len(choices) else type_
     members = {(type(spelling), spelling): choice for spelling, choice in spelt if spelling is not choice}
+    notes = {"enum": [spelling for spelling, _ in spelt]}
     if not members:
-        return Form(type_)
+        return Form(type_, notes=notes)
     if incoming:
-        return Form(type_, lambda value: members.get((type(value), value), value))
+        return Form(type_, lambda value: members.get((type(value), value), value), notes)
     return Form(type_, _dumping(enum.Enum, _spelling))
 
 

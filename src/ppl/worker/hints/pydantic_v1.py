@@ -4,19 +4,32 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, Optional
 
 from ppl.worker.hints.models import is_v1_model, validated_result
 from ppl.worker.hints.records import Field
 
+# The form of the field's own hint has its parts, and the title is one that pydantic made up.
+_NO_NOTES = ("$ref", "allOf", "anyOf", "oneOf", "items", "additionalProperties", "title")
+
 
 def fields_of(model: Any, incoming: bool) -> list[Field]:
     """For the type. A model's own schema does not say which fields may be None."""
     return [
-        Field(name, each.alias, _hint(each), incoming and not each.required)
+        Field(name, each.alias, _hint(each), incoming and not each.required, _notes(model, each))
         for name, each in model.__fields__.items()
         if incoming or each.field_info.exclude not in (True, ...)
     ]
+
+
+def _notes(model: Any, field: Any) -> dict[str, Any]:
+    # A model with a class that only the project knows has no schema.
+    with suppress(Exception):
+        stated = model.schema()["properties"][field.alias]
+        notes = {key: each for key, each in stated.items() if key not in _NO_NOTES}
+        return notes | ({"title": field.field_info.title} if field.field_info.title else {})
+    return {}
 
 
 def _hint(field: Any) -> Any:

@@ -39,6 +39,7 @@ _SET_ASIDE: ContextVar[SetAside] = ContextVar("set_aside")
 # The key under which a part of a schema states its type outright.
 OWN_TYPE = "x-ppl-type"
 _SCALARS = {"null": NULL, "boolean": BOOL, "integer": INT64, "number": DOUBLE, "string": STRING}
+_BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
 _FORMATS = {"date": DATE, "time": TIME, "date-time": DATE_TIME}
 
 
@@ -249,8 +250,8 @@ def is_from_pydantic(function: Any) -> bool:
     return (getattr(function, "__module__", None) or "").partition(".")[0] in ("pydantic", "pydantic_core")
 
 
-def type_of(schema: Any, incoming: bool, anything: Callable[[], Type]) -> Type:
-    """`schema` is the core schema of a list of the hint."""
+def type_of(schema: Any, incoming: bool, anything: Callable[[], Type]) -> tuple[Type, dict[str, Any]]:
+    """The type, and the notes. `schema` is the core schema of a list of the hint."""
 
     class Generator(import_module("pydantic.json_schema").GenerateJsonSchema):  # type: ignore[misc]
         def generate_inner(self, schema: Any) -> Any:
@@ -259,8 +260,14 @@ def type_of(schema: Any, incoming: bool, anything: Callable[[], Type]) -> Type:
                 {OWN_TYPE: to_shape(own)} if own and "ref" not in schema else super().generate_inner(schema)
             )
 
+        def field_title_should_be_set(self, schema: Any) -> bool:
+            return False
+
         def decimal_schema(self, schema: Any) -> Any:
-            return {OWN_TYPE: to_shape(DECIMAL)}
+            bounds = {
+                key: float(schema[name]) for name, key in _BOUNDS.items() if schema.get(name) is not None
+            }
+            return {OWN_TYPE: to_shape(DECIMAL), **bounds}
 
         def handle_invalid_for_json_schema(self, *_: Any) -> Any:
             return {}
@@ -308,7 +315,7 @@ def type_of(schema: Any, incoming: bool, anything: Callable[[], Type]) -> Type:
         return _FORMATS.get(part.get("format", "")) or _SCALARS.get(str(kind)) or anything()
 
     whole = Generator().generate(schema, "validation" if incoming else "serialization")
-    return read(whole["items"], ())
+    return read(whole["items"], ()), whole["items"] | {"$defs": whole.get("$defs")}
 
 
 def adapted(
@@ -320,7 +327,7 @@ def adapted(
         warnings.simplefilter("ignore")
         original = _schema_of_list(hint, owner)
         schema = CoreSchema(original, hint, incoming, is_old, leaf)
-        type_ = type_of(schema.copy, incoming, lambda: anything().type)
+        type_, notes = type_of(schema.copy, incoming, lambda: anything().type)
     core = import_module("pydantic_core")
     validator = schema.build(core.SchemaValidator) if incoming else core.SchemaValidator(original)
     # Release 0.2.0 made dates and sets before a strict model saw them. The gateway checks such a body.
@@ -330,7 +337,7 @@ def adapted(
         return validator.validate_python([value], strict=strict, from_attributes=True)[0]
 
     if incoming:
-        return Form(type_, loading(validate))
+        return Form(type_, loading(validate), notes)
     serializer, unhinted = schema.build(core.SchemaSerializer), anything().convert
 
     def dump(value: Any) -> Any:
@@ -339,7 +346,7 @@ def adapted(
             text = serializer.to_json(values, by_alias=True, fallback=lambda each: aside.add(unhinted, each))
             return json.loads(text, object_hook=aside.restored if aside.values else None)[0]
 
-    return Form(type_, dump)
+    return Form(type_, dump, notes)
 
 
 def _schema_of_list(hint: Any, owner: Any) -> Any:

@@ -16,7 +16,7 @@ from typing import Annotated, Any, ForwardRef, TypeVar, get_args, get_origin
 from ppl.typelang.catalogue import is_array
 from ppl.typelang.scalars import is_missing
 from ppl.typelang.shapes import is_binary, look_alike
-from ppl.typelang.types import DOUBLE, STRING, Map, Var, members_of
+from ppl.typelang.types import DOUBLE, NULL, STRING, Map, Var, members_of
 from ppl.typelang.values import Convert, unchanged
 from ppl.worker.hints import models, pydantic_v1, tables
 from ppl.worker.hints.annotations import evaluate
@@ -105,7 +105,7 @@ class Reader:
                     return form, True
         form = read(self)
         if found.pydantic and self.incoming:
-            return Form(form.type, checking(loose)), True
+            return form._replace(convert=checking(loose)), True
         return form, bool(found.pydantic)
 
     def refuse(self, problem: str) -> None:
@@ -148,7 +148,8 @@ class Reader:
         if isinstance(hint, TypeVar):
             return self.variables.get(hint) or self.form(hint.__bound__ or Any)
         if origin is Annotated:
-            return self._by_pydantic(hint) if models.has_marks(arguments[1:]) else self.form(arguments[0])
+            form = self._by_pydantic(hint) if models.has_marks(arguments[1:]) else self.form(arguments[0])
+            return form.noted(described(hint))
         if name in _QUALIFIERS:
             return self.form(arguments[0] if arguments else Any)
         if isinstance(hint, dataclasses.InitVar):
@@ -215,7 +216,8 @@ class Reader:
             type_ = self.anything().type
         elif pair := look_alike(type_):
             type_ = self.anything(f"JSON cannot tell {pair[0]} from {pair[1]}, so the type is any value").type
-        return union_form(type_, members, self.incoming)
+        notes = [form.notes for _, form in members if form.type != NULL]
+        return union_form(type_, members, self.incoming).noted({"anyOf": notes})
 
     def _collection(self, hint: Any, kind: type, arguments: Sequence[Any]) -> Form | None:
         is_bare = hint is tuple or hint is typing.Tuple  # noqa: UP006
@@ -239,7 +241,7 @@ class Reader:
             raise Unservable("is not a kind of value that a caller can send or get")
         form = inside._record(kind, fields)
         is_built = self.incoming and not is_typed_dict(kind)
-        return Form(form.type, constructing(kind, form.convert)) if is_built else form
+        return form._replace(convert=constructing(kind, form.convert)) if is_built else form
 
     def _record(self, kind: type, fields: Sequence[Field]) -> Form:
         forms = []
@@ -261,7 +263,7 @@ class Reader:
         inside = replace(self, findings=found, variables=as_number, is_loose=False)
         fields = pydantic_v1.fields_of(kind, self.incoming)
         if kind.__custom_root_type__:
-            type_, root = inside.at(kind, "__root__").form(fields[0].hint)
+            type_, root, _ = inside.at(kind, "__root__").form(fields[0].hint)
             by_field = Form(type_, root if self.incoming else lambda v: root(getattr(v, "__root__", v)))
         else:
             by_field = inside._record(kind, fields)
@@ -273,9 +275,17 @@ class Reader:
         self.findings.has_binary |= found.has_binary and is_by_field
         if not self.incoming:
             self.findings.problems += found.problems if is_by_field else []
-            return Form(type_, by_field.convert if is_by_field else partial(pydantic_v1.written, kind))
+            dump = by_field.convert if is_by_field else partial(pydantic_v1.written, kind)
+            return Form(type_, dump, by_field.notes)
         parse, prepare = models.loading(kind.parse_obj), checking(by_field) if is_by_field else unchanged
-        return Form(self.anything().type if self.is_loose else type_, lambda value: parse(prepare(value)))
+        type_ = self.anything().type if self.is_loose else type_
+        return Form(type_, lambda value: parse(prepare(value)), by_field.notes)
+
+
+def described(hint: Any) -> dict[str, str]:
+    """The text in `Annotated[int, "text"]` or `Annotated[int, Doc("text")]`."""
+    texts = [getattr(each, "documentation", each) for each in getattr(hint, "__metadata__", ())]
+    return next(({"description": each} for each in texts if isinstance(each, str)), {})
 
 
 def _named(hint: Any) -> str:

@@ -23,6 +23,7 @@ class Field(NamedTuple):
     key: str
     hint: Any
     is_optional: bool
+    notes: Mapping[str, Any] = {}
 
 
 def is_typed_dict(kind: type) -> bool:
@@ -38,7 +39,11 @@ def fields_of(kind: Any, incoming: bool, resolve: Callable[[Any], Any]) -> list[
         owner = next(each for each in kind.__mro__ if "_fields" in vars(each))
         stated = hints_of(owner)
         defaults = owner._field_defaults if incoming else {}
-        return [Field(name, name, stated.get(name, Any), name in defaults) for name in owner._fields]
+        notes = {name: {"default": each} for name, each in defaults.items()}
+        return [
+            Field(name, name, stated.get(name, Any), name in defaults, notes.get(name, {}))
+            for name in owner._fields
+        ]
     if not dataclasses.is_dataclass(kind):
         return None
     if not incoming:
@@ -46,7 +51,13 @@ def fields_of(kind: Any, incoming: bool, resolve: Callable[[Any], Any]) -> list[
     # The constructor's arguments leave out the fields with init=False, and include each InitVar.
     declared = kind.__dataclass_fields__
     return [
-        Field(name, name, declared[name].type if name in declared else Any, each.default is not each.empty)
+        Field(
+            name,
+            name,
+            declared[name].type if name in declared else Any,
+            each.default is not each.empty,
+            {"default": each.default},
+        )
         for name, each in inspect.signature(kind, **LENIENTLY).parameters.items()  # type: ignore[arg-type]
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     ]
@@ -83,7 +94,8 @@ def record_form(kind: type, fields: Sequence[Field], forms: Sequence[Form], inco
 
     is_plain = incoming and all(convert is unchanged for convert in converts.values())
     type_ = record(types, (field.key for field in fields if field.is_optional))
-    return Form(type_, unchanged if is_plain else load if incoming else dump)
+    notes = {field.key: {**form.notes, **field.notes} for field, form in zip(fields, forms)}
+    return Form(type_, unchanged if is_plain else load if incoming else dump, {"properties": notes})
 
 
 def default_maker(default: Any) -> Callable[[], Any] | None:

@@ -109,6 +109,10 @@ class Signature:
     def input_type(self) -> Type:
         return self._body.type
 
+    @property
+    def notes(self) -> Mapping[str, Any]:
+        return self._body.notes
+
     def load(self, body: Any) -> dict[str, Any]:
         """The arguments that a checked body gives, by name. Raises Refusal."""
         try:

@@ -12,8 +12,9 @@ from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.files import is_text, row_type
 from ppl.runtime.gateway.replies import JSON, NOT_STORED, respond
 from ppl.runtime.gateway.request import Request
-from ppl.typelang.catalogue import IMAGE
+from ppl.typelang.catalogue import IMAGE, is_maybe
 from ppl.typelang.json_schema import Schema, json_schema
+from ppl.typelang.notes import Notes
 from ppl.typelang.shapes import is_binary
 from ppl.typelang.types import List, Record, Type
 
@@ -26,13 +27,14 @@ _JOB_HEADERS = [
     {
         "name": "Prefer",
         "in": "header",
-        "description": "Makes the call a job, which is answered at once and read later.",
-        "schema": {"type": "string", "enum": ["respond-async"]},
+        "description": "respond-async makes the call a job, which is answered at once and read later. "
+        "With file-names, each file in the reply that has a name is a data URL which holds it.",
+        "schema": {"type": "string", "enum": ["respond-async", "file-names"]},
     },
     {
         "name": "Idempotency-Key",
         "in": "header",
-        "description": "With Prefer. Sending the same key again gives the same job.",
+        "description": "For a job. Sending the same key again gives the same job.",
         "schema": {"type": "string", "maxLength": LONGEST_IDEMPOTENCY_KEY},
     },
 ]
@@ -75,8 +77,8 @@ def _document(call: Call) -> dict[str, Any]:
         },
         "components": {
             "schemas": {
-                "Input": _described(boundary.input_type),
-                "Output": _described(boundary.output_type),
+                "Input": _described(boundary.input_type, boundary.input_notes),
+                "Output": _described(boundary.output_type, boundary.output_notes),
                 "Message": {"description": "A stream's values, and then done or error.", "oneOf": message},
                 "Job": _job(call),
                 "Error": ENVELOPE_SCHEMA,
@@ -117,19 +119,20 @@ def _post(call: Call) -> dict[str, Any]:
             **_failures(*_FAILURES),
         },
     }
-    return operation if boundary.takes_nothing else operation | {"requestBody": _body(boundary.input_type)}
+    body = _body(boundary.input_type, boundary.input_notes)
+    return operation if boundary.takes_nothing else operation | {"requestBody": body}
 
 
-def _body(type_: Type) -> dict[str, Any]:
+def _body(type_: Type, notes: Notes) -> dict[str, Any]:
     content: dict[str, Any] = {"application/json": {"schema": _INPUT}}
     if is_binary(type_):
         content["application/octet-stream"] = {"schema": _FILE}
     elif is_text(type_) or row_type(type_):
         content["text/plain" if is_text(type_) else "text/csv"] = {"schema": {"type": "string"}}
     if file := _as_files(type_):
-        content["multipart/form-data"] = {"schema": _only("file", file)}
+        content["multipart/form-data"] = {"schema": _only(notes.name or "file", file)}
     elif isinstance(type_, Record):
-        form = json_schema(type_)
+        form = json_schema(type_, notes)
         files = {name: file for name, field in type_.fields if (file := _as_files(field))}
         if files:
             content["multipart/form-data"] = {"schema": form | {"properties": form["properties"] | files}}
@@ -137,6 +140,7 @@ def _body(type_: Type) -> dict[str, Any]:
 
 
 def _as_files(type_: Type) -> Schema | None:
+    type_ = type_.parts[0] if is_maybe(type_) else type_
     if isinstance(type_, List) and is_binary(type_.item):
         return {"type": "array", "items": _FILE}
     return _FILE if is_binary(type_) else None
@@ -213,8 +217,11 @@ def _failures(*statuses: str) -> dict[str, Any]:
     return {status: {"description": _FAILURES[status], "content": content} for status in statuses}
 
 
-def _described(type_: Type) -> Schema:
-    return json_schema(type_) | {"description": f"A value of type {type_}.", "x-ppl-type": str(type_)}
+def _described(type_: Type, notes: Notes) -> Schema:
+    schema = {"description": f"A value of type {type_}."} | json_schema(type_, notes)
+    if notes.name and not isinstance(type_, Record):
+        schema["title"] = notes.keywords.get("title", notes.name)
+    return schema | {"x-ppl-type": str(type_)}
 
 
 def _only(name: str, schema: Schema) -> Schema:

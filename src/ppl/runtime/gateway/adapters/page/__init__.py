@@ -14,6 +14,8 @@ from ppl.runtime.gateway.adapters import adapts
 from ppl.runtime.gateway.replies import NOT_STORED, Headers, respond
 from ppl.runtime.gateway.request import Request
 
+_SCRIPTS = ("form.js", "errors.js", "output.js", "curl.js", "page.js")
+
 
 @adapts("GET")
 async def page(request: Request) -> None:
@@ -24,9 +26,10 @@ async def page(request: Request) -> None:
 
 @functools.cache
 def _page() -> tuple[bytes, Headers]:
-    style, script = _read("page.css"), _read("form.js") + _read("output.js") + _read("page.js")
+    style, script = _read("page.css"), b"".join(map(_read, _SCRIPTS))
     policy = (
-        b"default-src 'none'; script-src %b; style-src %b; connect-src 'self'; img-src data:; "
+        b"default-src 'none'; script-src %b; style-src %b; connect-src 'self'; "
+        b"img-src data: blob:; media-src blob:; "
         b"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
     ) % (_hash(script), _hash(style))
     return _read("page.html") % (style, script), [

@@ -2,64 +2,32 @@
 
 const byId = (id) => document.getElementById(id);
 const url = location.origin + location.pathname.replace(/\/+$/, "");
-const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-
-function showError({ error, message, detail }) {
-  byId("error").replaceChildren(element("b", {}, error ?? message), ...(detail ? [element("pre", {}, detail)] : []));
-}
 
 async function fetched(path, options) {
   const reply = await fetch(url + path, options);
   if (reply.ok) return reply;
-  const fallback = { error: { error: `The reply has the status ${reply.status}.` } };
-  throw (await reply.json().catch(() => fallback)).error;
+  // A proxy's refusal is not in the gateway's form.
+  const failure = (await reply.json().catch(() => null))?.error;
+  throw failure?.code ? failure : { error: `The reply has the status ${reply.status}.`, status_code: reply.status, fields: {} };
 }
 
-// JSON, with what `write` gives in place of each file.
-const withFiles = (value, write) => JSON.stringify(value, (_, item) => (item instanceof File ? write(item) : item));
-
-async function requestFor(value) {
+async function bodyOf(value) {
   if (value instanceof File) {
     const form = new FormData();
     form.append("file", value);
-    return { body: form, headers: {} };
+    return form;
   }
   const encoded = new Map();
-  withFiles(value, (file) => encoded.set(file));
-  for (const file of encoded.keys()) encoded.set(file, await dataUrlOf(file));
-  return { body: withFiles(value, (file) => encoded.get(file)), headers: { "content-type": "application/json" } };
+  for (const file of filesIn(value)) encoded.set(file, dataUrl(file, await base64Of(file)));
+  return new Blob([withFiles(value, (file) => encoded.get(file))], { type: "application/json" });
 }
 
-function dataUrlOf(file) {
+function base64Of(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
-    reader.onload = () => resolve(`data:;name=${encodeURIComponent(file.name)};base64,${reader.result.split(",").at(-1)}`);
-    reader.onerror = () => reject(reader.error);
+    reader.onload = () => resolve(reader.result.replace(/^[^,]*,?/, ""));
+    reader.onerror = () => reject({ error: `${file.name} cannot be read. Choose it again.` });
     reader.readAsDataURL(file);
-  });
-}
-
-function curlLine(value, operation) {
-  const replies = Object.keys(operation.responses[200].content);
-  const raw = replies.find((type) => type === "image/*" || type === "application/octet-stream");
-  const first = `curl ${replies.includes("application/x-ndjson") ? "-N " : ""}${quoted(url)}`;
-  const last = raw ? [`-H ${quoted(`accept: ${raw}`)} -o output`] : [];
-  return [first, ...curlBody(value, operation.requestBody?.content), ...last].join(" \\\n  ");
-}
-
-function curlBody(value, content) {
-  if (!content) return ["-X POST"];
-  const json = (item) => withFiles(item, (file) => `BASE64 OF ${file.name}`);
-  const form = content["multipart/form-data"]?.schema;
-  if (!form) return ["-H 'content-type: application/json'", `-d ${quoted(json(value) ?? "INPUT")}`];
-  const named = value?.constructor === Object ? value : { file: value };
-  return Object.entries(named).flatMap(([name, item]) => {
-    const part = form.properties[name];
-    // Double quotes keep curl from reading a comma or a semicolon in a file's name.
-    const upload = (file) => `-F ${quoted(`${name}=@${JSON.stringify(file?.name ?? "FILE")}`)}`;
-    if (item === null || (item === undefined && !form.required.includes(name))) return [];
-    if (item instanceof File || (part.items ?? part).format === "binary") return [item].flat().map(upload);
-    return [`--form-string ${quoted(`${name}=${typeof item === "string" ? item : (json(item) ?? "")}`)}`];
   });
 }
 
@@ -70,24 +38,33 @@ async function* messagesOf(reply) {
     const lines = piece.value.split("\n");
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop();
-    yield* lines.map(parse);
+    yield* lines.filter((line) => line.trim()).map(parse);
   }
 }
 
 async function call(value, schema, signal) {
-  const reply = await fetched("", { method: "POST", signal, ...(await requestFor(value)) });
+  const headers = holdsFile(schema) ? { prefer: "file-names" } : {};
+  const reply = await fetched("", { method: "POST", signal, headers, body: await bodyOf(value) });
   if (reply.headers.get("content-type") !== "application/x-ndjson") {
-    return append(byId("output"), parse(await reply.text()), schema);
+    const text = await reply.text();
+    const output = parse(text);
+    const isStructured = (isObject(output) || Array.isArray(output)) && !holdsFile(schema) && !isSound(schema);
+    return byId("output").append(shown(output, schema), isStructured ? download(text, "output.json", "Download as JSON") : "");
   }
-  for await (const message of messagesOf(reply)) {
-    if (message.error) throw message.error;
-    if (message.done) return;
-    append(byId("output"), message.data, schema);
+  const stream = streamInto(byId("output"), schema);
+  try {
+    for await (const message of messagesOf(reply)) {
+      if (message.error) throw message.error;
+      if (message.done) return;
+      stream.add(message.data);
+    }
+  } finally {
+    stream.end();
   }
-  throw new Error("The stream was cut off.");
+  throw new Error("The stream ended early.");
 }
 
-async function run(input, schema) {
+async function run(value, reading, schema) {
   const stopping = new AbortController();
   const started = performance.now();
   const show = (status, isRunning) => {
@@ -95,50 +72,65 @@ async function run(input, schema) {
     byId("run").disabled = isRunning;
     byId("stop").hidden = !isRunning;
   };
+  const reveal = () => byId("answer").scrollIntoView({ block: "nearest" });
   byId("stop").onclick = () => stopping.abort();
   byId("output").replaceChildren();
   byId("error").replaceChildren();
+  objectUrls.splice(0).forEach(URL.revokeObjectURL);
+  for (const { mark } of marked) mark("");
+  marked = [...reading.fields.values(), ...reading.faults.map(([each]) => each)];
+  if (reading.faults.length) {
+    show("Not sent.", false);
+    return showError(markFaults(reading.faults));
+  }
   show("Running…", true);
+  reveal();
   try {
-    await call(input.read(), schema, stopping.signal);
+    await call(value, schema, stopping.signal);
     show(`Done in ${Math.round(performance.now() - started).toLocaleString("en")} ms.`, false);
-  } catch (error) {
-    if (!stopping.signal.aborted) showError(error);
+    reveal();
+  } catch (failure) {
     show(stopping.signal.aborted ? "Stopped." : "Failed.", false);
+    if (!stopping.signal.aborted && !showFailure(failure, reading)) reveal();
   }
 }
+// The fields that the last run may have marked.
+let marked = [];
 
 function draw({ info, paths, components }) {
   const operation = paths["/"].post;
   const { Input, Output } = components.schemas;
-  const input = Input.properties ? fields(Input) : control(Input, "input");
+  const takesNothing = /^(Maybe<)?\{\}>?$/.test(Input["x-ppl-type"]);
+  const input = takesNothing ? { node: element("p", { className: "help" }, "This backend takes no input."), read: () => ({}) }
+    : Input.properties ? record(Input, Input.default) : field(Input, "input");
   const streams = "application/x-ndjson" in operation.responses[200].content;
   document.title = byId("title").textContent = info.title;
   byId("description").textContent = info.description;
-  byId("input-type").textContent = operation.requestBody ? Input["x-ppl-type"] : "none";
+  byId("input-type").textContent = operation.requestBody ? Input["x-ppl-type"] : "nothing";
   byId("output-type").textContent = Output["x-ppl-type"] + (streams ? ", streamed" : "");
   byId("fields").append(input.node);
   byId("run").disabled = false;
 
+  function read() {
+    const reading = new Reading();
+    return [input.read("", reading), reading];
+  }
+  function showCurl() {
+    const [value, { faults }] = read();
+    byId("curl").textContent = faults.length ? `# ${faults[0][0].label.replace(/\s+/g, " ")}: ${faults[0][1]}` : curlLine(value, Input, operation);
+  }
   const form = byId("form");
-  const showCurl = () => {
-    try {
-      byId("curl").textContent = curlLine(input.read(), operation);
-    } catch {
-      // Some JSON is half typed. The last good line stays.
-    }
-  };
   form.oninput = form.onclick = showCurl;
   form.onkeydown = (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) byId("run").click();
   };
   form.onsubmit = (event) => {
     event.preventDefault();
-    run(input, Output);
+    run(...read(), Output);
   };
   showCurl();
 }
 
 byId("openapi").href = `${url}/openapi.json`;
 byId("health").href = `${url}/health`;
-fetched("/openapi.json").then((reply) => reply.text()).then(parse).then(draw).catch(showError);
+fetched("/openapi.json").then((reply) => reply.text()).then(parse).then(draw).catch((failure) => showFailure(failure, new Reading()));
