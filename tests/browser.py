@@ -6,9 +6,16 @@ with chromium() as browser, open_page(browser) as page:    # playwright's Browse
     page.goto(url)
 
 Starting the browser is the slow part, so keep it in a module's fixture and open a page for each test.
+
+With PPL_TEST_IN_FIREFOX=1 the same tests drive Debian's firefox-esr, over WebDriver BiDi. Firefox 153 lacks a
+command that newer releases of Playwright send, so put 1.62 first:
+
+    uv pip install --target /tmp/playwright playwright==1.62.0
+    PPL_TEST_IN_FIREFOX=1 PYTHONPATH=/tmp/playwright .venv/bin/pytest -m "" tests/review
 """
 
 import contextlib
+import os
 import shutil
 
 from prerequisites import missing
@@ -25,20 +32,25 @@ _FLAGS = [
 # The headless shell builds no window around a page, so it takes far less CPU.
 _PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 _PATIENCE_MS = 120_000
+IN_FIREFOX = bool(os.environ.get("PPL_TEST_IN_FIREFOX"))
+# Playwright's profile turns off telemetry and updates. With no DNS, the rest cannot call out either.
+_FIREFOX = {"channel": "moz-firefox", "firefox_user_prefs": {"network.dns.disabled": True}}
 
 
 @contextlib.contextmanager
 def chromium():
-    executable = next(filter(None, map(shutil.which, _PROGRAMS)), None)
+    programs = ["firefox-esr"] if IN_FIREFOX else _PROGRAMS
+    executable = next(filter(None, map(shutil.which, programs)), None)
     if executable is None:
-        missing("Chromium is not on PATH: apt-get install chromium-headless-shell")
+        missing(f"{'Firefox' if IN_FIREFOX else 'Chromium'} is not on PATH: apt-get install {programs[0]}")
     from playwright.sync_api import sync_playwright
 
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=executable, args=_FLAGS) as browser,
-    ):
-        yield browser
+    with sync_playwright() as playwright:
+        kind, options = (
+            (playwright.firefox, _FIREFOX) if IN_FIREFOX else (playwright.chromium, {"args": _FLAGS})
+        )
+        with kind.launch(executable_path=executable, **options) as browser:
+            yield browser
 
 
 @contextlib.contextmanager

@@ -35,6 +35,8 @@ class Projects:
             streaming=interface.streaming,
             validates=interface.validates,
             hints_digest=interface.hints_digest,
+            input_notes=interface.input_notes,
+            output_notes=interface.output_notes,
             **options,
         )
         vertex = VertexPlan(

@@ -8,6 +8,7 @@ from msgspec import Struct
 from ppl.formats.entry import split_entry
 from ppl.graph.model import Continuous, Replicas, Schedule
 from ppl.hosts import Network
+from ppl.typelang.notes import NO_NOTES, Notes
 
 FILE_TYPES = (
     *("onnx", "weights", "safetensors", "gguf", "tokenizer", "model", "checkpoint", "lora", "embeddings"),
@@ -91,6 +92,9 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
     validates: bool | None = None
     # Stands for the types that the build read from the hints. A worker checks that it reads the same.
     hints_digest: str = ""
+    # What a function's hints tell its callers. Versions that release 0.2.0 published have none.
+    input_notes: Notes = NO_NOTES
+    output_notes: Notes = NO_NOTES
 
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in WorkerSettings.__struct_fields__}

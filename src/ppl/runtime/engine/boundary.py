@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from ppl.errors import PplError
 from ppl.runtime.engine.json_writer import json_writer
@@ -15,6 +16,7 @@ from ppl.runtime.engine.stage import LARGE, Row, is_slow_to_decode, read_value
 from ppl.runtime.plan import DeploymentPlan, VertexPlan
 from ppl.typelang.catalogue import DECIMAL, IMAGE, structure_of
 from ppl.typelang.faults import faults
+from ppl.typelang.notes import NO_NOTES, Notes
 from ppl.typelang.shapes import is_binary
 from ppl.typelang.types import List, Map, Named, Record, Type, Var, record, walk, with_parts
 from ppl.typelang.values import Convert, Spelt, ValueMismatch, from_json, from_python, to_json, unchanged
@@ -33,6 +35,25 @@ def _side(ports: Mapping[str, Type]) -> tuple[list[str] | None, Type]:
     return list(fields), record(fields)
 
 
+def _notes(plan: DeploymentPlan) -> tuple[Notes, Notes]:
+    """On the input and the output. A port has the notes of the first function that it leads to or from."""
+    taken: dict[str, Notes] = {}
+    given: dict[str, Notes] = {}
+    for vertex in reversed(plan.vertices):
+        if vertex.worker and vertex.worker.entry:
+            taken[vertex.sources[0]] = vertex.worker.input_notes
+            given[f"{vertex.name}.0"] = vertex.worker.output_notes
+
+    def whole(ports: dict[str, Notes]) -> Notes:
+        fields = [replace(each, name=port.partition(".")[2]) for port, each in ports.items()]
+        return next(iter(ports.values())) if len(fields) == 1 and not fields[0].name else Notes(parts=fields)
+
+    return (
+        whole({port: taken.get(port, NO_NOTES) for port in plan.inputs}),
+        whole({port: given.get(output.source, NO_NOTES) for port, output in plan.outputs.items()}),
+    )
+
+
 def _holds_many(type_: Type) -> bool:
     """Whether a large value of this type can be many small ones, which are slow to convert."""
     if isinstance(type_, Named):
@@ -43,6 +64,7 @@ def _holds_many(type_: Type) -> bool:
 class Boundary:
     def __init__(self, plan: DeploymentPlan, types: Mapping[str, Type], mask: Masker) -> None:
         self.description = plan.description
+        self.input_notes, self.output_notes = _notes(plan)
         self._mask = mask
         self._sources = [output.source for output in plan.outputs.values()]
         self._input_keys, self.input_type = _side({port: types[text] for port, text in plan.inputs.items()})
@@ -80,6 +102,10 @@ class Boundary:
         if self._gives_many and is_slow_to_decode(row):
             return await asyncio.to_thread(self._large_json, row)
         return self._json(row)
+
+    async def json_with_names(self, row: Row) -> bytes:
+        """Each file that has a name is a data URL which holds it."""
+        return await asyncio.to_thread(self._json, row, to_json(self.output_type, names=True))
 
     def _inputs(self, body: bytes, raw: bool) -> Row:
         if self.takes_nothing:
@@ -119,9 +145,9 @@ class Boundary:
             message = f"{', '.join(self._sources)} gave the output a value of the wrong type."
             raise PplError("component_error", message, detail=self._mask.shortened(str(mismatch))) from None
 
-    def _json(self, row: Row) -> bytes:
+    def _json(self, row: Row, write: Convert | None = None) -> bytes:
         try:
-            return _encode_json(self._to_json(self.value(row)))
+            return _encode_json((write or self._to_json)(self.value(row)))
         except PplError:
             if not self._has_function:
                 raise

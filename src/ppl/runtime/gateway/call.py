@@ -44,6 +44,8 @@ class Call:
     bypasses_queue_limit: bool = False
     # A schedule or a source made it. Its trigger counts it as open, for longer than the call lasts.
     is_triggered: bool = False
+    # The caller wants the names of the files in a JSON reply.
+    names_files: bool = False
     _began: float = field(default=0, init=False)
     _span: "CallSpan | None" = field(default=None, init=False)
     _recorded: OpenCall | None = field(default=None, init=False)
@@ -184,7 +186,7 @@ class Call:
         value: bytes = boundary.value(row) if raw else await boundary.json(row)
         if self._recorded and self._recorded.has_room(len(value)):
             self._recorded.add(await boundary.json(row) if raw else value)
-        return value
+        return await boundary.json_with_names(row) if self.names_files and not raw else value
 
     def _failure(self, cause: Exception) -> tuple[int, Failure, PplError]:
         """The status and the failure to count, and the error that the caller may see."""

@@ -79,8 +79,9 @@ def _of_packages(label: str, old_lock: str, new_lock: str) -> Iterator[Gain]:
 
 
 def _settings(worker: WorkerSettings) -> dict[str, Any]:
-    unbatched = Batch(size=1)
-    return dict(_flat(msgspec.to_builtins(worker.settings() | {"batch": worker.batch or unbatched})))
+    # A number in the notes, such as an argument's default, is no limit.
+    changed = {"batch": worker.batch or Batch(size=1), "input_notes": None, "output_notes": None}
+    return dict(_flat(msgspec.to_builtins(worker.settings() | changed)))
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
+from msgspec.structs import replace
 
 from ppl import __version__
 from ppl.errors import PplError
@@ -25,7 +26,8 @@ from ppl.runtime.gateway.replies import JSON, headers_of, respond, respond_empty
 from ppl.runtime.gateway.request import Request, in_thread_if_large
 from ppl.runtime.gateway.streams import Reply, as_array, as_text, gathered
 from ppl.typelang.catalogue import IMAGE, image_media_type, is_maybe, maybe
-from ppl.typelang.json_schema import Schema, json_schema
+from ppl.typelang.json_schema import Schema, json_schema, stated
+from ppl.typelang.notes import Notes
 from ppl.typelang.scalars import File
 from ppl.typelang.types import NULL, List, Record, Type, record
 from ppl.typelang.values import ValueMismatch, from_json
@@ -188,10 +190,10 @@ def _tool(call: Call) -> dict[str, Any]:
         "title": title_of(call),
         "description": call.deployment.boundary.description
         or f"Takes {boundary.input_type}, and gives {_whole(call)}.",
-        "inputSchema": _input_schema(boundary.input_type),
+        "inputSchema": _input_schema(boundary.input_type, boundary.input_notes),
     }
     # A picture is sent as a picture. Its base64 again, as structured content, would fill a model's context.
-    return tool if boundary.output_type == IMAGE else tool | {"outputSchema": _output_schema(_whole(call))}
+    return tool if boundary.output_type == IMAGE else tool | {"outputSchema": _output_schema(call)}
 
 
 def _whole(call: Call) -> Type:
@@ -199,21 +201,27 @@ def _whole(call: Call) -> Type:
     return List(type_) if call.is_stream else type_
 
 
-def _input_schema(type_: Type) -> Schema:
-    """A tool takes an object, so any other value goes under `input`."""
+def _input_schema(type_: Type, notes: Notes) -> Schema:
+    """A tool takes an object, so any other value goes under the argument's name, or else `input`."""
     if type_ == _NO_ARGUMENTS:
         type_ = record({})
     elif not isinstance(type_, Record):
-        type_ = record({"input": type_}, optional=["input"] if _may_be_null(type_) else [])
-    return json_schema(type_, for_tool=True)
+        name = notes.name or "input"
+        type_ = record({name: type_}, optional=[name] if _may_be_omitted(type_, notes) else [])
+        notes = Notes(parts=[replace(notes, name=name)])
+    return json_schema(type_, notes, for_tool=True)
 
 
-def _output_schema(type_: Type) -> Schema:
-    return json_schema(type_ if isinstance(type_, Record) else record({"output": type_}), for_tool=True)
+def _output_schema(call: Call) -> Schema:
+    type_, notes = _whole(call), call.deployment.boundary.output_notes
+    notes = Notes(parts=[notes]) if call.is_stream else notes
+    if not isinstance(type_, Record):
+        type_, notes = record({"output": type_}), Notes(parts=[replace(notes, name="output")])
+    return json_schema(type_, notes, for_tool=True)
 
 
-def _may_be_null(type_: Type) -> bool:
-    return type_ == NULL or is_maybe(type_)
+def _may_be_omitted(type_: Type, notes: Notes) -> bool:
+    return type_ == NULL or is_maybe(type_) or "default" in stated(type_, notes)
 
 
 async def _called(call: Call, params: _Params) -> dict[str, Any]:
@@ -222,7 +230,9 @@ async def _called(call: Call, params: _Params) -> dict[str, Any]:
     boundary = call.deployment.boundary
     try:
         async with call.invoke(
-            _input(boundary.input_type, params.arguments or {}), False, boundary.gives_raw
+            _input(boundary.input_type, boundary.input_notes, params.arguments or {}),
+            False,
+            boundary.gives_raw,
         ) as replies:
             values = await gathered(replies)
     except PplError as error:
@@ -264,11 +274,12 @@ def _resource(file: File) -> dict[str, Any]:
     return {"type": "resource", "resource": resource}
 
 
-def _input(type_: Type, arguments: dict[str, Raw]) -> bytes:
+def _input(type_: Type, notes: Notes, arguments: dict[str, Raw]) -> bytes:
     if isinstance(type_, Record):
         return msgspec.json.encode(arguments)
-    if not arguments and _may_be_null(type_):
-        return b"null"
-    if list(arguments) != ["input"]:
-        raise PplError("type_mismatch", f"The tool takes one argument, input, of type {type_}.")
-    return bytes(arguments["input"])
+    if not arguments and _may_be_omitted(type_, notes):
+        return msgspec.json.encode(stated(type_, notes).get("default"))
+    name = notes.name or "input"
+    if list(arguments) not in ([name], ["input"]):
+        raise PplError("type_mismatch", f"The tool takes one argument, {name}, of type {type_}.")
+    return bytes(*arguments.values())

@@ -17,6 +17,7 @@ async def post(request: Request) -> None:
         return
     body, is_json = await request.input()
     call = request.call
+    call.names_files = b"file-names" in request.headers.get(b"prefer", b"")
     boundary, accepted = call.deployment.boundary, request.headers.get(b"accept", b"").lower()
     raw_in = boundary.takes_raw and not is_json
     if framing := _framing(accepted, call.is_stream):
