@@ -21,6 +21,7 @@ PARTS = (
     "jobs",
     "schedules",
     "volumes",
+    "restarts",
     "limits",
     "transfer",
     "collection",

@@ -19,7 +19,7 @@ from soak.run import Run
 from soak.stock import Stock
 
 # These would stop the server, replace the workspace, or end the login or its commit window.
-_LEFT_OUT = ("server/stop", "server/restore", "session/logout", "session/mode", "agent/run")
+_LEFT_OUT = ("server/stop", "server/restart", "server/restore", "session/logout", "session/mode", "agent/run")
 # These come last, so that the others have something to work on.
 _REMOVING = ("delete-vertex", "remove-member", "undo", "undeploy", "delete", "restore", "empty")
 _HANG_SECONDS = 30

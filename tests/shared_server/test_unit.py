@@ -12,4 +12,5 @@ def test_the_unit_outlives_a_killed_worker_and_restarts_beside_running_ones():
     unit.read_string(re.search(r"```ini\n(.*?)```", page, re.DOTALL)[1])
     service = unit["Service"]
     assert (service["OOMPolicy"], service["KillMode"]) == ("continue", "process")
+    assert service["RestartKillSignal"] == "SIGUSR1"
     assert "Delegate" not in service

@@ -1,6 +1,6 @@
 """The server itself."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
@@ -22,6 +22,12 @@ class Gap(Result):
     summary: str
 
 
+class RestartError(Result):
+    error: str
+    detail: str
+    suggestion: str
+
+
 class ServerStatus(Result, kw_only=True):
     running: bool
     pid: int | None
@@ -36,6 +42,10 @@ class ServerStatus(Result, kw_only=True):
     ignored_variables: list[str] | UnsetType = UNSET
     # Why no spans are sent, where OpenTelemetry's variables ask for them.
     spans_refused: str | UnsetType = UNSET
+    # A new server or gateway has yet to take over.
+    restarting: bool | UnsetType = UNSET
+    # Why the last restart did not take place.
+    restart_error: RestartError | UnsetType = UNSET
 
 
 class Run(Request, kw_only=True):
@@ -47,8 +57,28 @@ class Run(Request, kw_only=True):
     site_domain: Annotated[str, flag("A wildcard domain for each site_url.", metavar="DOMAIN")] = ""
     tls_cert: Annotated[str, flag("A PEM certificate chain, for both ports.", metavar="FILE")] = ""
     tls_key: Annotated[str, flag("Its private key.", metavar="FILE")] = ""
+    tls_dir: Annotated[str, flag("More certificates, in a folder each, chosen by name.", metavar="DIR")] = ""
     allow_http: Annotated[bool, flag("Listen beyond loopback without TLS.")] = False
     allow_unconfined: Annotated[bool, flag("Listen beyond loopback without a sandbox.")] = False
+
+
+_Unset = Annotated[list[str], flag("An option or a variable to drop.", metavar="NAME")]
+
+
+class RestartArguments(Run, kw_only=True):
+    dry_run: Annotated[bool, flag("Run every check and change nothing.")] = False
+    unset: _Unset = []
+    password_stdin: Annotated[bool, flag("For an upgrade of a stopped server: read the password.")] = False
+
+
+class Restart(Change, kw_only=True):
+    machine_token: Annotated[
+        str, wire("Shows that the client is on the server's machine, as the rest needs.")
+    ] = ""
+    python: Annotated[str, wire("The interpreter whose ppl is to run.")] = ""
+    options: Annotated[dict[str, Any], wire("Options of `server run` to change.")] = {}
+    variables: Annotated[dict[str, str], wire("Variables to change.")] = {}
+    unset: _Unset = []
 
 
 class Stopped(Result, kw_only=True):
@@ -98,6 +128,18 @@ STOP = Operation(
     seal=Seal.BY_EFFECT,
     outcome="The server is stopped.",
     shortcut=False,
+)
+RESTART = Operation(
+    "server restart",
+    Restart,
+    ServerStatus,
+    "Apply new options, variables or a newly installed release, and drop no call.",
+    arguments=RestartArguments,
+    capability=Capability.ADMINISTER,
+    seal=Seal.BY_EFFECT,
+    outcome="The server has restarted, as ppl {version} at {url}.",
+    shortcut=False,
+    tool=False,
 )
 RUN = Operation(
     "server run",

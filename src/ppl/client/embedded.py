@@ -4,19 +4,16 @@ import contextlib
 import os
 import shutil
 import socket
-import sys
 import time
 from typing import BinaryIO
 from urllib.parse import urlsplit
-
-import msgspec
 
 from ppl.client.login import locked
 from ppl.errors import PplError
 from ppl.home import Home
 from ppl.launcher import terminal
 from ppl.limits import MB
-from ppl.server_record import ALREADY_RUNS, ServerRecord, read_record
+from ppl.server_record import ALREADY_RUNS, ServerRecord, error_in, read_record, server_command
 
 _START_SECONDS = 120
 
@@ -40,27 +37,35 @@ def running(home: Home) -> ServerRecord | None:
     return None
 
 
-def start(home: Home, token: str = "") -> ServerRecord:
+def start(
+    home: Home,
+    token: str = "",
+    password: str = "",
+    argument: str = "--embedded",
+    variables: dict[str, str] | None = None,
+) -> ServerRecord:
     """The running server, or a new one that outlives this process.
 
-    With a person's `token`, this process's variables may replace those that the home has stored.
+    With a person's `token`, this process's variables may replace those that the home has stored. With an
+    admin's `password`, it may upgrade a guarded workspace.
     """
     deadline = time.monotonic() + _START_SECONDS
     with locked(home, "start"):
         while not (record := running(home)):
             try:
-                return _launch(home, deadline, token)
+                return _launch(
+                    home,
+                    deadline,
+                    token_pipe(token, password),
+                    argument,
+                    variables or server_environment(home),
+                )
             except PplError as error:
                 # The lock belongs to a server that is still closing, or that `server run` is starting.
                 if error.message != ALREADY_RUNS or time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)
     return record
-
-
-def server_command(*arguments: str) -> list[str]:
-    # -P keeps a folder called ppl in the working directory from standing in for the package.
-    return [sys.executable, "-P", "-m", "ppl.server", *arguments]
 
 
 def server_environment(home: Home) -> dict[str, str]:
@@ -70,31 +75,33 @@ def server_environment(home: Home) -> dict[str, str]:
     return kept | {"PPL_HOME": str(home.root)}
 
 
-def token_pipe(token: str) -> BinaryIO:
-    """This terminal and the token, for the server to inherit. Arguments and variables would stay readable."""
+def token_pipe(token: str, password: str = "") -> BinaryIO:
+    """This terminal and the secrets, for the server to inherit. Arguments and variables stay readable."""
     reading, writing = os.pipe()
     with open(writing, "wb") as pipe:
-        pipe.write(f"{terminal()}\n{token}".encode(errors="replace")[:1024])
+        pipe.write(f"{terminal()}\n{token}\n{password}".encode(errors="replace")[:4096])
     os.set_inheritable(reading, True)
     return open(reading, "rb")
 
 
-def _launch(home: Home, deadline: float, token: str) -> ServerRecord:
+def _launch(
+    home: Home, deadline: float, pipe: BinaryIO, argument: str, variables: dict[str, str]
+) -> ServerRecord:
     import subprocess
     import threading
 
     home.logs.mkdir(mode=0o700, exist_ok=True)
     path = home.logs / "server.log"
-    with path.open("a+b") as log, token_pipe(token) as pipe:
+    with path.open("a+b") as log, pipe:
         start_of_output = log.tell()
         process = subprocess.Popen(
-            server_command("--embedded", str(pipe.fileno())),
+            server_command(argument, str(pipe.fileno())),
             pass_fds=[pipe.fileno()],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             cwd="/",
-            env=server_environment(home),
+            env=variables,
             start_new_session=True,
         )
         threading.Thread(target=process.wait, name="server reaper", daemon=True).start()
@@ -107,8 +114,8 @@ def _launch(home: Home, deadline: float, token: str) -> ServerRecord:
             time.sleep(0.01)
         log.seek(start_of_output)
         said = log.read().decode(errors="replace").strip()
-    with contextlib.suppress(msgspec.DecodeError, KeyError, TypeError):
-        raise PplError.from_envelope(msgspec.json.decode(said.rpartition("\n")[2]))
+    if error := error_in(said):
+        raise error
     # A server on a full disk cannot even write down why it failed.
     if shutil.disk_usage(home.root).free < MB:
         raise PplError(

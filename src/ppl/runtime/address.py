@@ -22,6 +22,7 @@ class Address(Struct, frozen=True, kw_only=True):
     port: int = 0
     tls_cert: str = ""
     tls_key: str = ""
+    tls_dir: str = ""
     # What callers type, where a proxy or a DNS name stands in front.
     public_url: str = ""
     # A domain whose every subdomain leads to the gateway. Without one, sites are under localhost.
@@ -33,7 +34,7 @@ def base_url(home: Home, address: Address) -> str:
         return address.public_url.rstrip("/")
     host = socket.getfqdn() if address.host in ("0.0.0.0", "::") else address.host
     scheme = "https" if address.tls_cert else "http"
-    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{_port(home, address)}"
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port_of(home, address)}"
 
 
 def site_url(home: Home, address: Address, label: str) -> str:
@@ -50,7 +51,7 @@ def domain_url(home: Home, address: Address, host: str) -> str:
 
 
 def listen(home: Home, address: Address) -> socket.socket:
-    port = _port(home, address)
+    port = port_of(home, address)
     try:
         return bind(address.host, port)
     except OSError as error:
@@ -73,7 +74,7 @@ def _port_file(home: Home) -> Path:
     return home.root / "gateway.port"
 
 
-def _port(home: Home, address: Address) -> int:
+def port_of(home: Home, address: Address) -> int:
     if address.port:
         return address.port
     kept = _port_file(home)

@@ -37,6 +37,10 @@ class Record(Struct, kw_only=True):
     url: str
     address: Address
     version: str
+    # It runs beside a production process, at low priority.
+    yields: bool = False
+    # Whether it knows `GiveWay`, which came after 0.2.0.
+    retires_itself: bool = False
 
 
 class Start(Struct, tag=True):
@@ -63,6 +67,15 @@ class SetPolicies(Struct, tag=True):
 class HandOverPort(Struct, tag=True):
     # The Unix socket to which it sends the listening socket.
     path: str
+    # It goes on accepting callers too.
+    keeps: bool = False
+
+
+class GiveWay(Struct, tag=True):
+    """A new generation is about to take over. The process retires if it does, and else goes on."""
+
+    # The deployments that must let go of their volumes first, with how long each may wait for open calls.
+    holding: dict[str, float]
 
 
 class Stop(Struct, tag=True):
@@ -185,6 +198,7 @@ Command = (
     | SetRoutes
     | SetPolicies
     | HandOverPort
+    | GiveWay
     | Stop
     | Pause
     | Health
@@ -197,6 +211,8 @@ Command = (
     | SaveKeyUses
     | Shutdown
 )
+# A restart sends these to the gateway of another release, so no release may change them.
+LASTING = (HandOverPort, GiveWay, Stop, Shutdown)
 Reply = Said | Done | Failed
 
 

@@ -8,15 +8,14 @@ The gateway is one process until something protected is deployed, and two from t
 """
 
 import socket
-import tempfile
 from collections.abc import Iterable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from ppl import limits
-from ppl.errors import PplError
 from ppl.home import Home, locked_folder
 from ppl.progress import Progress, silent
 from ppl.runtime import commands
@@ -45,28 +44,45 @@ class Gateway:
     """Only `ensure` starts a process. With none running, `start`, `set_routes` and `call` are
     `unavailable`, `health` is empty, and `stop` and `shutdown` have nothing to do."""
 
-    def __init__(self, home: Home, address: Address = Address()) -> None:  # noqa: B008 (it is frozen)
+    def __init__(self, home: Home, address: Address = Address(), generation: Path | None = None) -> None:  # noqa: B008
+        """With no `generation`, it is whichever gateway serves at the time."""
         self._home = home
-        self._address = address
-        self._lanes = {lane: GatewayProcess(home, lane, address) for lane in commands.FILE_STEMS}
-        self._drafts, self._production = self._lanes["drafts"], self._lanes["production"]
+        self.address = address
+        self._generation = generation
+
+    @property
+    def lanes(self) -> dict[Lane, GatewayProcess]:
+        folder = self._generation or self._home.current_generation()
+        return {lane: GatewayProcess(self._home, folder, lane, self.address) for lane in commands.FILE_STEMS}
+
+    @property
+    def _drafts(self) -> GatewayProcess:
+        return self.lanes["drafts"]
+
+    @property
+    def _production(self) -> GatewayProcess:
+        return self.lanes["production"]
 
     def url(self, key: str, kind: Literal["endpoint", "application"] = "endpoint") -> str:
         path = f"/e/{key}" if kind == "endpoint" else f"/a/{key}/"
-        return base_url(self._home, self._address) + path
+        return base_url(self._home, self.address) + path
 
     def site_url(self, key: str) -> str:
-        return site_url(self._home, self._address, secret_label(key))
+        return site_url(self._home, self.address, secret_label(key))
 
     def domain_url(self, host: str) -> str:
-        return domain_url(self._home, self._address, host)
+        return domain_url(self._home, self.address, host)
 
     def attach(self) -> GatewayInfo | None:
         """The process that callers reach first."""
         return self._production.attach() or self._drafts.attach()
 
     def processes(self) -> list[GatewayInfo]:
-        return [info for process in self._lanes.values() if (info := process.attach())]
+        return [info for process in self.lanes.values() if (info := process.attach())]
+
+    def is_foreign(self) -> bool:
+        """Whether it runs, with another release or address."""
+        return any(process.is_foreign() for process in self.lanes.values())
 
     def ensure(self, lane: Lane = "drafts") -> list[GatewayInfo]:
         """Starts what `lane` needs. A process of another release or address is replaced."""
@@ -79,7 +95,7 @@ class Gateway:
                 production = self._production.spawn(port)
                 drafts = self._drafts.attach()
             drafts = drafts or self._drafts.spawn(
-                None if production else partial(self._bind, after=self._production)
+                None if production else partial(self._bind, after=self._production), yields=bool(production)
             )
         return [drafts, production] if production else [drafts]
 
@@ -88,6 +104,9 @@ class Gateway:
         # The drafts' last replies still need the production process to pass them on.
         self._drafts.shutdown()
         self._production.shutdown()
+        # Earlier generations may still be draining.
+        for folder in () if self._generation else (self._home.run, *self._home.generations.glob("*")):
+            Gateway(self._home, self.address, folder).shutdown()
 
     def start(
         self,
@@ -100,7 +119,7 @@ class Gateway:
     ) -> None:
         """Returns when every vertex is ready, or raises `deploy_failed` with nothing left running."""
         shapes = {text: to_shape(parse_type(text)) for text in _type_texts(plan)}
-        self._lanes[lane].ask(commands.Start(plan, shapes, timeout, policy, list(replaces)), progress)
+        self.lanes[lane].ask(commands.Start(plan, shapes, timeout, policy, list(replaces)), progress)
 
     def set_routes(self, routes: Routes) -> None:
         if self._production.attach():
@@ -108,24 +127,24 @@ class Gateway:
         self._drafts.ask(commands.SetRoutes(routes, _running_in(self._production)))
 
     def set_policies(self, policies: Mapping[str, Policy]) -> None:
-        for process in self._lanes.values():
+        for process in self.lanes.values():
             process.tell(commands.SetPolicies(dict(policies)))
 
     def stop(self, deployment_id: str, drain: float | None = None, lane: Lane | None = None) -> None:
         """Lets its calls finish, for at most `drain` seconds if that is given, and then ends it."""
-        for process in [self._lanes[lane]] if lane else self._lanes.values():
+        for process in [self.lanes[lane]] if lane else self.lanes.values():
             process.tell(commands.Stop(deployment_id, drain))
 
     def pause(self, deployment_id: str, volume_id: str) -> None:
         """Returns once its workers are gone. They start again when the volume's lock is released."""
-        for process in self._lanes.values():
+        for process in self.lanes.values():
             process.tell(commands.Pause(deployment_id, volume_id))
 
     def placements(self) -> dict[tuple[str, Lane], DeploymentState]:
         """By deployment id and lane. A deployment is in both lanes while it moves."""
         return {
             (key, lane): report.state
-            for lane, process in self._lanes.items()
+            for lane, process in self.lanes.items()
             for key, report in process.health().items()
         }
 
@@ -139,13 +158,13 @@ class Gateway:
 
     def measures(self) -> dict[str, Measures]:
         found: dict[str, Measures] = {}
-        for process in self._lanes.values():
+        for process in self.lanes.values():
             if answer := process.tell(commands.Measure()):
                 found |= msgspec.msgpack.decode(answer, type=dict[str, Measures])
         return found
 
     def last_hour(self, deployment_id: str) -> LastHour:
-        for process in self._lanes.values():
+        for process in self.lanes.values():
             answer = process.tell(commands.RecallLastHour(deployment_id))
             if answer and (found := msgspec.msgpack.decode(answer, type=LastHour | None)):
                 return found
@@ -174,11 +193,11 @@ class Gateway:
 
     def save_recordings(self) -> None:
         """Returns once every call that has been answered is on disk."""
-        for process in self._lanes.values():
+        for process in self.lanes.values():
             process.tell(commands.SaveRecordings())
 
     def save_key_uses(self) -> None:
-        for process in self._lanes.values():
+        for process in self.lanes.values():
             process.tell(commands.SaveKeyUses())
 
     def _host_of(self, to: commands.Destination) -> GatewayProcess:
@@ -187,18 +206,10 @@ class Gateway:
 
     def _bind(self, after: GatewayProcess) -> socket.socket:
         after.wait_if_dying()
-        return listen(self._home, self._address)
+        return listen(self._home, self.address)
 
     def _take_port(self) -> socket.socket:
-        with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as meeting:
-            meeting.bind(f"{folder}/port")
-            meeting.listen()
-            try:
-                self._drafts.ask(commands.HandOverPort(f"{folder}/port"))
-            except PplError:  # It has died since, which freed the port.
-                return self._bind(after=self._drafts)
-            with meeting.accept()[0] as channel:
-                return socket.socket(fileno=socket.recv_fds(channel, 16, 1)[1][0])
+        return self._drafts.give_port() or listen(self._home, self.address)
 
 
 def _running_in(process: GatewayProcess) -> set[str]:

@@ -8,9 +8,11 @@ import secrets
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -27,15 +29,31 @@ from ppl.runtime.reports import DeploymentHealth, GatewayInfo, Lane
 _PATIENCE = 30
 
 
+class _Report(msgspec.Struct):
+    """The part of a `DeploymentHealth` that every release has."""
+
+    state: str
+
+
 class GatewayProcess:
-    def __init__(self, home: Home, lane: Lane, address: Address) -> None:
+    def __init__(self, home: Home, folder: Path, lane: Lane, address: Address) -> None:
         self._home, self._lane, self._address = home, lane, address
-        self._record = home.run / f"{commands.FILE_STEMS[lane]}.json"
+        self._record = folder / f"{commands.FILE_STEMS[lane]}.json"
         self._log = home.logs / "gateway.log"
 
     def attach(self) -> GatewayInfo | None:
         with self._connection() as connection:
             return connection.info if connection else None
+
+    def record(self) -> commands.Record | None:
+        """That of the running process."""
+        with self._connection() as connection:
+            return connection.record if connection else None
+
+    def is_foreign(self) -> bool:
+        """Whether it runs, with another release or address."""
+        record = self.record()
+        return record is not None and (record.address, record.version) != (self._address, __version__)
 
     def current(self) -> GatewayInfo | None:
         """The running process. One of another release or address is ended instead."""
@@ -46,17 +64,18 @@ class GatewayProcess:
             self.shutdown()
         return None
 
-    def spawn(self, public: Callable[[], socket.socket] | None) -> GatewayInfo:
+    def spawn(self, public: Callable[[], socket.socket] | None, *, yields: bool = False) -> GatewayInfo:
         """The process inherits its lock and its listening sockets.
 
-        So a taken port is reported here, and callers that arrive while it loads are not refused.
+        So a taken port is reported here, and callers that arrive while it loads are not refused. In a
+        restart, `public` gives a Unix socket, on which the port is sent later.
         """
         self._home.logs.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._record.with_suffix(".lock").open("ab") as lock, contextlib.ExitStack() as opened:
             if _locked_in_time(lock):
                 port = opened.enter_context(public()).fileno() if public else commands.NO_PORT
                 control = opened.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1024))
-                self._write_record(control.getsockname()[1])
+                self._write_record(control.getsockname()[1], yields)
                 self._launch([port, control.fileno(), lock.fileno()])
         if info := self.attach():
             return info
@@ -89,6 +108,30 @@ class GatewayProcess:
         answer = self.tell(commands.Health())
         return msgspec.msgpack.decode(answer, type=dict[str, DeploymentHealth]) if answer else {}
 
+    def states(self) -> dict[str, str]:
+        """Of its deployments, whatever its release."""
+        with self._connection() as connection, contextlib.suppress(ConnectionError):
+            if connection:
+                reports = msgspec.msgpack.decode(
+                    connection.ask(commands.Health(), silent), type=dict[str, _Report]
+                )
+                return {key: report.state for key, report in reports.items()}
+        return {}
+
+    def give_port(self, *, keeps: bool = False) -> socket.socket | None:
+        """Its listening socket. With None, the process has ended, which frees the port."""
+        with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as meeting:
+            meeting.bind(f"{folder}/port")
+            meeting.listen()
+            try:
+                self.ask(commands.HandOverPort(f"{folder}/port", keeps))
+            except PplError:  # It has died since, or is of release 0.1.0.
+                self.shutdown()
+                self.wait_if_dying()
+                return None
+            with meeting.accept()[0] as channel:
+                return socket.socket(fileno=socket.recv_fds(channel, 16, 1)[1][0])
+
     def ask(self, command: commands.Command, progress: Progress = silent) -> msgspec.Raw:
         if answer := self.tell(command, progress):
             return answer
@@ -102,8 +145,9 @@ class GatewayProcess:
     def tell(self, command: commands.Command, progress: Progress = silent) -> msgspec.Raw | None:
         """Like `ask`, but gives None if the process is not running or ends meanwhile."""
         with self._connection() as connection, contextlib.suppress(ConnectionError):
-            # An earlier release understands `Shutdown`, but may not understand other commands.
-            if connection and connection.record.version == __version__:
+            if connection and (
+                connection.record.version == __version__ or isinstance(command, commands.LASTING)
+            ):
                 return connection.ask(command, progress)
         return None
 
@@ -117,7 +161,7 @@ class GatewayProcess:
                 connection = None
             yield connection
 
-    def _write_record(self, control_port: int) -> None:
+    def _write_record(self, control_port: int, yields: bool) -> None:
         record = commands.Record(
             control_port=control_port,
             secret=secrets.token_hex(32),
@@ -125,11 +169,13 @@ class GatewayProcess:
             url=base_url(self._home, self._address),
             address=self._address,
             version=__version__,
+            yields=yields,
+            retires_itself=True,
         )
         write_private(self._record, msgspec.json.encode(record))
 
     def _launch(self, descriptors: list[int]) -> None:
-        arguments = [str(each) for each in (self._home.root, self._lane, *descriptors)]
+        arguments = [str(each) for each in (self._home.root, self._record.parent, self._lane, *descriptors)]
         with self._log.open("ab") as log:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "ppl.runtime.gateway", *arguments],

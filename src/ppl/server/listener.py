@@ -18,8 +18,15 @@ from ppl.server_record import own_urls
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def listen(home: Home, options: Run) -> socket.socket:
+def listen(home: Home, options: Run, inherited: socket.socket | None = None) -> socket.socket:
     """Opens the API's port. If none is given, it takes the port of the last run while that is free."""
+    if inherited:
+        host, port = inherited.getsockname()[:2]
+        with contextlib.suppress(OSError):
+            is_same_host = socket.getaddrinfo(options.host, port, inherited.family)[0][4][0] == host
+            if is_same_host and (options.port or port) == port:
+                return inherited
+        inherited.close()
     if options.port is None and (earlier := own_urls(home)):
         with contextlib.suppress(OSError):
             return address.bind(options.host, urlsplit(earlier[-1]).port or 0)
@@ -53,6 +60,7 @@ def gateway_address(home: Home, options: Run) -> Address:
         port=options.gateway_port or 0,
         tls_cert=options.tls_cert,
         tls_key=options.tls_key,
+        tls_dir=options.tls_dir,
         public_url=options.gateway_url,
         site_domain=site_domain(options),
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import ipaddress
+import os
 import shlex
 import ssl
 from urllib.parse import urlsplit
@@ -23,6 +24,7 @@ def check(options: Run) -> None:
         "gateway_url": _url_fault(options.gateway_url, may_have_path=True),
         "gateway_port": "is the API's port" if options.port and options.port == options.gateway_port else "",
         "site_domain": options.site_domain and site_names.fault(site_domain(options)),
+        "tls_dir": options.tls_dir and _folder_fault(options),
         "host": _host_fault(options),
     } | _tls_faults(options.tls_cert, options.tls_key)
     if faults := {name: fault for name, fault in faults.items() if fault}:
@@ -33,8 +35,15 @@ def check(options: Run) -> None:
             suggestion="ppl docs get concepts/shared-server",
             fields=faults,
         )
-    if not _is_loopback(options.host):
+    if not is_loopback(options.host):
         confinement.require("listen beyond loopback", allow_unconfined=options.allow_unconfined)
+
+
+def parsed(given: bytes) -> Run:
+    try:
+        return msgspec.json.decode(given, type=Run)
+    except msgspec.ValidationError as error:
+        raise PplError("usage", "The new server does not take these options.", detail=str(error)) from None
 
 
 def site_domain(options: Run) -> str:
@@ -58,7 +67,7 @@ def last_command(home: Home) -> str:
 def recalled(home: Home) -> Run:
     """The options of the last `server run`. A server that starts by itself uses them, to keep its URLs."""
     path, options = home.root / _FILE, _last(home)
-    if not _is_loopback(options.host):
+    if not is_loopback(options.host):
         raise PplError(
             "unavailable",
             "This home's server is stopped, and one that faces the network does not start by itself.",
@@ -93,7 +102,7 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"
@@ -102,7 +111,7 @@ def _is_loopback(host: str) -> bool:
 def _host_fault(options: Run) -> str:
     if not (options.host and options.host.isascii()):
         return "must be an address or a host's name"
-    if _is_loopback(options.host) or options.tls_cert or options.allow_http:
+    if is_loopback(options.host) or options.tls_cert or options.allow_http:
         return ""
     return (
         "is beyond loopback, where plain HTTP shows passwords: give --tls-cert and --tls-key, or --allow-http"
@@ -118,6 +127,13 @@ def _url_fault(url: str, *, may_have_path: bool) -> str:
         if is_plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return "" if may_have_path or not parts.path.strip("/") else "cannot have a path"
     return "must be an address such as https://ppl.example.com:7700"
+
+
+def _folder_fault(options: Run) -> str:
+    if not options.tls_cert:
+        return "must go with --tls-cert, which serves every other name"
+    is_readable = os.path.isdir(options.tls_dir) and os.access(options.tls_dir, os.R_OK | os.X_OK)
+    return "" if is_readable else f"{options.tls_dir} is no folder that the server can read"
 
 
 def _tls_faults(cert: str, key: str) -> dict[str, str]:

@@ -5,14 +5,14 @@ once the workspace has something to guard, the variables that matter are stored 
 they, and the options of `server run`, change only at a start that a person asked for.
 """
 
+import contextlib
 import os
 import re
-import secrets
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import msgspec
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ppl.access.authorizer import Attempt, Mode, authorize
@@ -24,18 +24,17 @@ from ppl.errors import PplError
 from ppl.home import Home, write_private
 from ppl.sandbox.variables import is_passed
 from ppl.server import options
+from ppl.server.upgrades import Upgrade, audit_entry, note_release
+from ppl.server_record import Asker, Order
 from ppl.services.common import confinement
 from ppl.services.people import credentials
-from ppl.store.assets import Secret
+from ppl.services.server import is_guarded
 from ppl.store.database import Database
-from ppl.store.deployments import Runtime
 from ppl.store.identity import open_database
-from ppl.store.oversight import AuditEntry
 
-_FILE = "server-variables.json"
 _SETTING = re.compile(r"(PPL|UV|PIP|RAY|OTEL|CONDA)_\w+|NETRC")
 # These say which workspace it is, or concern only the client.
-_NEVER_STORED = re.compile(r"PPL_(HOME|DATABASE_URL|IDLE_SECONDS|SERVER|TOKEN|AGENT|ALLOW_HTTP)")
+_NEVER_STORED = re.compile(r"PPL_(HOME|DATABASE_URL|IDLE_SECONDS|SERVER|TOKEN|AGENT|LEASE|ALLOW_HTTP)")
 
 
 @dataclass(frozen=True)
@@ -45,32 +44,53 @@ class Start:
     # The token of the person who asked for this start, if one did, and where they asked.
     token: str
     terminal: str
+    # An admin's, for an upgrade.
+    password: str
+    order: Order | None
 
 
 def settle(home: Home, start: Start) -> list[str]:
-    """Gives this process the variables that it is to run with, and names those of its own that it ignores."""
-    path = home.root / _FILE
-    stored = given = _variables()
-    if path.exists():
-        stored = msgspec.json.decode(path.read_bytes(), type=dict[str, str])
+    """Gives this process the variables that it is to run with, and names those of its own that it ignores.
+
+    It also upgrades the workspace, if whoever asked for this start may.
+    """
+    ignored = []
+    if home.workspace_id.exists():
+        upgrade = Upgrade(home, start.order.asker if start.order else None, start.password)
+        database = open_database(home, os.environ.get("PPL_DATABASE_URL", ""), upgrade.authorize)
+        with contextlib.closing(database):
+            upgrade.finish(database)
+            ignored = _settle(home, database, start)
+    else:
+        note_release(home)
+    return ignored
+
+
+def _settle(home: Home, database: Database, start: Start) -> list[str]:
+    stored = given = among(os.environ)
+    if home.server_variables.exists():
+        stored = msgspec.json.decode(home.server_variables.read_bytes(), type=dict[str, str])
     variables = sorted(name for name in stored | given if stored.get(name) != given.get(name))
     flags = options.changes(home, start.options) if start.options else []
-    if not (variables or flags) or not home.workspace_id.exists():
+    if not (variables or flags):
         return []
 
-    database = open_database(home, os.environ.get("PPL_DATABASE_URL", ""))
-    try:
-        with database.writing() as db:
-            if not _is_guarded(db):
-                return []
-            caller = _caller(db, start)
-            refusal = _refusal(caller)
-            if not refusal and "PPL_SANDBOX" in variables:
-                allowed = bool(start.options and start.options.allow_unconfined)
-                confinement.require("run this server, with `ppl server run`", allow_unconfined=allowed)
-            db.add(_audit_entry(caller, start, refusal, [*flags, *variables]))
-    finally:
-        database.close()
+    with database.writing() as db:
+        if not is_guarded(db):
+            return []
+        asker: Asker | Caller
+        if start.order and start.order.launches:
+            # The server that wrote the order has authorized it.
+            asker, refusal, operation = start.order.asker, None, "server restart"
+        else:
+            asker = _caller(db, start)
+            refusal, operation = _refusal(asker), "server run" if start.options else "server start"
+        if not refusal and "PPL_SANDBOX" in variables:
+            allowed = bool(start.options and start.options.allow_unconfined)
+            confinement.require("run this server, with `ppl server run`", allow_unconfined=allowed)
+        # Only names, since a value may be a password.
+        detail = f"{'kept the stored' if refusal else 'changed'} {', '.join([*flags, *variables])}"
+        db.add(audit_entry(asker, operation, "settings", detail, refusal))
 
     if not refusal:
         return []
@@ -87,26 +107,19 @@ def settle(home: Home, start: Start) -> list[str]:
 def store_if_guarded(home: Home, database: Database, *, renew: bool = False) -> None:
     """Stores this process's variables while anything is protected, or a secret is kept from agents."""
     with database.reading() as db:
-        is_guarded = _is_guarded(db)
-    path = home.root / _FILE
-    if not is_guarded:
+        guards = is_guarded(db)
+    path = home.server_variables
+    if not guards:
         path.unlink(missing_ok=True)
     elif renew or not path.exists():
-        write_private(path, msgspec.json.encode(_variables()))
+        write_private(path, msgspec.json.encode(among(os.environ)))
 
 
-def _is_guarded(db: Session) -> bool:
-    guarded = (
-        select(Runtime.id).where(Runtime.protected),
-        select(Secret.id).where(~Secret.agents | (Secret.header != "")),
-    )
-    return any(db.scalar(query.limit(1)) for query in guarded)
-
-
-def _variables() -> dict[str, str]:
+def among(variables: Mapping[str, str]) -> dict[str, str]:
+    """Those that are settings."""
     return {
         name: value
-        for name, value in os.environ.items()
+        for name, value in variables.items()
         if (is_passed(name) or _SETTING.fullmatch(name)) and not _NEVER_STORED.fullmatch(name)
     }
 
@@ -126,19 +139,3 @@ def _refusal(caller: Caller) -> PplError | None:
     except PplError as error:
         return error
     return None
-
-
-def _audit_entry(caller: Caller, start: Start, refusal: PplError | None, changed: list[str]) -> AuditEntry:
-    # Only names, since a value may be a password.
-    verb = "kept the stored" if refusal else "changed"
-    return AuditEntry(
-        user_id=caller.user_id,
-        user_name=caller.user,
-        token_id=caller.token_id,
-        profile=caller.profile,
-        operation="server run" if start.options else "server start",
-        target="settings",
-        outcome=refusal.code if refusal else "ok",
-        detail=f"{verb} {', '.join(changed)}",
-        trace_id=secrets.token_hex(8),
-    )

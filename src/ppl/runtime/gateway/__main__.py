@@ -1,4 +1,4 @@
-"""Takes the home, the lane and three descriptors: the public socket, the control socket and a lock."""
+"""Takes the home, the generation's folder, the lane, and three descriptors: port, control socket and lock."""
 
 import asyncio
 import contextlib
@@ -19,6 +19,7 @@ from ppl.build.node import NodeState
 from ppl.home import Home
 from ppl.runtime import collector, commands, eviction
 from ppl.runtime.gateway.control_server import ControlServer
+from ppl.runtime.gateway.handover import Handover
 from ppl.runtime.gateway.jobs import Jobs
 from ppl.runtime.gateway.public import PublicApp
 from ppl.runtime.gateway.recorder import Recorders
@@ -40,24 +41,34 @@ _FLUSH_SECONDS = 2
 
 
 async def serve(
-    home: Home, lane: Lane, public: socket.socket | None, control: socket.socket, lock: int
+    home: Home, folder: Path, lane: Lane, public: socket.socket | None, control: socket.socket, lock: int
 ) -> None:
-    stored = (home.run / f"{commands.FILE_STEMS[lane]}.json").read_bytes()
+    stored = (folder / f"{commands.FILE_STEMS[lane]}.json").read_bytes()
     record = msgspec.json.decode(stored, type=commands.Record)
-    registry, relay = Registry(home), Relay(home.run, lane)
+    if record.yields:
+        yield_cpu()
+    registry, relay = Registry(home), Relay(home.run, folder, lane)
     spans = _spans()
     router = Router(registry, Recorders(home), Tally(home, lane), spans)
     jobs = Jobs(home, router, record.address.public_url)
     app = PublicApp(router, jobs, relay, NodeState(home.node, home.blobs.joinpath), lane)
-    stopping = asyncio.Event()
+    address = record.address
+    http = HttpServer(
+        app, limits.CONNECTIONS, address.tls_cert, address.tls_key, address.tls_dir, cancels=True
+    )
+    handover = Handover(home, folder, registry, router, jobs, relay, http)
+    stopping = handover.stopping
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    http = HttpServer(app, limits.CONNECTIONS, record.address.tls_cert, record.address.tls_key, cancels=True)
-    if public:
+    if public and public.family == socket.AF_UNIX:
+        handover.stand_by(public)
+    elif public:
         http.listen(public)
     relayed = await relay.listen(app)
     commanded = await asyncio.start_server(
-        ControlServer(record, registry, router, jobs, http, stopping.set), sock=control, backlog=1024
+        ControlServer(record, registry, router, jobs, http, handover, stopping.set),
+        sock=control,
+        backlog=1024,
     )
     gc.freeze()
     # The objects of a few dozen open calls pass the default threshold, though none of them is garbage.
@@ -97,19 +108,19 @@ def _spans() -> "Spans | None":
 
 def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s %(message)s")
-    home, lane = Home(Path(sys.argv[1]).absolute()), msgspec.convert(sys.argv[2], Lane)
-    public, control, lock = descriptors = [int(argument) for argument in sys.argv[3:]]
+    home, folder = Home(Path(sys.argv[1]).absolute()), Path(sys.argv[2]).absolute()
+    lane = msgspec.convert(sys.argv[3], Lane)
+    public, control, lock = descriptors = [int(argument) for argument in sys.argv[4:]]
     for descriptor in set(descriptors) - {commands.NO_PORT}:
         os.set_inheritable(descriptor, False)
     raise_descriptor_limit()
     sys.setswitchinterval(_THREAD_TURN_SECONDS)
     port = None if public == commands.NO_PORT else socket.socket(fileno=public)
-    if not port:
-        # This is the drafts' process beside production, so lower its priority.
-        yield_cpu()
     if lane == "production":
         eviction.protect(home)
-    uvloop.new_event_loop().run_until_complete(serve(home, lane, port, socket.socket(fileno=control), lock))
+    uvloop.new_event_loop().run_until_complete(
+        serve(home, folder, lane, port, socket.socket(fileno=control), lock)
+    )
     eviction.dismiss()
     # An ordinary exit would wait for any thread that is still building an environment.
     os._exit(0)

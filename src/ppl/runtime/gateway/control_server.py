@@ -19,6 +19,7 @@ from ppl.runtime import commands
 from ppl.runtime.engine.trace import Trace
 from ppl.runtime.gateway.batches import invoke_each
 from ppl.runtime.gateway.call import Call
+from ppl.runtime.gateway.handover import Handover
 from ppl.runtime.gateway.jobs import Jobs
 from ppl.runtime.gateway.registry import Registry
 from ppl.runtime.gateway.replies import explained
@@ -40,11 +41,12 @@ class ControlServer:
         router: Router,
         jobs: Jobs,
         http: HttpServer,
+        handover: Handover,
         shut_down: Callable[[], None],
     ) -> None:
         self._record = record
         self._registry, self._router, self._http = registry, router, http
-        self._jobs, self._shut_down = jobs, shut_down
+        self._jobs, self._handover, self._shut_down = jobs, handover, shut_down
 
     async def __call__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         def say(channel: Channel, text: str) -> None:
@@ -83,9 +85,13 @@ class ControlServer:
                 self._jobs.follow(routes)
             case commands.SetPolicies(policies):
                 self._registry.follow(policies)
-            case commands.HandOverPort(path):
-                self._hand_over_port(path)
-                yield_cpu()
+            case commands.HandOverPort(path, keeps):
+                self._send_port(path)
+                if not keeps:
+                    self._http.stop_listening()
+                    yield_cpu()
+            case commands.GiveWay(holding):
+                await self._handover.give_way(holding)
             case commands.Stop(deployment_id, drain):
                 await self._registry.stop(deployment_id, drain)
             case commands.Pause(deployment_id, volume_id):
@@ -114,13 +120,12 @@ class ControlServer:
                 self._shut_down()
         return None
 
-    def _hand_over_port(self, path: str) -> None:
+    def _send_port(self, path: str) -> None:
         """Sends the public socket to the Unix socket at `path`. The port stays open throughout."""
         assert self._http.listener
         with socket.socket(socket.AF_UNIX) as channel:
             channel.connect(path)
             socket.send_fds(channel, [b"port"], [self._http.listener.fileno()])
-        self._http.stop_listening()
 
 
 async def _invoke(call: Call, command: commands.Invoke) -> commands.Invoked:

@@ -14,11 +14,12 @@ from ppl.home import Home
 from ppl.progress import Progress, silent
 from ppl.runtime.capacity import needs_of
 from ppl.runtime.control import Gateway
+from ppl.runtime.generations import Succession
 from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.policy import Range
 from ppl.runtime.reports import Lane
 from ppl.runtime.volumes import VolumeFolder
-from ppl.services.rollouts import canary_watch, clusters, transitions, volumes
+from ppl.services.rollouts import canary_watch, clusters, renewal, transitions, volumes
 from ppl.services.rollouts.desired_state import (
     current_policies,
     current_routes,
@@ -56,6 +57,16 @@ class Rollouts:
         self._is_closed = False
         # Since when the gateway has not been able to start, and why.
         self.gateway_failure: tuple[float, PplError] | None = None
+        # Clear while a new gateway takes over. Whatever needs the gateway waits for it.
+        self.is_settled = threading.Event()
+        self.is_settled.set()
+        self._was_not_renewed = False
+
+    def renew_gateway(self) -> None:
+        """Clear `is_settled` first, and set it afterwards. If it raises, the old gateway serves on."""
+        self._was_not_renewed = True
+        renewal.renew(Succession(self._home, self._gateway.address), self._database, self._vault)
+        self._was_not_renewed = False
 
     def bring_up(self, deployment_id: str, progress: Progress = silent) -> Task:
         return self._tasks.run(
@@ -84,6 +95,8 @@ class Rollouts:
 
     def reconcile(self) -> list[Task]:
         """One pass, which starts what is missing and stops what is left over."""
+        if not self.is_settled.is_set():
+            return []
         # The gateway is asked first, so whatever it has is in the rows or the trials when those are read.
         placed = self._gateway.placements()
         trials = set(self._trials)
@@ -125,6 +138,7 @@ class Rollouts:
 
     def require_up(self, deployment_id: str) -> None:
         """Waits for a deployment that is coming back after a crash."""
+        self.is_settled.wait()
         report = self._gateway.health().get(deployment_id)
         if report is None or report.state == "deploying":
             self.bring_up(deployment_id).wait()
@@ -150,16 +164,23 @@ class Rollouts:
             self._gateway.stop(plan.id, 0)
             self._trials.discard(plan.id)
 
-    def close(self) -> None:
+    def close(self, *, keeps_gateway: bool = False) -> None:
         """End the gateway and every worker. The rows stay, so the next start brings them back."""
         with self._routing:
             self._is_closed = True
-        self._gateway.shutdown()
+        if not keeps_gateway:
+            self._gateway.shutdown()
 
     def _ensure_gateway(self, lane: Lane = "drafts") -> set[str]:
+        self.is_settled.wait()
         if self._is_closed:
             raise PplError("unavailable", "The server is stopping.", suggestion="ppl server start")
         try:
+            if self._was_not_renewed and self._gateway.is_foreign():
+                message = (
+                    "The gateway from before the restart still serves, and this server cannot change it."
+                )
+                raise PplError("unavailable", message, suggestion="ppl server restart")
             processes = self._gateway.ensure(lane)
         except PplError as error:
             earlier = self.gateway_failure
@@ -169,6 +190,7 @@ class Rollouts:
         return {process.instance for process in processes}
 
     def _start(self, deployment_id: str, progress: Progress) -> None:
+        self.is_settled.wait()
         with self._database.reading() as db:
             deployment = db.scalars(select(Deployment).filter_by(id=deployment_id)).one()
             if deployment.status not in LIVE or not deployment.encrypted_plan:
