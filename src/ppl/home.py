@@ -41,6 +41,20 @@ class Home:
         return self.root / "workspace.id"
 
     @property
+    def database_copies(self) -> Path:
+        return self.root / "before-upgrade"
+
+    @property
+    def release(self) -> Path:
+        """Names the release whose server ran last."""
+        return self.root / "release"
+
+    @property
+    def server_variables(self) -> Path:
+        """It exists while the workspace guards something."""
+        return self.root / "server-variables.json"
+
+    @property
     def secret_key(self) -> Path:
         return self.root / "secret.key"
 
@@ -68,6 +82,16 @@ class Home:
     def run(self) -> Path:
         """Locks, and how to reach the running server and gateway."""
         return self.root / "run"
+
+    @property
+    def generations(self) -> Path:
+        """A folder for each gateway that a restart has started."""
+        return self.run / "gateways"
+
+    def current_generation(self) -> Path:
+        """The folder with the records of the gateway that serves."""
+        link = self.run / "current"
+        return self.run / link.readlink() if link.is_symlink() else self.run
 
     @property
     def ballast(self) -> Path:

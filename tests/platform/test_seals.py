@@ -145,6 +145,7 @@ SEALED = {
     "proposal replay": ["{restart}"],
     "proposal review": [("--no-browser", {})],
     "server stop": [("", {})],
+    "server restart": [("", {})],
     "server backup": [("backup.tar", {})],
     "server restore": [("notes.txt", {"upload": "none"})],
 }

@@ -157,6 +157,7 @@ trash get reader
 trash restore reader
 audit list
 audit get {audit}
+server restart --yes
 logout
 server stop
 """

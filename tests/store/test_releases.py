@@ -11,7 +11,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from harness import eventually, post
+from harness import PASSWORD, eventually, post
 from scenes import code, data
 
 RELEASES = Path(__file__).with_name("releases")
@@ -97,6 +97,8 @@ def test_its_home(recording, new_workspace):
         shutil.copytree(recording / "home", workspace.home)
         with contextlib.closing(sqlite3.connect(workspace.home / "workspace.db")) as db:
             db.executescript(f"BEGIN; {(recording / 'workspace.sql').read_text('utf-8')} COMMIT;")
+        assert workspace.person.fails("server start")["code"] == "sealed"
+        workspace.person("server restart --password-stdin", stdin=PASSWORD)
         check(workspace, recording)
         check_functions(workspace, recording, has_files=True)
 

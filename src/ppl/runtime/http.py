@@ -12,7 +12,6 @@ import contextlib
 import logging
 import resource
 import socket
-import ssl
 from collections import deque
 from email.utils import formatdate
 from typing import Any
@@ -23,6 +22,7 @@ import msgspec
 
 from ppl import limits
 from ppl.errors import Code, PplError
+from ppl.runtime.certificates import Certificates
 from ppl.runtime.exchange import STATUS_LINES, App, Exchange, Message
 
 _MOST_DESCRIPTORS = 65_536
@@ -51,12 +51,11 @@ def allowed_connections(limit: limits.Limit) -> int:
 class HttpServer:
     """With `cancels`, a peer that hangs up cancels the app's task, which is cheaper than watching for it."""
 
-    def __init__(self, app: App, limit: limits.Limit, tls_cert: str, tls_key: str, *, cancels: bool) -> None:
+    def __init__(
+        self, app: App, limit: limits.Limit, tls_cert: str, tls_key: str, tls_dir: str = "", *, cancels: bool
+    ) -> None:
         self.app, self.cancels, self._limit = app, cancels, limit
-        self.tls = None
-        if tls_cert:
-            self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            self.tls.load_cert_chain(tls_cert, tls_key or None)
+        self.tls = Certificates(tls_cert, tls_key, tls_dir).context if tls_cert else None
         self.header_bytes, self.header_seconds = limits.HEADERS.value, limits.HEADER_TIME.value
         self.stall_seconds = limits.STALL_TIME.value
         self.listener: socket.socket | None = None
@@ -88,6 +87,8 @@ class HttpServer:
         self.stop_listening()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
+                if self.idle:  # One that was only just accepted is about to send its request.
+                    await asyncio.sleep(0.2)
                 while len(self.connections) > len(self.idle):
                     await asyncio.sleep(0.01)
         for connection in list(self.connections):

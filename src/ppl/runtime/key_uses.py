@@ -14,7 +14,7 @@ from pathlib import Path
 from msgspec import Struct, json
 
 from ppl.errors import PplError
-from ppl.home import Home, write_private
+from ppl.home import Home, locked_folder, write_private
 from ppl.runtime.reports import Lane
 from ppl.runtime.routes import Key
 
@@ -35,8 +35,11 @@ class Uses(Struct):
 def _add(home: Home, endpoint_id: str, lane: Lane, newer: Mapping[str, Uses]) -> None:
     """`newer` is by key id."""
     path = home.endpoints / endpoint_id / f"uses-{lane}.json"
-    older = _read(path) if path.exists() else {}
-    write_private(path, json.encode(older | {key: older.get(key, Uses()) + newer[key] for key in newer}))
+    home.endpoints.mkdir(mode=0o700, exist_ok=True)
+    # During a restart a lane has two processes.
+    with locked_folder(home.endpoints):
+        older = _read(path) if path.exists() else {}
+        write_private(path, json.encode(older | {key: older.get(key, Uses()) + newer[key] for key in newer}))
 
 
 def of_key(home: Home, endpoint_id: str, key_id: str) -> Uses:

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -81,11 +82,15 @@ class LogWriter:
     def __init__(self, home: Home, deployment_id: str) -> None:
         self._newer, self._older = _files(home, deployment_id)
         self._half = LOG.value // 2
-        self._seq = max((line.seq for line in read_log(home, deployment_id, tail=1)), default=0)
+        self._last_lines = partial(read_log, home, deployment_id, tail=1)
+        # The file's size as this writer left it. During a restart another gateway writes to it too.
+        self._seq, self._size = 0, -1
         self._may_be_torn = self._newer.exists()
 
     def write(self, vertex: str, texts: list[str], call_id: str = "") -> None:
-        now = time.time()
+        now, size = time.time(), self._newer.stat().st_size if self._newer.exists() else 0
+        if size != self._size:
+            self._seq = max([self._seq, *(line.seq for line in self._last_lines())])
         lines = _encode(
             [LogLine(self._seq + n, now, vertex, text, call_id) for n, text in enumerate(texts, 1)]
         )
@@ -93,10 +98,11 @@ class LogWriter:
         start, self._may_be_torn = b"\n" * self._may_be_torn, True
         # A full disk loses lines, but must not fail calls.
         with contextlib.suppress(OSError):
-            if not self._newer.exists():
+            if not size:
                 self._newer.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            elif self._newer.stat().st_size + len(lines) > self._half:
+            elif size + len(lines) > self._half:
                 self._newer.replace(self._older)
             with self._newer.open("ab") as stream:
                 stream.write(start + lines)
+                self._size = stream.tell()
             self._may_be_torn = False

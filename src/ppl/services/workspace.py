@@ -4,10 +4,13 @@ from collections.abc import Callable
 
 from sqlalchemy import select
 
+from ppl.api.server import Restart
 from ppl.build.node import NodeState
+from ppl.errors import PplError
 from ppl.home import Home
 from ppl.hosts import Network
 from ppl.runtime.control import Address, Gateway
+from ppl.server_record import Asker
 from ppl.services.records import names
 from ppl.services.records.names import LOCAL_RUNTIME
 from ppl.services.replays.runner import Replayer
@@ -24,11 +27,22 @@ from ppl.store.vault import Vault
 
 class Workspace:
     def __init__(
-        self, home: Home, *, database_url: str, url: str, gateway: Address, stop: Callable[[], None]
+        self,
+        home: Home,
+        *,
+        database_url: str,
+        url: str,
+        gateway: Address,
+        stop: Callable[[], None],
+        prepare_restart: Callable[[Restart, Asker], Callable[[], None]],
     ) -> None:
         self.home = home
         self.url = url
         self.stop = stop
+        # It checks the request, and gives the function that begins the restart.
+        self.prepare_restart = prepare_restart
+        self.is_restarting = False
+        self.restart_error: PplError | None = None
         self.database = open_database(home, database_url)
         self.blobs = Blobs(home)
         self.vault = Vault(home)

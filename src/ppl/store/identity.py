@@ -1,18 +1,20 @@
 """Ties a home to its database. With another database, the collector would take every blob for garbage."""
 
 import contextlib
+from collections.abc import Callable
 
 from sqlalchemy import inspect, select
 from sqlalchemy.orm import Mapped, mapped_column
 
 from ppl.errors import PplError
 from ppl.home import Home, write_private
+from ppl.store import copies
 from ppl.store.applications import Release
 from ppl.store.assets import Content, File, Secret
 from ppl.store.base import Table, new_id
 from ppl.store.database import Database
 from ppl.store.deployments import Deployment
-from ppl.store.migrations import migrate
+from ppl.store.migrations import REVISIONS, migrate, revision_of
 from ppl.store.people import User
 
 _MANUAL = "ppl docs get concepts/shared-server"
@@ -26,7 +28,9 @@ class Identity(Table):
     id: Mapped[str] = mapped_column(primary_key=True)
 
 
-def open_database(home: Home, url: str) -> Database:
+def open_database(
+    home: Home, url: str, before_migration: Callable[[Database], None] | None = None
+) -> Database:
     """The home's own database, with this release's schema. Any other is refused and left as it is."""
     ours = home.workspace_id.read_text().strip() if home.workspace_id.exists() else None
     if ours and not url and not home.database.exists():
@@ -41,6 +45,12 @@ def open_database(home: Home, url: str) -> Database:
             raise _mismatch(home, url, ours, theirs)
         if ours:
             _require_whole(home, database)
+        with database.reading() as db:
+            revision = revision_of(db.connection())
+        if revision and revision in REVISIONS[:-1]:
+            if before_migration:
+                before_migration(database)
+            copies.keep(home, url, revision)
         migrate(database)
         if not ours:
             _pair(home, database)

@@ -65,6 +65,8 @@ class Deployment:
         self.replies_with_stream = self._wiring.replies_with_stream
         self.outcomes = OutcomeCounter()
         self.open_calls = 0
+        # Those that are calls or will be, once their bodies have arrived.
+        self.open_requests = 0
         # A web app's replies that have begun and not ended, with its WebSockets.
         self.open_replies = 0
         self.source = SourceHealth(drops_oldest=plan.continuous == "drop_oldest") if plan.continuous else None

@@ -44,6 +44,8 @@ class PublicApp:
             await refuse(scope, send, explained(error))
 
     async def _route(self, scope: Message, receive: Receive, send: Send) -> None:
+        if self._router.successor:
+            return await self._router.successor(scope, receive, send)
         if self._lane == "production" and not self._router.has_routes:
             # This process has only just taken the port from the other, which still knows the way.
             return await self._pass_on(scope, receive, send)
@@ -99,13 +101,23 @@ class PublicApp:
             except Elsewhere:
                 # The other process gives it an id.
                 return await self._pass_on(scope, receive, send)
+            if call.deployment.id in router.held:
+                await router.released.wait()
+                return await self._route(scope, receive, send)
             call.id, call.headers = call_id, headers
             shared = router, self._jobs, self._budget
             request = Request(scope, path, headers, receive, stamped, call_id, call, new_call, *shared)
             request.prefix, request.is_at_site = prefix, site is not None
             if call.deployment.is_web_app:
                 self._prepare_for_web_app(request, site, send)
-            return await self._serve_backend(request, method)
+            # A watcher or an idle WebSocket is no call, so a restart does not wait for it.
+            deployment = call.deployment
+            is_call = not deployment.source and (method != "WEBSOCKET" or deployment.is_web_app)
+            deployment.open_requests += is_call
+            try:
+                return await self._serve_backend(request, method)
+            finally:
+                deployment.open_requests -= is_call
         except Exception as error:
             stamped = request.send if request else stamped
             if refusal := REFUSALS.get(path.partition("/")[0]):
@@ -179,7 +191,7 @@ class PublicApp:
 
     async def _pass_on(self, scope: Message, receive: Receive, send: Send) -> None:
         # While a deployment moves, each process may for a moment believe that the other has it.
-        if "is_relayed" in scope:
+        if scope.get("is_relayed"):
             raise Elsewhere
         await self._relay.forward(scope, receive, send)
 

@@ -23,20 +23,28 @@ _PIECE = 2**17
 
 
 class Relay:
-    def __init__(self, folder: Path, lane: Lane) -> None:
+    def __init__(self, run: Path, generation: Path, lane: Lane) -> None:
         # A Unix socket's path may have only about a hundred bytes, which a home's can pass.
-        short = f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}" if sys.platform == "linux" else folder
-        paths = {each: f"{short}/{stem}.sock" for each, stem in commands.FILE_STEMS.items()}
+        short = f"/proc/self/fd/{os.open(run, os.O_RDONLY)}" if sys.platform == "linux" else run
+        folder = f"{short}/{generation.relative_to(run)}"
+        paths = {each: f"{folder}/{stem}.sock" for each, stem in commands.FILE_STEMS.items()}
+        self._successor = f"{short}/current/{commands.FILE_STEMS[lane]}.sock"
         self._own = paths.pop(lane)
         (self._other,) = paths.values()
         # At least half of the port's connections are kept for what this process runs.
         self._most = min(limits.DRAFT_REQUESTS.value, allowed_connections(limits.CONNECTIONS) // 2)
         self._open = 0
+        # How many requests that were relayed here are open.
+        self.answering = 0
 
     async def listen(self, app: App) -> asyncio.Server:
         async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
-                await _answer(app, reader, writer)
+            self.answering += 1
+            try:
+                with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
+                    await _answer(app, reader, writer)
+            finally:
+                self.answering -= 1
 
         Path(self._own).unlink(missing_ok=True)
         return await asyncio.start_unix_server(answer, self._own, backlog=2048, limit=_PIECE)
@@ -51,13 +59,17 @@ class Relay:
             )
         self._open += 1
         try:
-            await self._forward(scope, receive, send)
+            await self._forward(self._other, scope | {"is_relayed": True}, receive, send)
         finally:
             self._open -= 1
 
-    async def _forward(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def to_successor(self, scope: Message, receive: Receive, send: Send) -> None:
+        """After a restart. The new generation routes the request as it would one from the port."""
+        await self._forward(self._successor, scope | {"is_relayed": False}, receive, send)
+
+    async def _forward(self, path: str, scope: Message, receive: Receive, send: Send) -> None:
         try:
-            reader, writer = await asyncio.open_unix_connection(self._other, limit=_PIECE)
+            reader, writer = await asyncio.open_unix_connection(path, limit=_PIECE)
         except OSError:
             raise restarting() from None
 
@@ -106,7 +118,7 @@ async def _answer(app: App, reader: asyncio.StreamReader, writer: asyncio.Stream
                 await received.put(await _read(reader))
         answering.cancel()
 
-    answering = asyncio.ensure_future(app(scope | {"is_relayed": True}, received.get, send))
+    answering = asyncio.ensure_future(app(scope, received.get, send))
     listening = asyncio.create_task(listen())
     await asyncio.wait([answering])
     listening.cancel()

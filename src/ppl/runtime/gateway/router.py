@@ -1,5 +1,6 @@
 """Finds the deployment that a key leads to right now."""
 
+import asyncio
 import functools
 import random
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ from ppl.errors import PplError
 from ppl.runtime import site_names
 from ppl.runtime.commands import Destination
 from ppl.runtime.engine.deployment import Deployment
+from ppl.runtime.exchange import App
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.recorder import Recorders
 from ppl.runtime.gateway.registry import Registry
@@ -33,6 +35,19 @@ class Router:
         self._holders: dict[str, KeyHolder] = {}
         self.set_routes(Routes(), set())
         self.has_routes = False
+        # In a restart: the ids of the deployments whose new requests wait, and afterwards the new gateway.
+        self.held: set[str] = set()
+        self.released = asyncio.Event()
+        self.successor: App | None = None
+
+    def hold(self, deployment_ids: set[str]) -> None:
+        """Replaces the earlier hold, whose requests are then routed again."""
+        self.released.set()
+        self.held, self.released = deployment_ids, asyncio.Event()
+
+    def retire(self, successor: App) -> None:
+        self.successor = successor
+        self.hold(set())
 
     def set_routes(self, routes: Routes, elsewhere: set[str]) -> None:
         self.has_routes, self._elsewhere = True, elsewhere
@@ -102,7 +117,8 @@ class Router:
     def served_here(self, endpoint_id: str) -> Deployment | None:
         """The endpoint's main deployment, if this process runs it."""
         targets = self._endpoints[endpoint_id].targets if endpoint_id in self._endpoints else []
-        if targets and self._registry.is_running(targets[0].deployment_id):
+        is_leaving = self.successor or (targets and targets[0].deployment_id in self.held)
+        if targets and not is_leaving and self._registry.is_running(targets[0].deployment_id):
             return self._registry.running(targets[0].deployment_id)
         return None
 
@@ -149,7 +165,8 @@ class Router:
         if not targets:
             raise _nothing_here()
         deployment_id = targets[0].deployment_id
-        if deployment_id in self._elsewhere and not self._registry.is_running(deployment_id):
+        is_elsewhere = deployment_id in self._elsewhere or self.successor
+        if is_elsewhere and not self._registry.is_running(deployment_id):
             raise Elsewhere
         if len(targets) > 1:
             (drawn,) = random.choices(targets, [target.weight for target in targets])

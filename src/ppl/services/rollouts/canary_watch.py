@@ -34,6 +34,14 @@ def begin(db: Session, deployment_id: str, health: Mapping[str, DeploymentHealth
         deployment.canary = replace(canary, phase="watching", readings=readings)
 
 
+def carry_over(db: Session, health: Mapping[str, DeploymentHealth]) -> None:
+    """After a restart, the watch goes on from the new gateway's counts."""
+    for deployment_id, canary in watched(db).items():
+        if deployment_id in health:
+            deployment = db.scalars(select(Deployment).filter_by(id=deployment_id)).one()
+            deployment.canary = replace(canary, readings=_readings(canary, deployment_id, health))
+
+
 def observe(db: Session, health: Mapping[str, DeploymentHealth]) -> list[str]:
     """Gives the ids of the deployments that must now be torn down."""
     ended = []

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sqlalchemy import inspect, text
+from sqlalchemy import Connection, inspect, text
 
 from ppl.errors import PplError
 from ppl.store.database import Database
@@ -16,11 +16,16 @@ class NewerSchema(PplError):
     pass
 
 
+def revision_of(connection: Connection) -> str | None:
+    """None for an empty database."""
+    is_new = not inspect(connection).has_table("alembic_version")
+    return None if is_new else connection.scalar(text("SELECT version_num FROM alembic_version"))
+
+
 def migrate(database: Database) -> None:
     with database.writing() as db:
         connection = db.connection()
-        is_new = not inspect(connection).has_table("alembic_version")
-        current = None if is_new else connection.scalar(text("SELECT version_num FROM alembic_version"))
+        current = revision_of(connection)
         if current == REVISIONS[-1]:
             return
         if current is not None and current not in REVISIONS:

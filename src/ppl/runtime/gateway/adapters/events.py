@@ -4,9 +4,11 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from urllib.parse import parse_qs
 
+from ppl.runtime.exchange import Message
 from ppl.runtime.gateway.adapters import adapts
 from ppl.runtime.gateway.replies import respond_empty
 from ppl.runtime.gateway.request import Request
+from ppl.runtime.gateway.router import restarting
 from ppl.runtime.gateway.streams import EVENTS, Stream
 
 
@@ -38,11 +40,20 @@ def _is_continuous(request: Request, endpoint_id: str) -> bool:
 
 async def _watched(request: Request, endpoint_id: str, stream: Stream) -> AsyncGenerator[bytes]:
     """A continuous graph's values from now on, through restarts and redeploys. Its errors are not shown."""
+
+    async def pass_on(message: Message) -> None:
+        if message["type"] == "http.response.body":
+            await request.send(message)
+
     feed = request.jobs.trigger_of(endpoint_id).feed
     seen = feed.count
     await stream.write(b": watching\n\n")
     while _is_continuous(request, endpoint_id):
         number, value = await feed.after(seen)
+        if successor := request.router.successor:
+            # The server has restarted. The new gateway's reply goes on where this one has got to.
+            await successor(request.scope, request.receive, pass_on)
+            raise restarting()
         # This raises once the key has ended, or nothing is deployed.
         request.call = request.new_call()
         if number > seen + 1:

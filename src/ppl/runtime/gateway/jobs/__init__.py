@@ -48,11 +48,14 @@ class Jobs:
         for endpoint in routes.endpoints:
             if self._router.served_here(endpoint.id) and self._home.jobs_of(endpoint.id).exists():
                 self.of(endpoint.id)
-        for runner in self._runners.values():
-            runner.look_again()
+        self.look_again()
         triggers = {endpoint.id: endpoint.trigger for endpoint in routes.endpoints if endpoint.trigger}
         for endpoint_id in triggers.keys() | self._triggers.keys():
             self.trigger_of(endpoint_id).follow(triggers.get(endpoint_id))
+
+    def look_again(self) -> None:
+        for runner in self._runners.values():
+            runner.look_again()
 
     async def close(self) -> None:
         """Call this once the deployments have stopped. It saves how their last jobs ended."""
