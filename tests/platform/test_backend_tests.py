@@ -150,3 +150,30 @@ def test_evidence_never_gets_a_sealed_secret(workspace):
     # An export has no cases, and applying it loses none.
     (workspace.folder / "tests.yml").unlink()
     assert not agent("backend", "apply", file)["changed"]
+
+
+@pytest.mark.slow
+def test_a_web_app_is_tested_in_a_lease_and_beside_one(workspace):
+    agent = workspace.agent("ci-cd")
+    workspace.write(
+        "site/web.py",
+        """
+        def app(environ, start_response):
+            start_response("200 OK" if environ["PATH_INFO"] == "/" else "404 Not Found", [])
+            return [b"hello"]
+        """,
+    )
+    file = workspace.write(
+        "site/backend.yml", "{name: site, vertices: {web: web.py:app}, edges: [input -> web -> output]}"
+    )
+    cases = [{"input": {"path": "/"}, "expect": {"body": "hello"}}, {"input": {"path": "/gone"}}]
+    write_cases(workspace, "site/tests.yml", {"site": cases})
+    lease = agent("lease create")["id"]
+    for flags in (["--lease", lease], []):
+        assert list(agent.fails("backend", "test", file, *flags)["fields"]) == ["case 2"]
+    write_cases(workspace, "site/tests.yml", {"site": cases[:1]})
+    assert agent("backend", "test", file, "--lease", lease)["passed"] == 1
+    agent("backend", "apply", file, "--lease", lease)
+    workspace.person("runtime create public --protected --yes")
+    filed = agent(*PROPOSE, file, "--deploy", "--runtime", "public", "--lease", lease)
+    assert agent("proposal", "get", filed["id"])["evidence"]["tests"]["passed"] == 1

@@ -10,6 +10,11 @@ from ppl.formats import cases
 from ppl.formats.entry import split_entry
 from ppl.formats.model import BackendFile
 
+NOT_THE_BACKENDS = (
+    "A component reads the cases in tests.yml as its own. Those of the whole backend go under the key {name}"
+    " if no function has that name, or else in a file that `tests:` in the backend file names."
+)
+
 
 def belong_to_a_component(
     path: Path, is_keyed: bool, file: BackendFile, readers: list[tuple[Path, str]]

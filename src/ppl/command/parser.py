@@ -115,7 +115,7 @@ class _Reader:
         if self._operation is proposal.CREATE:
             # No proposal can hold these flags, so wherever they stand they are about filing it.
             valued = ["--idempotency-key", "--fields", "--lease", "--verbosity"]
-            flags, tail = parted(tail, switches=["--dry-run"], valued=valued)
+            flags, tail = parted(tail, switches=["--dry-run", "--json"], valued=valued)
             pending += flags
         plain = []
         while pending:

@@ -29,6 +29,7 @@ from ppl.typelang.parse import parse_type
 
 _OUTPUT, _ERROR = b'{"output":', b'{"error":'
 _FEWEST_ROWS, _MOST_BYTES = 16, 32 * limits.MB
+_FAILURES_NAMED, _LONGEST_CAUSE = 5, 300
 
 
 class Results:
@@ -37,13 +38,22 @@ class Results:
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
         self.count = self.failed = 0
+        self.first_failures: list[dict[str, Any]] = []
 
     def add(self, lines: list[bytes]) -> None:
         self._stream.write(b"".join(lines))
         self._stream.flush()
         os.fsync(self._stream.fileno())
-        self.count += len(lines)
-        self.failed += sum(line.startswith(_ERROR) for line in lines)
+        for line in lines:
+            self._count(line)
+
+    def _count(self, line: bytes) -> None:
+        self.count += 1
+        if line.startswith(_ERROR):
+            self.failed += 1
+            if self.failed <= _FAILURES_NAMED:
+                with contextlib.suppress(msgspec.DecodeError):
+                    self.first_failures.append(_failure_in(line))
 
     def resume(self, most: int) -> bool:
         """Counts the whole lines, and cuts off a torn one. False if ppl cannot have written them."""
@@ -54,10 +64,18 @@ class Results:
                 return False
             if line.endswith(b"\n"):
                 end += len(line)
-                self.count += 1
-                self.failed += line.startswith(_ERROR)
+                self._count(line)
         self._stream.truncate(end)
         return True
+
+
+def _failure_in(line: bytes) -> dict[str, Any]:
+    result = msgspec.json.decode(line)
+    error = PplError.from_envelope(result)
+    # A component's detail is its traceback, whose last line the message has already.
+    cause = error.message if error.code == "component_error" else f"{error.message} {error.detail}"
+    place = {key: result[key] for key in ("line", "file") if key in result}
+    return place | {"code": error.code, "error": " ".join(cause.split())[:_LONGEST_CAUSE]}
 
 
 @contextlib.contextmanager
@@ -85,7 +103,7 @@ def results_at(path: Path, origin: str, most: int) -> Iterator[Results]:
 
 
 class _Row(NamedTuple):
-    file: str
+    about: dict[str, Any]
     # One of these: what to send, or the line for an input that could not be read.
     json: str | None
     refusal: bytes = b""
@@ -98,7 +116,7 @@ def call_each(invocation: Invocation, cli: Cli) -> Any:
     opened = send(deployment.CALL, asked | {"batch": {"rows": []}}, cli)["data"]
     place = {key: opened["batch"][f"{key}_id"] for key in ("backend", "runtime")}
     type_, validates = parse_type(opened["batch"]["input_type"]), opened["batch"].get("validates", False)
-    inputs = inputs_at(source, type_, invocation.arguments.encoding, validates)
+    inputs = inputs_at(source, type_, invocation.arguments.encoding, validates, invocation.arguments.keep)
     cli.surface.progress("step", f"Reading {source.name}")
     total = sum(1 for _ in inputs.all())
     data = {"output_type": opened["output_type"], "inputs": total, "warnings": inputs.warnings}
@@ -121,7 +139,8 @@ def call_each(invocation: Invocation, cli: Cli) -> Any:
                 error.detail = f"{error.detail}\n{saved}".strip()
             raise error from None
     counts = {"succeeded": results.count - results.failed, "failed": results.failed, "resumed": resumed}
-    return mutation({"path": str(destination), **counts, **data})
+    failures = {"failures": results.first_failures} if results.failed else {}
+    return mutation({"path": str(destination), **counts, **failures, **data})
 
 
 def _paths(invocation: Invocation) -> tuple[Path, Path]:
@@ -141,10 +160,11 @@ def _paths(invocation: Invocation) -> tuple[Path, Path]:
         source.stat() and (source.is_file() or source.is_dir())
     ):
         raise PplError("usage", "--each takes a plain file or a folder, since resuming reads it again.")
-    if source.is_dir() and invocation.arguments.encoding:
-        raise PplError(
-            "usage", "--encoding is for one file, not a folder.", fields={"--encoding": "needs a file"}
-        )
+    for flag in ("encoding", "keep"):
+        if source.is_dir() and flag in invocation.values:
+            raise PplError(
+                "usage", f"--{flag} is for one file, not a folder.", fields={f"--{flag}": "needs a file"}
+            )
     if destination.exists() and not destination.is_file():
         raise PplError("usage", "With --each, --output must be a plain file, since resuming reads it.")
     if destination.resolve().is_relative_to(source.resolve()):
@@ -157,10 +177,10 @@ def _read(given: Input) -> _Row:
         json = given.read()
         # The rest of the request needs some room too.
         limits.CALL_BODY.check(len(msgspec.json.encode(json)) + limits.KB, "The input")
-        return _Row(given.file, json)
+        return _Row(given.about, json)
     except (PplError, OSError) as cause:
         error = explained(cause)
-    return _Row(given.file, None, msgspec.json.encode({"error": error.envelope()["error"]}))
+    return _Row(given.about, None, msgspec.json.encode({"error": error.envelope()["error"]}))
 
 
 def _send_all(
@@ -179,8 +199,7 @@ def _send_all(
         while waiting and (answers or waiting[0].refusal):
             row = waiting.popleft()
             line = row.refusal or answers.popleft().encode()
-            named = b',"file":%b' % msgspec.json.encode(row.file) if row.file else b""
-            lines.append(one_line(line[:-1] + named) + b"}\n")
+            lines.append(one_line(b"%b,%b" % (line[:-1], msgspec.json.encode(row.about)[1:])) + b"\n")
         results.add(lines)
         wanted = min(max(2 * len(lines), _FEWEST_ROWS), MOST_BATCH_ROWS)
         yield answer["warnings"]

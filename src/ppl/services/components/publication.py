@@ -22,6 +22,9 @@ from ppl.services.records.releases import signature_text
 from ppl.store.assets import Component, Content, Version
 from ppl.store.base import ID_PATTERN, new_id
 
+# With the digest and the entry, all that tells two versions apart.
+_COMPARED = ("lock", "manifest", "created_by", "git_commit", "git_clean")
+
 
 @serves_slowly(api.PUBLISH)
 def publish(ctx: Context, request: api.Publish) -> Callable[[], api.Published]:
@@ -58,6 +61,10 @@ def publish(ctx: Context, request: api.Publish) -> Callable[[], api.Published]:
             ctx.db, Component(name=package.name, team_id=team_id)
         )
         origins.claim(ctx, component, package, request)
+        if twin := _newest_if_same(package, content):
+            lookup.about(ctx, component)
+            ctx.warn(f"Nothing has changed since {twin.label}, so no version was made.")
+            return replace(versions.published(twin), unchanged=True)
         return _add_version(ctx, component, content)
 
     return store
@@ -160,6 +167,16 @@ def _require_replaceable(version: Version, package: Package) -> None:
             suggestion=f"ppl component pull {version.component_id} --version {version.id}",
             fields={"name": f"expected {version.component.name}"},
         )
+
+
+def _newest_if_same(package: Package, new: Content) -> Version | None:
+    """Only the caller's own prerelease, so that a promotion after a publish always has it to release."""
+    for version in package.same_versions()[:1]:
+        old, is_newest = version.content, version.number == version.component.version_count
+        is_same = all(getattr(old, key) == getattr(new, key) for key in _COMPARED)
+        if is_same and is_newest and version.status == "prerelease":
+            return version
+    return None
 
 
 def _add_version(ctx: Context, component: Component, content: Content) -> api.Published:

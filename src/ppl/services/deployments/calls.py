@@ -20,12 +20,15 @@ from ppl.services.deployments import canaries, endpoints, suspects, web_apps
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.key import active_keys
 from ppl.services.deployments.launch import Launch
+from ppl.services.deployments.log_folding import folded
 from ppl.services.records.views import extended, lines_of, moment
 from ppl.store.backends import Backend
 from ppl.store.deployments import Deployment
 from ppl.suggestions import WithFlag
 
 _AGENT_LOG_BYTES = 32 * KB
+# How far back repeats are counted.
+_FOLDED_LINES = 5000
 
 
 @serves_slowly(api.CALL)
@@ -200,7 +203,17 @@ def logs(ctx: Context, request: api.Logs) -> list[api.LogLine]:
         raise endpoints.not_deployed(backend, runtime)
     if request.vertex:
         vertex_named(deployment.graph, request.vertex, backend.name)
+    folds = request.after is None and not request.unfolded
     tail = request.tail if request.after is None else None
+    found = read_log(
+        ctx.workspace.home,
+        deployment.id,
+        request.vertex or None,
+        max(tail, _FOLDED_LINES) if folds and tail else tail,
+        request.after or 0,
+        request.trace_id.strip().lower(),
+    )
+    counted = list(folded(found))[-request.tail :] if folds else [(line, 1) for line in found]
     lines = [
         api.LogLine(
             number=line.seq,
@@ -208,15 +221,9 @@ def logs(ctx: Context, request: api.Logs) -> list[api.LogLine]:
             vertex=line.vertex,
             text=line.text,
             trace_id=line.call_id or msgspec.UNSET,
+            repeats=count if count > 1 else msgspec.UNSET,
         )
-        for line in read_log(
-            ctx.workspace.home,
-            deployment.id,
-            request.vertex or None,
-            tail,
-            request.after or 0,
-            request.trace_id.strip().lower(),
-        )
+        for line, count in counted
     ]
     return _tail_within(lines, _AGENT_LOG_BYTES) if ctx.caller.is_agent else lines
 
