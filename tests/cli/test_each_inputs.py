@@ -193,7 +193,10 @@ def test_a_file_that_cannot_be_read_is_refused_whole(saved, name, content, type_
 def test_a_folder_gives_its_files_by_name_and_without_clutter(saved, tmp_path):
     for name in ("b.txt", "a/z.txt", ".DS_Store", "Thumbs.db", "__MACOSX/b.txt"):
         saved("12", name)
-    assert [each.file for each in inputs_at(tmp_path, parse_type("String")).all()] == ["a/z.txt", "b.txt"]
+    assert [each.about["file"] for each in inputs_at(tmp_path, parse_type("String")).all()] == [
+        "a/z.txt",
+        "b.txt",
+    ]
     named = "data:application/octet-stream;name=z.txt;base64,MTI="
     assert [read(tmp_path, type_)[0] for type_ in ("String", "Bytes", "Int64")] == ["12", named, 12]
 

@@ -113,8 +113,9 @@ def test_45_records_and_25_versions(workspace, agent):
     ]
     assert agent("backend list --query many --limit 0") == {"count": 45, "items": []}
     assert len(workspace.person("backend list")["items"]) >= 45
-    folder, client = workspace.write_component("often", "value"), Client(workspace.url, agent.token)
-    for _ in range(25):
+    client = Client(workspace.url, agent.token)
+    for number in range(25):
+        folder = workspace.write_component("often", f"value * {number}")
         client.call("component publish", package=client.upload("component publish", folder))
     assert [version["number"] for version in agent("component versions often")] == list(range(6, 26))
     assert len(agent("component versions often --limit 30")) == 25
@@ -123,7 +124,7 @@ def test_45_records_and_25_versions(workspace, agent):
 def test_the_documented_jq_lines(workspace, agent):
     workspace.person("runtime create staging --yes")
     publish(agent, "Detect Objects")
-    newest = publish(agent, "Detect Objects")
+    newest = publish(agent, "Detect Objects", "value")
     publish(agent, "Detect Objects Fast")
     script = """
         id=$(ppl component list --query=detect-objects |

@@ -182,8 +182,8 @@ def test_the_backend_profile_applies_but_publishes_no_folder(workspace, agent):
 
 
 def test_a_pulled_backend_applies_as_it_is_and_takes_an_edit(workspace, agent):
-    for _ in range(2):
-        publish(agent, "buggy", "value + '?'")
+    for description in ("First", "Second"):
+        publish(agent, "buggy", "value + '?'", description=description)
     chain(agent, "mended", "buggy@1", "--deploy")
     assert agent("backend pull mended")["folders"] == {"step": "buggy"}
     assert agent("backend apply mended --deploy")["changed"] is False

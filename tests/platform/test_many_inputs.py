@@ -47,7 +47,9 @@ def test_each_input_gets_its_line_in_order(workspace, agent, tmp_path):
     source = workspace.write("in.jsonl", "\n".join(['"text"', "{", "", "3", *map(str, evens)]))
     output, before = tmp_path / "out.jsonl", audited(agent)
     assert agent(*each(source, output), "--dry-run")["inputs"] == 203 and not output.exists()
-    assert agent(*each(source, output)) == {
+    answer = agent(*each(source, output))
+    assert [failure["line"] for failure in answer.pop("failures")] == [1, 2, 4]
+    assert answer == {
         "path": str(output),
         "inputs": 203,
         "succeeded": 200,
@@ -58,7 +60,7 @@ def test_each_input_gets_its_line_in_order(workspace, agent, tmp_path):
     }
     lines = lines_of(output)
     assert [line["error"]["code"] for line in lines[:3]] == ["type_mismatch", "invalid", "component_error"]
-    assert lines[3:] == [{"output": n // 2} for n in evens]
+    assert lines[3:] == [{"output": n // 2, "line": 5 + n // 2} for n in evens]
     assert audited(agent) == before + 1
 
 
@@ -76,7 +78,7 @@ def test_a_run_goes_on_after_the_last_whole_line_and_overwrites_nothing_else(wor
     source, output = workspace.write("in.csv", "n\n5\n4\n6\n8\n"), tmp_path / "out.jsonl"
     agent(*each(source, output))
     whole = output.read_bytes()
-    output.write_bytes(whole[:-20])
+    output.write_bytes(whole[:-30])
     resumed = agent(*each(source, output))
     assert (resumed["resumed"], resumed["succeeded"], resumed["failed"]) == (2, 3, 1)
     assert output.read_bytes() == whole

@@ -149,6 +149,7 @@ proposal wait {approved}
 backend undeploy demo
 deployment stop demo@local
 backend delete demo
+unused
 delete backend:copy --yes
 file delete notes.txt --yes
 component delete reader --yes

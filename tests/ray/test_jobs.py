@@ -15,5 +15,5 @@ def test_a_job_and_many_inputs(on_ray):
     assert ended(request(url, '"a"', {"prefer": "respond-async"}).headers["location"])["output"] == "A"
     on_ray.write("in.csv", "text\na\nb\n")
     person("backend call later --each in.csv --output out.jsonl")
-    assert (on_ray.folder / "out.jsonl").read_text() == '{"output":"A"}\n{"output":"B"}\n'
+    assert (on_ray.folder / "out.jsonl").read_text() == '{"output":"A","line":2}\n{"output":"B","line":3}\n'
     person("backend undeploy later")

@@ -71,6 +71,10 @@ class Deploy(DeployOptions, kw_only=True):
     package: Annotated[str, wire("The uploaded folder.", step="application folder")]
 
 
+class ListApplications(Search, kw_only=True):
+    unused: Annotated[bool, flag("Only those with no release, or none of whose backends runs.")] = False
+
+
 class Get(Request, kw_only=True):
     application: ApplicationName
 
@@ -128,7 +132,7 @@ ROLLBACK = _change(
 )
 LIST = listing(
     "application",
-    Search,
+    ListApplications,
     Page[ApplicationRow],
     "List applications.",
     matches=NAME_MATCH,

@@ -311,7 +311,7 @@ TEST = Operation(
     arguments=TestArguments,
     upload=limits.PACKAGE,
     long=True,
-    outcome="Tests passed: {passed} of the backend {name}, and {component_cases} of its components.",
+    outcome="Tests passed: {passed} for the backend {name}, and {component_cases} for its components.",
     then="ppl backend apply {file} --deploy",
 )
 EXPORT = reader("backend export", Get, Content, "Give the graph as a file that apply reads.", "demo")

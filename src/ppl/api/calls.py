@@ -69,9 +69,19 @@ class CallOutput(Result, kw_only=True):
     truncated: Truncated | UnsetType = UNSET
 
 
+class FailedInput(Result, kw_only=True):
+    # Where it starts in the file of inputs, or its path in the folder.
+    line: int | UnsetType = UNSET
+    file: str | UnsetType = UNSET
+    code: str
+    error: str
+
+
 class BackendCallOutput(CallOutput, kw_only=True):
     # With `--each`. They count the whole file, of which `resumed` lines were there from an earlier run.
     inputs: int | UnsetType = UNSET
     succeeded: int | UnsetType = UNSET
     failed: int | UnsetType = UNSET
     resumed: int | UnsetType = UNSET
+    # The first few, if any failed.
+    failures: list[FailedInput] | UnsetType = UNSET

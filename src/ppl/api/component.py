@@ -87,6 +87,8 @@ class Published(VersionRow, kw_only=True):
     name: str
     signature: str
     tests_passed: int
+    # The newest prerelease had this content already, so no version was made.
+    unchanged: bool | UnsetType = UNSET
 
 
 class Replaced(Result, kw_only=True):

@@ -174,6 +174,7 @@ class CallArguments(CallOptions, kw_only=True):
         flag("Send each input in a JSON Lines or CSV file or a folder, to --output.", metavar="PATH"),
     ] = None
     encoding: Annotated[str | None, flag("Of the --each file. Default: UTF-8.", metavar="NAME")] = None
+    keep: Annotated[list[str], flag("Copy this column or key of --each to each result.", metavar="NAME")] = []
 
 
 class Call(CallOptions, kw_only=True):
@@ -202,6 +203,7 @@ class LogOptions(Request, kw_only=True):
     vertex: Annotated[str, flag("Only this vertex.")] = ""
     trace_id: Annotated[str, flag("Only one call's lines. The start of its id is enough.", metavar="ID")] = ""
     tail: Annotated[Count, flag("The last N lines, as far as 32 KB hold them.", metavar="N")] = 100
+    unfolded: Annotated[bool, flag("Give repeated tracebacks and lines every time.")] = False
 
 
 class LogArguments(LogOptions, kw_only=True):
@@ -219,6 +221,8 @@ class LogLine(Result, kw_only=True):
     text: str
     # The id of the call that printed or caused it, where that is known.
     trace_id: str | UnsetType = UNSET
+    # How often this line came, or the traceback that it ends. Only the latest is given.
+    repeats: int | UnsetType = UNSET
 
 
 class ListDeployments(Listing, kw_only=True):

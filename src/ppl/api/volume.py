@@ -9,7 +9,7 @@ from ppl.access.profiles import Capability
 from ppl.access.seals import Seal
 from ppl.api.fields import Size, flag, positional
 from ppl.api.operation import Operation, getter, listing
-from ppl.api.requests import Change, Request, Search
+from ppl.api.requests import Change, Request, Search, Unused
 from ppl.api.results import Download, Named, Page, Result, Saved, Trashed
 
 VolumeName = Annotated[str, positional("Its name or id.", names="volume")]
@@ -58,6 +58,7 @@ class Filled(Named, kw_only=True):
 
 class ListVolumes(Search, kw_only=True):
     runtime: Annotated[str, flag("Only those of this runtime.", names="runtime")] = ""
+    unused: Unused = False
 
 
 class Get(Request, kw_only=True):

@@ -56,8 +56,9 @@ def deploy_and_call(invocation: Invocation, cli: Cli) -> Any:
 @handles(deployment.CALL)
 def call(invocation: Invocation, cli: Cli) -> Any:
     if invocation.arguments.each is None:
-        if invocation.arguments.encoding:
-            raise PplError("usage", "--encoding goes with --each.", fields={"--encoding": "needs --each"})
+        for flag in ("encoding", "keep"):
+            if flag in invocation.values:
+                raise PplError("usage", f"--{flag} goes with --each.", fields={f"--{flag}": "needs --each"})
         return submit(invocation, cli)
     if invocation.values.keys() & {"path", "method", "header"}:
         message = 'With --each, each input names its own path, as in {"path": "/items"}.'

@@ -49,7 +49,9 @@ def _cli_for(words: Sequence[str]) -> Cli:
     client = Client(profile=profile)
     # A switch answers on the surface that it leads to, and so do its failures.
     plain = without(before_dashes(words), switches=("--yes", "-y"))
-    wants_json = "--json" in plain or (plain[:1] == ["mode"] and len(plain) > 1)
+    # The parser also takes it from the command in a proposal.
+    own = words if "proposal" in plain and "create" in plain else plain
+    wants_json = "--json" in own or (plain[:1] == ["mode"] and len(plain) > 1)
     return Cli(client, surface_for(profile or client.login.profile, wants_json=wants_json))
 
 

@@ -334,7 +334,7 @@ def _backend_file(step: _Step) -> Fields:
 
 
 def _backend_cases(step: _Step, folder: Path, file: "BackendFile", sources: list[_Source]) -> Fields | None:
-    from ppl.cli.backend_cases import belong_to_a_component, files_named
+    from ppl.cli.backend_cases import NOT_THE_BACKENDS, belong_to_a_component, files_named
     from ppl.formats import cases
 
     if not (path := folder / (file.tests or cases.FILE)).is_file():
@@ -342,9 +342,11 @@ def _backend_cases(step: _Step, folder: Path, file: "BackendFile", sources: list
     content, name = read_file(path, limits.MANIFEST), _as_utf8(path.name)
     listed = cases.listed_in(content, name, file.name)
     readers = [(each.folder, each.entry) for each in sources]
-    if not file.tests and (
-        not listed.is_written or belong_to_a_component(path, listed.key == file.name, file, readers)
-    ):
+    if not (file.tests or listed.is_written):
+        return None
+    if not file.tests and belong_to_a_component(path, listed.key == file.name, file, readers):
+        if step.invocation.operation.name == "backend test":
+            step.cli.warnings.append(NOT_THE_BACKENDS.format(name=file.name))
         return None
     named = set(files_named(listed.value, path.parent))
     return {

@@ -57,7 +57,7 @@ def cases_in_table(
         # A graph that takes one value gets the column `input`, or else the only other one.
         is_named = "input" in map(str.lower, answers.unused) and not isinstance(takes, Record)
         whole = record({"input": takes}) if is_named else takes
-        inputs, blank = Table(text, file.name, whole, validates, beside="expect"), 0
+        inputs, blank = Table(text, file.name, whole, validates, beside=["expect"]), 0
         if inputs.unused:
             warn(f"The graph has no input for these columns: {', '.join(inputs.unused)[:300]}.")
         for row in inputs.rows():

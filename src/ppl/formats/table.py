@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, TextIO
 
@@ -60,13 +60,13 @@ class Table:
     """A record or a map takes its fields from the columns of those names. Any other type takes one column."""
 
     def __init__(
-        self, text: TextIO, name: str, type_: Type, validates: bool = False, beside: str = ""
+        self, text: TextIO, name: str, type_: Type, validates: bool = False, beside: Collection[str] = ()
     ) -> None:
         """If the function `validates` its input, a cell that is not of its type is left for it to judge.
 
-        `beside` names a column that is no part of the value.
+        `beside` names columns that are no part of the value.
         """
-        self._beside = {beside} - {""}
+        self._beside = set(map(folded, beside))
         self._read = from_scalars_loosely if validates else from_scalars
         csv.field_size_limit(limits.CALL_BODY.value)
         self._text, self._name, self._type = text, name, type_
@@ -74,7 +74,9 @@ class Table:
         self._object = re.sub("^The (?=body$|form's )", "the ", name)
         self._shape = _unwrapped(type_)
         self._header = self._find_header()
-        titles = ["" if _folded(cell) in self._beside else cell.strip() for cell in self._header.row.cells]
+        for title in beside:
+            self.place_of(title)
+        titles = ["" if folded(cell) in self._beside else cell.strip() for cell in self._header.row.cells]
         # The place of the column for each field.
         self._places = self._match(titles)
         self.unused = [
@@ -91,6 +93,12 @@ class Table:
     def rows(self) -> Iterator[Row]:
         """Those under the header that are not empty."""
         return filter(_is_filled, self._all_rows())
+
+    def place_of(self, title: str) -> int:
+        titles = self._header.row.cells
+        if folded(title) not in map(folded, titles):
+            raise self._misfit(f"has no column named {title}", titles)
+        return titles.index(title) if title in titles else list(map(folded, titles)).index(folded(title))
 
     def value(self, row: Row) -> Any:
         """In JSON form."""
@@ -209,15 +217,15 @@ class Table:
 
     def _likeness(self, row: Row) -> tuple[int, int, int]:
         names = self._shape.names if isinstance(self._shape, Record) else ()
-        wanted = self._beside.union(map(_folded, names))
-        return len(wanted.intersection(map(_folded, row.cells))), -row.line, len(row.cells)
+        wanted = self._beside.union(map(folded, names))
+        return len(wanted.intersection(map(folded, row.cells))), -row.line, len(row.cells)
 
     def _match(self, titles: list[str]) -> dict[str, int]:
         shape, named = self._shape, [title for title in titles if title]
         places = {}
         for name in shape.names if isinstance(shape, Record) else named:
             fitting = [at for at, title in enumerate(titles) if title == name]
-            fitting = fitting or [at for at, title in enumerate(titles) if _folded(title) == _folded(name)]
+            fitting = fitting or [at for at, title in enumerate(titles) if folded(title) == folded(name)]
             if len(fitting) > 1:
                 raise self._misfit(f"has {len(fitting)} columns named {name}", named)
             if fitting:
@@ -317,7 +325,7 @@ def _digits(number: str) -> str:
     return number.lower().partition("e")[0].replace(".", "").strip("+-0")
 
 
-def _folded(title: str) -> str:
+def folded(title: str) -> str:
     return re.sub(r"[\s_-]+", "_", title.strip().strip('"').casefold())
 
 

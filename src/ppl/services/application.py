@@ -10,7 +10,7 @@ from ppl import archive, limits
 from ppl.access.seals import Effect
 from ppl.api import application as api
 from ppl.api.proposal import Gain
-from ppl.api.requests import Request, Search
+from ppl.api.requests import Request
 from ppl.api.results import Page, Trashed
 from ppl.errors import PplError
 from ppl.formats.application import FILE, parse_application
@@ -98,8 +98,24 @@ def rollback(ctx: Context, request: api.Rollback) -> api.Application:
 
 
 @serves(api.LIST)
-def list_applications(ctx: Context, request: Search) -> Page[api.ApplicationRow]:
-    return page(ctx, request, Application, _row)
+def list_applications(ctx: Context, request: api.ListApplications) -> Page[api.ApplicationRow]:
+    candidates = (
+        ctx.db.scalars(select(Application).where(lookup.in_scope(ctx, Application))) if request.unused else ()
+    )
+    serving = [each.id for each in candidates if is_serving(ctx, each)]
+    return page(ctx, request, Application, _row, Application.id.not_in(serving))
+
+
+def is_serving(ctx: Context, application: Application, *, drafts_count: bool = True) -> bool:
+    """Whether it has pages that need no backend, or a backend that runs."""
+    reached = routed_now(ctx, application).values()
+    if not reached:
+        return bool(application.release)
+    return any(
+        live.endpoint_id == endpoint.id and (drafts_count or endpoint.runtime.protected)
+        for endpoint in reached
+        for live in endpoints.live_deployments(ctx, endpoint.backend)
+    )
 
 
 @serves(api.GET)

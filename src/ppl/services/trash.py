@@ -10,7 +10,7 @@ from ppl.api.requests import Change, Listing
 from ppl.api.results import Page
 from ppl.api.table import TABLE
 from ppl.errors import PplError
-from ppl.services import application, collection, domain, graphs
+from ppl.services import application, cleanup, collection, domain, graphs
 from ppl.services.common import lookup
 from ppl.services.common.deletion import KEPT_SECONDS, Deletion, record_of
 from ppl.services.common.lookup import page
@@ -143,10 +143,15 @@ def _row(entry: TrashEntry) -> api.TrashRow:
 @serves(DELETE)
 def delete(ctx: Context, request: Delete) -> AllDeleted:
     """`ppl delete`: finds each name's kind, and deletes what uses a record before that record."""
-    records = list(dict.fromkeys(_find(ctx, name) for name in request.names))
-    records.sort(key=lambda record: _KINDS.index(type(record)))
+    if not (request.names or request.unused):
+        message = "Name what to delete, or give --unused."
+        raise PplError("usage", message, suggestion="ppl unused", fields={"names": "missing"})
+    unused = cleanup.Survey(ctx, lookup.working_team(ctx), request.undeploy).unused if request.unused else []
+    records = list(dict.fromkeys([*(_find(ctx, name) for name in request.names), *unused]))
+    records.sort(key=lambda record: (*_KINDS, Volume).index(type(record)))
     listed = [f"{record.noun} {record.name} ({record.id})" for record in records]
-    ctx.ask(f"move {counted(len(records), 'record')} to the trash", "\n".join(listed))
+    if records:
+        ctx.ask(f"move {counted(len(records), 'record')} to the trash", "\n".join(listed))
     were_used = set().union(*(uses.used_by(ctx.db, record.id) for record in records))
     with Deletion(ctx) as deletion:
         for record in records:
@@ -171,7 +176,8 @@ def _unused_among(ctx: Context, ids: set[str]) -> list[str]:
 
 def _find(ctx: Context, reference: str) -> Owned:
     noun, _, name = reference.partition(":")
-    if kind := next((kind for kind in _KINDS if kind.noun == noun and name), None):
+    # A bare name never means a volume, so that its data goes only when that is spelt out.
+    if kind := next((kind for kind in (*_KINDS, Volume) if kind.noun == noun and name), None):
         return lookup.find(ctx, kind, name)
     found, misses = [], []
     for kind in _KINDS:

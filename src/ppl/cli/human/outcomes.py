@@ -48,6 +48,8 @@ def _by_default(operation: AnyOperation, data: dict[str, Any]) -> tuple[str, str
             return state + ".", "ppl backend deploy {name}{on_runtime}"
         return state + ", and {deployment_id} is {status}.", "ppl backend call {name} --data JSON{on_runtime}"
     if "deleted" in data:
+        if not data["deleted"]:
+            return "Nothing is unused.", "ppl unused"
         if operation.name == "secret delete":
             return "Deleted for good:", ""
         return "Moved to the trash, from where ppl trash restore ID brings one back:", ""

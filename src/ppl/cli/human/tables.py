@@ -28,6 +28,7 @@ _PROSE = (
     "structure",
     "description",
     "excerpt",
+    "kept_by",
     "input",
     "output",
 )

@@ -362,6 +362,8 @@ def _backend_call(call: dict[str, Any], width: int | None) -> Lines:
     mark = ("! ", "yellow") if call["failed"] else ("✓ ", "green")
     counts = f"{call['succeeded']:,} succeeded and {call['failed']:,} failed. Saved at {call['path']}"
     yield Text.assemble(mark, one_line(counts))
+    for each in call.get("failures", ()):
+        yield one_line(f"  {each.get('file') or 'line ' + str(each.get('line', '?'))}: {each['error']}")
     if call["resumed"]:
         yield Text(f"  {call['resumed']:,} of those lines are from an earlier run.", "dim")
     yield from _next(f"""grep -n '^{{"error"' {shlex.quote(call["path"])}""" if call["failed"] else "")
@@ -373,9 +375,14 @@ def _logs(lines: list[dict[str, Any]], width: int | None) -> Lines:
         yield Text("No lines. What a component prints appears here.", "dim")
     for line in lines:
         time = datetime.fromisoformat(line["time"]).astimezone()
+        repeats = f" ({line['repeats']:,} times)" if "repeats" in line else ""
         call = f" {line['trace_id'][:8]} " if "trace_id" in line else " "
         yield Text.assemble(
-            (f"{time:%H:%M:%S} ", "dim"), one_line(line["vertex"], "cyan"), (call, "dim"), plain(line["text"])
+            (f"{time:%H:%M:%S} ", "dim"),
+            one_line(line["vertex"], "cyan"),
+            (call, "dim"),
+            plain(line["text"]),
+            (repeats, "yellow"),
         )
 
 

@@ -254,7 +254,7 @@ class Folders:
             if self._version_with(folder):
                 return
             secrets = self._secrets_for_tests(package, written)
-        ctx.work.peer.progress("step", f"Publishing {folder.removeprefix('./') or package.name}")
+        ctx.work.peer.progress("step", f"Preparing {folder.removeprefix('./') or package.name}")
         self._publishing[folder] = ctx.step(component.PUBLISH, replace(self._sent[folder], secret=secrets))
 
     def _version_with(self, folder: str) -> str | None:

@@ -30,6 +30,12 @@ Row = TypeVar("Row")
 
 # A statement can bind only so many values.
 _LOADED_AT_ONCE = 1000
+# Who can make a missing record, for the kinds that an agent cannot.
+_MAKERS = {
+    "runtime": "An admin can make one with `ppl runtime create NAME`, which an agent can propose.",
+    "team": "An admin can make one with `ppl team create NAME`, which an agent can propose.",
+    "secret": "Only a person who is a maintainer can make one, with `ppl secret create NAME`.",
+}
 _MATCHES: dict[float, Match] = {search.EXACT: "exact", search.SUBSTRING: "substring"}
 
 
@@ -171,7 +177,7 @@ def missing(noun: str, reference: str, *, detail: str = "", suggestion: str = ""
     return PplError(
         "not_found",
         f"There is no {noun} {shlex.quote(reference[:200])}.",
-        detail=detail,
+        detail=f"{detail} {_MAKERS.get(noun, '')}".strip(),
         suggestion=suggestion or f"ppl {noun} list",
     )
 

@@ -50,10 +50,13 @@ def dependants(db: Session, used_id: str) -> list[Dependant]:
 
 
 def is_unused(kind: type[Record]) -> ColumnElement[bool]:
+    return ~exists().where(Use.used_id == kind.id, is_current())
+
+
+def is_current() -> ColumnElement[bool]:
     """A proposal keeps its rows after it is closed, so those count only while it is open."""
     waiting = select(Proposal.id).where(Proposal.status.in_(("pending", "running")))
-    counts = ~Use.owner_id.startswith(Proposal.prefix) | Use.owner_id.in_(waiting)
-    return ~exists().where(Use.used_id == kind.id, counts)
+    return ~Use.owner_id.startswith(Proposal.prefix) | Use.owner_id.in_(waiting)
 
 
 def deployments_using(db: Session, used_id: str) -> list[Deployment]:
@@ -78,9 +81,15 @@ def effects_of_renaming(db: Session, used: Owned, name: str | None, display_name
 def described_dependants(
     db: Session, caller: Caller, used_id: str, note: Callable[[Dependant], str] = lambda _: ""
 ) -> list[str]:
+    return described(db, caller, dependants(db, used_id), note)
+
+
+def described(
+    db: Session, caller: Caller, users: list[Dependant], note: Callable[[Dependant], str] = lambda _: ""
+) -> list[str]:
     """The caller's own come first. Anyone may list the teams, but only members may know a team's records."""
     own, others = [], {}
-    for each in dependants(db, used_id):
+    for each in users:
         if caller.has_role(_team_of(each), "viewer"):
             own.append(each)
         else:
