@@ -1,12 +1,14 @@
 """A deployment's page: a person on call uses it in Chromium, and its rollback meets odd requests."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from browser import chromium, open_page
 from harness import PASSWORD, eventually, post
-from scenes import chain, publish, release
+from ppl.server.review import lists
+from scenes import SUFFIX, chain, publish, release
 from visitor import Visitor
 
 pytestmark = [pytest.mark.in_process, pytest.mark.slow]
@@ -73,7 +75,15 @@ def test_a_failure_is_seen_read_and_rolled_back_on_a_phone(workspace):
         assert page.locator("#errors rect.failed").last.bounding_box()["height"] > 10
         failed, refused = page.locator(".failures li").all_inner_texts()
         assert "3 times" in failed and "no taste for <b>soup</b>" in failed and "type_mismatch" in refused
-        assert "ValueError" in str(workspace.person(page.inner_text(".command")))
+        assert "raise ValueError" in page.inner_text("#traceback") and "since" in page.inner_text("#since")
+        follow("text=This call's log")
+        assert page.inner_text(".log").count("Traceback") == 1
+        page.reload()
+        assert "soup" not in page.content()
+        page.fill("#unlock [type=password]", PASSWORD)
+        follow("#unlock button")
+        assert page.inner_text(".log").count("Traceback") == 1 and "<b>soup</b>" in page.inner_text(".log")
+        follow("text=cafe@production")
 
         page.reload()
         assert "soup" not in page.content() and "3 of the last 5 calls failed" in page.content()
@@ -88,8 +98,13 @@ def test_a_failure_is_seen_read_and_rolled_back_on_a_phone(workspace):
         assert "picky v1 -> sound v1" in page.inner_text("#changes")
         assert post(url, "tea") == (200, "picky")
         follow("#rollback button")
-        page.wait_for_selector("#hour")
+        page.wait_for_selector(".figures")
         assert post(url, "tea") == (200, "sound")
+        assert page.locator(".chart figcaption span").all_inner_texts()[1] == "3 failed"
+        assert [page.locator(f"#health a.{kind}").count() for kind in ("deploy", "rollback")] == [2, 1]
+        assert "no taste for" in page.inner_text("#failures") and "in revision 2" in page.inner_text(
+            "#failures"
+        )
         assert "rollback by admin" in page.inner_text("#history [aria-current]")
         follow("#history >> text=Revision 2")
         assert "See revision 1, which runs there now" in page.get_by_role("status").inner_text()
@@ -102,15 +117,26 @@ def test_a_rollback_does_only_what_its_page_showed_and_does_it_once(workspace):
     assert "nothing to go back to" in visitor.log_in(path).text
     deploy(workspace, "bar", "picky")
     form = rollback_form(visitor.send(path), password=PASSWORD)
-    workspace.agent()("backend restart bar")
+    broken = workspace.agent()("backend restart bar")["id"]
 
     late = visitor.send(path, form)
-    assert late.status == 409 and "nothing was rolled back" in late.text
+    assert late.status == 409 and "Nothing was changed" in late.text and 'id="rollback"' not in late.text
+    assert "deploy by an agent of admin" in " ".join(late.text.split())
     assert len(statuses(workspace, "bar")) == 3
+    path, colleague = f"/review/deployments/{broken}/rollback", Visitor(workspace)
+    theirs = rollback_form(colleague.log_in(path), password=PASSWORD)
     with ThreadPoolExecutor() as pool:
-        for page in pool.map(visitor.send, [path] * 2, [rollback_form(late)] * 2):
+        for page in pool.map(
+            visitor.send, [path] * 2, [rollback_form(visitor.send(path), password=PASSWORD)] * 2
+        ):
             assert page.status == 200 and "rollback by admin" in page.text
+
+    # The colleague confirms the same rollback, and someone presses Back.
+    for page in (colleague.send(path, theirs), visitor.send(path)):
+        assert "Already rolled back" in page.text and 'id="rollback"' not in page.text
     assert len(statuses(workspace, "bar")) == 4
+    eventually(lambda: statuses(workspace, "bar")[0] == "running")
+    assert "was rolled back before" in visitor.send(f"/review/deployments/{broken}/restore").text
 
 
 def test_a_canary_is_cancelled_but_not_by_a_viewer(workspace):
@@ -132,6 +158,50 @@ def test_a_canary_is_cancelled_but_not_by_a_viewer(workspace):
 
     assert visitor.send(f"{path}/rollback", rollback_form(page, password=PASSWORD)).status == 200
     eventually(lambda: statuses(workspace, "inn") == ["stopped", "running"])
+    assert "Already rolled back" in visitor.send(f"{path}/rollback").text
+
+
+def test_trouble_is_listed_first_with_counts_and_a_filter(workspace, monkeypatch):
+    monkeypatch.setattr(lists, "_DEPLOYMENTS", 2)
+    post(deploy(workspace, "shop_old", "picky")["url"], "<")
+    for name in ("shop_a", "shop_b"):
+        deploy(workspace, name, "sound")
+    visitor = Visitor(workspace)
+
+    def names(query):
+        page = visitor.send(f"/review/deployments?{query}").text
+        assert "1 failing" in page and "2 idle" in page
+        return re.findall(r">(\w+)@local<", page)
+
+    visitor.log_in()
+    assert names("name=SHOP") == ["shop_old", "shop_b"]
+    assert names("name=shop&page=2") == ["shop_a"]
+    assert names("name=shop&state=failing") == ["shop_old"]
+
+
+def test_production_shows_its_causes_log_and_parameters_only_to_a_reader_of_the_logs(workspace):
+    person = workspace.person
+    release(
+        workspace,
+        "doomed",
+        "print('card 4242')\n1 / 0\ndef process(value):\n    return value",
+        config_schema=SUFFIX,
+    )
+    chain(person, "bank", "doomed", parameters={"suffix": "<i>tail</i>"})
+    person.fails("backend deploy bank --runtime production --yes")
+    path = f"/review/deployments/{person('deployment get bank@production')['id']}"
+    person.post("user create", {"name": "dev", "role": "developer", "password": PASSWORD, "yes": True})
+
+    page = Visitor(workspace).log_in(path).text
+    assert "ZeroDivisionError" in page and "step.suffix" in page
+    assert "card 4242" in Visitor(workspace).log_in(f"{path}/log").text
+    for each in (path, f"{path}/log"):
+        page = Visitor(workspace).log_in(each, "dev").text
+        assert "takes a higher role" in page and not re.search("card 4242|ZeroDivision|step.suffix", page)
+    for command in ("deployment get bank@production", "backend get bank"):
+        assert "ZeroDivision" in str(person(command)) and "ZeroDivision" not in str(
+            workspace.agent()(command)
+        )
 
 
 def test_a_failed_deployment_tells_why_and_outlives_its_component(workspace):
@@ -150,9 +220,9 @@ def test_a_failed_deployment_tells_why_and_outlives_its_component(workspace):
     eventually(lambda: statuses(workspace, "pub")[-1] == "stopped")
     agent("component delete fleeting --yes")
     workspace.person("trash empty --yes")
-    for page in (path, "/review/deployments/pub@local", f"/review/deployments/{old['id']}"):
+    for page in (path, "/review/deployments/pub@local", f"/review/deployments/{old['deployment_id']}"):
         assert visitor.send(page).status == 200
-    back = f"/review/deployments/{old['id']}/rollback"
+    back = f"/review/deployments/{old['deployment_id']}/restore"
     refusal = visitor.send(back, rollback_form(visitor.send(back), password=PASSWORD))
     assert refusal.status == 422 and 'role="alert"' in refusal.text
     assert statuses(workspace, "pub")[0] == "running"

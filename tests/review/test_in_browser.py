@@ -76,7 +76,7 @@ def test_a_release_is_read_approved_and_watched_and_its_successor_fails(workspac
     assert workspace.person.post("backend call", {"backend": "demo", "data": "hi"})[0] == 200
     follow(page, "nav >> text=Deployments")
     assert page.inner_text(".deployment .name") == "demo@production"
-    assert page.locator(".health td").all_inner_texts()[1:4] == ["healthy", "1", "0"]
+    assert "1 call in 5 minutes" in page.inner_text(".deployment header")
     endpoint = workspace.person.post("backend forward", {"backend": "demo"})[1]["url"]
     assert endpoint.rpartition("/")[2] not in page.content()
 

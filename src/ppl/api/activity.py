@@ -1,24 +1,46 @@
-"""A deployment's last hour, its history and its way back: what its page in the browser shows."""
+"""A deployment's timeline, errors and way back: what its page in the browser shows."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from ppl.api.backend import GraphView
-from ppl.api.deployment import CallError, Get, Status
+from ppl.api.deployment import CallError, Get, Health, Status
+from ppl.api.fields import flag
 from ppl.api.operation import reader
 from ppl.api.proposal import Gain
 from ppl.api.results import Result
 
+Span = Literal["hour", "day", "month"]
+# The seconds of each period of a span, and how many periods it has.
+SPANS: dict[Span, tuple[int, int]] = {"hour": (60, 60), "day": (1800, 48), "month": (43_200, 60)}
 
-class Minute(Result, kw_only=True):
-    start: datetime
-    # With those that failed or were refused.
+
+class GetActivity(Get, kw_only=True):
+    span: Annotated[Span, flag("How far back: by the minute, the half hour or the half day.")] = "hour"
+
+
+class Calls(Result, kw_only=True):
+    # With those that failed, were refused or were abandoned.
     calls: int
     errors: int
     refused: int
+    abandoned: int
     # Both are 0 if no call reached the graph.
     median_ms: float
     p95_ms: float
+
+
+class Period(Calls, kw_only=True):
+    start: datetime
+    # The worst that was seen. It is null if it was idle, or the server was down.
+    health: Health | None
+
+
+class Served(Calls, kw_only=True):
+    """One deployment's calls, in the latest hour that it served."""
+
+    deployment_id: str
+    revision: int
 
 
 class RepeatedError(CallError, kw_only=True):
@@ -26,6 +48,8 @@ class RepeatedError(CallError, kw_only=True):
 
     vertex: str
     count: int
+    first_at: datetime
+    deployment_id: str
     # The call was at fault itself.
     refused: bool
 
@@ -39,6 +63,9 @@ class HistoryRow(Result, kw_only=True):
     has_run: bool
     created_at: datetime
     created_by: str
+    # Its maker's: `human`, or an agent's.
+    profile: str
+    was_rolled_back: bool
     proposal_id: str | None
 
 
@@ -62,21 +89,29 @@ class WayBack(Result, kw_only=True):
 class Activity(Result, kw_only=True):
     id: str
     name: str
-    # Oldest first, and only those that had calls.
-    minutes: list[Minute]
+    period_seconds: int
+    # Those of all deployments there, oldest first. A period with no calls and no trouble is left out.
+    minutes: list[Period]
+    # The deployment that ran before this one, and this one.
+    before: Served | None
+    after: Served
     # Newest first.
     errors: list[RepeatedError]
-    # The latest deployments of this backend on this runtime, newest first.
+    # What the errors say is left out.
+    errors_withheld: bool
+    # The last ten deployments of this backend on this runtime, and others within the span, newest first.
     history: list[HistoryRow]
     # Back to this deployment if it has ended, and away from it if it is live.
     rollback: WayBack | None
     graph: GraphView
+    # Why the figures are missing, if they are.
+    warning: str = ""
 
 
 GET = reader(
     "deployment activity",
-    Get,
+    GetActivity,
     Activity,
-    "Show the last hour's calls and errors, and what a rollback would change.",
+    "Show calls, errors and health across deploys, and what a rollback would change.",
     "demo@local",
 )

@@ -9,8 +9,10 @@ from ppl.api.requests import Listing, Request
 from ppl.api.results import Page, Result
 from ppl.errors import STATUS_CODES
 
-OUTCOMES = ("ok", *STATUS_CODES)
+OUTCOMES = ("ok", "cancelled", *STATUS_CODES)
 REFUSALS = tuple(code for code, status in STATUS_CODES.items() if status in (401, 403))
+# The fields of requests that hold a name, and are not marked as naming a record that exists.
+NAME_FIELDS = ("name", "names", "called", "host")
 
 
 class AuditRow(Result, kw_only=True):
@@ -22,7 +24,7 @@ class AuditRow(Result, kw_only=True):
     team: str
     operation: str
     target: str
-    # "ok", or the error's code.
+    # "ok", "cancelled" for a deploy that was, or the error's code.
     outcome: str
     trace_id: str
     created_at: datetime
@@ -42,6 +44,8 @@ class ListAudit(Listing, kw_only=True):
     operation: Annotated[str, flag("Only this command, such as 'backend deploy', or all of a noun's.")] = ""
     target: Annotated[str, flag("Only those whose target holds this name or id.")] = ""
     agents: Annotated[bool, flag("Only what agents did.")] = False
+    since: Annotated[str, flag("Only from this day or time on, in UTC: 2026-03-02.", metavar="DATE")] = ""
+    until: Annotated[str, flag("Only up to this time, or to the end of this day.", metavar="DATE")] = ""
 
 
 class Get(Request, kw_only=True):

@@ -91,24 +91,15 @@ class Recent(Struct, frozen=True, kw_only=True):
     latest_calls: int = 0
     latest_errors: int = 0
     latency_ms: float = 0
+    # By `Failure.vertex`: how many of `errors`, and of `latest_errors`, arose there.
+    blame: dict[str, int] = {}
+    latest_blame: dict[str, int] = {}
+    # The callers that have given up waiting since anyone got an answer, within the hour.
+    given_up: list[Failure] = []
+    # The time of the last error that followed `RECENT_MINUTES` without any.
+    errors_began_at: float = 0
     # By `Failure.vertex`, however long ago.
     last_errors: dict[str, Failure] = {}
-
-
-class Minute(Struct, kw_only=True):
-    start: int
-    calls: int = 0
-    errors: int = 0
-    refused: int = 0
-    median_ms: float = 0
-    p95_ms: float = 0
-
-
-class LastHour(Struct, kw_only=True):
-    # Oldest first, and only those that had calls.
-    minutes: list[Minute] = []
-    # Newest first.
-    failures: list[Failure] = []
 
 
 class Distribution(Struct, kw_only=True):

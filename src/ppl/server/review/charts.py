@@ -1,4 +1,4 @@
-"""Places a deployment's last hour for the SVG template.
+"""Places an endpoint's timeline for the SVG template.
 
 Every position is a percentage, so that a chart fills any width and its text keeps its size.
 """
@@ -7,14 +7,20 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime
 
-from ppl.api.activity import Minute
+from ppl.api.activity import SPANS, HistoryRow, Period, Span
 from ppl.server.review.markup import duration
 from ppl.services.records.views import counted
 
-_MINUTE = timedelta(minutes=1)
-SLOTS = 60
+# For each span: what its period is called, the seconds between the axis's labels, and their form.
+_AXES = {
+    "hour": ("a minute", 900, "%H:%M"),
+    "day": ("a half hour", 6 * 3600, "%H:%M"),
+    "month": ("a half day", 7 * 86_400, "%b %d"),
+}
+# The share of the width that a mark's label needs on a phone.
+_LABEL_WIDTH = 11
 # One error among thousands of calls must still be seen.
 _LEAST_HEIGHT = 1.5
 
@@ -32,32 +38,55 @@ class Bar:
 class Chart:
     name: str
     title: str
-    # The hour in a few words. It also stands in for the picture, for those who cannot see it.
+    # The span in a few words. It also stands in for the picture, for those who cannot see it.
     summary: str
     # What the top and the middle of the chart stand for.
     scale: tuple[str, str]
     # By kind of bar or line.
     legend: dict[str, str]
     bars: list[Bar] = field(default_factory=list)
-    # The `d` of each kind's path, in a box that is `SLOTS` wide and 100 high.
+    # The `d` of each kind's path, in a box that is one wide for each slot, and 100 high.
     lines: dict[str, str] = field(default_factory=dict)
 
 
-class Hour:
-    """The last slot is the present minute, which is still filling."""
+@dataclass(frozen=True)
+class Mark:
+    row: HistoryRow
+    x: float
+    # Of marks that are close together, only the newest has one.
+    has_label: bool
 
-    def __init__(self, minutes: list[Minute], now: datetime) -> None:
-        self._first = now.replace(second=0, microsecond=0) - (SLOTS - 1) * _MINUTE
-        self.minutes = {slot: each for each in minutes if 0 <= (slot := self.slot_of(each.start)) < SLOTS}
 
-    def slot_of(self, moment: datetime) -> int:
-        return (moment - self._first) // _MINUTE
+class Timeline:
+    """The last slot is the present period, which is still filling."""
+
+    def __init__(self, span: Span, periods: list[Period], now: datetime) -> None:
+        self._step, self.slots = SPANS[span]
+        self._period_name, self._tick, self._tick_form = _AXES[span]
+        self._first = (int(now.timestamp()) // self._step - self.slots + 1) * self._step
+        placed = {int(each.start.timestamp() - self._first) // self._step: each for each in periods}
+        self.periods = {slot: each for slot, each in placed.items() if 0 <= slot < self.slots}
+        self._called = {slot: each for slot, each in self.periods.items() if each.calls}
 
     @property
     def ticks(self) -> dict[int, str]:
-        """The quarters of the hour, but for one whose label would cross the chart's edge."""
-        starts = {slot: self._first + slot * _MINUTE for slot in range(3, SLOTS - 2)}
-        return {slot: f"{start:%H:%M}" for slot, start in starts.items() if start.minute % 15 == 0}
+        """Round times, but for one whose label would cross the chart's edge."""
+        starts = {slot: self._first + slot * self._step for slot in range(3, self.slots - 2)}
+        return {
+            slot: f"{datetime.fromtimestamp(start, UTC):{self._tick_form}}"
+            for slot, start in starts.items()
+            if start % self._tick == 0
+        }
+
+    def marks(self, newest_first: list[HistoryRow]) -> list[Mark]:
+        marks, last_label = [], math.inf
+        for row in newest_first:
+            x = 100 * (row.created_at.timestamp() - self._first) / (self._step * self.slots)
+            if has_label := last_label - x >= _LABEL_WIDTH:
+                last_label = x
+            if x >= 0:
+                marks.append(Mark(row, round(x, 2), has_label))
+        return marks[::-1]
 
     @property
     def charts(self) -> list[Chart]:
@@ -65,25 +94,25 @@ class Hour:
 
     def _calls(self) -> Chart:
         # Half of the top is a whole number of calls too.
-        top = _round_up(max([2, *(each.calls for each in self.minutes.values())]))
+        top = _round_up(max([2, *(each.calls for each in self._called.values())]))
         bars = []
-        for slot, each in self.minutes.items():
-            parts = {"failed": each.errors, "refused": each.refused}
-            bars += _stack(slot, parts | {"answered": each.calls - each.errors - each.refused}, top)
-        total = counted(sum(each.calls for each in self.minutes.values()), "call")
-        legend = {kind: kind for kind in ("answered", "refused", "failed")}
-        return Chart("calls", "Calls a minute", total, _scale(top, _short), legend, bars)
+        for slot, each in self._called.items():
+            parts = {"failed": each.errors, "refused": each.refused, "abandoned": each.abandoned}
+            bars += _stack(slot, parts | {"answered": each.calls - sum(parts.values())}, top)
+        total = counted(sum(each.calls for each in self._called.values()), "call")
+        legend = {kind: kind for kind in ("answered", "abandoned", "refused", "failed")}
+        return Chart("calls", f"Calls {self._period_name}", total, _scale(top, _short), legend, bars)
 
     def _errors(self) -> Chart:
-        shares = {slot: 100 * each.errors / each.calls for slot, each in self.minutes.items()}
+        shares = {slot: 100 * each.errors / each.calls for slot, each in self._called.items()}
         top = _round_up(max([2, *shares.values()]))
         bars = [bar for slot, share in shares.items() for bar in _stack(slot, {"failed": share}, top)]
-        errors = sum(each.errors for each in self.minutes.values())
+        errors = sum(each.errors for each in self._called.values())
         summary = f"{errors:,} failed" if errors else "none failed"
         return Chart("errors", "Errors", summary, _scale(top, "{:g}%".format), {"failed": "of calls"}, bars)
 
     def _latency(self) -> Chart:
-        timed = {slot: each for slot, each in self.minutes.items() if each.p95_ms}
+        timed = {slot: each for slot, each in self._called.items() if each.p95_ms}
         worst = max((each.p95_ms for each in timed.values()), default=0)
         top = _round_up(max(1, worst))
         lines = {
@@ -120,7 +149,7 @@ def _stack(slot: int, parts: dict[str, float] | dict[str, int], top: float) -> l
 
 
 def _line(values: dict[int, float], top: float) -> str:
-    """It breaks where a minute had no calls. A lone minute is a step of no length, which draws a dot."""
+    """It breaks where a period had no calls. A lone period is a step of no length, which draws a dot."""
     steps = []
     for before, slot in itertools.pairwise([None, *values]):
         assert slot is not None

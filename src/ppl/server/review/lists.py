@@ -1,5 +1,6 @@
 """The pages that list proposals, deployments and the audit log."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +16,11 @@ from ppl.api.table import TABLE
 from ppl.errors import PplError
 from ppl.server.review.visit import Visit
 
-_PROPOSALS, _DEPLOYMENTS, _FAILURES, _ENTRIES = 25, 20, 5, 50
-_AUDIT_FILTERS = ("user", "outcome", "operation", "target")
+_PROPOSALS, _DEPLOYMENTS, _ENTRIES = 25, 20, 50
+# How many failed deployments are shown, and how many of the latest are searched.
+_FAILURES, _MOST_FAILURES = 5, 200
+_AUDIT_FILTERS = ("user", "outcome", "operation", "target", "since", "until")
+_GRAVITY = ("failing", "degraded", "unproven", "deploying", "healthy", "idle")
 
 
 @dataclass(frozen=True)
@@ -47,17 +51,37 @@ def proposals(visit: Visit) -> Response:
 
 def deployments(visit: Visit) -> Response:
     paging = _paging(visit, _DEPLOYMENTS)
-    running = visit.ask(deployment.LIST, status="running", **paging.window)
-    starting = visit.ask(deployment.LIST, status="deploying").items if paging.number == 1 else []
-    failed = visit.ask(deployment.LIST, status="failed", limit=_FAILURES).items
+    words, state = visit.query.get("name", "").strip(), visit.query.get("state", "")
+
+    def named(status: str) -> list[deployment.ListedDeployment]:
+        rows = visit.ask(deployment.LIST, status=status, limit=_MOST_FAILURES if status == "failed" else None)
+        return [row for row in rows.items if words.casefold() in row.name.casefold()]
+
+    protected = {row.id for row in visit.ask(runtime.LIST).items if row.protected}
+    live = named("deploying") + named("running")
+    live.sort(key=lambda row: (_GRAVITY.index(_state(row)), row.runtime_id not in protected))
+    chosen = [row for row in live if state in ("", _state(row))]
+    page = chosen[paging.window["offset"] :][: paging.size]
+    failed = [] if state else named("failed")[:_FAILURES]
     return visit.render(
         "deployments",
-        live=[visit.ask_about_errors(deployment.GET, deployment=row.id) for row in starting + running.items],
+        live=[(_state(row), visit.ask_about_errors(deployment.GET, deployment=row.id)) for row in page],
         failed=[visit.ask_about_errors(deployment.GET, deployment=row.id) for row in failed],
-        protected={row.id for row in visit.ask(runtime.LIST).items if row.protected},
-        count=running.count,
+        protected=protected,
+        counts=Counter(map(_state, live)),
+        count=len(chosen),
+        chosen={"name": words, "state": state},
         paging=paging,
     )
+
+
+def _state(row: deployment.ListedDeployment) -> str:
+    """One that was failing is `unproven` until it answers a call."""
+    if row.health in ("failing", "degraded"):
+        return row.health
+    if row.status == "deploying" or row.health is None:
+        return "deploying"
+    return "unproven" if row.trouble_began_at else row.health
 
 
 def audit_trail(visit: Visit) -> Response:

@@ -76,8 +76,10 @@ class Site:
             case "approve" | "reject" | "replay" | "add" | "unlock", ["proposals", proposal_id]:
                 return proposal_page.decide(visit, session, proposal_id)
             case "unlock", ["deployments", reference]:
-                return deployment_page.unlock(visit, session, reference)
-            case "rollback", ["deployments", reference, "rollback"]:
+                return deployment_page.unlock(visit, session, reference, deployment_page.page)
+            case "unlock", ["deployments", reference, "log"]:
+                return deployment_page.unlock(visit, session, reference, deployment_page.log_page)
+            case "rollback", ["deployments", reference, "rollback" | "restore"]:
                 return deployment_page.roll_back(visit, session, reference)
             case "logout", _:
                 self._end(visit, session)
@@ -144,7 +146,9 @@ def _show(visit: Visit) -> Response:
             return lists.deployments(visit)
         case ["deployments", reference]:
             return deployment_page.page(visit, reference)
-        case ["deployments", reference, "rollback"]:
+        case ["deployments", reference, "log"]:
+            return deployment_page.log_page(visit, reference)
+        case ["deployments", reference, "rollback" | "restore"]:
             return deployment_page.rollback_page(visit, reference)
         case ["audit"]:
             return lists.audit_trail(visit)

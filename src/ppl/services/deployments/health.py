@@ -1,7 +1,7 @@
 """How deployments are doing, judged from their recent calls and their workers, and the likely cause."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from ppl.runtime.run_log import Run, RunLog
 from ppl.services.context import Context
 from ppl.services.deployments import endpoints
 from ppl.services.rollouts.transitions import logs_command
+from ppl.services.workspace import Workspace
 from ppl.store.deployments import Deployment
 
 # A deployment is degraded once this share of its recent calls has failed.
@@ -29,6 +30,13 @@ class Condition:
     vertex: str = ""
     time: float | None = None
     suggestion: str = ""
+    # The platform's own part of the cause, which quotes no code or data.
+    symptom: str = ""
+    # When the trouble began. It stays set after a failure until calls show a recovery.
+    since: float | None = None
+    # Webhooks hear of this cause as `run.failed` or `deployment.failed`.
+    has_own_event: bool = False
+    is_starting: bool = False
     has_no_gateway: bool = False
     open_calls: int = 0
 
@@ -37,6 +45,16 @@ class Condition:
     # By name, for those that the gateway runs.
     vertices: dict[str, VertexHealth] = field(default_factory=dict)
     last_errors: dict[str, Failure] = field(default_factory=dict)
+
+    @property
+    def has_recovered(self) -> bool:
+        """A deploy or a restart alone proves nothing, so this takes calls that were answered."""
+        recent = self.recent
+        if self.source or self.health in ("failing", "idle"):
+            return self.health == "healthy"
+        if self.health == "healthy":
+            return recent.calls > recent.refused
+        return recent.latest_calls > 0 and not (recent.latest_errors or recent.given_up or self.has_own_event)
 
     def health_of(self, vertex: str) -> Health:
         if vertex == self.vertex or self.has_no_gateway:
@@ -56,7 +74,12 @@ def conditions(
     """By deployment id. The gateway is asked once."""
     reports = ctx.workspace.gateway.health() if deployments else {}
     return {
-        each.id: _Examination(ctx, each, reports.get(each.id), withhold_errors).condition()
+        each.id: Examination(
+            ctx.workspace,
+            each,
+            reports.get(each.id),
+            may_read=may_read_errors(ctx, each) and not withhold_errors,
+        ).condition()
         for each in deployments
     }
 
@@ -75,14 +98,13 @@ def withheld(failure: Failure) -> Failure:
     return replace(failure, text=f"{place} gave {failure.code}, whose text is as private as the logs.")
 
 
-class _Examination:
+class Examination:
     def __init__(
-        self, ctx: Context, deployment: Deployment, report: DeploymentHealth | None, withhold_errors: bool
+        self, workspace: Workspace, deployment: Deployment, report: DeploymentHealth | None, *, may_read: bool
     ) -> None:
-        self._deployment, self._report = deployment, report
-        self._log = RunLog(ctx.workspace.home, deployment.endpoint_id)
-        self._outage = ctx.workspace.rollouts.gateway_failure
-        self._may_read = may_read_errors(ctx, deployment) and not withhold_errors
+        self._deployment, self._report, self._may_read = deployment, report, may_read
+        self._log = RunLog(workspace.home, deployment.endpoint_id)
+        self._outage = workspace.rollouts.gateway_failure
         self._recent = report.recent if report else Recent()
         self._vertices = report.vertices if report else []
 
@@ -99,6 +121,10 @@ class _Examination:
             found.source = self._report.source
         found.open_calls = self._report.outcomes.open_calls if self._report else 0
         found.recent = replace(self._recent, last_errors={})
+        found.has_own_event |= bool(found.source) and not deployment.is_watched
+        found.since = found.since or found.time
+        if deployment.status == "running" and not found.has_recovered:
+            found.since = deployment.endpoint.failing_since or found.since
         for vertex in self._vertices:
             found.vertices[vertex.name] = replace(vertex, last_crash=None)
             if error := _newest([vertex.last_crash, self._recent.last_errors.get(vertex.name)]):
@@ -123,17 +149,20 @@ class _Examination:
             cause=f"It cannot come back after a restart. {cause}" if deployment.has_run else cause,
             vertex=vertex,
             time=when,
+            has_own_event=True,
             suggestion=self._logs(vertex),
             last_errors={vertex: failure} if vertex else {},
         )
 
     def _absent(self) -> Condition:
         if self._report or not self._outage:
-            return Condition(health="failing", cause="It is starting again, and takes no calls until then.")
+            cause = "It is starting again, and takes no calls until then."
+            return Condition(health="failing", cause=cause, is_starting=True)
         since, error = self._outage
         return Condition(
             health="failing",
             cause=error.message,
+            symptom="The gateway cannot start.",
             time=since,
             suggestion=error.suggestion,
             has_no_gateway=True,
@@ -151,7 +180,9 @@ class _Examination:
         if ended and ended.failure:
             is_only_fault = calls.health != "failing" and self._recent.calls > self._recent.errors
             health: Health = "degraded" if is_only_fault else "failing"
-            return self._trouble(health, "Its last scheduled run failed.", ended.failure)
+            found = self._trouble(health, "Its last scheduled run failed.", ended.failure)
+            found.has_own_event = True
+            return found
         return calls
 
     def _flowing(self, source: SourceHealth, ended: Run | None) -> Condition:
@@ -176,29 +207,41 @@ class _Examination:
 
     def _serving(self) -> Condition:
         recent, vertices = self._recent, self._vertices
-        error, window = _newest(recent.last_errors.values()), f"in the last {RECENT_MINUTES} minutes"
+        window = f"in the last {RECENT_MINUTES} minutes"
         if down := next((each for each in vertices if each.status == "restarting"), None):
             return self._trouble("failing", f"Vertex {down.name} has no worker.", down.last_crash)
         if recent.latest_errors * 2 > recent.latest_calls:
             count = f"{recent.latest_errors} of the last {recent.latest_calls} calls"
             subject = count if recent.latest_calls > 1 else "The last call"
-            return self._trouble("failing", f"{subject} failed.", error)
+            return self._trouble("failing", f"{subject} failed.", self._blamed(recent.latest_blame))
+        # One caller may only be impatient.
+        if len(recent.given_up) > 1:
+            symptom = f"The last {len(recent.given_up)} callers got no answer."
+            return self._trouble("failing", symptom, recent.given_up[-1])
         if recent.errors > recent.calls * _TOLERATED:
             symptom = f"{recent.errors:,} of {recent.calls:,} calls failed {window}."
-            return self._trouble("degraded", symptom, error)
+            return self._trouble("degraded", symptom, self._blamed(recent.blame))
         crash = _newest(each.last_crash for each in vertices)
         if crash and _is_recent(crash):
             return self._trouble("degraded", f"It lost a worker {window}.", crash)
         return Condition(health="healthy" if recent.calls else "idle")
 
+    def _blamed(self, counts: Mapping[str, int]) -> Failure | None:
+        """The last error of the vertex that failed most often."""
+        most = max(counts.values(), default=0)
+        return _newest(self._recent.last_errors[name] for name, count in counts.items() if count == most)
+
     def _trouble(self, health: Health, symptom: str, error: Failure | None) -> Condition:
         if error is None:
-            return Condition(health=health, cause=symptom, suggestion=self._logs(""))
+            return Condition(health=health, cause=symptom, symptom=symptom, suggestion=self._logs(""))
+        has_errors = self._recent.errors or self._recent.latest_errors or self._recent.given_up
         return Condition(
             health=health,
             cause=f"{symptom} {self._shown(error).text}",
             vertex=error.vertex,
             time=error.time,
+            symptom=symptom,
+            since=min(error.time, self._recent.errors_began_at) if has_errors else None,
             suggestion=self._logs(error.vertex),
         )
 
