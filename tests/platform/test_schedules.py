@@ -190,6 +190,10 @@ def test_a_source_that_fails_is_never_healthy(agent, receiver):
     assert deployment["health"] in ("failing", "degraded") and "the camera is gone" in deployment["cause"]
     eventually(lambda: request(deployed["url"] + "/health", method="GET").status == 503)
     receiver.wait_for("run.failed", deployed["deployment_id"])
+    eventually(
+        lambda: [each for each in agent("deployment activity camera@local")["minutes"] if each["health"]]
+    )
+    assert {each.json["type"] for each in receiver.about(deployed["deployment_id"])} == {"run.failed"}
     agent("backend undeploy camera")
 
 

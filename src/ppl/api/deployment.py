@@ -37,6 +37,7 @@ class DeploymentRow(Result, kw_only=True):
 class ListedDeployment(DeploymentRow, kw_only=True):
     # Null unless it takes calls, or should.
     health: Health | None
+    trouble_began_at: datetime | UnsetType = UNSET
 
 
 class Deployed(DeploymentRow, kw_only=True):
@@ -101,6 +102,8 @@ class Trigger(Result, kw_only=True):
 
 class Deployment(Deployed, kw_only=True):
     created_by: str
+    # Its maker's: `human`, or an agent's.
+    profile: str
     error: str
     health: Health
     # Why it is degraded or failing, and the command that tells more.
@@ -113,6 +116,8 @@ class Deployment(Deployed, kw_only=True):
     # Its page in the browser, which takes a person's login.
     review_url: str
     trigger: Trigger | UnsetType = UNSET
+    # Also for one that was failing, as long as no call has shown that it has recovered.
+    trouble_began_at: datetime | UnsetType = UNSET
 
 
 class OnRuntime(Change, kw_only=True):

@@ -14,6 +14,8 @@ Event = Literal[
     "proposal.filed",
     "proposal.decided",
     "deployment.failed",
+    "deployment.failing",
+    "deployment.recovered",
     "canary.withdrawn",
     "rules.overridden",
     "run.failed",

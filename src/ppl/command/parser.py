@@ -11,6 +11,7 @@ import msgspec
 from ppl.access.profiles import Profile
 from ppl.access.seals import Seal
 from ppl.api import proposal
+from ppl.api.audit import NAME_FIELDS
 from ppl.command.arguments import (
     AnyOperation,
     Argument,
@@ -131,7 +132,8 @@ class _Reader:
         given = self._given.values()
         if self._is_refused:
             # The audit names what the command was about. Nothing else is sent, and no fault matters.
-            subject = {each.name: value for each, value in given if each.names or each.name == "version"}
+            sent = ("version", *NAME_FIELDS)
+            subject = {each.name: value for each, value in given if each.names or each.name in sent}
             return Invocation(self._operation, self._words, subject)
         invocation = Invocation(
             self._operation,

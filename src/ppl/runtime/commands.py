@@ -98,7 +98,7 @@ class Measure(Struct, tag=True):
     pass
 
 
-class RecallLastHour(Struct, tag=True):
+class SaveHistory(Struct, tag=True):
     deployment_id: str
 
 
@@ -203,7 +203,7 @@ Command = (
     | Pause
     | Health
     | Measure
-    | RecallLastHour
+    | SaveHistory
     | Serves
     | Invoke
     | InvokeEach

@@ -29,7 +29,6 @@ from ppl.runtime.reports import (
     DeploymentState,
     GatewayInfo,
     Lane,
-    LastHour,
     Measures,
 )
 from ppl.runtime.routes import Routes
@@ -163,12 +162,9 @@ class Gateway:
                 found |= msgspec.msgpack.decode(answer, type=dict[str, Measures])
         return found
 
-    def last_hour(self, deployment_id: str) -> LastHour:
+    def save_history(self, deployment_id: str) -> None:
         for process in self.lanes.values():
-            answer = process.tell(commands.RecallLastHour(deployment_id))
-            if answer and (found := msgspec.msgpack.decode(answer, type=LastHour | None)):
-                return found
-        return LastHour()
+            process.tell(commands.SaveHistory(deployment_id))
 
     def call(
         self,

@@ -40,3 +40,5 @@ class Policy(Struct, frozen=True, kw_only=True):
     quota: Quota = Quota()
     # Whether callers of the URL get a trace_id in place of what failed code said.
     hides_tracebacks: bool = False
+    # Whose history its calls are added to. A trial has none.
+    endpoint_id: str = ""

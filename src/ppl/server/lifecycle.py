@@ -36,6 +36,7 @@ from ppl.server.dispatch import Dispatcher, as_error
 from ppl.server_record import Asker, Order
 from ppl.services import leases
 from ppl.services.collection import collect
+from ppl.services.deployments.health_watch import HealthWatch
 from ppl.services.rollouts.run_watch import RunWatch
 from ppl.services.webhooks import Courier, has_unsent
 from ppl.services.workspace import Workspace
@@ -86,6 +87,7 @@ class Server:
         )
         self._courier = Courier(self._workspace)
         self._run_watch = RunWatch(self._home, self._workspace.database)
+        self._health_watch = HealthWatch(self._workspace)
         self._workspace.ignored_variables += ignored_variables
         self._machine_token = secrets.token_hex(32)
         self._app = Activity(create_app(Dispatcher(self._workspace, self._machine_token)))
@@ -213,6 +215,8 @@ class Server:
                 settings.store_if_guarded(self._home, self._workspace.database)
                 self._courier.send_due()
                 leases.expire(self._workspace)
+                # This comes first, since reconciling raises for as long as the gateway cannot start.
+                self._health_watch.look_if_due()
                 self._workspace.rollouts.reconcile()
                 self._workspace.replayer.reconcile()
                 self._run_watch.announce_failures()

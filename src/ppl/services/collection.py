@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from ppl.build import disk
 from ppl.home import Home
+from ppl.runtime.history import History
 from ppl.runtime.job_store import JobStore
 from ppl.runtime.logs import delete_log, logged_before
 from ppl.runtime.volumes import VolumeFolder
@@ -65,7 +66,7 @@ def collect(workspace: Workspace, purged: Iterable[Owned] = ()) -> None:
     with workspace.database.writing() as db:
         workspace.blobs.collect(wanted_blobs(db, workspace.blobs))
         _collect_endpoint_folders(workspace.home, set(db.scalars(select(Endpoint.id))))
-    _expire_jobs(workspace.home)
+    _expire_jobs_and_history(workspace.home)
     workspace.blobs.expire_uploads(_UNCLAIMED_UPLOAD_SECONDS)
     with workspace.database.reading() as db:
         _collect_builds(workspace, db)
@@ -142,13 +143,15 @@ def _collect_endpoint_folders(home: Home, endpoint_ids: set[str]) -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _expire_jobs(home: Home) -> None:
+def _expire_jobs_and_history(home: Home) -> None:
     """The gateway does this only for endpoints that are deployed."""
     for folder in home.endpoints.glob("*"):
         if (path := home.jobs_of(folder.name)).exists():
             # One damaged file must not stop the collection.
             with contextlib.suppress(sqlite3.Error), contextlib.closing(JobStore(path)) as store:
                 store.expire()
+        with contextlib.suppress(sqlite3.Error, OSError):
+            History(home, folder.name).expire()
 
 
 def _collect_ownerless_logs(home: Home, deployment_ids: set[str], cutoff: float) -> None:

@@ -93,6 +93,8 @@ class Endpoint(Record):
     old_keys: Mapped[dict[str, float]] = mapped_column(Json(dict[str, float]), default=dict)
     # The id of the last failed run that the webhooks were told of.
     announced_run: Mapped[str | None]
+    # Set from when the webhooks are told that it is failing, until calls show that it has recovered.
+    failing_since: Mapped[float | None]
 
     backend: Mapped[Backend] = relationship(lazy="joined", innerjoin=True)
     runtime: Mapped[Runtime] = relationship(lazy="joined", innerjoin=True)
@@ -157,6 +159,8 @@ class Deployment(Record, Leasable):
     scheduled_since: Mapped[float] = mapped_column(default=0, server_default="0")
     proposal_id: Mapped[str | None]
     created_by: Mapped[str]
+    # Its maker's: `human`, or an agent's. It is empty where that was not recorded.
+    profile: Mapped[str] = mapped_column(default="", server_default="")
 
     endpoint: Mapped[Endpoint] = relationship(lazy="joined", innerjoin=True)
 

@@ -101,8 +101,8 @@ def _list(invocation: Invocation, body: Any, show_rows: View, width: int | None)
 @_shows(audit.LIST)
 def _audit(entries: list[dict[str, Any]], width: int | None) -> Lines:
     """No column can be spared, so where they do not fit, what was done goes on a line of its own."""
-    keys = ("created_at", "user", "profile", "outcome", "trace_id")
-    rows = [{key: entry[key] for key in keys} for entry in entries]
+    keys = ("user", "profile", "outcome", "trace_id")
+    rows = [{"when": _clock(entry["created_at"])} | {key: entry[key] for key in keys} for entry in entries]
     actions = [f"{entry['operation']} {entry['target']}".strip() for entry in entries]
     whole = table([row | {"what": action} for row, action in zip(rows, actions, strict=True)], None)
     if width is None or all(line.cell_len <= width for line in whole):
@@ -299,12 +299,11 @@ def _deployment(deployment: dict[str, Any], width: int | None) -> Lines:
 
 @_shows(Activity)
 def _activity(activity: dict[str, Any], width: int | None) -> Lines:
-    # A table would give each minute as an age.
-    minutes = [
-        {"minute": f"{datetime.fromisoformat(each['start']).astimezone():%H:%M}"} | _except(each, "start")
-        for each in activity["minutes"]
-    ]
-    yield from record(_except(activity, "errors", "rollback", "graph") | {"minutes": minutes}, width)
+    minutes = [{"from": _clock(each["start"])} | _except(each, "start") for each in activity["minutes"]]
+    served = [{"deploy": side} | activity[side] for side in ("before", "after") if activity[side]]
+    history = [_except(each, "has_run", "was_rolled_back") for each in activity["history"]]
+    tables = {"timeline": minutes, "before_and_after": served, "history": history}
+    yield from record({key: activity[key] for key in ("id", "name", "warning")} | tables, width)
     if activity["errors"]:
         yield heading("Errors")
     for error in activity["errors"]:
@@ -316,6 +315,11 @@ def _activity(activity: dict[str, Any], width: int | None) -> Lines:
         lines = ["cancel the new deployment"] if way["only_cancels"] else way["changes"]
         yield from (one_line(f"  {line}") for line in lines or ["The graph stays the same."])
         yield from (one_line(f"  ! {gain['text']}") for gain in way["gains"])
+
+
+def _clock(moment: str) -> str:
+    """For a time that a table would otherwise give as an age."""
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"
 
 
 def _with_canary_in_words(data: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from ppl.runtime.engine.pool import Pool, Shared
 from ppl.runtime.engine.stage import Row, Stage, Watcher, Wiring
 from ppl.runtime.engine.streams import StreamingCall
 from ppl.runtime.engine.walker import Walker
+from ppl.runtime.history import History
 from ppl.runtime.logs import LogWriter
 from ppl.runtime.pause import Pause
 from ppl.runtime.plan import DeploymentPlan, VertexPlan
@@ -63,7 +65,8 @@ class Deployment:
         self.walker = Walker(self._wiring) if is_walked else None
         self.boundary = Boundary(plan, self._types, self.mask)
         self.replies_with_stream = self._wiring.replies_with_stream
-        self.outcomes = OutcomeCounter()
+        self.outcomes = OutcomeCounter(plan.id)
+        self.outcomes.history = History(home, policy.endpoint_id) if policy.endpoint_id else None
         self.open_calls = 0
         # Those that are calls or will be, once their bodies have arrived.
         self.open_requests = 0
@@ -135,6 +138,7 @@ class Deployment:
             task.cancel()
         await asyncio.gather(*(pool.stop() for pool in self._pools))
         await self._shared.driver.close()
+        await self.outcomes.save()
 
     def cut_drain_short(self) -> None:
         self._drained.set()
@@ -178,6 +182,13 @@ class Deployment:
 
     def is_working_on(self, call_id: str) -> bool:
         return any(replica.holds(call_id) for pool in self._pools for replica in pool.replica_set.replicas)
+
+    def given_up(self, call_id: str) -> Failure:
+        """For a caller that left with no answer. The vertex that has been busy for longest is blamed."""
+        busy = [(each.busy_since, pool.name) for pool in self._pools for each in pool.replica_set.replicas]
+        vertex = min((each for each in busy if each[0]), default=(0, ""))[1]
+        text = f"The caller gave up waiting{f' for vertex {vertex}' if vertex else ''}."
+        return Failure(time=time.time(), code="timeout", text=text, vertex=vertex, call_id=call_id)
 
     def stream(
         self, inputs: Row, call_id: str, watchers: Sequence[Watcher], bypasses_queue_limit: bool

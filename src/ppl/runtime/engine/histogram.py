@@ -14,25 +14,25 @@ SIZES = tuple(float(2**power) for power in range(11))
 
 
 class Histogram:
-    __slots__ = ("_bounds", "_counts", "_sum")
+    __slots__ = ("_bounds", "_sum", "counts")
 
     def __init__(self, bounds: Sequence[float] = SECONDS) -> None:
         self._bounds = bounds
         # The last bucket has no upper bound.
-        self._counts = [0] * (len(bounds) + 1)
+        self.counts = [0] * (len(bounds) + 1)
         self._sum = 0.0
 
     def add(self, value: float, times: int = 1) -> None:
-        self._counts[bisect_left(self._bounds, value)] += times
+        self.counts[bisect_left(self._bounds, value)] += times
         self._sum += value * times
 
     def absorb(self, other: "Histogram") -> None:
-        self._counts = [mine + theirs for mine, theirs in zip(self._counts, other._counts, strict=True)]
+        self.counts = [mine + theirs for mine, theirs in zip(self.counts, other.counts, strict=True)]
         self._sum += other._sum
 
     def quantile(self, share: float) -> float:
         """An estimate that takes the values of a bucket to be evenly spread. It is 0 with no values."""
-        totals = list(accumulate(self._counts))
+        totals = list(accumulate(self.counts))
         rank = share * totals[-1]
         if not rank:
             return 0
@@ -40,8 +40,8 @@ class Histogram:
         if bucket == len(self._bounds):
             return self._bounds[-1]
         low, high = self._bounds[bucket - 1] if bucket else 0, self._bounds[bucket]
-        return high - (high - low) * (totals[bucket] - rank) / self._counts[bucket]
+        return high - (high - low) * (totals[bucket] - rank) / self.counts[bucket]
 
     def report(self) -> Distribution:
-        *bounded, count = accumulate(self._counts)
+        *bounded, count = accumulate(self.counts)
         return Distribution(at_most=dict(zip(self._bounds, bounded, strict=True)), count=count, sum=self._sum)

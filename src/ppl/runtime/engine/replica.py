@@ -122,6 +122,11 @@ class Replica:
         return sum(len(group.steps) for group in self._groups.values())
 
     @property
+    def busy_since(self) -> float:
+        """When its oldest open group was sent, or 0."""
+        return min((group.sent_at for group in self._groups.values()), default=0)
+
+    @property
     def unbegun(self) -> list[Step]:
         """The steps that wait their turn in a group, as far as is known here."""
         groups = self._groups.values() if self.answers_in_turn else ()

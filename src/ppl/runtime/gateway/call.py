@@ -47,6 +47,7 @@ class Call:
     # The caller wants the names of the files in a JSON reply.
     names_files: bool = False
     _began: float = field(default=0, init=False)
+    _has_streamed: bool = field(default=False, init=False)
     _span: "CallSpan | None" = field(default=None, init=False)
     _recorded: OpenCall | None = field(default=None, init=False)
 
@@ -131,6 +132,7 @@ class Call:
             async with deployment.stream(inputs, self.id, watchers, self.bypasses_queue_limit) as rows:
                 if self.is_stream:
                     async for row in rows:
+                        self._has_streamed = True
                         yield await self._reply(row, raw_out)
                     status = 200
                     return
@@ -199,7 +201,11 @@ class Call:
 
     def _end(self, status: int, failure: Failure | None) -> None:
         count = self.deployment.outcomes.count if self.is_triggered else self.deployment.end_call
-        count(status, perf_counter() - self._began, failure)
+        # It is normal to leave a stream that has begun, and to cancel a job or a run.
+        gave_up = status == ABANDONED and not (
+            self._has_streamed or self.bypasses_queue_limit or self.is_triggered
+        )
+        count(status, perf_counter() - self._began, self.deployment.given_up(self.id) if gave_up else failure)
         if self._span:
             self._span.end(status, failure)
         if self._recorded:

@@ -100,8 +100,8 @@ class ControlServer:
                 return self._registry.health()
             case commands.Measure():
                 return self._registry.measures()
-            case commands.RecallLastHour(deployment_id) if self._registry.is_running(deployment_id):
-                return self._registry.running(deployment_id).outcomes.last_hour()
+            case commands.SaveHistory(deployment_id) if self._registry.is_running(deployment_id):
+                await self._registry.running(deployment_id).outcomes.save()
             case commands.Serves(to):
                 return self._router.serves(to)
             case commands.Invoke(to):

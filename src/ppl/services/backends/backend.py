@@ -23,7 +23,7 @@ from ppl.services.context import Context, serves
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments import endpoints, suspects
 from ppl.services.deployments.eval_runs import evals_of
-from ppl.services.deployments.health import conditions
+from ppl.services.deployments.health import conditions, may_read_errors
 from ppl.services.deployments.launch import Launch
 from ppl.services.graphs import with_names
 from ppl.services.records import names, uses
@@ -207,6 +207,8 @@ def _last_failure(ctx: Context, backend: Backend) -> api.FailedDeploy | None:
     failed = ctx.db.scalar(own.where(deployments.is_last_failure()).order_by(Deployment.seq.desc()).limit(1))
     if failed is None:
         return None
-    message, _, detail = deployments.failure_text(failed).partition("\n")
+    message, _, detail = deployments.failure_text(failed, may_read=may_read_errors(ctx, failed)).partition(
+        "\n"
+    )
     error = lines_of(message, detail[-_LONGEST_ERROR:], suspects.changes_before(ctx, failed))
     return view(api.FailedDeploy, failed, runtime=failed.endpoint.runtime.name, error=error)

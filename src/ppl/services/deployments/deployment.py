@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from msgspec import convert
+from msgspec import UNSET, convert
 from sqlalchemy import ColumnElement, exists, select
 from sqlalchemy.orm import aliased
 
@@ -16,8 +16,8 @@ from ppl.services.common import lookup
 from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
 from ppl.services.deployments import canaries, endpoints
-from ppl.services.deployments.health import Condition, conditions
-from ppl.services.records.views import extended, moment, view
+from ppl.services.deployments.health import Condition, conditions, may_read_errors
+from ppl.services.records.views import extended, moment, moment_if_any, view
 from ppl.services.rollouts.clusters import node_id
 from ppl.services.rollouts.transitions import logs_command
 from ppl.store.assets import Content
@@ -35,8 +35,10 @@ def list_deployments(ctx: Context, request: api.ListDeployments) -> Page[api.Lis
     in_state = [Deployment.status == request.status] if request.status else []
     found = page(ctx, request, Deployment, lambda each: each, visible(ctx, *narrowed), *in_state)
     serving = conditions(ctx, [each for each in found.items if each.is_serving])
-    health = {key: condition.health for key, condition in serving.items()}
-    rows = [extended(row(each), api.ListedDeployment, health=health.get(each.id)) for each in found.items]
+    rows = [extended(row(each), api.ListedDeployment, health=None) for each in found.items]
+    for each in rows:
+        if condition := serving.get(each.id):
+            each.health, each.trouble_began_at = condition.health, moment_if_any(condition.since) or UNSET
     return Page(found.count, rows)
 
 
@@ -44,11 +46,14 @@ def list_deployments(ctx: Context, request: api.ListDeployments) -> Page[api.Lis
 def get(ctx: Context, request: api.Get) -> api.Deployment:
     deployment = find(ctx, request.deployment)
     condition = conditions(ctx, [deployment], withhold_errors=request.withhold_errors)[deployment.id]
+    may_read = may_read_errors(ctx, deployment) and not request.withhold_errors
     whole = extended(
         row(deployment),
         api.Deployment,
         created_by=deployment.created_by,
-        error=failure_text(deployment, withhold=request.withhold_errors),
+        profile=deployment.profile,
+        error=failure_text(deployment, may_read=may_read),
+        trouble_began_at=moment_if_any(condition.since) or UNSET,
         health=condition.health,
         cause=condition.cause,
         suggestion=condition.suggestion,
@@ -134,12 +139,12 @@ def find(ctx: Context, reference: str) -> Deployment:
     return found
 
 
-def failure_text(deployment: Deployment, *, withhold: bool = False) -> str:
-    """What anyone in the team may know of a failure. What the code itself said belongs to its logs."""
+def failure_text(deployment: Deployment, *, may_read: bool) -> str:
+    """What the code itself said belongs to its logs, so it is only for those who `may_read` them."""
     if deployment.failure is None:
         return ""
     # A withdrawn canary's failure holds only counts.
-    if (withhold or deployment.endpoint.runtime.closed_to_agents) and not deployment.was_withdrawn:
+    if not (may_read or deployment.was_withdrawn):
         return f"It did not start. A person can see why: {logs_command(deployment)}"
     return failure_in_full(deployment.failure)
 

@@ -290,6 +290,7 @@ def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
         is_rollback=ctx.operation is api.ROLLBACK,
         proposal_id=ctx.work.proposal_id,
         created_by=ctx.caller.user,
+        profile=ctx.caller.profile,
     )
     opened = volumes.provide(ctx, launch)
     with suspects.explaining_refusal(ctx, launch):

@@ -45,6 +45,9 @@ def login(ctx: Context, request: api.Login) -> Callable[[], api.Session]:
     )
     # What was typed as an unknown user's name may be a password, so it is never recorded.
     ctx.caller = replace(ctx.caller, user_id=user.id if user else "", user=user.name if user else "unknown")
+    if not ctx.caller.fixed_profile:
+        # An agent that says so was refused before this, so a wrong password is audited as a person's.
+        ctx.caller = replace(ctx.caller, profile="human")
 
     def fits() -> bool:
         return not request.recovery_code and credentials.password_fits(user, request.password)

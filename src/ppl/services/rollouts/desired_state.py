@@ -157,6 +157,7 @@ def policy_of(db: Session, deployment: Deployment) -> Policy:
         room=_room(db, runtime) if ranges else Room(),
         quota=_quota(runtime),
         hides_tracebacks=runtime.protected,
+        endpoint_id=deployment.endpoint_id,
     )
 
 

@@ -79,7 +79,7 @@ def _clean_up(db: Session, deployment: Deployment) -> None:
     if not deployment.has_run:
         # Its request was audited as it committed, before anyone knew how the deploy would end.
         asked = update(AuditEntry).filter_by(deployment_id=deployment.id, outcome="ok")
-        db.execute(asked.values(outcome="deploy_failed"))
+        db.execute(asked.values(outcome="deploy_failed" if deployment.failure else "cancelled"))
     ending = "did not start" if deployment.failure else "was cancelled"
     outcome = f"It {ending}, and nothing was released; see: ppl deployment get {deployment.id}"
     _close_proposal(db, deployment, "failed", outcome)
