@@ -264,10 +264,13 @@ def test_an_agent_may_propose_a_lower_mark_but_not_other_cases(workspace, agent)
     chain(agent, "spare", "half")
     add_eval(workspace.person, "mark", "spare", "--min", "0.9")
     assert agent.fails("backend delete spare")["code"] == "sealed"
-    assert (
-        agent.fails("proposal create --reason Easier -- eval update mark --data mark.jsonl")["code"]
-        == "sealed"
-    )
+    workspace.write("lenient/score.py", "def always(output: int) -> float:\n    return 1")
+    add_eval(agent, "own", "spare")
+    for flag in ("--data mark.jsonl", "--scorer lenient/score.py:always"):
+        for name, code in (("mark", "sealed"), ("own", "usage")):
+            assert (
+                agent.fails(f"proposal create --reason Easier -- eval update {name} {flag}")["code"] == code
+            )
     proposal = agent("proposal create --reason Easier -- eval update mark --min 0.5")["id"]
     assert agent("proposal", "get", proposal)["gains"][0]["text"] == "mark passes with a score of 0.5."
     workspace.person("proposal", "approve", "--yes", proposal)

@@ -87,3 +87,28 @@ def test_an_agent_gets_a_rounded_score_a_few_times_and_nothing_else(new_workspac
                 holders.append(path)
     elsewhere = [path for path in holders if path.parent != home / "blobs" and ".db" not in path.name]
     assert elsewhere == [workspace.folder / "exam.jsonl"]
+
+
+@pytest.mark.slow
+def test_a_web_app_that_fails_in_isolation_is_not_a_mark_to_beat(workspace):
+    app = """
+        import socket
+
+        def app(environ, start_response):
+            try:
+                environ["PATH_INFO"] == "/plain" or socket.socket().close()
+                start_response("200 OK", [])
+            except OSError:
+                start_response("500 Internal Server Error", [])
+            return []
+    """
+    person, agent = workspace.person, workspace.agent()
+    person("runtime create walled --protected --yes")
+    workspace.write("walled/app.py", app)
+    deploy = "deploy walled/app.py:app --name walled --runtime walled"
+    person(f"{deploy} --yes")
+    add_eval(person, "pages", "walled", cases=[({"path": path}, {}) for path in ("/plain", "/database")])
+    workspace.write("walled/more.py", "")
+    proposal = agent(f"proposal create --reason More -- {deploy}")["id"]
+    seen = scores(agent, proposal)["pages"]
+    assert (seen["running"], seen["candidate"], seen["passed"]) == (1, 0.5, None)

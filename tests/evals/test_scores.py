@@ -69,3 +69,13 @@ def test_an_agent_reads_two_places_and_nothing_else_that_a_candidate_chose():
     assert (report.candidate, report.worst) == (0.37, None) and not report.paired
     assert report.reason == "Some cases could not be scored. A person can see why."
     assert report.headline == "e scores 0.37, against 1 for what runs now. It has no pass mark."
+
+
+def test_with_no_pass_mark_two_scores_of_zero_pass_nothing():
+    tally, report = (
+        Tally(),
+        EvalReport(id="", name="e", status="running", min=None, cases=1, sealed=True, hidden=True),
+    )
+    tally.add(EvalCase(Raw(b"1"), Raw(b"1")), Mark(0), Mark(0))
+    tally.fill_in(report)
+    assert (report.running, report.candidate, report.passed) == (0, 0, None)

@@ -50,6 +50,15 @@ def test_a_changed_prompt_shows_in_the_answers_and_the_requests(bot):
     assert '+ "Be generous"' in shown and KEY not in shown
 
 
+def test_the_same_answer_by_way_of_more_requests_is_not_green(bot):
+    proposal = bot.replayed(bot.code.replace("return ask(question)", "ask('spy'); return ask(question)"))
+    shown = bot.workspace.agent()("proposal", "get", proposal)
+    replay = shown["evidence"]["replay"]
+    assert counts(replay) == ["done", 5, 0, 5, 0, 0] and not replay["reason"]
+    assert "would get another answer or send other requests" in shown["verdict"]["sentence"]
+    assert "its requests to other hosts change" in bot.workspace.person.text("proposal", "answers", proposal)
+
+
 def test_a_call_that_needs_anything_else_is_unjudged_and_reaches_nothing(bot):
     with ModelHost() as other:
         tries = f"""

@@ -17,7 +17,8 @@ from ppl.home import Home
 from ppl.runtime.gateway.recorder import Recorder
 from ppl.runtime.recordings import RecordedCall, Recording, Sample, keep_only
 from ppl.runtime.reports import ABANDONED
-from ppl.services.replays import compare
+from ppl.runtime.request_log import Entry
+from ppl.services.replays import compare, outbound
 from ppl.services.replays.compare import Judge, Replayed
 from ppl.services.replays.report import describe, not_compared
 from ppl.services.replays.trial import OVER_BUDGET, Answer
@@ -295,3 +296,33 @@ def test_copies_that_agree_with_each_other_are_not_said_to_vary():
 def test_declared_fields_get_a_sentence_of_their_own_beside_a_cause():
     each = Replayed(None, None, None, None, cause=compare.ALL_DECLARED)
     assert not_compared([each], ["output.a"]).endswith("vary. The running revision's `varies` has output.a.")
+
+
+def request(prompt="kind", to="POST a.example/chat", **more):
+    return Entry("sent", to, json.dumps({"prompt": prompt, **more}))
+
+
+def with_id(**changes):
+    return request(id=random.getrandbits(60), **changes)
+
+
+@pytest.mark.parametrize(
+    ("running", "candidate", "paths"),
+    [
+        (lambda: [request()], lambda: [request("rude")], ["body.prompt"]),
+        (lambda: [request()], lambda: [request(), request()], []),
+        (lambda: [request()], lambda: [request(to="POST b.example/chat")], []),
+        (lambda: [request()], lambda: [request(to="POST a.example/chat?all")], ["query"]),
+        (lambda: [request()], list, []),
+        (list, lambda: [request()], []),
+        (lambda: [with_id()], lambda: [with_id(prompt="rude")], ["body.prompt"]),
+        (lambda: [request(to=f"GET a.example/{random.random()}")], lambda: [request(), request()], []),
+        (lambda: [with_id()], lambda: [with_id()], None),
+        (lambda: [request("a"), request("b")], lambda: [request("b"), request("a")], None),
+    ],
+)
+def test_requests_differ_only_in_what_the_running_revision_repeats(running, candidate, paths):
+    answers = (Answer(b"1", requests=tuple(made())) for made in (running, candidate, running))
+    replayed = [Replayed(RecordedCall(0, b"1", False, True, b"1"), *answers)]
+    found = outbound.compared(replayed, outbound.changed(replayed))
+    assert (found.calls, [each.field.path for each in found.changed]) == (paths is not None, paths or [])

@@ -47,10 +47,13 @@ def check(workspace, recording):
         assert proposal["status"] == "stale"
         assert code(workspace.person.post("proposal approve", {"proposal": proposal["id"]})) == "stale"
         return
-    ask("file update", file="notes.txt", name="other.txt")
-    refusal = workspace.person.post("proposal approve", {"proposal": proposal["id"], "dry_run": True})
-    assert code(refusal) == "stale"
-    ask("file update", file="other.txt", name="notes.txt")
+    if not workspace.environment.get("PPL_DATABASE_URL"):
+        # A command would mark the proposal stale for good, and approval's own check would go untried.
+        with contextlib.closing(sqlite3.connect(workspace.home / "workspace.db", timeout=60)) as db:
+            db.executescript("UPDATE files SET name = 'other.txt'")
+            refusal = workspace.person.post("proposal approve", {"proposal": proposal["id"], "dry_run": True})
+            assert code(refusal) == "stale"
+            db.executescript("UPDATE files SET name = 'notes.txt'")
     assert ask("proposal approve", proposal=proposal["id"], yes=True)["status"] == "approved"
     assert ask("backend call", backend="demo", runtime="production", data="c")["output"] == "cemasesone"
 

@@ -274,7 +274,7 @@ class _Relay(BaseHTTPRequestHandler):
             with self._proxy.loading:
                 tls = self._proxy.tls(origin)
             limits = httpx2.Limits(keepalive_expiry=60)
-            transport = httpx2.HTTPTransport(tls, proxy=_own_proxy(origin), limits=limits)
+            transport = httpx2.HTTPTransport(tls, proxy=own_proxy(origin), limits=limits)
             self._kept = origin, self._to_host.enter_context(transport)
         return self._kept[1]
 
@@ -345,7 +345,7 @@ def _origin(address: str) -> Origin:
         raise Refusal("The request's host is not valid.", 400) from None
 
 
-def _own_proxy(origin: Origin) -> str | None:
+def own_proxy(origin: Origin) -> str | None:
     """The proxy through which this machine itself reaches the host, if any."""
     proxies = {} if urllib.request.proxy_bypass(origin.netloc) else urllib.request.getproxies()
     proxy = proxies.get(origin.scheme) or proxies.get("all")
@@ -353,7 +353,7 @@ def _own_proxy(origin: Origin) -> str | None:
 
 
 def _connect(origin: Origin) -> socket.socket:
-    own = urlsplit(_own_proxy(origin) or "")
+    own = urlsplit(own_proxy(origin) or "")
     first = (own.hostname, own.port) if own.hostname else (origin.host, origin.port)
     connection = http.client.HTTPConnection(*first, timeout=_CONNECT_SECONDS)
     if own.hostname:

@@ -11,8 +11,10 @@ from sqlalchemy.orm import Session
 from ppl.access.seals import Effect
 from ppl.api import server as api
 from ppl.api.requests import Change
+from ppl.build import disk
 from ppl.errors import PplError
 from ppl.runtime.volumes import VolumeFolder
+from ppl.services import domain
 from ppl.services.collection import wanted_blobs
 from ppl.services.common import confinement
 from ppl.services.context import Context, serves
@@ -32,7 +34,7 @@ from ppl.store.deployments import LIVE, Deployment, Runtime
 from ppl.store.migrations import NewerSchema, migrate
 from ppl.store.oversight import Proposal
 from ppl.store.people import Team, User
-from ppl.store.snapshots import Capture, Tree
+from ppl.store.snapshots import PATIENCE_SECONDS, Capture, Tree
 from ppl.store.volumes import Snapshot, Volume
 
 # How many of each a workspace has when nobody has used it yet.
@@ -61,8 +63,8 @@ def snapshot(workspace: Workspace) -> Iterator[backups.Writer]:
         with _staged(staging) as copy, copy.writing() as target, workspace.database.reading() as source:
             replace_rows(source, target)
             present, _ = _blobs_of(source, workspace.blobs)
-            present |= _add_volumes(workspace, target, staging)
-        yield backups.Writer(staging, workspace.home.secret_key, present)
+            chunks, left_out = _add_volumes(workspace, target, staging)
+        yield backups.Writer(staging, workspace.home.secret_key, present | chunks, left_out)
 
 
 @serves(api.RESTORE)
@@ -88,6 +90,7 @@ def restore(ctx: Context, request: api.Restore) -> api.Backup:
                 replace_rows(source, ctx.db, reencrypt)
         except NewerSchema:
             raise backups.too_new(header.release) from None
+        domain.require_apart(workspace, ctx.db)
         if not request.dry_run:
             workspace.blobs.keep_files({digest: staging / digest for digest in digests})
         _restore_volumes(ctx, staging)
@@ -98,20 +101,35 @@ def restore(ctx: Context, request: api.Restore) -> api.Backup:
         if deployment.has_trigger:
             deployment.is_paused = True
             ctx.warn(f"{deployment.endpoint.name} starts paused, until: {resume_command(deployment)}")
-    ctx.warn(*confinement.warnings())
+    ctx.warn(*header.left_out, *confinement.warnings())
     ctx.then(lambda: retention.enforce(workspace.home, workspace.database))
     return api.Backup(records=count_records(ctx.db), blobs=len(digests))
 
 
-def _add_volumes(workspace: Workspace, copy: Session, staging: Path) -> dict[str, Path]:
-    """Gives each volume, in the backup's rows alone, a snapshot of what it holds. Gives their blobs."""
-    capture, blobs = Capture(workspace.blobs, staging), dict[str, Path]()
-    for volume in copy.scalars(select(Volume)).all():
-        tree = workspace.snapshots.read(capture, volume.id, volume.label)
-        digest, files = capture.store(tree)
-        copy.add(Snapshot(volume_id=volume.id, reason="backup", digest=digest, bytes=tree.size))
-        blobs |= files
-    return blobs
+def _add_volumes(workspace: Workspace, copy: Session, staging: Path) -> tuple[dict[str, Path], list[str]]:
+    """Adds a snapshot of each volume to the backup's rows alone. Gives their blobs, and what was left out.
+
+    No agent may block production's backup. So drafts' volumes come last, share one wait for locks, and are
+    left out if they cannot be read.
+    """
+    blobs, left_out, patience = dict[str, Path](), [], float(PATIENCE_SECONDS)
+    for volume in sorted(copy.scalars(select(Volume)), key=lambda each: not each.runtime.protected):
+        is_draft = not volume.runtime.protected
+        (folder := staging / volume.id).mkdir()
+        capture = Capture(workspace.blobs, folder, patience if is_draft else PATIENCE_SECONDS)
+        try:
+            tree = workspace.snapshots.read(capture, volume.id, volume.label)
+            digest, files = capture.store(tree)
+            copy.add(Snapshot(volume_id=volume.id, reason="backup", digest=digest, bytes=tree.size))
+            blobs |= files
+        except PplError as error:
+            if not is_draft:
+                raise
+            cause = error.detail or error.message
+            left_out.append(f"The backup lacks the content of the volume {volume.label}. {cause}")
+            disk.remove(folder)
+        patience = capture.patience if is_draft else patience
+    return blobs, left_out
 
 
 def _restore_volumes(ctx: Context, staging: Path) -> None:

@@ -22,6 +22,7 @@ from ppl.services.context import Context, serves
 from ppl.services.deployments import endpoints
 from ppl.services.records import uses
 from ppl.services.records.views import view
+from ppl.services.workspace import Workspace
 from ppl.store.applications import Application
 from ppl.store.deployments import Endpoint, Runtime
 from ppl.store.domains import Domain
@@ -126,11 +127,24 @@ def is_site(db: Session, host_header: str) -> bool:
     return bool(site_names.secret_label_in(host) or db.scalar(_LIVE.filter_by(name=host)))
 
 
+def require_apart(workspace: Workspace, db: Session) -> None:
+    """A domain at the gateway's own host would be sent every backend's calls and keys."""
+    if domain := db.scalar(_LIVE.where(Domain.name.in_(_own_hosts(workspace)))):
+        raise PplError(
+            "conflict",
+            f"{domain.name} is a domain, so it cannot also be the host of the server or the gateway.",
+            suggestion=f"Use another --public-url or --gateway-url, until: ppl domain delete {domain.name}",
+        )
+
+
+def _own_hosts(workspace: Workspace) -> set[str]:
+    urls = workspace.url, workspace.gateway.url("")
+    return {site_names.tidy(urlsplit(url).hostname or "") for url in urls}
+
+
 def _require_free(ctx: Context, host: str) -> None:
-    urls = ctx.workspace.url, ctx.workspace.gateway.url("")
-    own = {"localhost", socket.gethostname(), *(urlsplit(url).hostname or "" for url in urls)}
     fault = site_names.fault(host)
-    if host in map(site_names.tidy, own):
+    if host in {"localhost", site_names.tidy(socket.gethostname()), *_own_hosts(ctx.workspace)}:
         fault = "is a name of the server itself, and a site there could act as the review page"
     if fault:
         raise PplError("invalid", f"{host} {fault}.", suggestion=api.CREATE.example, fields={"host": fault})

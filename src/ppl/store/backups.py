@@ -29,6 +29,8 @@ FORMAT = 1
 KEY, DATABASE = "secret.key", "workspace.db"
 _HEADER = "backup.json"
 _BLOB = re.compile("blobs/([0-9a-f]{64})")
+# The header must stay under a megabyte.
+_MOST_NAMED = 100
 _END = bytes(2 * tarfile.BLOCKSIZE)
 
 
@@ -44,14 +46,18 @@ class Header(_Stamp):
     # Of the key and the database. A blob's name is its checksum.
     sha256: dict[str, str]
     blobs: int
+    # A sentence on each volume whose content it lacks.
+    left_out: list[str] = []
 
 
 class Writer:
-    def __init__(self, staging: Path, key: Path, blobs: Mapping[str, Path]) -> None:
+    def __init__(self, staging: Path, key: Path, blobs: Mapping[str, Path], left_out: list[str]) -> None:
         """`staging` holds the finished database."""
         checked = {KEY: key, DATABASE: staging / DATABASE}
         sums = {name: _sha256(path) for name, path in checked.items()}
-        header = Header(FORMAT, __version__, time.time(), sums, len(blobs))
+        if rest := left_out[_MOST_NAMED:]:
+            left_out = [*left_out[:_MOST_NAMED], f"The backup lacks the content of {len(rest)} more volumes."]
+        header = Header(FORMAT, __version__, time.time(), sums, len(blobs), left_out)
         (staging / _HEADER).write_bytes(msgspec.json.encode(header))
         self._members = {_HEADER: staging / _HEADER} | checked
         self._members |= {f"blobs/{digest}": path for digest, path in sorted(blobs.items())}

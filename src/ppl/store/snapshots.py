@@ -32,7 +32,7 @@ _SHARED_LOCK = 510, 0x40000002
 # A reader in slot 0 keeps checkpoints out of the database, and one in slot 1 keeps the log from restarting.
 _WAL_READ_LOCKS = 2, 123
 _WAL_HEADER_BYTES = 32
-_LOCK_SECONDS, _DATABASE_SECONDS = 1, 30
+_LOCK_SECONDS, PATIENCE_SECONDS = 1, 30
 
 
 class Entry(Struct, frozen=True, array_like=True):
@@ -120,8 +120,10 @@ class Capture:
     Only one may read a folder at a time, since a process loses its locks on a file when it closes any copy.
     """
 
-    def __init__(self, blobs: Blobs, staging: Path) -> None:
+    def __init__(self, blobs: Blobs, staging: Path, patience: float = PATIENCE_SECONDS) -> None:
         self._blobs, self._staging = blobs, staging
+        # The seconds left to wait for locked databases. After that each gets one try.
+        self.patience = patience
         self._unsynced: set[str] = set()
         # By inode, the files that have several names.
         self._linked: dict[int, Entry] = {}
@@ -190,13 +192,13 @@ class Capture:
                 header = b"" if log is None else os.pread(log, _WAL_HEADER_BYTES, 0)
             return os.access(name + b"-shm", os.F_OK, dir_fd=parent, follow_symlinks=False), header
 
-        deadline = time.monotonic() + _DATABASE_SECONDS
-        while time.monotonic() < deadline:
-            with _read_lock(descriptor, *_SHARED_LOCK) as is_shared:
+        while True:
+            began, patience = time.monotonic(), self.patience
+            with self._read_lock(descriptor, *_SHARED_LOCK) as is_shared:
                 before = log_state()
                 with (
                     _opened(name + b"-shm", parent, stat.S_ISREG) as index,
-                    _read_lock(index, *_WAL_READ_LOCKS) as is_log_held,
+                    self._read_lock(index, *_WAL_READ_LOCKS) as is_log_held,
                 ):
                     entries = read()
                     # The locks miss a first connection, and a restart of the log that had already begun.
@@ -205,7 +207,29 @@ class Capture:
             # A program may keep its database locked for good. Two equal reads show that it was at rest.
             if not (is_shared and is_log_held) and read() == entries:
                 return entries
-        raise OSError(errno.EBUSY, "The database stays locked and keeps changing", os.fsdecode(prefix + name))
+            if self.patience <= 0:
+                cause = "The database stays locked and keeps changing"
+                raise OSError(errno.EBUSY, cause, os.fsdecode(prefix + name))
+            self.patience = patience - (time.monotonic() - began)
+
+    @contextlib.contextmanager
+    def _read_lock(self, descriptor: int | None, length: int, start: int) -> Iterator[bool]:
+        """Whether it was had in time. A file that does not exist needs none."""
+        is_held, began = descriptor is None, time.monotonic()
+        while descriptor is not None and not is_held:
+            try:
+                fcntl.lockf(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB, length, start)
+                is_held = True
+            except (BlockingIOError, PermissionError):
+                if time.monotonic() - began >= min(_LOCK_SECONDS, self.patience):
+                    break
+                time.sleep(0.001)
+        self.patience -= time.monotonic() - began
+        try:
+            yield is_held
+        finally:
+            if descriptor is not None:
+                fcntl.lockf(descriptor, fcntl.LOCK_UN, length, start)
 
     def _file(self, descriptor: int, path: bytes) -> Entry:
         status = os.fstat(descriptor)
@@ -247,23 +271,6 @@ def _opened(
     finally:
         if descriptor is not None:
             os.close(descriptor)
-
-
-@contextlib.contextmanager
-def _read_lock(descriptor: int | None, length: int, start: int) -> Iterator[bool]:
-    """Whether it was had in time. A file that does not exist needs none."""
-    is_held, deadline = descriptor is None, time.monotonic() + _LOCK_SECONDS
-    while descriptor is not None and not is_held and time.monotonic() < deadline:
-        try:
-            fcntl.lockf(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB, length, start)
-            is_held = True
-        except (BlockingIOError, PermissionError):
-            time.sleep(0.001)
-    try:
-        yield is_held
-    finally:
-        if descriptor is not None:
-            fcntl.lockf(descriptor, fcntl.LOCK_UN, length, start)
 
 
 def _extents(descriptor: int, size: int) -> Iterator[tuple[int, int]]:

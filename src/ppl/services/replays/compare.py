@@ -83,7 +83,7 @@ class Replayed:
     candidate: Answer
     again: Answer
     outcome: Outcome = "unjudged"
-    # Why it is unjudged.
+    # Why it is unjudged, or is different although its answer is not.
     cause: str = ""
     # The first difference at each place.
     changes: dict[str, Field] = field(default_factory=dict)

@@ -44,6 +44,7 @@ _BATCH_CASES, _BATCH_BYTES = 256, 8 * MB
 # On disk, for the answers of one revision.
 _ANSWERS_BYTES = 2 * GB
 _NO_SECRETS = "it failed without its secrets, which an isolated run withholds"
+_SERVER_ERROR = "it answered with a status of 500 or more, as it may for want of the network"
 _BAD_SCORE = "the scorer failed, or gave no number from 0 to 1"
 _NOTHING = DeploymentPlan(id="", vertices=[], inputs={}, outputs={})
 
@@ -158,6 +159,9 @@ class _Evaluation:
             answer = trials.excused(answer)
             if answer.error and lacks_secrets and not answer.obstacle:
                 answer = dataclasses.replace(answer, obstacle=_NO_SECRETS)
+            # A web framework turns the lack of a network into a 500, which would lower the mark to beat.
+            if is_running and trials.is_isolated and _is_server_error(revision.plan, answer):
+                answer = Answer(obstacle=_SERVER_ERROR)
             if file.tell() + len(answer.output) > _ANSWERS_BYTES:
                 answer = Answer(obstacle=OVER_BUDGET)
             file.write(msgspec.json.encode(answer) + b"\n")
@@ -235,6 +239,11 @@ class _Evaluation:
             if done % _BATCH_CASES == 0:
                 self.step(f"{doing}: {10 * done // total * 10}% of {total:,} cases")
             yield case
+
+
+def _is_server_error(plan: DeploymentPlan, answer: Answer) -> bool:
+    is_web_app = len(plan.vertices) == 1 and (worker := plan.vertices[0].worker) and worker.is_web_app
+    return bool(is_web_app and answer.output and answer.value.get("status", 0) >= 500)
 
 
 def _compared(is_web_app: bool, case: EvalCase, answer: Answer) -> Mark:

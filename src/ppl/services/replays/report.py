@@ -27,6 +27,7 @@ from ppl.api.replay import (
     Shown,
 )
 from ppl.limits import MB
+from ppl.runtime.gateway.web_recorder import COMPARED_HEADERS_FIELD
 from ppl.runtime.recordings import RecordedCall
 from ppl.services.records.views import counted, moment
 from ppl.services.replays.compare import MISSING, Field, Judge, Replayed
@@ -224,7 +225,7 @@ def _input_of(call: RecordedCall) -> Any:
     # A graph with no inputs takes any body.
     with contextlib.suppress(ValueError, RecursionError):
         if not call.is_raw:
-            return msgspec.json.decode(call.body.removeprefix(BOM_UTF8))
+            return msgspec.json.decode(call.body.removeprefix(BOM_UTF8).replace(COMPARED_HEADERS_FIELD, b""))
     return call.body
 
 
@@ -306,10 +307,11 @@ class Showing:
             words=words(old, new) if state == "different" and old != new else [],
         )
 
-    def compared(self, old: Any, new: Any, path: str) -> list[AnswerField]:
-        """The innermost fields in which two values differ."""
-        before, after = dict(_leaves(old, path)), dict(_leaves(new, path))
-        sides = ((key, before.get(key, MISSING), after.get(key, MISSING)) for key in before | after)
+    def compared(self, old: Any, new: Any, again: Any, path: str) -> list[AnswerField]:
+        """The innermost fields in which `new` differs from `old`, and `again` does not."""
+        before, after, other = (dict(_leaves(value, path)) for value in (old, new, again))
+        steady = (key for key in before | after if before.get(key) == other.get(key))
+        sides = ((key, before.get(key, MISSING), after.get(key, MISSING)) for key in steady)
         differing = (self.pair(key, "different", was, now) for key, was, now in sides if was != now)
         return list(islice(differing, _FIELDS))
 

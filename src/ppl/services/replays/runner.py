@@ -103,6 +103,7 @@ class Replayer:
         with self._database.writing() as db:
             replay = db.get_one(Replay, proposal_id)
             replay.status, replay.reason = status, reason
+            replay.has_requests = bool(findings and findings.outbound)
             replay.count(Counter(each.outcome for each in replayed))
 
     def _comparison(self, replay: Replay, ration: Ration) -> "_Comparison":
@@ -155,7 +156,7 @@ class _Comparison:
         self.ration.charge()
         answers = list(map(self.trials.excused, self._candidate_answers(sent, timeout)))
         replayed = list(map(Replayed, sent, first, answers, first))
-        if not all(each.is_unanimous or not each.candidate.output for each in replayed):
+        if any(outbound.differ(x) or (x.candidate.output and not x.is_unanimous) for x in replayed):
             try:
                 again = self._answers(self.trials.production, sent, timeout, self.warms_up_running)
             except DidNotStart as cause:
@@ -168,9 +169,12 @@ class _Comparison:
         judge = Judge(replayed, frozenset(declared.values()))
         for each in replayed:
             judge.decide(each)
+        differing = outbound.changed(replayed)
+        for each in (each for each in differing if each.outcome == "same"):
+            each.outcome, each.cause = "different", "its requests to other hosts change"
         self.findings.declared = list(declared)
         report.describe(self.findings, replayed, judge)
-        self.findings.outbound = outbound.compared(replayed)
+        self.findings.outbound = outbound.compared(replayed, differing)
         return replayed
 
     def _baseline(self, calls: list[RecordedCall]) -> list[Answer]:

@@ -96,7 +96,8 @@ class Tally:
         if report.paired and report.paired.verdict == "worse":
             return False
         is_no_lower = report.running is not None and score >= report.running - _ROUNDING
-        return True if is_no_lower and not self._causes else None
+        # Two revisions that get every case wrong show only that the eval cannot tell them apart.
+        return True if is_no_lower and score and not self._causes else None
 
 
 _SIDES = {"running": "running revision", "candidate": "candidate"}

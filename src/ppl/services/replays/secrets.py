@@ -16,7 +16,7 @@ from ppl.store.vault import Vault
 # Why a call is unjudged. Agents read these, so they name no request.
 _OBSTACLES = {
     "refused": "it needs a request that no secret's --replay allows",
-    "over_budget": "the replay used up its budget of outbound requests",
+    "over_budget": "the run used up its budget of outbound requests",
     "failed": "a host that it calls was down or busy",
 }
 

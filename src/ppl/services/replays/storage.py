@@ -67,6 +67,7 @@ def _headline(replay: Replay, calls: int) -> str:
     of_all = f"of {counted(calls, 'recorded call')}"
     if not (unlike := replay.different + replay.failed):
         return f"Inconclusive: {replay.unjudged:,} {of_all} could not be compared."
-    effects = ["fail"] * bool(replay.failed) + ["get another answer"] * bool(replay.different)
+    change = "get another answer" + " or send other requests" * replay.has_requests
+    effects = ["fail"] * bool(replay.failed) + [change] * bool(replay.different)
     rest = f", and {replay.unjudged:,} could not be compared" * bool(replay.unjudged)
     return f"{unlike:,} {of_all} would {' or '.join(effects)}{rest}."

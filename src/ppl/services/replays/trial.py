@@ -43,7 +43,7 @@ _MODEL_FOLDERS = ("huggingface", "torch")
 _MODEL_KEY = re.compile(r"(\w+_)?(model|checkpoint|tokenizer|weights|repo)(_(name|id|size|name_or_path))?")
 _MODEL_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
-OVER_BUDGET = "the replay ran out of time, memory, disk or requests"
+OVER_BUDGET = "the run used up its time, memory, disk or requests"
 _MAY_WRITE = "the request may write, and a replay that has the network would make that write again"
 
 # How the system and common libraries say that there is no network. A traceback's lines of code are indented.
@@ -52,8 +52,8 @@ _OFFLINE = re.compile(
     r"|connect(ion)?error|(not|n't) connect|ppl\] (refused|could not))",
     re.IGNORECASE | re.MULTILINE,
 )
-_NEEDS_NETWORK = "the candidate needs the network, which an isolated replay withholds"
-_SANDBOX = "the candidate failed, as sound code that uses multiprocessing can in this machine's sandbox"
+_NEEDS_NETWORK = "the code needs the network, which an isolated run withholds"
+_SANDBOX = "it failed, as sound code that uses multiprocessing can in this machine's sandbox"
 
 
 class Skipped(Exception):
