@@ -33,6 +33,8 @@ PICKED = {
     "backend rollback": {"to"},
     "application deploy": {"package"},
     "application rollback": {"to"},
+    # No proposal can carry a scorer or cases: only a person gives those to a sealed eval.
+    "eval update": {"package", "entry"},
     "key revoke": {"key"},
     "token revoke": {"token"},
 }

@@ -6,6 +6,7 @@ import http.client
 import json
 import os
 import random
+import shutil
 import signal
 import sqlite3
 import threading
@@ -223,6 +224,25 @@ def test_production_keeps_its_data_through_a_proposal_a_replay_and_a_backup(
             f"proposal approve {other.agent()(f'proposal create --reason Undo -- {undo}')['id']} --yes"
         )
         assert other.person("backend call precious --data '\"\"'")["output"] == ["v2", "seed", "one", "two"]
+
+
+def test_only_productions_own_volume_can_fail_a_backup(workspace, tmp_path):
+    person = workspace.person
+    deploy(workspace, "spoilt")
+    folder = workspace.home / "volumes" / person("volume get spoilt")["id"] / "data"
+    os.makedirs(folder / "/".join("d" * 102))
+    lacks = "The backup lacks the content of the volume spoilt@local. d: It lies too deep."
+    assert lacks in person("server backup partial.tar --yes")["warnings"]
+    with Workspace(tmp_path) as other:
+        other.login()
+        assert lacks in other.person(f"server restore {workspace.folder / 'partial.tar'} --yes")["warnings"]
+    shutil.rmtree(folder / "d")
+
+    person("runtime create guarded --protected --yes")
+    kept = person("volume copy spoilt --to guarded --yes")["id"]
+    os.makedirs((folder := workspace.home / "volumes" / kept / "data") / "/".join("d" * 102))
+    assert "spoilt@guarded could not be read" in person.fails("server backup none.tar --yes")["error"]
+    shutil.rmtree(folder / "d")
 
 
 def test_a_volume_that_a_secret_has_touched_is_closed_to_agents_for_good(workspace):

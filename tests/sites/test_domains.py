@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness import eventually
+from harness import Workspace, eventually
 from scenes import application_folder, chain, release
 from sites.caller import ask, key_in
 from visitor import Visitor
@@ -198,3 +198,24 @@ def test_a_backup_holds_the_domains(workspace, live, new_workspace):
         url = other.person("domain get kept.example.com")["url"]
         eventually(lambda: other.person.post("backend call", {"backend": "live", "data": "hi"})[0] == 200)
         assert eventually(lambda: ask(url, b'"hi"').json == "HI")
+
+
+@pytest.mark.slow
+def test_a_server_cannot_take_the_host_of_a_domain(workspace, live, tmp_path):
+    workspace.person("domain create taken.example.com --backend live --yes")
+    workspace.person("server backup taken.tar --yes")
+    restore = f"server restore {workspace.folder / 'taken.tar'} --yes"
+    with Workspace(tmp_path) as other:
+        with other.person.start("server run --gateway-url https://Taken.example.com") as server:
+            try:
+                eventually(lambda: other.record)
+                other.login()
+                assert "taken.example.com is a domain" in other.person.fails(restore)["error"]
+            finally:
+                server.terminate()
+        other.login()
+        other.person(restore)
+        other.login()
+        other.person("server stop --yes")
+        for flag in ("--gateway-url", "--public-url"):
+            assert other.person.fails(f"server run {flag} https://taken.example.com")["code"] == "conflict"

@@ -1,11 +1,13 @@
 """Reading a folder that untrusted code writes to."""
 
 import contextlib
+import fcntl
 import itertools
 import os
 import sqlite3
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -94,6 +96,23 @@ def test_a_database_that_stays_locked_is_copied_at_rest(volume, copy):
         holder.stdout.readline()
         with contextlib.closing(sqlite3.connect(copy() / "app.db")) as db:
             assert db.execute("select * from t").fetchall() == [(7,)]
+
+
+def test_locked_databases_share_one_wait(tmp_path, volume, blobs, monkeypatch):
+    def locked(descriptor, operation, *where):
+        if operation != fcntl.LOCK_UN:
+            raise BlockingIOError
+
+    for name in "abc":
+        (volume / name).write_bytes(b"SQLite format 3\0")
+    monkeypatch.setattr(fcntl, "lockf", locked)
+    capture = Capture(blobs, tmp_path, patience=0.01)
+    assert len(capture.read(volume).entries) == 3 and capture.patience <= 0
+    monkeypatch.setattr(time, "sleep", None)
+    assert len(capture.read(volume).entries) == 3
+    monkeypatch.setattr(capture, "_add", lambda chunk: os.urandom(8).hex())
+    with pytest.raises(OSError, match="stays locked and keeps changing"):
+        capture.read(volume)
 
 
 def test_no_link_is_followed_and_odd_files_cost_nothing(tmp_path, volume, blobs, copy):

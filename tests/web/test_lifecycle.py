@@ -1,6 +1,7 @@
 """A web app is started, replaced, scaled, watched and proposed as any backend is."""
 
 import json
+from itertools import islice
 
 import httpx2
 import pytest
@@ -67,6 +68,16 @@ def test_the_timeout_holds_until_the_reply_begins(workspace):
     pid = get(url).json()["pid"]
     assert get(f"{url}/stuck").status_code == 504
     eventually(lambda: get(url).json().get("pid", pid) != pid)
+
+
+def test_a_stream_ends_with_its_key(workspace):
+    person, url = workspace.person, deployed(workspace, "streaming")["url"]
+    revoked = person("key create streaming --name leaving --yes")["url"]
+    with httpx2.stream("GET", f"{revoked}/endless") as ended, httpx2.stream("GET", f"{url}/endless") as kept:
+        person("key revoke leaving --yes")
+        with pytest.raises(httpx2.RemoteProtocolError):
+            list(islice(ended.iter_bytes(2**20), 100))
+        assert len(list(islice(kept.iter_bytes(2**20), 100))) == 100
 
 
 def test_keys_have_rates_and_a_canary_is_judged_by_status(workspace):
@@ -212,6 +223,8 @@ def test_a_proposal_shows_routes_and_replays_requests_without_credentials(worksp
         path.read_bytes() for path in (workspace.home / "recordings").rglob("*") if path.is_file()
     )
     assert b"max_tokens" in kept
+    answers = person.text("proposal", "answers", proposal)
+    assert "input.path" in answers and "reply_headers" not in answers
     assert b"hunter2" not in kept and url.rpartition("/")[2].encode() not in kept
     assert b"issued" not in next((workspace.home / "recordings").rglob("calls")).read_bytes()
     assert [gain["text"] for gain in agent("proposal", "get", proposal)["gains"]] == [

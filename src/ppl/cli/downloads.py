@@ -1,6 +1,8 @@
 """Commands that save the server's content here: files, sources, backends and backups."""
 
+import json
 import shutil
+import tarfile
 import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,6 +48,11 @@ def backup(invocation: Invocation, cli: Cli) -> Any:
     if not arguments.dry_run:
         with cli.surface.transfer("Saving the backup") as meter:
             cli.client.fetch(invocation.operation, {"yes": True}, record, path, meter)
+        # Only the file knows which volumes could not be read while it was written.
+        with tarfile.open(path) as saved:
+            header = saved.extractfile(saved.next() or "")
+            if left_out := header and json.load(header).get("left_out"):
+                record["warnings"] = [*record.get("warnings", []), *left_out]
     return mutation(record | {"path": str(path), "bytes": 0 if arguments.dry_run else path.stat().st_size})
 
 

@@ -18,7 +18,7 @@ _ENTRIES_PER_REQUEST = 10
 Fate = Literal["sent", "refused", "over_budget", "failed"]
 
 
-class Entry(Struct):
+class Entry(Struct, frozen=True):
     fate: Fate
     # The method and the URL, or only the host if the proxy saw no more.
     request: str

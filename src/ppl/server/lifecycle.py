@@ -37,6 +37,7 @@ from ppl.server_record import Asker, Order
 from ppl.services import leases
 from ppl.services.collection import collect
 from ppl.services.deployments.health_watch import HealthWatch
+from ppl.services.domain import require_apart
 from ppl.services.rollouts.run_watch import RunWatch
 from ppl.services.webhooks import Courier, has_unsent
 from ppl.services.workspace import Workspace
@@ -88,6 +89,8 @@ class Server:
         self._courier = Courier(self._workspace)
         self._run_watch = RunWatch(self._home, self._workspace.database)
         self._health_watch = HealthWatch(self._workspace)
+        with self._workspace.database.reading() as db:
+            require_apart(self._workspace, db)
         self._workspace.ignored_variables += ignored_variables
         self._machine_token = secrets.token_hex(32)
         self._app = Activity(create_app(Dispatcher(self._workspace, self._machine_token)))

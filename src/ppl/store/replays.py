@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from sqlalchemy import ForeignKey, Text
+from sqlalchemy import ForeignKey, Text, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from ppl.store.base import Table
@@ -33,6 +33,8 @@ class Replay(Table):
     different: Mapped[int] = mapped_column(default=0)
     failed: Mapped[int] = mapped_column(default=0)
     unjudged: Mapped[int] = mapped_column(default=0, server_default="0")
+    # Whether requests to other hosts were compared too.
+    has_requests: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     def count(self, outcomes: Mapping[Any, int]) -> None:
         for outcome in ("same", "different", "failed", "unjudged"):

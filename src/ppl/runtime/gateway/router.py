@@ -83,6 +83,9 @@ class Router:
     def has_key(self, digest: str) -> bool:
         return digest in self._holders or digest in self._applications
 
+    def has_endpoint(self, endpoint_id: str) -> bool:
+        return endpoint_id in self._endpoints
+
     def opens(self, site: SiteRoute, digest: str) -> bool:
         """Whether this is a key of what the site serves."""
         if site.application_key:

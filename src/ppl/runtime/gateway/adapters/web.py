@@ -159,8 +159,11 @@ class _Exchange:
         await send({"type": "http.response.start", "status": status, "headers": headers})
         self.status = status
         self._request.call.deployment.open_replies += 1
+        is_stream = all(name != b"content-length" for name, _ in headers)
         while status != 101 and not self._is_complete:
             tag, data = await pipe.get()
+            if tag == PIECE and is_stream and _has_lost_key(self._request):
+                return
             if tag not in (PIECE, LAST):
                 raise pipe.error or self._fault("returned before the end of its reply")
             if self._recorded:
@@ -173,6 +176,16 @@ class _Exchange:
         error = app.failures.new("component_error", app.failures.mask(summary), "")
         error.vertex = app.name
         return error
+
+
+def _has_lost_key(request: Request) -> bool:
+    """Whether it was revoked or has expired. An undeploy ends every key too, but lets streams finish."""
+    try:
+        request.route()
+    except PplError as error:
+        endpoint = request.call.endpoint
+        return error.code == "not_found" and bool(endpoint and request.router.has_endpoint(endpoint.id))
+    return False
 
 
 def _caller_of(request: Request) -> tuple[bytes, tuple[str, int]]:
@@ -267,9 +280,6 @@ class _AppSocket(Socket):
         """A socket must not outlast a key that is revoked, or has expired."""
         while self._protocol.state is OPEN:
             await asyncio.sleep(_KEY_CHECK_SECONDS)
-            try:
-                self._request.route()
-            except PplError as error:
-                if error.code == "not_found":
-                    self._protocol.fail(CloseCode.GOING_AWAY)
+            if _has_lost_key(self._request):
+                self._protocol.fail(CloseCode.GOING_AWAY)
         await self._flush()
