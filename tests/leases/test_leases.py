@@ -13,6 +13,7 @@ from ppl.client import Client
 from ppl.store.deployments import Deployment
 from ppl.store.leases import Lease
 from scenes import SUFFIX, application_folder, call, chain, code, data, publish, release, upload
+from visitor import Visitor
 
 pytestmark = pytest.mark.in_process
 
@@ -78,6 +79,12 @@ def test_two_leases_deploy_one_function_beside_the_permanent_one(workspace, agen
     workspace.write("cases.jsonl", '{"input": "a", "expect": "b"}\n')
     agent("eval create exam --backend predict --data cases.jsonl --lease one")
     agent("backend create fresh --lease one")
+    previewed = agent("backend get predict --lease one")["id"]
+    assert (
+        agent(f"deployment list --backend {previewed}")["count"]
+        == agent(f"key list {previewed}")["count"]
+        == 1
+    )
     everything = held(agent("lease get one"))
     assert everything == [
         *("application page", "backend fresh", "backend predict", "component predict"),
@@ -275,6 +282,7 @@ def test_a_schedule_and_a_site_end_with_their_lease(workspace, agent, lease):
     visit = partial(post, f"http://127.0.0.1:{site.port}/", "", headers={"Host": site.netloc})
     assert visit() == (200, b"up")
     scheduled = agent(f"deployment get tick --lease {lease}")["id"]
+    assert Visitor(workspace).log_in(f"/review/deployments/{scheduled}").status == 200
     assert (
         agent.fails(f"backend pause {agent('deployment', 'get', scheduled)['backend_id']}")["code"]
         == "conflict"

@@ -95,8 +95,9 @@ def _leave_ended_lease(ctx: Context, record: Owned) -> None:
     if not isinstance(record, Leasable) or not record.lease_id:
         return
     if not ctx.db.scalar(select(Lease.id).filter_by(id=record.lease_id, status="active")):
-        for each in (record, *ctx.db.scalars(select(Eval).filter_by(backend_id=record.id)).all()):
-            each.lease_id = ctx.lease_id
+        for exam in ctx.db.scalars(select(Eval).filter_by(backend_id=record.id)).all():
+            exam.lease_id = ctx.lease_id
+        record.lease_id = ctx.lease_id
 
 
 def _require_free_name(ctx: Context, trashed: Volume) -> None:

@@ -99,6 +99,11 @@ def find(ctx: Context, kind: type[N], reference: str, *, near: str = "") -> N:
     return found[0]
 
 
+def named_or_in_scope(ctx: Context, kind: type[Named], reference: str) -> ColumnElement[bool]:
+    """The one record that a flag names, which by its id may be in another lease, or else all in scope."""
+    return kind.id == find(ctx, kind, reference).id if reference else in_scope(ctx, kind)
+
+
 def subject(ctx: Context, kind: type[N], reference: str) -> N:
     """The record that the request is about, as its audit entry will say."""
     record = find(ctx, kind, reference)
