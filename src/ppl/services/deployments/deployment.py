@@ -27,13 +27,11 @@ from ppl.store.deployments import Deployment, Endpoint, Runtime
 
 @serves(api.LIST)
 def list_deployments(ctx: Context, request: api.ListDeployments) -> Page[api.ListedDeployment]:
-    narrowed = []
-    if request.backend:
-        narrowed.append(Endpoint.backend_id == lookup.find(ctx, Backend, request.backend).id)
+    narrowed = [lookup.named_or_in_scope(ctx, Backend, request.backend)]
     if request.runtime:
         narrowed.append(Endpoint.runtime_id == lookup.find(ctx, Runtime, request.runtime).id)
     in_state = [Deployment.status == request.status] if request.status else []
-    found = page(ctx, request, Deployment, lambda each: each, visible(ctx, *narrowed), *in_state)
+    found = page(ctx, request, Deployment, lambda each: each, _of_endpoints(*narrowed), *in_state)
     serving = conditions(ctx, [each for each in found.items if each.is_serving])
     rows = [extended(row(each), api.ListedDeployment, health=None) for each in found.items]
     for each in rows:
@@ -164,10 +162,12 @@ def row(deployment: Deployment) -> api.DeploymentRow:
     )
 
 
-def visible(ctx: Context, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
-    return Deployment.endpoint_id.in_(
-        select(Endpoint.id).join(Backend).where(lookup.in_scope(ctx, Backend), *conditions)
-    )
+def visible(ctx: Context) -> ColumnElement[bool]:
+    return _of_endpoints(lookup.in_scope(ctx, Backend))
+
+
+def _of_endpoints(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    return Deployment.endpoint_id.in_(select(Endpoint.id).join(Backend).where(*conditions))
 
 
 def is_last_failure() -> ColumnElement[bool]:

@@ -107,9 +107,11 @@ def _changed(ctx: Context, key: CallerKey) -> None:
 
 def _among(ctx: Context, request: api.ListKeys | api.Get | api.Revoke) -> ColumnElement[bool]:
     """The keys of the backends that the caller may see, narrowed as the request asks."""
-    wanted = select(Endpoint.id).join(Endpoint.backend).where(lookup.in_scope(ctx, Backend))
-    if request.backend:
-        wanted = wanted.where(Endpoint.backend_id == lookup.find(ctx, Backend, request.backend).id)
+    wanted = (
+        select(Endpoint.id)
+        .join(Endpoint.backend)
+        .where(lookup.named_or_in_scope(ctx, Backend, request.backend))
+    )
     if request.runtime:
         wanted = wanted.where(Endpoint.runtime_id == lookup.find(ctx, Runtime, request.runtime).id)
     return CallerKey.endpoint_id.in_(wanted)
