@@ -46,7 +46,7 @@ class Request(Struct, eq=False):
     jobs: Jobs
     budget: Budget
     held: int = 0
-    # Set only for a web app: the start of `scope["path"]` that led to it, such as /e/KEY, or "" at a site.
+    # The start of `scope["path"]` that led to it, such as /e/KEY, or "" at a site.
     prefix: str = ""
     # It came by a host of the backend's or the application's own, and not by the gateway's shared one.
     is_at_site: bool = False

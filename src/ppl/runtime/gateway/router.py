@@ -33,6 +33,8 @@ class Router:
         self.recorders, self.tally = recorders, tally
         # By the digest of the key. They are kept when routes change, so that rate limits are not reset.
         self._holders: dict[str, KeyHolder] = {}
+        # Counts the changes of routes, so that what was worked out from older ones can be told apart.
+        self.generation = 0
         self.set_routes(Routes(), set())
         self.has_routes = False
         # In a restart: the ids of the deployments whose new requests wait, and afterwards the new gateway.
@@ -60,6 +62,7 @@ class Router:
         self._applications = {digest_of(application.key): application for application in routes.applications}
         self._sites = {site.digest: site for site in routes.sites}
         self.site_at = functools.lru_cache(64)(self._site_at)
+        self.generation += 1
         self.recorders.follow(routes)
 
     def serves(self, to: Destination) -> bool:
@@ -77,8 +80,8 @@ class Router:
 
     def is_current(self, call: Call) -> bool:
         """Whether the routes that led to this call still stand, and its deployment still runs."""
-        is_routed = call.endpoint and self._endpoints.get(call.endpoint.id) is call.endpoint
-        return bool(is_routed) and call.deployment.state == "running"
+        is_routed = call.endpoint is not None and self._endpoints.get(call.endpoint.id) is call.endpoint
+        return is_routed and call.deployment.state == "running"
 
     def has_key(self, digest: str) -> bool:
         return digest in self._holders or digest in self._applications

@@ -12,12 +12,13 @@ from ppl.typelang.scalars import File
 @adapts("POST")
 async def post(request: Request) -> None:
     request.call.admit()
-    if b"prefer" in request.headers and jobs.is_asked_for(request):
+    if (preferred := request.headers.get(b"prefer")) and jobs.is_asked_for(request):
         await jobs.accept(request)
         return
     body, is_json = await request.input()
     call = request.call
-    call.names_files = b"file-names" in request.headers.get(b"prefer", b"")
+    if preferred:
+        call.names_files = b"file-names" in preferred
     boundary, accepted = call.deployment.boundary, request.headers.get(b"accept", b"").lower()
     raw_in = boundary.takes_raw and not is_json
     if framing := _framing(accepted, call.is_stream):
