@@ -88,7 +88,10 @@ class LogWriter:
         self._may_be_torn = self._newer.exists()
 
     def write(self, vertex: str, texts: list[str], call_id: str = "") -> None:
-        now, size = time.time(), self._newer.stat().st_size if self._newer.exists() else 0
+        now, size = time.time(), 0
+        # It may not exist yet, or the other gateway may have just rotated it.
+        with contextlib.suppress(OSError):
+            size = self._newer.stat().st_size
         if size != self._size:
             self._seq = max([self._seq, *(line.seq for line in self._last_lines())])
         lines = _encode(
