@@ -251,7 +251,7 @@ READS = {
     "operations",
     "forward",
 }
-READS |= {"activity", "runs", "status"}
+READS |= {"activity", "runs", "status", "unused"}
 EVERYONES = {"session", "proposal", "lease", "docs"}
 
 
