@@ -24,7 +24,7 @@ from ppl.docs import reference, registry
 @pytest.mark.parametrize("profile", AGENT_PROFILES)
 def test_budgets(profile):
     assert len(help_text(Help(), profile).encode()) <= 2.5 * 1024
-    assert len(skill_text(profile).encode()) <= 6500
+    assert len(skill_text(profile).encode()) < 7000
 
 
 @pytest.mark.parametrize("profile", AGENT_PROFILES)
@@ -44,12 +44,20 @@ def test_the_skill_teaches_only_commands_that_parse_and_that_the_profile_has(pro
         ("requirements", "concepts/dependencies"),
         ("websocket", "concepts/endpoints"),
         ("prometheus", "concepts/shared-server"),
-        ("CI token", "concepts/agent-mode"),
+        ("CI token", "flows/staging-to-production"),
     ],
 )
 def test_a_search_falls_back_to_the_text_of_the_pages(words, path):
     excerpts = {page.path: page.excerpt for page in registry.search(words)}
     assert words.split()[0].lower() in excerpts[path].lower()
+
+
+@pytest.mark.parametrize(
+    ("word", "page"),
+    [("fastapi", "web-apps"), ("flask", "web-apps"), ("cron", "schedules"), ("persistent", "volumes")],
+)
+def test_a_search_finds_what_ppl_hosts_by_its_usual_name(word, page):
+    assert registry.search(word)[0].path == f"concepts/{page}"
 
 
 @pytest.mark.parametrize("profile", ["human", *AGENT_PROFILES])

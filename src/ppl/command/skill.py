@@ -1,4 +1,4 @@
-"""The guide for an agent that knows nothing else about `ppl`. It is ordered by job, and must fit 6.5 KB."""
+"""The guide for an agent that knows nothing else about `ppl`. It is ordered by job, and must fit 7 KB."""
 
 from ppl.access.profiles import AgentProfile, Capability, holds
 from ppl.api.table import NOUNS
@@ -10,15 +10,14 @@ name: ppl
 description: Build, test, deploy and call Python services with ppl (components, backends, proposals).
 ---
 # ppl (profile: {profile})
-A component is a typed Python function; a backend (B) is a graph of them, deployed on a runtime behind a URL.
-Each command prints one JSON value. Use few commands: trust a success, and just try a change, since a \
-refusal changes nothing and says why (exit 1; read `detail`, follow `suggestion`). Names work as ids. \
-Lists give 20 rows (--limit N). Reads take --fields a,b.
-With no --runtime R, a command means the runtime where B runs (if several, name one), or else local.
+A component is a typed function or a web app; a backend (B) is a graph of them, run on a runtime at a URL.
+Each command prints one JSON value. Use few: trust a success, and just try a change, since a refusal changes \
+nothing and says why (exit 1; read `detail`, follow `suggestion`). Names work as ids. Lists give 20 rows \
+(--limit N). Reads take --fields a,b. --runtime R defaults to where B runs, or local.
 """
 
 _FUNCTION = """\
-## Serve a function (no YAML, no import of ppl)
+## Serve (no YAML, no import of ppl)
 ```python
 def shout(text: str) -> str:  # app.py. Hints are the types; Iterator[T] streams
     return text.upper()
@@ -32,16 +31,19 @@ Raising `Invalid("why")`, from ppl.worker, gives 422.
 Packages go in requirements.txt or pyproject.toml, which may also hold:
 ```toml
 [tool.ppl.shout]
-timeout = "30s"  # also concurrency = 8, system_packages = ["ffmpeg"], network = false
-limits = {{memory = "1Gi"}}  # also batch = {{size = 32}}: it then takes and gives lists
+timeout = "30s"  # also concurrency = 8, network = ["api.example.com"] or false
+limits = {{memory = "1Gi"}}  # also batch = {{size = 32}} (takes and gives lists), system_packages
 ```
-tests.yml runs on each publish: `shout: [{{input: hi, expect: HI}}]`; a case may have error: TEXT instead.
+tests.yml runs on each publish: `shout: [{{input: hi, expect: HI}}]`, or error: TEXT.
 """
 
 _DEPLOY = """\
-`ppl deploy app.py:shout --data '"hi"'` publishes its folder (less .pplignore), deploys and \
-calls it: data.url, data.output. Repeat after an edit. Flags: --name B, --runtime R, --param K=V, \
---bind K=./FILE, --secret K=NAME. If another project has the name, give --name, or --replace it. \
+`ppl deploy app.py:shout --data '"hi"'` publishes its folder, deploys and calls it: data.url, data.output. \
+Repeat after an edit. Flags: --name B, --param K=V, --bind K=./FILE, --secret K=NAME, \
+--schedule "0 3 * * *" (see `ppl backend runs B`), --continuous (an endless generator; watch URL/events).
+FastAPI, Flask, Django: `ppl deploy main.py:app --name B` (or 'main.py:create_app()'), then \
+`ppl backend call B --path /items` (--method, --data). Browsers use data.site_url.
+Only a volume keeps data: --volume db:instance is at instance/ and $PPL_VOLUME_DB.
 To store nothing: `ppl component run app.py:shout --data JSON`."""
 
 _PUBLISH = """\
@@ -50,11 +52,10 @@ _PUBLISH = """\
 
 _FINDING = """\
 ## Find
-`ppl component list` gives signatures and descriptions; narrow by type with --accepts String \
---produces '[Double]' (Int64, Bool, Bytes, {k: T}), or by name with --query. \
-`ppl component diff C` shows the newest version's change; `ppl component pull C` gets its source.
-`ppl backend get B` has all for a repair: graph, parameters, problems, recent edits and who made them, each \
-deployment's health, error, URL and differences. `ppl deployment get B@R` adds latency and memory.
+`ppl component list` gives signatures; narrow with --accepts String --produces '[Double]', or --query. \
+`ppl component diff C` shows the newest version's change.
+`ppl backend get B` has all for a repair: graph, parameters, problems, edits, and each deployment's health, \
+error and URL. `ppl deployment activity B@R` compares before and after the last deploy.
 """
 
 _BACKEND = """\
@@ -65,45 +66,50 @@ vertices:
   loud: {shout}
   tag:
     component: {tag}
-    parameters: {{mark: "?"}}  # a secret by its name; also files: {{SLOT: ./PATH or NAME}}
+    parameters: {{mark: "?"}}  # a secret by its name; also files: {{SLOT: ./PATH}}, volumes: [db]
     replicas: {{min: 0, max: 4, idle: 5m}}
     runtimes: {{production: {{replicas: 2}}}}  # or parameters
 edges: [input -> loud -> tag -> output.tagged, loud -> output.plain]  # or plain output; input.KEY; tag.1
 ```
-`ppl backend apply backend.yml --deploy --data '"hi"'` does it all, and calls it.
-Types must match. Glue: builtin:flatten streams a list's items, and builtin:collect gathers them; \
-builtin:pick takes {{field: F}}, builtin:convert {{to: String}}, builtin:pack {{fields: [a, b]}} \
-(ports V.0, V.1).
+`ppl backend apply backend.yml --deploy --data '"hi"'` does it all. `ppl backend test backend.yml` runs \
+tests.yml's `demo:` cases.
+Types must match. Glue: builtin:flatten streams a list, builtin:collect gathers one; builtin:pick takes \
+{{field: F}}, builtin:convert {{to: String}}, builtin:pack {{fields: [a, b]}} (ports V.0, V.1).
 ## Change and repair
-Code: `ppl backend pull B`, edit the files in ./B, `ppl backend apply B --deploy --data JSON`. \
-Other backends keep their versions.
+Code: `ppl backend pull B`, edit ./B, `ppl backend apply B --deploy --data JSON`.
 Graph: `ppl backend change-parameter B VERTEX KEY VALUE` (--runtime R: only there), likewise \
-`change-version B VERTEX newest` (or a number), `add-file B VERTEX FILE`, `connect B FROM TO`, \
-`scale B VERTEX 2` (or --min 0 --max 4 --idle 5m). Nothing that runs changes until \
+`change-version B VERTEX newest`, `add-file B VERTEX FILE`, `connect B FROM TO`, `scale B VERTEX 2`; then \
 `ppl backend deploy B --data JSON`.
-`ppl backend undo B` takes back the graph's last edit. `ppl backend rollback B --data JSON` returns to the \
-previous deployment, and leaves the graph. Stop: `ppl backend undeploy B`. Copy: `ppl backend fork B NEW`. \
+`ppl backend undo B` takes back an edit; `ppl backend rollback B` returns to the previous deployment. \
+Stop: `ppl backend undeploy B`. Copy: `ppl backend fork B NEW`. \
 Store a file: `ppl file upload PATH --type text --readme TEXT`.
+Score it: `ppl eval create E --backend B --data cases.jsonl --min 0.9` (lines of {{input, expect}}), then \
+`ppl eval run E`.
 """
 
 _CALLING = """\
 ## Call
-`ppl backend call B --data JSON` (or @FILE; --file PATH for bytes or CSV; --trace shows each vertex). A \
-stream shows as an array. Many: `ppl backend call B --each in.csv --output out.jsonl` (or JSON Lines, or a \
-folder); see data.failed. Prints: `ppl backend logs B`.
+`ppl backend call B --data JSON` (or @FILE; --file PATH for bytes or CSV; --trace). Many: \
+`ppl backend call B --each in.csv --output out.jsonl` (--keep COLUMN); see data.failures. Prints: \
+`ppl backend logs B`.
 `curl URL -d JSON` (streams: NDJSON, SSE or WebSocket). `-H 'Prefer: respond-async'` makes a job: GET \
 URL/jobs/ID. Also URL/openapi.json, URL/mcp, and URL/v1 for OpenAI clients (chat is \
-[{role: String, content: String}] -> String, streamed or not; embeddings String -> [Double]).
+[{role: String, content: String}] -> String; embeddings String -> [Double]).
 """
 
 _KEYS = """\
-A caller's own URL: `ppl key create B --name N` (optional: --rate 10/s, --ttl 30d); `ppl key revoke N`.
+A caller's own URL: `ppl key create B --name N` (--rate 10/s, --ttl 30d); `ppl key revoke N`.
+"""
+
+_LEASES = """\
+## Preview and tidy
+`ppl lease create --name L --ttl 1h`, then --lease L on each command: names are its own, and nothing outside \
+changes. `ppl lease rollback L`, or expiry, removes it all; `ppl lease commit L` keeps it.
 """
 
 _TIDYING = """\
-## Tidy
-`ppl delete backend:B component:C file:F application:A --undeploy --yes` refuses what is in use, and \
-lists what it frees. Also `ppl NOUN list --unused`. Back: `ppl trash restore NAME`.
+`ppl unused` lists what can go, and what keeps the rest; `ppl delete --unused --yes` takes it. By name: \
+`ppl delete backend:B component:C file:F volume:V --undeploy --yes`. Back: `ppl trash restore NAME`.
 """
 
 _APPLICATION = """\
@@ -114,18 +120,17 @@ _APPLICATION = """\
 
 _SEALS = """\
 ## Sealed: a person commits
-Releases, protected runtimes, and changes to runtimes, secrets and teams fail with `sealed`. There \
+Releases, protected runtimes, domains, and changes to runtimes, secrets and teams fail with `sealed`. There \
 is no way round. Propose, and tell the person the id:
-`ppl proposal create --reason TEXT -- backend deploy B --runtime production` includes the releases that it \
-needs. Add --from staging for what runs there; --canary 10 --watch 30m for 10% of calls, then all unless it \
-fails more. Also \
-`-- component promote C`, `-- backend rollback B --runtime production`.
-`ppl proposal get ID` has the diff, tests and replay of recorded calls. `ppl proposal wait ID` waits for \
-the person, or with --replay for a running replay. Only `verdict: same` means that no answer changed; \
-`reason` says why calls are `unjudged`. List ids and times under `varies` in [tool.ppl.NAME].
-Only a person runs `ppl secret create NAME`, `ppl webhook create URL` and, for CI, \
-`ppl user create ci --service` and `ppl token create NAME --user ci --profile ci-cd --ttl 90d`. With \
-PPL_TOKEN and PPL_SERVER set, CI tests, deploys and proposes as you do.
+`ppl proposal create --reason TEXT -- backend deploy B --runtime production` includes its releases. Add \
+--from staging for what runs there, or --canary 10 --watch 30m. Also `-- component promote C`, \
+`-- backend rollback B --runtime production`, `-- domain create HOST --backend B --runtime production`.
+`ppl proposal wait ID` waits for the person, or with --evals --replay for the evidence. \
+`ppl proposal get ID` has `verdict`; if it is `worse`, withdraw and mend. List ids and times under `varies` \
+in [tool.ppl.NAME], or replays differ.
+Only a person runs `ppl secret create NAME` (with --host, code gets a stand-in that works only there) and, \
+for CI, `ppl user create ci --service` and `ppl token create NAME --user ci --profile ci-cd`: set PPL_TOKEN \
+and PPL_SERVER (manual: flows/pull-request).
 """
 
 _FOR_MCP = """\
@@ -155,6 +160,7 @@ def skill_text(profile: AgentProfile) -> str:
         backend * wires,
         _CALLING * holds(profile, Capability.CALL_BACKEND),
         _KEYS * wires,
+        _LEASES,
         _TIDYING * holds(profile, Capability.RESTORE),
         _APPLICATION * holds(profile, Capability.CHANGE_APPLICATION),
         _SEALS,
@@ -170,7 +176,7 @@ def mcp_instructions(profile: AgentProfile) -> str:
 
 def _commands(profile: AgentProfile) -> str:
     """The nouns, with the verbs that the guide has not already taught by example."""
-    taught = "".join([_FUNCTION, _FINDING, _BACKEND, _CALLING, _KEYS, _TIDYING, _APPLICATION, _SEALS])
+    taught = _DEPLOY + _FINDING + _BACKEND + _CALLING + _KEYS + _LEASES + _TIDYING + _APPLICATION + _SEALS
     entries = []
     for noun in NOUNS:
         verbs = [verb_of(operation) for operation in offered(profile, noun)]
