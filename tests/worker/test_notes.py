@@ -7,8 +7,10 @@ import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
-from ppl.formats.model import Manifest
+from ppl.formats.model import Manifest, WorkerSettings
+from ppl.services.components import gains
 from ppl.typelang.json_schema import json_schema
+from ppl.typelang.notes import Notes
 from ppl.typelang.parse import parse_type
 from runtime.rig import request
 
@@ -190,3 +192,8 @@ def test_a_manifest_with_no_notes_gives_the_schema_of_its_type():
     manifest = msgspec.json.decode(stored, type=Manifest)
     schema = json_schema(parse_type(manifest.input_types[0]), manifest.input_notes)
     assert (schema["properties"], schema["required"]) == ({"a": INT, "b": INT}, ["b"])
+
+
+def test_a_larger_default_is_no_gain_in_limits():
+    old, new = (WorkerSettings(input_notes=Notes(keywords=each)) for each in ({}, {"default": 9}))
+    assert list(gains._of_settings("f", old, new)) == []

@@ -134,6 +134,12 @@ def press(within, name):
     within.get_by_role("button", name=name).last.click()
 
 
+def retype(box, text):
+    """In Firefox, `fill` adds to what a box for numbers holds."""
+    box.press("Control+a")
+    box.press_sequentially(text)
+
+
 def sent(page):
     """The JSON in the curl line."""
     return json.loads(re.search("-d '(.*)'", page.inner_text("#curl"))[1])
@@ -180,7 +186,7 @@ def test_lists_maps_and_optional_models_are_rows(order, page):
     page.get_by_label("product").fill("Gone")
     press(part(page, "lines"), "Add")
     page.keyboard.type("Oak")
-    page.get_by_label("count").last.fill("3")
+    retype(page.get_by_label("count").last, "3")
     part(page, "lines").get_by_role("button", name="Remove").first.click()
     press(part(page, "tags"), "Remove")
     for name in ("spring", "spring"):
@@ -218,10 +224,10 @@ def test_errors_are_sentences_beside_their_boxes_and_the_answer_is_in_view(order
     page.set_viewport_size(size)
     page.goto(order.expose())
     product, count = page.get_by_label("product"), page.get_by_label("count")
-    count.fill("1.5")
+    retype(count, "1.5")
     run(page, "Not sent")
     expect(count).to_have_accessible_description("Enter a whole number.")
-    count.fill("100")
+    retype(count, "100")
     expect(count).not_to_have_attribute("aria-invalid", "true")
     press(part(page, "address"), "Add")
     run(page, "Failed")
@@ -236,7 +242,7 @@ def test_errors_are_sentences_beside_their_boxes_and_the_answer_is_in_view(order
         r"3 entries need another look.*trace id: \w+\s+Details", page.inner_text("#error"), re.S
     )
     product.fill("Oak")
-    count.fill("2")
+    retype(count, "2")
     page.get_by_label("postcode").fill("10115")
     page.get_by_label("gift").select_option("Yes")
     page.get_by_label("speed").select_option("slow")
