@@ -34,7 +34,9 @@ _PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 _PATIENCE_MS = 120_000
 IN_FIREFOX = bool(os.environ.get("PPL_TEST_IN_FIREFOX"))
 # Playwright's profile turns off telemetry and updates. With no DNS, the rest cannot call out either.
-_FIREFOX = {"channel": "moz-firefox", "firefox_user_prefs": {"network.dns.disabled": True}}
+# Scrollbars take no room, as in Chromium here.
+_PREFERENCES = {"network.dns.disabled": True, "ui.useOverlayScrollbars": 1}
+_FIREFOX = {"channel": "moz-firefox", "firefox_user_prefs": _PREFERENCES}
 
 
 @contextlib.contextmanager
@@ -43,8 +45,9 @@ def chromium():
     executable = next(filter(None, map(shutil.which, programs)), None)
     if executable is None:
         missing(f"{'Firefox' if IN_FIREFOX else 'Chromium'} is not on PATH: apt-get install {programs[0]}")
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
         kind, options = (
             (playwright.firefox, _FIREFOX) if IN_FIREFOX else (playwright.chromium, {"args": _FLAGS})

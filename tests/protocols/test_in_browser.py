@@ -54,7 +54,8 @@ def origin():
 def page(browser):
     with open_page(browser) as opened:
         faults = []
-        opened.on("pageerror", lambda error: faults.append(error))
+        # Firefox reports each request that CORS blocks as an error of the page.
+        opened.on("pageerror", lambda error: "Same Origin Policy" in error.message or faults.append(error))
         opened.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
         yield opened
         assert faults == []

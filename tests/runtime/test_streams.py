@@ -139,7 +139,8 @@ def test_a_caller_that_asks_for_events_gets_the_same_messages_as_events(rig):
     assert request(url, b"1", events).status == 422
     either = request(url, sent, {"accept": "text/event-stream, application/x-ndjson"})
     assert either.headers["content-type"] == "application/x-ndjson"
-    assert request(f"{url}/events?data={sent.decode()}", method="GET").body == b"id: begun\n\n" + right
+    begun = b"event: begun\nid: begun\ndata: {}\n\n"
+    assert request(f"{url}/events?data={sent.decode()}", method="GET").body == begun + right
     assert b'"code":"invalid"' in request(f"{url}/events?data=%22%ff%22", method="GET").body
     url = rig.deploy(builtin("pack", ["input"], ["Int64"], "(Int64,)")).expose()
     assert request(url, b"1", events).body == b'data: {"data":[1]}\n\ndata: {"done":true}\n\n'

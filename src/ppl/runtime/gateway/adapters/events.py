@@ -28,7 +28,8 @@ async def events(request: Request) -> None:
     # The id goes out before the call starts, so a browser has it even if no value ever arrives. Every
     # later error is an event, which suits an EventSource: it cannot read the body of a refusal.
     stream = Stream(request.send, EVENTS)
-    await stream.write(b"id: begun\n\n")
+    # Firefox forgets the id of an event with no data. This one's name keeps it from `onmessage`.
+    await stream.write(b"event: begun\nid: begun\ndata: {}\n\n")
     async with aclosing(_values(request)) as values:
         await stream.finish_with(values)
 
