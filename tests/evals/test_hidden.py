@@ -106,7 +106,7 @@ def test_a_web_app_that_fails_in_isolation_is_not_a_mark_to_beat(workspace):
     person("runtime create walled --protected --yes")
     workspace.write("walled/app.py", app)
     deploy = "deploy walled/app.py:app --name walled --runtime walled"
-    person(f"{deploy} --yes")
+    person("proposal", "approve", "--yes", agent(f"proposal create --reason First -- {deploy}")["id"])
     add_eval(person, "pages", "walled", cases=[({"path": path}, {}) for path in ("/plain", "/database")])
     workspace.write("walled/more.py", "")
     proposal = agent(f"proposal create --reason More -- {deploy}")["id"]

@@ -56,7 +56,8 @@ def test_the_same_answer_by_way_of_more_requests_is_not_green(bot):
     replay = shown["evidence"]["replay"]
     assert counts(replay) == ["done", 5, 0, 5, 0, 0] and not replay["reason"]
     assert "would get another answer or send other requests" in shown["verdict"]["sentence"]
-    assert "its requests to other hosts change" in bot.workspace.person.text("proposal", "answers", proposal)
+    example = findings(bot, proposal)["examples"][0]
+    assert (example["cause"], example["fields"]) == ("its requests to other hosts change", [])
 
 
 def test_a_call_that_needs_anything_else_is_unjudged_and_reaches_nothing(bot):

@@ -17,7 +17,7 @@ from ppl.home import Home
 from ppl.runtime.gateway.recorder import Recorder
 from ppl.runtime.recordings import RecordedCall, Recording, Sample, keep_only
 from ppl.runtime.reports import ABANDONED
-from ppl.runtime.request_log import Entry
+from ppl.runtime.request_log import Entry, RequestLog, RequestLogReader
 from ppl.services.replays import compare, outbound
 from ppl.services.replays.compare import Judge, Replayed
 from ppl.services.replays.report import describe, not_compared
@@ -326,3 +326,17 @@ def test_requests_differ_only_in_what_the_running_revision_repeats(running, cand
     replayed = [Replayed(RecordedCall(0, b"1", False, True, b"1"), *answers)]
     found = outbound.compared(replayed, outbound.changed(replayed))
     assert (found.calls, [each.field.path for each in found.changed]) == (paths is not None, paths or [])
+
+
+def test_a_second_run_that_was_hindered_hides_no_change():
+    running, candidate = (Answer(b"1", requests=(request(prompt),)) for prompt in ("kind", "rude"))
+    retried = Answer(b"1", obstacle="busy", requests=running.requests * 2)
+    assert outbound.changed([Replayed(RecordedCall(0, b"1", False, True, b"1"), running, candidate, retried)])
+
+
+def test_long_queries_that_differ_only_at_their_ends_differ(tmp_path):
+    reader = RequestLogReader(tmp_path / "requests")
+    for end in "ab":
+        RequestLog(str(reader.path), 1).write("sent", f"GET a.example/?q={'x' * 5000}{end}")
+    first, second = reader.take()
+    assert first != second and len(first.request) < 2000

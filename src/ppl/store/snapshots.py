@@ -19,6 +19,7 @@ import msgspec
 from msgspec import Struct
 
 from ppl.build import disk
+from ppl.home import flush
 from ppl.limits import MB
 from ppl.store.blobs import Blobs
 
@@ -88,7 +89,7 @@ class Tree:
                     if is_durable:
                         os.fsync(file.fileno())
         for parent, _, _ in os.walk(folder) if is_durable else ():
-            _sync(parent)
+            flush(parent)
 
     def as_tar(self) -> Iterator[bytes]:
         """Without symbolic links, which could lead anywhere on the machine that unpacks it."""
@@ -139,7 +140,7 @@ class Capture:
         digest = self._add(msgspec.msgpack.encode(tree.entries))
         files = {each: self._staging / each for each in (digest, *tree.digests)}
         for each in files.keys() & self._unsynced:
-            _sync(files[each])
+            flush(files[each])
         return digest, files
 
     def _folder(self, parent: int, prefix: bytes) -> Iterator[Entry]:
@@ -147,7 +148,7 @@ class Capture:
         for name in sorted(map(os.fsencode, os.listdir(parent))):
             path = prefix + name
             if path.count(b"/") > _DEEPEST or len(path) > _LONGEST_PATH:
-                raise OSError(errno.ENAMETOOLONG, "It lies too deep", os.fsdecode(path[:200]))
+                raise OSError(errno.ENAMETOOLONG, "It lies too deep", os.fsdecode(name))
             if name in companions:
                 continue
             with _opened(name, parent) as descriptor:
@@ -291,11 +292,3 @@ def _extents(descriptor: int, size: int) -> Iterator[tuple[int, int]]:
 
 def _zeros(count: int) -> Iterator[bytes]:
     return (bytes(min(count - done, _CHUNK)) for done in range(0, count, _CHUNK))
-
-
-def _sync(path: str | Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -17,7 +17,7 @@ _MOST = 12
 
 def differ(each: Replayed) -> bool:
     """Their order does not count, since a call may make several at once."""
-    return Counter(_made(each.running)) != Counter(_made(each.candidate))
+    return each.candidate.has_started and Counter(_made(each.running)) != Counter(_made(each.candidate))
 
 
 def changed(replayed: list[Replayed]) -> list[Replayed]:
@@ -59,19 +59,24 @@ def compared(replayed: list[Replayed], differing: list[Replayed]) -> Outbound | 
 
 def _as_answers(each: Replayed) -> Replayed:
     """With the requests in place of each answer, so that the judge of answers can tell what varies."""
-    runs = each.running, each.candidate, each.again
-    old, new, again = (Answer(msgspec.json.encode(_by_host(run))) for run in runs)
+    old, new, again = (Answer(msgspec.json.encode(requests)) for requests in _runs(each))
     return Replayed(msgspec.structs.replace(each.call, answer=old.output), old, new, again)
 
 
 def _changes(each: Replayed, showing: Showing) -> Iterator[SentField]:
     """Requests to one host are paired in the order in which they were made."""
-    before, after, again = map(_by_host, (each.running, each.candidate, each.again))
+    before, after, again = _runs(each)
     for host, requests in before.items():
         for old, new, other in zip(requests, after.get(host, []), again.get(host, requests), strict=False):
             for part in ("query", "body") if old["to"] == new["to"] else ():
                 fields = showing.compared(old[part], new[part], other[part], part)
                 yield from (SentField(request=old["to"], field=field) for field in fields)
+
+
+def _runs(each: Replayed) -> Iterator[dict[str, list[dict[str, Any]]]]:
+    """A second run that was hindered says nothing of what varies, so the first stands in for it."""
+    again = each.again if each.again.has_started and not each.again.obstacle else each.running
+    return map(_by_host, (each.running, each.candidate, again))
 
 
 def _by_host(answer: Answer) -> dict[str, list[dict[str, Any]]]:
@@ -82,7 +87,7 @@ def _by_host(answer: Answer) -> dict[str, list[dict[str, Any]]]:
             body = msgspec.json.decode(entry.body)
         except (ValueError, RecursionError):
             body = entry.body
-        host = entry.destination.rpartition(" ")[2].removeprefix("http://").partition("/")[0]
+        host = entry.destination.split(" ", 1)[-1].removeprefix("http://").partition("/")[0]
         found[host].append({"to": entry.destination, "query": entry.request.partition("?")[2], "body": body})
     return found
 

@@ -103,6 +103,8 @@ class _Unlike:
         """A vector that changed is one row, followed by the items that moved most."""
         each, summed_up = self.replayed, set()
         plain: FieldState = "different" if each.outcome == "different" else "noise"
+        if each.outcome == "different" and each.cause:  # Only its requests differ.
+            return
         if self._is_text_stream:
             answers = Answer(each.call.answer or b""), each.running, each.again, each.candidate
             joined: list[Any] = ["".join(answer.value) if answer.output else MISSING for answer in answers]

@@ -5,14 +5,12 @@ Every run starts from the same state, and a replay's calls go in order, so verti
 
 import contextlib
 import dataclasses
-import os
 import re
 import subprocess
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +24,7 @@ from ppl.errors import PplError
 from ppl.limits import MB
 from ppl.progress import silent
 from ppl.runtime.control import Gateway
+from ppl.runtime.drivers.keeper.usage import files_in
 from ppl.runtime.plan import DeploymentPlan, ReplayTerms, VertexPlan
 from ppl.runtime.policy import Range
 from ppl.runtime.recordings import RecordedCall
@@ -320,12 +319,7 @@ def _copy(cache: Path, names: Iterable[str], folder: Path) -> None:
     """In the sandbox, since code has written to both sides, and its links may lead to any file."""
     if not (sources := [f"{cache}/{name}" for name in names if (cache / name).exists()]):
         return
-    size = 0
-    for parent, _, files in chain.from_iterable(map(os.walk, sources)):
-        for file in files:
-            with contextlib.suppress(OSError):
-                size += Path(parent, file).lstat().st_size
-    if size > disk.space(folder).spare:
+    if sum(file.st_size for source in sources for file in files_in(source)) > disk.space(folder).spare:
         raise DidNotStart("The disk has no room for a copy of production's cache.", OVER_BUDGET)
     # Production may delete a file meanwhile, so cp's status says little. The answers are checked instead.
     command = sandbox.confined(["cp", "-RPpf", *sources, folder], read=[cache], write=[folder])
