@@ -140,6 +140,15 @@ def write_private(path: Path, content: bytes) -> None:
         draft.replace(path)
 
 
+def flush(path: str | Path) -> None:
+    """Waits until a file's content, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 @contextlib.contextmanager
 def locked_folder(folder: Path) -> Iterator[None]:
     """Processes take turns. The folder itself is locked, which works on a full or read-only disk too."""

@@ -201,18 +201,19 @@ def test_a_backup_holds_the_domains(workspace, live, new_workspace):
 
 
 @pytest.mark.slow
-def test_a_server_cannot_take_the_host_of_a_domain(workspace, live, tmp_path):
+def test_a_server_cannot_take_the_host_of_a_domain(workspace, live, tmp_path, tmp_path_factory):
     workspace.person("domain create taken.example.com --backend live --yes")
     workspace.person("server backup taken.tar --yes")
     restore = f"server restore {workspace.folder / 'taken.tar'} --yes"
-    with Workspace(tmp_path) as other:
-        with other.person.start("server run --gateway-url https://Taken.example.com") as server:
-            try:
-                eventually(lambda: other.record)
-                other.login()
-                assert "taken.example.com is a domain" in other.person.fails(restore)["error"]
-            finally:
-                server.terminate()
+    run = "server run --gateway-url https://Taken.example.com"
+    with Workspace(tmp_path) as other, other.person.start(run) as server:
+        try:
+            eventually(lambda: other.record)
+            other.login()
+            assert "taken.example.com is a domain" in other.person.fails(restore)["error"]
+        finally:
+            server.terminate()
+    with Workspace(tmp_path_factory.mktemp("other")) as other:
         other.login()
         other.person(restore)
         other.login()

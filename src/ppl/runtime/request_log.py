@@ -48,12 +48,17 @@ class RequestLog:
             self._entries_left -= 1
             if not self._path or self._entries_left < 0:
                 return
-            text = body[: _KEPT_BYTES if self._bytes_left > 0 else 0].decode(errors="replace")
-            if text.encode() != body:
-                # So that bodies which differ only in what was lost still differ.
-                text += f" … ({len(body):,} bytes, SHA-256 {hashlib.sha256(body).hexdigest()[:16]})"
+            text = _cut(body, _KEPT_BYTES if self._bytes_left > 0 else 0)
+            entry = Entry(fate, _cut(request.encode(), KB), text)
             with open(self._path, "ab") as file:
-                self._bytes_left -= file.write(json.encode(Entry(fate, request[:KB], text)) + b"\n")
+                self._bytes_left -= file.write(json.encode(entry) + b"\n")
+
+
+def _cut(whole: bytes, most: int) -> str:
+    """With a digest if anything is lost, so that what differs only there still differs."""
+    if (text := whole[:most].decode(errors="replace")).encode() == whole:
+        return text
+    return f"{text} … ({len(whole):,} bytes, SHA-256 {hashlib.sha256(whole).hexdigest()[:16]})"
 
 
 class RequestLogReader:

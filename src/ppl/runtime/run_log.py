@@ -15,7 +15,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from ppl.home import Home, write_private
+from ppl.home import Home, flush, write_private
 from ppl.runtime.reports import Failure
 
 KEPT_RUNS = 100
@@ -53,11 +53,7 @@ class RunLog:
         """Adds the run, or stores how it ended. This needs the lock."""
         runs = [*(each for each in self._stored() if each.id != run.id), run]
         write_private(self._path, msgspec.json.encode(runs[-KEPT_RUNS:]))
-        folder = os.open(self._path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        flush(self._path.parent)
 
     def lock(self) -> bool:
         """Whether this process may run. One at a time may. `unlock` must follow, whatever happens."""

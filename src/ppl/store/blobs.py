@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ppl.errors import PplError
-from ppl.home import Home
+from ppl.home import Home, flush
 from ppl.limits import Limit
 
 # The digest, then a nonce that keeps two uploads of the same content apart.
@@ -83,11 +83,7 @@ class Blobs:
         for digest, path in by_digest.items():
             with contextlib.suppress(FileExistsError):
                 os.link(path, self.path(digest))
-        folder = os.open(self._kept, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        flush(self._kept)
 
     @contextlib.contextmanager
     def uncollected(self) -> Iterator[Path]:
