@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 
 from harness import PATIENCE, post
 from ppl.docs import registry
+from prerequisites import missing
 
 FILES = dict(
     re.findall(r"cat > (\S+) <<'EOF'\n(.*?)^EOF$", registry.get("flows/pull-request").content, re.S | re.M)
@@ -26,8 +27,9 @@ CONDITIONS = {
 }
 
 
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH")
 def test_actionlint_accepts_it():
+    if not shutil.which("actionlint"):
+        missing("actionlint is not on PATH")
     done = subprocess.run(["actionlint", "-"], input=FILES[WORKFLOW], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
 

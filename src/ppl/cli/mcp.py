@@ -82,7 +82,7 @@ def serve(profile: AgentProfile, *, lists_all: bool) -> None:
 
 def _tool(name: str, operation: AnyOperation, profile: AgentProfile) -> types.Tool:
     schema = arguments_schema(operation, profile)
-    schema["properties"] = {key: _brief(each) for key, each in schema["properties"].items()}
+    schema["properties"] = {key: _brief(key, each) for key, each in schema["properties"].items()}
     if "data" in schema["properties"]:
         schema["properties"]["data"] = {"description": _DATA}
     # With `output`, a read writes a file.
@@ -95,12 +95,13 @@ def _tool(name: str, operation: AnyOperation, profile: AgentProfile) -> types.To
     )
 
 
-def _brief(argument: dict[str, Any]) -> dict[str, Any]:
-    """A model reads this in every turn, so length limits and the choice of null are left out."""
+def _brief(name: str, argument: dict[str, Any]) -> dict[str, Any]:
+    """A model reads this in every turn, so it leaves out length limits, null, and what a name says."""
     match argument:
         case {"anyOf": [given, {"type": "null"}], **rest}:
             argument = given | rest
-    return {key: value for key, value in argument.items() if key not in ("minLength", "maxLength")}
+    needless = ["minLength", "maxLength"] + ["description"] * (name in ("team", "lease", "dry_run"))
+    return {key: value for key, value in argument.items() if key not in needless}
 
 
 def _run(name: str, given: dict[str, Any], profile: AgentProfile) -> Any:
