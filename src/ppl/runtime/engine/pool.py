@@ -2,10 +2,10 @@
 
 import asyncio
 from bisect import bisect_right
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import accumulate, islice
+from itertools import accumulate, groupby, islice
 from math import ceil, inf
 from operator import attrgetter
 from time import perf_counter
@@ -232,8 +232,8 @@ class Pool(Stage):
 
     def count_ended(self, steps: list[Step], sent_at: float, failed: bool) -> None:
         now = perf_counter()
-        arrivals = Counter(map(_ARRIVAL, steps)).items() if len(steps) > 1 else [(steps[0].arrived_at, 1)]
-        for arrived_at, calls in arrivals:
+        for arrived_at, together in groupby(steps, _ARRIVAL):
+            calls = len(list(together))
             self.count(calls, calls * failed, now - arrived_at)
             self._waits.add(sent_at - arrived_at, calls)
 

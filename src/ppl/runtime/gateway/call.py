@@ -2,9 +2,10 @@
 
 import contextlib
 from collections.abc import AsyncGenerator, Awaitable
-from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TYPE_CHECKING, Protocol
+
+from msgspec import Struct
 
 from ppl.errors import PplError
 from ppl.runtime.engine.deployment import Deployment
@@ -27,8 +28,7 @@ class Exchange(Protocol):
     def outcome(self) -> tuple[int, Failure | None]: ...
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct, eq=False):
     deployment: Deployment
     # Both are None for a call by deployment id, over the control channel.
     endpoint: EndpointRoute | None = None
@@ -46,10 +46,10 @@ class Call:
     is_triggered: bool = False
     # The caller wants the names of the files in a JSON reply.
     names_files: bool = False
-    _began: float = field(default=0, init=False)
-    _has_streamed: bool = field(default=False, init=False)
-    _span: "CallSpan | None" = field(default=None, init=False)
-    _recorded: OpenCall | None = field(default=None, init=False)
+    _began: float = 0
+    _has_streamed: bool = False
+    _span: "CallSpan | None" = None
+    _recorded: OpenCall | None = None
 
     @property
     def is_stream(self) -> bool:

@@ -65,12 +65,11 @@ class _Exchange:
     """One request up to the end of its reply, or a WebSocket's handshake."""
 
     pipe: WebCall
-    # The app's, once its reply has begun.
-    status = 0
-    _is_complete = False
 
     def __init__(self, request: Request, upgrade: Headers | None) -> None:
-        self._request, self._upgrade = request, upgrade
+        self._request, self._upgrade, self._is_complete = request, upgrade, False
+        # The app's, once its reply has begun.
+        self.status = 0
         scope, recorder = request.scope, request.call.recorder
         # Still escaped, so that the app can tell %2F from a slash.
         self._path = b"/" + b"/".join(scope["raw_path"].split(b"/")[request.prefix.count("/") + 1 :])
@@ -159,7 +158,7 @@ class _Exchange:
         await send({"type": "http.response.start", "status": status, "headers": headers})
         self.status = status
         self._request.call.deployment.open_replies += 1
-        is_stream = all(name != b"content-length" for name, _ in headers)
+        is_stream = b"content-length" not in dict(headers)
         while status != 101 and not self._is_complete:
             tag, data = await pipe.get()
             if tag == PIECE and is_stream and _has_lost_key(self._request):
@@ -215,8 +214,8 @@ def _checked_head(data: bytes, may_upgrade: bool) -> tuple[int, Headers]:
         raise ValueError("its status or one of its headers is malformed")
     (status,), written = messages.read_head(data, 1)
     headers = [(lower, value) for name, value in written if (lower := name.lower()) not in _HOP_BY_HOP]
-    lengths = [value for name, value in headers if name == b"content-length"]
-    if len(set(lengths)) > 1 or not all(map(bytes.isdigit, lengths)):
+    lengths = {value for name, value in headers if name == b"content-length"}
+    if len(lengths) > 1 or not all(map(bytes.isdigit, lengths)):
         raise ValueError("its Content-Length is malformed")
     return int(status), headers
 
