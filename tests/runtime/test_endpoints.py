@@ -1,11 +1,14 @@
 """The public port."""
 
 import base64
+import http.client
 import json
 import threading
 import time
 from codecs import BOM_UTF8
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from urllib.parse import urlsplit
 
 import pytest
 from msgspec.structs import replace
@@ -41,6 +44,25 @@ def test_keys_open_an_endpoint_by_path_or_header_until_they_expire(rig):
     assert request(url("new"), method="GET").json["error"]["code"] == "usage"
     with pytest.raises(InvalidStatus, match="404"):
         websocket(url("wrong"))
+
+
+def test_one_connection_follows_each_requests_own_line_and_key_and_the_latest_routes(rig):
+    deployed = single(rig)
+    connection = http.client.HTTPConnection(urlsplit(deployed.expose("one")).netloc)
+
+    def status(method, path, key=""):
+        connection.request(method, path, b"1", {"authorization": f"Bearer {key}"} if key else {})
+        reply = connection.getresponse()
+        reply.read()
+        return reply.status
+
+    with closing(connection):
+        assert [status(method, "/e/one") for method in ("POST", "PUT", "POST")] == [200, 405, 200]
+        assert [status("POST", "/e", key) for key in ("one", "two", "", "one")] == [200, 404, 404, 200]
+        assert status("POST", "/e/two", "one") == 404
+        # The word after /e was a path, and is now a key.
+        rig.gateway.set_routes(Routes(endpoints=[deployed.route("two")]))
+        assert [status("POST", path, "one") for path in ("/e/two", "/e/one", "/e")] == [200, 404, 404]
 
 
 def test_bad_bodies_are_refused_with_their_cause(rig):

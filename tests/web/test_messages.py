@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from ppl.worker.frames import MESSAGES
 from ppl.worker.web.messages import LARGEST_PIECE, LAST, WINDOW, Pipe, read_head, write_head
 
 
@@ -35,6 +36,21 @@ def test_any_body_arrives_whole_and_never_far_ahead_of_its_reader(seed):
         return received
 
     assert asyncio.run(carry()) == b"".join(pieces)
+
+
+def test_waits_that_are_cancelled_do_not_pile_up_or_take_a_message():
+    async def poll():
+        pipe = Pipe(lambda *frame: None)
+        patient = asyncio.create_task(pipe.get())
+        for _ in range(100):
+            polling = asyncio.create_task(pipe.get())
+            await asyncio.sleep(0)
+            polling.cancel()
+        assert len(pipe._waiters) <= 2
+        pipe.on_frame(MESSAGES, [LAST + b"x"])
+        return await patient
+
+    assert asyncio.run(poll()) == (LAST, b"x")
 
 
 def test_a_head_keeps_empty_values_and_refuses_line_breaks():
