@@ -235,7 +235,8 @@ def test_only_productions_own_volume_can_fail_a_backup(workspace, tmp_path):
     assert lacks in person("server backup partial.tar --yes")["warnings"]
     with Workspace(tmp_path) as other:
         other.login()
-        assert lacks in other.person(f"server restore {workspace.folder / 'partial.tar'} --yes")["warnings"]
+        restored = other.person(f"server restore {workspace.folder / 'partial.tar'} --dry-run")
+        assert lacks in restored["warnings"]
     shutil.rmtree(folder / "d")
 
     person("runtime create guarded --protected --yes")
