@@ -8,7 +8,8 @@ import wave
 import pytest
 from playwright.sync_api import expect
 
-from browser import chromium, open_page
+from browser import IN_FIREFOX, chromium, open_page
+from runtime.rig import eventually
 from strategies import PNG
 
 pytestmark = pytest.mark.slow
@@ -99,8 +100,13 @@ def f() -> Made:
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="module")
+def browser(downloads):
+    with chromium(downloads_path=downloads) as started:
         yield started
 
 
@@ -150,10 +156,20 @@ def curl(page, folder):
     return json.loads(subprocess.run(["sh", "-c", line], cwd=folder, capture_output=True, check=True).stdout)
 
 
-def saved(page, name):
+def saved(page, name, downloads):
+    link, before = page.get_by_role("link", name=name), set(downloads.iterdir())
+    if IN_FIREFOX:
+        # Playwright gets no event for this download, so look for the file.
+        link.click()
+        path = eventually(lambda: next(filter(is_whole, set(downloads.iterdir()) - before), None), 60)
+        return path.name, path
     with page.expect_download() as download:
-        page.get_by_role("link", name=name).click()
+        link.click()
     return download.value.suggested_filename, download.value.path()
+
+
+def is_whole(path):
+    return path.suffix != ".part" and path.stat().st_size
 
 
 def test_the_form_is_as_the_author_wrote_it_and_sends_only_what_changed(order, page):
@@ -260,18 +276,18 @@ def test_errors_are_sentences_beside_their_boxes_and_the_answer_is_in_view(order
     assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
 
 
-def test_sound_plays_rows_are_a_table_and_downloads_have_names(projects, page):
+def test_sound_plays_rows_are_a_table_and_downloads_have_names(projects, page, downloads):
     page.goto(projects.serve(MEDIA).expose())
     run(page)
     expect(page.locator("audio")).to_have_js_property("duration", 0.5)
-    assert saved(page, "speech")[0] == "speech.wav"
-    name, path = saved(page, "visits")
+    assert saved(page, "speech", downloads)[0] == "speech.wav"
+    name, path = saved(page, "visits", downloads)
     assert (name, path.read_text()) == ("visits é.csv", "a,b")
     press(page, "Show more (50 left)")
     assert page.locator("table:not(.record) > tr").last.locator("td").all_inner_texts() == ["249", "<i>x</i>"]
 
 
-def test_a_stream_of_sound_is_one_player(projects, page):
+def test_a_stream_of_sound_is_one_player(projects, page, downloads):
     frame = "{'channels': 2, 'sample_rate': 8000, 'samples': [0.5, -2.0] * 2000}"
     code = f"def process(_):\n    yield from [{frame}] * 2\nrun(process)"
     vertex = projects.rig.vertex(code, takes="Array<Double>", gives="AudioFrame", streaming=True)
@@ -282,7 +298,7 @@ def test_a_stream_of_sound_is_one_player(projects, page):
     assert sent(page) == [[1.5, 2], [3, 4]]
     run(page)
     expect(page.locator("audio")).to_have_js_property("duration", 0.5)
-    with wave.open(str(saved(page, "output.wav")[1])) as file:
+    with wave.open(str(saved(page, "output.wav", downloads)[1])) as file:
         assert (file.getparams()[:4], file.readframes(1)) == ((2, 2, 8000, 4000), b"\x00\x40\x01\x80")
 
 
@@ -308,7 +324,7 @@ def test_the_curl_line_makes_the_same_call_whichever_files_are_chosen(projects, 
     assert len(answers) == 6
 
 
-def test_a_lone_argument_has_its_name_and_a_wrong_file_is_marked(projects, page, tmp_path):
+def test_a_lone_argument_has_its_name_and_a_wrong_file_is_marked(projects, page, downloads, tmp_path):
     (text := tmp_path / "a.png").write_text("no")
     (picture := tmp_path / "b.png").write_bytes(PNG)
     page.goto(
@@ -322,4 +338,4 @@ def test_a_lone_argument_has_its_name_and_a_wrong_file_is_marked(projects, page,
     expect(photo).to_have_accessible_description("This file is not a picture.")
     photo.set_input_files(picture)
     run(page)
-    assert saved(page, "Download")[0] == "output.png"
+    assert saved(page, "Download", downloads)[0] == "output.png"
