@@ -40,7 +40,7 @@ _FIREFOX = {"channel": "moz-firefox", "firefox_user_prefs": _PREFERENCES}
 
 
 @contextlib.contextmanager
-def chromium():
+def chromium(**launch):
     programs = ["firefox-esr"] if IN_FIREFOX else _PROGRAMS
     executable = next(filter(None, map(shutil.which, programs)), None)
     if executable is None:
@@ -52,7 +52,7 @@ def chromium():
         kind, options = (
             (playwright.firefox, _FIREFOX) if IN_FIREFOX else (playwright.chromium, {"args": _FLAGS})
         )
-        with kind.launch(executable_path=executable, **options) as browser:
+        with kind.launch(executable_path=executable, **options, **launch) as browser:
             yield browser
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,6 +17,8 @@ from strategies import PNG
 
 pytestmark = pytest.mark.slow
 
+# Firefox reports a blocked request, and an EventSource that is told to stop, as errors of the page.
+REFUSED = re.compile("Same Origin Policy|establish a connection")
 # Never closed by the page, so the browser reconnects until the gateway tells it to stop.
 LISTEN = """url => new Promise((resolve) => {
     const source = new EventSource(url), seen = [];
@@ -54,8 +57,7 @@ def origin():
 def page(browser):
     with open_page(browser) as opened:
         faults = []
-        # Firefox reports each request that CORS blocks as an error of the page.
-        opened.on("pageerror", lambda error: "Same Origin Policy" in error.message or faults.append(error))
+        opened.on("pageerror", lambda error: REFUSED.search(error.message) or faults.append(error))
         opened.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
         yield opened
         assert faults == []
