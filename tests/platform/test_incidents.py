@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor, wait
 from urllib.parse import urlsplit
 
 import pytest
@@ -80,6 +81,16 @@ def test_one_timeline_runs_through_deploys_a_rollback_and_restarts(workspace, re
     assert events(receiver, "bank@production") == ["deployment.failing", "deployment.recovered"]
     assert "trouble_began_at" not in agent("deployment get bank@production")
 
+    # Two gateways serve the endpoint for a moment, and each call counts once.
+    with ThreadPoolExecutor() as pool:
+        restart, during = pool.submit(person, "server restart --yes"), 0
+        while not restart.done():
+            assert post(url, "tea")[0] == 200
+            during += 1
+            wait([restart], 0.05)
+        restart.result()
+    eventually(lambda: totals(agent("deployment activity bank@production")) == [8 + during, 4])
+
     server = workspace.record["pid"]
     os.kill(server, signal.SIGKILL)
     eventually(lambda: not is_alive(server))
@@ -87,7 +98,7 @@ def test_one_timeline_runs_through_deploys_a_rollback_and_restarts(workspace, re
     person("server start")
     for span in ("hour", "day", "month"):
         seen = person(f"deployment activity bank@production --span {span}")
-        assert totals(seen) == [10, 4] and "failing" in [each["health"] for each in seen["minutes"]]
+        assert totals(seen) == [10 + during, 4] and "failing" in [each["health"] for each in seen["minutes"]]
     assert [each["kind"] for each in seen["history"]] == ["rollback", "deploy", "deploy"]
     assert [(each["count"], each["deployment_id"]) for each in seen["errors"]][-1] == (2, broken)
     assert "no taste for !card 1" in person.text("deployment activity bank@production")

@@ -23,7 +23,7 @@ _LOG_LINES, _TRACEBACK_LINES = 500, 40
 def page(visit: Visit, reference: str, error: PplError | None = None) -> Response:
     shown, past = _read(visit, reference)
     notes = {each.name: _note(each) for each in shown.vertices} if _is_live(shown) else {}
-    listed = {(each.vertex, each.time) for each in past.errors}
+    listed = {(each.vertex, each.error) for each in past.errors if each.deployment_id == shown.id}
     # This deployment's come first, and of those the most frequent.
     errors = sorted(past.errors, key=lambda each: (each.refused, each.deployment_id != shown.id, -each.count))
     traceback = []
@@ -49,7 +49,7 @@ def page(visit: Visit, reference: str, error: PplError | None = None) -> Respons
         other_errors=[
             each
             for each in shown.vertices
-            if each.last_error and (each.name, each.last_error.time) not in listed and not shown.error
+            if each.last_error and (each.name, each.last_error.error) not in listed and not shown.error
         ],
         error=error,
     )
