@@ -142,3 +142,10 @@ def test_a_deploy_under_way_is_linked_to_its_audit_entry(tmp_path):
     with recorded.migrated() as db:
         linked = db.scalars(select(AuditEntry).where(AuditEntry.deployment_id.is_not(None))).one()
         assert (linked.operation, linked.deployment_id) == ("backend deploy", deployment_id)
+
+
+def test_an_old_deployment_learns_from_the_audit_who_made_it(tmp_path):
+    recorded = Recorded(tmp_path, "0.2.0")
+    recorded.sql("UPDATE audit_entries SET profile = 'ci-cd'")
+    with recorded.migrated() as db:
+        assert set(db.scalars(select(Deployment.profile))) == {"ci-cd"}
