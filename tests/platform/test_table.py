@@ -19,7 +19,7 @@ pytestmark = pytest.mark.in_process
 SNAPSHOT = Path(__file__).with_name("output_keys.json")
 
 # These print no JSON value, or are a whole story of their own, and have their own tests.
-ELSEWHERE = {"mcp", "server run", "demo", "login", "lease run"}
+ELSEWHERE = {"mcp", "server run", "server restart", "demo", "login", "lease run"}
 
 WALK = """
 whoami
@@ -158,7 +158,6 @@ trash get reader
 trash restore reader
 audit list
 audit get {audit}
-server restart --yes
 logout
 server stop
 """
