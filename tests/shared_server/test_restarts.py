@@ -21,7 +21,7 @@ from ppl.home import Home
 from ppl.runtime.control import Gateway
 from ppl.store.migrations import REVISIONS
 from runtime.rig import ended, open_request, request
-from scenes import chain, code, release
+from scenes import SUFFIX, chain, code, release
 
 pytestmark = pytest.mark.slow
 
@@ -44,6 +44,9 @@ APP = """
             self.folder = Path(os.environ["PPL_VOLUME_NOTES"])
             fcntl.flock(os.open(self.folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
             assert os.environ["TZ"] != "Broken/Volume"
+            while os.environ["TZ"] == "Slow/Volume":
+                (self.folder / "waiting").touch()
+                time.sleep(0.1)
 
         def __call__(self, note: int) -> int:
             with (self.folder / "notes").open("a") as file:
@@ -155,6 +158,19 @@ def test_the_old_gateway_serves_on_if_the_new_one_cannot_start(served, zone, nam
     assert ended(job(urls["notes"], b"0"))["status"] == "succeeded"
 
 
+def test_a_server_that_dies_in_the_middle_leaves_the_old_gateway_serving(served):
+    urls, old = served.urls, gateway_pids(served)
+    with calling(urls["production"], urls["notes"]):
+        with served.person.start("server restart --yes", env={"TZ": "Slow/Volume"}) as command:
+            eventually(lambda: any(served.home.glob("volumes/*/data/waiting")), 120)
+            started = {each.pid for each in served.processes() if "ppl.runtime.gateway" in each.cmdline()}
+            os.kill(served.record["pid"], signal.SIGKILL)
+            assert command.communicate() and command.returncode == 1
+        eventually(lambda: not any(map(is_alive, started - old)), 120)
+        assert gateway_pids(served) == old and post(urls["notes"], 0)[0] == 200
+    served.person("server start", env={"TZ": "Europe/Oslo"})
+
+
 def test_what_is_refused_changes_nothing(served):
     record, person = served.record, served.person
     assert served.agent().fails("server restart --yes")["code"] == "sealed"
@@ -191,6 +207,19 @@ def test_a_service_managers_restart_drops_no_call(served):
     with service:
         service.terminate()
     assert service.returncode == 0 and not gateway_pids(served)
+
+
+def test_an_agent_restarts_what_is_unguarded_and_a_canary_goes_on(fresh):
+    fresh.login()
+    agent = fresh.agent()
+    release(fresh, "mark", "config.suffix", config_schema=SUFFIX)
+    url = chain(agent, "marked", "mark", "--deploy")["url"]
+    agent("backend change-parameter marked step suffix new")
+    canary = agent("backend deploy marked --canary 50 --watch 1h")["id"]
+    agent("server restart")
+    eventually(lambda: post(url, "") == (200, "new"))
+    eventually(lambda: agent("deployment", "get", canary)["canary"]["new"]["calls"])
+    assert agent("deployment", "get", canary)["canary"]["status"] == "watching"
 
 
 def run_with(build, actor, line, stdin=""):

@@ -122,9 +122,9 @@ def _upgrade(pid: int, cli: Cli, is_confirmed: bool) -> bool:
     deadline = time.monotonic() + (0 if argument == "--embedded" else _RETURN_SECONDS)
     while order_path(home).exists() and time.monotonic() < deadline:
         time.sleep(0.1)
-    if order_path(home).exists() and argument != "--embedded":
+    new = psutil.Process(embedded.start(home, argument=argument, variables=variables).pid)
+    if new.ppid() == os.getpid() and argument != "--embedded":
         cli.warnings.append("No service manager started the server again, so it now runs in the background.")
-    embedded.start(home, argument=argument, variables=variables)
     return True
 
 

@@ -70,7 +70,7 @@ class Succession:
     def give_way(self, holding: Mapping[str, float]) -> None:
         for process, record in self._old.values():
             if record.retires_itself:
-                process.tell(commands.GiveWay(dict(holding)))
+                process.ask(commands.GiveWay(dict(holding)))
 
     def _switch(self, channel: socket.socket) -> None:
         with self._port() as port:

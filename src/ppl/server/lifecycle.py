@@ -212,6 +212,9 @@ class Server:
     def _keep(self) -> None:
         collected_at = -math.inf
         while not self._stopping.wait(_RECONCILE_SECONDS):
+            # A gateway of another release reports nothing, which must not count as a failure.
+            if not self._workspace.rollouts.is_settled.is_set():
+                continue
             try:
                 disk_room.lay_ballast(self._home)
                 self._workspace.database.keep_ownership()

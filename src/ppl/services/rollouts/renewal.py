@@ -21,6 +21,10 @@ from ppl.store.database import Database
 from ppl.store.deployments import LIVE, Deployment
 from ppl.store.vault import Vault
 
+_ATTEMPTS = 3
+# Each start has a time limit, which it must not spend waiting for the others.
+_AT_ONCE = 8
+
 
 @dataclass(frozen=True)
 class _Start:
@@ -56,7 +60,7 @@ def renew(succession: Succession, database: Database, vault: Vault) -> None:
             and (each.status == "running" or each.is_watched)
         ]
     # A deploy that is under way begins again afterwards. Until then it must not keep a volume.
-    for deployment_id in {each.id for each in live} - {each.plan.id for each in starts}:
+    for deployment_id in (states.keys() & {each.id for each in live}) - {each.plan.id for each in starts}:
         for process in succession.old.lanes.values():
             process.tell(commands.Stop(deployment_id, 0))
     with succession.begun(needs_production=any(each.lane == "production" for each in starts)):
@@ -71,17 +75,21 @@ def renew(succession: Succession, database: Database, vault: Vault) -> None:
 
 
 def _start_all(gateway: Gateway, starts: list[_Start]) -> None:
-    with ThreadPoolExecutor(len(starts) or 1) as pool:
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
         list(pool.map(partial(_start, gateway), starts))
 
 
-def _start(gateway: Gateway, start: _Start) -> None:
+def _start(gateway: Gateway, start: _Start, attempts: int = _ATTEMPTS) -> None:
     try:
         gateway.start(start.plan, start.timeout, silent, start.policy, start.lane)
     except PplError as error:
+        # On a busy machine the drafts' process, with its low priority, can be too slow to answer.
+        if error.code == "unavailable" and attempts > 1:
+            return _start(gateway, start, attempts - 1)
         raise PplError(
             error.code,
             f"{start.name} did not start in the new gateway.",
             detail=f"{error.message}\n{error.detail}".strip(),
             suggestion=start.logs_command,
         ) from None
+    return None
