@@ -46,3 +46,11 @@ def test_a_secret_is_masked_wherever_the_output_is_cut():
         splitter.close()
         assert "".join(lines).replace("*", "").replace("\\n", "") == "ü" * 7995 + "x" * 30 + "''"
         assert max(map(len, lines)) == 8000
+
+
+def test_two_gateways_share_a_log_during_a_restart(tmp_path):
+    home = Home(tmp_path)
+    old, new = LogWriter(home, "dep"), LogWriter(home, "dep")
+    for number, writer in enumerate((old, new, new, old, new), 1):
+        writer.write("a", [str(number)])
+    assert [(line.seq, line.text) for line in read_log(home, "dep")] == [(n, str(n)) for n in range(1, 6)]
