@@ -74,7 +74,7 @@ def within(network: Network, bound: Network) -> Network:
 
 
 def gain(old: Network, new: Network) -> str:
-    """What `new` allows and `old` did not, to follow "may". Empty if there is nothing."""
+    """What `new` allows and `old` did not, as in "connect to HOST". Empty if there is nothing."""
     if isinstance(new, bool):
         return "use the network" if new and old is not True else ""
     return f"connect to {', '.join(added)}" if (added := beyond(new, old)) else ""

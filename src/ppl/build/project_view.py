@@ -7,10 +7,7 @@ from pathlib import Path
 
 from ppl.errors import PplError
 from ppl.graph.volumes import MANUAL, variable
-
-# A path with such an ending is one entry in the volume. SQLite resolves the link, so its journal lands
-# there too. Other files are not offered, since saving by a rename would replace the link, and be lost.
-_DATABASES = (".db", ".sqlite", ".sqlite3")
+from ppl.worker.project import SQLITE_ENDINGS
 
 
 def link_project(source: Path, view: Path, folders: Mapping[str, Path]) -> Path:
@@ -20,7 +17,7 @@ def link_project(source: Path, view: Path, folders: Mapping[str, Path]) -> Path:
     lead it back to the shared source.
     """
     places = {source / path for path in folders if path}
-    needed = (place.parent if place.suffix in _DATABASES else place for place in places)
+    needed = (place.parent if place.suffix in SQLITE_ENDINGS else place for place in places)
     for path in (each for folder in needed for each in (folder, *folder.parents) if each.is_file()):
         message = f"A volume is a folder, and {path.relative_to(source)} is a file of the project."
         raise PplError("invalid", message, suggestion=MANUAL)
@@ -45,13 +42,17 @@ def seed(folder: Path, source: Path, path: str) -> Path:
     folder.mkdir(exist_ok=True)
     if path and (source / path).is_dir():
         shutil.copytree(source / path, _place_in(folder, path), dirs_exist_ok=True)
-    elif Path(path).suffix in _DATABASES and (source / path).is_file():
+    elif Path(path).suffix in SQLITE_ENDINGS and (source / path).is_file():
         shutil.copyfile(source / path, _place_in(folder, path))
     return folder
 
 
 def _place_in(folder: Path, path: str) -> Path:
-    return folder / Path(path).name if Path(path).suffix in _DATABASES else folder
+    """A SQLite file is one entry in its volume. SQLite resolves the link, so its journal lands there too.
+
+    Other files are not offered, since saving by a rename would replace the link, and be lost.
+    """
+    return folder / Path(path).name if Path(path).suffix in SQLITE_ENDINGS else folder
 
 
 def with_stand_ins(

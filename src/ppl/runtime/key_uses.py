@@ -35,9 +35,9 @@ class Uses(Struct):
 def _add(home: Home, endpoint_id: str, lane: Lane, newer: Mapping[str, Uses]) -> None:
     """`newer` is by key id."""
     path = home.endpoints / endpoint_id / f"uses-{lane}.json"
-    home.endpoints.mkdir(mode=0o700, exist_ok=True)
-    # During a restart a lane has two processes.
-    with locked_folder(home.endpoints):
+    # In a restart a lane has two processes. The lock is the lane's own, so that no draft holds up production.
+    (lock := home.run / f"uses-{lane}").mkdir(mode=0o700, parents=True, exist_ok=True)
+    with locked_folder(lock):
         older = _read(path) if path.exists() else {}
         write_private(path, json.encode(older | {key: older.get(key, Uses()) + newer[key] for key in newer}))
 

@@ -1,7 +1,9 @@
 """Each deployment's log on disk: the gateway writes it, and anyone may read it with no gateway running."""
 
 import contextlib
+import os
 import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +24,7 @@ class LogLine(msgspec.Struct, frozen=True, omit_defaults=True):
     call_id: str = ""
 
 
+_BLOCK = 2**16
 _decode = msgspec.json.Decoder(LogLine).decode
 _encode = msgspec.json.Encoder().encode_lines
 
@@ -44,11 +47,7 @@ def read_log(
     found: list[LogLine] = []
     oldest_seen = float("inf")
     for path in _files(home, deployment_id):
-        try:
-            stored = path.read_bytes()
-        except FileNotFoundError:
-            continue
-        for text in reversed(stored.splitlines()):
+        for text in _last_to_first(path):
             try:
                 line = _decode(text)
             except (msgspec.DecodeError, UnicodeDecodeError):
@@ -60,6 +59,18 @@ def read_log(
                 found.append(line)
             oldest_seen = min(oldest_seen, line.seq)
     return found[::-1]
+
+
+def _last_to_first(path: Path) -> Iterator[bytes]:
+    """A file's lines. It is read from its end, so a tail costs little however long the log is."""
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        end, first = file.seek(0, os.SEEK_END), b""
+        while end:
+            start = file.seek(max(end - _BLOCK, 0))
+            first, *others = (file.read(end - start) + first).split(b"\n")
+            yield from reversed(others)
+            end = start
+        yield first
 
 
 def logged_before(home: Home, moment: float) -> set[str]:
@@ -93,7 +104,8 @@ class LogWriter:
         with contextlib.suppress(OSError):
             size = self._newer.stat().st_size
         if size != self._size:
-            self._seq = max([self._seq, *(line.seq for line in self._last_lines())])
+            with contextlib.suppress(OSError):
+                self._seq = max([self._seq, *(line.seq for line in self._last_lines())])
         lines = _encode(
             [LogLine(self._seq + n, now, vertex, text, call_id) for n, text in enumerate(texts, 1)]
         )

@@ -63,7 +63,7 @@ class WorkerPlan(WorkerSettings, frozen=True, kw_only=True):
     # By config key, where the worker finds the read-only path. None is an optional file left unbound.
     files: dict[str, BoundFile | None] = {}
     volumes: list[Mount] = []
-    # By config key, where the worker finds a stand-in.
+    # By config key. The worker gets a stand-in for each value.
     secrets: dict[str, HeldSecret] = {}
     replay: ReplayTerms | None = None
 
@@ -71,7 +71,7 @@ class WorkerPlan(WorkerSettings, frozen=True, kw_only=True):
     def has_proxy(self) -> bool:
         if self.replay and self.replay.is_isolated:
             return any(secret.replay for secret in self.secrets.values())
-        # A proxy of the operator's would lead anywhere, so a worker with a list reaches it only through ours.
+        # The machine's own proxy leads to every host, so a worker with a list may use it only through ours.
         is_behind_proxy = any(name.lower() in _PROXY_VARIABLES for name, value in os.environ.items() if value)
         return bool(self.network and (self.secrets or (self.network is not True and is_behind_proxy)))
 

@@ -14,7 +14,7 @@ _KEPT_BYTES, _ALL_KEPT_BYTES = 64 * KB, 32 * MB
 # Refusals cost a worker nothing, so their number needs a bound too.
 _ENTRIES_PER_REQUEST = 10
 
-# `failed` follows a request's own entry, if its host was down or busy.
+# A request whose host was down or busy has two entries: `sent`, and then `failed`.
 Fate = Literal["sent", "refused", "over_budget", "failed"]
 
 

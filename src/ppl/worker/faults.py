@@ -79,16 +79,14 @@ def _where_the_file_is(error: BaseException, source: str) -> str:
 def _where_to_write(error: BaseException, source: str) -> str:
     """Advice for code that keeps its data beside its source, as most web apps do."""
     if isinstance(error, OSError):
-        is_refusal = error.errno in (errno.EACCES, errno.EROFS) and isinstance(
-            error.filename, (str, os.PathLike)
-        )
-        is_due = is_refusal and os.path.realpath(error.filename).startswith(os.path.realpath(source) + os.sep)
+        is_refusal = error.errno in (errno.EACCES, errno.EROFS)
+        has_path = is_refusal and isinstance(error.filename, (str, os.PathLike))
+        applies = has_path and os.path.realpath(error.filename).startswith(os.path.realpath(source) + os.sep)
     else:
         # By name, since SQLAlchemy, Django and others wrap sqlite3's error in one of their own.
-        is_due = type(error).__name__ == "OperationalError" and any(
-            text in str(error) for text in _SQLITE_CANNOT_WRITE
-        )
-    if not is_due:
+        is_sqlite = type(error).__name__ == "OperationalError"
+        applies = is_sqlite and any(text in str(error) for text in _SQLITE_CANNOT_WRITE)
+    if not applies:
         return ""
     return (
         "\nThe project is read-only. A folder or SQLite file that the code writes needs a volume, "

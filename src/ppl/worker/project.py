@@ -14,7 +14,9 @@ from typing import Any
 from ppl.worker.faults import Misuse
 
 _RELATIVE_IMPORT = re.compile(rb"^[ \t]*from[ \t]+\.", re.MULTILINE)
-_DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
+# Only a file with one of these endings can be a volume by itself.
+SQLITE_ENDINGS = (".db", ".sqlite", ".sqlite3")
+_DATABASES = (*SQLITE_ENDINGS, ".duckdb")
 _LARGEST_COPY = 2**25
 
 
@@ -46,8 +48,8 @@ def _is_worth_copying(path: str) -> bool:
 def doomed_databases() -> list[str]:
     """A warning for each that the code has made in its working directory."""
     return [
-        f"{name} is made in the working directory, so it is lost whenever a worker ends."
-        f" Keep it with --volume db:{name}"
+        f"{name} is made in the working directory, so it is lost whenever a worker ends. Keep it "
+        + (f"with --volume db:{name}" if name.endswith(SQLITE_ENDINGS) else "in data/ with --volume db:data")
         for name in sorted(os.listdir())
         if name.endswith(_DATABASES) and not os.path.islink(name)
     ]

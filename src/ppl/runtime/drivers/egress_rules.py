@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import ssl
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ from pathlib import Path
 import httpx2
 
 from ppl import hosts
-from ppl.limits import MB
+from ppl.limits import KB, MB
 from ppl.outbound.masking import Mask
 from ppl.outbound.origins import Origin, RequestPattern
 from ppl.outbound.proxy import Refusal, Send
@@ -22,6 +23,8 @@ from ppl.sandbox.variables import CERTIFICATE_VARIABLES
 
 _COMPLAINTS_PER_SECOND = 100
 _LARGEST_REPLAYED_BODY = 16 * MB
+# A replay holds each body whole, to note it. So the requests with a larger body than this take turns.
+_SMALL_BODY, _LARGE_BODIES_AT_ONCE = 256 * KB, 4
 # The only headers that leave an isolated replay. Any other could hold a credential of the candidate's own.
 _HARMLESS = re.compile(
     r"(host|accept|content-type|content-length|transfer-encoding|content-encoding|user-agent): .*"
@@ -48,6 +51,7 @@ class WorkerRules:
         self._mask = Mask(secret.value for secret in plan.secrets.values())
         self._second = self._complaints = 0
         self._tls: ssl.SSLContext | None = None
+        self._large_bodies = threading.Semaphore(_LARGE_BODIES_AT_ONCE)
 
     def admit(self, origin: Origin) -> None:
         is_listed = hosts.allows(self._plan.network, origin.host, origin.port)
@@ -66,17 +70,26 @@ class WorkerRules:
         return self._tls
 
     def exchange(self, origin: Origin, request: httpx2.Request, send: Send) -> httpx2.Response:
-        held = self._secrets.get(origin, {})
-        request.headers.encoding = "latin-1"
-        if self._request_log:
-            self._check_replayed(origin, request, self._request_log)
-        if not held:
+        headers = request.headers
+        headers.encoding = "latin-1"
+        if not self._request_log:
+            return self._send_with_secrets(origin, request, send)
+        is_small = "Transfer-Encoding" not in headers and int(headers.get("Content-Length", 0)) <= _SMALL_BODY
+        with contextlib.nullcontext() if is_small else self._large_bodies:
+            try:
+                self._check_replayed(origin, request, self._request_log)
+                return self._send_with_secrets(origin, request, send)
+            finally:
+                request.stream = httpx2.ByteStream(b"")  # The request is kept until its reply has been read.
+
+    def _send_with_secrets(self, origin: Origin, request: httpx2.Request, send: Send) -> httpx2.Response:
+        if not (held := self._secrets.get(origin)):
             return send(request)
         for stand_in, secret in held.items():
             if stand_in in (value := _plain(request.headers.get(secret.header, ""))):
                 value = value.replace(stand_in, secret.value, 1)
                 request.headers[secret.header] = _encoded(value, request.headers[secret.header])
-        # A secret can be found in neither a compressed reply, nor one that is fetched a byte at a time.
+        # A secret could not be masked in a compressed reply, or in one that is fetched in ranges.
         request.headers["Accept-Encoding"] = "identity"
         for name in ("Range", "Request-Range"):
             request.headers.pop(name, None)

@@ -104,10 +104,9 @@ class ReplicaSet:
     async def _keep_running(self) -> None:
         place = asyncio.current_task()
         delay, verdicts = 0.0, self._verdicts
+        kind = WebReplica if self._vertex.plan.is_web_app else Replica
         while place in self._places:
-            replica = self._places[place] = (WebReplica if self._vertex.plan.is_web_app else Replica)(
-                self._vertex
-            )
+            replica = self._places[place] = kind(self._vertex)
             began = time.monotonic()
             try:
                 failure = await self._set_up(replica)

@@ -39,7 +39,7 @@ class Recorder:
 
     def begin(self, body: bytes, is_raw: bool, is_stream: bool) -> "OpenCall | None":
         """None if this call is not to be recorded."""
-        has_room = self._calls_left > 0 and self._bytes_left >= 0 and len(body) <= self.most_in_one
+        has_room = self.has_room and len(body) <= self.most_in_one
         return OpenCall(self, body, is_raw, is_stream) if has_room else None
 
     def add(self, call: RecordedCall) -> None:

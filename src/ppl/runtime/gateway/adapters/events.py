@@ -35,7 +35,7 @@ async def events(request: Request) -> None:
 
 
 def _is_continuous(request: Request, endpoint_id: str) -> bool:
-    """The request may have been drawn for a canary, which runs no source."""
+    """It asks the endpoint's main deployment, since the request may have gone to a canary."""
     return bool((request.router.served_here(endpoint_id) or request.call.deployment).source)
 
 

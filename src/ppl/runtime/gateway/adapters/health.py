@@ -9,7 +9,7 @@ from ppl.runtime.gateway.request import Request
 @adapts("GET", "health")
 @adapts("HEAD", "health")
 async def health(request: Request) -> None:
-    # The request may have been drawn for a canary, which runs no source.
+    # Only the endpoint's main deployment runs the source, and the request may have gone to a canary.
     live = request.call.endpoint and request.router.served_here(request.call.endpoint.id)
     if live and live.source and not live.source.is_running:
         raise PplError("unavailable", "The graph's source is not running.", suggestion="Try again later.")

@@ -19,16 +19,16 @@ from ppl.runtime.engine.deployment import Deployment
 from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.replies import explained, new_id
 from ppl.runtime.gateway.router import Router
+from ppl.runtime.history import DAY
 from ppl.runtime.job_store import interrupted
 from ppl.runtime.reports import Failure
 from ppl.runtime.routes import Trigger
 from ppl.runtime.run_log import Run, RunLog
 
-# Nothing announces that the clock was set, that a deployment began to stop, or that a lock is free.
+# It polls, since no event tells that the clock was set, a deployment began to stop, or a lock came free.
 _LOOK_SECONDS = 0.25
 _FIRST_DELAY, _LONGEST_DELAY = 1, 60
 _LAST_SAVE_SECONDS, _DISK_RETRY_SECONDS = 2, 5
-_DAY = 86_400
 _FEED_VALUES, _FEED_BYTES = 256, 16 * limits.MB
 
 
@@ -77,7 +77,7 @@ def last_fired(runs: Sequence[Run], since: float, now: float) -> float | None:
     A time more than a day ahead came from a wrong clock, and must not hold the schedule up until then.
     """
     times = [since, *(run.started_at for run in runs if run.due_at is not None)]
-    return max((each for each in times if each < now + _DAY), default=None)
+    return max((each for each in times if each < now + DAY), default=None)
 
 
 class TriggerRunner:
@@ -137,7 +137,7 @@ class TriggerRunner:
             due = next_due(schedule, last_fired(runs, since, now) or now)
             planned_at = now
             while is_live() and ((now := time.time()) < due or deployment.is_down):
-                if now < planned_at - _DAY:
+                if now < planned_at - DAY:
                     return  # A wrong clock was put right, so the time that is due must be found again.
                 await asyncio.sleep(min(due - now, _LOOK_SECONDS) if now < due else _LOOK_SECONDS)
             if is_live():

@@ -2,41 +2,25 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from typing import Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING
 
 from ppl.errors import PplError
-from ppl.runtime.engine.pool import Pool
-from ppl.runtime.policy import Policy
-from ppl.runtime.reports import DeploymentState
 
-STREAM_GRACE_SECONDS = 3
+if TYPE_CHECKING:
+    from ppl.runtime.engine.deployment import Deployment
+
+_STREAM_GRACE_SECONDS = 3
 _POLL_SECONDS = 0.01
 
 
-class Pausable(Protocol):
-    state: DeploymentState
-    open_calls: int
-    replies_with_stream: bool
-
-    @property
-    def pause(self) -> "Pause[Self]": ...
-    @property
-    def open_streams(self) -> int: ...
-    def follow(self, policy: Policy) -> None: ...
-
-
-D = TypeVar("D", bound=Pausable)
-
-
-class Pause(Generic[D]):
-    def __init__(self, deployment: D, pools: list[Pool], policy: Callable[[], Policy]) -> None:
-        self._deployment, self._pools, self._policy = deployment, pools, policy
+class Pause:
+    def __init__(self, deployment: "Deployment") -> None:
+        self._deployment, self._pools = deployment, deployment.pools
         self.is_on = False
-        # A deploy and a restore may each have begun it.
+        # How many have begun it and not ended it. A deploy and a restore can overlap.
         self._reasons = 0
         self._stopping: asyncio.Task[None] | None = None
-        self._next: D | None = None
+        self._next: Deployment | None = None
         self._released = asyncio.Event()
 
     async def begin(self, patience: float) -> None:
@@ -51,9 +35,9 @@ class Pause(Generic[D]):
         deployment, began = self._deployment, time.monotonic()
         while deployment.open_calls:
             waited = time.monotonic() - began
-            if deployment.open_calls <= deployment.open_streams and waited > STREAM_GRACE_SECONDS:
+            if deployment.open_calls <= deployment.open_streams and waited > _STREAM_GRACE_SECONDS:
                 break
-            if waited > max(patience, STREAM_GRACE_SECONDS):
+            if waited > max(patience, _STREAM_GRACE_SECONDS):
                 raise PplError(
                     "deploy_failed",
                     f"The old revision still had calls open after {patience:g} s, so it keeps its volumes.",
@@ -63,7 +47,7 @@ class Pause(Generic[D]):
         self._stopping = self._stopping or asyncio.create_task(self._stop_workers())
         await asyncio.shield(self._stopping)
 
-    def hand_over(self, successor: D) -> None:
+    def hand_over(self, successor: "Deployment") -> None:
         self._next = successor
         self._released.set()
 
@@ -85,15 +69,15 @@ class Pause(Generic[D]):
         if self._is_wanted:
             for pool in self._pools:
                 if not pool.replica_set:
-                    pool.replica_set.resize(self._policy().replicas.get(pool.name, 1))
+                    pool.replica_set.resize(self._deployment.policy.replicas.get(pool.name, 1))
         while self._is_wanted and any(pool.replica_set.status == "starting" for pool in self._pools):
             await asyncio.sleep(_POLL_SECONDS)
         if not self._reasons:
             self.is_on = False
-            self._deployment.follow(self._policy())
+            self._deployment.follow(self._deployment.policy)
             self._released.set()
 
-    async def successor(self) -> D:
+    async def successor(self) -> "Deployment":
         """Waits, and gives the deployment that is to answer a call to this one."""
         while self.is_on and not self._next:
             await self._released.wait()
