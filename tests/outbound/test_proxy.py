@@ -5,6 +5,7 @@ import contextlib
 import random
 import socket
 import ssl
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
@@ -16,6 +17,7 @@ from ppl.outbound.authority import Authority
 from ppl.outbound.masking import Mask
 from ppl.outbound.origins import Origin, RequestPattern, basic
 from ppl.runtime.drivers.egress import Egress
+from ppl.runtime.drivers.egress_rules import WorkerRules
 from ppl.runtime.plan import HeldSecret, ReplayTerms, WorkerPlan
 from ppl.runtime.request_log import RequestLog, RequestLogReader
 
@@ -262,6 +264,27 @@ def test_a_replay_makes_only_the_allowed_requests_with_no_credential_of_its_own(
     assert client.post(CHAT, json=HELLO).status_code == 403 and len(host.seen) == 1
     assert [entry.fate for entry in reader.take()] == [*["refused"] * 8, "sent", "over_budget"]
     assert reader.take() == []
+
+
+def test_a_replay_holds_only_a_few_large_bodies_at_once():
+    plan = WorkerPlan(digest="", lock="", cache="", replay=ReplayTerms(is_isolated=False))
+    rules, origin = WorkerRules(plan, {}, RequestLog("", 0), print), Origin.parse("localhost")
+    arrivals, answer = threading.Semaphore(0), threading.Event()
+
+    def send(request):
+        arrivals.release()
+        answer.wait()
+        return httpx2.Response(200)
+
+    large, small = (
+        [httpx2.Request("POST", origin.url, content=bytes(n)) for _ in range(5)] for n in (2**20, 9)
+    )
+    with ThreadPoolExecutor(10) as pool:
+        replies = [pool.submit(rules.exchange, origin, each, send) for each in large + small]
+        arrived = [arrivals.acquire(timeout=60) for _ in range(9)] + [arrivals.acquire(timeout=0.1)]
+        answer.set()
+    assert arrived == [True] * 9 + [False] and all(each.result().is_success for each in replies)
+    assert not any(b"".join(each.stream) for each in large)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from ppl.home import Home
@@ -21,6 +23,20 @@ def test_a_log_is_read_by_vertex_tail_and_position_across_writers(tmp_path):
     assert read(tail=0) == []
     delete_log(home, "dep")
     assert read() == []
+
+
+def test_two_writers_number_a_long_log_in_order_and_read_only_its_end(tmp_path):
+    home = Home(tmp_path)
+    writers = LogWriter(home, "dep"), LogWriter(home, "dep")
+    texts = ["x" * size for size in (0, 70_000, 65_500, 200_000, *range(500))]
+    for n, text in enumerate(texts):
+        writers[n % 2].write("a", [text])
+    assert [(line.seq, line.text) for line in read_log(home, "dep")] == list(enumerate(texts, 1))
+    tracemalloc.start()
+    writers[0].write("a", ["last"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < (home.logs / "deployments" / "dep.jsonl").stat().st_size / 2
 
 
 def test_a_log_keeps_its_newest_lines_within_its_limit(tmp_path, monkeypatch):

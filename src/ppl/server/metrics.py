@@ -106,7 +106,7 @@ class _Samples:
         self.families = {name: Metric(f"ppl_{name}", text, kind) for name, (kind, text) in _FAMILIES.items()}
 
     def add_totals(self, ids: Labels, condition: Condition, is_running: bool) -> None:
-        """Another label would change what users' queries of these totals give."""
+        """These are labelled by `ids` alone, as released. A new label would change users' query results."""
         vertices = condition.vertices.values()
         is_up = is_running and all(each.status in ("running", "idle") for each in vertices)
         self._add("deployment_up", ids, is_up)

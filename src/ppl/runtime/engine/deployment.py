@@ -17,13 +17,13 @@ from ppl.runtime.engine.builtins import STREAM_BUILTINS, Evaluated
 from ppl.runtime.engine.failures import SharedFailure
 from ppl.runtime.engine.masker import Masker
 from ppl.runtime.engine.outcomes import OutcomeCounter
+from ppl.runtime.engine.pause import Pause
 from ppl.runtime.engine.pool import Pool, Shared
 from ppl.runtime.engine.stage import Row, Stage, Watcher, Wiring
 from ppl.runtime.engine.streams import StreamingCall
 from ppl.runtime.engine.walker import Walker
 from ppl.runtime.history import History
 from ppl.runtime.logs import LogWriter
-from ppl.runtime.pause import Pause
 from ppl.runtime.plan import DeploymentPlan, VertexPlan
 from ppl.runtime.policy import Policy
 from ppl.runtime.reports import DeploymentHealth, DeploymentState, Failure, Measures, SourceHealth
@@ -57,10 +57,10 @@ class Deployment:
         )
         self._relied_on = relied_on(plan, self._types, by_callers=False)
         stages = [self._stage(vertex) for vertex in plan.vertices]
-        self._pools = [stage for stage in stages if isinstance(stage, Pool)]
+        self.pools = [stage for stage in stages if isinstance(stage, Pool)]
         self._wiring = Wiring(stages, list(plan.inputs), [output.source for output in plan.outputs.values()])
         # In a larger graph a web app is a vertex like any other, whose input is a request.
-        self.is_web_app = len(stages) == len(self._pools) == 1 and self._pools[0].plan.is_web_app
+        self.is_web_app = len(stages) == len(self.pools) == 1 and self.pools[0].plan.is_web_app
         is_walked = self._wiring.is_single_valued and not self.is_web_app
         self.walker = Walker(self._wiring) if is_walked else None
         self.boundary = Boundary(plan, self._types, self.mask)
@@ -68,7 +68,7 @@ class Deployment:
         self.outcomes = OutcomeCounter(plan.id)
         self.outcomes.history = History(home, policy.endpoint_id) if policy.endpoint_id else None
         self.open_calls = 0
-        # Those that are calls or will be, once their bodies have arrived.
+        # HTTP requests. Unlike `open_calls`, it counts those whose bodies are still arriving.
         self.open_requests = 0
         # A web app's replies that have begun and not ended, with its WebSockets.
         self.open_replies = 0
@@ -76,21 +76,21 @@ class Deployment:
         self.is_stopping, self._drained = asyncio.Event(), asyncio.Event()
         self._starting: list[asyncio.Task[None]] = []
         # While it is paused, calls wait here and then go to the deployment that has taken its place.
-        self.pause: Pause[Deployment] = Pause(self, self._pools, lambda: self._policy)
+        self.pause = Pause(self)
         self.follow(policy)
 
     @property
     def capacities(self) -> list[int]:
         """How many calls each component can work on at once. A graph of built-ins alone counts as one."""
-        return [max(pool.capacity, 1) for pool in self._pools] or [1]
+        return [max(pool.capacity, 1) for pool in self.pools] or [1]
 
     @property
     def web_app(self) -> Pool:
-        return self._pools[0]
+        return self.pools[0]
 
     @property
     def has_waiting_calls(self) -> bool:
-        return any(pool.waiting for pool in self._pools)
+        return any(pool.waiting for pool in self.pools)
 
     @property
     def open_streams(self) -> int:
@@ -99,19 +99,19 @@ class Deployment:
 
     @property
     def is_down(self) -> bool:
-        return any(pool.replica_set.status == "restarting" for pool in self._pools)
+        return any(pool.replica_set.status == "restarting" for pool in self.pools)
 
     async def start(self) -> None:
         """Raises `deploy_failed`, after which the caller must `stop` it."""
         timeout = self._shared.setup_limit
-        self._starting = [asyncio.create_task(self._start_pool(pool)) for pool in self._pools]
+        self._starting = [asyncio.create_task(self._start_pool(pool)) for pool in self.pools]
         try:
             async with asyncio.timeout(timeout):
                 await asyncio.gather(*self._starting)
         except PplError as error:
             raise PplError("deploy_failed", error.message, detail=error.detail, suggestion=_ADVICE) from None
         except TimeoutError:
-            late = [pool for pool in self._pools if not pool.replica_set.has_started]
+            late = [pool for pool in self.pools if not pool.replica_set.has_started]
             names = ("Vertex " if len(late) == 1 else "Vertices ") + ", ".join(pool.name for pool in late)
             raise PplError(
                 "deploy_failed",
@@ -120,7 +120,7 @@ class Deployment:
                 suggestion="Check that the set-up ends with run(process), or allow it longer with --timeout.",
             ) from None
         self.state = "running"
-        self.follow(self._policy)
+        self.follow(self.policy)
 
     async def stop(self, drain: float | None) -> None:
         """Lets open calls finish, for at most `drain` seconds if that is given.
@@ -130,13 +130,13 @@ class Deployment:
         self.state = "tearing_down"
         self.is_stopping.set()
         if drain is None and not self.walker:
-            drain = max([limits.DRAIN.value, *(pool.plan.timeout for pool in self._pools)])
+            drain = max([limits.DRAIN.value, *(pool.plan.timeout for pool in self.pools)])
         if self.open_calls:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._drained.wait(), drain)
         for task in self._starting:
             task.cancel()
-        await asyncio.gather(*(pool.stop() for pool in self._pools))
+        await asyncio.gather(*(pool.stop() for pool in self.pools))
         await self._shared.driver.close()
         await self.outcomes.save()
 
@@ -144,12 +144,12 @@ class Deployment:
         self._drained.set()
 
     def follow(self, policy: Policy) -> None:
-        self._policy = policy
+        self.policy = policy
         self._shared.driver.set_quota(policy.quota)
-        for pool in self._pools:
+        for pool in self.pools:
             pool.bound_network(policy.quota.network)
-        for pool in self._pools if self.state == "running" and not self.pause.is_on else ():
-            pool.follow(policy)
+            if self.state == "running" and not self.pause.is_on:
+                pool.follow(policy)
 
     def health(self) -> DeploymentHealth:
         vertices = [stage.health() for stage in self._wiring.stages]
@@ -181,11 +181,11 @@ class Deployment:
             self._drained.set()
 
     def is_working_on(self, call_id: str) -> bool:
-        return any(replica.holds(call_id) for pool in self._pools for replica in pool.replica_set.replicas)
+        return any(replica.holds(call_id) for pool in self.pools for replica in pool.replica_set.replicas)
 
     def given_up(self, call_id: str) -> Failure:
         """For a caller that left with no answer. The vertex that has been busy for longest is blamed."""
-        busy = [(each.busy_since, pool.name) for pool in self._pools for each in pool.replica_set.replicas]
+        busy = [(each.busy_since, pool.name) for pool in self.pools for each in pool.replica_set.replicas]
         vertex = min((each for each in busy if each[0]), default=(0, ""))[1]
         text = f"The caller gave up waiting{f' for vertex {vertex}' if vertex else ''}."
         return Failure(time=time.time(), code="timeout", text=text, vertex=vertex, call_id=call_id)
@@ -205,7 +205,7 @@ class Deployment:
     def shown_to_callers(self, error: PplError, trace_id: str) -> PplError:
         """A traceback, and even an exception's text, can hold code and data that callers should not see."""
         quotes_code = error.code == "component_error" or (error.code == "unavailable" and error.detail)
-        if not (self._policy.hides_tracebacks and quotes_code):
+        if not (self.policy.hides_tracebacks and quotes_code):
             return error.for_callers() if isinstance(error, SharedFailure) else error
         # Each line has the id, so that one search finds them all among those of other calls.
         lines = [*error.detail.splitlines(), *error.message.splitlines()]
@@ -219,7 +219,7 @@ class Deployment:
 
     async def _start_pool(self, pool: Pool) -> None:
         self._tell("step", f"Starting {pool.name}")
-        await pool.replica_set.start(self._policy.replicas.get(pool.name, 1))
+        await pool.replica_set.start(self.policy.replicas.get(pool.name, 1))
         self._tell("step", f"{pool.name} is ready")
 
     def _stage(self, vertex: VertexPlan) -> Stage:
