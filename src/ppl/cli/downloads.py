@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tarfile
 import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,6 +47,8 @@ def backup(invocation: Invocation, cli: Cli) -> Any:
     if not arguments.dry_run:
         with cli.surface.transfer("Saving the backup") as meter:
             cli.client.fetch(invocation.operation, {"yes": True}, record, path, meter)
+        import tarfile
+
         # Only the file knows which volumes could not be read while it was written.
         with tarfile.open(path) as saved:
             header = saved.extractfile(saved.next() or "")

@@ -81,27 +81,16 @@ class _CaseReader:
 
     def cases(self, listed: Node) -> list[Case]:
         nodes = enumerate(listed.items(), 1)
-        cases = [self._read(node, number) for number, node in nodes if node.check_keys(schemas.CASE)]
+        cases = [self._case(node, number) for number, node in nodes if node.check_keys(schemas.CASE)]
         listed.problems.check()
         return cases
 
-    def _read(self, node: Node, number: int) -> Case:
+    def _case(self, node: Node, number: int) -> Case:
         expect = node.one_of("expect", "expected", "output")
         error = node["error"]
         if expect.is_written and error.is_written:
             error.fail("a case expects a value or an error, not both")
-        if self._manifest.is_web_app and not error.is_written:
-            return self._web_case(node, number, expect)
-        return self._case(node, number, expect)
-
-    def _web_case(self, node: Node, number: int, expect: Node) -> Case:
-        case = self._case(node, number, expect)
-        stated = {key: value for key, value in (case.expect or {}).items() if key in expect.value}
-        return replace(case, has_expect=True, expect=expected_reply(stated))
-
-    def _case(self, node: Node, number: int, expect: Node) -> Case:
-        error = node["error"]
-        return Case(
+        case = Case(
             name=node["name"].text(f"case {number}"),
             inputs=self._case_inputs(node.one_of("input", "inputs")),
             parameters=self._parameters(node["parameters"]),
@@ -111,6 +100,10 @@ class _CaseReader:
             tolerance=quantities.number(node["tolerance"]),
             error=error.text() if error.is_written else None,
         )
+        if error.is_written or not self._manifest.is_web_app:
+            return case
+        stated = {key: value for key, value in (case.expect or {}).items() if key in expect.value}
+        return replace(case, has_expect=True, expect=expected_reply(stated))
 
     def _case_inputs(self, node: Node) -> list[Any]:
         if not node.is_written:

@@ -1,5 +1,6 @@
 """The keys of a backend file that make a graph run by itself: `schedule`, `runtimes` and `continuous`."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ppl.formats import schemas
@@ -47,16 +48,18 @@ def _schedule(node: Node, common: Schedule | None) -> Schedule | None:
     cron, timezone = node["cron"] if isinstance(node.value, dict) else node, node["timezone"]
     if not (cron.is_set or common.cron):
         cron.fail("cron is required")
+    given = node["input"]
+    # `input: null` takes the common input away.
+    inherited = None if given.is_written else common.input
     return Schedule(
-        cron=(cron.is_set and cron.attempt(lambda: read_cron(cron.text()))) or common.cron,
-        timezone=(timezone.is_set and timezone.attempt(lambda: read_timezone(timezone.text())))
-        or common.timezone,
-        input=node["input"].tree()
-        if node["input"].is_set
-        else None
-        if node["input"].is_written
-        else common.input,
+        cron=_checked(cron, read_cron) or common.cron,
+        timezone=_checked(timezone, read_timezone) or common.timezone,
+        input=given.tree() if given.is_set else inherited,
     )
+
+
+def _checked(node: Node, read: Callable[[str], str]) -> str | None:
+    return node.attempt(lambda: read(node.text())) if node.is_set else None
 
 
 def _tree(schedule: Schedule | None, common: Schedule | None) -> Any:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import permutations
 
-from ppl.graph.model import Vertex
+from ppl.graph.model import Graph, Vertex
 from ppl.graph.problem import Problem
 
 VARIABLE_PREFIX = "PPL_VOLUME_"
@@ -25,6 +25,17 @@ def written(name: str, path: str) -> str:
 
 def variable(name: str) -> str:
     return VARIABLE_PREFIX + name.upper().replace("-", "_")
+
+
+def names_in(graph: Graph) -> set[str]:
+    return {name for vertex in graph.vertices.values() for name in vertex.volumes}
+
+
+def contested(old: Graph, new: Graph) -> set[str]:
+    """The names of the volumes that both have, unless both allow an overlap."""
+    vertices = (*old.vertices.values(), *new.vertices.values())
+    exclusive = {name for vertex in vertices if not vertex.overlap for name in vertex.volumes}
+    return names_in(old) & names_in(new) & exclusive
 
 
 def problems(vertex_name: str, vertex: Vertex) -> Iterator[Problem]:

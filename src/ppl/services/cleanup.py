@@ -84,6 +84,7 @@ class Survey:
             return reason
         if not holds(ctx.caller.profile, TABLE[f"{record.noun} delete"].capability):
             return f"the profile {ctx.caller.profile}, which may not delete it"
+        # Its deployments stop with it, so they keep nothing that is looked at later.
         self._going |= drafts
         return ""
 

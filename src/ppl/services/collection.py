@@ -58,7 +58,7 @@ def collect(workspace: Workspace, purged: Iterable[Owned] = ()) -> None:
         )
         decided = select(Proposal.id).where(Proposal.status != "pending")
         db.execute(delete(Use).where(Use.owner_id.in_(decided)))
-    # Not every folder that has no row, or a database that was put back would cost the newer volumes.
+    # Other folders that have no row stay: after an older database is put back, they hold the newer volumes.
     for volume in (record for record in purged if isinstance(record, Volume)):
         disk.remove(VolumeFolder(workspace.home, volume.id).root)
     retention.enforce(workspace.home, workspace.database)

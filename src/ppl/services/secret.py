@@ -73,12 +73,8 @@ def update(ctx: Context, request: api.Update) -> api.SecretRow:
     )
     wanted.agents = secret.agents if request.agents is None else request.agents
     _set_terms(wanted, request)
-    if wanted.hosts:
-        detail = _terms(wanted)
-    else:
-        detail = {True: _AGENTS_MAY_READ, False: "Only people may start code with it.", None: ""}[
-            request.agents
-        ]
+    changes = {True: _AGENTS_MAY_READ, False: "Only people may start code with it.", None: ""}
+    detail = _terms(wanted) if wanted.hosts else changes[request.agents]
     renaming = f" and rename it {request.name}" if request.name else ""
     gains = tuple(_gains(secret, wanted))
     ctx.authorize(
@@ -128,7 +124,7 @@ def config_of(ctx: Context, bound: Mapping[str, Secret]) -> dict[str, str]:
 
 
 def masked(ctx: Context, bound: Iterable[Secret]) -> list[str]:
-    """Only those that code holds. Masking also hides a value's start, so code could test guesses with it."""
+    """Only those that code holds. It could guess any other by printing prefixes, which are masked too."""
     return [value_of(ctx, secret) for secret in bound if not secret.hosts]
 
 

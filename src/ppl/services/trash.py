@@ -15,8 +15,8 @@ from ppl.services.common import lookup
 from ppl.services.common.deletion import KEPT_SECONDS, Deletion, record_of
 from ppl.services.common.lookup import page
 from ppl.services.context import Context, serves
-from ppl.services.deployments import volumes
 from ppl.services.records import uses
+from ppl.services.records.names import namesake
 from ppl.services.records.views import counted, moment, view
 from ppl.store.applications import Application
 from ppl.store.assets import Component, File
@@ -61,14 +61,7 @@ def restore(ctx: Context, request: api.Restore) -> api.Restored:
     if isinstance(record, Domain):
         domain.serve(ctx, record)
     _leave_ended_lease(ctx, record)
-    if isinstance(record, Volume):
-        _require_free_name(ctx, record)
-    elif namesake := lookup.named_in_team(ctx, type(record), record.name, record.team_id):
-        raise PplError(
-            "conflict",
-            f"Another {record.noun} has taken the name {record.name}.",
-            suggestion=f"ppl {record.noun} update {namesake.id} --name NEW_NAME",
-        )
+    _require_free_name(ctx, record)
     record.trashed_at = None
     ctx.db.delete(entry)
     if isinstance(record, Backend):
@@ -100,14 +93,21 @@ def _leave_ended_lease(ctx: Context, record: Owned) -> None:
         record.lease_id = ctx.lease_id
 
 
-def _require_free_name(ctx: Context, trashed: Volume) -> None:
-    if namesake := volumes.named(ctx, trashed.name, trashed.team_id, trashed.runtime_id):
+def _require_free_name(ctx: Context, trashed: Owned) -> None:
+    if not (other := namesake(ctx.db, trashed, ctx.lease_id)):
+        return
+    if isinstance(trashed, Volume):
         raise PplError(
             "conflict",
             f"Another volume has become {trashed.label}.",
             detail="Undeploy what uses it and move it to the trash. Copy it first to keep both.",
-            suggestion=f"ppl volume get {namesake.id}",
+            suggestion=f"ppl volume get {other.id}",
         )
+    raise PplError(
+        "conflict",
+        f"Another {trashed.noun} has taken the name {trashed.name}.",
+        suggestion=f"ppl {trashed.noun} update {other.id} --name NEW_NAME",
+    )
 
 
 def _say_where_it_ran(ctx: Context, backend: Backend) -> None:

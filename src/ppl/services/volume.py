@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import select
 
 from ppl.access.seals import Effect
 from ppl.api import volume as api
@@ -20,7 +20,7 @@ from ppl.services.common.deletion import move_to_trash
 from ppl.services.common.proposable import fixes_names
 from ppl.services.context import Context, serves
 from ppl.services.deployments import volumes
-from ppl.services.records import uses
+from ppl.services.records import names, uses
 from ppl.services.records.views import extended, moment, view
 from ppl.store.deployments import Runtime
 from ppl.store.snapshots import Tree
@@ -32,7 +32,8 @@ _WAITING = "What uses it is stopped and started again, while its calls wait. A s
 
 @serves(api.LIST)
 def list_volumes(ctx: Context, request: api.ListVolumes) -> Page[api.VolumeRow]:
-    return lookup.page(ctx, request, Volume, lambda volume: _row(ctx, volume), *_on(ctx, request.runtime))
+    there = [Volume.runtime_id == lookup.find(ctx, Runtime, request.runtime).id] if request.runtime else []
+    return lookup.page(ctx, request, Volume, lambda volume: _row(ctx, volume), *there)
 
 
 @serves(api.GET)
@@ -52,7 +53,7 @@ def get(ctx: Context, request: api.Get) -> api.Volume:
 def download(ctx: Context, request: api.Fetch) -> Download:
     """Decides and audits. The content's route runs this too, and then sends `content`."""
     volume = _subject(ctx, request)
-    effects = effects_on(volume, f"download the volume {volume.label}", confirm=False, proposable=False)
+    effects = _effects_on(volume, f"download the volume {volume.label}", confirm=False, proposable=False)
     _authorize(ctx, volume, *effects)
     snapshot = _snapshot(ctx, volume, request.snapshot)
     size = snapshot.bytes if snapshot else 0
@@ -72,7 +73,7 @@ def content(ctx: Context, record: Download) -> Iterator[Tree]:
 def snapshot(ctx: Context, request: api.OnVolume) -> api.Snapshotted:
     volume = _subject(ctx, request)
     action = f"take a snapshot of the volume {volume.label}"
-    _authorize(ctx, volume, *effects_on(volume, action, detail="It may push out the oldest manual one."))
+    _authorize(ctx, volume, *_effects_on(volume, action, detail="It may push out the oldest manual one."))
     ctx.work.boundary.touch(volume)
     ctx.would(action)
     result = api.Snapshotted(id=volume.id, name=volume.name, snapshot_id="")
@@ -88,11 +89,11 @@ def snapshot(ctx: Context, request: api.OnVolume) -> api.Snapshotted:
 @serves(api.RESTORE)
 def restore(ctx: Context, request: api.Restore) -> api.Filled:
     volume = _subject(ctx, request)
-    ctx.check(*effects_on(volume, f"restore the volume {volume.label}"))
+    ctx.check(*_effects_on(volume, f"restore the volume {volume.label}"))
     if not (kept := _snapshot(ctx, volume, request.snapshot)):
         raise lookup.missing("snapshot", "", suggestion=f"ppl volume get {volume.id}")
     action = f"put the volume {volume.label} back to {kept.id}, of {moment(kept.created_at):%F %T} UTC"
-    _authorize(ctx, volume, *effects_on(volume, action, detail=_WAITING))
+    _authorize(ctx, volume, *_effects_on(volume, action, detail=_WAITING))
     ctx.ask(action, _WAITING)
     return _fill(ctx, volume, volume, kept, action)
 
@@ -102,8 +103,9 @@ def copy(ctx: Context, request: api.Copy) -> api.Filled:
     source = _subject(ctx, request)
     runtime = lookup.find(ctx, Runtime, request.to) if request.to else source.runtime
     name = request.name or source.name
-    existing = volumes.named(ctx, name, source.team_id, runtime.id)
-    target = existing or Volume(name=name, team_id=source.team_id, runtime=runtime, had_secret=False)
+    new = Volume(name=name, team_id=source.team_id, runtime_id=runtime.id, runtime=runtime, had_secret=False)
+    existing = names.namesake(ctx.db, new, ctx.lease_id)
+    target = existing or new
     copied = f"the snapshot {request.snapshot} of" if request.snapshot else "what is then in"
     action = f"copy {copied} the volume {source.label} {'over' if existing else 'to'} {target.label}"
     target.had_secret |= source.had_secret
@@ -128,7 +130,7 @@ def copy(ctx: Context, request: api.Copy) -> api.Filled:
 @serves(api.DELETE)
 def delete(ctx: Context, request: api.OnVolume) -> Trashed:
     volume = _subject(ctx, request)
-    _authorize(ctx, volume, *effects_on(volume, f"move the volume {volume.label} to the trash"))
+    _authorize(ctx, volume, *_effects_on(volume, f"move the volume {volume.label} to the trash"))
     return move_to_trash(ctx, volume, ask_with=_row(ctx, volume))
 
 
@@ -141,7 +143,7 @@ def _fix_volume(ctx: Context, request: Any) -> Request:
     return with_ids
 
 
-def effects_on(volume: Volume, action: str, **terms: Any) -> list[Effect]:
+def _effects_on(volume: Volume, action: str, **terms: Any) -> list[Effect]:
     return [Effect(action, volume.team_id, **terms)] if volume.is_sealed else []
 
 
@@ -173,10 +175,6 @@ def _fill(ctx: Context, target: Volume, source: Volume, kept: Snapshot | None, a
 
     ctx.then(fill)
     return result
-
-
-def _on(ctx: Context, runtime: str) -> list[ColumnElement[bool]]:
-    return [Volume.runtime_id == lookup.find(ctx, Runtime, runtime).id] if runtime else []
 
 
 def _find(ctx: Context, request: api.Get | api.OnVolume | api.Copy) -> Volume:

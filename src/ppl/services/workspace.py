@@ -14,7 +14,6 @@ from ppl.server_record import Asker
 from ppl.services.records import names
 from ppl.services.records.names import LOCAL_RUNTIME
 from ppl.services.replays.runner import Replayer
-from ppl.services.rollouts.desired_state import trial_policy
 from ppl.services.rollouts.reconciler import Rollouts
 from ppl.services.rollouts.snapshots import Snapshots
 from ppl.services.throttle import Throttle
@@ -61,7 +60,7 @@ class Workspace:
 
     def _local_network(self) -> Network:
         with self.database.reading() as db:
-            return trial_policy(db, {}).quota.network
+            return db.scalars(select(Runtime).filter_by(name=LOCAL_RUNTIME)).one().network
 
     def _add_defaults(self) -> None:
         with self.database.writing() as db:

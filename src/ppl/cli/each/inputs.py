@@ -45,8 +45,8 @@ def inputs_at(
     if path.is_dir():
         return Inputs(partial(_files, path, type_), _digest_of_folder(path))
     with path.open("rb") as stream:
-        digest = f"{hashlib.file_digest(stream, 'sha256').hexdigest()} {encoding}" + "".join(
-            f" {each!r}" for each in keep
+        digest = " ".join(
+            [hashlib.file_digest(stream, "sha256").hexdigest(), str(encoding), *map(repr, keep)]
         )
     file = DataFile(path, path.name, encoding)
     beside = [name for name in keep if not _is_taken(name, type_)]

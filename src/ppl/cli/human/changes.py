@@ -108,7 +108,7 @@ def _example(example: dict[str, Any]) -> Iterator[Text]:
     is_unjudged = example["outcome"] == "unjudged"
     telling = "noise" if is_unjudged else "different"
     fields = [field for field in example["fields"] if field["state"] == telling] or example["fields"]
-    yield from summed_up(fields)
+    yield from _summed_up(fields)
     for side, sign, style in (("production", "", ""), ("running", "-", "red"), ("candidate", "+", "green")):
         label, style = (f"{side:>10}", "") if is_unjudged else (sign, style)
         yield from (one_line(f"  {label} {line}", style) for line in example[f"{side}_error"].splitlines())
@@ -117,7 +117,7 @@ def _example(example: dict[str, Any]) -> Iterator[Text]:
                 yield one_line(f"  {label} {field['path']}: {field[side]['text']}", style)
 
 
-def summed_up(fields: list[dict[str, Any]]) -> Iterator[Text]:
+def _summed_up(fields: list[dict[str, Any]]) -> Iterator[Text]:
     """The fields that read better as a measure, or as a word diff in git's notation."""
     for field in fields:
         start = one_line(f"  ~ {field['path']}: ")

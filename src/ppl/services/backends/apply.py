@@ -25,7 +25,7 @@ from ppl.services.backends import edits
 from ppl.services.backends.backend_files import Pinned, Resolution, noting
 from ppl.services.common import lookup
 from ppl.services.common.proposable import Step, begins_at_once, not_sealed
-from ppl.services.components import origins, versions, volumes
+from ppl.services.components import origins, versions
 from ppl.services.components.packages import Package
 from ppl.services.context import Context, serves_slowly
 from ppl.services.deployments import endpoints, graph_tests
@@ -140,7 +140,7 @@ def _deploy(
 ) -> None:
     current = endpoints.newest(ctx, backend, runtime, "running")
     launch = Launch(ctx, backend, runtime, backend.revision, backend.graph)
-    # What a lease still runs, on a backend that a proposal has taken out of it, ends with that lease.
+    # A proposal can take a backend out of a lease. Its deployment still ends with the lease, so deploy anew.
     current = current if current and current.lease_id == ctx.lease_id else None
     if current and current.content_ids == launch.content_ids and not diff(current.graph, backend.graph):
         applied.deployment_id, applied.status = current.id, current.status
@@ -214,7 +214,7 @@ class Folders:
                     team=team_id,
                 )
                 package = Package(ctx, sent, team_id, sent.name)
-                volumes.announce(ctx, package.name, written.volumes)
+                package.expect_volumes(written.volumes)
                 if not sent.entry:
                     self._draft(folder, package)
                 self._packages[folder] = package, written

@@ -207,8 +207,7 @@ def _last_failure(ctx: Context, backend: Backend) -> api.FailedDeploy | None:
     failed = ctx.db.scalar(own.where(deployments.is_last_failure()).order_by(Deployment.seq.desc()).limit(1))
     if failed is None:
         return None
-    message, _, detail = deployments.failure_text(failed, may_read=may_read_errors(ctx, failed)).partition(
-        "\n"
-    )
+    text = deployments.failure_text(failed, may_read=may_read_errors(ctx, failed))
+    message, _, detail = text.partition("\n")
     error = lines_of(message, detail[-_LONGEST_ERROR:], suspects.changes_before(ctx, failed))
     return view(api.FailedDeploy, failed, runtime=failed.endpoint.runtime.name, error=error)

@@ -20,7 +20,6 @@ from ppl.services.common import lookup
 from ppl.services.common.proposable import Step, begins_at_once
 from ppl.services.components import origins, settings, trials
 from ppl.services.components.packages import Package
-from ppl.services.components.volumes import announce
 from ppl.services.context import Context, serves_slowly
 from ppl.services.deployments import endpoints
 from ppl.services.records import names
@@ -68,7 +67,7 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         starting = endpoints.effects_of_starting(Backend(team_id=team_id), runtime, "deploy", name, [])
         ctx.check(*[] if is_proposed else starting)
         served = graphs.versions_in(ctx, existing.graph.vertices.values()).values() if existing else ()
-        # With --replace, a backend's own component is meant, and not another project's `app`.
+        # --replace means the component that this backend serves, never another project's namesake.
         may_rename = not request.replace or any(each.component.name == name for each in served)
         if request.name and request.entry and may_rename and origins.taken(ctx, package, sent):
             # Another project has the function's name, so the component is named as the backend is.
@@ -89,13 +88,14 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         )
     had = next((vertex.volumes for vertex in vertices.values()), {})
     paths = _volumes(had, request)
-    announce(ctx, package.name, paths)
+    package.expect_volumes(paths)
     manifest = package.manifest()
     vertex_name, vertex = next(iter(vertices.items()), (_vertex_name(manifest), FileVertex(component="")))
     source = f"./{request.entry}"
     vertex = replace(_still_fitting(ctx, vertex, manifest), component=source, volumes=paths)
     vertex = _with_flags(vertex, manifest, request, runtime)
     settings.require_all(manifest, vertex.parameters | vertex.runtimes[runtime.name].parameters, vertex.files)
+    is_continuous = bool(earlier.continuous) if request.continuous is None else request.continuous
     file = BackendFile(
         name=name,
         display_name="" if existing or request.name else manifest.display_name,
@@ -104,9 +104,7 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         edges=_edges(vertex_name, manifest),
         cors=cors,
         schedules=schedules,
-        continuous=""
-        if request.continuous is False
-        else earlier.continuous or ("wait" if request.continuous else ""),
+        continuous=(earlier.continuous or "wait") if is_continuous else "",
     )
     return backend.Apply(
         content=dump_backend_file(file).encode(),

@@ -49,7 +49,7 @@ def gather(ctx: Context, facts: Facts, team_id: str, graph: WholeGraph | None) -
     # Go on even if the client has hung up, or a proposer could keep a failure off the page that way.
     ctx.work.peer = Peer(progress=ctx.work.peer.progress)
     evidence = TestEvidence(status="none")
-    findings: list[Finding] = []
+    faults: dict[str, list[tuple[FindingKind, Case, str]]] = {}
     changes = [part for part in facts.parts if isinstance(part, Code)]
     # One candidate can replace two versions: the newest release, and an older one that still runs.
     for label, new in {part.title: part.new for part in changes}.items():
@@ -63,15 +63,14 @@ def gather(ctx: Context, facts: Facts, team_id: str, graph: WholeGraph | None) -
             released += [case for case in _cases(ctx, old) if case not in released]
         evidence.released += len(released)
         evidence.released_unchecked += sum(not case.is_checked for case in released)
-        for kind, case, detail in [*_judged(own, released), *_rerun(ctx, new, own, released, team_id)]:
-            findings.append(
-                Finding(kind=kind, component=label, case=case.name, detail=detail[:_LONGEST_DETAIL])
-            )
+        faults[label] = [*_judged(own, released), *_rerun(ctx, new, own, released, team_id)]
     if graph and (graph.own or graph.released):
-        for kind, case, detail in _of_graph(graph, evidence):
-            findings.append(
-                Finding(kind=kind, component=graph.label, case=case.name, detail=detail[:_LONGEST_DETAIL])
-            )
+        faults[graph.label] = list(_of_graph(graph, evidence))
+    findings = [
+        Finding(kind=kind, component=label, case=case.name, detail=detail[:_LONGEST_DETAIL])
+        for label, found in faults.items()
+        for kind, case, detail in found
+    ]
     evidence.released_failed = sum(finding.kind == "released_failed" for finding in findings)
     evidence.findings = sorted(findings, key=lambda finding: _ORDER.index(finding.kind))[:_LISTED]
     return evidence

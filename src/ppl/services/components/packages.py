@@ -15,9 +15,14 @@ from ppl.formats.entry import packed_entry
 from ppl.formats.function_settings import FunctionSettings
 from ppl.formats.manifest import parse_manifest
 from ppl.formats.model import Manifest, slug
-from ppl.services.components import volumes
+from ppl.graph import volumes
+from ppl.graph.model import Vertex
+from ppl.graph.problem import refusal
+from ppl.services.common import lookup
 from ppl.services.context import Context
+from ppl.services.records import uses
 from ppl.store.assets import Component, Content, Version
+from ppl.store.backends import Backend
 
 
 class Sent(Protocol):
@@ -51,6 +56,12 @@ class Package:
             if not self.upgrade and (same := self.same_versions()):
                 return same[0].content.manifest
         return self.build().manifest
+
+    def expect_volumes(self, paths: dict[str, str]) -> None:
+        """For a deploy or an apply, which builds the component before any graph gives it these."""
+        if problems := list(volumes.problems(self.name, Vertex(volumes=paths))):
+            raise refusal(problems)
+        self._ctx.work.volumes[self.name] = paths
 
     def same_versions(self) -> list[Version]:
         """The component's versions that were made from this source, newest first."""
@@ -93,7 +104,7 @@ class Package:
 
     def _build(self, fixed_lock: str) -> Build:
         ctx, declared = self._ctx, self._declared
-        paths = volumes.expected(ctx, self.team_id, self.name)
+        paths = expected_volumes(ctx, self.team_id, self.name)
         build = (
             build_folder
             if isinstance(declared, Manifest)
@@ -113,3 +124,18 @@ class Package:
             locks = select(Content.lock).join(Component).where(condition, Component.team_id == self.team_id)
             locks = locks.where(Component.lease_id.in_(("", self._ctx.lease_id)))
             return self._ctx.db.scalar(locks.order_by(Content.seq.desc()).limit(1)) or ""
+
+
+def expected_volumes(ctx: Context, team_id: str, component_name: str) -> dict[str, str]:
+    """Paths by name, from this request or else from a backend. Its import and its tests get empty ones."""
+    if paths := ctx.work.volumes.get(component_name):
+        return paths
+    with ctx.reading():
+        if not (component := lookup.named_in_team(ctx, Component, component_name, team_id)):
+            return {}
+        for user in uses.dependants(ctx.db, component.id):
+            if isinstance(user, Backend) and user.lease_id == ctx.lease_id:
+                for vertex in user.graph.vertices.values():
+                    if vertex.component_id == component.id and vertex.volumes:
+                        return vertex.volumes
+    return {}

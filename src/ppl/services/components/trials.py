@@ -20,8 +20,8 @@ from ppl.runtime.logs import delete_log, read_log
 from ppl.runtime.plan import DeploymentPlan, Mount, OutputPlan, VertexPlan
 from ppl.services import graphs, secret
 from ppl.services.common import lookup, runtimes
-from ppl.services.components import settings, volumes, worker_plans
-from ppl.services.components.packages import Package
+from ppl.services.components import settings, worker_plans
+from ppl.services.components.packages import Package, expected_volumes
 from ppl.services.context import Context, serves_slowly
 from ppl.services.records.names import LOCAL_RUNTIME
 from ppl.store.assets import File, Secret
@@ -211,16 +211,11 @@ def plan_of(
     settings.require_secret_parameters(manifest, secrets)
     settings.require_all(manifest, config, {*files, *paths}, _OTHER_WAYS)
     with ctx.reading():
-        # Shared with prereleases there, so a model fetched for the tests is not fetched again to deploy.
-        cache = worker_plans.draft_cache(
-            lookup.find(ctx, Runtime, LOCAL_RUNTIME).id,
-            team_id,
-            manifest.name,
-            secrets.values(),
-            ctx.lease_id,
-        )
+        local = lookup.find(ctx, Runtime, LOCAL_RUNTIME)
+    # Shared with prereleases there, so a model fetched for the tests is not fetched again to deploy.
+    cache = worker_plans.draft_cache(local.id, team_id, manifest.name, secrets.values(), ctx.lease_id)
     worker = worker_plans.worker_plan(manifest, digest, lock, cache, files, secret.held(ctx, secrets))
-    expected = volumes.expected(ctx, team_id, manifest.name)
+    expected = expected_volumes(ctx, team_id, manifest.name)
     worker = replace(worker, volumes=[Mount(name=name, path=path) for name, path in expected.items()])
     types = {key: each.type for key, each in manifest.parameters.items()}
     for slot, path in paths.items():

@@ -19,7 +19,6 @@ from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.deployments import canaries, endpoints, suspects, web_apps
 from ppl.services.deployments import deployment as deployments
 from ppl.services.deployments.key import active_keys
-from ppl.services.deployments.launch import Launch
 from ppl.services.deployments.log_folding import folded
 from ppl.services.records.views import extended, lines_of, moment
 from ppl.store.backends import Backend
@@ -39,7 +38,7 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
         running = endpoints.running(ctx, backend, runtime)
         canary = canaries.beside(ctx, running)
     is_http = bool(request.path or request.method or request.header)
-    if is_http and not _is_web_app(ctx, running.id):
+    if is_http and not running.is_web_app:
         message = f"{backend.name} is no web app, so it takes no --path, --method or --header."
         raise PplError("usage", message, suggestion="ppl docs get concepts/web-apps")
     ctx.workspace.rollouts.require_up(running.id)
@@ -73,7 +72,7 @@ def call(ctx: Context, request: api.Call) -> Callable[[], CallResult]:
             # The traceback is in the detail already, so what is missing is the source.
             error.suggestion = f"ppl backend pull {backend.id}"
             _add_suspects(ctx, error.deployment_id, error)
-        elif error.code == "type_mismatch" and _is_web_app(ctx, running.id):
+        elif error.code == "type_mismatch" and running.is_web_app:
             error.message = f"{backend.name} is a web app, so a call names a path."
             error.suggestion = WithFlag("--path", "/")
         elif error.code == "type_mismatch" and body == b"null":
@@ -111,12 +110,6 @@ def _call_each(ctx: Context, running: Deployment, batch: Batch) -> CallResult:
         runtime_id=endpoint.runtime_id,
     )
     return CallResult(output=null(), output_type=answer.output_type, batch=answered)
-
-
-def _is_web_app(ctx: Context, deployment_id: str) -> bool:
-    with ctx.reading():
-        deployment = deployments.find(ctx, deployment_id)
-        return Launch.like(ctx, deployment, deployment.endpoint.runtime).is_web_app
 
 
 def _components(ctx: Context, deployment_id: str) -> dict[str, str]:

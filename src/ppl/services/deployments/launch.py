@@ -19,6 +19,7 @@ from ppl.graph.model import (
 )
 from ppl.graph.problem import Problem, command
 from ppl.graph.validate import deployable
+from ppl.graph.volumes import names_in
 from ppl.runtime.plan import DeploymentPlan, Mount, OutputPlan, VertexPlan, WorkerPlan
 from ppl.services import graphs, secret
 from ppl.services.components.worker_plans import draft_cache, release_cache, worker_plan
@@ -57,10 +58,10 @@ class Launch:
         self.secrets = graphs.secrets_in(ctx, graph, self.signatures, runtime.id, backend.team_id)
         file_ids = {file_id for vertex in graph.vertices.values() for file_id in vertex.files.values()}
         self.files = {each.id: each for each in ctx.db.scalars(select(File).where(File.id.in_(file_ids)))}
-        self.volume_names = sorted({name for vertex in graph.vertices.values() for name in vertex.volumes})
+        names = names_in(graph)
         there = select(Volume).filter_by(team_id=backend.team_id, runtime_id=runtime.id, trashed_at=None)
         there = there.filter_by(lease_id=backend.lease_id)
-        found = ctx.db.scalars(there.where(Volume.name.in_(self.volume_names))) if self.volume_names else ()
+        found = ctx.db.scalars(there.where(Volume.name.in_(names))) if names else ()
         # By name, those that exist. `volumes.provide` adds the rest.
         self.volumes = {each.name: each for each in found}
 

@@ -12,7 +12,10 @@ _SHORTEST_RUN = 5
 
 
 def folded(lines: list[LogLine]) -> Iterator[tuple[LogLine, int]]:
-    """The latest of equal entries. The last line of each comes with how often it was there, others with 1."""
+    """Each line to show, with how often it came. A traceback is shown where it came last.
+
+    Its count is on its last line.
+    """
     entries = list(_entries(lines))
     # Where callers get no traceback, the gateway logs it a second time, with the id on each line.
     copied = {(each[0].call_id, _texts(each)) for each in entries if each[0].text.startswith(_mark(each[0]))}
@@ -21,10 +24,15 @@ def folded(lines: list[LogLine]) -> Iterator[tuple[LogLine, int]]:
     counts, latest = Counter(keys), dict(zip(keys, entries, strict=True))
     for key, group in itertools.groupby(zip(keys, entries, strict=True), lambda pair: pair[0]):
         run = [entry for _, entry in group]
-        if len(run[0]) > 1 and run[-1] is latest[key]:
-            yield from ((line, counts[key] if line is run[-1][-1] else 1) for line in run[-1])
-        elif len(run[0]) == 1:
-            yield from [(run[-1][0], len(run))] if len(run) >= _SHORTEST_RUN else ((one, 1) for (one,) in run)
+        latest_here, is_traceback = run[-1], len(run[-1]) > 1
+        if is_traceback:
+            if latest_here is latest[key]:
+                yield from ((line, 1) for line in latest_here[:-1])
+                yield latest_here[-1], counts[key]
+        elif len(run) >= _SHORTEST_RUN:
+            yield latest_here[0], len(run)
+        else:
+            yield from ((line, 1) for (line,) in run)
 
 
 def _entries(lines: list[LogLine]) -> Iterator[list[LogLine]]:

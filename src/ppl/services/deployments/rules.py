@@ -117,6 +117,7 @@ def enforce(ctx: Context, deployment: Deployment, found: list[RuleState], overri
     if not (short := [each for each in found if each.status != "met"]):
         return ""
     if override is None:
+        # A refusal names a rule that is still waiting only if no other has failed.
         short = [each for each in short if each.status == "unmet"] or short
     names = " and ".join(each.rule for each in short)
     detail = "\n".join(f"{each.rule}: {each.detail}" for each in short)
@@ -137,7 +138,10 @@ def enforce(ctx: Context, deployment: Deployment, found: list[RuleState], overri
 
 
 def hold_direct_deploy(ctx: Context, launch: Launch, deployment: Deployment, override: str | None) -> None:
-    """A deploy with no proposal has no evidence at first, so its request is rolled back to gather it."""
+    """Holds a deploy that has no proposal to the rules. `proposal approve` holds the others.
+
+    The request runs twice: the first time is rolled back to gather the evidence, outside the write lock.
+    """
     if ctx.work.approval:
         if override is not None:
             message = "--override goes on `proposal approve`, not on the command in a proposal."
@@ -146,7 +150,8 @@ def hold_direct_deploy(ctx: Context, launch: Launch, deployment: Deployment, ove
     check_override(ctx, override)
     found = states(ctx, launch, _gathered_by_request(ctx, launch))
     awaited = {each.rule for each in found if each.status == "waiting"}
-    if awaited and override is None and not (ctx.work.evidence or any(e.status == "unmet" for e in found)):
+    is_hopeless = any(each.status == "unmet" for each in found)
+    if awaited and override is None and not (ctx.work.evidence or is_hopeless):
         if ctx.work.dry_run:
             ctx.would(f"run its {' and '.join(sorted(awaited))} first, and stop unless they pass")
             return
@@ -169,7 +174,7 @@ def _gathered_by_request(ctx: Context, launch: Launch) -> Gathered:
 def _evidence_needed(
     ctx: Context, launch: Launch, deployment: Deployment, rules: set[Rule]
 ) -> EvidenceNeeded:
-    """All that the rollback takes away is read now."""
+    """Reads now what `gather` needs, since by then the rows that this request added are rolled back."""
     subject, team_id = _fingerprint(ctx, launch), launch.backend.team_id
     runs = [
         eval_runs.give_order(
@@ -208,7 +213,7 @@ def _changed_code(ctx: Context, launch: Launch) -> Iterable[Code]:
 
 
 def _fingerprint(ctx: Context, launch: Launch) -> str:
-    """By content, since a version or a file that this request makes gets a new id each time."""
+    """Of what the evidence is about. It holds no id of a version or file, which differs in the two runs."""
     plan, current = launch.plan(""), endpoints.newest(ctx, launch.backend, launch.runtime, "running")
     wiring = [(each.builtin, each.sources, each.config) for each in plan.vertices]
     workers = (each.worker for each in plan.vertices if each.worker)

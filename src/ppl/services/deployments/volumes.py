@@ -7,11 +7,10 @@ from sqlalchemy import select
 from ppl.access.seals import Effect
 from ppl.api.proposal import Gain
 from ppl.errors import PplError
-from ppl.graph.volumes import MANUAL
+from ppl.graph.volumes import MANUAL, contested, names_in
 from ppl.services.context import Context
 from ppl.services.deployments.launch import Launch
 from ppl.services.records import names, uses
-from ppl.services.rollouts.volumes import contested
 from ppl.store.deployments import Deployment, Runtime
 from ppl.store.volumes import Volume
 
@@ -31,7 +30,7 @@ def effects_of_opening(ctx: Context, launch: Launch, code: str) -> Iterator[Effe
 def provide(ctx: Context, launch: Launch) -> list[Volume]:
     """Makes those that are used for the first time."""
     runtime, volumes = launch.runtime, launch.volumes
-    for name in launch.volume_names:
+    for name in sorted(names_in(launch.graph)):
         require_local(runtime, name)
         if name not in volumes:
             place = {"name": name, "team_id": launch.backend.team_id, "runtime_id": runtime.id}
@@ -51,11 +50,6 @@ def require_local(runtime: Runtime, name: str) -> None:
             detail="A volume is a folder on the server's machine, and Ray may move a worker to any node.",
             suggestion=MANUAL,
         )
-
-
-def named(ctx: Context, name: str, team_id: str, runtime_id: str) -> Volume | None:
-    kept = select(Volume).filter_by(name=name, team_id=team_id, runtime_id=runtime_id, trashed_at=None)
-    return ctx.db.scalar(kept.filter_by(lease_id=ctx.lease_id))
 
 
 def add(ctx: Context, volume: Volume) -> Volume:

@@ -53,12 +53,10 @@ def create(ctx: Context, request: api.Create) -> Callable[[], api.ProposalState]
             fields={"operation": "cannot be proposed"},
         )
     proposed = decode(operation, msgspec.json.encode(request.request))
-    if proposed.dry_run:
+    if proposed.dry_run or proposed.lease not in (None, request.lease):
+        field = "dry_run" if proposed.dry_run else "lease"
         fault = "goes on the proposal, not on the command in it"
-        raise PplError("usage", f"dry_run {fault}.", fields={"request.dry_run": fault})
-    if proposed.lease not in (None, request.lease):
-        fault = "goes on the proposal, not on the command in it"
-        raise PplError("usage", f"lease {fault}.", fields={"request.lease": fault})
+        raise PplError("usage", f"{field} {fault}.", fields={f"request.{field}": fault})
     proposed = replace(proposed, team=proposed.team or request.team, lease=None)
     if begin := proposable.begins_at_once.get(operation):
         do_unsealed_part = begin(ctx, proposed)
@@ -70,6 +68,7 @@ def _prepare(ctx: Context, reason: str, proposed: Step) -> Callable[[], api.Prop
     steps = _fixed_steps(ctx, proposed)
     with ctx.reading():
         if leases.needed_by(ctx, steps[-1].request):
+            # Names are fixed again once what the command needs has left the lease.
             command = steps[-1]
             return lambda: _prepare(
                 ctx, reason, command._replace(request=leases.keep_for(ctx, command.request))

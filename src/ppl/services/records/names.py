@@ -86,7 +86,7 @@ def usable(name: str) -> str:
 
 
 def namesake(db: Session, record: N, lease_id: str, name: str = "") -> N | None:
-    """The record that keeps this one from having that name, or its own, in that lease."""
+    """Another record that has `name` in that lease. By default the name is this record's own."""
     kind = type(record)
     others = select(kind).where(kind.name == (name or record.name), kind.id != record.id)
     if isinstance(record, Owned):

@@ -48,7 +48,7 @@ def current_routes(db: Session) -> Routes:
                 Key.of(each.endpoint.key),
                 *(Key.of(key, end) for key, end in each.endpoint.old_keys.items()),
                 *callers[each.endpoint_id],
-                # A domain's calls count as those of a key that nobody can type, since this is no digest.
+                # A domain's calls count under its id. No typed key matches that, since it is no digest.
                 *(Key(domain.id) for domain in domains if domain.endpoint_id == each.endpoint_id),
             ],
             targets=canary_watch.targets_of(each, canaries),
