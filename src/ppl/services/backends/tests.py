@@ -49,7 +49,7 @@ def test(ctx: Context, request: api.Test) -> Callable[[], api.Tested]:
             ctx.authorize(
                 *secret.effects_of_starting_with(launch.secrets.values(), file.name, proposable=False)
             )
-            trial = graph_tests.GraphTrial.of(ctx, launch)
+            trial = graph_tests.GraphTrial(ctx, launch)
             cases = (
                 graph_tests.parse(ctx, launch, sent.tests) if sent.tests else graph_tests.kept(ctx, earlier)
             )

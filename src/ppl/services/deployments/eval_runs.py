@@ -16,12 +16,14 @@ from ppl.services.components import trials
 from ppl.services.context import Context
 from ppl.services.deployments import endpoints
 from ppl.services.deployments.launch import Launch
+from ppl.services.records import uses
 from ppl.services.records.views import view
 from ppl.services.replays import scores
 from ppl.services.replays.evals import Order
 from ppl.services.replays.storage import ProposedPlan
 from ppl.store.assets import Secret, Version
 from ppl.store.evals import Eval, EvalRun, Scorer
+from ppl.store.volumes import Volume
 from ppl.typelang.parse import parse_type
 from ppl.typelang.types import Record
 
@@ -47,9 +49,9 @@ def is_private(ctx: Context, exam: Eval, launch: Launch) -> bool:
     secrets, volumes = list(launch.secrets.values()), list(launch.volumes.values())
     # What runs there is scored too and lends its volumes, and an agent may have unbound a secret since.
     if current := endpoints.newest(ctx, launch.backend, launch.runtime, "running"):
-        running = Launch.like(ctx, current, launch.runtime)
-        secrets += running.secrets.values()
-        volumes += running.volumes.values()
+        secrets += Launch.like(ctx, current, launch.runtime).secrets.values()
+        # By id, since it may have a lease's volumes, which their names no longer mean outside that lease.
+        volumes += ctx.db.scalars(select(Volume).where(Volume.id.in_(uses.used_by(ctx.db, current.id))))
     if exam.scorer and not exam.sealed:
         secrets += ctx.db.scalars(select(Secret).where(Secret.id.in_(exam.scorer.secret_ids.values())))
     is_sealed = launch.runtime.protected or any(each.is_sealed for each in volumes)
@@ -71,7 +73,7 @@ def new_run(ctx: Context, exam: Eval, launch: Launch, *, is_filing: bool = False
         status="running",
         is_private=is_private(ctx, exam, launch),
         asked_by=ctx.caller.user if may_see_private(ctx, exam.team_id) and not is_filing else None,
-        # An agent can make any number of evals, so they all share one ration.
+        # An agent can make any number of evals, so a team's unsealed ones share one ration.
         rationed_as=exam.id if exam.sealed else exam.team_id,
         report=view(EvalReport, exam, status="running"),
     )
@@ -90,7 +92,7 @@ def give_order(
     released = _AsApproved(
         ctx, launch.backend, launch.runtime, launch.revision, launch.graph, launch.content_ids
     )
-    # Whatever a plan makes for a real deploy is not to last.
+    # A plan may write rows, and those are only for a real deploy.
     with ctx.work.undone():
         candidate = ProposedPlan(plan=released.plan(""), setup_timeout=timeout)
     order = Order(
@@ -103,7 +105,7 @@ def give_order(
         scorer_arguments=arguments_of(exam.scorer) if exam.scorer else {},
         is_web_app=launch.is_web_app,
         is_isolated=run.is_private and not unisolated,
-        # Only a person's cases raise it, or an agent could spend any amount.
+        # It grows only with a sealed eval's cases, since an agent could add any number to its own.
         budget=max(limits.REPLAY_REQUESTS.value, _REQUESTS_PER_CASE * exam.cases * exam.sealed),
     )
     run.encrypted_order = ctx.workspace.vault.encrypt(msgspec.json.encode(order))
@@ -149,7 +151,7 @@ def wait(ctx: Context, run_ids: Collection[str], deadline: float = float("inf"))
         with ctx.reading():
             if (run := ctx.db.scalar(unfinished.order_by(EvalRun.seq).limit(1))) is None:
                 return True
-            # A candidate could spell out a hidden case by its pace.
+            # A candidate could leak a hidden case to an agent through the timing of these steps.
             shows_steps = not run.is_private or may_see_private(ctx, run.team_id)
             step = evaluator.steps.get(run.id, "Waiting for its turn") if shows_steps else "Running"
             text = f"Eval {run.report.name}. {step}"

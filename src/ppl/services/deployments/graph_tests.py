@@ -6,7 +6,6 @@ reach by deploying there, and anyone may read why one failed.
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 import msgspec
@@ -19,7 +18,6 @@ from ppl.errors import PplError
 from ppl.formats import cases as files
 from ppl.formats.model import Case, Manifest
 from ppl.graph import triggers
-from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.recordings import RecordedCall
 from ppl.services.common import lookup
 from ppl.services.components import trials
@@ -35,9 +33,9 @@ _MANUAL = "ppl docs get reference/tests-yml"
 
 
 def as_draft(ctx: Context, launch: Launch) -> Launch:
-    """With the settings of `local`, unless that is where production runs."""
+    """On a stand-in for `local` that is never protected. A closed `local` lends it no settings."""
     local = lookup.find(ctx, Runtime, LOCAL_RUNTIME)
-    runtime = Runtime(id="", name=local.name) if local.closed_to_agents else local
+    runtime = Runtime(id="" if local.closed_to_agents else local.id, name=local.name)
     return Launch(ctx, launch.backend, runtime, launch.revision, launch.graph, launch.content_ids)
 
 
@@ -81,37 +79,31 @@ def kept(ctx: Context, digest: str) -> list[Case]:
     return msgspec.json.decode(stored, type=list[Case])
 
 
-@dataclass
 class GraphTrial:
     """A graph that is ready to start, outside the transaction that it was read in."""
 
-    ctx: Context
-    plan: DeploymentPlan
-    runtime_id: str
-    is_web_app: bool
-
-    @classmethod
-    def of(cls, ctx: Context, draft: Launch) -> "GraphTrial":
-        return cls(ctx, draft.plan(""), lookup.find(ctx, Runtime, LOCAL_RUNTIME).id, draft.is_web_app)
+    def __init__(self, ctx: Context, draft: Launch) -> None:
+        self._ctx, self._plan, self._is_web_app = ctx, draft.plan(""), draft.is_web_app
+        self._runtime_id = lookup.find(ctx, Runtime, LOCAL_RUNTIME).id
 
     def faults(self, cases: list[Case], timeout: float = SETUP_SECONDS) -> list[tuple[Case, str]]:
         """They go in order through one set of workers. A failed set-up is raised as `test_failed`."""
-        ctx, workspace = self.ctx, self.ctx.workspace
+        ctx, workspace = self._ctx, self._ctx.workspace
         runner = Trials(
             node=workspace.node,
             gateway=workspace.gateway,
             rollouts=workspace.rollouts,
             # It gets a copy of the models that its components have fetched on `local`.
-            production=self.plan,
+            production=self._plan,
             setup_timeout=timeout,
             is_isolated=False,
-            runtime_id=self.runtime_id,
+            runtime_id=self._runtime_id,
             time_limit=limits.EVAL_TIME,
         )
         faults = []
-        with trials.counted(ctx, new_id("try"), sum(bool(each.worker) for each in self.plan.vertices)):
+        with trials.counted(ctx, new_id("try"), sum(bool(each.worker) for each in self._plan.vertices)):
             ctx.work.peer.progress("step", "Starting the graph")
-            with _failing_a_test(), runner.run(self.plan, limits.EVAL_TIME.value) as run:
+            with _failing_a_test(), runner.run(self._plan, limits.EVAL_TIME.value) as run:
                 for case in cases:
                     trials.require_client(ctx)
                     ctx.work.peer.progress("step", f"Testing {case.name}")
@@ -123,7 +115,8 @@ class GraphTrial:
         return faults
 
     def _as_meant(self, case: Case) -> Case:
-        is_reply = self.is_web_app and isinstance(case.expect, dict)
+        """Stored as JSON, a web app's case has lost the mark that it states only part of the reply."""
+        is_reply = self._is_web_app and isinstance(case.expect, dict)
         return replace(case, expect=files.expected_reply(case.expect)) if is_reply else case
 
 
@@ -151,7 +144,7 @@ class Candidate:
             self._obstacle = f"On local it needs the secret {min(sealed)}, which is not marked --agents."
         elif self.own or self.released:
             try:
-                self._trial = GraphTrial.of(ctx, draft)
+                self._trial = GraphTrial(ctx, draft)
             except PplError as error:
                 self._obstacle = f"It cannot run on local. {error.message}"
 

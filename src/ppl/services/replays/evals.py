@@ -30,12 +30,12 @@ from ppl.services.replays.ration import Ration
 from ppl.services.replays.scores import Mark, Tally
 from ppl.services.replays.storage import ProposedPlan
 from ppl.services.replays.trial import OVER_BUDGET, Answer, DidNotStart, Run, Skipped, Trials
-from ppl.services.replays.volumes import VolumeCopies
 from ppl.services.tasks import Tasks
 from ppl.store.database import Database
 from ppl.store.evals import EvalRun
 from ppl.store.oversight import Proposal
 from ppl.store.vault import Vault
+from ppl.store.volumes import Volume
 
 T = TypeVar("T")
 
@@ -101,7 +101,10 @@ class Evaluator:
             step = partial(self._step, run_id)
             step("Starting")
             ration.charge()
-            _Evaluation(order, report, self._home, self._new_trials, self._isolated, ration, step).carry_out()
+            vet = partial(self._vet_volume, run)
+            _Evaluation(
+                order, report, self._home, self._new_trials, self._isolated, ration, step, vet
+            ).carry_out()
         except Skipped as skipped:
             report.status, report.reason = "skipped", str(skipped)
         finally:
@@ -114,6 +117,13 @@ class Evaluator:
     def _isolated(self, plan: DeploymentPlan) -> DeploymentPlan:
         with self._database.reading() as db:
             return secrets.isolated(db, self._vault, plan)
+
+    def _vet_volume(self, run: EvalRun, volume_id: str) -> None:
+        """Whether a run is private was decided when it was asked for, and it may have waited long since."""
+        with self._database.reading() as db:
+            volume = db.scalar(select(Volume).filter_by(id=volume_id))
+            if volume and volume.is_sealed and not run.is_private:
+                raise Skipped(f"The volume {volume.label} was sealed meanwhile. Run the eval again.")
 
     def _step(self, run_id: str, text: str) -> None:
         self.steps[run_id] = text
@@ -132,6 +142,7 @@ class _Evaluation:
     isolated: Callable[[DeploymentPlan], DeploymentPlan]
     ration: Ration
     step: Callable[[str], None]
+    vet_volume: Callable[[str], None]
 
     def carry_out(self) -> None:
         order, tally = self.order, Tally()
@@ -141,7 +152,7 @@ class _Evaluation:
                 revisions["running revision"] = order.running
             files = [stack.enter_context(tempfile.TemporaryFile(dir=self.home.uploads)) for _ in revisions]
             trials = self._trials(order.running.plan if order.running else _NOTHING, order.candidate)
-            with VolumeCopies(trials.rollouts.snapshots, trials.node, trials.production) as trials.volumes:
+            with trials.copying_volumes(self.vet_volume):
                 for (name, revision), file in zip(revisions.items(), files, strict=True):
                     self._answer(name, revision, trials, file)
             judge = stack.enter_context(self._judge())
@@ -224,7 +235,7 @@ class _Evaluation:
             except DidNotStart:
                 if not trials.is_isolated:
                     raise
-                # It may lack a model. As in a replay, it must not get to time its use of the network.
+                # It may lack a model. The wait keeps it from signalling by when its warm-up goes online.
                 self.ration.round_up_duration()
                 trials.copies_whole_caches = is_running and not plan.ray_address
                 run = stack.enter_context(start(warms_up=True))

@@ -21,7 +21,6 @@ from ppl.services.replays.evals import Evaluator
 from ppl.services.replays.ration import Ration
 from ppl.services.replays.storage import ProposedPlan
 from ppl.services.replays.trial import OVER_BUDGET, RUN_BYTES, Answer, DidNotStart, Skipped, Trials
-from ppl.services.replays.volumes import VolumeCopies
 from ppl.services.rollouts.reconciler import Rollouts
 from ppl.services.tasks import Tasks
 from ppl.store.database import Database
@@ -87,10 +86,7 @@ class Replayer:
             if calls := recording.calls():
                 comparison = self._comparison(replay, ration)
                 findings = comparison.findings
-                trials = comparison.trials
-                with VolumeCopies(
-                    trials.rollouts.snapshots, trials.node, trials.production
-                ) as trials.volumes:
+                with comparison.trials.copying_volumes():
                     replayed = comparison.judged(calls)
                 status, reason = "done", report.not_compared(replayed, findings.declared)
         except Skipped as skipped:
@@ -156,7 +152,9 @@ class _Comparison:
         self.ration.charge()
         answers = list(map(self.trials.excused, self._candidate_answers(sent, timeout)))
         replayed = list(map(Replayed, sent, first, answers, first))
-        if any(outbound.differ(x) or (x.candidate.output and not x.is_unanimous) for x in replayed):
+        if any(
+            outbound.differ(each) or (each.candidate.output and not each.is_unanimous) for each in replayed
+        ):
             try:
                 again = self._answers(self.trials.production, sent, timeout, self.warms_up_running)
             except DidNotStart as cause:
@@ -208,10 +206,8 @@ class _Comparison:
                 for call in calls:
                     answers.append(run.answer(call))
                     spent += sum(each.fate == "sent" for each in answers[-1].requests)
-                    if (
-                        _SHARE * max(run.seconds / seconds, run.kept_bytes / RUN_BYTES, spent / (budget + 1))
-                        > 1
-                    ):
+                    used = max(run.seconds / seconds, run.kept_bytes / RUN_BYTES, spent / (budget + 1))
+                    if _SHARE * used > 1:
                         break
         except DidNotStart as cause:
             return [], [cause.answer]

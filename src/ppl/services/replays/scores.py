@@ -21,6 +21,7 @@ _SIGNIFICANCE = 0.05
 # Up to this many changed cases the test is exact. Past it the normal curve is close enough.
 _MOST_EXACT = 100
 _ROUNDING = 1e-9
+_SIDES = {"running": "running revision", "candidate": "candidate"}
 
 
 class Mark(NamedTuple):
@@ -67,9 +68,8 @@ class Tally:
                 running=_answer(running) if running else UNSET,
                 candidate=_answer(candidate),
             )
-            (heapq.heappush if len(self._worst) < _WORST else heapq.heapreplace)(
-                self._worst, (badness, shown)
-            )
+            push = heapq.heappush if len(self._worst) < _WORST else heapq.heapreplace
+            push(self._worst, (badness, shown))
 
     def fill_in(self, report: EvalReport) -> None:
         report.worst = [case for _, case in sorted(self._worst, reverse=True)]
@@ -98,9 +98,6 @@ class Tally:
         is_no_lower = report.running is not None and score >= report.running - _ROUNDING
         # Two revisions that get every case wrong show only that the eval cannot tell them apart.
         return True if is_no_lower and score and not self._causes else None
-
-
-_SIDES = {"running": "running revision", "candidate": "candidate"}
 
 
 def paired_test(differences: Sequence[float]) -> PairedTest:

@@ -9,7 +9,7 @@ import re
 import subprocess
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -214,6 +214,11 @@ class Trials:
             run = Run(self.gateway, started, log, self.time_limit.value)
             stack.callback(run.watchdog.cancel)
             yield run
+
+    def copying_volumes(self, vet: Callable[[str], None] = lambda _: None) -> VolumeCopies:
+        """Until it is closed, each run gets copies of production's volumes."""
+        self.volumes = VolumeCopies(self.rollouts.snapshots, self.node, self.production, vet)
+        return self.volumes
 
     def excused(self, answer: Answer) -> Answer:
         """A failure that the run's own conditions may have caused says nothing about the code."""
