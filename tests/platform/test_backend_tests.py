@@ -177,3 +177,10 @@ def test_a_web_app_is_tested_in_a_lease_and_beside_one(workspace):
     workspace.person("runtime create public --protected --yes")
     filed = agent(*PROPOSE, file, "--deploy", "--runtime", "public", "--lease", lease)
     assert agent("proposal", "get", filed["id"])["evidence"]["tests"]["passed"] == 1
+
+
+def test_a_draft_is_tested_though_local_is_protected_and_open_to_agents(fresh):
+    fresh.login()
+    fresh.person("runtime update local --protected --open-to-agents --yes")
+    file = lookup_backend(fresh, "count", "zero one", [{"input": "a", "expect": "one"}])
+    assert fresh.agent()("backend", "test", file)["passed"] == 1
