@@ -111,8 +111,9 @@ def read_hints(
         # Running only the module's definitions is quick. If that fails, the whole module is imported.
         # A web app is always imported whole, since any statement may add a route.
         protocol = _written_protocol(source, entry)
-        if protocol or (answer := ask("outline", silent)).problems or answer.protocol:
-            answer = _despite_set_up(ask("whole", progress), protocol or (answer.protocol if answer else ""))
+        answer = _Answer(protocol=protocol) if protocol else ask("outline", silent)
+        if answer.problems or answer.protocol:
+            answer = _without_import_error(ask("whole", progress), answer.protocol)
         elif key[0]:
             if len(_READ_BEFORE) >= _MOST_REMEMBERED:
                 _READ_BEFORE.clear()
@@ -155,7 +156,7 @@ def _written_protocol(source: Path, entry: str) -> str:
     return ""
 
 
-def _despite_set_up(answer: _Answer, protocol: str) -> _Answer:
+def _without_import_error(answer: _Answer, protocol: str) -> _Answer:
     """A web app may need its database or a volume to be imported. Only its routes are lost without them."""
     if not (protocol and len(answer.problems) == 1):
         return answer

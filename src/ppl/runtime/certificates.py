@@ -24,9 +24,8 @@ class _Certificate:
     def refresh(self) -> None:
         """A renewal writes one file and then the other, so the last pair that loaded stays in use."""
         with contextlib.suppress(OSError):
-            if (
-                seen := [(each.st_ino, each.st_ctime_ns) for each in map(os.stat, self._files)]
-            ) != self._seen:
+            seen = [(each.st_ino, each.st_ctime_ns) for each in map(os.stat, self._files)]
+            if seen != self._seen:
                 self._seen = seen
                 self._load()
 

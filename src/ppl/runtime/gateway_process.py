@@ -1,7 +1,6 @@
 """Starts, finds and commands one of the gateway's processes."""
 
 import contextlib
-import fcntl
 import io
 import os
 import secrets
@@ -20,7 +19,7 @@ import psutil
 
 from ppl import __version__
 from ppl.errors import PplError
-from ppl.home import Home, write_private
+from ppl.home import Home, try_lock, write_private
 from ppl.progress import Progress, silent
 from ppl.runtime import allocator, commands
 from ppl.runtime.address import Address, base_url
@@ -193,8 +192,7 @@ def _locked_in_time(lock: io.BufferedWriter) -> bool:
     """A process that has stopped answering holds its lock until it has exited."""
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
-        with contextlib.suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if try_lock(lock.fileno()):
             return True
         time.sleep(0.02)
     return False

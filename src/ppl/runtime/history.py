@@ -19,7 +19,7 @@ MINUTE, HOUR, DAY = 60, 3600, 86_400
 KEPT_SECONDS = 30 * DAY
 # A call is counted in a row of each length. This says for how long rows of that length are kept.
 _TIERS = {MINUTE: DAY, 30 * MINUTE: KEPT_SECONDS}
-# How many different errors are kept for one deployment, and as many refusals; and for the endpoint.
+# How many different errors are kept. As many refusals are kept besides.
 ERRORS_PER_DEPLOYMENT, _ERRORS_PER_ENDPOINT = 20, 500
 _GRAVITY = (None, "healthy", "degraded", "failing")
 _BUSY_SECONDS = 3
@@ -130,7 +130,7 @@ class History:
         return periods
 
     def last_hour_of(self, deployment_id: str) -> Figures:
-        """The hour up to the last that is known of one deployment."""
+        """The last hour in which the deployment has figures, however long ago that was."""
         query = "SELECT start, figures FROM figures WHERE seconds = ? AND deployment_id = ? ORDER BY start"
         with self._opened() as db:
             for seconds in _TIERS:

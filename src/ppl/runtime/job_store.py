@@ -7,7 +7,6 @@ crash it can only be found interrupted, and never runs again.
 """
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import secrets
@@ -22,6 +21,7 @@ import msgspec
 
 from ppl import limits
 from ppl.errors import PplError
+from ppl.home import try_lock
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -197,9 +197,7 @@ class JobStore:
             with contextlib.ExitStack() as undo:
                 lock = os.open(self._folder(), os.O_RDONLY)
                 undo.callback(os.close, lock)
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
+                if not try_lock(lock):
                     return False
                 # A leader resigns only when its jobs have ended, so whoever ran these has died.
                 for job_id in self.running():

@@ -7,7 +7,6 @@ can only be found interrupted, and never runs again. Every method blocks.
 """
 
 import contextlib
-import fcntl
 import os
 import time
 from typing import Literal
@@ -15,7 +14,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from ppl.home import Home, flush, write_private
+from ppl.home import Home, flush, try_lock, write_private
 from ppl.runtime.reports import Failure
 
 KEPT_RUNS = 100
@@ -59,9 +58,7 @@ class RunLog:
         """Whether this process may run. One at a time may. `unlock` must follow, whatever happens."""
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = os.open(self._path.with_suffix(".lock"), os.O_CREAT | os.O_RDONLY, 0o600)
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(self._lock):
             return False
         # The lock is given up only between runs, so whoever ran this one has died.
         if (runs := self._stored()) and (last := runs[-1]).status == "running":

@@ -22,7 +22,7 @@ from ppl.build.node import NodeState
 from ppl.build.project_view import link_project, seed
 from ppl.errors import PplError
 from ppl.graph.volumes import MANUAL
-from ppl.home import Home
+from ppl.home import Home, try_lock
 from ppl.runtime.plan import Mount, WorkerPlan
 
 POLL_SECONDS = 0.02
@@ -88,12 +88,15 @@ class VolumeFolder:
         name = f"{mount.backend_id}.{holder}"
         while True:
             with _try_lock(self.holders) as is_free:
-                if is_free and (mount.overlap or not self.is_open(by=mount.backend_id, but=name)):
-                    await asyncio.to_thread(self._prepare, source, mount.path)
+                has_turn = is_free and (mount.overlap or not self.is_open(by=mount.backend_id, but=name))
+                if has_turn and self.data.exists() and not self._incoming.exists():
                     descriptor = os.open(self.holders / name, os.O_RDONLY | os.O_CREAT, 0o600)
                     fcntl.flock(descriptor, fcntl.LOCK_SH)
                     return descriptor
-            await asyncio.sleep(POLL_SECONDS)
+            if has_turn:
+                await asyncio.to_thread(self._prepare, source, mount.path)
+            else:
+                await asyncio.sleep(POLL_SECONDS)
 
     async def wait_until_replaced(self) -> None:
         while True:
@@ -103,10 +106,14 @@ class VolumeFolder:
             await asyncio.sleep(POLL_SECONDS)
 
     def _prepare(self, source: Path, path: str) -> None:
-        self.settle()
-        if not self.data.exists():
-            with self.draft("seed") as draft:
-                self.replace_with(seed(draft, source, path))
+        """It takes the lock itself, since its thread goes on when a start is cancelled."""
+        with _try_lock(self.holders) as is_free:
+            if not is_free:
+                return
+            self.settle()
+            if not self.data.exists():
+                with self.draft("seed") as draft:
+                    self.replace_with(seed(draft, source, path))
 
 
 class Opener:
@@ -167,11 +174,6 @@ def by_path(folders: Mapping[Mount, Path]) -> dict[str, Path]:
 def _try_lock(path: Path) -> Iterator[bool]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            yield False
-        else:
-            yield True
+        yield try_lock(descriptor)
     finally:
         os.close(descriptor)

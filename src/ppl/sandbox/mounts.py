@@ -20,7 +20,7 @@ _NEW_MOUNTS, _NEW_IPC, _NEW_USERS = 0x20000, 0x8000000, 0x10000000
 _READ_ONLY, _NO_SETUID, _NO_DEVICES, _REMOUNT = 1, 2, 4, 32
 _BIND, _RECURSIVE, _SLAVE = 0x1000, 0x4000, 0x80000
 
-# Where this process can still see all others.
+# A path to the machine's own /proc, which still works once `_mount_own_proc` has covered it.
 whole_proc = "/proc"
 
 _libc = ctypes.CDLL(None, use_errno=True)

@@ -60,7 +60,7 @@ def json_schema(type_: Type, notes: Notes = NO_NOTES, for_tool: bool = False) ->
     a schema `for_tool` has none for numbers, nor for times, whose formats demand an offset.
     """
     schema = _schema(type_, notes, partial(json_schema, for_tool=for_tool))
-    # A Decimal is text, so its bounds only inform, and a tool's client would warn of them.
+    # A Decimal is sent as text. An MCP client would warn of numeric bounds on text, so a tool has none.
     kind = "number" if type_ == DECIMAL and not for_tool else schema.get("type", "")
     bounds = () if is_binary(type_) else _BOUNDS.get(kind, ())
     schema |= {key: each for key, each in notes.keywords.items() if key in bounds and _is_exact(each)}
@@ -101,13 +101,7 @@ def _schema(type_: Type, notes: Notes, schema_of: Callable[..., Schema]) -> Sche
             return dict(_ATOMS[name])
         case Enum():
             kinds = {_ENUM_KINDS[type(value)] for value in type_.values}
-            written = notes.keywords.get("enum")
-            is_same = isinstance(written, list) and sorted(map(repr, written)) == sorted(
-                map(repr, type_.values)
-            )
-            return {"enum": written if is_same else type_.values} | (
-                {"type": kinds.pop()} if len(kinds) == 1 else {}
-            )
+            return {"enum": _choices(type_, notes)} | ({"type": kinds.pop()} if len(kinds) == 1 else {})
         case List(item):
             return {"type": "array", "items": schema_of(item, item_notes)}
         case Map(item):
@@ -151,8 +145,15 @@ def _schema(type_: Type, notes: Notes, schema_of: Callable[..., Schema]) -> Sche
     return {}
 
 
+def _choices(type_: Enum, notes: Notes) -> list[Any]:
+    """In the author's order, if the notes list the same values."""
+    written = notes.keywords.get("enum")
+    is_same = isinstance(written, list) and sorted(map(repr, written)) == sorted(map(repr, type_.values))
+    return notes.keywords["enum"] if is_same else type_.values
+
+
 def _member_notes(member: Type, union: Notes) -> Notes:
-    """Types sort a union's members, so a record is found again by its fields and any tag."""
+    """A union's type has lost the order of its notes, so a record's are found by its fields and tags."""
     if not isinstance(member, Record):
         return NO_NOTES
     tags = {

@@ -25,16 +25,16 @@ _WRITER = ThreadPoolExecutor(1, "history")
 
 
 class OutcomeCounter:
-    def __init__(self, deployment_id: str) -> None:
-        # A trial has none.
-        self.history: History | None = None
+    def __init__(self, deployment_id: str, history: History | None = None) -> None:
+        """A trial has no `history`."""
+        self.history = history
         self._deployment_id, self._id = deployment_id, secrets.token_hex(8)
         self._began = time.monotonic()
         self._statuses: Counter[int] = Counter()
         # By status and code, with the requests that were turned away.
         self._errors: Counter[tuple[int, str]] = Counter()
         self._durations = Histogram()
-        # What calls add to, until `_settle` moves it on. All of it is of the minute that begins at `_start`.
+        # The calls that `_settle` has not yet added to the totals. All are of the minute from `_start`.
         self._start, self._open, self._open_durations = 0, Figures(), Histogram()
         # By the start of each recent minute: its figures, and how many calls each vertex failed.
         self._minutes: dict[int, Figures] = {}
@@ -47,7 +47,7 @@ class OutcomeCounter:
         # The callers that have given up since anyone got an answer.
         self._given_up: deque[Failure] = deque(maxlen=_LATEST_CALLS)
         self._unsaved: dict[int, Figures] = {}
-        # Errors, and then refusals. Each is by vertex, code and text, with the latest last.
+        # Errors at 0 and refusals at 1. Each is by vertex, code and text, with the latest last.
         self._unsaved_errors: tuple[dict[tuple[str, str, str], Repeated], ...] = ({}, {})
         self._saving = asyncio.Lock()
         self._due: asyncio.Task[None] | None = None

@@ -66,9 +66,7 @@ async def serve(
         http.listen(public)
     relayed = await relay.listen(app)
     commanded = await asyncio.start_server(
-        ControlServer(record, registry, router, jobs, http, handover, stopping.set),
-        sock=control,
-        backlog=1024,
+        ControlServer(record, registry, router, jobs, http, handover), sock=control, backlog=1024
     )
     gc.freeze()
     # The objects of a few dozen open calls pass the default threshold, though none of them is garbage.

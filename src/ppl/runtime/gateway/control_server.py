@@ -6,7 +6,7 @@ import hmac
 import os
 import socket
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
 
@@ -42,11 +42,10 @@ class ControlServer:
         jobs: Jobs,
         http: HttpServer,
         handover: Handover,
-        shut_down: Callable[[], None],
     ) -> None:
         self._record = record
         self._registry, self._router, self._http = registry, router, http
-        self._jobs, self._handover, self._shut_down = jobs, handover, shut_down
+        self._jobs, self._handover = jobs, handover
 
     async def __call__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         def say(channel: Channel, text: str) -> None:
@@ -117,7 +116,7 @@ class ControlServer:
             case commands.SaveKeyUses():
                 await self._router.tally.save()
             case commands.Shutdown():
-                self._shut_down()
+                self._handover.stopping.set()
         return None
 
     def _send_port(self, path: str) -> None:

@@ -37,10 +37,10 @@ def unwrapped(type_: Type) -> Type:
 
 
 def storable(body: bytes, is_json: bool) -> tuple[bytes, bool]:
-    """A job or a recording keeps only these two, so a file with a name becomes JSON."""
-    return (
-        (msgspec.json.encode(data_url(body, body.name)), True) if isinstance(body, File) else (body, is_json)
-    )
+    """Jobs and recordings have no place for a file's name, so such a file is stored as a data URL in JSON."""
+    if isinstance(body, File):
+        return msgspec.json.encode(data_url(body, body.name)), True
+    return body, is_json
 
 
 def media_type_of(content: bytes) -> str:

@@ -28,7 +28,7 @@ class _Entry:
         # The ids of those that it has paused.
         self._paused: list[str] = []
         self._others = others
-        self._rivals = [each.task for each in others.values() if deployment.id in each.replaces]
+        self._successors = [each.task for each in others.values() if deployment.id in each.replaces]
         self.is_settled = asyncio.Event()
         self.failure: PplError | None = None
         self._drain: asyncio.Future[float | None] = asyncio.get_running_loop().create_future()
@@ -42,18 +42,22 @@ class _Entry:
         elif drain is not None:
             asyncio.get_running_loop().call_later(drain, self.deployment.cut_drain_short)
 
+    def _living(self, ids: list[str]) -> list["_Entry"]:
+        return [self._others[each] for each in ids if each in self._others]
+
     async def _start(self, timeout: float) -> None:
-        # After a crash, the old revision must not take the volumes from the new one that is starting.
-        while self._rivals:
-            await asyncio.wait([self._rivals.pop()])
-        for old in list(filter(None, map(self._others.get, self.replaces))):
+        # After a crash, an old revision may be revived while its successor starts. It must wait for that one
+        # to end, or it would take the volumes.
+        while self._successors:
+            await asyncio.wait([self._successors.pop()])
+        for old in self._living(self.replaces):
             for watcher in self.deployment.watchers:
                 watcher("step", "Stopping the old revision, which has the volumes. Calls wait.")
             await old.is_settled.wait()
             self._paused.append(old.deployment.id)
             await old.deployment.pause.begin(timeout)
         await self.deployment.start()
-        for old in filter(None, map(self._others.get, self._paused)):
+        for old in self._living(self._paused):
             old.deployment.pause.hand_over(self.deployment)
 
     async def _run(self) -> None:
@@ -69,7 +73,7 @@ class _Entry:
         finally:
             await self.deployment.stop(drain)
             self.deployment.pause.release()
-            for old in list(filter(None, map(self._others.get, self._paused))):
+            for old in self._living(self._paused):
                 await old.deployment.pause.end()
             self.is_settled.set()
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _KEPT_HEADERS = (b"accept", b"accept-language", b"content-type", b"range")
 # The other headers of a reply are mostly dates, lengths and ids.
 _COMPARED_HEADERS = ["content-type", "location"]
-# As it stands in a recorded request. No caller sent it, so a report leaves it out.
+# The JSON that this adds to a recorded request. No caller sent it, so a replay's report leaves it out.
 COMPARED_HEADERS_FIELD = b',"reply_headers":' + msgspec.json.encode(_COMPARED_HEADERS)
 _READING_METHODS = ("GET", "HEAD", "OPTIONS")
 _CREDENTIAL_HEADER = re.compile(rb"auth|cookie|key|token|secret|session|signature|password|jwt")
