@@ -149,6 +149,15 @@ def flush(path: str | Path) -> None:
         os.close(descriptor)
 
 
+def try_lock(descriptor: int) -> bool:
+    """Takes the file's lock, unless someone has it. Closing the descriptor releases it."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 @contextlib.contextmanager
 def locked_folder(folder: Path) -> Iterator[None]:
     """Processes take turns. The folder itself is locked, which works on a full or read-only disk too."""

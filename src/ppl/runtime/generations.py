@@ -54,7 +54,7 @@ class Succession:
             has_production = needs_production or "production" in self._old
             holder: Lane = "production" if has_production else "drafts"
             try:
-                for lane in {"drafts": None, holder: None}:
+                for lane in dict.fromkeys(("drafts", holder)):
                     self._channels[lane], theirs = map(channels.enter_context, socket.socketpair())
                     self.new.lanes[lane].spawn(lambda: theirs, yields=lane != holder)  # noqa: B023
                 yield

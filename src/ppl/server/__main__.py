@@ -4,7 +4,6 @@ A second argument is a descriptor, from which it reads the terminal and token of
 A restart runs it with `--check`, and then with `--restarted` (`restarts.py`).
 """
 
-import fcntl
 import gc
 import os
 import signal
@@ -16,7 +15,7 @@ import msgspec
 
 from ppl.api.server import Run
 from ppl.errors import PplError
-from ppl.home import Home
+from ppl.home import Home, try_lock
 from ppl.server_record import ALREADY_RUNS, Order, lock_path, order_path, read_order
 
 if TYPE_CHECKING:
@@ -27,6 +26,7 @@ _IDLE_SECONDS = 15 * 60
 
 def serve(argument: str, token_descriptor: str = "") -> None:
     if argument == "--check":
+        # Importing the server is part of the check, since it finds a broken installation.
         from ppl.server import lifecycle, restarts
 
         return restarts.check()
@@ -72,10 +72,8 @@ def serve(argument: str, token_descriptor: str = "") -> None:
 def _lock(home: Home) -> int:
     # The descriptor is never closed: the kernel lets go of the lock when the process ends, however it does.
     lock = os.open(lock_path(home), os.O_CREAT | os.O_WRONLY, 0o600)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise PplError("conflict", ALREADY_RUNS, suggestion="ppl server stop") from None
+    if not try_lock(lock):
+        raise PplError("conflict", ALREADY_RUNS, suggestion="ppl server stop")
     return lock
 
 

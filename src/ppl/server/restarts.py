@@ -21,7 +21,7 @@ from ppl.server_record import Asker, Launch, Order, error_in, server_command, wr
 
 
 def launch_of(run: Run, *, is_embedded: bool) -> Launch:
-    """That of this process."""
+    """How this process was launched."""
     return Launch(sys.executable, msgspec.to_builtins(run), settings.among(os.environ), is_embedded)
 
 
@@ -50,9 +50,11 @@ def plan(now: Launch, request: Restart, asker: Asker) -> Order:
         raise error_in(said) or PplError(
             "unavailable", "The new server cannot start, so nothing was changed.", detail=said[-2000:]
         )
-    # Once the database is migrated, only the new release can run with the old settings.
-    ways_back = [now] + [msgspec.structs.replace(now, python=wanted.python)] * (wanted.python != now.python)
-    return Order(python=wanted.python, asker=asker, launches=[wanted, *ways_back])
+    launches = [wanted, now]
+    if wanted.python != now.python:
+        # The old release cannot open a migrated database, so last comes the new one with old settings.
+        launches.append(msgspec.structs.replace(now, python=wanted.python))
+    return Order(python=wanted.python, asker=asker, launches=launches)
 
 
 def check() -> None:

@@ -54,16 +54,14 @@ def settle(home: Home, start: Start) -> list[str]:
 
     It also upgrades the workspace, if whoever asked for this start may.
     """
-    ignored = []
-    if home.workspace_id.exists():
-        upgrade = Upgrade(home, start.order.asker if start.order else None, start.password)
-        database = open_database(home, os.environ.get("PPL_DATABASE_URL", ""), upgrade.authorize)
-        with contextlib.closing(database):
-            upgrade.finish(database)
-            ignored = _settle(home, database, start)
-    else:
+    if not home.workspace_id.exists():
         note_release(home)
-    return ignored
+        return []
+    upgrade = Upgrade(home, start.order.asker if start.order else None, start.password)
+    database = open_database(home, os.environ.get("PPL_DATABASE_URL", ""), upgrade.authorize)
+    with contextlib.closing(database):
+        upgrade.finish(database)
+        return _settle(home, database, start)
 
 
 def _settle(home: Home, database: Database, start: Start) -> list[str]:

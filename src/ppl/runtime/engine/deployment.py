@@ -65,8 +65,8 @@ class Deployment:
         self.walker = Walker(self._wiring) if is_walked else None
         self.boundary = Boundary(plan, self._types, self.mask)
         self.replies_with_stream = self._wiring.replies_with_stream
-        self.outcomes = OutcomeCounter(plan.id)
-        self.outcomes.history = History(home, policy.endpoint_id) if policy.endpoint_id else None
+        history = History(home, policy.endpoint_id) if policy.endpoint_id else None
+        self.outcomes = OutcomeCounter(plan.id, history)
         self.open_calls = 0
         # HTTP requests. Unlike `open_calls`, it counts those whose bodies are still arriving.
         self.open_requests = 0

@@ -38,13 +38,8 @@ class Handover:
         http: HttpServer,
     ) -> None:
         self._home, self._folder = home, folder
-        self._registry, self._router, self._jobs, self._relay, self._http = (
-            registry,
-            router,
-            jobs,
-            relay,
-            http,
-        )
+        self._registry, self._router, self._jobs = registry, router, jobs
+        self._relay, self._http = relay, http
         # Set when the process is to end, for this or any other reason.
         self.stopping = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
