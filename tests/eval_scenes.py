@@ -19,4 +19,6 @@ def add_eval(actor, name, backend, *flags, cases=DOUBLES):
 
 def scores(actor, proposal_id):
     """By name, once they have all ended."""
-    return {each["name"]: each for each in actor("proposal", "wait", proposal_id, "--evals")["evals"]}
+    waited = actor("proposal", "wait", proposal_id, "--evals")
+    assert waited["verdict"]["sentence"]
+    return {each["name"]: each for each in waited["evals"]}

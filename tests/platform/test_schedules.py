@@ -64,6 +64,7 @@ def test_a_schedule_runs_and_later_deploys_keep_it(workspace, agent):
     deployed = deploy(agent, "greet", "hello", "--schedule", EACH_SECOND, "--schedule-input", '"Ada"')
     run = ended_run(agent, "hello", "succeeded")
     assert (run["error"], run["deployment_id"]) == ("", deployed["deployment_id"])
+    assert deployed["next_run_at"] <= run["due_at"]
     assert [line["text"] for line in agent(f"backend logs hello --trace-id {run['id']}")] == ["greeting Ada"]
     assert "succeeded" in workspace.person.text("backend runs hello")
 

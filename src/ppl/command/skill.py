@@ -11,9 +11,10 @@ description: Build, test, deploy and call Python services with ppl (components, 
 ---
 # ppl (profile: {profile})
 A component is a typed function or a web app; a backend (B) is a graph of them, run on a runtime at a URL.
-Each command prints one JSON value. Use few: trust a success, and just try a change, since a refusal changes \
-nothing and says why (exit 1; read `detail`, follow `suggestion`). Names work as ids. Lists give 20 rows \
-(--limit N). Reads take --fields a,b. --runtime R defaults to where B runs, or local.
+Each command prints one JSON value. Use few. A success is verified, so do not check it again. Do not look \
+first or read --help: just try, since a refusal changes nothing and says why (exit 1; read `detail`, follow \
+`suggestion`). Names work as ids. Lists give 20 rows (--limit N). Reads take \
+--fields a,b. --runtime R defaults to where B runs, or local.
 """
 
 _FUNCTION = """\
@@ -39,11 +40,13 @@ tests.yml runs on each publish: `shout: [{{input: hi, expect: HI}}]`, or error: 
 
 _DEPLOY = """\
 `ppl deploy app.py:shout --data '"hi"'` publishes its folder, deploys and calls it: data.url, data.output. \
-Repeat after an edit. Flags: --name B, --param K=V, --bind K=./FILE, --secret K=NAME, \
---schedule "0 3 * * *" (see `ppl backend runs B`), --continuous (an endless generator; watch URL/events).
+Repeat after an edit; flags stay set: --name B, --param K=V, --bind K=./FILE, --secret K=NAME, \
+--schedule "0 3 * * *" --timezone ZONE --schedule-input JSON (then `ppl backend runs B`), --continuous (an \
+endless generator; curl URL/events).
 FastAPI, Flask, Django: `ppl deploy main.py:app --name B` (or 'main.py:create_app()'), then \
 `ppl backend call B --path /items` (--method, --data). Browsers use data.site_url.
-Only a volume keeps data: --volume db:instance is at instance/ and $PPL_VOLUME_DB.
+Only a volume keeps data: --volume db:instance is at instance/ and $PPL_VOLUME_DB. `ppl volume get V` lists \
+snapshots for `ppl volume restore V --snapshot ID --yes`.
 To store nothing: `ppl component run app.py:shout --data JSON`."""
 
 _PUBLISH = """\
@@ -52,8 +55,7 @@ _PUBLISH = """\
 
 _FINDING = """\
 ## Find
-`ppl component list` gives signatures; narrow with --accepts String --produces '[Double]', or --query. \
-`ppl component diff C` shows the newest version's change.
+`ppl component list` gives signatures; narrow with --accepts String --produces '[Double]', or --query.
 `ppl backend get B` has all for a repair: graph, parameters, problems, edits, and each deployment's health, \
 error and URL. `ppl deployment activity B@R` compares before and after the last deploy.
 """
@@ -72,7 +74,7 @@ vertices:
 edges: [input -> loud -> tag -> output.tagged, loud -> output.plain]  # or plain output; input.KEY; tag.1
 ```
 `ppl backend apply backend.yml --deploy --data '"hi"'` does it all. `ppl backend test backend.yml` runs \
-tests.yml's `demo:` cases.
+tests.yml's `demo:` cases, and stores nothing.
 Types must match. Glue: builtin:flatten streams a list, builtin:collect gathers one; builtin:pick takes \
 {{field: F}}, builtin:convert {{to: String}}, builtin:pack {{fields: [a, b]}} (ports V.0, V.1).
 ## Change and repair
@@ -83,8 +85,8 @@ Graph: `ppl backend change-parameter B VERTEX KEY VALUE` (--runtime R: only ther
 `ppl backend undo B` takes back an edit; `ppl backend rollback B` returns to the previous deployment. \
 Stop: `ppl backend undeploy B`. Copy: `ppl backend fork B NEW`. \
 Store a file: `ppl file upload PATH --type text --readme TEXT`.
-Score it: `ppl eval create E --backend B --data cases.jsonl --min 0.9` (lines of {{input, expect}}), then \
-`ppl eval run E`.
+Score it: `ppl eval create E --backend B --data FILE --min 0.9` (lines of {{input, expect}}, or CSV with an \
+expect column); `ppl eval run E` gives score, passed and worst.
 """
 
 _CALLING = """\
@@ -94,7 +96,7 @@ _CALLING = """\
 `ppl backend logs B`.
 `curl URL -d JSON` (streams: NDJSON, SSE or WebSocket). `-H 'Prefer: respond-async'` makes a job: GET \
 URL/jobs/ID. Also URL/openapi.json, URL/mcp, and URL/v1 for OpenAI clients (chat is \
-[{role: String, content: String}] -> String; embeddings String -> [Double]).
+[{role: String, content: String}] -> String).
 """
 
 _KEYS = """\
@@ -108,8 +110,9 @@ changes. `ppl lease rollback L`, or expiry, removes it all; `ppl lease commit L`
 """
 
 _TIDYING = """\
-`ppl unused` lists what can go, and what keeps the rest; `ppl delete --unused --yes` takes it. By name: \
-`ppl delete backend:B component:C file:F volume:V --undeploy --yes`. Back: `ppl trash restore NAME`.
+`ppl unused --undeploy` lists every record, and what keeps it; `ppl delete --unused --undeploy --yes` \
+trashes the rest, but no volume. Without --undeploy, running drafts are kept. By name: \
+`ppl delete backend:B volume:V --yes`. Back: `ppl trash restore NAME`.
 """
 
 _APPLICATION = """\
@@ -120,14 +123,13 @@ _APPLICATION = """\
 
 _SEALS = """\
 ## Sealed: a person commits
-Releases, protected runtimes, domains, and changes to runtimes, secrets and teams fail with `sealed`. There \
-is no way round. Propose, and tell the person the id:
-`ppl proposal create --reason TEXT -- backend deploy B --runtime production` includes its releases. Add \
---from staging for what runs there, or --canary 10 --watch 30m. Also `-- component promote C`, \
-`-- backend rollback B --runtime production`, `-- domain create HOST --backend B --runtime production`.
-`ppl proposal wait ID` waits for the person, or with --evals --replay for the evidence. \
-`ppl proposal get ID` has `verdict`; if it is `worse`, withdraw and mend. List ids and times under `varies` \
-in [tool.ppl.NAME], or replays differ.
+Releases, protected runtimes (calls too), domains, and changes to runtimes, secrets and teams fail with \
+`sealed`. There is no way round. Propose, and tell the person the id:
+`ppl proposal create --reason TEXT -- deploy app.py:shout --runtime production` includes its releases. So \
+does `-- backend deploy B --runtime production` (--from staging, --canary 10 --watch 30m). Also \
+`-- backend rollback B --runtime production`, `-- domain create HOST --backend B`.
+`ppl proposal wait ID --evals --replay` gives the evidence, `rules` and `verdict` (if `worse`, withdraw and \
+mend); with no flag it waits for the person. List ids and times under `varies` in [tool.ppl.NAME].
 Only a person runs `ppl secret create NAME` (with --host, code gets a stand-in that works only there) and, \
 for CI, `ppl user create ci --service` and `ppl token create NAME --user ci --profile ci-cd`: set PPL_TOKEN \
 and PPL_SERVER (manual: flows/pull-request).
