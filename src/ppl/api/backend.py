@@ -264,6 +264,8 @@ class Applied(Result, kw_only=True):
     url: str | UnsetType = UNSET
     # A web app at the root of a host of its own. It is left out whenever `url` is.
     site_url: str | UnsetType = UNSET
+    # When its schedule next runs it.
+    next_run_at: datetime | UnsetType = UNSET
     # It takes no calls, and is watched at URL/events.
     continuous: bool | UnsetType = UNSET
 

@@ -49,10 +49,21 @@ class ProposalState(ProposalRow, kw_only=True):
     canary: Canary | UnsetType = UNSET
 
 
+class Verdict(Result, kw_only=True):
+    """All the evidence, in one sentence."""
+
+    # `clear` needs a check that the proposer did not write. Without one it is `unchecked`.
+    status: Literal["worse", "waiting", "unclear", "clear", "unchecked"]
+    sentence: str
+
+
 class Waited(ProposalState, kw_only=True):
     # With --replay: how the answers compare.
     replay: ReplayCounts | UnsetType = UNSET
     evals: list[EvalScore] | UnsetType = UNSET
+    # With either flag.
+    verdict: Verdict | UnsetType = UNSET
+    rules: list[RuleState] | UnsetType = UNSET
 
 
 class Step(Result, kw_only=True):
@@ -111,14 +122,6 @@ class Evidence(Result, kw_only=True):
     tests: TestEvidence
     replay: ReplayCounts
     evals: list[EvalScore] = []
-
-
-class Verdict(Result, kw_only=True):
-    """All the evidence, in one sentence."""
-
-    # `clear` needs a check that the proposer did not write. Without one it is `unchecked`.
-    status: Literal["worse", "waiting", "unclear", "clear", "unchecked"]
-    sentence: str
 
 
 class Proposal(ProposalState, kw_only=True):

@@ -4,7 +4,7 @@ import os
 import shlex
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, fields
 
 from ppl.api.backend import Applied
 from ppl.api.results import Trashed
@@ -36,7 +36,8 @@ def emptiness(invocation: Invocation, count: int) -> tuple[str, str]:
         return f"--offset {offset} is past the end: there {'is' if count == 1 else 'are'} {count}.", ""
     if count:
         return f"0 of {count}", ""
-    if invocation.values.keys() - {"team", "lease", "limit", "offset", "yes"}:
+    required = [field.name for field in fields(invocation.arguments) if field.required]
+    if invocation.values.keys() - {"team", "lease", "limit", "offset", "yes", *required}:
         return "Nothing matches.", ""
     return invocation.operation.outcome or "Nothing to show.", invocation.operation.then
 

@@ -254,7 +254,9 @@ def _proposal(proposal: dict[str, Any], width: int | None) -> Lines:
 
 @_shows(Waited)
 def _waited(waited: dict[str, Any], width: int | None) -> Lines:
-    yield from record(_except(waited, "replay", "evals", "warnings"), width)
+    if "verdict" in waited:
+        yield changes.overall(waited["verdict"])
+    yield from record(_except(waited, "replay", "evals", "verdict", "rules", "warnings"), width)
     yield from (line for each in waited.get("evals", ()) for line in evals.score(each))
     if "replay" in waited:
         yield heading("Replay of recent calls")

@@ -2,6 +2,7 @@
 
 import contextlib
 import posixpath
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -13,11 +14,12 @@ from ppl.api import component, deployment
 from ppl.api import file as files
 from ppl.errors import PplError
 from ppl.formats.backend_file import parse_backend_file
+from ppl.formats.cron import next_due
 from ppl.formats.model import BackendFile, FileVertex, file_type_for
 from ppl.formats.signature import signature
 from ppl.graph.diff import diff
 from ppl.graph.edits import Replace
-from ppl.graph.model import Graph, Vertex
+from ppl.graph.model import Graph, Vertex, schedule_on
 from ppl.graph.problem import Problem, refusal
 from ppl.services import graphs
 from ppl.services.backends import backend as backends
@@ -32,7 +34,7 @@ from ppl.services.deployments import endpoints, graph_tests
 from ppl.services.deployments.launch import Launch
 from ppl.services.graphs import with_names
 from ppl.services.records import names, uses
-from ppl.services.records.views import counted, first_few, view
+from ppl.services.records.views import counted, first_few, moment, view
 from ppl.store.assets import File, Secret, Version
 from ppl.store.backends import Backend
 from ppl.store.deployments import Runtime
@@ -140,6 +142,8 @@ def _deploy(
 ) -> None:
     current = endpoints.newest(ctx, backend, runtime, "running")
     launch = Launch(ctx, backend, runtime, backend.revision, backend.graph)
+    if (schedule := schedule_on(backend.graph, runtime.id)) and not (current and current.is_paused):
+        applied.next_run_at = moment(next_due(schedule, time.time()))
     # A proposal can take a backend out of a lease. Its deployment still ends with the lease, so deploy anew.
     current = current if current and current.lease_id == ctx.lease_id else None
     if current and current.content_ids == launch.content_ids and not diff(current.graph, backend.graph):

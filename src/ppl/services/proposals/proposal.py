@@ -109,12 +109,14 @@ def wait(ctx: Context, request: api.Wait) -> Callable[[], api.Waited]:
 
 
 def _with_evidence(ctx: Context, request: api.Wait) -> api.Waited:
-    proposal = find(ctx, request.proposal)
+    whole = get(ctx, api.Get(proposal=request.proposal))
     return extended(
-        state(ctx, proposal),
+        state(ctx, find(ctx, whole.id)),
         api.Waited,
-        replay=replays.counts(ctx.db, proposal.id) if request.replay else msgspec.UNSET,
-        evals=evals.scores(ctx, proposal) if request.evals else msgspec.UNSET,
+        replay=whole.evidence.replay if request.replay else msgspec.UNSET,
+        evals=whole.evidence.evals if request.evals else msgspec.UNSET,
+        verdict=whole.verdict,
+        rules=whole.rules or msgspec.UNSET,
     )
 
 
