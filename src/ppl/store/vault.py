@@ -3,11 +3,15 @@
 import hmac
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
+import msgspec
 from cryptography.fernet import Fernet, InvalidToken
 
 from ppl.errors import PplError
 from ppl.home import Home, write_private
+
+T = TypeVar("T")
 
 
 class Vault:
@@ -34,6 +38,12 @@ class Vault:
                 f"{self._key_file.name} is not the key that this workspace's secrets were encrypted with.",
                 suggestion="Put the original key back in the server's home, or rotate each secret.",
             ) from error
+
+    def encrypt_json(self, value: object) -> str:
+        return self.encrypt(msgspec.json.encode(value))
+
+    def decrypt_json(self, encrypted: str, type_: type[T]) -> T:
+        return msgspec.json.decode(self.decrypt(encrypted), type=type_)
 
     def taking_over(self, key_file: Path) -> Callable[[str], str]:
         """Gives a function that decrypts with another workspace's key and encrypts with this one's."""

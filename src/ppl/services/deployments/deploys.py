@@ -3,7 +3,6 @@
 import time
 from concurrent import futures
 
-import msgspec
 from sqlalchemy import select
 
 from ppl import limits
@@ -300,7 +299,7 @@ def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
     runtimes.require_room(
         ctx, launch.runtime, "The graph", launch.workers, but_endpoint=deployment.endpoint.id
     )
-    deployment.encrypted_plan = ctx.workspace.vault.encrypt(msgspec.json.encode(plan))
+    deployment.encrypted_plan = ctx.workspace.vault.encrypt_json(plan)
     deployment.caches = sorted({vertex.worker.cache for vertex in plan.vertices if vertex.worker})
     ctx.db.add(deployment)
     ctx.db.flush()

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Collection
 
-import msgspec
 from sqlalchemy import select
 
 from ppl import limits
@@ -108,7 +107,7 @@ def give_order(
         # It grows only with a sealed eval's cases, since an agent could add any number to its own.
         budget=max(limits.REPLAY_REQUESTS.value, _REQUESTS_PER_CASE * exam.cases * exam.sealed),
     )
-    run.encrypted_order = ctx.workspace.vault.encrypt(msgspec.json.encode(order))
+    run.encrypted_order = ctx.workspace.vault.encrypt_json(order)
     return run
 
 
@@ -116,7 +115,7 @@ def _running(ctx: Context, launch: Launch) -> ProposedPlan | None:
     current = endpoints.newest(ctx, launch.backend, launch.runtime, "running")
     if not (current and current.encrypted_plan):
         return None
-    plan = msgspec.json.decode(ctx.workspace.vault.decrypt(current.encrypted_plan), type=DeploymentPlan)
+    plan = ctx.workspace.vault.decrypt_json(current.encrypted_plan, DeploymentPlan)
     return ProposedPlan(plan=plan, setup_timeout=current.setup_timeout)
 
 

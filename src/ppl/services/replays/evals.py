@@ -93,7 +93,7 @@ class Evaluator:
         try:
             if run.attempts > _ATTEMPTS:
                 raise Skipped(f"It was interrupted {_ATTEMPTS} times.")
-            order = msgspec.json.decode(self._vault.decrypt(run.encrypted_order), type=Order)
+            order = self._vault.decrypt_json(run.encrypted_order, Order)
             if sandbox.level() == "none":
                 raise Skipped("This machine has no sandbox to keep the candidate in.")
             if ration.is_used_up():

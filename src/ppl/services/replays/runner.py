@@ -110,8 +110,8 @@ class Replayer:
             current = db.scalar(serving.order_by(Deployment.seq).limit(1))
             if not (encrypted and current and current.encrypted_plan):
                 raise Skipped("The proposal was decided, or the endpoint stopped, before the replay began.")
-            running = msgspec.json.decode(self._vault.decrypt(current.encrypted_plan), type=DeploymentPlan)
-            candidate = msgspec.json.decode(self._vault.decrypt(encrypted), type=ProposedPlan)
+            running = self._vault.decrypt_json(current.encrypted_plan, DeploymentPlan)
+            candidate = self._vault.decrypt_json(encrypted, ProposedPlan)
             plan, needs_secrets = candidate.plan, running.has_secrets
             if replay.is_isolated:
                 plan, running = (secrets.isolated(db, self._vault, each) for each in (plan, running))

@@ -1,6 +1,5 @@
 """A proposal's row in the table of replays: making it, and reading its counts."""
 
-import msgspec
 from msgspec import Struct
 from sqlalchemy.orm import Session
 
@@ -31,7 +30,7 @@ def prepare(vault: Vault, endpoint: Endpoint, candidate: ProposedPlan) -> Replay
     """Keeps what a rehearsed deploy would start, before the rehearsal is rolled back."""
     return Replay(
         endpoint_id=endpoint.id,
-        encrypted_candidate=vault.encrypt(msgspec.json.encode(candidate)),
+        encrypted_candidate=vault.encrypt_json(candidate),
         status="running" if endpoint.runtime.record else "none",
         reason="" if endpoint.runtime.record else NOT_RECORDING,
     )

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session, undefer
 
 from ppl.api.fields import seconds_in
 from ppl.graph.model import Replicas, Scaling, effective_replicas, starting_count
+from ppl.graph.volumes import contested
 from ppl.runtime.policy import Policy, Quota, Range, Room
 from ppl.runtime.reports import Lane
 from ppl.runtime.routes import (
@@ -159,6 +160,16 @@ def policy_of(db: Session, deployment: Deployment) -> Policy:
         hides_tracebacks=runtime.protected,
         endpoint_id=deployment.endpoint_id,
     )
+
+
+def in_the_way(db: Session, new: Deployment) -> list[str]:
+    """The ids of the deployments that must let go of their volumes before this one starts."""
+    if new.status != "deploying":
+        return []
+    earlier = select(Deployment).where(
+        Deployment.endpoint_id == new.endpoint_id, Deployment.status.in_(["running", "tearing_down"])
+    )
+    return [old.id for old in db.scalars(earlier) if contested(old.graph, new.graph)]
 
 
 def trial_policy(db: Session, ranges: dict[str, Range], runtime_id: str = "") -> Policy:

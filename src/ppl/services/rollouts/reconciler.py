@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import msgspec
 from sqlalchemy import select
 
 from ppl.errors import PplError
@@ -19,10 +18,11 @@ from ppl.runtime.plan import DeploymentPlan
 from ppl.runtime.policy import Range
 from ppl.runtime.reports import Lane
 from ppl.runtime.volumes import VolumeFolder
-from ppl.services.rollouts import canary_watch, clusters, renewal, transitions, volumes
+from ppl.services.rollouts import canary_watch, clusters, renewal, transitions
 from ppl.services.rollouts.desired_state import (
     current_policies,
     current_routes,
+    in_the_way,
     lane_of,
     policy_of,
     trial_policy,
@@ -195,10 +195,10 @@ class Rollouts:
             deployment = db.scalars(select(Deployment).filter_by(id=deployment_id)).one()
             if deployment.status not in LIVE or not deployment.encrypted_plan:
                 return
-            plan = msgspec.json.decode(self._vault.decrypt(deployment.encrypted_plan), type=DeploymentPlan)
+            plan = self._vault.decrypt_json(deployment.encrypted_plan, DeploymentPlan)
             runtime, policy = deployment.endpoint.runtime, policy_of(db, deployment)
             rivals = clusters.rivals_of(db, runtime, protected=runtime.protected)
-            replaces = volumes.in_the_way(db, deployment)
+            replaces = in_the_way(db, deployment)
         try:
             if deployment.status == "deploying" and not deployment.is_watched:
                 clusters.require_ready(self._home, needs_of(plan, policy), runtime, rivals)
