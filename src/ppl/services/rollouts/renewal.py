@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-import msgspec
 from sqlalchemy import select
 
 from ppl.errors import PplError
@@ -47,7 +46,7 @@ def renew(succession: Succession, database: Database, vault: Vault) -> None:
         live = db.scalars(select(Deployment).where(Deployment.status.in_(LIVE))).all()
         starts = [
             _Start(
-                msgspec.json.decode(vault.decrypt(each.encrypted_plan), type=DeploymentPlan),
+                vault.decrypt_json(each.encrypted_plan, DeploymentPlan),
                 each.setup_timeout,
                 policy_of(db, each),
                 lane_of(each.endpoint.runtime.protected),
