@@ -53,6 +53,22 @@ APP = """
                 file.write("x")
             return (self.folder / "notes").stat().st_size
 
+    class moody:
+        def __init__(self):
+            (self.folder,) = [Path(path) for name, path in os.environ.items() if "PPL_VOLUME_" in name]
+            assert not (self.folder / "broken").exists()
+            while (self.folder / "slow").exists():
+                time.sleep(0.1)
+
+        def __call__(self, mood: str) -> str:
+            if mood:
+                (self.folder / mood).touch()
+            if mood == "broken":
+                os._exit(1)
+            while mood == "busy":
+                time.sleep(0.1)
+            return os.environ.get("TZ", "")
+
     def watch() -> Iterator[str]:
         while True:
             time.sleep(0.05)
@@ -151,7 +167,7 @@ def test_the_old_gateway_serves_on_if_the_new_one_cannot_start(served, zone, nam
     with calling(urls["production"], urls["draft"], urls["notes"]):
         error = served.person.fails("server restart --yes", env={"TZ": zone})
     assert "served as before" in error["error"] and "AssertionError" in error["detail"]
-    assert name in error["error"] or "draft" in error["error"]
+    assert name in error["error"]
     assert gateway_pids(served) == old and post(urls["notes"], 0)[0] == 200
     assert json.loads((served.home / "server-variables.json").read_text())["TZ"] == before[1]
     assert "AssertionError" not in json.dumps(served.agent()("server status"))
@@ -207,6 +223,38 @@ def test_a_service_managers_restart_drops_no_call(served):
     with service:
         service.terminate()
     assert service.returncode == 0 and not gateway_pids(served)
+
+
+def test_neither_a_draft_nor_what_was_down_holds_up_a_restart(fresh):
+    fresh.login()
+    fresh.write("app.py", APP)
+    person = fresh.person
+    person("runtime create production --protected --yes")
+    person("component publish app.py:moody")
+    person("component promote moody --yes")
+    urls = {
+        name: person(f"deploy app.py:moody --name {name} --volume {name} {flags} --timeout 3600 --yes")["url"]
+        for name, flags in {"down": "--runtime production", "slow": "", "busy": "", "failing": ""}.items()
+    }
+
+    def mark(mood):
+        return eventually(lambda: next(fresh.home.glob(f"volumes/*/data/{mood}"), None))
+
+    post(urls["failing"], "fine")
+    broken = mark("fine").with_name("broken")
+    post(urls["slow"], "slow")
+    post(urls["down"], "broken")
+    open_call = open_request(urls["busy"], b'"busy"')
+    marks = [mark("slow"), mark("broken"), mark("busy"), broken]
+    broken.touch()
+    variables = {"TZ": "Asia/Tokyo", "PPL_MAX_RESTART_WAIT_SECONDS": "3"}
+    (warning,) = person("server restart --yes", env=variables)["warnings"]
+    assert "without busy@local, down@production, failing@local, slow@local." in warning
+    assert open_call.getresponse().status == 503
+    assert post(urls["slow"], "")[0] == 503
+    for each in marks:
+        each.unlink()
+    eventually(lambda: all(post(url, "") == (200, "Asia/Tokyo") for url in urls.values()), 120)
 
 
 def test_an_agent_restarts_what_is_unguarded_and_a_canary_goes_on(fresh):

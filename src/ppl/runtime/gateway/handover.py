@@ -43,6 +43,7 @@ class Handover:
         # Set when the process is to end, for this or any other reason.
         self.stopping = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._verdict: asyncio.Task[None] | None = None
 
     def stand_by(self, channel: socket.socket) -> None:
         """In the new process. The server sends the port on `channel`, if this lane is to have it."""
@@ -64,7 +65,7 @@ class Handover:
         """In the old process. Returns once the workers of those deployments have let go of their volumes."""
         held = [self._registry.running(each) for each in holding if self._registry.is_running(each)]
         paused: list[Deployment] = []
-        self._router.hold({each.id for each in held})
+        self._router.hold(self._router.held | {each.id for each in held})
 
         async def pause(deployment: Deployment) -> None:
             await _await_requests(deployment, holding[deployment.id])
@@ -90,7 +91,10 @@ class Handover:
             with locked_folder(self._home.generations):
                 pass
 
-        await asyncio.to_thread(wait)
+        # One thread waits for all, since a restart may ask for many volumes one by one.
+        if not self._verdict or self._verdict.done():
+            self._verdict = asyncio.create_task(asyncio.to_thread(wait))
+        await self._verdict
 
     async def _retire_if_replaced(self) -> bool:
         if self._home.current_generation() == self._folder:

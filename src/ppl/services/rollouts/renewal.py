@@ -1,14 +1,17 @@
 """Starts what the running gateway serves in a new one, which then takes over (`runtime/generations.py`)."""
 
+import contextlib
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
 from sqlalchemy import select
 
+from ppl import limits
 from ppl.errors import PplError
 from ppl.progress import silent
-from ppl.runtime import commands
 from ppl.runtime.control import Gateway
 from ppl.runtime.generations import Succession
 from ppl.runtime.plan import DeploymentPlan
@@ -17,7 +20,7 @@ from ppl.runtime.reports import Lane
 from ppl.services.rollouts import canary_watch, transitions
 from ppl.services.rollouts.desired_state import current_routes, lane_of, policy_of
 from ppl.store.database import Database
-from ppl.store.deployments import LIVE, Deployment
+from ppl.store.deployments import LIVE, Deployment, Runtime
 from ppl.store.vault import Vault
 
 _ATTEMPTS = 3
@@ -33,16 +36,22 @@ class _Start:
     lane: Lane
     name: str
     logs_command: str
+    # Whether the restart fails without it.
+    is_required: bool
 
     @property
     def is_exclusive(self) -> bool:
         return any(not mount.overlap for mount in self.plan.mounts)
 
 
-def renew(succession: Succession, database: Database, vault: Vault) -> None:
-    """Raises if the new gateway cannot run all that the old one does, which then serves on."""
+def renew(succession: Succession, database: Database, vault: Vault) -> dict[str, str]:
+    """Raises if a required deployment does not start, and the old gateway then serves on.
+
+    Gives the names, by id, of the others that the new gateway does not run yet.
+    """
     states = succession.running()
     with database.reading() as db:
+        needs_drafts = not db.scalar(select(Runtime.id).where(Runtime.protected).limit(1))
         live = db.scalars(select(Deployment).where(Deployment.status.in_(LIVE))).all()
         starts = [
             _Start(
@@ -52,25 +61,55 @@ def renew(succession: Succession, database: Database, vault: Vault) -> None:
                 lane_of(each.endpoint.runtime.protected),
                 each.endpoint.name,
                 transitions.logs_command(each),
+                is_required=states[each.id] == "running"
+                and (each.endpoint.runtime.protected or needs_drafts),
             )
             for each in live
             if each.encrypted_plan
-            and states.get(each.id) == "running"
+            and states.get(each.id) in ("running", "down")
             and (each.status == "running" or each.is_watched)
         ]
     # A deploy that is under way begins again afterwards. Until then it must not keep a volume.
     for deployment_id in (states.keys() & {each.id for each in live}) - {each.plan.id for each in starts}:
-        for process in succession.old.lanes.values():
-            process.tell(commands.Stop(deployment_id, 0))
+        succession.old.stop(deployment_id, 0)
+    required = [each for each in starts if each.is_required]
     with succession.begun(needs_production=any(each.lane == "production" for each in starts)):
-        _start_all(succession.new, [each for each in starts if not each.is_exclusive])
-        succession.give_way({each.plan.id: each.timeout for each in starts if each.is_exclusive})
-        _start_all(succession.new, [each for each in starts if each.is_exclusive])
+        _start_all(succession.new, [each for each in required if not each.is_exclusive])
+        # These go before the required ones' volumes change hands, while no call to those is waiting.
+        late = _try_all(succession, [each for each in starts if not each.is_required])
+        succession.give_way({each.plan.id: each.timeout for each in required if each.is_exclusive})
+        _start_all(succession.new, [each for each in required if each.is_exclusive])
         with database.reading() as db:
             succession.new.set_routes(current_routes(db))
     health = succession.new.health()
     with database.writing() as db:
         canary_watch.carry_over(db, health)
+    return {each.plan.id: each.name for each in late}
+
+
+def _try_all(succession: Succession, starts: list[_Start]) -> list[_Start]:
+    """Gives those that have failed, or are still starting when the time is up."""
+    started: set[str] = set()
+
+    def attempt(start: _Start) -> None:
+        with contextlib.suppress(PplError):
+            if start.is_exclusive:
+                succession.give_way({start.plan.id: start.timeout})
+            _start(succession.new, start)
+            started.add(start.plan.id)
+
+    deadline = time.monotonic() + limits.RESTART_WAIT.value
+    threads = [threading.Thread(target=attempt, args=[each], daemon=True) for each in starts]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(deadline - time.monotonic())
+    late = [each for each in starts if each.plan.id not in started]
+    for each in late:
+        if each.is_exclusive:
+            # A call that is still open must not keep the volume when the new gateway tries again.
+            succession.old.stop(each.plan.id, 0)
+    return late
 
 
 def _start_all(gateway: Gateway, starts: list[_Start]) -> None:
