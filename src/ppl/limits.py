@@ -48,6 +48,9 @@ CONNECTIONS = Limit("PPL_MAX_CONNECTIONS", 10_000, "connections", "Connections t
 DRAFT_REQUESTS = Limit(
     "PPL_MAX_DRAFT_REQUESTS", 1000, "requests", "Open requests and WebSockets to drafts, beside production"
 )
+RESTART_WAIT = Limit(
+    "PPL_MAX_RESTART_WAIT_SECONDS", 60, "seconds", "A restart's wait for drafts, beside production"
+)
 API_CONNECTIONS = Limit("PPL_MAX_API_CONNECTIONS", 1000, "connections", "Connections to the API")
 IN_FLIGHT = Limit(
     "PPL_MAX_IN_FLIGHT_BYTES",

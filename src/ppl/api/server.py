@@ -46,6 +46,8 @@ class ServerStatus(Result, kw_only=True):
     restarting: bool | UnsetType = UNSET
     # Why the last restart did not take place.
     restart_error: RestartError | UnsetType = UNSET
+    # The deployments that the last restart went ahead without.
+    restarted_without: list[str] | UnsetType = UNSET
 
 
 class Run(Request, kw_only=True):

@@ -146,6 +146,8 @@ def _await_restart(cli: Cli) -> dict[str, Any]:
                     "unavailable", message, detail=failure["detail"], suggestion=failure["suggestion"]
                 )
             if not found.get("restarting"):
+                if names := ", ".join(found.get("restarted_without", ())):
+                    cli.warnings.append(f"The restart went ahead without {names}. The server keeps trying.")
                 return found
             deadline = time.monotonic() + _STOP_SECONDS
         time.sleep(0.2)

@@ -32,6 +32,11 @@ class _Report(msgspec.Struct):
     """The part of a `DeploymentHealth` that every release has."""
 
     state: str
+    vertices: list[dict[str, Any]]
+
+    @property
+    def is_down(self) -> bool:
+        return self.state == "running" and any(each.get("status") == "restarting" for each in self.vertices)
 
 
 class GatewayProcess:
@@ -108,13 +113,13 @@ class GatewayProcess:
         return msgspec.msgpack.decode(answer, type=dict[str, DeploymentHealth]) if answer else {}
 
     def states(self) -> dict[str, str]:
-        """Of its deployments, whatever its release."""
+        """Of its deployments, whatever its release. One whose workers keep failing is `down`."""
         with self._connection() as connection, contextlib.suppress(ConnectionError):
             if connection:
                 reports = msgspec.msgpack.decode(
                     connection.ask(commands.Health(), silent), type=dict[str, _Report]
                 )
-                return {key: report.state for key, report in reports.items()}
+                return {key: "down" if each.is_down else each.state for key, each in reports.items()}
         return {}
 
     def give_port(self, *, keeps: bool = False) -> socket.socket | None:

@@ -26,6 +26,7 @@ def status(ctx: Context, request: Request) -> api.ServerStatus:
     # The error is set before the flag is cleared.
     is_restarting, error = ctx.workspace.is_restarting, ctx.workspace.restart_error
     gateway = ctx.workspace.gateway.attach()
+    left_behind = ctx.workspace.rollouts.left_behind if ctx.caller.is_admin or ctx.caller.on_machine else {}
     return api.ServerStatus(
         running=True,
         pid=os.getpid(),
@@ -39,6 +40,7 @@ def status(ctx: Context, request: Request) -> api.ServerStatus:
         spans_refused=collector.obstacle() or UNSET,
         restarting=is_restarting or UNSET,
         restart_error=_shown(ctx, error) if error else UNSET,
+        restarted_without=sorted(left_behind.values()) or UNSET,
     )
 
 

@@ -61,12 +61,17 @@ class Rollouts:
         self.is_settled = threading.Event()
         self.is_settled.set()
         self._was_not_renewed = False
+        # The names, by id, of the deployments that the restart went ahead without.
+        self.left_behind: dict[str, str] = {}
 
     def renew_gateway(self) -> None:
         """Clear `is_settled` first, and set it afterwards. If it raises, the old gateway serves on."""
         self._was_not_renewed = True
-        renewal.renew(Succession(self._home, self._gateway.address), self._database, self._vault)
+        succession = Succession(self._home, self._gateway.address)
+        self.left_behind = renewal.renew(succession, self._database, self._vault)
         self._was_not_renewed = False
+        for deployment_id in self.left_behind:
+            self.bring_up(deployment_id)
 
     def bring_up(self, deployment_id: str, progress: Progress = silent) -> Task:
         return self._tasks.run(
