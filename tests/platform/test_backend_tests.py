@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from ppl.client import Client
+from ppl.errors import PplError
 from scenes import API_KEY, call, chain_file, publish
 
 pytestmark = pytest.mark.in_process
@@ -184,3 +186,14 @@ def test_a_draft_is_tested_though_local_is_protected_and_open_to_agents(fresh):
     fresh.person("runtime update local --protected --open-to-agents --yes")
     file = lookup_backend(fresh, "count", "zero one", [{"input": "a", "expect": "one"}])
     assert fresh.agent()("backend", "test", file)["passed"] == 1
+
+
+def test_files_whose_paths_clash_are_refused(workspace):
+    agent = workspace.agent()
+    publish(agent, "plain")
+    client = Client(workspace.url, agent.token)
+    upload = client.upload("backend test", workspace.write("one.txt", "one"))
+    content = b"name: clash\nvertices: {only: plain}\nedges: [input -> only -> output]\n"
+    tests = {"name": "tests.yml", "content": b"[]", "files": {"a": upload, "a/b": upload}}
+    with pytest.raises(PplError, match="a/b clashes"):
+        client.call("backend test", content=content, tests=tests)

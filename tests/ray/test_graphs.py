@@ -193,9 +193,10 @@ def test_service_returns_after_a_node_is_killed_under_load(on_ray, apply):
                 SECOND, "--address", ray_cluster.address(), "--num-cpus", 2, "--num-gpus", 2
             )
     assert [caller.exception() for caller in callers] == [None] * 6
-    # Only the call that the lost worker had begun.
+    # Only the group that the lost worker held, which has at most one call from each caller.
     errors = [outcome for outcome in outcomes if outcome != "ok"]
-    assert len(errors) <= 1 and all(f"Vertex echo was lost on node {SECOND}" in error for error in errors)
+    assert len(errors) <= len(callers)
+    assert all(f"Vertex echo was lost on node {SECOND}" in error for error in errors)
     assert on_ray.person("node", "get", nodes[SECOND])["status"] == "dead"
     on_ray.person("backend undeploy loaded --runtime ray --yes")
 

@@ -54,8 +54,11 @@ def parse(ctx: Context, launch: Launch, sent: SentCases) -> list[Case]:
         for name, upload_id in sent.files.items():
             if (path := PurePosixPath(name)).is_absolute() or ".." in path.parts:
                 raise PplError("invalid", f"{name[:200]} is not a path inside the folder of {sent.name}.")
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).hardlink_to(ctx.upload(upload_id).path)
+            try:
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).hardlink_to(ctx.upload(upload_id).path)
+            except (FileExistsError, NotADirectoryError):
+                raise PplError("invalid", f"{name[:200]} clashes with another file's path.") from None
         cases = files.parse_backend_cases(sent.content, sent.name, whole, folder)
     if cases and (launch.graph.continuous or not typed.outputs):
         message = f"{whole.name} answers no calls, so it cannot have the cases in {sent.name}."

@@ -167,7 +167,7 @@ def _check_use(db: Session, use: Use) -> None:
 
 
 def _require_unprotected(db: Session, row: object) -> None:
-    """A rollback asks nobody, so it must never find anything that only a person may remove."""
+    """A rollback asks nobody, so it must never find a release, or anything on a protected runtime."""
     if isinstance(row, Component) and row.lease_id and row.release_count:
         message = f"{row.name} belongs to a lease, which holds nothing released."
         raise PplError("conflict", message, detail=_KEEP_FIRST, suggestion=AS_PROPOSAL)
