@@ -9,18 +9,20 @@ import sqlite3
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from websockets.exceptions import ConnectionClosed
 
 from databases import BOTH, new_database
-from harness import PASSWORD, Workspace, eventually, is_alive, post
+from harness import PASSWORD, PATIENCE, Workspace, eventually, is_alive, post
 from later_builds import later_build
 from ppl import __version__
 from ppl.home import Home
 from ppl.runtime.control import Gateway
 from ppl.store.migrations import REVISIONS
-from runtime.rig import ended, open_request, request
+from runtime.rig import ended, open_request, request, websocket
 from scenes import SUFFIX, chain, code, release
 
 pytestmark = pytest.mark.slow
@@ -75,6 +77,37 @@ APP = """
             yield os.environ["TZ"]
 """
 
+SOCKETS = """
+    import asyncio, os, tempfile, time
+    from pathlib import Path
+
+    gate = Path(tempfile.mkdtemp())
+
+    def held(message: str) -> str:
+        if message == "wait":
+            (gate / "reached").touch()
+            while not (gate / "open").exists():
+                time.sleep(0.05)
+        return str(gate) if message == "gate" else f"{message} {os.environ['TZ']}"
+
+    async def chat(scope, receive, send):
+        if scope["type"] == "websocket":
+            await receive()
+            await send({"type": "websocket.accept"})
+            while text := (await receive()).get("text"):
+                await send({"type": "websocket.send", "text": await asyncio.to_thread(held, text)})
+"""
+
+# On a busy machine, drafts at their low priority take minutes to start. Other tests cover that priority.
+SITECUSTOMIZE = """
+import sys
+
+if "ppl.runtime.gateway" in getattr(sys, "orig_argv", ()):
+    from ppl.runtime import priority
+
+    priority.yield_cpu = lambda: None
+"""
+
 
 @contextlib.contextmanager
 def calling(*urls):
@@ -82,7 +115,7 @@ def calling(*urls):
     answers, is_over = {url: [] for url in urls}, threading.Event()
 
     def call(url):
-        while not is_over.wait(0.02):
+        while not is_over.wait(0.05):
             answers[url].append(post(url, 0))
 
     with ThreadPoolExecutor(len(urls)) as pool:
@@ -105,10 +138,24 @@ def gateway_pids(workspace):
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory, package_cache):
-    """Production and a draft, a volume and a source."""
+def variables(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "sitecustomize.py").write_text(SITECUSTOMIZE)
+    return {"PYTHONPATH": str(folder), "PPL_MAX_RESTART_WAIT_SECONDS": str(PATIENCE)}
+
+
+@pytest.fixture(scope="module")
+def builds(tmp_path_factory):
+    """Later releases: with a migration, with none, and with one that fails."""
+    kinds = [[1], [0], [2, "NO SUCH STATEMENT"]]
+    return [later_build(tmp_path_factory.mktemp("build"), *kind) for kind in kinds]
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory, package_cache, variables):
+    """Production, a draft and a volume. Each restart starts them all, so a test removes what it adds."""
     with Workspace(
-        tmp_path_factory.mktemp("served"), TZ="Europe/Oslo", PPL_PACKAGE_CACHE=str(package_cache)
+        tmp_path_factory.mktemp("served"), TZ="Europe/Oslo", PPL_PACKAGE_CACHE=str(package_cache), **variables
     ) as workspace:
         workspace.login()
         workspace.environment.pop("TZ")
@@ -124,19 +171,19 @@ def served(tmp_path_factory, package_cache):
                 "production": "zone --runtime production",
                 "draft": "zone",
                 "notes": "notes --volume notes --runtime production",
-                "source": "watch --continuous",
             }.items()
         }
         yield workspace
 
 
 def test_a_restart_applies_a_variable_and_drops_nothing(served):
+    source = served.person("deploy app.py:watch --continuous --name source --yes")["url"]
     urls, old, pid = served.urls, gateway_pids(served), served.record["pid"]
     kept_open = open_request(urls["draft"], b"0")
     kept_open.getresponse().read()
     half_sent = open_request(urls["draft"], None, {"Content-Length": "3"})
     half_sent.send(b"0.")
-    events = open_request(urls["source"] + "/events", method="GET").getresponse()
+    events = open_request(source + "/events", method="GET").getresponse()
     jobs = [job(urls["production"], b"0.3") for _ in range(20)]
 
     with calling(urls["production"], urls["draft"], urls["notes"]) as answers:
@@ -152,12 +199,52 @@ def test_a_restart_applies_a_variable_and_drops_nothing(served):
     assert json.load(kept_open.getresponse()) == "Asia/Tokyo"
     assert {ended(each)["status"] for each in jobs} == {"succeeded"}
     assert next(line for line in events if b"Oslo" not in line and b"data" in line).endswith(b'Tokyo"}\n')
-    events.close()
-    eventually(lambda: not any(map(is_alive, old)))
+    # The old gateway stays for as long as it has a connection.
+    for connection in (events, half_sent, kept_open):
+        connection.close()
+    eventually(lambda: not any(map(is_alive, old)), PATIENCE)
     runs = served.person("backend runs source")["items"]
     assert [run["status"] for run in runs[:2]] == ["running", "cancelled"]
     entry = next(each for each in served.person("audit list")["items"] if each["target"] == "settings")
     assert (entry["operation"], entry["outcome"]) == ("server restart", "ok")
+    served.person("backend undeploy source --yes")
+
+
+def test_a_socket_gets_its_answers_and_is_then_told_to_connect_again(served):
+    served.write("sockets.py", SOCKETS)
+    held, chat = (served.person(f"deploy sockets.py:{name} --yes")["url"] for name in ("held", "chat"))
+    old, zone = gateway_pids(served), post(served.urls["draft"], 0)[1]
+
+    def ask(peer, text):
+        peer.send(text)
+        return peer.recv(PATIENCE)
+
+    def rest(peer):
+        with pytest.raises(ConnectionClosed) as closed:
+            while True:
+                yield peer.recv(PATIENCE)
+        assert closed.value.rcvd.code == 1012
+
+    with websocket(held) as function, websocket(chat) as app, websocket(held) as idle, websocket(chat) as new:
+        gates = [Path(json.loads(ask(function, '"gate"'))["data"]), Path(ask(app, "gate"))]
+        for text in ("wait", "second", "third"):
+            function.send(json.dumps(text))
+            app.send(text)
+        eventually(lambda: all((gate / "reached").exists() for gate in gates), PATIENCE)
+        served.person("server restart --yes", env={"TZ": "Africa/Cairo"})
+        # These close when the old gateway retires, which the others' answers must outlast.
+        assert list(rest(idle)) == list(rest(new)) == []
+        for gate in gates:
+            (gate / "open").touch()
+        answer, *refusals = map(json.loads, rest(function))
+        assert answer == {"data": f"wait {zone}"}
+        assert [each["error"]["code"] for each in refusals] == ["unavailable"] * 2
+        assert list(rest(app)) == [f"{text} {zone}" for text in ("wait", "second", "third")]
+    with websocket(held) as function, websocket(chat) as app:
+        assert json.loads(ask(function, '"again"'))["data"] == ask(app, "again") == "again Africa/Cairo"
+    eventually(lambda: not any(map(is_alive, old)), PATIENCE)
+    for name in ("held", "chat"):
+        served.person(f"backend undeploy {name} --yes")
 
 
 @pytest.mark.parametrize(("zone", "name"), [("Broken/Zone", "production"), ("Broken/Volume", "notes")])
@@ -178,11 +265,11 @@ def test_a_server_that_dies_in_the_middle_leaves_the_old_gateway_serving(served)
     urls, old = served.urls, gateway_pids(served)
     with calling(urls["production"], urls["notes"]):
         with served.person.start("server restart --yes", env={"TZ": "Slow/Volume"}) as command:
-            eventually(lambda: any(served.home.glob("volumes/*/data/waiting")), 120)
+            eventually(lambda: any(served.home.glob("volumes/*/data/waiting")), PATIENCE)
             started = {each.pid for each in served.processes() if "ppl.runtime.gateway" in each.cmdline()}
             os.kill(served.record["pid"], signal.SIGKILL)
             assert command.communicate() and command.returncode == 1
-        eventually(lambda: not any(map(is_alive, started - old)), 120)
+        eventually(lambda: not any(map(is_alive, started - old)), PATIENCE)
         assert gateway_pids(served) == old and post(urls["notes"], 0)[0] == 200
     served.person("server start", env={"TZ": "Europe/Oslo"})
 
@@ -216,16 +303,17 @@ def test_a_service_managers_restart_drops_no_call(served):
     old, pid = gateway_pids(served), served.record["pid"]
     with calling(*(served.urls[name] for name in ("production", "draft", "notes"))):
         os.kill(pid, signal.SIGUSR1)
-        eventually(lambda: not is_alive(pid))
+        eventually(lambda: not is_alive(pid), PATIENCE)
         service = served.agent().start("server run", stderr=subprocess.DEVNULL)
-        eventually(lambda: not any(map(is_alive, old)), 120)
+        eventually(lambda: not any(map(is_alive, old)), PATIENCE)
         assert served.person("server restart --yes")["pid"] == service.pid
     with service:
         service.terminate()
     assert service.returncode == 0 and not gateway_pids(served)
 
 
-def test_neither_a_draft_nor_what_was_down_holds_up_a_restart(fresh):
+def test_neither_a_draft_nor_what_was_down_holds_up_a_restart(fresh, variables):
+    fresh.environment |= variables
     fresh.login()
     fresh.write("app.py", APP)
     person = fresh.person
@@ -247,14 +335,14 @@ def test_neither_a_draft_nor_what_was_down_holds_up_a_restart(fresh):
     open_call = open_request(urls["busy"], b'"busy"')
     marks = [mark("slow"), mark("broken"), mark("busy"), broken]
     broken.touch()
-    variables = {"TZ": "Asia/Tokyo", "PPL_MAX_RESTART_WAIT_SECONDS": "3"}
-    (warning,) = person("server restart --yes", env=variables)["warnings"]
+    changes = {"TZ": "Asia/Tokyo", "PPL_MAX_RESTART_WAIT_SECONDS": "1"}
+    (warning,) = person("server restart --yes", env=changes)["warnings"]
     assert "without busy@local, down@production, failing@local, slow@local." in warning
     assert open_call.getresponse().status == 503
     assert post(urls["slow"], "")[0] == 503
     for each in marks:
         each.unlink()
-    eventually(lambda: all(post(url, "") == (200, "Asia/Tokyo") for url in urls.values()), 120)
+    eventually(lambda: all(post(url, "") == (200, "Asia/Tokyo") for url in urls.values()), PATIENCE)
 
 
 def test_an_agent_restarts_what_is_unguarded_and_a_canary_goes_on(fresh):
@@ -278,15 +366,14 @@ def run_with(build, actor, line, stdin=""):
 
 
 @pytest.mark.parametrize("kind", BOTH)
-def test_an_upgrade_waits_for_a_person_and_keeps_a_copy(home_on, tmp_path, kind):
-    workspace = home_on(kind)
+def test_an_upgrade_waits_for_a_person_and_keeps_a_copy(home_on, builds, variables, kind):
+    workspace = home_on(kind, **variables)
     workspace.login()
     person, agent = workspace.person, workspace.agent()
     person("runtime create production --protected --yes")
     release(workspace, "double", "value * 2", "Int64", "Int64")
     url = chain(person, "double", "double", "--deploy", "--runtime", "production", "--yes")["url"]
-    newer, unmigrated = later_build(tmp_path / "newer", 1), later_build(tmp_path / "unmigrated", 0)
-    faulty = later_build(tmp_path / "faulty", 2, "NO SUCH STATEMENT")
+    newer, unmigrated, faulty = builds
     copies, database_url = workspace.home / "before-upgrade", workspace.environment["PPL_DATABASE_URL"]
 
     with calling(url):
@@ -321,5 +408,5 @@ def test_an_upgrade_waits_for_a_person_and_keeps_a_copy(home_on, tmp_path, kind)
             copy.rename(workspace.home / "workspace.db")
         status = person("server restart --password-stdin", stdin=PASSWORD, env={"PPL_DATABASE_URL": emptied})
         assert status["version"] == __version__
-        eventually(lambda: post(url, 2) == (200, 4))
+        eventually(lambda: post(url, 2) == (200, 4), PATIENCE)
         person("server stop --yes")
