@@ -60,7 +60,7 @@ class WebSocket:
         self._pipe = pipe
         # Until the socket is accepted, the app may refuse it with an HTTP reply.
         self._refusal: Http | None = Http(pipe)
-        self._has_connected = False
+        self._has_connected = self._is_leaving = False
         self._closed = {"type": "websocket.disconnect", "code": 1006, "reason": ""}
         # What has come of a message. It is kept here because a `receive` may be cancelled halfway.
         self._is_text, self._content = False, bytearray()
@@ -72,7 +72,11 @@ class WebSocket:
             self._has_connected = True
             return {"type": "websocket.connect"}
         while True:
+            if self._is_leaving and self._pipe.is_empty:
+                self._closed["code"] = 1012
+                await self.send({"type": "websocket.close", "code": 1012})
             tag, data = await self._pipe.get()
+            self._is_leaving |= tag == messages.LEAVE
             if tag == CLOSE:
                 self._closed["code"], self._closed["reason"] = messages.read_close(data)
             if tag in (CLOSE, b""):

@@ -5,7 +5,8 @@ A message is a tag of one byte, and then its data. Each side sends:
     HTTP        HEAD, PIECE..., LAST
     WebSocket   HEAD, then for each of its messages TEXT or BINARY, PIECE..., LAST; and then CLOSE
 
-The gateway also sends CLOSE when an HTTP caller has hung up.
+The gateway also sends CLOSE when an HTTP caller has hung up. With LEAVE it asks for a WebSocket to be
+closed, as soon as the app waits for a message and there is none.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from itertools import chain
 from ppl.worker.codec import Buffer
 from ppl.worker.frames import MESSAGES, MORE
 
-HEAD, PIECE, LAST, TEXT, BINARY, CLOSE = (b"h", b"p", b"l", b"t", b"b", b"c")
+HEAD, PIECE, LAST, TEXT, BINARY, CLOSE, LEAVE = (b"h", b"p", b"l", b"t", b"b", b"c", b"v")
 Headers = list[tuple[bytes, bytes]]
 
 # A sender waits once this many bytes are untaken. Each MORE frame gives back half of it.
@@ -72,6 +73,10 @@ class Pipe:
             self._arrived += messages
             self.owed += cost(messages)
         self.wake()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._arrived
 
     def close(self) -> None:
         """Nothing more is sent. What has arrived can still be taken."""

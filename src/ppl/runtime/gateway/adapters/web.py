@@ -263,6 +263,8 @@ class _AppSocket(Socket):
                     write = protocol.send_continuation
                     await self._flush()
             ending = CloseCode.INTERNAL_ERROR if self._pipe.error else CloseCode.NORMAL_CLOSURE
+            if self._request.call.deployment.pause.is_on:
+                ending = CloseCode.SERVICE_RESTART
             if protocol.state is OPEN:
                 protocol.send_close(*messages.read_close(message[1]) if message[0] else [ending])
         except (ProtocolError, ValueError):
@@ -271,7 +273,15 @@ class _AppSocket(Socket):
 
     async def _close_at_stop(self) -> None:
         """SERVICE_RESTART tells the client to connect again, which brings it to the new deployment."""
-        await self._request.call.deployment.is_stopping.wait()
+        deployment = self._request.call.deployment
+        await deployment.is_stopping.wait()
+        if self._arrived or self._arriving_bytes:
+            # Only the worker can tell when the app has answered, and it then closes the socket itself.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(deployment.web_app.plan.timeout):
+                    await self._await_quiet()
+                    await self._pipe.put(messages.LEAVE)
+                    await asyncio.Future()
         self._protocol.fail(CloseCode.SERVICE_RESTART)
         await self._flush()
 

@@ -21,6 +21,7 @@ from ppl.runtime.gateway.streams import DONE, data_message, error_message
 
 # Pings keep proxies from closing a quiet socket. No pong is awaited: a sender that is held back cannot pong.
 _PING_SECONDS = 20
+_POLL_SECONDS = 0.05
 
 
 @adapts("WEBSOCKET")
@@ -52,6 +53,8 @@ class Socket:
         # Whether each is binary, and its content. A full queue stops the reading, which holds a sender back.
         self._messages: asyncio.Queue[tuple[bool, bytes]] = asyncio.Queue(1)
         self._unanswered_bytes = self._arriving_bytes = 0
+        # How many messages have arrived, and how many of them have been dealt with.
+        self._arrived = self._released = 0
         # A large frame takes several writes, and no other may come between them.
         self._writing = asyncio.Lock()
 
@@ -112,6 +115,7 @@ class Socket:
                     if not is_binary:
                         content.decode()
                     self._unanswered_bytes += len(content)
+                    self._arrived += 1
                     await self._messages.put((is_binary, bytes(content)))
                     content = bytearray()
 
@@ -122,9 +126,14 @@ class Socket:
     def _release(self, size: int) -> None:
         """A message of this size has been dealt with."""
         self._unanswered_bytes -= size
+        self._released += 1
         # The share can have grown, by a message that came with the end of the one before it.
         with contextlib.suppress(PplError):
             self._hold(self._arriving_bytes)
+
+    async def _await_quiet(self) -> None:
+        while self._arriving_bytes or self._released < self._arrived:
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def _ping(self) -> None:
         while True:
@@ -141,7 +150,16 @@ class Socket:
 
 class _Session(Socket):
     def _jobs(self) -> list[Coroutine[Any, Any, None]]:
-        return [self._answer_all()]
+        return [self._answer_all(), self._close_at_restart()]
+
+    async def _close_at_restart(self) -> None:
+        """Each message that has arrived first gets its answer, or an error."""
+        router = self._request.router
+        while not router.successor:
+            await router.released.wait()
+        await self._await_quiet()
+        self._protocol.fail(CloseCode.SERVICE_RESTART)
+        await self._flush()
 
     async def _explain(self, error: PplError) -> None:
         await self._send(error_message(error))
@@ -155,7 +173,9 @@ class _Session(Socket):
                 await self._answer(*await self._messages.get())
             except PplError as error:
                 await self._send(error_message(error.with_trace_id(request.id)))
-                if error.code == "not_found" or isinstance(error, Elsewhere):
+                if error.code == "not_found" or (
+                    isinstance(error, Elsewhere) and not request.router.successor
+                ):
                     is_gone = error.code == "not_found"
                     self._protocol.fail(CloseCode.GOING_AWAY if is_gone else CloseCode.SERVICE_RESTART)
         await self._flush()
