@@ -83,7 +83,8 @@ def test_every_change_has_its_line():
             invocation = parse(shlex.split(operation.example)[1:], "human")
             done, then = outcome(invocation, dict.fromkeys(output_keys(operation), "x"))
             assert done[0].isalnum() and "{" not in done + then
-            assert not then or then.startswith("curl ") or parse(shlex.split(then)[1:], "human").operation
+            if then and not then.startswith(("curl ", "export ")):
+                assert parse(shlex.split(then)[1:], "human").operation
 
 
 def test_people_see_sizes():

@@ -40,7 +40,7 @@ def test_no_script_has_anything_written_into_it():
 
 @pytest.mark.slow
 def test_two_pull_requests(workspace):
-    workspace.person("runtime create live --protected --yes")
+    workspace.person("runtime create public --protected --yes")
     ci, summary = workspace.agent("ci-cd"), workspace.folder.parent / "summary"
     for name, content in FILES.items():
         workspace.write(name, content)

@@ -61,7 +61,7 @@ def test_the_protocols(url):
         "output": "59.97"
     }
     described = request(f"{url}/openapi.json", method="GET").json["components"]["schemas"]["Input"]
-    assert described["required"] == ["count", "price"]
+    assert described["required"] == ["price", "count"]
 
 
 def test_an_edge_is_typed_when_wired_and_its_values_are_left_to_the_model(workspace, url):

@@ -309,7 +309,12 @@ def test_every_operation_is_classified():
 def test_each_sealed_effect_is_refused_and_changes_nothing(workspace, scene, profile):
     agent, before = workspace.agent(profile), state(workspace)
     audited = data(agent.post("audit list", {"outcome": "sealed"}))["count"]
-    for name, cases in SEALED.items():
+    sealed = dict(SEALED)
+    if not TABLE["backend test"].offered_to(profile):
+        # Only a build shows which secrets it would use, and this profile is refused before that.
+        ((file, _),) = sealed.pop("backend test")
+        assert agent.fails(f"--yes backend test {file}")["code"] == "not_in_profile"
+    for name, cases in sealed.items():
         for case in cases:
             flags = (case if isinstance(case, str) else case[0]).format(**scene)
             error = agent.fails(f"--yes {TABLE[name].command} {flags}")
@@ -317,7 +322,7 @@ def test_each_sealed_effect_is_refused_and_changes_nothing(workspace, scene, pro
             assert error["suggestion"].startswith(("ppl proposal create --reason", "Ask a person"))
             assert code(agent.post(name, request_for(agent, name, case, scene))) == "sealed", (name, case)
     assert state(workspace) == before
-    tried = 2 * sum(map(len, SEALED.values()))
+    tried = 2 * sum(map(len, sealed.values()))
     assert data(agent.post("audit list", {"outcome": "sealed"}))["count"] == audited + tried
 
 

@@ -78,16 +78,16 @@ def deployed(workspace, name):
 @pytest.mark.parametrize(
     ("name", "given", "output"),
     [
-        ("count", {"input": 6}, 7),
+        ("count", {"n": 6}, 7),
         ("swap", {"pair": [1, "a"], "box": [[0.5, 1]]}, ["a", 1, [0.5]]),
-        ("moments", {"input": "2024-05-17T09:30:00"}, ["2024-05-17T09:30:00", "09:30:00"]),
+        ("moments", {"when": "2024-05-17T09:30:00"}, ["2024-05-17T09:30:00", "09:30:00"]),
         ("hello", {}, "a\u2028b"),
         ("greet", {}, "hi None"),
     ],
 )
 def test_a_function_is_listed_and_called(workspace, sdk, name, given, output):
     (tool,), (result,) = sdk((name, given), url=deployed(workspace, name)["url"] + "/mcp")
-    assert tool["inputSchema"]["required"] == sorted(given)
+    assert tool["inputSchema"]["required"] == list(given)
     assert result["structuredContent"] == {"output": output}
 
 

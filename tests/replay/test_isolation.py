@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import eventually, post
+from harness import PASSWORD, eventually, post
 from ppl.api.table import TABLE
 from replay_scenes import Service, counts, evidence
 from scenes import API_KEY, chain_file
@@ -251,6 +251,7 @@ def test_what_an_earlier_release_called_the_same_is_unjudged(new_workspace):
                 "UPDATE proposal_replays SET same = different, different = 0; COMMIT;"
             )
             (proposal_id,) = db.execute("SELECT proposal_id FROM proposal_replays WHERE same").fetchone()
+        workspace.person("server restart --password-stdin", stdin=PASSWORD)
         workspace.login()
         replay = evidence(workspace, proposal_id)
         assert (replay["verdict"], counts(replay)) == ("inconclusive", ["done", 3, 0, 0, 0, 3])

@@ -1,7 +1,9 @@
 """Fifty agents of five teams, at once against one server."""
 
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -23,7 +25,11 @@ def test_no_edit_is_lost_and_no_prerelease_shows_to_another_team(home_on, kind):
     for team in teams:
         admin.call("user create", name=f"for-{team}", service=True, team=team, yes=True)
         admin.call("backend create", name="shared", team=team)
-    folder = workspace.write_component("shout", "value.upper()")
+    # Equal source would give the same version.
+    source = workspace.write_component("shout", "value.upper()")
+    folders = [Path(shutil.copytree(source, f"{source}{number}")) for number in range(AGENTS)]
+    for folder in folders:
+        (folder / "README.md").write_text(folder.name)
     together = threading.Barrier(AGENTS)
 
     def work(number):
@@ -31,7 +37,7 @@ def test_no_edit_is_lost_and_no_prerelease_shows_to_another_team(home_on, kind):
         token = admin.call("token create", profile="general", user=f"for-{team}", yes=True)["token"]
         agent = Client(workspace.url, token)
         together.wait(120)
-        version = agent.call("component publish", package=agent.upload("component publish", folder))
+        version = agent.call("component publish", package=agent.upload("component publish", folders[number]))
         for edit in range(EDITS):
             agent.call(
                 "backend add-vertex", backend="shared", component=version["id"], name=f"v{number}_{edit}"
