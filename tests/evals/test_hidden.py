@@ -34,9 +34,15 @@ SPY = """
 """
 
 
-def test_an_agent_gets_a_rounded_score_a_few_times_and_nothing_else(new_workspace):
-    workspace = new_workspace(PPL_MAX_DAILY_REPLAYS="2")
-    workspace.login()
+@pytest.fixture
+def rationed(new_workspace):
+    with new_workspace(PPL_MAX_DAILY_REPLAYS="2") as workspace:
+        workspace.login()
+        yield workspace
+
+
+def test_an_agent_gets_a_rounded_score_a_few_times_and_nothing_else(rationed):
+    workspace = rationed
     person, agent, home = workspace.person, workspace.agent(), workspace.home
     person("runtime create production --protected --yes")
     with socket.create_server(("127.0.0.1", 0)) as listener:
