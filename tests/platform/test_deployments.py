@@ -112,7 +112,7 @@ def test_logs_errors_and_traces(agent):
     [row] = agent("backend call noisy --data 1 --trace")["trace"]
     assert (row["vertex"], row["input"], row["output"]) == ("step", "1", "1")
     eventually(lambda: agent("backend logs noisy --tail 1")[0]["text"] == "read ''")
-    assert 20_000 < len(agent.text("backend logs noisy --tail 5000")) <= 32 * 1024
+    assert 20_000 < len(agent.text("backend logs noisy --tail 5000 --unfolded")) <= 32 * 1024
     error = agent.fails("backend call noisy --data 0")
     assert error["code"] == "component_error" and "ZeroDivisionError" in error["detail"]
     assert agent.fails("backend call noisy --data '\"1\"'")["code"] == "type_mismatch"
