@@ -16,7 +16,7 @@ from ppl.api import deployment, file, proposal
 from ppl.api.table import TABLE
 from ppl.cli.deployments import deploy_and_call
 from ppl.cli.pipeline import HANDLERS
-from ppl.cli.requests import STEPS
+from ppl.cli.steps import STEPS
 from ppl.command.arguments import Options, steps_of
 from ppl.command.parser import Invocation
 from ppl.command.plain import is_plain

@@ -14,7 +14,7 @@ class Marks(TypedDict, total=False):
     surface: Literal["agent", "human"]
     # What help shows for its value, where the field's name in capitals will not do.
     metavar: str
-    # The step in `cli/requests.py` that fills it in from the client's disk, standard input or keyboard.
+    # The step in `cli/steps.py` that fills it in from the client's disk, standard input or keyboard.
     step: str
 
 

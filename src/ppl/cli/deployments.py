@@ -7,7 +7,8 @@ from typing import Any
 
 from ppl.api import backend, deployment, function
 from ppl.cli.context import Cli, handles
-from ppl.cli.requests import read_input, send, submit
+from ppl.cli.requests import send, submit
+from ppl.cli.steps import read_input
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
 from ppl.suggestions import WithFlag

@@ -14,7 +14,8 @@ from ppl.api.server import STATUS
 from ppl.cli import deployments, downloads, guides, handover, proposals, scaffold, server  # noqa: F401
 from ppl.cli.context import HANDLERS, Cli, Handler
 from ppl.cli.output import spilled
-from ppl.cli.requests import prepare, submit
+from ppl.cli.requests import submit
+from ppl.cli.steps import prepare
 from ppl.client.transport import lost, silence
 from ppl.command.answers import is_mutation, json_line, made_runnable, selected
 from ppl.command.parser import Invocation, is_sealed_for

@@ -1,7 +1,6 @@
 """Sends the inputs in batches, one at a time, and saves their results. A batch's rows run in parallel."""
 
 import contextlib
-import fcntl
 import itertools
 import os
 from collections import deque
@@ -22,7 +21,7 @@ from ppl.command.answers import mutation
 from ppl.command.line import command_line
 from ppl.command.parser import Invocation
 from ppl.errors import PplError
-from ppl.home import write_private
+from ppl.home import try_lock, write_private
 from ppl.json_lines import one_line
 from ppl.suggestions import WithFlag
 from ppl.typelang.parse import parse_type
@@ -83,11 +82,10 @@ def results_at(path: Path, origin: str, most: int) -> Iterator[Results]:
     """`origin` stands for the input and the backend. A hidden file beside the output remembers it."""
     note = path.with_name(f".{path.name}.origin")
     with path.open("a+b") as stream:
-        try:
-            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            message = f"Another run is writing {path.name}."
-            raise PplError("conflict", message, suggestion="Wait for it to end.") from None
+        if not try_lock(stream.fileno()):
+            raise PplError(
+                "conflict", f"Another run is writing {path.name}.", suggestion="Wait for it to end."
+            )
         results = Results(stream)
         if not path.stat().st_size:
             write_private(note, origin.encode())
