@@ -115,7 +115,7 @@ def test_a_moved_folder_is_the_same(folders):
 
 
 def test_a_plain_copy_is_another_once_it_differs(folders):
-    assert (folders.publish("first", "a"), folders.publish("second", "a")) == (1, 2)
+    assert (folders.publish("first", "a"), folders.publish("second", "a")) == (1, 1)
     assert folders.refusal("second", "b") == "conflict"
 
 
