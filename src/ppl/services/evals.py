@@ -34,7 +34,7 @@ from ppl.services.proposals import proposal as proposals
 from ppl.services.proposals.replay import recorded_call
 from ppl.services.records import names, uses
 from ppl.services.records.names import LOCAL_RUNTIME
-from ppl.services.records.views import extended, view
+from ppl.services.records.views import counted, extended, view
 from ppl.store.backends import Backend
 from ppl.store.deployments import Runtime
 from ppl.store.evals import Eval, EvalRun, Scorer
@@ -144,7 +144,7 @@ def delete(ctx: Context, request: api.Delete) -> Named:
     action = f"delete the eval {exam.name} for good"
     gains = (f"Deploys are no longer held to the eval {exam.name}.",)
     ctx.authorize(*[Effect(action, exam.team_id, _role(ctx, exam), gains=gains)] if exam.sealed else [])
-    ctx.ask(action, f"It has {exam.cases:,} case(s), and does not go to the trash.")
+    ctx.ask(action, f"It has {counted(exam.cases, 'case')}, and does not go to the trash.")
     _drop_runs(ctx, exam, "deleted")
     for run in ctx.db.scalars(select(EvalRun).filter_by(eval_id=exam.id)):
         run.report = msgspec.structs.replace(run.report, worst=run.report.worst and [], notes=[])

@@ -19,6 +19,7 @@ from ppl.services.components.packages import Package
 from ppl.services.context import Context, serves, serves_slowly
 from ppl.services.records import names, releases, uses
 from ppl.services.records.releases import signature_text
+from ppl.services.records.views import counted
 from ppl.store.assets import Component, Content, Version
 from ppl.store.base import ID_PATTERN, new_id
 
@@ -77,7 +78,7 @@ def promote(ctx: Context, request: api.Promote) -> api.Published:
     ctx.target += f", v{version.number}"
     detail = (
         f"{signature_text(content.manifest)}\n"
-        f"By {version.created_by}; {len(content.tests) or 'no'} case(s) ran; digest {content.digest[:12]}."
+        f"By {version.created_by}; {counted(len(content.tests), 'case')} ran; digest {content.digest[:12]}."
     )
     ctx.authorize(Effect(releases.action(version), component.team_id, detail=detail))
     if version.status == "released":
