@@ -146,10 +146,7 @@ class NodeState:
             yield folder
         finally:
             del _temporaries[folder]
-            self.discard(folder)
-
-    def discard(self, scratch: Path) -> None:
-        disk.remove(scratch)
+            disk.remove(folder)
 
     def pid_file(
         self, scratch: list[Path], cache: Path | None, *, is_build: bool = False, volumes: Iterable[Path] = ()
@@ -197,7 +194,7 @@ class NodeState:
         left = (path for area in ("scratch", "pid-files") for path in self._area(area).iterdir())
         abandoned = [path for path in left if not _is_owned(path)]
         for path in abandoned:
-            self.discard(path)
+            disk.remove(path)
         removed = sum(self._remove(path, cutoff) for path in unused)
         disk.trim_package_cache(self.own_package_cache, limits.PACKAGE_CACHE.value)
         return len(abandoned) + removed

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TextIO
 from ppl import limits
 from ppl.errors import PplError
 from ppl.formats.locales import Kind, Locale
-from ppl.typelang.catalogue import INTEGER_RANGES, LARGEST_FLOATS, is_maybe, structure_of
+from ppl.typelang.catalogue import INTEGER_RANGES, LARGEST_FLOATS, is_maybe, unwrapped
 from ppl.typelang.literals import Quoted, from_scalars, from_scalars_loosely
 from ppl.typelang.types import BOOL, CHAR, DOUBLE, STRING, Atom, Enum, Map, Named, Record, Type, Union, Var
 
@@ -72,7 +72,7 @@ class Table:
         self._text, self._name, self._type = text, name, type_
         # The name, for the middle of a sentence.
         self._object = re.sub("^The (?=body$|form's )", "the ", name)
-        self._shape = _unwrapped(type_)
+        self._shape = unwrapped(type_)
         self._header = self._find_header()
         for title in beside:
             self.place_of(title)
@@ -346,9 +346,3 @@ def _kinds_of(members: list[Type]) -> list[Kind]:
 
 def _has_text(type_: Type, text: str) -> bool:
     return type_ in (STRING, CHAR) or (isinstance(type_, Enum) and text in type_.values)
-
-
-def _unwrapped(type_: Type) -> Type:
-    while isinstance(type_, Named):
-        type_ = structure_of(type_)
-    return type_

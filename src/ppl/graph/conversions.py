@@ -5,7 +5,15 @@ from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
-from ppl.typelang.catalogue import IMAGE, INTEGER_RANGES, LARGEST_FLOATS, is_array, is_maybe, structure_of
+from ppl.typelang.catalogue import (
+    IMAGE,
+    INTEGER_RANGES,
+    LARGEST_FLOATS,
+    is_array,
+    is_maybe,
+    structure_of,
+    without_maybe,
+)
 from ppl.typelang.literals import read_scalar
 from ppl.typelang.shapes import overlap
 from ppl.typelang.types import (
@@ -56,7 +64,7 @@ def converter(source: Type, target: Type) -> Convert | None:
         case Union(), _ if not is_maybe(target):
             return _by_member(source, target)
         case _, Named() if is_maybe(target):
-            inner = converter(source.parts[0] if is_maybe(source) else source, target.parts[0])
+            inner = converter(without_maybe(source), target.parts[0])
             return inner and or_none(inner)
         case Enum(), _:
             return _from_enum(source, target)

@@ -116,5 +116,14 @@ class DeploymentPlan(Struct, kw_only=True):
         return [mount for vertex in self.vertices if vertex.worker for mount in vertex.worker.volumes]
 
     @property
+    def is_exclusive(self) -> bool:
+        """Whether it has a volume that no other revision may have open meanwhile."""
+        return any(not mount.overlap for mount in self.mounts)
+
+    @property
+    def caches(self) -> set[str]:
+        return {vertex.worker.cache for vertex in self.vertices if vertex.worker}
+
+    @property
     def has_secrets(self) -> bool:
         return bool(self.masked) or any(vertex.worker and vertex.worker.secrets for vertex in self.vertices)

@@ -154,7 +154,7 @@ class Opener:
 
     def close(self) -> None:
         for folder in self._scratch:
-            self._node.discard(folder)
+            disk.remove(folder)
 
     def _throwaway(self, mount: Mount, source: Path) -> Path:
         if mount.name not in self._throwaways:

@@ -9,8 +9,6 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 
-from sqlalchemy import select
-
 from ppl.access.profiles import Capability
 from ppl.build import disk
 from ppl.errors import PplError
@@ -18,7 +16,7 @@ from ppl.home import Home
 from ppl.limits import KB, MB
 from ppl.runtime.eviction import Evictor
 from ppl.services.context import Context
-from ppl.store.deployments import Runtime
+from ppl.store.deployments import has_protected_runtime
 
 _PIECES, _PIECE_BYTES = 32, 256 * KB
 # Enough to start the server and the gateway, or to commit a change and store a login.
@@ -75,7 +73,7 @@ def _require_room(ctx: Context, size: int, what: str) -> None:
             disk.require_room(ctx.workspace.home.root, size, what)
     except PplError:
         with ctx.reading():
-            if ctx.db.scalar(select(Runtime.id).where(Runtime.protected).limit(1)):
+            if has_protected_runtime(ctx.db):
                 raise
 
 

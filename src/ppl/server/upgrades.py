@@ -11,7 +11,7 @@ from ppl.home import Home, write_private
 from ppl.server_record import NEEDS_UPGRADE, Asker
 from ppl.services.people import credentials
 from ppl.store.database import Database
-from ppl.store.deployments import Runtime
+from ppl.store.deployments import has_protected_runtime
 from ppl.store.oversight import AuditEntry
 from ppl.store.people import Membership, Team, User
 
@@ -27,7 +27,7 @@ class Upgrade:
     def authorize(self, database: Database) -> None:
         """The database may not be migrated yet, so this reads only columns that every release has."""
         with database.reading() as db:
-            is_protected = db.scalar(select(Runtime.id).where(Runtime.protected).limit(1))
+            is_protected = has_protected_runtime(db)
         if not self._asker and (is_protected or self._home.server_variables.exists()):
             self._asker = self._admin(database)
         self._is_authorized = True

@@ -34,7 +34,7 @@ from ppl.services.proposals import proposal as proposals
 from ppl.services.proposals.replay import recorded_call
 from ppl.services.records import names, uses
 from ppl.services.records.names import LOCAL_RUNTIME
-from ppl.services.records.views import counted, extended, view
+from ppl.services.records.views import counted, extended, lines_of, view
 from ppl.store.backends import Backend
 from ppl.store.deployments import Runtime
 from ppl.store.evals import Eval, EvalRun, Scorer
@@ -209,7 +209,7 @@ def _deploy_meant(ctx: Context, request: api.Run, exam: Eval, proposal: Proposal
 def _no_score(report: EvalReport) -> PplError:
     """The audit keeps an error's message, so what the code said goes in the detail."""
     faults = report.notes or [case.candidate.fault for case in (report.worst or [])[:1]]
-    detail = "\n".join(filter(None, [report.reason, *faults]))
+    detail = lines_of(report.reason, *faults)
     return PplError("test_failed", report.headline, detail=detail, suggestion="ppl docs get concepts/evals")
 
 

@@ -4,8 +4,8 @@ import time
 from typing import Any, Literal
 
 from msgspec import Struct
-from sqlalchemy import ForeignKey, Text, UniqueConstraint, false
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy import ForeignKey, Text, UniqueConstraint, false, select
+from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
 
 from ppl.api.evidence import Rule
 from ppl.graph.model import Graph, Schedule, schedule_on
@@ -185,3 +185,8 @@ class Deployment(Record, Leasable):
     @property
     def was_withdrawn(self) -> bool:
         return self.canary is not None and self.canary.phase == "withdrawn"
+
+
+def has_protected_runtime(db: Session) -> bool:
+    """This also runs before a migration, so it reads only columns that every release has."""
+    return bool(db.scalar(select(Runtime.id).where(Runtime.protected).limit(1)))

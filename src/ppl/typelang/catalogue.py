@@ -162,8 +162,18 @@ def structure_of(named: Named) -> Type:
     return substitute(entry.structure, dict(zip(entry.parameters, named.arguments)))
 
 
+def unwrapped(type_: Type) -> Type:
+    while isinstance(type_, Named):
+        type_ = structure_of(type_)
+    return type_
+
+
 def is_maybe(type_: Type) -> bool:
     return isinstance(type_, Named) and type_.name == "Maybe"
+
+
+def without_maybe(type_: Type) -> Type:
+    return type_.parts[0] if is_maybe(type_) else type_
 
 
 def is_array(type_: Type) -> bool:

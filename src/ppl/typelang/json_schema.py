@@ -173,4 +173,4 @@ def _is_exact(bound: Any) -> bool:
 
 
 def _holds_tuple(type_: Type) -> bool:
-    return isinstance(type_, Tuple) or any(map(_holds_tuple, type_.parts))
+    return any(isinstance(part, Tuple) for part in walk(type_))

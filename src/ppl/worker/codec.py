@@ -92,12 +92,10 @@ def decode(data: Buffer, arrays: ArrayForm = Packed.tolist, names: bool = True) 
     return value
 
 
-def read_next(
-    data: Buffer, at: int, arrays: ArrayForm = Packed.tolist, names: bool = True
-) -> tuple[Any, int]:
+def read_next(data: Buffer, at: int, arrays: ArrayForm = Packed.tolist) -> tuple[Any, int]:
     """The value that starts at `at`, and the offset after it."""
     try:
-        return _read(data, at, 0, arrays, names)
+        return _read(data, at, 0, arrays, names=True)
     except _DAMAGE as error:
         raise Malformed(str(error)) from None
 

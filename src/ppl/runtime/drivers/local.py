@@ -91,7 +91,7 @@ class LocalDriver:
     async def close(self) -> None:
         await in_own_thread(self._volumes.close)
         for folder in self._throwaway_caches.values():
-            await in_own_thread(partial(self._node.discard, folder))
+            await in_own_thread(partial(disk.remove, folder))
 
     def _bounded(self, plan: WorkerPlan) -> WorkerPlan:
         """The plan within the runtime's present list of hosts. Raises if this machine cannot enforce it."""
@@ -137,7 +137,7 @@ class LocalDriver:
             if is_cache_full:
                 # Or else the worker's replacement would be ended at once.
                 await in_own_thread(partial(disk.empty, place.cache))
-            await in_own_thread(partial(self._node.discard, scratch))
+            await in_own_thread(partial(disk.remove, scratch))
 
         try:
             egress.open(scratch, self._request_log, lambda line: loop.call_soon_threadsafe(log, line))
@@ -150,7 +150,7 @@ class LocalDriver:
             )
         except BaseException:
             egress.close()
-            self._node.discard(scratch)
+            disk.remove(scratch)
             raise
         self._workers[worker] = plan.network
         worker.node_id = self._node_id

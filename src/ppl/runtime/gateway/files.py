@@ -6,10 +6,10 @@ from urllib.parse import quote
 
 import msgspec
 
-from ppl.typelang.catalogue import image_media_type, is_maybe, structure_of
+from ppl.typelang.catalogue import image_media_type, unwrapped, without_maybe
 from ppl.typelang.scalars import File
 from ppl.typelang.shapes import is_binary
-from ppl.typelang.types import STRING, List, Named, Type, members_of
+from ppl.typelang.types import STRING, List, Type, members_of
 from ppl.typelang.values import data_url
 
 OCTETS = "application/octet-stream"
@@ -24,16 +24,10 @@ def row_type(type_: Type) -> Type | None:
 
     In a list of texts or of files, an uploaded file is one item, so those give None too.
     """
-    for member in members_of(type_.parts[0] if is_maybe(type_) else type_):
+    for member in members_of(without_maybe(type_)):
         if isinstance(member, List) and not (member.item == STRING or is_binary(member.item)):
             return member.item
     return None
-
-
-def unwrapped(type_: Type) -> Type:
-    while isinstance(type_, Named):
-        type_ = structure_of(type_)
-    return type_
 
 
 def storable(body: bytes, is_json: bool) -> tuple[bytes, bool]:

@@ -14,8 +14,8 @@ from python_multipart.multipart import MultipartParser, MultipartState, parse_op
 from ppl.errors import PplError
 from ppl.formats.table import read_rows
 from ppl.formats.text import decode
-from ppl.runtime.gateway.files import is_text, row_type, unwrapped
-from ppl.typelang.catalogue import IMAGE, is_maybe
+from ppl.runtime.gateway.files import is_text, row_type
+from ppl.typelang.catalogue import IMAGE, is_maybe, unwrapped
 from ppl.typelang.literals import from_scalars
 from ppl.typelang.scalars import File, file_name
 from ppl.typelang.shapes import is_binary

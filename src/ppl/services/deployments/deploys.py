@@ -300,7 +300,7 @@ def _add(ctx: Context, launch: Launch, timeout: float) -> Deployment:
         ctx, launch.runtime, "The graph", launch.workers, but_endpoint=deployment.endpoint.id
     )
     deployment.encrypted_plan = ctx.workspace.vault.encrypt_json(plan)
-    deployment.caches = sorted({vertex.worker.cache for vertex in plan.vertices if vertex.worker})
+    deployment.caches = sorted(plan.caches)
     ctx.db.add(deployment)
     ctx.db.flush()
     uses.record(ctx.db, deployment.id, launch.used_ids | {volume.id for volume in opened})

@@ -27,7 +27,7 @@ _MOST_JITTER = 1e-3
 # Two runs seldom show the widest jitter, so the tolerance is this many times what they show.
 _MARGIN = 10
 # A list in which this many numbers jitter is a vector, whose items share one scale.
-_VECTOR = 8
+SHORTEST_VECTOR = 8
 # A field that varies in this share of the calls varies in all of them: the others matched by chance.
 _WIDESPREAD = 0.25
 
@@ -209,9 +209,9 @@ class Judge:
         elif isinstance(running, list) and len(production) == len(running) == len(again):
             pairs = zip(running, again, strict=True)
             moved = [abs(old) for old, new in pairs if old != new and _are_floats(old, new)]
-            floor = median_low(moved) if len(moved) >= _VECTOR else 0
+            floor = median_low(moved) if len(moved) >= SHORTEST_VECTOR else 0
             for index, (a, b, c, d) in enumerate(zip_longest(*values, fillvalue=MISSING)):
-                name = f"{pattern}[{index}]" if len(running) == len(candidate) < _VECTOR else ""
+                name = f"{pattern}[{index}]" if len(running) == len(candidate) < SHORTEST_VECTOR else ""
                 item = Field(f"{path}[{index}]", f"{pattern}[*]", a, b, c, d, floor=floor, name=name)
                 yield from self._walk(item, declared and _in_item(declared, index))
         else:

@@ -6,10 +6,9 @@ import sys
 from dataclasses import dataclass, field
 
 from ppl.api.replay import Drift
-from ppl.services.replays.compare import MISSING, Field
+from ppl.services.replays.compare import MISSING, SHORTEST_VECTOR, Field
 
 _WORST_ITEMS = 3
-_SHORTEST_VECTOR = 8
 
 
 def is_numeric(part: Field) -> bool:
@@ -45,7 +44,7 @@ class Numbers:
 
     @property
     def is_vector(self) -> bool:
-        return self.count >= _SHORTEST_VECTOR
+        return self.count >= SHORTEST_VECTOR
 
     @property
     def gravity(self) -> float:

@@ -193,7 +193,7 @@ class Trials:
             if self.is_isolated:
                 # Whatever reaches a cluster controls it, and a build or a warm-up has the network.
                 plan = replace(plan, ray_address="")
-            names = set() if plan.ray_address else _cache_names(plan)
+            names = set() if plan.ray_address else plan.caches
             caches = {name: stack.enter_context(self.node.temporary()) for name in names}
             log = RequestLogReader(stack.enter_context(self.node.temporary()) / "requests")
             path = "" if plan.ray_address else str(log.path)
@@ -231,12 +231,12 @@ class Trials:
         return answer
 
     def has_more_than_models(self) -> bool:
-        caches = map(self.node.cache, _cache_names(self.production))
+        caches = map(self.node.cache, self.production.caches)
         return any(path.name not in _MODEL_FOLDERS for cache in caches for path in cache.iterdir())
 
     def _fill(self, folder: Path, cache: str) -> None:
         """Only from the running revision's caches, since another may hold a secret or others' data."""
-        if not self.production.ray_address and cache in _cache_names(self.production):
+        if not self.production.ray_address and cache in self.production.caches:
             _copy(
                 self.node.cache(cache),
                 ["."] if self.copies_whole_caches else _MODEL_FOLDERS,
@@ -299,10 +299,6 @@ def _stand_in(key: str, value: Any, in_use: list[Any]) -> Any:
         return value
     # Database clients take an empty address to mean this machine.
     return "(withheld)"
-
-
-def _cache_names(plan: DeploymentPlan) -> set[str]:
-    return {vertex.worker.cache for vertex in plan.vertices if vertex.worker}
 
 
 def _throwaway(

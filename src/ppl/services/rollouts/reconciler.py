@@ -210,7 +210,7 @@ class Rollouts:
                 if runtime.protected:
                     self._take_snapshots(deployment, plan, progress)
             lane = lane_of(runtime.protected)
-            if any(not mount.overlap for mount in plan.mounts):
+            if plan.is_exclusive:
                 # If its runtime's protection has changed, it must leave the other lane first.
                 self._gateway.stop(deployment_id, _DRAIN_WAIT_SECONDS, lane_of(not runtime.protected))
             timeout = deployment.setup_timeout

@@ -20,7 +20,7 @@ from ppl.runtime.reports import Lane
 from ppl.services.rollouts import canary_watch, transitions
 from ppl.services.rollouts.desired_state import current_routes, lane_of, policy_of
 from ppl.store.database import Database
-from ppl.store.deployments import LIVE, Deployment, Runtime
+from ppl.store.deployments import LIVE, Deployment, has_protected_runtime
 from ppl.store.vault import Vault
 
 _ATTEMPTS = 3
@@ -39,10 +39,6 @@ class _Start:
     # Whether the restart fails without it.
     is_required: bool
 
-    @property
-    def is_exclusive(self) -> bool:
-        return any(not mount.overlap for mount in self.plan.mounts)
-
 
 def renew(succession: Succession, database: Database, vault: Vault) -> dict[str, str]:
     """Raises if a required deployment does not start, and the old gateway then serves on.
@@ -51,7 +47,7 @@ def renew(succession: Succession, database: Database, vault: Vault) -> dict[str,
     """
     states = succession.running()
     with database.reading() as db:
-        needs_drafts = not db.scalar(select(Runtime.id).where(Runtime.protected).limit(1))
+        needs_drafts = not has_protected_runtime(db)
         live = db.scalars(select(Deployment).where(Deployment.status.in_(LIVE))).all()
         starts = [
             _Start(
@@ -74,11 +70,11 @@ def renew(succession: Succession, database: Database, vault: Vault) -> dict[str,
         succession.old.stop(deployment_id, 0)
     required = [each for each in starts if each.is_required]
     with succession.begun(needs_production=any(each.lane == "production" for each in starts)):
-        _start_all(succession.new, [each for each in required if not each.is_exclusive])
+        _start_all(succession.new, [each for each in required if not each.plan.is_exclusive])
         # These go before the required ones' volumes change hands, while no call to those is waiting.
         late = _try_all(succession, [each for each in starts if not each.is_required])
-        succession.give_way({each.plan.id: each.timeout for each in required if each.is_exclusive})
-        _start_all(succession.new, [each for each in required if each.is_exclusive])
+        succession.give_way({each.plan.id: each.timeout for each in required if each.plan.is_exclusive})
+        _start_all(succession.new, [each for each in required if each.plan.is_exclusive])
         with database.reading() as db:
             succession.new.set_routes(current_routes(db))
     health = succession.new.health()
@@ -93,7 +89,7 @@ def _try_all(succession: Succession, starts: list[_Start]) -> list[_Start]:
 
     def attempt(start: _Start) -> None:
         with contextlib.suppress(PplError):
-            if start.is_exclusive:
+            if start.plan.is_exclusive:
                 succession.give_way({start.plan.id: start.timeout})
             _start(succession.new, start)
             started.add(start.plan.id)
@@ -106,7 +102,7 @@ def _try_all(succession: Succession, starts: list[_Start]) -> list[_Start]:
         thread.join(deadline - time.monotonic())
     late = [each for each in starts if each.plan.id not in started]
     for each in late:
-        if each.is_exclusive:
+        if each.plan.is_exclusive:
             # A call that is still open must not keep the volume when the new gateway tries again.
             succession.old.stop(each.plan.id, 0)
     return late

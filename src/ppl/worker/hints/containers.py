@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import count, repeat
 from typing import Any
 
-from ppl.typelang.catalogue import is_maybe, maybe, structure_of
+from ppl.typelang.catalogue import is_maybe, maybe, structure_of, without_maybe
 from ppl.typelang.types import (
     INT64,
     NULL,
@@ -122,7 +122,7 @@ def union_type(members: Iterable[Type]) -> Type:
     is_optional = False
     for member in members:
         is_optional |= member == NULL or is_maybe(member)
-        found.update(members_of(member.parts[0] if is_maybe(member) else member))
+        found.update(members_of(without_maybe(member)))
     found.discard(NULL)
     if STRING in found:
         found = {STRING, *(member for member in found if not is_text(member))}

@@ -28,7 +28,7 @@ from ppl.runtime.gateway.streams import (
     gathered,
     whole_reply,
 )
-from ppl.typelang.catalogue import is_maybe
+from ppl.typelang.catalogue import is_maybe, without_maybe
 from ppl.typelang.types import DOUBLE, FLOAT, STRING, Enum, List, Map, Named, Record, Type, Union, Var
 
 _STARTED = int(time.time())
@@ -200,7 +200,7 @@ def _declared(given: dict[str, Raw], type_: Record) -> dict[str, Any]:
     value: dict[str, Any] = {}
     for name, field in type_.fields:
         if (item := given.get(name)) is not None:
-            takes_list = isinstance(field.parts[0] if is_maybe(field) else field, List)
+            takes_list = isinstance(without_maybe(field), List)
             # `stop` may be one text or a list of them.
             value[name] = [item] if takes_list and _is_text(item) else item
         elif is_maybe(field) and name not in type_.optional:

@@ -12,7 +12,7 @@ from ppl.runtime.gateway.call import Call
 from ppl.runtime.gateway.files import is_text, row_type
 from ppl.runtime.gateway.replies import JSON, NOT_STORED, respond
 from ppl.runtime.gateway.request import Request
-from ppl.typelang.catalogue import IMAGE, is_maybe
+from ppl.typelang.catalogue import IMAGE, without_maybe
 from ppl.typelang.json_schema import Schema, json_schema
 from ppl.typelang.notes import Notes
 from ppl.typelang.shapes import is_binary
@@ -140,7 +140,7 @@ def _body(type_: Type, notes: Notes) -> dict[str, Any]:
 
 
 def _as_files(type_: Type) -> Schema | None:
-    type_ = type_.parts[0] if is_maybe(type_) else type_
+    type_ = without_maybe(type_)
     if isinstance(type_, List) and is_binary(type_.item):
         return {"type": "array", "items": _FILE}
     return _FILE if is_binary(type_) else None
