@@ -205,14 +205,13 @@ def _backend_file(step: _Step) -> Fields:
     # Functions of one project share its upload.
     distinct = {(each.folder, bool(each.entry)): each for each in sources.values()}
     uploads = {key: step.upload(each.folder, each.rules) for key, each in distinct.items()}
-    entries = {text: each.entry for text, each in sources.items() if each.entry}
-    states = {text: state for text, each in sources.items() if (state := each.git)}
-    projects = {text: each.project for text, each in sources.items() if each.project}
-    marks = {text: each.marks for text, each in sources.items() if each.entry}
-    optional: Fields = {"entries": entries, "projects": projects, "marks": marks, "git": states}
+    optional: Fields = {"entries": {text: each.entry for text, each in sources.items() if each.entry}}
+    if "git" in step.invocation.operation.request.__struct_fields__:
+        optional["projects"] = {text: each.project for text, each in sources.items() if each.project}
+        optional["marks"] = {text: each.marks for text, each in sources.items() if each.entry}
+        optional["git"] = {text: state for text, each in sources.items() if (state := each.git)}
     optional["tests"] = _backend_cases(step, path.parent, file, list(sources.values()))
-    sent = step.invocation.operation.request.__struct_fields__
-    return {key: value for key, value in optional.items() if value and key in sent} | {
+    return {key: value for key, value in optional.items() if value} | {
         "content": content,
         "packages": {text: uploads[each.folder, bool(each.entry)] for text, each in sources.items()},
         "files": {text: step.upload(found) for text, found in files.items()},

@@ -94,10 +94,10 @@ def restore(ctx: Context, request: api.Restore) -> api.Backup:
         if not request.dry_run:
             workspace.blobs.keep_files({digest: staging / digest for digest in digests})
         _restore_volumes(ctx, staging)
-    if live := ctx.db.scalar(select(func.count()).where(Deployment.status.in_(LIVE))):
-        ctx.warn(f"{live} deployment(s) start again here, with the same keys: ppl deployment list")
+    if live := ctx.db.scalars(select(Deployment).where(Deployment.status.in_(LIVE))).all():
+        ctx.warn(f"{len(live)} deployment(s) start again here, with the same keys: ppl deployment list")
     # The workspace that was backed up may still be running them.
-    for deployment in ctx.db.scalars(select(Deployment).where(Deployment.status.in_(LIVE))):
+    for deployment in live:
         if deployment.has_trigger:
             deployment.is_paused = True
             ctx.warn(f"{deployment.endpoint.name} starts paused, until: {resume_command(deployment)}")

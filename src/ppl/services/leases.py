@@ -114,7 +114,7 @@ def rollback(ctx: Context, request: api.End) -> api.Lease:
     held = _held(ctx.db, lease.id)
     if lease.status == "active":
         with ctx.work.boundary.lifted(ctx.db):
-            _discard(ctx.db, lease, "rolled_back", ctx.caller.user)
+            _discard(ctx.db, lease, held, "rolled_back", ctx.caller.user)
 
     def wait() -> None:
         rollouts = ctx.workspace.rollouts
@@ -136,8 +136,9 @@ def expire(workspace: Workspace) -> None:
     held = []
     with workspace.database.writing() as db:
         for lease in db.scalars(due).all():
-            held += _held(db, lease.id)
-            _discard(db, lease, "expired", "server")
+            own = _held(db, lease.id)
+            _discard(db, lease, own, "expired", "server")
+            held += own
             nobody = dict.fromkeys(("user_id", "token_id", "profile", "trace_id"), "")
             db.add(
                 AuditEntry(
@@ -234,8 +235,8 @@ def _name_taken(record: Any, advice: str) -> PplError:
     return PplError("conflict", message, detail=advice, suggestion=suggestion, fields={"name": "taken"})
 
 
-def _discard(db: Session, lease: Lease, status: LeaseStatus, user: str) -> None:
-    for record in _held(db, lease.id):
+def _discard(db: Session, lease: Lease, held: list[Any], status: LeaseStatus, user: str) -> None:
+    for record in held:
         if isinstance(record, Deployment):
             record.status = "tearing_down"
             uses.record(db, record.id)

@@ -132,7 +132,8 @@ def _schema(type_: Type, notes: Notes, schema_of: Callable[..., Schema]) -> Sche
         case Union(members):
             return {"anyOf": [schema_of(each, _member_notes(each, notes)) for each in members]}
         case Named(_, (inner,)) if is_maybe(type_):
-            rules = {key: each for key, each in notes.keywords.items() if key not in stated(type_, notes)}
+            said = stated(type_, notes)
+            rules = {key: each for key, each in notes.keywords.items() if key not in said}
             return {"anyOf": [schema_of(inner, replace(notes, keywords=rules)), {"type": "null"}]}
         case Named(_, (item,)) if is_array(type_):
             return {

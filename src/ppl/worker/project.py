@@ -6,7 +6,6 @@ import importlib
 import importlib.util
 import os
 import re
-import shutil
 import sys
 from types import ModuleType
 from typing import Any
@@ -33,6 +32,8 @@ def enter(source: str, copies: bool = False) -> None:
         for name in files + [each for each in folders if os.path.islink(os.path.join(folder, each))]:
             original, mirrored = os.path.join(folder, name), os.path.join(inside, name)
             if copies and _is_worth_copying(original):
+                import shutil  # It is slow to import, and only web apps need it.
+
                 shutil.copy2(original, mirrored)
                 os.chmod(mirrored, os.stat(original).st_mode & 0o555)
             else:

@@ -108,7 +108,7 @@ class Handover:
                 await _await_requests(self._registry.running(deployment_id), limits.DRAIN.value)
             await self._registry.stop(deployment_id, None)
 
-        await asyncio.gather(*map(drain, self._registry.health()))
+        await asyncio.gather(*map(drain, self._registry.ids()))
         await asyncio.sleep(_LINGER_SECONDS)
         # To close an idle connection would lose a request that is just being sent on it.
         await _until(lambda: not (self._http.connections or self._relay.answering), limits.DRAIN.value)

@@ -131,6 +131,9 @@ class Registry:
         self._is_closing = True
         await asyncio.gather(*(self.stop(each, _SHUTDOWN_DRAIN) for each in self._entries))
 
+    def ids(self) -> list[str]:
+        return list(self._entries)
+
     def health(self) -> dict[str, DeploymentHealth]:
         return {name: entry.deployment.health() for name, entry in self._entries.items()}
 

@@ -78,7 +78,7 @@ def _as_apply(ctx: Context, request: api.Deploy, *, is_proposed: bool) -> backen
         if not request.replace and len(vertices) < 2:
             _require_own(ctx, served, name, package, sent)
         cors = existing.graph.cors if existing else []
-        has_own_description = existing is not None and _has_own_description(ctx, existing)
+        has_own_description = existing is not None and _has_own_description(existing, served)
     if len(vertices) > 1:
         raise PplError(
             "conflict",
@@ -143,13 +143,12 @@ def _require_own(
     raise error
 
 
-def _has_own_description(ctx: Context, existing: Backend) -> bool:
+def _has_own_description(existing: Backend, served: Iterable[Version]) -> bool:
     """False if it is empty or only a copy of the component's description.
 
     A copy must change with the docstring, or callers would see both the old text and the new.
     """
-    versions = graphs.versions_in(ctx, existing.graph.vertices.values()).values()
-    return existing.description not in ["", *(each.content.manifest.description for each in versions)]
+    return existing.description not in ["", *(each.content.manifest.description for each in served)]
 
 
 def _vertex_name(manifest: Manifest) -> str:

@@ -13,13 +13,13 @@ async def health(request: Request) -> None:
     live = request.call.endpoint and request.router.served_here(request.call.endpoint.id)
     if live and live.source and not live.source.is_running:
         raise PplError("unavailable", "The graph's source is not running.", suggestion="Try again later.")
-    vertices = request.call.deployment.health().vertices
-    if down := [vertex.name for vertex in vertices if vertex.status == "restarting"]:
+    statuses = {pool.name: pool.replica_set.status for pool in request.call.deployment.pools}
+    if down := [name for name, status in statuses.items() if status == "restarting"]:
         raise PplError(
             "unavailable",
             "Calls cannot be served right now.",
             detail=f"No worker is ready for {', '.join(down)}.",
             suggestion="Try again in a moment.",
         )
-    status = b"degraded" if any(vertex.status == "degraded" for vertex in vertices) else b"running"
+    status = b"degraded" if "degraded" in statuses.values() else b"running"
     await respond(request.send, 200, JSON, b'{"ok":true,"status":"%b"}' % status, [NOT_STORED])

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from ppl.home import Home
+from ppl.runtime.gateway.jobs.runner import Runner
 from ppl.runtime.gateway.router import Router
 from ppl.runtime.routes import Routes
 
 if TYPE_CHECKING:
-    from ppl.runtime.gateway.jobs.runner import Runner
     from ppl.runtime.gateway.jobs.trigger import TriggerRunner
 
 
@@ -28,11 +28,8 @@ class Jobs:
         # The stores have a thread of their own, so a slow disk holds up no direct call.
         self._thread = ThreadPoolExecutor(1, "jobs")
 
-    def of(self, endpoint_id: str) -> "Runner":
+    def of(self, endpoint_id: str) -> Runner:
         if endpoint_id not in self._runners:
-            # A gateway with no jobs is spared the memory of SQLite.
-            from ppl.runtime.gateway.jobs.runner import Runner
-
             self._runners[endpoint_id] = Runner(self._home, endpoint_id, self._router, self._thread)
         return self._runners[endpoint_id]
 
