@@ -116,7 +116,7 @@ class Deployment(Deployed, kw_only=True):
     # Its page in the browser, which takes a person's login.
     review_url: str
     trigger: Trigger | UnsetType = UNSET
-    # Also for one that was failing, as long as no call has shown that it has recovered.
+    # It stays set after the failures stop, until a call shows that the deployment has recovered.
     trouble_began_at: datetime | UnsetType = UNSET
 
 

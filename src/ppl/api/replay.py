@@ -81,7 +81,7 @@ class Example(Result, kw_only=True):
     outcome: Literal["different", "failed", "unjudged"]
     # Why it is unjudged.
     cause: str = ""
-    # Names the call's input.
+    # The recorded call's id, which `eval add --call` takes.
     call: str = ""
     recorded_at: datetime
     # How many of the replayed calls had this very input.

@@ -11,8 +11,9 @@ from ppl.worker.project import SQLITE_ENDINGS
 
 
 def link_project(source: Path, view: Path, folders: Mapping[str, Path]) -> Path:
-    """Makes and gives `view`, a copy of `source`. `folders` are by their paths, of which "" is none.
+    """Makes and gives `view`, a copy of `source`.
 
+    `folders` maps a path in the project to its volume's folder. A volume whose path is "" gets no link.
     The files are hard links, because code finds its data by resolving `__file__`, and a symbolic link would
     lead it back to the shared source.
     """

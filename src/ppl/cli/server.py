@@ -106,7 +106,8 @@ def _upgrade(pid: int, cli: Cli, is_confirmed: bool) -> bool:
     home, action = cli.client.home, f"upgrade the server to ppl {__version__}"
     if cli.profile != "human":
         raise sealed(action, proposable=False)
-    # It knows no restart, but a backup takes the same rights: those of an admin who has just logged in.
+    # The old server has no `server restart` to check the caller's rights. A backup's dry run checks the
+    # same ones: those of an admin who has just logged in.
     send(server.BACKUP, {"dry_run": True}, cli)
     question = confirmation_required(action, "")
     if not (is_confirmed or (cli.may_ask and cli.surface.confirm(question))):

@@ -76,7 +76,10 @@ def server_environment(home: Home) -> dict[str, str]:
 
 
 def token_pipe(token: str, password: str = "") -> BinaryIO:
-    """This terminal and the secrets, for the server to inherit. Arguments and variables stay readable."""
+    """A pipe that gives a new server this terminal's id, the token and the password.
+
+    In its arguments or variables, they could be read for as long as it runs.
+    """
     reading, writing = os.pipe()
     with open(writing, "wb") as pipe:
         pipe.write(f"{terminal()}\n{token}\n{password}".encode(errors="replace")[:4096])

@@ -207,7 +207,8 @@ def _is_running(draft: Draft) -> bool:
 def _kill(draft: Draft) -> bool:
     """Whether it had any process left."""
     found = processes.children(draft.pid) if _is_running(draft) else []
-    # Each leads a group, or is an orphan. Their keeper or reaper ends whatever they leave.
+    # A child may lead a process group, so kill both the group (-pid) and the child.
+    # The keeper or reaper ends any descendant that survives.
     for target in [*(-pid for pid in found), *found]:
         with contextlib.suppress(OSError):
             os.kill(target, signal.SIGKILL)

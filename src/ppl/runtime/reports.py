@@ -96,7 +96,7 @@ class Recent(Struct, frozen=True, kw_only=True):
     latest_blame: dict[str, int] = {}
     # The callers that have given up waiting since anyone got an answer, within the hour.
     given_up: list[Failure] = []
-    # The time of the last error that followed `RECENT_MINUTES` without any.
+    # When the latest run of errors began. A run ends after `RECENT_MINUTES` with no error.
     errors_began_at: float = 0
     # By `Failure.vertex`, however long ago.
     last_errors: dict[str, Failure] = {}

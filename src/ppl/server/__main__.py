@@ -35,7 +35,8 @@ def serve(argument: str, token_descriptor: str = "") -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     order = read_order(home)
     if order and argument != "--restarted":
-        # Its restart was cut short, or ended a server of 0.2.0. Only the upgrade that it allows is left.
+        # The order comes from an interrupted restart, or from one that stopped a server of 0.2.0.
+        # Keep its permission to upgrade, and drop its launches and descriptors.
         order = Order(python=order.python, asker=order.asker)
     lock = order.lock if order and order.lock else _lock(home)
     port = socket.socket(fileno=order.port) if order and order.port else None

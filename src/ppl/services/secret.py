@@ -124,7 +124,10 @@ def config_of(ctx: Context, bound: Mapping[str, Secret]) -> dict[str, str]:
 
 
 def masked(ctx: Context, bound: Iterable[Secret]) -> list[str]:
-    """Only those that code holds. It could guess any other by printing prefixes, which are masked too."""
+    """The values to mask in output: only those of secrets that the code receives.
+
+    Prefixes are masked too, so masking a secret that the proxy holds would let code guess it piece by piece.
+    """
     return [value_of(ctx, secret) for secret in bound if not secret.hosts]
 
 

@@ -23,7 +23,7 @@ from ppl.store.people import User
 
 @serves(api.STATUS)
 def status(ctx: Context, request: Request) -> api.ServerStatus:
-    # The error is set before the flag is cleared.
+    # Read the flag first. A failed restart sets its error and then clears the flag, so no error is missed.
     is_restarting, error = ctx.workspace.is_restarting, ctx.workspace.restart_error
     gateway = ctx.workspace.gateway.attach()
     left_behind = ctx.workspace.rollouts.left_behind if ctx.caller.is_admin or ctx.caller.on_machine else {}

@@ -47,7 +47,7 @@ class EvalRun(Record):
 
     team_id: Mapped[str] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"))
     eval_id: Mapped[str]
-    # None for any other run, and once a newer run has taken its place.
+    # The proposal that it scores. None for a run outside a proposal, or one that the proposal has dropped.
     proposal_id: Mapped[str | None] = mapped_column(
         ForeignKey("proposals.id", ondelete="CASCADE"), index=True
     )

@@ -163,7 +163,8 @@ class Call(Struct, eq=False):
 
     async def wait_out_pause(self) -> None:
         """Moves the call to whichever deployment has the volumes once they have changed hands."""
-        if self.is_triggered:  # The pause is waiting for it.
+        # The pause waits for a triggered call to end, so that call must not wait for the pause.
+        if self.is_triggered:
             return
         successor = await self.deployment.pause.successor()
         if successor is not self.deployment:

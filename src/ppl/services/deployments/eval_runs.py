@@ -32,7 +32,7 @@ _SCORER_ARGUMENTS = {"input": "input", "output": "output", "expect": "expect", "
 
 
 class _AsApproved(Launch):
-    """Approval releases what a protected runtime is to run."""
+    """Treats prereleases as released on a protected runtime, since approval will promote them."""
 
     @property
     def prereleases(self) -> list[Version]:

@@ -33,7 +33,10 @@ _MANUAL = "ppl docs get reference/tests-yml"
 
 
 def as_draft(ctx: Context, launch: Launch) -> Launch:
-    """On a stand-in for `local` that is never protected. A closed `local` lends it no settings."""
+    """The same launch on an unprotected stand-in for `local`.
+
+    It takes the graph's settings for `local` only if agents may use that runtime.
+    """
     local = lookup.find(ctx, Runtime, LOCAL_RUNTIME)
     runtime = Runtime(id="" if local.closed_to_agents else local.id, name=local.name)
     return Launch(ctx, launch.backend, runtime, launch.revision, launch.graph, launch.content_ids)

@@ -113,7 +113,8 @@ def _store(ctx: Context, proposal_id: str, **parts: object) -> None:
 def sections(ctx: Context, facts: Facts) -> list[Section]:
     """Functions of one project share its files and dependencies, so each diff is given once."""
     listed: list[Section] = []
-    # By what follows the label in the title, and the lines: the first such section, and whose it is.
+    # A key is a section's title without its component's label, and its lines. A value is the first such
+    # section, and the labels of the components that share it.
     shared: dict[tuple[str, ...], tuple[Section, list[str]]] = {}
     for part in facts.parts:
         for section in _sections(ctx, part):

@@ -22,7 +22,7 @@ from ppl.store.people import Owned, Team
 from ppl.suggestions import SealedCommand
 
 Dependant = Backend | Deployment | Application | Domain | Eval
-# After a backend's id, it owns the digests of the backend's cases.
+# The digests of a backend's test cases are recorded under the backend's id plus this suffix.
 TESTS = "/tests"
 
 

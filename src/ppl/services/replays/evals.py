@@ -235,7 +235,8 @@ class _Evaluation:
             except DidNotStart:
                 if not trials.is_isolated:
                     raise
-                # It may lack a model. The wait keeps it from signalling by when its warm-up goes online.
+                # It may lack a model, so retry with a warm-up, which has the network. The delay is
+                # rounded up first, or the code could leak private data by when it goes online.
                 self.ration.round_up_duration()
                 trials.copies_whole_caches = is_running and not plan.ray_address
                 run = stack.enter_context(start(warms_up=True))

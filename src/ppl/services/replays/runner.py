@@ -223,7 +223,8 @@ class _Comparison:
             if warms_up or not self.trials.is_isolated:
                 self.findings.notes.append(f"The candidate did not start: {cause}")
                 return [cause.answer] * len(calls)
-        # It may lack a model. It has read production's cache, so it must not time its use of the network.
+        # It may lack a model, so retry with a warm-up, which has the network. The delay is rounded up
+        # first, or the code could leak what it read in production's cache by when it goes online.
         self.ration.round_up_duration()
         return self._candidate_answers(calls, timeout, warms_up=True)
 

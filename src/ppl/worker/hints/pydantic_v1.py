@@ -10,7 +10,7 @@ from typing import Any, Optional
 from ppl.worker.hints.models import is_v1_model, validated_result
 from ppl.worker.hints.records import Field
 
-# The form of the field's own hint has its parts, and the title is one that pydantic made up.
+# Schema keys to drop: the field's hint already gives the structure, and pydantic generates the title.
 _NO_NOTES = ("$ref", "allOf", "anyOf", "oneOf", "items", "additionalProperties", "title")
 
 

@@ -74,7 +74,7 @@ class Reader:
     variables: Mapping[Any, Form] = field(default_factory=dict)
     # For a version that release 0.2.0 published, whose stored types say how it spells its values.
     is_old: bool = False
-    # Gives any value as the type of whatever pydantic decides, so that a check leaves it alone.
+    # The parts that pydantic validates are typed as any value, so that ppl's own check passes them on.
     is_loose: bool = False
 
     def at(self, owner: Any, name: str) -> Reader:

@@ -127,7 +127,8 @@ class Socket:
         """A message of this size has been dealt with."""
         self._unanswered_bytes -= size
         self._released += 1
-        # The share can have grown, by a message that came with the end of the one before it.
+        # Even a release can pass the budget: a message that was read together with the end of the one
+        # before it may not be counted yet.
         with contextlib.suppress(PplError):
             self._hold(self._arriving_bytes)
 
