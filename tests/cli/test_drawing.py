@@ -2,6 +2,9 @@ import shlex
 import textwrap
 from datetime import UTC, datetime, timedelta
 
+import pytest
+from msgspec import inspect
+
 from ppl.access.profiles import Capability
 from ppl.api.fields import Size
 from ppl.api.operation import Operation
@@ -134,3 +137,36 @@ def test_a_new_verb_needs_only_its_declaration():
     assert shown("hook create", "mutation", mutation(hook)) == ["✓ Created hook hk_1."]
     assert shown("hook try-again", "mutation", mutation(hook)) == ["✓ Done: hook try-again."]
     assert shown("hook get", "record", hook) == ["Id     hk_1", "Limit  2.0 kB"]
+
+
+def sample(shape):
+    """A value of this type, with every optional key present."""
+    match shape:
+        case inspect.Metadata():
+            return sample(shape.type)
+        case inspect.StructType():
+            return {field.encode_name: sample(field.type) for field in shape.fields}
+        case inspect.UnionType():
+            return sample(shape.types[0])
+        case inspect.ListType() | inspect.VarTupleType():
+            return [sample(shape.item_type)]
+        case inspect.DictType():
+            return {"x": sample(shape.value_type)}
+        case inspect.LiteralType():
+            return shape.values[0]
+        case inspect.BoolType():
+            return False
+        case inspect.IntType() | inspect.FloatType():
+            return 2
+        case inspect.DateTimeType():
+            return "2026-01-01T00:00:00Z"
+    return "x"
+
+
+@pytest.mark.parametrize("name", [name for name, each in TABLE.items() if each.kind == "mutation"])
+def test_every_change_can_be_shown_to_a_person(name):
+    """Results share a view, and a key that is a list in one of them may be a count in another."""
+    operation = TABLE[name]
+    data = sample(inspect.type_info(operation.output or operation.result))
+    invocation = parse(shlex.split(operation.example)[1:], "human")
+    assert list(view(invocation, mutation(data), None))

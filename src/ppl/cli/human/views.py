@@ -143,10 +143,9 @@ def _change(invocation: Invocation, data: dict[str, Any], width: int | None) -> 
         # The count includes cases that expect nothing, so they cannot all be said to pass.
         details.append(f"{data['tests_passed']} test(s) ran without a fault")
     details += [*data.get("changes", ()), *data.get("actions", ())]
-    details += [
-        f"{each['kind']} {each['name']} ({each['id']})"
-        for each in data.get("deleted", data.get("records", ()))
-    ]
+    # In some results, such as a backup's, these keys are counts.
+    if isinstance(records := data.get("deleted", data.get("records")), list):
+        details += [f"{each['kind']} {each['name']} ({each['id']})" for each in records]
     details += [f"nothing uses {name} now" for name in data.get("now_unused", ())]
     details += [data["canary"]["summary"]] if "canary" in data else []
     details += [f"{name} keeps the old value until it is restarted" for name in data.get("restart", ())]
